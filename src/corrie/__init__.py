@@ -1,0 +1,1 @@
+"""A large, changing dataset in the memory of every process that needs it."""

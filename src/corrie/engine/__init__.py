@@ -1,0 +1,1 @@
+"""The compiled core: packed records, states, deltas, blobs and views. It opens no file."""
