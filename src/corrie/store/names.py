@@ -1,0 +1,91 @@
+"""The names of a store's files.
+
+Hollow's blobs and `announced.version` are at the top, where Java looks for them. Everything else
+is under `corrie/`, because Java trips over a stray name that starts like a blob's.
+"""
+
+from __future__ import annotations
+
+import re
+from typing import NamedTuple
+
+from corrie.engine.header import BlobKind
+
+TOP = ""
+PRIVATE = "corrie/"
+STAGED = "corrie/staged/"
+
+ANNOUNCEMENT = "announced.version"
+HEAD = "corrie/head"
+HEARTBEAT = "corrie/heartbeat"
+
+_BLOB = re.compile(
+    r"(?P<kind>snapshot|header)(?:_(?P<part>.+))?-(?P<version>\d+)"
+    r"|(?P<step>delta|reversedelta)(?:_(?P<step_part>.+))?-(?P<origin>\d+)-(?P<destination>\d+)",
+    re.ASCII,
+)
+
+
+class BlobName(NamedTuple):
+    """A blob's name taken apart; `str` puts it together."""
+
+    kind: BlobKind
+    version: int
+    """The version that the blob gives."""
+    origin: int | None = None
+    """The version that a delta or reverse delta applies to."""
+    part: str | None = None
+
+    def __str__(self) -> str:
+        part = "" if self.part is None else f"_{self.part}"
+        origin = "" if self.origin is None else f"-{self.origin}"
+        return f"{self.kind}{part}{origin}-{self.version}"
+
+    def of_part(self, part: str | None) -> BlobName:
+        return self._replace(part=part)
+
+    @property
+    def versions(self) -> tuple[int, ...]:
+        return (self.version,) if self.origin is None else (self.origin, self.version)
+
+
+def snapshot(version: int) -> BlobName:
+    return BlobName(BlobKind.SNAPSHOT, version)
+
+
+def header(version: int) -> BlobName:
+    return BlobName(BlobKind.HEADER, version)
+
+
+def delta(older: int, newer: int) -> BlobName:
+    return BlobName(BlobKind.DELTA, newer, older)
+
+
+def reverse_delta(newer: int, older: int) -> BlobName:
+    return BlobName(BlobKind.REVERSE_DELTA, older, newer)
+
+
+def parse(name: str) -> BlobName | None:
+    """The blob that `name` stands for, or `None` for any other file."""
+    match = _BLOB.fullmatch(name)
+    if match is None:
+        return None
+    if match["kind"]:
+        return BlobName(BlobKind(match["kind"]), int(match["version"]), None, match["part"])
+    return BlobName(
+        BlobKind(match["step"]), int(match["destination"]), int(match["origin"]), match["step_part"]
+    )
+
+
+def staged(writer: str, attempt: int, blob: BlobName) -> str:
+    """Where a blob waits for its commit. No two attempts share a name, even for one version."""
+    return f"{STAGED}{writer}.{attempt}.{blob}"
+
+
+def writer_of(staged_name: str) -> str:
+    return staged_name.removeprefix(STAGED).partition(".")[0]
+
+
+def target_of(staged_name: str) -> str:
+    """The name that a staged blob gets once it is committed."""
+    return staged_name.split(".", 2)[2]

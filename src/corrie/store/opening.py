@@ -1,0 +1,118 @@
+"""From what a user names, a path, a URL or an object, to a store or an announcer.
+
+A back end is imported only when its scheme is used. Other packages add schemes through the entry
+point groups `corrie.stores` and `corrie.announcers`: each names a callable that takes the URL.
+"""
+
+from __future__ import annotations
+
+import os
+import pkgutil
+import re
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias
+
+from corrie.errors import CorrieError, StoreError, UsageError
+from corrie.store.announcement import Announcement
+from corrie.store.directory import DirectoryStore
+from corrie.store.guarded import GuardedStore
+from corrie.store.protocols import Announcer, BlobStore
+
+StoreLike: TypeAlias = "str | os.PathLike[str] | BlobStore"
+AnnouncerLike: TypeAlias = "str | Announcer"
+
+STORE_SCHEMES = {
+    "file": "corrie.store.opening:_directory_at",
+    "memory": "corrie.store.memory:MemoryStore.named",
+}
+ANNOUNCER_SCHEMES = {
+    "memory": "corrie.store.memory:MemoryStore.named",
+}
+
+_SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://")
+
+
+def open_store(store: StoreLike) -> GuardedStore:
+    """The store, with every failure a `StoreError`. Opening creates nothing."""
+    if isinstance(store, GuardedStore):
+        return GuardedStore(lambda: store.backend, owned=False)
+    if isinstance(store, str) and _SCHEME.match(store):
+        return GuardedStore(_connector(store, STORE_SCHEMES, "corrie.stores"), owned=True)
+    if isinstance(store, str | os.PathLike):
+        if not os.fspath(store):
+            raise UsageError("the store's path is empty; use '.' for the current directory")
+        directory = DirectoryStore(os.path.expanduser(store))
+        return GuardedStore(lambda: directory, owned=True)
+    if isinstance(store, BlobStore):
+        return GuardedStore(lambda: store, owned=False)
+    lacking = [name for name in vars(BlobStore) if name[0] != "_" and not hasattr(store, name)]
+    raise UsageError(
+        f"a store is a path, a URL or a BlobStore; this {type(store).__name__} is none of them, "
+        f"as it lacks {', '.join(lacking)}"
+    )
+
+
+def open_announcers(store: GuardedStore, announcer: AnnouncerLike | None) -> list[Announcer]:
+    """The push channels: the store's own if it has one, and `announcer`. Close each when done."""
+    found: list[Announcer] = []
+    if isinstance(store.backend, Announcer):
+        found.append(_Borrowed(store.backend))
+    if isinstance(announcer, str) and _SCHEME.match(announcer):
+        found.append(_connector(announcer, ANNOUNCER_SCHEMES, "corrie.announcers")())
+    elif isinstance(announcer, Announcer):
+        found.append(_Borrowed(announcer))
+    elif announcer is not None:
+        raise UsageError(
+            "announcer= takes a URL or an object with announce, listen and close, "
+            f"and this {type(announcer).__name__} is neither"
+        )
+    return found
+
+
+def _connector(url: str, schemes: Mapping[str, str], group: str) -> Callable[[], Any]:
+    scheme = url.partition(":")[0].lower()
+    if scheme not in schemes:
+        from importlib.metadata import entry_points
+
+        schemes = {**{point.name: point.value for point in entry_points(group=group)}, **schemes}
+    if scheme not in schemes:
+        known = ", ".join(f"{name}://" for name in sorted(schemes))
+        raise UsageError(f"no back end is installed for {scheme}://; there is {known}")
+
+    def connect() -> Any:
+        # The URL may hold a password, so only its scheme goes into a message.
+        try:
+            return pkgutil.resolve_name(schemes[scheme])(url)
+        except CorrieError:
+            raise
+        except ImportError as error:
+            raise UsageError(f"{scheme}:// needs {error.name}; install it") from error
+        except Exception as error:
+            raise StoreError(f"cannot open the {scheme}:// back end: {error}") from error
+
+    return connect
+
+
+def _directory_at(url: str) -> DirectoryStore:
+    from urllib.parse import unquote, urlsplit
+
+    parts = urlsplit(url)
+    if parts.netloc not in ("", "localhost") or not parts.path or parts.query or parts.fragment:
+        raise UsageError("a file URL is file:///absolute/path; a plain path works too")
+    return DirectoryStore(unquote(parts.path))
+
+
+class _Borrowed:
+    """An announcer that is someone else's to close."""
+
+    def __init__(self, announcer: Announcer) -> None:
+        self._announcer = announcer
+
+    def announce(self, announcement: Announcement) -> None:
+        self._announcer.announce(announcement)
+
+    def listen(self, callback: Callable[[Announcement], None]) -> Callable[[], None]:
+        return self._announcer.listen(callback)
+
+    def close(self) -> None:
+        pass

@@ -1,0 +1,48 @@
+"""The header tags that a producer puts in every blob, besides the user's own."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+
+from corrie.store import documents
+
+VERSION_TAG = "hollow.blob.to.version"
+COUNTER_TAG = "hollow.delta.chain.version.counter"
+CYCLE_START_TAG = "hollow.metric.cycle.start"
+SCHEMA_CHANGED_TAG = "hollow.schema.changedFromPriorVersion"
+ROOTS_TAG = "corrie.roots"
+PARTS_TAG = "corrie.parts"
+ROLLBACK_TAG = "corrie.rollback.of"
+
+RESERVED_PREFIXES = ("hollow.", "corrie.")
+
+
+def user_tags(tags: Mapping[str, str]) -> dict[str, str]:
+    return {name: value for name, value in tags.items() if not name.startswith(RESERVED_PREFIXES)}
+
+
+def encode_roots(roots: Collection[str], state_tag: int) -> str:
+    return documents.encode({"state_tag": state_tag, "roots": sorted(roots)})
+
+
+def roots_of(tags: Mapping[str, str], state_tag: int) -> frozenset[str] | None:
+    """The root types, or `None` if Java wrote this state, whatever tags it copied."""
+    try:
+        fields = documents.decode(tags.get(ROOTS_TAG, ""))
+        roots = frozenset(map(str, documents.required(fields, "roots", list)))
+    except ValueError:
+        return None
+    return roots if fields.get("state_tag") == state_tag else None
+
+
+def encode_parts(parts: Mapping[str, Collection[str]]) -> str:
+    return documents.encode({"parts": {part: sorted(parts[part]) for part in sorted(parts)}})
+
+
+def parts_of(tags: Mapping[str, str]) -> dict[str, frozenset[str]]:
+    """The types in each optional part. Java names its parts nowhere but in the listing."""
+    try:
+        parts = documents.required(documents.decode(tags.get(PARTS_TAG, "")), "parts", dict)
+        return {part: frozenset(map(str, types)) for part, types in parts.items()}
+    except (ValueError, TypeError):
+        return {}
