@@ -20,7 +20,7 @@ class Listing:
         self.parents: dict[int, int] = {}
         self.parts: set[str] = set()
         self._sizes: dict[BlobName, int] = {}
-        versions = set()
+        versions: set[int] = set()
         for entry in store.list(names.TOP):
             blob = names.parse(entry.name)
             if blob is None:
