@@ -1,0 +1,94 @@
+"""The schemas that a producer goes on with, given those of its chain and those of its model.
+
+Fields, types and primary keys may come and go. What keeps its name must keep its form: a Java
+consumer holds the schemas of the snapshot that it loaded, and reads every later delta by them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from corrie.errors import SchemaError
+from corrie.schema.order import leaves_first
+from corrie.schema.paths import check_keys, field_at, key_path
+from corrie.schema.schemas import MapSchema, ObjectSchema, Schema, Schemas, SetSchema, targets
+from corrie.schema.text import format_field, format_schema
+
+
+def evolve(
+    stored: Schemas,
+    stored_roots: Collection[str],
+    given: Schemas,
+    given_roots: Collection[str],
+    drop: Collection[str] = (),
+) -> tuple[dict[str, Schema], frozenset[str]]:
+    """The schemas and the roots: those given, and the stored roots that are not dropped.
+
+    The result is complete, has no cycle, and its keys resolve. It equals `stored` unless something
+    really changed. Dropping a type that is not there does nothing, so a restart can repeat it.
+    """
+    for name in drop:
+        if name in given_roots:
+            raise SchemaError(f"{name} is both given and in drop=; take it out of one of them")
+    roots = frozenset(given_roots).union(name for name in stored_roots if name not in drop)
+
+    schemas: dict[str, Schema] = {}
+    pending = [*given, *sorted(roots)]
+    for name in pending:
+        if name in schemas:
+            continue
+        if name in given:
+            schemas[name] = _successor(stored, given, name) if name in stored else given[name]
+        elif name in stored:
+            schemas[name] = stored[name]
+        else:
+            continue
+        pending += targets(schemas[name])
+    leaves_first(schemas)
+    check_keys(schemas)
+    return schemas, roots.intersection(schemas)
+
+
+def _successor(stored: Schemas, given: Schemas, name: str) -> Schema:
+    old, new = stored[name], given[name]
+    if old == new:
+        return old
+    if isinstance(old, ObjectSchema) and isinstance(new, ObjectSchema):
+        return _with_fields(old, new)
+    if type(old) is not type(new) or targets(old) != targets(new):
+        raise SchemaError(
+            f"{name} is stored as {_describe(old)} and cannot become {_describe(new)}; give the "
+            "new type another name with corrie.TypeName, or publish to a new store"
+        )
+    assert isinstance(old, SetSchema | MapSchema) and isinstance(new, SetSchema | MapSchema)
+    if _hashed_fields(stored, old) != _hashed_fields({**stored, **given}, new):
+        marker = f"corrie.HashKey({', '.join(map(repr, old.hash_key))})"
+        raise SchemaError(
+            f"the hash key of {name} is ({', '.join(old.hash_key)}) and cannot become "
+            f"({', '.join(new.hash_key)}); keep it with {marker}, or publish to a new store"
+        )
+    return old
+
+
+def _with_fields(old: ObjectSchema, new: ObjectSchema) -> ObjectSchema:
+    before = {field.name: field for field in old.fields}
+    for field in new.fields:
+        if before.get(field.name, field) != field:
+            raise SchemaError(
+                f"{old.name}.{field.name} is stored as `{format_field(before[field.name])}` and "
+                f"cannot become `{format_field(field)}`; declare it as it is stored, give the "
+                "field a new name, or publish to a new store"
+            )
+    only_moved = set(old.fields) == set(new.fields)
+    return replace(new, fields=old.fields) if only_moved else new
+
+
+def _hashed_fields(schemas: Schemas, schema: SetSchema | MapSchema) -> list[list[str]]:
+    """The hash key spelt out, since `name` and `name.value` are the same path."""
+    paths = [key_path(schemas, targets(schema)[0], path) for path in schema.hash_key]
+    return [[field_at(schemas, step).name for step in path] for path in paths]
+
+
+def _describe(schema: Schema) -> str:
+    return "an object type" if isinstance(schema, ObjectSchema) else f"`{format_schema(schema)}`"

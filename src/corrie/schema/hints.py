@@ -1,0 +1,103 @@
+"""Annotations: evaluating those that are text, and peeling off what is not the type itself."""
+
+from __future__ import annotations
+
+import sys
+import types
+import typing
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import Enum
+from typing import Annotated, Any, Final, Literal, NewType, TypeVar, Union, get_args, get_origin
+
+from corrie.errors import SchemaError
+
+M = TypeVar("M")
+
+
+@dataclass(frozen=True)
+class Hint:
+    """An annotation without its `Annotated`, `| None`, `NewType`, `Final`, `Literal` or alias."""
+
+    core: Any
+    markers: tuple[object, ...] = ()
+    nullable: bool = False
+
+    def marker(self, kind: type[M]) -> M | None:
+        """The outermost marker of a kind."""
+        return next((mark for mark in reversed(self.markers) if isinstance(mark, kind)), None)
+
+    def has(self, kind: type) -> bool:
+        return any(mark is kind or isinstance(mark, kind) for mark in self.markers)
+
+
+def peel(annotation: Any) -> Hint:
+    """A union of several types stays the core, for the caller to refuse."""
+    origin, arguments = get_origin(annotation), get_args(annotation)
+    if origin is Annotated:
+        inner = peel(arguments[0])
+        return Hint(inner.core, inner.markers + arguments[1:], inner.nullable)
+    if origin is Final:
+        return peel(arguments[0])
+    if isinstance(annotation, NewType):
+        return peel(annotation.__supertype__)
+    if _is_alias(annotation):
+        return peel(annotation.__value__)
+    if origin is Literal:
+        options = [Hint(type(value)) for value in arguments]
+    elif origin is Union or origin is types.UnionType:
+        options = [peel(argument) for argument in arguments]
+    else:
+        return Hint(annotation)
+    present = [option for option in options if option.core is not types.NoneType]
+    if not present or any(option.core != present[0].core for option in present):
+        return Hint(annotation)
+    nullable = len(present) < len(options) or any(option.nullable for option in present)
+    return Hint(present[0].core, present[0].markers, nullable)
+
+
+def evaluate(annotation: object, owner: type, scope: Mapping[str, object]) -> Any:
+    """`annotation` with its text evaluated, as if in the body of the class `owner`."""
+    module = sys.modules.get(owner.__module__)
+    nested = {name: value for name, value in vars(owner).items() if _is_type(value)}
+    names = {**scope, owner.__name__: owner, **nested}
+    holder = type("Holder", (), {"__annotations__": {"field": annotation}})
+    try:
+        module_names = vars(module) if module else {}
+        return typing.get_type_hints(holder, module_names, names, include_extras=True)["field"]
+    except SchemaError:
+        raise
+    except Exception as error:  # The text is the user's code, and may raise anything.
+        raise SchemaError(
+            f"its annotation {annotation!r} cannot be evaluated ({error}); "
+            "define or import what it names at the top level of its module"
+        ) from error
+
+
+def local_types(cls: type) -> dict[str, object]:
+    """The types in the functions around the definition of `cls`, if those are still running."""
+    found: dict[str, object] = {}
+    frame: types.FrameType | None = sys._getframe(1) if "<locals>" in cls.__qualname__ else None
+    while frame is not None:
+        encloses = cls.__qualname__.startswith(f"{frame.f_code.co_qualname}.<locals>.")
+        if encloses and frame.f_globals.get("__name__") == cls.__module__:
+            found = {name: v for name, v in frame.f_locals.items() if _is_type(v)} | found
+        frame = frame.f_back
+    return found
+
+
+def is_enum(core: object) -> bool:
+    return isinstance(core, type) and issubclass(core, Enum)
+
+
+def _is_alias(value: object) -> bool:
+    # By name, as `type X = ...` came with Python 3.12 and has a twin in typing_extensions.
+    return type(value).__name__ == "TypeAliasType"
+
+
+def _is_type(value: object) -> bool:
+    """Whether an annotation could name `value`. Other locals must not be kept alive."""
+    kind = type(value)
+    return kind.__module__ == "typing" or issubclass(
+        kind, (type, types.ModuleType, types.GenericAlias, types.UnionType)
+    )

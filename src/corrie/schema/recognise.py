@@ -1,0 +1,122 @@
+"""The shapes of stored types when there is no class to go by.
+
+Wrappers and enums are known by their fields, as Java lets a class rename them. The other logical
+types are known by name and fields together. A type with a primary key is always a record.
+"""
+
+from __future__ import annotations
+
+from corrie.schema.limits import MAX_DEPTH
+from corrie.schema.order import too_deep
+from corrie.schema.schemas import (
+    Field,
+    FieldType,
+    ListSchema,
+    MapSchema,
+    ObjectSchema,
+    Schema,
+    Schemas,
+    SetSchema,
+    targets,
+)
+from corrie.schema.shapes import (
+    LOGICAL_FIELDS,
+    ListOf,
+    Logical,
+    LogicalKind,
+    MapOf,
+    Member,
+    Reference,
+    Scalar,
+    SetOf,
+    Shape,
+    Struct,
+    Unloaded,
+    Wrapper,
+)
+from corrie.schema.wellknown import LOGICAL_NAMES
+
+_KNOWN_BY_NAME = {
+    name: kind
+    for kind, name in LOGICAL_NAMES.items()
+    if kind not in (LogicalKind.JAVA_INSTANT, LogicalKind.JAVA_DATE)
+}
+
+
+def wrapped_type(schema: Schema) -> FieldType | None:
+    """The type of the value, if `schema` has the fields of a wrapper."""
+    match schema:
+        case ObjectSchema(fields=[Field("value", kind, None)]):
+            return kind
+    return None
+
+
+def has_fields_of(schema: Schema, kind: LogicalKind) -> bool:
+    if not isinstance(schema, ObjectSchema):
+        return False
+    fields = schema.fields[-1:] if kind is LogicalKind.ENUM else schema.fields
+    return fields == LOGICAL_FIELDS[kind]
+
+
+class Recogniser:
+    """Makes one shape for each type, so that a recursive schema gives a cycle of shapes."""
+
+    def __init__(self, schemas: Schemas) -> None:
+        self._schemas = schemas
+        self._shapes: dict[str, Reference] = {}
+        self._heights: dict[str, int] = {}
+        self._depth = 0
+
+    def field(self, field: Field) -> Shape:
+        return Scalar(field.type) if field.target is None else self.reference(field.target)
+
+    def member(self, field: Field, *, declared: bool = True) -> Member:
+        return Member(field.name, field.name, self.field(field), declared=declared)
+
+    def reference(self, name: str) -> Reference:
+        if name in self._shapes:
+            return self._shapes[name]
+        schema = self._schemas.get(name)
+        # Known before its members are, since one of them may lead back to it.
+        shape = self._shapes[name] = Unloaded(name) if schema is None else _outline(schema)
+        if schema is None:
+            return shape
+
+        self._depth += 1
+        if self._depth > MAX_DEPTH:
+            raise too_deep(name)
+        self._fill(shape, schema)
+        self._depth -= 1
+        # The depth alone would miss a long chain whose links were first met from the far end.
+        self._heights[name] = 1 + max((self._heights.get(t, 0) for t in targets(schema)), default=0)
+        if self._heights[name] > MAX_DEPTH:
+            raise too_deep(name)
+        return shape
+
+    def _fill(self, shape: Reference, schema: Schema) -> None:
+        if isinstance(shape, Struct) and isinstance(schema, ObjectSchema):
+            for field in schema.fields:
+                shape.members.append(self.member(field))
+        elif isinstance(shape, ListOf | SetOf):
+            shape.element = self.reference(shape.element.name)
+        elif isinstance(shape, MapOf):
+            shape.key = self.reference(shape.key.name)
+            shape.value = self.reference(shape.value.name)
+
+
+def _outline(schema: Schema) -> Reference:
+    """The shape of `schema`, with nothing in it yet."""
+    match schema:
+        case ListSchema(name, element):
+            return ListOf(name, Unloaded(element))
+        case SetSchema(name, element, hash_key):
+            return SetOf(name, Unloaded(element), hash_key)
+        case MapSchema(name, key, value, hash_key):
+            return MapOf(name, Unloaded(key), Unloaded(value), hash_key)
+    if not schema.key:
+        for kind in (_KNOWN_BY_NAME.get(schema.name), LogicalKind.ENUM):
+            if kind is not None and has_fields_of(schema, kind):
+                return Logical(schema.name, kind)
+        if (wrapped := wrapped_type(schema)) is not None:
+            return Wrapper(schema.name, Scalar(wrapped))
+    return Struct(schema.name, key=schema.key)

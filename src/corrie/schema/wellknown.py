@@ -1,0 +1,76 @@
+"""The type names that corrie and Java's object mapper give to values and collections."""
+
+from __future__ import annotations
+
+from corrie.schema.schemas import FieldType
+from corrie.schema.shapes import (
+    LOGICAL_FIELDS,
+    ListOf,
+    Logical,
+    LogicalKind,
+    MapOf,
+    Reference,
+    Scalar,
+    SetOf,
+    Shape,
+    Struct,
+    Wrapper,
+)
+
+WRAPPER_NAMES = {
+    FieldType.INT: "Integer",
+    FieldType.LONG: "Long",
+    FieldType.FLOAT: "Float",
+    FieldType.DOUBLE: "Double",
+    FieldType.BOOLEAN: "Boolean",
+    FieldType.STRING: "String",
+    FieldType.BYTES: "Bytes",
+}
+
+LOGICAL_NAMES = {
+    LogicalKind.DATETIME: "DateTime",
+    LogicalKind.DURATION: "Duration",
+    LogicalKind.DECIMAL: "Decimal",
+    LogicalKind.DATE: "LocalDate",
+    LogicalKind.UUID: "UUID",
+    LogicalKind.JAVA_INSTANT: "Instant",
+    LogicalKind.JAVA_DATE: "Date",
+}
+
+
+def logical(kind: LogicalKind) -> Logical:
+    return Logical(LOGICAL_NAMES[kind], kind)
+
+
+def referenced(shape: Shape) -> Reference:
+    """`shape` as something to refer to, as each member of a collection must be."""
+    return Wrapper(WRAPPER_NAMES[shape.type], shape) if isinstance(shape, Scalar) else shape
+
+
+def list_of(element: Shape, container: type = list) -> ListOf:
+    element = referenced(element)
+    return ListOf(f"ListOf{element.name}", element, container)
+
+
+def set_of(element: Shape, container: type = frozenset) -> SetOf:
+    element = referenced(element)
+    return SetOf(f"SetOf{element.name}", element, _default_hash_key(element), container)
+
+
+def map_of(key: Shape, value: Shape) -> MapOf:
+    key, value = referenced(key), referenced(value)
+    return MapOf(f"MapOf{key.name}To{value.name}", key, value, _default_hash_key(key))
+
+
+def _default_hash_key(shape: Reference) -> tuple[str, ...]:
+    # A Java producer can go on from our chain only if its classes give the same hash keys.
+    match shape:
+        case Wrapper():
+            return ("value",)
+        case Logical(kind=kind) if len(LOGICAL_FIELDS[kind]) == 1:
+            return (LOGICAL_FIELDS[kind][0].name,)
+        case Struct(key=key) if key:
+            return key
+        case Struct(members=[member]) if isinstance(member.shape, Scalar):
+            return (member.name,)
+    return ()
