@@ -86,6 +86,10 @@ def writer_of(staged_name: str) -> str:
     return staged_name.removeprefix(STAGED).partition(".")[0]
 
 
-def target_of(staged_name: str) -> str:
+def target_of(staged_name: str) -> BlobName:
     """The name that a staged blob gets once it is committed."""
-    return staged_name.split(".", 2)[2]
+    match = re.fullmatch(rf"{STAGED}\w+\.\d+\.([^/]+)", staged_name)
+    blob = match and parse(match[1])
+    if not blob:
+        raise ValueError(f"{staged_name!r} is not the name of a staged blob")
+    return blob
