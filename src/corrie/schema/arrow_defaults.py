@@ -1,0 +1,57 @@
+"""A column of a field's default, for Arrow input that lacks the field.
+
+The column is input like any other, so it is checked by the same code.
+"""
+
+from __future__ import annotations
+
+from datetime import datetime
+from decimal import Decimal
+from enum import Enum
+from typing import Any
+from uuid import UUID
+
+import pyarrow as pa
+
+from corrie.errors import DataError
+from corrie.schema.shapes import ListOf, MapOf, Member, Scalar, SetOf, Shape, Struct
+
+
+def default_column(member: Member, rows: int, where: str) -> pa.Array:
+    default = member.default
+    assert default is not None
+    try:
+        first, second = (_as_input(default(), member.shape) for _ in range(2))
+        if repr(first) == repr(second):
+            return pa.array([first]).take(pa.repeat(0, rows))
+        # A factory such as uuid4 means each row to have its own.
+        rest = [_as_input(default(), member.shape) for _ in range(rows - 2)]
+        return pa.array([first, second, *rest][:rows])
+    except (pa.ArrowException, AttributeError, OverflowError, TypeError) as error:
+        raise DataError(
+            f"the input has no column for {where}, and its default cannot be stored: {error}"
+        ) from error
+
+
+def _as_input(value: Any, shape: Shape) -> object:
+    """`value` in types from which Arrow infers a column that loses nothing."""
+    if value is None:
+        return None
+    match shape:
+        case Struct():
+            stored = (member for member in shape.members if member.stored and member.declared)
+            return {m.name: _as_input(getattr(value, m.attribute), m.shape) for m in stored}
+        case ListOf() | SetOf():
+            return [_as_input(element, shape.element) for element in value]
+        case MapOf():
+            return [
+                {"key": _as_input(key, shape.key), "value": _as_input(item, shape.value)}
+                for key, item in value.items()
+            ]
+        case Scalar(vector=vector) if vector and not isinstance(value, bytes):
+            return list(value)
+    if isinstance(value, Enum) and getattr(shape, "enum", None):
+        return value.name
+    if isinstance(value, datetime):
+        return value.isoformat()
+    return str(value) if isinstance(value, Decimal | UUID) else value
