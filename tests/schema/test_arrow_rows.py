@@ -24,7 +24,7 @@ ID_STORED = {"mostSigBits": 0xFEDCBA9876543210 - 2**64, "leastSigBits": 0x012345
 
 class Genre(enum.Enum):
     DRAMA = 1
-    PLAY = 1
+    PLAY = DRAMA
     COMEDY = 2
 
 
