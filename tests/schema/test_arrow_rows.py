@@ -134,6 +134,8 @@ def test_logical_values_are_read_from_their_text():
     assert stored([str(ID), None, ID.hex.upper()], UUID) == [ID_STORED, None, ID_STORED]
     assert stored(["2024-02-29"], date) == [{"year": 2024, "month": 2, "day": 29}]
     assert stored(["PLAY", None], Genre) == [{"_name": "DRAMA"}, None]
+    access = enum.Flag("Access", "READ WRITE")
+    assert stored(["WRITE|READ", ""], access) == [{"_name": "READ|WRITE"}, {"_name": ""}]
 
 
 def test_exact_conversions_pass():

@@ -51,7 +51,7 @@ def _as_input(value: Any, shape: Shape) -> object:
         case Scalar(vector=vector) if vector and not isinstance(value, bytes):
             return list(value)
     if isinstance(value, Enum) and getattr(shape, "enum", None):
-        return value.name
+        return value.name or ""  # The empty Flag has no name.
     if isinstance(value, datetime):
         return value.isoformat()
     return str(value) if isinstance(value, Decimal | UUID) else value

@@ -6,6 +6,9 @@ Each kind is also read from its usual text, since CSV and JSON have nothing else
 from __future__ import annotations
 
 import decimal
+import operator
+from enum import Enum, Flag
+from functools import reduce
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -49,12 +52,21 @@ def _enum(column: pa.Array, shape: Logical, where: str) -> pa.Array:
         raise wrong_type(column, where, f"the names of {shape.name}")
     if shape.enum is None:
         return column
-    members = shape.enum.__members__
-    positions = pc.index_in(column, pa.array(list(members), pa.large_string()))
-    unknown = pc.and_(column.is_valid(), positions.is_null())
-    refuse(column, unknown, where, f"but the names of {shape.name} are {', '.join(members):.200}")
-    # An alias is stored as the name that it stands for.
-    return pa.array([member.name for member in members.values()], pa.large_string()).take(positions)
+    texts = column.dictionary_encode()
+    names = [_member_name(shape.enum, text, where) for text in texts.dictionary.to_pylist()]
+    return pa.array(names, column.type).take(texts.indices)
+
+
+def _member_name(enum: type[Enum], text: str, where: str) -> str:
+    """An alias gives the name that it stands for. Flags combine, as in `READ|WRITE`."""
+    try:
+        if issubclass(enum, Flag):
+            parts = [enum[part] for part in text.split("|") if part]
+            return reduce(operator.or_, parts, enum(0)).name or ""
+        return enum[text].name
+    except KeyError:
+        names = ", ".join(enum.__members__)
+        raise DataError(f"{where} is {text!r:.80}, which names none of {names:.200}") from None
 
 
 def _decimal(column: pa.Array, where: str) -> pa.Array:

@@ -16,7 +16,7 @@ from typing import Any, Literal, Union, get_args, get_origin
 from corrie.errors import SchemaError
 from corrie.schema import markers
 from corrie.schema.derive import schemas_of
-from corrie.schema.hints import Hint, evaluate, is_enum, local_types, peel
+from corrie.schema.hints import Hint, evaluate, local_types, peel
 from corrie.schema.keys import stored_key
 from corrie.schema.limits import MAX_DEPTH
 from corrie.schema.markers import FieldName, HashKey, InRecord, Narrow, Transient, TypeName
@@ -161,8 +161,8 @@ class _Reader:
             return set_of(inner(arguments[0]), _SETS[origin])
         if origin in _LOGICALS:
             return logical(_LOGICALS[origin])
-        if is_enum(core) and not issubclass(core, enum.Flag):
-            return Logical(type_name_of(core), LogicalKind.ENUM, core)
+        if issubclass(origin, enum.Enum):
+            return Logical(type_name_of(origin), LogicalKind.ENUM, origin)
         if core is origin and model_of(origin):
             return self.struct(origin, scope)
         raise SchemaError(_why_not(core))
@@ -188,8 +188,6 @@ def _why_not(core: Any) -> str:
         return f"{shown} has no one type of element; use tuple[X, ...] or a NamedTuple"
     if origin in (*_LISTS, *_SETS, *_MAPS):
         return f"{shown} does not say what it holds; give its members' types, as in list[str]"
-    if is_enum(core):
-        return f"{shown} is a Flag, whose combinations have no name; declare the field as int"
     if origin is markers.Vector:
         return "Vector needs a type and a length, as in Vector[Float32, 128]"
     return (

@@ -7,7 +7,6 @@ import types
 import typing
 from collections.abc import Mapping
 from dataclasses import dataclass
-from enum import Enum
 from typing import Annotated, Any, Final, Literal, NewType, TypeVar, Union, get_args, get_origin
 
 from corrie.errors import SchemaError
@@ -84,10 +83,6 @@ def local_types(cls: type) -> dict[str, object]:
             found = {name: v for name, v in frame.f_locals.items() if _is_type(v)} | found
         frame = frame.f_back
     return found
-
-
-def is_enum(core: object) -> bool:
-    return isinstance(core, type) and issubclass(core, Enum)
 
 
 def _is_alias(value: object) -> bool:
