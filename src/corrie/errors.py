@@ -35,3 +35,7 @@ class NotFoundError(CorrieError, KeyError):
 
 class FieldError(CorrieError, AttributeError):
     """A record has no such field, or was assigned to."""
+
+
+class PositionError(CorrieError, IndexError):
+    """A list has no such position."""

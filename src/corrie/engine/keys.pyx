@@ -1,0 +1,84 @@
+"""A key as Python writes it, and as stored values. A key of several parts is a tuple."""
+
+cimport cython
+
+from corrie.engine.layout cimport Layouts
+from corrie.engine.logical cimport join, split
+from corrie.engine.paths cimport Paths
+from corrie.engine.values cimport NULL_BITS, Value, from_value, null_value, to_value
+
+from corrie.engine.refusal import Refused
+from corrie.schema.paths import key_parts
+from corrie.schema.shapes import Logical, Scalar
+
+SCALAR_NAMES = ("int", "int", "float", "float", "bool", "int", "str", "bytes")
+LOGICAL_NAMES = ("datetime", "timedelta", "Decimal", "date", "UUID", "str", "datetime", "datetime")
+
+
+@cython.final
+cdef class KeyCodec:
+    def __init__(self, Layouts layouts, parts):
+        """`parts` are `schema.paths.KeyPart`s."""
+        self.parts = tuple(parts)
+        self.paths = Paths(layouts, [path for part in parts for path in part.paths])
+        self.logicals = [part.shape if isinstance(part.shape, Logical) else None for part in parts]
+        self.is_plain = self.logicals == [None]
+
+    @staticmethod
+    def of(Layouts layouts, shape):
+        """For the primary key of a `Struct`."""
+        codec = layouts.compiled.get((KeyCodec, shape.name, shape.model))
+        if codec is None:
+            codec = KeyCodec(layouts, key_parts(layouts.schemas, shape))
+            layouts.compiled[KeyCodec, shape.name, shape.model] = codec
+        return codec
+
+    def describe(self):
+        """The key's Python type: "int", or "(str, date)"."""
+        names = [type_name(part.shape) for part in self.parts]
+        return names[0] if len(names) == 1 else f"({', '.join(names)})"
+
+    cdef object encode(self, object key, Value* values):
+        """Returns what owns the values' bytes. Raises Refused if no record could have the key."""
+        if self.is_plain and key is not None:
+            return to_value(key, self.paths.paths[0].field_type, values)
+        if len(self.parts) == 1:
+            key = (key,)
+        elif not isinstance(key, tuple) or len(key) != len(self.parts):
+            raise Refused.wrong_type(key, self.describe())
+        owners = []
+        cdef int at = 0
+        for part, logical, given in zip(self.parts, self.logicals, key):
+            if logical is None or given is None:
+                fields = (given,) * len(part.paths)
+            else:
+                fields = split(logical.kind, logical.enum, given)[:len(part.paths)]
+            for field in fields:
+                values[at] = null_value()
+                if field is not None:
+                    owners.append(to_value(field, self.paths.paths[at].field_type, values + at))
+                at += 1
+        return owners
+
+    cdef object decode(self, const Value* values):
+        if self.is_plain:
+            return from_value(values[0], self.paths.paths[0].field_type)
+        key = []
+        cdef int i, count, at = 0
+        for part, logical in zip(self.parts, self.logicals):
+            count = len(part.paths)
+            fields = []
+            for i in range(at, at + count):
+                fields.append(from_value(values[i], self.paths.paths[i].field_type))
+            if logical is None or values[at].bits == NULL_BITS:
+                key.append(fields[0])
+            else:
+                key.append(join(logical.kind, logical.enum, tuple(fields)))
+            at += count
+        return key[0] if len(key) == 1 else tuple(key)
+
+
+cdef str type_name(shape):
+    if isinstance(shape, Logical):
+        return shape.enum.__name__ if shape.enum else LOGICAL_NAMES[shape.kind]
+    return SCALAR_NAMES[shape.type] if isinstance(shape, Scalar) else "int"

@@ -1,0 +1,93 @@
+"""The part of a table that is on the path of every request: from a key to its record."""
+
+from libc.stdint cimport uint64_t
+
+from corrie.engine.block cimport Row
+from corrie.engine.dataset cimport Dataset
+from corrie.engine.key_index cimport KeyIndex, hash_key
+from corrie.engine.keys cimport KeyCodec
+from corrie.engine.memory cimport Buffer, as32, count32
+from corrie.engine.paths cimport MAX_PATHS, read_key
+from corrie.engine.readers cimport Reader
+from corrie.engine.stack cimport locate
+from corrie.engine.values cimport Value
+
+from corrie.engine.refusal import Refused, shown
+from corrie.errors import NotFoundError, UsageError
+
+
+cdef class Lookup:
+    def __init__(self, Dataset data not None, Reader reader not None):
+        self.data, self.reader = data, reader
+
+    def __getitem__(self, key):
+        return self.record(key)
+
+    def __contains__(self, key):
+        return self.find(key).packed != NULL
+
+    def get(self, key, default=None):
+        cdef Row row = self.find(key)
+        return default if row.packed == NULL else self.reader.make(self.data, row)
+
+    def get_many(self, keys):
+        """The record of each key, in order, and None where there is none."""
+        cdef Row row
+        records = []
+        for key in keys:
+            row = self.find(key)
+            records.append(None if row.packed == NULL else self.reader.make(self.data, row))
+        return records
+
+    def keys_at(self, Buffer ordinals not None):
+        """The key of each of these live records."""
+        cdef KeyCodec codec = self.key_codec()
+        cdef Value[MAX_PATHS] key
+        cdef size_t i
+        cdef Row row
+        for i in range(count32(ordinals)):
+            row = locate(self.data.stacks + self.reader.type_number, as32(ordinals)[i])
+            assert row.packed != NULL
+            read_key(self.data.stacks, row, codec.paths, key)
+            yield codec.decode(key)
+
+    def key_codec(self):
+        shape = self.reader.shape
+        if not shape.key:
+            raise UsageError(f"{shape.name} has no primary key; read it with records()")
+        return KeyCodec.of(self.data.layouts, shape)
+
+    def key_index(self):
+        if self.index is None:
+            self.codec = self.key_codec()
+            index = KeyIndex(self.data, self.reader.shape.name)
+            if self.index is None:  # Or another thread was faster, and is already using its own.
+                self.index = index
+        return self.index
+
+    cdef Row find(self, object key) except *:
+        cdef Value[MAX_PATHS] values
+        if self.index is None:
+            self.key_index()
+        try:
+            _owner = self.codec.encode(key, values)
+        except Refused:
+            return Row(NULL, 0)
+        cdef uint64_t hash = hash_key(values, self.codec.paths.count)
+        return self.index.find(values, hash).row
+
+    cdef object record(self, object key):
+        cdef Row row = self.find(key)
+        if row.packed == NULL:
+            raise absent(self, key)
+        return self.reader.make(self.data, row)
+
+
+cdef object absent(Lookup table, object key):
+    cdef Value[MAX_PATHS] values
+    message = f"{table.reader.shape.name} has no key {shown(key)}"
+    try:
+        table.codec.encode(key, values)
+    except Refused:
+        message += f"; its keys are of type {table.codec.describe()}, and none can be that"
+    return NotFoundError(message)

@@ -1,0 +1,140 @@
+"""`Buffer`, the one class that owns memory.
+
+Structs and pointers borrow from a buffer, and whoever stores one also holds the buffer. At least
+`PADDING_BYTES` can be read past the end, so that a bit read may always load whole words.
+"""
+
+cimport cython
+from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_FillInfo, PyBuffer_Release, PyObject_GetBuffer
+from libc.stdint cimport uint8_t, uintptr_t
+from libc.stdlib cimport calloc, free
+from libc.string cimport memcpy
+from posix.mman cimport MAP_ANON, MAP_FAILED, MAP_PRIVATE, PROT_READ, PROT_WRITE, mmap, munmap
+
+from corrie.engine.gil cimport will_loop
+
+
+cdef extern from *:
+    """
+    #include <sys/mman.h>
+    #if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+    #error "corrie needs a little-endian processor"
+    #endif
+    #ifdef MADV_HUGEPAGE
+    #define corrie_prefer_huge_pages(data, size) madvise(data, size, MADV_HUGEPAGE)
+    #else
+    #define corrie_prefer_huge_pages(data, size)
+    #endif
+    """
+    void corrie_prefer_huge_pages(void* data, size_t size) nogil
+
+
+cdef enum:
+    # From this size up, memory comes straight from the kernel, and goes straight back to it.
+    PAGED_BYTES = 256 << 10
+    LARGEST_PAGE_BYTES = 64 << 10
+    HUGE_PAGE_BYTES = 2 << 20
+
+PADDING = PADDING_BYTES
+
+
+@cython.final
+@cython.no_gc
+cdef class Buffer:
+    """Zeroed bytes that can grow. Growing moves them."""
+
+    def __cinit__(self, size_t size=0):
+        self.reserve(size)
+        self.size = size
+
+    def __dealloc__(self):
+        if self.lender.buf != NULL:
+            PyBuffer_Release(&self.lender)
+        else:
+            self.release()
+
+    @staticmethod
+    def copy_of(content):
+        cdef Py_buffer view
+        cdef Buffer buffer
+        PyObject_GetBuffer(content, &view, PyBUF_SIMPLE)
+        try:
+            buffer = Buffer(view.len)
+            memcpy(buffer.data, view.buf, view.len)
+        finally:
+            PyBuffer_Release(&view)
+        return buffer
+
+    @staticmethod
+    def borrow(lender, size_t offset, size_t size):
+        """Part of another object's memory, such as a mapped file. It must never be written."""
+        cdef Buffer buffer = Buffer()
+        buffer.release()
+        PyObject_GetBuffer(lender, &buffer.lender, PyBUF_SIMPLE)
+        cdef size_t length = buffer.lender.len
+        if offset > length or size > length or offset + size + PADDING_BYTES > length:
+            raise ValueError("the part and its padding lie outside the lender")
+        buffer.data = <uint8_t*>buffer.lender.buf + offset
+        buffer.size = buffer.capacity = size
+        return buffer
+
+    def grow(self, size_t size):
+        assert self.exports == 0 and self.lender.buf == NULL and size >= self.size
+        will_loop(self.size // 256)
+        with nogil:
+            self.reserve(size)
+        self.size = size
+
+    def __getbuffer__(self, Py_buffer* view, int flags):
+        PyBuffer_FillInfo(view, self, self.data, self.size, self.lender.buf != NULL, flags)
+        self.exports += 1
+
+    def __releasebuffer__(self, Py_buffer* view):
+        self.exports -= 1
+
+    cdef int reserve(self, size_t capacity) except -1 nogil:
+        if capacity <= self.capacity and self.data != NULL:
+            return 0
+        cdef bint is_paged = capacity >= PAGED_BYTES
+        cdef uint8_t* data = NULL
+        if not is_paged:
+            data = <uint8_t*>calloc(capacity + PADDING_BYTES, 1)
+        elif capacity < (<size_t>1 << 46):
+            data = map_pages(mapped_size(capacity))
+        if data == NULL:
+            with gil:
+                raise MemoryError(f"cannot allocate {capacity} bytes")
+        if self.size:
+            memcpy(data, self.data, self.size)
+        self.release()
+        self.data, self.capacity, self.is_paged = data, capacity, is_paged
+        return 0
+
+    cdef void release(self) noexcept nogil:
+        if self.is_paged:
+            munmap(self.data, mapped_size(self.capacity))
+        else:
+            free(self.data)
+        self.data, self.is_paged = NULL, False
+
+
+cdef size_t mapped_size(size_t capacity) noexcept nogil:
+    return (capacity + PADDING_BYTES + LARGEST_PAGE_BYTES - 1) & ~<size_t>(LARGEST_PAGE_BYTES - 1)
+
+
+cdef uint8_t* map_pages(size_t size) noexcept nogil:
+    # Huge pages need an aligned start, so map too much and give both ends back.
+    cdef size_t slack = HUGE_PAGE_BYTES if size >= HUGE_PAGE_BYTES else 0
+    cdef uint8_t* area = <uint8_t*>mmap(
+        NULL, size + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0
+    )
+    if area == MAP_FAILED:
+        return NULL
+    if not slack:
+        return area
+    cdef size_t before = -<uintptr_t>area & (HUGE_PAGE_BYTES - 1)
+    if before:
+        munmap(area, before)
+    munmap(area + before + size, slack - before)
+    corrie_prefer_huge_pages(area + before, size)
+    return area + before

@@ -1,0 +1,59 @@
+"""How each type is split into shards in the blobs, and the running extents of each shard.
+
+A type keeps the shard count that its chain has, until it outgrows it twofold.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from corrie.engine import ordinals
+from corrie.engine.blob import MAX_SHARDS
+from corrie.engine.change import Change
+from corrie.engine.dataset import Dataset
+from corrie.engine.extents import Extents
+from corrie.engine.memory import Buffer
+from corrie.engine.stack import TypeStack
+
+
+class Sharding:
+    def __init__(
+        self, data: Dataset, counts: Mapping[str, int], fixed: Mapping[str, int], target_bytes: int
+    ) -> None:
+        self._fixed, self._target_bytes = fixed, target_bytes
+        self._extents = {
+            name: measure(stack, stack.ordinals(), counts.get(name) or fixed.get(name, 1))
+            for name, stack in data.by_name.items()
+        }
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return {name: extents.shard_count for name, extents in self._extents.items()}
+
+    def extents_with(self, prior: TypeStack, drafted: TypeStack, added: Buffer) -> Extents:
+        """The extents of the prior records and those added, in the shards that they now need."""
+        name = prior.type.schema.name
+        extents = self._extents[name].copy()
+        for shard, members in enumerate(ordinals.by_shard(added, extents.shard_count)):
+            extents.add(drafted.rows(members), shard)
+        size_bytes = extents.size_bytes(prior.count + ordinals.count(added))
+        needed = min(1 << (max(size_bytes - 1, 0) // self._target_bytes).bit_length(), MAX_SHARDS)
+        outgrown = needed > extents.shard_count * (2 if prior.count else 1)
+        count = self._fixed.get(name, needed if outgrown else extents.shard_count)
+        if count == extents.shard_count:
+            return extents
+        return measure(drafted, ordinals.concatenate([prior.ordinals(), added]), count)
+
+    def commit(self, change: Change) -> None:
+        for name, changed in change.types.items():
+            extents = self._extents[name] = changed.extents.copy()
+            stack = change.data.by_name[name]
+            for shard, members in enumerate(ordinals.by_shard(changed.removed, extents.shard_count)):
+                extents.remove(stack.rows(members), shard)
+
+
+def measure(stack: TypeStack, live: Buffer, shard_count: int) -> Extents:
+    extents = Extents(stack.type, shard_count)
+    for shard, members in enumerate(ordinals.by_shard(live, shard_count)):
+        extents.add(stack.rows(members), shard)
+    return extents

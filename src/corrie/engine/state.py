@@ -1,0 +1,159 @@
+"""A state: one version of a dataset, as an immutable value."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from types import MappingProxyType
+from typing import Any, TypeVar, overload
+
+from corrie.engine.blob import Blob
+from corrie.engine.checks import check_rows
+from corrie.engine.dataset import Dataset
+from corrie.engine.diff import Diff
+from corrie.engine.header import SCHEMA_HASH_TAG
+from corrie.engine.history import History
+from corrie.engine.layout import Layouts
+from corrie.engine.loading import apply_delta, load_snapshot
+from corrie.engine.reading import blaming
+from corrie.engine.selection import Selection
+from corrie.engine.table import Table, type_name_in
+from corrie.errors import BlobError, CorrieError, NotFoundError
+from corrie.schema.schemas import ObjectSchema, Schemas
+
+Model = TypeVar("Model")
+
+
+class SchemaChanged(BlobError):
+    """A delta leads to other schemas. It lacks what the new fields hold, so load a snapshot."""
+
+
+@dataclass(frozen=True)
+class TypeSize:
+    records: int
+    holes: int
+    bytes: int
+    """In memory, with the indexes built so far."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class State:
+    version: int
+    state_tag: int
+    tags: Mapping[str, str]
+    data: Dataset
+    stored_schemas: Schemas
+    """The schemas of the blobs, before any selection."""
+    shard_counts: dict[str, int]
+    """As the blobs last gave them. In memory, shards end with the first fold."""
+    selection: Selection | None = None
+    history: History = field(default_factory=History)
+    tables: dict[str | type, Table[Any]] = field(default_factory=dict, init=False)
+
+    @staticmethod
+    def load(blob: Blob, version: int, *, like: State | None = None) -> State:
+        """The state of a snapshot, with the indexes that `like` has been asked for."""
+        with blaming(blob.name):
+            data = load_snapshot(blob, like.data if like else None)
+        header = blob.header
+        tags = MappingProxyType(header.tags)
+        return State(
+            version,
+            header.destination_tag,
+            tags,
+            data,
+            header.schemas,
+            blob.shard_counts,
+            blob.selection,
+        )
+
+    def apply(self, blob: Blob, version: int) -> State:
+        """The state that a delta or a reverse delta leads to. Its layers are not merged yet."""
+        header = blob.header
+        with blaming(blob.name):
+            if header.origin_tag != self.state_tag:
+                raise BlobError(f"it does not start from the state held, version {self.version}")
+            if self._has_other_schemas(blob):
+                raise SchemaChanged("the schemas change with it, which takes a snapshot")
+            data = apply_delta(self.data, blob)
+        return replace(
+            self,
+            version=version,
+            state_tag=header.destination_tag,
+            tags=MappingProxyType(header.tags),
+            data=data,
+            shard_counts=self.shard_counts | blob.shard_counts,
+            history=self.history.after(self.state_tag, blob),
+        )
+
+    def with_data(self, data: Dataset) -> State:
+        """The same version, held in other segments."""
+        return replace(self, data=data)
+
+    def seen_as(self, schemas: Schemas) -> State:
+        """The same records under other schemas, by name. What they lack is null or empty."""
+        if schemas == self.schemas:
+            return self
+        tags = {name: value for name, value in self.tags.items() if name != SCHEMA_HASH_TAG}
+        data = self.data.seen_as(Layouts(schemas))
+        return replace(self, tags=tags, data=data, stored_schemas=schemas, history=History())
+
+    @property
+    def schemas(self) -> Schemas:
+        return self.data.layouts.schemas
+
+    @overload
+    def __getitem__(self, model: type[Model]) -> Table[Model]: ...
+    @overload
+    def __getitem__(self, model: str) -> Table[Any]: ...
+    def __getitem__(self, model: type[Model] | str) -> Table[Any]:
+        table = self.tables.get(model)
+        if table is None:
+            table = self.tables[model] = Table(self.data, model, is_narrowed=bool(self.selection))
+        return table
+
+    def __contains__(self, model: type | str) -> bool:
+        try:
+            type_name_in(self.schemas, model)
+        except NotFoundError:
+            return False
+        return True
+
+    __iter__ = None  # Or Python would try state[0], state[1], ...
+
+    def diff(self, old: State) -> Diff:
+        """What changed from `old` to this state, by type and key."""
+        return Diff(old, self)
+
+    def sizes(self) -> dict[str, TypeSize]:
+        sizes = {}
+        for name, stack in self.data.by_name.items():
+            size_bytes = sum(segment.size_bytes for segment in stack.segments)
+            holes = stack.limit() - stack.count
+            sizes[name] = TypeSize(stack.count, holes, size_bytes + self.data.indexes.size_bytes(name))
+        return sizes
+
+    def verify(self) -> list[str]:
+        """Checks every record, which loading a delta cannot, and returns what is wrong."""
+        problems = []
+        for name, stack in self.data.by_name.items():
+            schema = self.schemas[name]
+            try:
+                for level in range(len(stack.segments)):
+                    check_rows(self.data, name, level)
+                if isinstance(schema, ObjectSchema) and schema.key:
+                    problems += self[name].describe_repeats()
+            except CorrieError as error:
+                problems.append(str(error))
+        return problems
+
+    def __repr__(self) -> str:
+        counts = ", ".join(f"{name}: {stack.count:,}" for name, stack in self.data.by_name.items())
+        return f"<State {self.version} ({counts})>"
+
+    def _has_other_schemas(self, blob: Blob) -> bool:
+        hashes = {tags.get(SCHEMA_HASH_TAG) for tags in (self.tags, blob.header.tags)}
+        return len(hashes - {None}) > 1 or any(
+            self.stored_schemas.get(name) != section.schema
+            for name, section in blob.sections.items()
+        )
