@@ -119,6 +119,12 @@ def test_the_models_fields_come_first_and_say_whether_they_are_stored():
         bound("studio", str)
 
 
+def test_a_field_that_a_filter_may_have_left_out_needs_no_default():
+    model = make_dataclass("Film", [("studio", str)])
+    studio = bind(JAVA, "Movie", model, allow_absent=True).members[0]
+    assert (studio.stored, studio.default) == (False, None)
+
+
 def test_a_recursive_schema_gives_a_cycle_and_an_absent_type_is_unloaded():
     node = bind(parse_schemas("Node { Nodes next; Art art; } Nodes List<Node>;"), "Node")
     assert node.members[0].shape.element is node

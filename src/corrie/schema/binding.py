@@ -51,10 +51,14 @@ _DATETIMES = (LogicalKind.DATETIME, LogicalKind.JAVA_INSTANT, LogicalKind.JAVA_D
 _WELL_KNOWN = {*LOGICAL_NAMES.values(), *WRAPPER_NAMES.values()}
 
 
-def bind(schemas: Schemas, type_name: str, model: type | None = None) -> Struct:
+def bind(
+    schemas: Schemas, type_name: str, model: type | None = None, *, allow_absent: bool = False
+) -> Struct:
     """The shape of the records of `type_name`: a `Struct`, even where it reads as a value inside.
 
     With a model, its members come first and in its order, then those that only the data has.
+    One that the data lacks needs a default, unless `allow_absent` says that a filter may have
+    left it out.
     """
     schema = schemas.get(type_name)
     if schema is None:
@@ -64,7 +68,7 @@ def bind(schemas: Schemas, type_name: str, model: type | None = None) -> Struct:
     recogniser = Recogniser(schemas)
     plain = recogniser.reference(type_name)  # Also refuses what is nested too deeply.
     if model is not None:
-        return _Dresser(schemas, recogniser).struct(schema, shape_of(model))
+        return _Dresser(schemas, recogniser, allow_absent).struct(schema, shape_of(model))
     if isinstance(plain, Struct):
         return plain
     return Struct(type_name, [recogniser.member(field) for field in schema.fields])
@@ -75,9 +79,10 @@ class _Mismatch(Exception):
 
 
 class _Dresser:
-    def __init__(self, schemas: Schemas, recogniser: Recogniser) -> None:
+    def __init__(self, schemas: Schemas, recogniser: Recogniser, allow_absent: bool) -> None:
         self.schemas = schemas
         self.recogniser = recogniser
+        self.allow_absent = allow_absent
         self.structs: dict[tuple[str, Struct], Struct] = {}
 
     def struct(self, schema: ObjectSchema, wanted: Struct) -> Struct:
@@ -98,12 +103,13 @@ class _Dresser:
         assert owner.model is not None
         where = f"{owner.model.__name__}.{wanted.attribute}"
         if field is None:
-            if wanted.default is None and not wanted.nullable:
+            default = wanted.default or (_none if wanted.nullable else None)
+            if default is None and not self.allow_absent:
                 raise SchemaError(
-                    f"{where} is not in the data: {schema.name} has no field {wanted.name!r}, or "
-                    "it was not loaded; give it a default in the class"
+                    f"{where} is not in the data: {schema.name} has no field {wanted.name!r}; "
+                    "give it a default in the class"
                 )
-            return replace(wanted, stored=False, default=wanted.default or _none)
+            return replace(wanted, stored=False, default=default)
         try:
             if field.target is None:
                 return replace(wanted, shape=_scalar(field.type, wanted.shape))
