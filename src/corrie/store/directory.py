@@ -14,7 +14,7 @@ from typing import BinaryIO
 
 from corrie.store import names
 from corrie.store.filelock import FileLock
-from corrie.store.protocols import Entry, SmallFile
+from corrie.store.protocols import Entry, SmallFile, Stream
 
 _TEMPORARY = "corrie/tmp/"
 _WRITER_LOCK = "corrie/writer.lock"
@@ -30,7 +30,7 @@ class DirectoryStore:
     def __repr__(self) -> str:
         return f"DirectoryStore({self.url!r})"
 
-    def open(self, name: str) -> BinaryIO | None:
+    def open(self, name: str) -> Stream | None:
         try:
             return open(self._path(name), "rb", buffering=0)
         except FileNotFoundError:
@@ -69,11 +69,11 @@ class DirectoryStore:
                         yield Entry(folder + entry.name, stat.st_size, stat.st_mtime)
 
     def read(self, name: str) -> SmallFile | None:
-        file = self.open(name)
-        if file is None:
+        try:
+            with open(self._path(name), "rb", buffering=0) as file:
+                return SmallFile(file.readall(), token=None)
+        except FileNotFoundError:
             return None
-        with file:
-            return SmallFile(file.read(), token=None)
 
     def swap(self, name: str, data: bytes, expected: SmallFile | None) -> bool:
         self._make_folder_for(name)

@@ -13,7 +13,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any, BinaryIO, cast
 
 from corrie.errors import StoreError
-from corrie.store.protocols import BlobStore, Entry, Lease, SmallFile
+from corrie.store.protocols import BlobStore, Entry, Lease, SmallFile, Stream
 
 
 class GuardedStore:
@@ -41,11 +41,11 @@ class GuardedStore:
     def __exit__(self, *exc_info: object) -> None:
         self.close()
 
-    def open(self, name: str) -> BinaryIO | None:
+    def open(self, name: str) -> Stream | None:
         guard = _Guard("read", name, self.url)
         with guard:
             stream = self.backend.open(name)
-        return None if stream is None else cast(BinaryIO, _Reader(stream, guard))
+        return None if stream is None else _Reader(stream, guard)
 
     @contextmanager
     def create(self, name: str) -> Iterator[BinaryIO]:

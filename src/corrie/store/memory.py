@@ -12,7 +12,7 @@ from contextlib import contextmanager
 from typing import BinaryIO
 
 from corrie.store.announcement import Announcement
-from corrie.store.protocols import Entry, SmallFile
+from corrie.store.protocols import Entry, SmallFile, Stream
 
 _by_url: dict[str, MemoryStore] = {}
 _all: weakref.WeakSet[MemoryStore] = weakref.WeakSet()
@@ -36,7 +36,7 @@ class MemoryStore:
     def __repr__(self) -> str:
         return f"MemoryStore({self.url!r})"
 
-    def open(self, name: str) -> BinaryIO | None:
+    def open(self, name: str) -> Stream | None:
         file = self.read(name)
         return None if file is None else io.BytesIO(file.data)
 

@@ -8,12 +8,15 @@ from the methods that it cannot offer: following a chain takes only `open`, `rea
 
 from __future__ import annotations
 
+import io
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, BinaryIO, NamedTuple, Protocol, runtime_checkable
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple, Protocol, TypeAlias, runtime_checkable
 
 if TYPE_CHECKING:
     from corrie.store.announcement import Announcement
+
+Stream: TypeAlias = io.RawIOBase | io.BufferedIOBase
 
 
 class Entry(NamedTuple):
@@ -46,7 +49,7 @@ class BlobStore(Protocol):
     def url(self) -> str:
         """Names the store in messages and caches. It never holds a password."""
 
-    def open(self, name: str) -> BinaryIO | None:
+    def open(self, name: str) -> Stream | None:
         """A stream of the blob, which the caller closes. It needs only `readinto` and `close`."""
 
     def create(self, name: str) -> AbstractContextManager[BinaryIO]:

@@ -59,11 +59,12 @@ class Writer:
         """The staged blobs of an `add` that failed."""
         self._in_doubt = False
         """A swap of the head failed, and may yet take effect."""
-        self._lease = _take_lease(store, wait_seconds)
+        self._unannounced = False
+        self._leases = [_take_lease(store, wait_seconds)]
         try:
             self.head = self._claim()
         except BaseException:
-            self._lease.release()
+            self.release()
             raise
 
     def resume(self) -> Head:
@@ -75,6 +76,10 @@ class Writer:
         )
         self._in_doubt = False
         finish(self._store, self.head, self._announcers)
+        if self._unannounced:
+            # The attempt that failed may have written the announcement, and not synced it.
+            self._store.sync(names.TOP)
+            self._unannounced = False
         self.discard()
         return self.head
 
@@ -89,7 +94,8 @@ class Writer:
         def advance(head: Head) -> Head:
             if head.staged == staged:
                 return head  # The client sent the swap twice, and reported on the second.
-            assert self._own(head).version == parent
+            head = self._own(head)
+            assert head.version == parent
             return replace(
                 head,
                 version=version,
@@ -107,11 +113,13 @@ class Writer:
             raise
         except StoreError as error:
             self.head = self._read_back(staged, version, error)
+        self._unannounced = True
         self._uploaded.clear()
         self._in_doubt = False
 
     def announce(self) -> None:
         finish(self._store, self.head, self._announcers)
+        self._unannounced = False
 
     def discard(self) -> None:
         """Deletes what was uploaded and never committed, unless that is still in doubt."""
@@ -137,8 +145,19 @@ class Writer:
             self._strays += staged
             raise
 
+    def release(self) -> None:
+        """Gives up the writer's place, leaving the rest to the next writer."""
+        if self._leases:
+            self._leases.pop().release()
+
     def close(self) -> None:
-        self._lease.release()
+        try:
+            if self._in_doubt or self._unannounced or self._uploaded or self._strays:
+                self.resume()
+        except StoreError as error:
+            _log.warning("the next producer must finish this one's last cycle: %s", error)
+        finally:
+            self.release()
 
     def _stage(self, blobs: Mapping[BlobName, IO[bytes]], staged: list[str]) -> None:
         attempt = next(self._attempts)

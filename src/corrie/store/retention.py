@@ -1,0 +1,139 @@
+"""Removing old versions, beside a live producer and its consumers.
+
+A version needs a snapshot and every delta since, so the chain is only ever cut at a snapshot, and
+everything after the cut stays. The cut goes into the head before anything is deleted, which settles
+a race with `pin`: either the pin is seen and kept, or it is refused.
+"""
+
+from __future__ import annotations
+
+import math
+import time
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import timedelta
+
+from corrie.errors import BlobError, UsageError
+from corrie.store import names
+from corrie.store.fetching import fetch_lineage
+from corrie.store.head import Head, change_head, published_head
+from corrie.store.listing import Listing
+from corrie.store.opening import StoreLike, open_store
+from corrie.store.protocols import BlobStore, Entry
+
+
+@dataclass(frozen=True)
+class Retention:
+    """A version stays if either limit wants it. With neither, all do."""
+
+    versions: int | None = None
+    seconds: float | None = None
+
+    @classmethod
+    def of(cls, keep: int | None, keep_for: timedelta | float | None) -> Retention:
+        if keep is not None and (type(keep) is not int or keep < 1):
+            raise UsageError(f"keep= is a count of versions, at least 1, not {keep!r}")
+        seconds = keep_for.total_seconds() if isinstance(keep_for, timedelta) else keep_for
+        if seconds is not None and not (isinstance(seconds, int | float) and seconds >= 0):
+            raise UsageError(f"keep_for= is a timedelta or seconds from 0 up, not {keep_for!r}")
+        return cls(keep, seconds)
+
+    def __bool__(self) -> bool:
+        return self.versions is not None or self.seconds is not None
+
+
+@dataclass(frozen=True)
+class Cleaned:
+    names: tuple[str, ...]
+    """The files that were removed, or in a dry run would be."""
+    size_bytes: int
+    oldest_version: int
+    """The oldest that is left."""
+
+
+def clean(
+    store: StoreLike,
+    *,
+    keep: int | None = None,
+    keep_for: timedelta | float | None = None,
+    dry_run: bool = False,
+) -> Cleaned:
+    """Removes what the newest `keep` versions and those younger than `keep_for` do not need.
+
+    The newest version and a pinned one always stay. What replaced producers left staged goes too.
+    """
+    retention = Retention.of(keep, keep_for)
+    with open_store(store) as opened:
+        return apply_retention(opened, retention, dry_run=dry_run)
+
+
+def apply_retention(store: BlobStore, retention: Retention, *, dry_run: bool = False) -> Cleaned:
+    # Listed before the head is read: a writer is in the head before it stages anything.
+    staged = list(store.list(names.STAGED))
+    head, _ = published_head(store)
+    listing = Listing(store)
+    cut = _cut(store, listing, head, retention)
+    if not dry_run and any(min(blob.versions) < cut for blob in listing.blobs):
+        planned = head
+
+        def raise_oldest(head: Head) -> Head:
+            nonlocal cut
+            if (head.chain, head.pin) != (planned.chain, planned.pin) and head.version is not None:
+                cut = min(cut, _cut(store, Listing(store), head, retention))
+            return replace(head, oldest=max(cut, head.oldest or 0))
+
+        change_head(store, raise_oldest)
+        store.sync(names.PRIVATE)
+    doomed = [entry for entry in staged if _is_abandoned(entry, head)]
+    old = sorted((blob for blob in listing.blobs if min(blob.versions) < cut), key=str)
+    doomed += [listing.blobs[blob] for blob in old]
+    if not dry_run:
+        for entry in doomed:
+            store.delete(entry.name)
+    return Cleaned(
+        names=tuple(entry.name for entry in doomed),
+        size_bytes=sum(entry.size_bytes for entry in doomed),
+        oldest_version=cut,
+    )
+
+
+def _cut(store: BlobStore, listing: Listing, head: Head, retention: Retention) -> int:
+    """The oldest version to keep."""
+    assert head.version is not None
+    newest = head.version
+    if newest not in listing.versions and head.parent is not None:
+        newest = head.parent  # The commit is not in place yet, so consumers hold its parent.
+    history = listing.history(newest)
+    if not retention:
+        return history[-1]
+    wanted = history[: retention.versions or 1]
+    if retention.seconds is not None:
+        since = time.time() - retention.seconds
+        wanted += [version for version in history if _written_at(listing, version) >= since]
+    needed = [newest] if head.pin is None else [newest, head.pin]
+    bases = [_base(listing, min(wanted)), *(_base(listing, version) for version in needed)]
+    for version in needed:
+        # A consumer that cannot list knows of no snapshot but the one that the header names.
+        with suppress(BlobError):
+            lineage = fetch_lineage(store, version)
+            if lineage is not None and names.snapshot(lineage.snapshot) in listing.blobs:
+                bases.append(lineage.snapshot)
+    return min(bases)
+
+
+def _base(listing: Listing, version: int) -> int:
+    base = listing.base_of(version)
+    return listing.ancestry(version)[-1] if base is None else base
+
+
+def _written_at(listing: Listing, version: int) -> float:
+    parent = listing.parents.get(version)
+    blobs = [names.header(version), names.snapshot(version)]
+    if parent is not None:
+        blobs.append(names.delta(parent, version))
+    entries = [listing.blobs[blob] for blob in blobs if blob in listing.blobs]
+    return min((entry.modified for entry in entries), default=-math.inf)
+
+
+def _is_abandoned(staged: Entry, head: Head) -> bool:
+    return names.writer_of(staged.name) != head.writer and staged.name not in head.staged

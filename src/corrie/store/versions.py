@@ -1,0 +1,112 @@
+"""The chain's versions and what each one did, from one listing and their headers."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from corrie.engine.header import Header
+from corrie.errors import BlobError, UsageError
+from corrie.store import names, tags
+from corrie.store.fetching import fetch_header
+from corrie.store.head import Head, published_head
+from corrie.store.lineage import lineage_of
+from corrie.store.listing import Listing
+from corrie.store.opening import StoreLike, open_store
+from corrie.store.protocols import BlobStore
+
+
+@dataclass(frozen=True)
+class VersionInfo:
+    version: int
+    parent: int | None
+    """`None` where the chain starts, was cut by retention, or is broken."""
+    time: datetime | None
+    """When its cycle began."""
+    announced: bool
+    pinned: bool
+    snapshot_bytes: int | None
+    delta_bytes: int | None
+    changes: Mapping[str, tuple[int, int]]
+    """Records added and removed, by root type; a modified one is both. Java does not say."""
+    schema_changed: bool
+    rollback_of: int | None
+    """The older version whose content this one publishes anew."""
+    tags: Mapping[str, str]
+    """The user's own."""
+
+
+def log(store: StoreLike, *, limit: int | None = None) -> list[VersionInfo]:
+    """The committed versions that the store still holds, newest first."""
+    if limit is not None and (type(limit) is not int or limit < 0):
+        raise UsageError(f"limit= is a count of versions, not {limit!r}")
+    with open_store(store) as opened:
+        head, _ = published_head(opened)
+        listing = Listing(opened)
+        history = kept_history(listing, head)
+        return [_describe(opened, listing, head, version) for version in history[:limit]]
+
+
+def kept_history(listing: Listing, head: Head) -> list[int]:
+    """The versions that are in place and that retention has not given up, newest first."""
+    assert head.version is not None
+    present = set(listing.versions)
+    newest = head.version if head.version in present else head.parent or head.version
+    return [
+        version
+        for version in listing.history(newest)
+        if version in present and version >= (head.oldest or 0)
+    ]
+
+
+def newest_in_place(store: BlobStore, head: Head) -> int | None:
+    """The head's version, or its parent while the head's blobs are still staged."""
+    if head.staged and store.size(head.staged[-1]) is not None:
+        return head.parent
+    return head.version
+
+
+def _describe(store: BlobStore, listing: Listing, head: Head, version: int) -> VersionInfo:
+    parent = listing.parents.get(version)
+    header = _any_header(store, version, parent)
+    lineage = lineage_of(header, version)
+    # A Java producer may have copied corrie's tags from an earlier version.
+    rollback_of = _number(header, tags.ROLLBACK_TAG) if lineage else None
+    time = None
+    with suppress(OverflowError, ValueError, OSError):
+        if (start_ms := _number(header, tags.CYCLE_START_TAG)) is not None:
+            time = datetime.fromtimestamp(start_ms / 1000, UTC)
+    return VersionInfo(
+        version=version,
+        parent=parent,
+        time=time,
+        announced=version == (head.version if head.pin is None else head.pin),
+        pinned=version == head.pin,
+        snapshot_bytes=listing.size_bytes(names.snapshot(version)),
+        delta_bytes=None if parent is None else listing.size_bytes(names.delta(parent, version)),
+        changes={} if lineage is None else lineage.changes,
+        schema_changed=header.tags.get(tags.SCHEMA_CHANGED_TAG) == "true",
+        rollback_of=rollback_of,
+        tags=tags.user_tags(header.tags),
+    )
+
+
+def _any_header(store: BlobStore, version: int, parent: int | None) -> Header:
+    """Damage leaves a version undescribed rather than hiding the log; `verify` reports it."""
+    blobs = [names.header(version), names.snapshot(version)]
+    if parent is not None:
+        blobs.append(names.delta(parent, version))
+    for blob in blobs:
+        with suppress(BlobError):
+            if (header := fetch_header(store, blob)) is not None:
+                return header
+    return Header(0, 0, {}, {})
+
+
+def _number(header: Header, tag: str) -> int | None:
+    try:
+        return int(header.tags[tag])
+    except (KeyError, ValueError):
+        return None
