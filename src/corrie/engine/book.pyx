@@ -10,7 +10,7 @@ from libc.stdint cimport uint32_t, uint64_t
 from corrie.engine.block cimport Row, unpack
 from corrie.engine.dataset cimport Dataset
 from corrie.engine.gil cimport will_loop
-from corrie.engine.layout cimport MAX_ORDINALS, TypeLayout
+from corrie.engine.layout cimport MAX_ORDINALS
 from corrie.engine.memory cimport Buffer, as32, as64, count32, count64, extend, push32, push64
 from corrie.engine.references cimport Reference, find_references, reference_at
 from corrie.engine.slots cimport NOTHING, SlotTable, prefetch_home

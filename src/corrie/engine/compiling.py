@@ -39,8 +39,16 @@ def record_reader(
     key = (Reader, type_name, model)
     reader: Reader | None = layouts.compiled.get(key)
     if reader is None:
-        shape = bind(layouts.schemas, type_name, model, **({"allow_absent": True} if is_narrowed else {}))
-        reader = layouts.compiled[key] = _Compiler(layouts).reader(shape)
+        shape = bind(layouts.schemas, type_name, model, allow_absent=is_narrowed)
+        reader = layouts.compiled[key] = reader_of(layouts, shape)
+    return reader
+
+
+def reader_of(layouts: Layouts, shape: Reference) -> Reader:
+    """For a shape within one that `record_reader` bound."""
+    reader: Reader | None = layouts.compiled.get(shape)
+    if reader is None:
+        reader = layouts.compiled[shape] = _Compiler(layouts).reader(shape)
     return reader
 
 

@@ -76,7 +76,8 @@ class PairedItems(ItemsView[Any, Any]):
     _mapping: Any
 
     def __iter__(self) -> Iterator[tuple[Any, Any]]:
-        return iter(self._mapping._pairs())
+        pairs: Iterator[tuple[Any, Any]] = self._mapping._pairs()
+        return pairs
 
 
 class _MapValues(ValuesView[Any]):

@@ -61,10 +61,15 @@ class Diff(Mapping[Any, Changes[Any]]):
     def _compare(self, model: type | str) -> Changes[Any]:
         name = (self.old if model in self.old else self.new)[model].schema.name
         suspects = self._suspects(name)
-        before, after = Digests(self.old.data, name, suspects), Digests(self.new.data, name, suspects)
+        before, after = (
+            Digests(self.old.data, name, suspects),
+            Digests(self.new.data, name, suspects),
+        )
         removed = _by_key(self.old, model, before.absent_from(after))
         added = _by_key(self.new, model, after.absent_from(before))
-        modified = {key: (removed.pop(key), added.pop(key)) for key in list(added) if key in removed}
+        modified = {
+            key: (removed.pop(key), added.pop(key)) for key in list(added) if key in removed
+        }
         return Changes(added, removed, modified)
 
     def _suspects(self, name: str) -> Buffer | None:

@@ -139,7 +139,9 @@ class Draft:
                 settling.settle(sheet, name in self._replace, name in self._ledger.rekeyed)
             for sheet, codec, key in self._absent_deletes:
                 claims.check_stayed_deleted(sheet, codec, key)
-        changed = {n: sheet for n, sheet in self.sheets.items() if sheet.added.size + sheet.removed.size}
+        changed = {
+            n: sheet for n, sheet in self.sheets.items() if sheet.added.size + sheet.removed.size
+        }
         types = {name: self._type_change(name, sheet) for name, sheet in changed.items()}
         self._change = Change(self.prior, self.data, types)
         return self._change

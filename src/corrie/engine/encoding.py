@@ -118,7 +118,9 @@ class Encoding:
             parts = [(field.name, Scalar(field.type), None) for field in LOGICAL_FIELDS[shape.kind]]
         else:
             assert isinstance(shape, Struct)
-            parts = [(member.name, member.shape, member) for member in shape.members if member.stored]
+            parts = [
+                (member.name, member.shape, member) for member in shape.members if member.stored
+            ]
         stored = getattr(self._book(shape).type.schema, "fields", ())
         for name, part, member in parts:
             if isinstance(part, Scalar):

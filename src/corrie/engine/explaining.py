@@ -50,18 +50,19 @@ def explain_conflict(conflict: Conflict, draft: Draft) -> DataError:
         return DataError(f"{record} cannot be deleted, as {holder} holds it; change that first")
     table = Table[Any](draft.data, name)
     one, other = map(field_values, table.at(ordinals.of([conflict.other, conflict.ordinal])))
-    field = next((field for field in one if repr(one[field]) != repr(other[field])), None)
-    detail = f": {field} is {shown(one[field])} in one and {shown(other[field])} in the other"
+    differences = (
+        f": {field} is {shown(one[field])} in one and {shown(other[field])} in the other"
+        for field in one
+        if repr(one[field]) != repr(other[field])
+    )
     way_out = "give each key once"
     if draft.sheets[name].book.is_nested:
         way_out = f"make all copies equal, or change every holder at once with update.put({name})"
-    return DataError(
-        f"{record} has two different records{detail if field else ''}; {way_out}"
-    )
+    return DataError(f"{record} has two different records{next(differences, '')}; {way_out}")
 
 
 def _key_value(shape: Shape, value: Any, path: str) -> tuple[str, Any]:
-    """As much of a key path as Python sees, and the value there, from an object, dict or Arrow row."""
+    """As much of a key path as Python sees, and its value in an object, dict or Arrow row."""
     taken = ""
     for name in path.removesuffix("!").split("."):
         if not isinstance(shape, Struct):

@@ -18,7 +18,7 @@ from corrie.engine.paths cimport MAX_PATHS, Paths, follow, read_key
 from corrie.engine.segment cimport Span, ordinal_at, row_at
 from corrie.engine.slots cimport NOTHING
 from corrie.engine.sorting cimport first_not_below, sort_unique64
-from corrie.engine.stack cimport Stack, TypeStack, is_current, locate, span_at
+from corrie.engine.stack cimport TypeStack, is_current, locate, span_at
 from corrie.engine.values cimport Value, same_value
 
 from corrie.engine.indexes import IndexSpec
@@ -132,11 +132,12 @@ cdef inline uint32_t next_match(Search* search, KeyIndex index, const Value* key
 cdef inline bint is_match(
     KeyIndex index, const Span* span, uint32_t row, const Value* key
 ) noexcept nogil:
+    cdef Row found = row_at(span, row)
     cdef int i
     if index.stack.depth and not is_current(index.stack, span, row):
         return False
     for i in range(index.paths.count):
-        if not same_value(follow(index.data.stacks, row_at(span, row), index.paths.paths + i), key[i]):
+        if not same_value(follow(index.data.stacks, found, index.paths.paths + i), key[i]):
             return False
     return True
 

@@ -45,6 +45,10 @@ cdef class LiveLookup:
         return table_of(self).get(key, default)
 
     @property
+    def is_loaded(self):
+        return self.latest.current is not None
+
+    @property
     def fixed(self):
         """The table of the newest state, which does not change."""
         return table_of(self)

@@ -16,6 +16,7 @@ from corrie.engine.layout import Layouts
 from corrie.engine.sharding import Sharding
 from corrie.engine.state import State
 from corrie.schema.order import leaves_first
+from corrie.schema.recognise import wrapped_type
 from corrie.schema.schemas import ObjectSchema, Schemas, targets
 
 
@@ -33,7 +34,7 @@ class Ledger:
         """If `prior` has other schemas, it is seen as these, by field name."""
         self.order = leaves_first(schemas)
         self.state = None if prior is None else prior.seen_as(schemas)
-        """What the next delta applies to. Between drafts, a settled copy may be put in its place."""
+        """What the next delta applies to. Between drafts, a settled copy may take its place."""
         self.reshaped = self.state is not prior
         self.rekeyed = set() if prior is None else _rekeyed(prior.schemas, schemas)
         self._empty = Dataset(Layouts(schemas), {})
@@ -68,17 +69,20 @@ class Ledger:
 def find_roots(state: State) -> set[str]:
     """For data that does not say which types are roots, as Java's does not.
 
-    A root is a type that nothing can refer to, or a keyed one with a record that nothing does.
+    A root is a type that nothing can refer to, or one with a record that nothing does. Wrappers
+    such as `String` never are, or none of them would ever leave.
     """
     leaves_first(state.schemas)
     return {
         name
         for name, book in _open_books(state.data, (), {}).items()
-        if not book.is_nested or (book.orphan_count and _key(state.schemas, name))
+        if not book.is_nested or (book.orphan_count and not _is_wrapper(state.schemas, name))
     }
 
 
-def _open_books(data: Dataset, roots: Collection[str], shards: Mapping[str, int]) -> dict[str, Book]:
+def _open_books(
+    data: Dataset, roots: Collection[str], shards: Mapping[str, int]
+) -> dict[str, Book]:
     nested = {target for schema in data.layouts.schemas.values() for target in targets(schema)}
     books = {
         name: Book(stack, name in roots, name in nested, shards.get(name, 1))
@@ -96,3 +100,7 @@ def _rekeyed(before: Schemas, after: Schemas) -> set[str]:
 def _key(schemas: Schemas, name: str) -> tuple[str, ...]:
     schema = schemas[name]
     return schema.key if isinstance(schema, ObjectSchema) else ()
+
+
+def _is_wrapper(schemas: Schemas, name: str) -> bool:
+    return wrapped_type(schemas[name]) is not None and not _key(schemas, name)

@@ -54,6 +54,8 @@ def _stacked(stack: TypeStack, section: Section) -> TypeStack:
         raise BlobError(f"it adds {name} {live[0]}, which is already there")
     if section.schema != stack.type.schema:
         narrow = layer.seen_as(stack.type)
-        layer = Segment.layer(repack(stack.type, rows_of(narrow.blocks)), added, removed, layer.rows)
+        layer = Segment.layer(
+            repack(stack.type, rows_of(narrow.blocks)), added, removed, layer.rows
+        )
     count = stack.count + ordinals.count(added) - ordinals.count(removed)
     return TypeStack(stack.type, [*stack.segments, layer], count, stack)

@@ -135,7 +135,7 @@ cdef uint64_t find(Members view, object key) except? NULL_BITS:
     return NULL_BITS
 
 
-cdef uint64_t probe(Members view, MembersReader reader, Range buckets, const Value* sought) noexcept:
+cdef uint64_t probe(Members view, MembersReader reader, Range buckets, Value* sought) noexcept:
     cdef Value[MAX_PATHS] found
     cdef uint64_t step, bucket, ordinal, count = buckets.end - buckets.start
     cdef uint64_t home = hash_key_values(sought, reader.hash_key.paths)

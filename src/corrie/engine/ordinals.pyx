@@ -7,7 +7,7 @@ from corrie.engine.bits cimport bit_length, count_ones, set_bit, word_bytes
 from corrie.engine.gil cimport will_loop
 from corrie.engine.layout cimport MAX_ORDINALS
 from corrie.engine.memory cimport Buffer, as32, as64, count32, count64, extend, push32
-from corrie.engine.sorting cimport sort_unique32
+from corrie.engine.sorting cimport first_not_below, sort_unique32
 
 from corrie.errors import BlobError
 
@@ -46,6 +46,19 @@ def union(lists):
     with nogil:
         joined.size = 4 * sort_unique32(as32(joined), count32(joined))
     return joined
+
+
+def also_in(Buffer ordinals, Buffer others):
+    """Those of `ordinals` that `others` has too, in the same order. Neither need ascend."""
+    cdef Buffer known = union([others]), kept = Buffer()
+    cdef size_t i, at
+    will_loop(count32(ordinals))
+    with nogil:
+        for i in range(count32(ordinals)):
+            at = first_not_below(as32(known), count32(known), as32(ordinals)[i])
+            if at < count32(known) and as32(known)[at] == as32(ordinals)[i]:
+                push32(kept, as32(ordinals)[i])
+    return kept
 
 
 def by_shard(Buffer ordinals, uint32_t shard_count):

@@ -99,7 +99,7 @@ cdef int append_entries(
     """`entries` are elements or buckets, NOTHING if empty. A map has two numbers for each."""
     cdef Packed* packed = &block.packed
     cdef uint64_t start = read_column(packed, block.slot_count - 1, END) if block.slot_count else 0
-    cdef uint64_t i, at_bits = start * packed.entry_bits, start_bits = add_row(block)
+    cdef uint64_t _, at_bits = start * packed.entry_bits, start_bits = add_row(block)
     write_bits(block.rows.data, start_bits, start + entry_count)
     if packed.kind != LIST:
         write_bits(block.rows.data, start_bits + packed.columns[SIZE].offset_bits, size)
@@ -107,7 +107,7 @@ cdef int append_entries(
         <Buffer>block.run_buffers[0], at_bits + entry_count * packed.entry_bits
     )
     packed.entries = out
-    for i in range(entry_count):
+    for _ in range(entry_count):
         write_bits(out, at_bits, packed.key_mask if entries[0] == NOTHING else entries[0])
         entries += 1
         if packed.kind == MAP:

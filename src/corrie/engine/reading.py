@@ -139,7 +139,10 @@ def _read_base(source: Source, layout: TypeLayout, shard_count: int) -> Section:
     populated = source.words(source.integer(4, signed=False))
     count, row_count = ordinals.measure_bitmap(populated)
     for shard, block in enumerate(blocks):
-        if block.slot_count < len(range(shard, row_count, shard_count)) or row_count > ORDINAL_LIMIT:
+        if (
+            block.slot_count < len(range(shard, row_count, shard_count))
+            or row_count > ORDINAL_LIMIT
+        ):
             raise BlobError(f"ordinal {row_count - 1} is populated, but shard {shard} is too short")
     base = Segment.base(blocks, row_count, None if count == row_count else populated)
     return Section(layout.schema, base, count, shard_count)
@@ -184,7 +187,7 @@ def _width_count(schema: Schema) -> int:
 
 
 def _narrowed(section: Section, schema: Schema) -> Section:
-    """The base without the fields that `schema` lacks, packed anew so that their memory is freed."""
+    """The base without the fields that `schema` lacks, packed anew to free their memory."""
     layout = TypeLayout(schema)
     stack = TypeStack(layout, [section.segment.seen_as(layout)], section.count)
     return replace(section, schema=schema, segment=stack.merged(0))

@@ -42,10 +42,7 @@ class Selection:
     def narrow(self, schemas: Schemas) -> dict[str, Schema]:
         excluded = _picks(schemas, self.exclude)
         barred = _barred_types(schemas, excluded)
-        if self.include is None:
-            starts = _starts(schemas, barred)
-        else:
-            starts = _picks(schemas, self.include)
+        starts = _starts(schemas, barred) if self.include is None else _picks(schemas, self.include)
         narrowed = {name for name, field in starts if field is not None}
         kept: dict[str, set[str]] = {}
         seen: set[_Pick] = set()

@@ -5,7 +5,7 @@ Types are settled holders first, so the counts of a type are final when its turn
 that is removed and added again is no change.
 """
 
-from libc.stdint cimport uint32_t, uint64_t
+from libc.stdint cimport uint32_t
 
 from corrie.engine.block cimport Row
 from corrie.engine.book cimport ADDED, DROPPED, GONE, KEPT, LIVE, Entry, entry_of

@@ -48,7 +48,9 @@ class Sharding:
         for name, changed in change.types.items():
             extents = self._extents[name] = changed.extents.copy()
             stack = change.data.by_name[name]
-            for shard, members in enumerate(ordinals.by_shard(changed.removed, extents.shard_count)):
+            for shard, members in enumerate(
+                ordinals.by_shard(changed.removed, extents.shard_count)
+            ):
                 extents.remove(stack.rows(members), shard)
 
 

@@ -143,12 +143,12 @@ cdef int append_buckets(Sheet sheet, const uint32_t* members, size_t size) excep
     """`members` ascend, as Java inserts them: its producer compares bucket for bucket."""
     cdef Value[MAX_PATHS] key
     cdef int arity = sheet.layout.arity
-    cdef size_t i, at, count = bucket_count(size)
+    cdef size_t _, i, at, count = bucket_count(size)
     sheet.scratch.size = 0
     cdef uint32_t* buckets = <uint32_t*>extend(sheet.scratch, 4 * arity * count)
     for i in range(arity * count):
         buckets[i] = 0 if i % arity else NOTHING
-    for i in range(size):
+    for _ in range(size):
         if sheet.hash_key is None:
             at = mix(members[0])
         else:

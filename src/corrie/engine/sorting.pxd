@@ -10,7 +10,9 @@ ctypedef fused Number:
     uint64_t
 
 
-cdef inline size_t first_not_below(const Number* numbers, size_t count, Number sought) noexcept nogil:
+cdef inline size_t first_not_below(
+    const Number* numbers, size_t count, Number sought
+) noexcept nogil:
     cdef size_t middle, low = 0
     while low < count:
         middle = (low + count) // 2

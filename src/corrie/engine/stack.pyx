@@ -45,9 +45,6 @@ cdef class TypeStack:
     def empty(TypeLayout type):
         return TypeStack(type, [Segment.base([repack(type, Buffer())], 0, None)], 0)
 
-    def __contains__(self, uint32_t ordinal):
-        return locate(&self.stack, ordinal).packed != NULL
-
     def ordinals(self):
         """Every live ordinal, ascending."""
         cdef Buffer found = Buffer()

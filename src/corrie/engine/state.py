@@ -130,7 +130,9 @@ class State:
         for name, stack in self.data.by_name.items():
             size_bytes = sum(segment.size_bytes for segment in stack.segments)
             holes = stack.limit() - stack.count
-            sizes[name] = TypeSize(stack.count, holes, size_bytes + self.data.indexes.size_bytes(name))
+            sizes[name] = TypeSize(
+                stack.count, holes, size_bytes + self.data.indexes.size_bytes(name)
+            )
         return sizes
 
     def verify(self) -> list[str]:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import ItemsView, Iterator, Mapping, Sequence, ValuesView
-from typing import Any, TypeVar
+from collections.abc import Callable, ItemsView, Iterable, Iterator, Mapping, Sequence, ValuesView
+from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
 
 from corrie.engine import ordinals
 from corrie.engine.compiling import record_reader
 from corrie.engine.containers import PairedItems, RecordList
 from corrie.engine.dataset import Dataset
+from corrie.engine.finders import HashFinder, PrefixFinder, RangeFinder
 from corrie.engine.lookup import Lookup
 from corrie.engine.memory import Buffer
 from corrie.engine.refusal import shown
@@ -19,6 +20,8 @@ from corrie.schema.paths import KeyPart
 from corrie.schema.schemas import ObjectSchema, Schemas
 
 Model = TypeVar("Model")
+Finder = TypeVar("Finder")
+Default = TypeVar("Default")
 
 
 def type_name_in(schemas: Schemas, model: type | str) -> str:
@@ -33,6 +36,16 @@ def type_name_in(schemas: Schemas, model: type | str) -> str:
 class Table(Lookup, Mapping[Any, Model]):
     """A composite key is a tuple. Keys and records come in no particular order."""
 
+    if TYPE_CHECKING:
+        # The compiled base has these, but cannot be generic.
+        def __getitem__(self, key: Any, /) -> Model: ...
+        @overload  # type: ignore[override]
+        def get(self, key: Any) -> Model | None: ...
+        @overload
+        def get(self, key: Any, default: Default) -> Model | Default: ...
+        def get(self, key: Any, default: Any = None) -> Any: ...
+        def get_many(self, keys: Iterable[Any]) -> list[Model | None]: ...
+
     def __init__(self, data: Dataset, model: type | str, *, is_narrowed: bool = False) -> None:
         name = type_name_in(data.layouts.schemas, model)
         cls = None if isinstance(model, str) else model
@@ -41,6 +54,7 @@ class Table(Lookup, Mapping[Any, Model]):
         schema = self._stack.type.schema
         assert isinstance(schema, ObjectSchema)
         self.schema = schema
+        self._finders: dict[object, Any] = {}
         self._repeats: Buffer | None = None
 
     @property
@@ -50,6 +64,42 @@ class Table(Lookup, Mapping[Any, Model]):
     def records(self) -> Sequence[Model]:
         """Every record. This is the way into a type without a key."""
         return self.at(self._stack.ordinals())
+
+    @overload
+    def by(self, *paths: str) -> HashFinder[Sequence[Model]]: ...
+    @overload
+    def by(self, *paths: str, unique: Literal[True]) -> HashFinder[Model]: ...
+    @overload
+    def by(self, *paths: str, select: str | None = ..., unique: bool = ...) -> HashFinder[Any]: ...
+    def by(self, *paths: str, select: str | None = None, unique: bool = False) -> HashFinder[Any]:
+        """An index from the values at `paths` to the records, or to what `select` names in them."""
+        return self._finder(HashFinder, paths, select, unique)
+
+    def by_range(self, path: str) -> RangeFinder[Model]:
+        return self._finder(RangeFinder, path, False, False)
+
+    def by_prefix(
+        self, path: str, *, words: bool = False, fold: bool = True
+    ) -> PrefixFinder[Model]:
+        """With `words`, any word may match, not just the first. With `fold`, case is ignored."""
+        return self._finder(PrefixFinder, path, fold, words)
+
+    def to_arrow(self, columns: Sequence[str] | None = None) -> Any:
+        """A `pyarrow.Table` of every record."""
+        from corrie.engine.arrow_output import to_arrow
+
+        return to_arrow(self.data, self.reader.shape, self._stack.ordinals(), columns)
+
+    def take(self, keys: Any, columns: Sequence[str] | None = None) -> Any:
+        """A `pyarrow.Table` with a row for each key, in order, and nulls where it is absent."""
+        from corrie.engine.arrow_keys import find_all
+        from corrie.engine.arrow_output import to_arrow
+
+        found = find_all(self.key_index(), self.key_codec(), keys)
+        return to_arrow(self.data, self.reader.shape, found, columns)
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        return self.to_arrow().__arrow_c_stream__(requested_schema)
 
     def at(self, picked: Buffer) -> Sequence[Model]:
         return RecordList(self.data, self.reader, picked)
@@ -82,6 +132,15 @@ class Table(Lookup, Mapping[Any, Model]):
     def __repr__(self) -> str:
         key = f" by {', '.join(self.schema.key)}" if self.schema.key else ""
         return f"<Table {self.schema.name}{key}: {self._stack.count:,} records>"
+
+    def _finder(self, kind: Callable[..., Finder], *arguments: Any) -> Finder:
+        try:
+            finder = self._finders.get((kind, arguments))
+        except TypeError:
+            raise UsageError("give each path as text, as in by('country', 'year')") from None
+        if finder is None:
+            finder = self._finders[kind, arguments] = kind(self.data, self.reader, *arguments)
+        return finder
 
     def _pairs(self) -> Iterator[tuple[Any, Model]]:
         served = self.served()

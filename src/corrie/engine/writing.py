@@ -79,7 +79,9 @@ def check_snapshot(blob: Blob, state: State) -> None:
 
 
 def _write(outlet: Outlet, kind: BlobKind, header: Header, sections: _Sections) -> None:
-    def write_file(stream: Writable, front: Callable[[Schemas], bytes], types: Iterable[str]) -> None:
+    def write_file(
+        stream: Writable, front: Callable[[Schemas], bytes], types: Iterable[str]
+    ) -> None:
         schemas = {name: header.schemas[name] for name in types if name in sections}
         with wrapped(stream, outlet.compression) as sink:
             sink.put(front(schemas) + var(len(schemas)))

@@ -1,0 +1,3 @@
+from corrie.engine.sheet import Sheet
+
+def flush(sheets: list[Sheet]) -> None: ...

@@ -1,0 +1,18 @@
+from typing import final
+
+from corrie.engine.book import Book
+from corrie.engine.dataset import Dataset
+from corrie.engine.memory import Buffer
+from corrie.engine.segment import Segment
+
+@final
+class Sheet:
+    book: Book
+    segment: Segment
+    replaced: Buffer
+    added: Buffer
+    removed: Buffer
+    def __init__(self, book: Book, is_strict: bool) -> None: ...
+    def open(self, prior: Dataset, data: Dataset, sheets: list[Sheet]) -> None: ...
+    def commit(self) -> None: ...
+    def abort(self) -> None: ...
