@@ -32,13 +32,13 @@ def unpin(store: StoreLike, *, announcer: AnnouncerLike | None = None) -> int:
     return newest
 
 
-def require_version(store: GuardedStore, head: Head, version: int) -> None:
-    """Refuses a version that is not in the chain, such as an orphan, or can no longer be loaded."""
+def require_version(store: GuardedStore, head: Head, version: int) -> Listing:
+    """A listing from which `version` can be loaded. Refuses one that is an orphan, or gone."""
     listing = Listing(store)
     history = [] if head.version is None else listing.history(head.version)
     history = [known for known in history if known >= (head.oldest or 0)]
     if version in history and listing.base_of(version) is not None:
-        return
+        return listing
     by_distance = sorted(history, key=lambda known: abs(known - version))
     nearest = sorted(known for known in by_distance[:3] if listing.base_of(known) is not None)
     hint = f"the nearest are {', '.join(map(str, nearest))}" if nearest else "see `corrie log`"

@@ -1,0 +1,124 @@
+"""What a `with producer.cycle()` or `with producer.update()` block is given.
+
+Each record is encoded as it arrives, so the caller may reuse or drop it at once. Several threads
+may add to one block. After any error the block is spoilt, even if the caller catches the error:
+some of the input is missing, and publishing the rest would pass for success.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from corrie.engine.state import State
+from corrie.errors import DataError, UsageError
+from corrie.producer.inputs import Input
+from corrie.producer.settings import TypeLike
+from corrie.producer.turns import Process
+from corrie.producer.work import Work
+from corrie.schema.arrow_rows import is_arrow
+
+
+class Block:
+    prior: State | None
+    """The state before this cycle; `None` in the first."""
+    version: int | None
+    """After the block, the version that holds its data, whether or not that is a new one."""
+
+    def __init__(self, work: Work) -> None:
+        self.prior = work.prior
+        self.version = None
+        self._work: Work | None = work
+        self._process = Process()
+        self._lock = threading.RLock()
+        self._busy = False
+        self._error: BaseException | None = None
+
+    def _do(self, step: Callable[..., None], *arguments: object) -> None:
+        self._process.require_same()
+        with self._lock:
+            if self._work is None:
+                raise UsageError("this block has ended; start another cycle or update")
+            self._require_unspoilt()
+            try:
+                if self._busy:
+                    raise UsageError("the input of a call cannot itself add to the block")
+                self._busy = True
+                step(self._work, *arguments)
+                self._busy = False
+            except BaseException as error:
+                self._error = error
+                raise
+
+    def _end(self) -> None:
+        # In a forked child, the lock may be held by a thread that no longer exists.
+        if self._process.is_current:
+            with self._lock:
+                self._work = None
+
+    def _require_unspoilt(self) -> None:
+        if self._error is not None:
+            cause = str(self._error) or type(self._error).__name__
+            raise DataError(
+                f"nothing was published, because of an earlier error in this block: {cause}"
+            ) from self._error
+
+
+class Cycle(Block):
+    """Takes all the records of every root type. Those that are not added again are removed."""
+
+    def add(self, record: object, *, type: TypeLike | None = None) -> None:
+        self._do(Work.add_one, record, type)
+
+    def add_all(
+        self,
+        records: Iterable[object] | Any,
+        *,
+        type: TypeLike | None = None,
+        key: str | Sequence[str] | None = None,
+        alter: bool = False,
+    ) -> None:
+        """Takes objects, dicts or Arrow, with the arguments of `Producer.publish`."""
+        self._do(Work.add, Input(records, type, key, alter))
+
+
+class Update(Block):
+    """Takes only what changed. Steps take effect in order."""
+
+    def put(self, record: object, *, type: TypeLike | None = None) -> None:
+        """Adds the record, or replaces the one with its key, also inside other records."""
+        self._do(Work.add_one, record, type)
+
+    def put_all(
+        self,
+        records: Iterable[object] | Any,
+        *,
+        type: TypeLike | None = None,
+        key: str | Sequence[str] | None = None,
+        alter: bool = False,
+    ) -> None:
+        """Takes objects, dicts or Arrow, with the arguments of `Producer.publish`."""
+        self._do(Work.add, Input(records, type, key, alter))
+
+    def put_if_absent(self, record: object, *, type: TypeLike | None = None) -> None:
+        self._do(Work.add_one, record, type, True)
+
+    def delete(self, type: TypeLike, key: object) -> None:
+        """Removes the record with this key, if there is one."""
+        self._do(Work.delete, type, (key,))
+
+    def delete_all(self, type: TypeLike, keys: Iterable[object]) -> None:
+        self._do(lambda work: work.delete(type, _plain_keys(keys)))
+
+
+def _plain_keys(keys: Any) -> Iterable[object]:
+    if isinstance(keys, str | bytes) or not isinstance(keys, Iterable):
+        raise UsageError(f"delete_all takes an iterable of keys; use delete for {keys!r:.60}")
+    if is_arrow(keys) and not isinstance(keys, Mapping):
+        if hasattr(keys, "columns"):
+            # Iterating over a frame gives its columns or their names, which would pass for keys.
+            raise UsageError("delete_all takes keys, not a table; pass its key column, or tuples")
+        if hasattr(keys, "to_pylist"):
+            return list(keys.to_pylist())
+    return keys

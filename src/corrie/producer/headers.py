@@ -1,0 +1,72 @@
+"""The header of a new version: a fresh state tag, the tags that Java writes, and corrie's own."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+
+from corrie.engine.header import SCHEMA_HASH_TAG, Header
+from corrie.engine.state import State
+from corrie.errors import UsageError
+from corrie.producer.model import Model
+from corrie.producer.settings import Parts, text_mapping
+from corrie.store import tags
+
+_NO_STATE_TAG = -1
+_MAX_TAG_BYTES = 65_535
+_MAX_USER_TAGS = 1000
+
+
+def checked_tags(given: Mapping[str, str] | None) -> dict[str, str]:
+    found = {} if given is None else text_mapping(given, "tags")
+    if len(found) > _MAX_USER_TAGS:
+        raise UsageError(f"a version takes at most {_MAX_USER_TAGS:,} tags; publish them as data")
+    for name, value in found.items():
+        if name.startswith(tags.RESERVED_PREFIXES):
+            raise UsageError(f"the tag {name!r} has a reserved prefix; choose another name")
+        if max(_stored_bytes(name), _stored_bytes(value)) > _MAX_TAG_BYTES:
+            raise UsageError(f"the tag {name!r:.60} is over {_MAX_TAG_BYTES:,} bytes; shorten it")
+    return found
+
+
+def next_header(
+    prior: State | None,
+    version: int,
+    model: Model,
+    *,
+    parts: Parts,
+    schema_changed: bool,
+    start_time: float,
+    extra_tags: Mapping[str, str],
+) -> Header:
+    state_tag = int.from_bytes(os.urandom(8)) >> 1
+    all_tags = {
+        **extra_tags,
+        tags.VERSION_TAG: str(version),
+        tags.COUNTER_TAG: str(_counter(prior) + 1),
+        tags.CYCLE_START_TAG: str(int(start_time * 1000)),
+        SCHEMA_HASH_TAG: str(model.schema_hash),
+        tags.ROOTS_TAG: tags.encode_roots(model.roots, state_tag),
+    }
+    if schema_changed:
+        all_tags[tags.SCHEMA_CHANGED_TAG] = "true"
+    if parts:
+        all_tags[tags.PARTS_TAG] = tags.encode_parts(parts)
+    origin_tag = _NO_STATE_TAG if prior is None else prior.state_tag
+    return Header(origin_tag, state_tag, model.schemas, all_tags)
+
+
+def reverse_header(header: Header, prior: State) -> Header:
+    """A reverse delta is in the new schemas, but carries the tags of the state that it gives."""
+    return Header(header.destination_tag, header.origin_tag, header.schemas, prior.tags)
+
+
+def _counter(state: State | None) -> int:
+    text = "" if state is None else state.tags.get(tags.COUNTER_TAG, "")
+    return int(text) if text.isdecimal() else 0
+
+
+def _stored_bytes(text: str) -> int:
+    """In Java's modified UTF-8, where NUL takes two bytes and an astral character six."""
+    astral = 0 if text.isascii() else sum(character > "\uffff" for character in text)
+    return len(text.encode(errors="surrogatepass")) + text.count("\0") + 2 * astral

@@ -1,0 +1,153 @@
+"""From what the user passes, objects, dicts or Arrow, to runs of records of one known type."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from corrie.engine.plain import schema_of_view
+from corrie.errors import DataError, SchemaError, UsageError
+from corrie.producer.model import Model
+from corrie.producer.settings import TypeLike, name_of
+from corrie.schema.arrow_rows import conform, is_arrow, open_arrow
+from corrie.schema.classes import shape_of, type_name_of
+from corrie.schema.keys import stored_key
+from corrie.schema.models import model_of
+from corrie.schema.shapes import Struct
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+
+@dataclass(frozen=True)
+class Run:
+    """Records of one type, and the model that has that type."""
+
+    model: Model
+    shape: Struct
+    records: Iterable[object] = ()
+    batches: Iterable[pa.StructArray] = ()
+
+
+@dataclass(frozen=True)
+class Input:
+    data: Any
+    type: TypeLike | None = None
+    key: str | Sequence[str] | None = None
+    alter: bool = False
+
+    def runs(self, model: Model) -> Iterator[Run]:
+        """Each run must be used up before the next is asked for."""
+        if isinstance(self.type, type):
+            model = knowing(model, self.type, alter=self.alter)
+        if is_arrow(self.data):
+            yield self._arrow_run(model)
+        elif isinstance(self.data, Mapping | str | bytes) or not isinstance(self.data, Iterable):
+            raise UsageError(
+                "expected an iterable of records or an Arrow table, not a "
+                f"{type(self.data).__name__}; put a single record in a list"
+            )
+        else:
+            for _, group in itertools.groupby(self.data, type):
+                first = next(group)
+                run = self._object_run(model, first, itertools.chain([first], group))  # noqa: B031
+                model = run.model
+                yield run
+
+    def empty_run(self, model: Model) -> Run:
+        """Stands for input that turned out to have no records."""
+        if isinstance(self.type, type):
+            model = knowing(model, self.type, alter=self.alter)
+        name = self._name(model)
+        if name not in model.schemas:
+            raise DataError(f"there are no records to tell the fields of the new type {name} from")
+        return Run(model, self._shape(model, name))
+
+    def _arrow_run(self, model: Model) -> Run:
+        name, reader = self._name(model), open_arrow(self.data)
+        if self._infers(model, name):
+            model = self._inferred(model, name, reader.schema)
+        shape = self._shape(model, name)
+        if name not in model.declared.schemas and shape.model is None:
+            _require_columns(shape, reader.schema.names)
+        return Run(model, shape, batches=conform(reader, shape))
+
+    def _object_run(self, model: Model, first: Any, records: Iterable[Any]) -> Run:
+        cls = first.__class__  # For a record view, this is its model if it has one.
+        name = None
+        if isinstance(first, Mapping):
+            name = self._name(model)
+            if self._infers(model, name):
+                from corrie.producer.inference import columns_of
+
+                records = list(records)
+                model = self._inferred(model, name, columns_of(records, name))
+        elif name := _known_as(model, cls):
+            pass
+        elif schema := schema_of_view(first):
+            name = schema.name
+        elif model_of(cls) and (self.type is None or type_name_of(cls) == name_of(self.type)):
+            model, name = knowing(model, cls, alter=self.alter), type_name_of(cls)
+        elif self.type is None and not model.roots:
+            raise DataError(f"a record is a model object or a dict, not {first!r:.60}")
+        name = name or self._name(model)
+        if self.type is not None and name != name_of(self.type):
+            raise DataError(f"expected records of {name_of(self.type)}, but got {first!r:.60}")
+        return Run(model, self._shape(model, name), records)
+
+    def _name(self, model: Model) -> str:
+        return model.default_type() if self.type is None else name_of(self.type)
+
+    def _key(self) -> Sequence[str] | None:
+        return [self.key] if isinstance(self.key, str) else self.key
+
+    def _infers(self, model: Model, name: str) -> bool:
+        given = name in model.declared.schemas or isinstance(self.type, type)
+        return name not in model.schemas or (self.alter and not given)
+
+    def _inferred(self, model: Model, name: str, columns: pa.Schema) -> Model:
+        # Imported late, since it imports pyarrow.
+        from corrie.producer.inference import shape_from
+
+        stored = model.shape(name) if name in model.schemas else None
+        return model.including(shape_from(columns, name, self._key(), stored), alter=self.alter)
+
+    def _shape(self, model: Model, name: str) -> Struct:
+        shape, key = model.shape(name), self._key()
+        if key is not None and stored_key(shape, key) != shape.key:
+            way_out = "change its class or schema" if shape.model else "pass alter=True"
+            raise SchemaError(
+                f"{name} has the key ({', '.join(shape.key)}), not ({', '.join(key)}); "
+                f"leave key= out, or {way_out} to change it"
+            )
+        return shape
+
+
+def knowing(model: Model, cls: type, *, alter: bool = False) -> Model:
+    """The model, with `cls` among its classes."""
+    if model.classes.get(type_name_of(cls)) is cls:
+        return model
+    return model.including(shape_of(cls), alter=alter)
+
+
+def _known_as(model: Model, cls: type) -> str | None:
+    for base in cls.__mro__:
+        for name, known in model.classes.items():
+            if known is base:
+                return name
+    return None
+
+
+def _require_columns(shape: Struct, columns: Sequence[str]) -> None:
+    fields = [member.name for member in shape.members]
+    new = [column for column in columns if column not in fields]
+    missing = [name for name in fields if name not in columns]
+    if new or missing:
+        found = [f"has the new column {name!r}" for name in new]
+        found += [f"lacks the column {name!r}" for name in missing]
+        raise SchemaError(
+            f"the input for {shape.name} {' and '.join(found)}; if the type is meant to change, "
+            "pass alter=True (--alter on the command line)"
+        )

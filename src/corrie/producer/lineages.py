@@ -1,0 +1,76 @@
+"""Keeping the lineage up to date from version to version, with no look at the store."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from contextlib import suppress
+from itertools import pairwise
+
+from corrie.engine.state import State
+from corrie.errors import BlobError
+from corrie.store import names
+from corrie.store.fetching import fetch_lineage
+from corrie.store.lineage import MAX_STEPS, Lineage, Step
+from corrie.store.listing import Listing
+from corrie.store.protocols import BlobStore
+
+# A tag holds at most 65,535 bytes, and JSON may spell a character with twelve.
+_MAX_NAME_CHARS = 2000
+
+
+def next_lineage(
+    prior: Lineage | None,
+    state: State,
+    step: Step | None,
+    snapshot_bytes: int | None,
+    changes: Mapping[str, tuple[int, int]],
+) -> Lineage:
+    """`snapshot_bytes` is given for a version that is committed with its snapshot."""
+    version = state.version
+    steps = () if prior is None or step is None else (step, *prior.steps[: MAX_STEPS - 1])
+    if sum(len(name) + 4 for name in changes) > _MAX_NAME_CHARS:
+        changes = {}
+    if snapshot_bytes is not None:
+        return Lineage(
+            version, state.state_tag, steps, version, snapshot_bytes, 0, 0, version, None, changes
+        )
+    assert prior is not None and step is not None
+    return Lineage(
+        version=version,
+        state_tag=state.state_tag,
+        steps=steps,
+        snapshot=prior.snapshot,
+        snapshot_bytes=prior.snapshot_bytes,
+        backlog_deltas=prior.backlog_deltas + 1,
+        backlog_bytes=prior.backlog_bytes + step.delta_bytes,
+        schemas_since=prior.schemas_since,
+        next_snapshot=prior.next_snapshot,
+        changes=changes,
+    )
+
+
+def recover_lineage(store: BlobStore, listing: Listing, state: State) -> Lineage:
+    """From the listing: Java writes no lineage, and a header cannot name a later snapshot."""
+    base = listing.base_of(state.version)
+    assert base is not None
+    steps = []
+    for version, parent in pairwise(listing.ancestry(state.version)):
+        delta_bytes = listing.size_bytes(names.delta(parent, version))
+        if delta_bytes is None:
+            break
+        reverse_bytes = listing.size_bytes(names.reverse_delta(version, parent))
+        steps.append(Step(parent, delta_bytes, reverse_bytes or 0))
+    backlog = [step for step in steps if step.parent >= base]
+    written = None
+    with suppress(BlobError):
+        written = fetch_lineage(store, state.version)
+    return Lineage(
+        version=state.version,
+        state_tag=state.state_tag,
+        steps=tuple(steps[:MAX_STEPS]),
+        snapshot=base,
+        snapshot_bytes=listing.size_bytes(names.snapshot(base)) or 0,
+        backlog_deltas=len(backlog),
+        backlog_bytes=sum(step.delta_bytes for step in backlog),
+        schemas_since=base if written is None else min(written.schemas_since, base),
+    )

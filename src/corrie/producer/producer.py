@@ -1,0 +1,243 @@
+"""The `Producer`: its arguments, its lifetime, and the ways to start a cycle."""
+
+from __future__ import annotations
+
+import math
+import os
+import weakref
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Executor
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from datetime import timedelta
+from types import MappingProxyType
+from typing import Any, Self, TypeVar
+
+from corrie.engine.state import State
+from corrie.errors import UsageError
+from corrie.metrics import Metrics
+from corrie.producer.cycles import Block, Cycle, Update
+from corrie.producer.headers import checked_tags
+from corrie.producer.inputs import Input
+from corrie.producer.minting import Minter, timestamp_version
+from corrie.producer.model import Declaration, SchemasLike
+from corrie.producer.publisher import Publisher
+from corrie.producer.pulse import Pulse
+from corrie.producer.rehearsal import AnyWriter, Rehearsal
+from corrie.producer.reporting import CycleResult, Listener, Reporter
+from corrie.producer.settings import (
+    Compression,
+    Metadata,
+    Settings,
+    TypeLike,
+    checked_parts,
+    functions,
+    is_count,
+)
+from corrie.producer.turns import Process, Turns
+from corrie.producer.validation import Validator
+from corrie.producer.work import Scope, Work
+from corrie.store.fetching import fetch_state
+from corrie.store.head import read_head
+from corrie.store.opening import AnnouncerLike, StoreLike, open_announcers, open_store
+from corrie.store.pinning import require_version
+from corrie.store.retention import Retention
+from corrie.store.tags import ROLLBACK_TAG
+from corrie.store.writer import Writer
+
+B = TypeVar("B", bound=Block)
+
+
+class Producer:
+    """The one writer of a dataset. It goes on from whatever the store holds.
+
+    `types` are the root types, as classes or by name. Without any, the stored schemas serve, and
+    input can bring new types. docs/producing.md describes each setting. Any thread may start a
+    cycle; cycles run one after another.
+    """
+
+    def __init__(
+        self,
+        store: StoreLike,
+        *types: TypeLike,
+        schemas: SchemasLike | None = None,
+        drop: TypeLike | Iterable[TypeLike] = (),
+        validators: Iterable[Validator] = (),
+        listeners: Iterable[Listener] = (),
+        announcer: AnnouncerLike | None = None,
+        wait: float | bool = False,
+        dry_run: bool = False,
+        keep: int | None = None,
+        keep_for: timedelta | float | None = None,
+        snapshot_every: int | None = None,
+        snapshot_executor: Executor | None = None,
+        compression: Compression | None = None,
+        staging: str | os.PathLike[str] | None = None,
+        parts: Mapping[str, Collection[TypeLike]] | None = None,
+        target_shard_bytes: int = 16 << 20,
+        fill_fewest_shards: bool = False,
+        minter: Minter = timestamp_version,
+        metadata: Metadata = MappingProxyType({}),
+        check_integrity: bool = True,
+        heartbeat: float | None = 10.0,
+    ) -> None:
+        declared = Declaration.of(types, schemas, drop)
+        settings = Settings(
+            validators=functions(validators, "validators"),
+            check_integrity=check_integrity,
+            staging=staging,
+            compression=compression,
+            snapshot_every=snapshot_every,
+            snapshot_executor=snapshot_executor,
+            target_shard_bytes=target_shard_bytes,
+            fill_fewest_shards=fill_fewest_shards,
+            minter=minter,
+            metadata=metadata,
+            parts=checked_parts(parts),
+            retention=Retention.of(keep, keep_for),
+            heartbeat_seconds=heartbeat,
+            wait_seconds=math.inf if wait is True else wait or 0,
+            dry_run=dry_run,
+        )
+        self._turns = Turns()
+        with ExitStack() as stack:
+            self._store = stack.enter_context(open_store(store))
+            self._reporter = Reporter(self._store.url, functions(listeners, "listeners"))
+            announcers = open_announcers(self._store, announcer)
+            for channel in announcers:
+                stack.callback(channel.close)
+            writer: AnyWriter
+            if dry_run:
+                writer = Rehearsal(self._store)
+            else:
+                writer = Writer(self._store, announcers, settings.wait_seconds)
+            stack.callback(writer.close)
+            give_up = [writer.release]
+            if heartbeat is not None and not dry_run:
+                pulse = Pulse(self._store, writer.head.writer, heartbeat, self._reporter)
+                stack.callback(pulse.close)
+                give_up.append(pulse.stop)
+            self._publisher = Publisher(self._store, writer, declared, settings, self._reporter)
+            stack.callback(self._publisher.close)
+            self._resources = stack.pop_all()
+        # A producer that is dropped unclosed must not keep the writer's place for ever.
+        weakref.finalize(self, _abandon, self._turns.process, give_up)
+
+    @property
+    def version(self) -> int | None:
+        """The newest committed version, which under a pin is not the announced one."""
+        return self._publisher.tip.version
+
+    @property
+    def state(self) -> State | None:
+        return self._publisher.tip.state
+
+    @property
+    def last_cycle(self) -> CycleResult | None:
+        """What the last cycle that did not fail before its commit came to."""
+        return self._publisher.last_cycle
+
+    def metrics(self) -> Metrics:
+        return self._reporter.meter.read(self.state)
+
+    def publish(
+        self,
+        records: Iterable[object] | Any,
+        *,
+        type: TypeLike | None = None,
+        key: str | Sequence[str] | None = None,
+        tags: Mapping[str, str] | None = None,
+        allow_empty: bool = False,
+        alter: bool = False,
+    ) -> int:
+        """Publishes objects, dicts or Arrow as all of one root type, and returns the version.
+
+        `type` names the type where the input cannot, and `key` gives a new type its primary key.
+        With `alter`, the input's fields become the type's.
+        """
+        given = Input(records, type, key, alter)
+        return self._run(Scope.ONE_TYPE, lambda work: work.add(given), tags, allow_empty).version
+
+    def cycle(
+        self, *, tags: Mapping[str, str] | None = None, allow_empty: bool = False
+    ) -> AbstractContextManager[Cycle]:
+        """A block that is given all of every root type, and publishes as it ends."""
+        return self._block(Cycle, Scope.ALL_TYPES, checked_tags(tags), allow_empty)
+
+    def update(self, *, tags: Mapping[str, str] | None = None) -> AbstractContextManager[Update]:
+        """A block that is given only what changed, and costs only as much."""
+        return self._block(Update, Scope.CHANGES, checked_tags(tags), allow_empty=True)
+
+    def rollback(self, version: int, *, tags: Mapping[str, str] | None = None) -> int:
+        """Publishes an older version's content anew, and returns the new version."""
+        if isinstance(version, bool) or not isinstance(version, int):
+            raise UsageError(f"a version is an int, not {version!r}")
+
+        def populate(work: Work) -> None:
+            listing = require_version(self._store, read_head(self._store), version)
+            work.copy_from(fetch_state(self._store, listing, version))
+
+        own_tags = {ROLLBACK_TAG: str(version)}
+        return self._run(Scope.ALL_TYPES, populate, tags, True, own_tags).version
+
+    def compact(self, *, step_records: int = 10_000) -> int:
+        """Closes ordinal holes, moving at most `step_records` a version; returns the last one."""
+        if not is_count(step_records):
+            raise UsageError(f"step_records= takes a count from 1 up, not {step_records!r}")
+        if self.state is None:
+            raise UsageError("there is nothing to compact before the first version")
+        while True:
+            result = self._run(Scope.CHANGES, lambda work: work.compact(step_records), None, True)
+            if not result.changed:
+                return result.version
+
+    def close(self) -> None:
+        """Waits for a cycle or snapshot under way, and gives up the writer's place."""
+        if self._turns.process.is_current:
+            with self._turns.take(even_if_closed=True):
+                self._turns.closed = True
+                self._resources.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<Producer of {self._store.url} at version {self.version}>"
+
+    def _run(
+        self,
+        scope: Scope,
+        populate: Callable[[Work], object],
+        tags: Mapping[str, str] | None,
+        allow_empty: bool,
+        own_tags: Mapping[str, str] = MappingProxyType({}),
+    ) -> CycleResult:
+        all_tags = {**checked_tags(tags), **own_tags}
+        with self._turns.take():
+            with self._publisher.cycle(scope, all_tags, allow_empty=allow_empty) as work:
+                populate(work)
+            assert self.last_cycle is not None
+            return self.last_cycle
+
+    @contextmanager
+    def _block(
+        self, kind: type[B], scope: Scope, tags: Mapping[str, str], allow_empty: bool
+    ) -> Iterator[B]:
+        with self._turns.take():
+            with self._publisher.cycle(scope, tags, allow_empty=allow_empty) as work:
+                block = kind(work)
+                try:
+                    yield block
+                finally:
+                    block._end()
+                self._turns.process.require_same()
+                block._require_unspoilt()
+            block.version = self.version
+
+
+def _abandon(process: Process, steps: Sequence[Callable[[], None]]) -> None:
+    if process.is_current:
+        for step in steps:
+            step()

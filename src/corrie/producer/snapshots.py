@@ -1,0 +1,142 @@
+"""Snapshots of committed versions, written in the background, one at a time.
+
+They only spare new consumers a long run of deltas, so one that fails costs no version: a later one
+takes its place. Retention follows each, because the chain can be cut only at a snapshot.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future, wait
+from dataclasses import replace
+from functools import partial
+
+from corrie.engine.header import Header
+from corrie.engine.state import State
+from corrie.engine.writing import check_snapshot
+from corrie.errors import CorrieError
+from corrie.producer import events
+from corrie.producer.candidate import stage_snapshot
+from corrie.producer.rehearsal import AnyWriter
+from corrie.producer.reporting import Reporter, Stopwatch, log
+from corrie.producer.settings import Parts, Settings
+from corrie.producer.staging import Stage
+from corrie.store import names
+from corrie.store.lineage import Lineage
+from corrie.store.protocols import BlobStore
+from corrie.store.retention import apply_retention
+
+MAX_BACKLOG_SHARE = 0.5
+"""Of the last snapshot's bytes."""
+MAX_BACKLOG_DELTAS = 1000
+
+
+class Snapshots:
+    def __init__(
+        self, store: BlobStore, writer: AnyWriter, settings: Settings, reporter: Reporter
+    ) -> None:
+        self._store = store
+        self._writer = writer
+        self._settings = settings
+        self._reporter = reporter
+        self._pending: tuple[Lineage, Future[int | None]] | None = None
+
+    def caught_up(self, lineage: Lineage) -> Lineage:
+        """`lineage`, counted from the snapshot that was under way if that has since finished."""
+        if self._pending is None or self._pending[0].version != lineage.next_snapshot:
+            return replace(lineage, next_snapshot=None)
+        begun, future = self._pending
+        deltas = lineage.backlog_deltas - begun.backlog_deltas
+        every = self._settings.snapshot_every
+        if every is not None and deltas + 1 >= every:
+            self.wait()  # The next one is due, and `snapshot_every` is a promise.
+        if not future.done():
+            return lineage
+        size_bytes = None if future.cancelled() or future.exception() else future.result()
+        if size_bytes is None:
+            return replace(lineage, next_snapshot=None)
+        return replace(
+            lineage,
+            snapshot=begun.version,
+            snapshot_bytes=size_bytes,
+            backlog_deltas=deltas,
+            backlog_bytes=lineage.backlog_bytes - begun.backlog_bytes,
+            next_snapshot=None,
+        )
+
+    def is_due(self, lineage: Lineage) -> bool:
+        if lineage.next_snapshot is not None or (self._pending and not self._pending[1].done()):
+            return False
+        if self._settings.snapshot_every is not None:
+            return lineage.backlog_deltas >= self._settings.snapshot_every
+        return (
+            lineage.backlog_deltas >= MAX_BACKLOG_DELTAS
+            or lineage.backlog_bytes > MAX_BACKLOG_SHARE * lineage.snapshot_bytes
+        )
+
+    def follow(
+        self,
+        header: Header,
+        state: State,
+        lineage: Lineage,
+        shards: Mapping[str, int],
+        parts: Parts,
+    ) -> None:
+        """Does what a newly committed version calls for."""
+        if lineage.next_snapshot == state.version:
+            self._start(partial(self._write, header, state, dict(shards), parts), lineage)
+        elif lineage.snapshot == state.version and lineage.steps:
+            self._retain()
+
+    def wait(self) -> None:
+        # A cancelled future counts as done for `wait` only once an executor has taken it up.
+        if self._pending is not None and not self._pending[1].cancelled():
+            wait([self._pending[1]])
+
+    def _start(self, job: Callable[[], int | None], lineage: Lineage) -> None:
+        executor = self._settings.snapshot_executor
+        try:
+            if executor is not None:
+                future = executor.submit(job)
+            else:
+                future = Future()
+                threading.Thread(target=_run, args=(job, future), name="corrie-snapshot").start()
+        except Exception as error:
+            self._reporter.emit(events.SnapshotEnded(lineage.version, 0.0, 0, error))
+        else:
+            self._pending = lineage, future
+
+    def _retain(self) -> None:
+        if self._settings.retention:
+            try:
+                cleaned = apply_retention(self._store, self._settings.retention)
+            except CorrieError as error:
+                log.error("%s: old versions were not removed: %s", self._store.url, error)
+            else:
+                log.info("%s: removed %d old files", self._store.url, len(cleaned.names))
+
+    def _write(
+        self, header: Header, state: State, shards: Mapping[str, int], parts: Parts
+    ) -> int | None:
+        watch = Stopwatch()
+        try:
+            with Stage(self._settings) as stage:
+                size_bytes = stage_snapshot(stage, header, state, shards, parts)
+                if self._settings.check_integrity:
+                    check_snapshot(stage.read(names.snapshot(state.version)), state)
+                self._writer.add(stage.files)
+        except Exception as error:
+            self._reporter.emit(events.SnapshotEnded(state.version, watch.lap(), 0, error))
+            return None
+        self._reporter.emit(events.SnapshotEnded(state.version, watch.lap(), size_bytes, None))
+        self._retain()
+        return size_bytes
+
+
+def _run(job: Callable[[], int | None], future: Future[int | None]) -> None:
+    try:
+        future.set_result(job())
+    except BaseException as error:
+        future.set_exception(error)
+        raise
