@@ -1,0 +1,68 @@
+import shutil
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import pytest
+
+import corrie
+from corrie import Producer
+from tests.producer.movies import Movie, files, movies, put
+
+VECTORS = sorted((Path(__file__).parents[1] / "compat/vectors").glob("*/store"))
+
+
+def publish(store, edition=""):
+    with Producer(
+        store, Movie, snapshot_every=2, minter=lambda prior: (prior or 0) + 1
+    ) as producer:
+        producer.publish(movies(10, edition), tags={"job": "load"})
+        for n in range(3):
+            put(producer, Movie(n, "edited"), Movie(100 + n, "new"))
+    return store
+
+
+def test_a_sound_store_passes_and_is_left_as_it_is(tmp_path):
+    before = files(publish(tmp_path))
+    report = corrie.verify(tmp_path)
+    assert (report.ok, report.notes, report.versions, report.blobs) == (True, [], 4, 12)
+    assert files(tmp_path) == before
+
+
+@pytest.mark.parametrize("store", VECTORS, ids=lambda path: path.parent.name)
+def test_javas_stores_pass_and_list_their_versions(store):
+    expected = sorted(int(path.stem) for path in store.parent.glob("expected/*.json"))
+    assert [entry.version for entry in corrie.log(store)] == expected[::-1]
+    assert [it for it in corrie.verify(store).problems if "key" not in it] == []
+
+
+def test_damage_to_any_blob_is_reported_by_name(tmp_path):
+    for path in list(publish(tmp_path).glob("*-*")):
+        data = path.read_bytes()
+        path.write_bytes(data[:-30] + bytes([data[-30] ^ 4]) + data[-29:])
+        assert path.name in corrie.verify(tmp_path).problems[0]
+        assert len(corrie.log(tmp_path)) == 4
+        path.write_bytes(data)
+
+
+@pytest.mark.parametrize("name", ["snapshot-3", "delta-2-3", "reversedelta-3-2", "header-3"])
+def test_a_sound_blob_of_another_chain_is_reported(tmp_path, name):
+    shutil.copy(publish(tmp_path / "other", "b") / name, publish(tmp_path / "store"))
+    [problem] = corrie.verify(tmp_path / "store").problems
+    assert problem.startswith(name)
+
+
+def test_a_missing_delta_is_reported_with_what_it_costs(tmp_path):
+    (publish(tmp_path) / "delta-3-4").unlink()
+    assert corrie.verify(tmp_path).problems == [
+        "delta-3-4 is missing",
+        "the announced version 4 cannot be loaded",
+    ]
+
+
+def test_the_log_says_what_each_version_did(tmp_path):
+    newest, _, _, first = corrie.log(publish(tmp_path))
+    assert corrie.log(tmp_path, limit=1) == [newest]
+    assert (newest.version, newest.parent, newest.changes) == (4, 3, {"Movie": (2, 1)})
+    assert (newest.delta_bytes, newest.snapshot_bytes) == (len(files(tmp_path)["delta-3-4"]), None)
+    assert (first.tags, first.delta_bytes, first.announced) == ({"job": "load"}, None, False)
+    assert datetime.now(UTC) - first.time < timedelta(minutes=5)
