@@ -15,3 +15,7 @@ class AnnounceError(StoreError):
     """A version is committed, but could not be announced. The next cycle or start announces it."""
 
     version: int
+
+
+class VersionError(StoreError):
+    """A version never existed, was cleaned away, or cannot be reached from the one held."""
