@@ -1,6 +1,9 @@
 """A large, changing dataset in the memory of every process that needs it."""
 
 from corrie import validators
+from corrie.engine.plain import to_dict, to_json, to_object
+from corrie.engine.state import State
+from corrie.engine.table import Table
 from corrie.errors import BlobError, CorrieError, DataError, SchemaError, StoreError, UsageError
 from corrie.producer import Cycle, Producer, Update, ValidationError
 from corrie.schema.markers import (
@@ -35,7 +38,9 @@ __all__ = [
     "LockedError",
     "Producer",
     "SchemaError",
+    "State",
     "StoreError",
+    "Table",
     "Transient",
     "TypeName",
     "Update",
@@ -46,6 +51,9 @@ __all__ = [
     "log",
     "pin",
     "record",
+    "to_dict",
+    "to_json",
+    "to_object",
     "unpin",
     "validators",
     "verify",
