@@ -98,7 +98,7 @@ def measure():
     print(resident_pages * 4096, sys.getallocatedblocks())
 
 rng, half = random.Random(1), int(sys.argv[1]) // 2
-with Producer("memory://flat", Movie, keep=1) as producer:
+with Producer("memory://flat", Movie, keep=1, snapshot_every=20) as producer:
     producer.publish(movies(300))
     for step in range(2 * half + 1):
         with producer.update() as update:

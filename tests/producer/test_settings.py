@@ -112,6 +112,20 @@ def test_cycles_go_on_while_a_snapshot_is_written_and_close_waits_for_it(tmp_pat
     assert titles(fresh(tmp_path, second))[5] == "Movie 5b"
 
 
+def test_cycles_cannot_outrun_a_slow_snapshot_and_its_retention_for_ever():
+    store, go = MemoryStore(), threading.Event()
+    with (
+        ThreadPoolExecutor(1) as executor,
+        Producer(store, Movie, snapshot_executor=executor, keep=1) as producer,
+    ):
+        executor.submit(go.wait, 10)
+        producer.publish(movies(1))
+        edit(producer, 101)
+        threading.Timer(0.1, go.set).start()
+        edit(producer, 1)
+        assert go.is_set()
+
+
 def test_the_lineage_tells_the_truth_about_the_store(tmp_path):
     with Producer(tmp_path, Movie, snapshot_every=30) as producer:
         versions = [producer.publish(movies(2)), *edit(producer, 40)]

@@ -17,7 +17,7 @@ def counts(state):
 
 
 @pytest.mark.parametrize(
-    "case", ["01-scalars", "04-lists", "10-resharding", "14-schema-change", "17-object-mapper"]
+    "case", ["01-scalars", "07-maps", "10-resharding", "14-schema-change", "17-object-mapper"]
 )
 def test_a_producer_without_classes_goes_on_from_javas_chain(tmp_path, case):
     store = shutil.copytree(VECTORS / case / "store", tmp_path / "store")

@@ -7,7 +7,7 @@ from contextlib import suppress
 from itertools import pairwise
 
 from corrie.engine.state import State
-from corrie.errors import BlobError
+from corrie.errors import BlobError, StoreError
 from corrie.store import names
 from corrie.store.fetching import fetch_lineage
 from corrie.store.lineage import MAX_STEPS, Lineage, Step
@@ -52,7 +52,8 @@ def next_lineage(
 def recover_lineage(store: BlobStore, listing: Listing, state: State) -> Lineage:
     """From the listing: Java writes no lineage, and a header cannot name a later snapshot."""
     base = listing.base_of(state.version)
-    assert base is not None
+    if base is None:
+        raise StoreError(f"no snapshot and deltas in {store.url} lead to version {state.version}")
     steps = []
     for version, parent in pairwise(listing.ancestry(state.version)):
         delta_bytes = listing.size_bytes(names.delta(parent, version))

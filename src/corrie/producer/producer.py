@@ -36,10 +36,10 @@ from corrie.producer.settings import (
 from corrie.producer.turns import Process, Turns
 from corrie.producer.validation import Validator
 from corrie.producer.work import Scope, Work
-from corrie.store.fetching import fetch_state
 from corrie.store.head import read_head
 from corrie.store.opening import AnnouncerLike, StoreLike, open_announcers, open_store
 from corrie.store.pinning import require_version
+from corrie.store.reach import reach
 from corrie.store.retention import Retention
 from corrie.store.tags import ROLLBACK_TAG
 from corrie.store.writer import Writer
@@ -173,8 +173,8 @@ class Producer:
             raise UsageError(f"a version is an int, not {version!r}")
 
         def populate(work: Work) -> None:
-            listing = require_version(self._store, read_head(self._store), version)
-            work.copy_from(fetch_state(self._store, listing, version))
+            require_version(self._store, read_head(self._store), version)
+            work.copy_from(reach(self._store, None, version))
 
         own_tags = {ROLLBACK_TAG: str(version)}
         return self._run(Scope.ALL_TYPES, populate, tags, True, own_tags).version

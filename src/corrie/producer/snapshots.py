@@ -30,6 +30,8 @@ from corrie.store.retention import apply_retention
 MAX_BACKLOG_SHARE = 0.5
 """Of the last snapshot's bytes."""
 MAX_BACKLOG_DELTAS = 1000
+MAX_LAG_DELTAS = 100
+"""How far cycles may run ahead of a snapshot once they have also made the next one due."""
 
 
 class Snapshots:
@@ -48,9 +50,9 @@ class Snapshots:
             return replace(lineage, next_snapshot=None)
         begun, future = self._pending
         deltas = lineage.backlog_deltas - begun.backlog_deltas
-        every = self._settings.snapshot_every
-        if every is not None and deltas + 1 >= every:
-            self.wait()  # The next one is due, and `snapshot_every` is a promise.
+        backlog_bytes = lineage.backlog_bytes - begun.backlog_bytes
+        if self._is_too_far_ahead(deltas, backlog_bytes, lineage.snapshot_bytes):
+            self.wait()
         if not future.done():
             return lineage
         size_bytes = None if future.cancelled() or future.exception() else future.result()
@@ -61,7 +63,7 @@ class Snapshots:
             snapshot=begun.version,
             snapshot_bytes=size_bytes,
             backlog_deltas=deltas,
-            backlog_bytes=lineage.backlog_bytes - begun.backlog_bytes,
+            backlog_bytes=backlog_bytes,
             next_snapshot=None,
         )
 
@@ -93,6 +95,12 @@ class Snapshots:
         # A cancelled future counts as done for `wait` only once an executor has taken it up.
         if self._pending is not None and not self._pending[1].cancelled():
             wait([self._pending[1]])
+
+    def _is_too_far_ahead(self, deltas: int, backlog_bytes: int, snapshot_bytes: int) -> bool:
+        """Cycles that never waited could outrun snapshots and retention, and fill the store."""
+        if self._settings.snapshot_every is not None:
+            return deltas + 1 >= self._settings.snapshot_every
+        return deltas >= MAX_LAG_DELTAS and backlog_bytes > MAX_BACKLOG_SHARE * snapshot_bytes
 
     def _start(self, job: Callable[[], int | None], lineage: Lineage) -> None:
         executor = self._settings.snapshot_executor

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from corrie.engine.ledger import Ledger
+from corrie.engine.merging import Merger
 from corrie.engine.state import State
 from corrie.errors import SchemaError
 from corrie.producer import events
@@ -12,10 +13,10 @@ from corrie.producer.lineages import recover_lineage
 from corrie.producer.model import Declaration, Model, stored_roots
 from corrie.producer.reporting import Reporter, Stopwatch
 from corrie.producer.settings import Parts, Settings
-from corrie.store.fetching import fetch_state
 from corrie.store.lineage import Lineage
 from corrie.store.listing import Listing
 from corrie.store.protocols import BlobStore
+from corrie.store.reach import reach
 from corrie.store.tags import parts_of
 
 
@@ -43,13 +44,13 @@ def restore(
     settings: Settings,
     reporter: Reporter,
 ) -> Tip:
-    """Loads `version`, with the one listing that a producer needs."""
+    """Loads `version` as a consumer would. This takes the one listing that a producer needs."""
     watch = Stopwatch()
     state = lineage = None
     parts: Parts = {}
     if version is not None:
+        state = Merger(background=False).settle(reach(store, None, version))
         listing = Listing(store)
-        state = fetch_state(store, listing, version)
         lineage = recover_lineage(store, listing, state)
         parts = parts_of(state.tags) or _unnamed_parts(listing, lineage, settings, store.url)
         reporter.emit(events.Restored(version, watch.lap()))

@@ -8,7 +8,8 @@ from __future__ import annotations
 from contextlib import ExitStack
 from dataclasses import replace
 
-from corrie.errors import StoreError, UsageError
+from corrie.errors import UsageError
+from corrie.store.errors import VersionError
 from corrie.store.finishing import finish
 from corrie.store.guarded import GuardedStore
 from corrie.store.head import Head, change_head, published_head, stored_head
@@ -32,17 +33,17 @@ def unpin(store: StoreLike, *, announcer: AnnouncerLike | None = None) -> int:
     return newest
 
 
-def require_version(store: GuardedStore, head: Head, version: int) -> Listing:
-    """A listing from which `version` can be loaded. Refuses one that is an orphan, or gone."""
+def require_version(store: GuardedStore, head: Head, version: int) -> None:
+    """Refuses a version that is not in the chain, such as an orphan, or can no longer be loaded."""
     listing = Listing(store)
     history = [] if head.version is None else listing.history(head.version)
     history = [known for known in history if known >= (head.oldest or 0)]
     if version in history and listing.base_of(version) is not None:
-        return listing
+        return
     by_distance = sorted(history, key=lambda known: abs(known - version))
     nearest = sorted(known for known in by_distance[:3] if listing.base_of(known) is not None)
     hint = f"the nearest are {', '.join(map(str, nearest))}" if nearest else "see `corrie log`"
-    raise StoreError(f"{store.url} has no version {version}, or it was cleaned away; {hint}")
+    raise VersionError(f"{store.url} has no version {version}, or it was cleaned away; {hint}")
 
 
 def _set_pin(store: GuardedStore, version: int | None, announcer: AnnouncerLike | None) -> Head:
