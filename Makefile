@@ -2,10 +2,23 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: build test lint demo bench clean
+.PHONY: build test soak fuzz lint demo bench clean
 
 test: build $(VENV)/group-test
 	$(BIN)/pytest -n 2
+
+soak: build $(VENV)/group-test
+	CORRIE_SOAK=1 $(BIN)/pytest -n 2 -m soak --timeout 3600
+
+# Needs clang. The instrumented engine goes in a folder of its own.
+FUZZ_SECONDS ?= 1200
+fuzz: build $(VENV)/group-fuzz
+	CC=clang LDSHARED="clang -shared" CFLAGS="-fsanitize=address,fuzzer-no-link" \
+		$(BIN)/python setup.py -q build --build-base build/fuzz --build-lib build/fuzz/lib
+	PYTHONPATH=build/fuzz/lib PYTHONMALLOC=malloc ASAN_OPTIONS=detect_leaks=0 \
+		LD_PRELOAD="$$($(BIN)/python -c 'import atheris; print(atheris.path())')/asan_with_fuzzer.so" \
+		$(BIN)/python -m tests.fuzz build/fuzz/corpus -artifact_prefix=build/fuzz/ \
+		-max_total_time=$(FUZZ_SECONDS) -timeout=10 -malloc_limit_mb=256 -max_len=50000
 
 lint: build $(VENV)/group-lint $(VENV)/group-test
 	$(BIN)/ruff check .

@@ -2,14 +2,16 @@
 
 cimport cython
 
+from corrie.engine.block cimport Row
 from corrie.engine.layout cimport Layouts
 from corrie.engine.logical cimport join, split
-from corrie.engine.paths cimport Paths
-from corrie.engine.values cimport NULL_BITS, Value, from_value, null_value, to_value
+from corrie.engine.paths cimport Path, Paths, follow
+from corrie.engine.stack cimport Stack
+from corrie.engine.values cimport Value, from_value, null_value, to_value
 
 from corrie.engine.refusal import Refused
 from corrie.schema.paths import key_parts
-from corrie.schema.shapes import Logical, Scalar
+from corrie.schema.shapes import Logical, LogicalKind, Scalar
 
 SCALAR_NAMES = ("int", "int", "float", "float", "bool", "int", "str", "bytes")
 LOGICAL_NAMES = ("datetime", "timedelta", "Decimal", "date", "UUID", "str", "datetime", "datetime")
@@ -21,6 +23,7 @@ cdef class KeyCodec:
         """`parts` are `schema.paths.KeyPart`s."""
         self.parts = tuple(parts)
         self.paths = Paths(layouts, [path for part in parts for path in part.paths])
+        self.whole = Paths(layouts, [path for part in parts for path in whole_paths(part)])
         self.logicals = [part.shape if isinstance(part.shape, Logical) else None for part in parts]
         self.is_plain = self.logicals == [None]
 
@@ -60,22 +63,27 @@ cdef class KeyCodec:
                 at += 1
         return owners
 
-    cdef object decode(self, const Value* values):
+    cdef object read(self, const Stack* stacks, Row row):
+        cdef const Path* path = self.whole.paths
         if self.is_plain:
-            return from_value(values[0], self.paths.paths[0].field_type)
+            return from_value(follow(stacks, row, path), path.field_type)
         key = []
-        cdef int i, count, at = 0
         for part, logical in zip(self.parts, self.logicals):
-            count = len(part.paths)
             fields = []
-            for i in range(at, at + count):
-                fields.append(from_value(values[i], self.paths.paths[i].field_type))
-            if logical is None or values[at].bits == NULL_BITS:
-                key.append(fields[0])
-            else:
-                key.append(join(logical.kind, logical.enum, tuple(fields)))
-            at += count
+            for _ in whole_paths(part):
+                fields.append(from_value(follow(stacks, row, path), path.field_type))
+                path += 1
+            is_plain = logical is None or fields[0] is None
+            key.append(fields[0] if is_plain else join(logical.kind, logical.enum, tuple(fields)))
         return key[0] if len(key) == 1 else tuple(key)
+
+
+cdef tuple whole_paths(part):
+    """A datetime's offset is no part of its key, but it is of the value that Python sees."""
+    if isinstance(part.shape, Logical) and part.shape.kind == LogicalKind.DATETIME:
+        *steps, (type_name, _) = part.paths[0]
+        return (*part.paths, (*steps, (type_name, 1)))
+    return part.paths
 
 
 cdef str type_name(shape):

@@ -69,8 +69,7 @@ cdef object joined(int kind, object enum, tuple fields):
         # A member that the class does not know yet reads as its name.
         return fields[0] if enum is None else enum_member(enum, fields[0])
     if kind == DATETIME:
-        offset = fields[1] if len(fields) > 1 else 0
-        return epoch_at(offset) + from_micros(fields[0] + (offset or 0) * SECOND_MICROS)
+        return epoch_at(fields[1]) + from_micros(fields[0] + (fields[1] or 0) * SECOND_MICROS)
     if kind == DATE:
         return date_new(fields[0], fields[1], fields[2])
     if kind == DECIMAL:

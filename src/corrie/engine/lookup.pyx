@@ -7,7 +7,7 @@ from corrie.engine.dataset cimport Dataset
 from corrie.engine.key_index cimport KeyIndex, hash_key
 from corrie.engine.keys cimport KeyCodec
 from corrie.engine.memory cimport Buffer, as32, count32
-from corrie.engine.paths cimport MAX_PATHS, read_key
+from corrie.engine.paths cimport MAX_PATHS
 from corrie.engine.readers cimport Reader
 from corrie.engine.stack cimport locate
 from corrie.engine.values cimport Value
@@ -42,14 +42,12 @@ cdef class Lookup:
     def keys_at(self, Buffer ordinals not None):
         """The key of each of these live records."""
         cdef KeyCodec codec = self.key_codec()
-        cdef Value[MAX_PATHS] key
         cdef size_t i
         cdef Row row
         for i in range(count32(ordinals)):
             row = locate(self.data.stacks + self.reader.type_number, as32(ordinals)[i])
             assert row.packed != NULL
-            read_key(self.data.stacks, row, codec.paths, key)
-            yield codec.decode(key)
+            yield codec.read(self.data.stacks, row)
 
     def key_codec(self):
         shape = self.reader.shape

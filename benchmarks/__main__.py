@@ -1,0 +1,31 @@
+"""Runs the benchmarks, and prints their results as Markdown."""
+
+from __future__ import annotations
+
+import argparse
+import tempfile
+from pathlib import Path
+
+from benchmarks import datasets
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("suites", nargs="*", default=["datasets"], help="datasets, scale")
+    parser.add_argument("--movies", type=int, default=1_000_000)
+    parser.add_argument("--chart", type=Path, help="write the chart of the headline rows here")
+    arguments = parser.parse_args()
+    suites = {
+        "datasets": lambda folder: datasets.run(folder, arguments.movies, arguments.chart),
+        "scale": lambda folder: datasets.run_at_scale(folder, arguments.movies),
+    }
+    if unknown := set(arguments.suites) - suites.keys():
+        parser.error(f"there is no suite {unknown.pop()}; choose from {', '.join(suites)}")
+    for name in arguments.suites:
+        # Not under /tmp, which may be memory: updates are to be measured on a disk.
+        with tempfile.TemporaryDirectory(prefix="bench-", dir="build") as folder:
+            print(f"## {name}\n\n{suites[name](Path(folder).absolute())}\n", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,95 @@
+"""corrie's consumer: loading, following, memory, and sharing one copy between processes."""
+
+from __future__ import annotations
+
+import statistics
+from multiprocessing.synchronize import Barrier
+from typing import Any
+
+import corrie
+from benchmarks.catalog import Movie
+from benchmarks.measuring import SPAWN, Figures, pss_bytes, rss_bytes, seconds
+from benchmarks.movie_files import MovieFiles
+
+WORKERS = 16
+
+
+def load(files: MovieFiles) -> Figures:
+    loads, builds = [], []
+    for _ in range(5):
+        consumers: list[corrie.Consumer] = []
+        loads.append(seconds(lambda found=consumers: found.append(_ready(files, follow=False))))
+        with consumers.pop() as consumer:
+            movies = consumer.state[Movie]
+            builds.append(seconds(lambda movies=movies: movies.by("cast.name")))
+            first = movies.records()[0]
+            assert first in movies.by("cast.name")[first.cast[0].name]
+    return {"load": statistics.median(loads), "index_build": statistics.median(builds)}
+
+
+def memory(files: MovieFiles) -> Figures:
+    before = rss_bytes()
+    with _ready(files) as consumer:
+        _read_everything(consumer.state[Movie])
+        return {"memory": rss_bytes() - before}
+
+
+def apply_deltas(files: MovieFiles) -> Figures:
+    """A consumer with no thread of its own does even the largest merges within the refresh."""
+    first, *later = sorted(entry.version for entry in corrie.log(files.store))
+    with _ready(files, follow=False, version=first) as consumer:
+
+        def step(version: int) -> bool:
+            consumer.refresh(to=version)
+            return 0 in consumer.state[Movie]
+
+        times = [seconds(lambda version=version: step(version)) for version in later]
+        assert consumer.state.version == later[-1]
+    return {"apply": statistics.median(times), "apply_worst": max(times)}
+
+
+def shared(files: MovieFiles) -> Figures:
+    """The growth of all workers together, the one that fetches included."""
+    barrier = SPAWN.Barrier(WORKERS + 1, timeout=3600)
+    workers = [SPAWN.Process(target=_work, args=(files, barrier)) for _ in range(WORKERS)]
+    for worker in workers:
+        worker.start()
+    barrier.wait()
+    before = sum(pss_bytes(worker.pid) for worker in workers)
+    barrier.wait()
+    barrier.wait()
+    growth = sum(pss_bytes(worker.pid) for worker in workers) - before
+    with SPAWN.Pool(1, maxtasksperchild=1) as pool:
+        attaches = [pool.apply(_attach, (files,)) for _ in range(5)]
+    barrier.wait()
+    for worker in workers:
+        worker.join()
+    return {"shared_memory": growth, "attach": statistics.median(attaches)}
+
+
+def _work(files: MovieFiles, barrier: Barrier) -> None:
+    barrier.wait()
+    barrier.wait()
+    with _ready(files, shared=True, cache_dir=files.folder / "cache") as consumer:
+        _read_everything(consumer.state[Movie])
+        barrier.wait()
+        barrier.wait()
+
+
+def _attach(files: MovieFiles) -> float:
+    return seconds(lambda: _ready(files, shared=True, cache_dir=files.folder / "cache"))
+
+
+def _ready(files: MovieFiles, **settings: Any) -> corrie.Consumer:
+    """A consumer that has answered a lookup, and so has its key index."""
+    consumer = corrie.Consumer(files.store, **settings)
+    assert 0 not in consumer.state[Movie]
+    return consumer
+
+
+def _read_everything(movies: Any) -> None:
+    for key in movies:
+        movie = movies[key]
+        assert movie.id == key and movie.title and movie.year and movie.rating
+        assert movie.country and movie.studio and all(movie.genres)
+        assert all(actor.id and actor.name for actor in movie.cast)

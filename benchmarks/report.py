@@ -1,0 +1,55 @@
+"""Figures as Markdown tables."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+
+from benchmarks.measuring import Figures
+
+
+def duration(seconds: float) -> str:
+    for unit, scale in (("s", 1), ("ms", 1e3), ("µs", 1e6)):
+        if seconds * scale >= 1:
+            return f"{_rounded(seconds * scale)} {unit}"
+    return f"{_rounded(seconds * 1e9)} ns"
+
+
+def megabytes(size_bytes: float) -> str:
+    return f"{size_bytes / 1e6:,.0f} MB"
+
+
+@dataclass(frozen=True)
+class Contest:
+    """corrie's cost beside a peer's. `target` is the most that their ratio should be."""
+
+    work: str
+    ours: str
+    peer: str
+    theirs: str
+    target: float | None = None
+    show: Callable[[float], str] = duration
+
+    def cells(self, figures: Figures) -> list[str]:
+        ours, theirs = figures[self.ours], figures.get(self.theirs)
+        if theirs is None:
+            return [self.work, self.show(ours), self.peer, "not run", "", ""]
+        ratio = ours / theirs
+        target = "" if self.target is None else f"{self.target:g}"
+        if self.target is not None and ratio > self.target:
+            target += " (missed)"
+        return [self.work, self.show(ours), self.peer, self.show(theirs), f"{ratio:.3g}", target]
+
+
+def contests(rows: Iterable[Contest], figures: Figures) -> str:
+    header = ["work", "corrie", "peer", "peer's", "ratio", "target"]
+    return table(header, [row.cells(figures) for row in rows if row.ours in figures])
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def _rounded(number: float) -> str:
+    return f"{number:.0f}" if number >= 100 else f"{number:.3g}"

@@ -1,0 +1,118 @@
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, timedelta, timezone
+from decimal import Decimal
+from uuid import UUID
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+import corrie
+from tests.engine.films import FILMS, Film
+
+
+def by_id(table):
+    return sorted(table.to_pylist(maps_as_pydicts="strict"), key=lambda row: row["id"])
+
+
+def test_every_nested_value_comes_out_as_it_went_in(publish):
+    producer, _ = publish(FILMS[:2])
+    with producer.update() as update:  # So that some rows are in a layer.
+        update.put_all(FILMS[3:])
+    films = producer.state[Film]
+    rows = by_id(pa.table(films))
+    for row in rows:
+        row["genres"].sort()
+    assert rows == [corrie.to_dict(films[key]) for key in sorted(films)]
+    films.to_arrow().validate(full=True)
+    version = producer.version
+    assert producer.publish(films.to_arrow()) == version
+
+
+def test_columns_are_chosen_by_name(publish):
+    _, films = publish(FILMS)
+    assert films.to_arrow(["year", "title"]).schema == pa.schema(
+        {"year": pa.int64(), "title": pa.string()}
+    )
+    with pytest.raises(corrie.CorrieError, match="no field 'titel'; did you mean 'title'"):
+        films.to_arrow(["titel"])
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        [3, 99, 1, 3],
+        [3, "1", 1, np.int8(3)],
+        np.array([3, -(2**63), 1, 3]),
+        np.array([3, 2**64 - 1, 1, 3], "uint64"),
+        pa.array([0, 3, None, 1, 3], pa.int32())[1:],
+        pa.chunked_array([[3, 99], [], [1, 3]]),
+        pa.table({"other": [0, 0, 0, 0], "id": [3, 99, 1, 3]}),
+    ],
+)
+def test_take_gives_a_row_for_each_key_and_nulls_for_the_absent(publish, keys):
+    taken = publish(FILMS)[1].take(keys, ["title", "cast"])
+    assert taken["title"].to_pylist() == ["Straße", None, "Star Wars", "Straße"]
+    assert [cast and len(cast) for cast in taken["cast"].to_pylist()] == [2, None, 3, 2]
+
+
+def test_take_finds_text_and_composite_keys(publish):
+    @corrie.record(key="name")
+    @dataclass
+    class Town:
+        name: str
+        size: int
+
+    @corrie.record(key=("name", "day"))
+    @dataclass
+    class Visit:
+        name: str
+        day: date
+        size: int
+
+    names = ["", "Zürich", "Oslo", "東京 🗼"] * 40
+    _, towns = publish([Town(name, len(name)) for name in names])
+    for keys in (pa.array([*names, "é"]), pa.array([*names, "é"]).dictionary_encode()):
+        assert towns.take(keys)["size"].to_pylist() == [*map(len, names), None]
+    _, visits = publish([Visit("a", date(2020, 1, 2), 7)])
+    keys = {"day": [date(2020, 1, 3), date(2020, 1, 2)], "name": ["a", "a"]}
+    assert visits.take(pa.table(keys))["size"].to_pylist() == [None, 7]
+    assert visits.take([]).num_rows == 0
+
+
+@pytest.mark.parametrize(
+    ("kind", "values", "arrow_type"),
+    [
+        (datetime, [datetime(1969, 1, 2, 3, 4, 5, 6)], pa.timestamp("us")),
+        (
+            datetime,
+            [datetime(2020, 1, 1, tzinfo=zone) for zone in (UTC, timezone(timedelta(hours=2)))],
+            pa.timestamp("us", "UTC"),
+        ),
+        (date, [date.min, date(1900, 3, 1), date(2024, 2, 29), date.max], pa.date32()),
+        (timedelta, [timedelta(microseconds=-1), timedelta(days=9)], pa.duration("us")),
+        (Decimal, [Decimal("-1.50"), Decimal("1E-7"), Decimal("2E+3")], pa.decimal128(38, 7)),
+        (UUID, [UUID(int=2**128 - 2), UUID(int=1)], pa.uuid()),
+        (corrie.Int32, [-5], pa.int32()),
+        (corrie.Float32, [0.5], pa.float32()),
+        (bool, [True, False], pa.bool_()),
+        (bytes, [b"", b"\xff"], pa.binary()),
+        (corrie.Vector[corrie.Float32, 2], [[1.0, 2.5]], pa.list_(pa.float32(), 2)),
+    ],
+)
+def test_each_type_has_its_natural_arrow_type(publish, kind, values, arrow_type):
+    @corrie.record(key="id")
+    @dataclass
+    class Row:
+        id: int
+        value: kind | None
+
+    values = [None, *values, None]
+    _, rows = publish([Row(key, value) for key, value in enumerate(values)])
+    column = rows.take(range(len(values)))["value"]
+    assert (column.type, column.to_pylist()) == (arrow_type, values)
+
+
+def test_text_that_arrow_cannot_hold_is_refused_by_field(publish):
+    with pytest.raises(corrie.CorrieError, match=r"Film\.title: .*lone surrogate"):
+        publish([Film(1, "\ud800")])[1].to_arrow()
