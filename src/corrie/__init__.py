@@ -1,10 +1,23 @@
 """A large, changing dataset in the memory of every process that needs it."""
 
 from corrie import validators
+from corrie.consumer import Consumer, WaitTimeout
+from corrie.engine.diff import Changes, Diff
+from corrie.engine.live import LiveTable
 from corrie.engine.plain import to_dict, to_json, to_object
 from corrie.engine.state import State
 from corrie.engine.table import Table
-from corrie.errors import BlobError, CorrieError, DataError, SchemaError, StoreError, UsageError
+from corrie.errors import (
+    BlobError,
+    CorrieError,
+    DataError,
+    FieldError,
+    NotFoundError,
+    SchemaError,
+    StoreError,
+    UsageError,
+)
+from corrie.metrics import Metrics
 from corrie.producer import Cycle, Producer, Update, ValidationError
 from corrie.schema.markers import (
     FieldName,
@@ -17,7 +30,7 @@ from corrie.schema.markers import (
     Vector,
     record,
 )
-from corrie.store.errors import AnnounceError, FencedError, LockedError
+from corrie.store.errors import AnnounceError, FencedError, LockedError, VersionError
 from corrie.store.pinning import pin, unpin
 from corrie.store.retention import clean
 from corrie.store.verification import verify
@@ -26,16 +39,23 @@ from corrie.store.versions import log
 __all__ = [
     "AnnounceError",
     "BlobError",
+    "Changes",
+    "Consumer",
     "CorrieError",
     "Cycle",
     "DataError",
+    "Diff",
     "FencedError",
+    "FieldError",
     "FieldName",
     "Float32",
     "HashKey",
     "Inline",
     "Int32",
+    "LiveTable",
     "LockedError",
+    "Metrics",
+    "NotFoundError",
     "Producer",
     "SchemaError",
     "State",
@@ -47,6 +67,8 @@ __all__ = [
     "UsageError",
     "ValidationError",
     "Vector",
+    "VersionError",
+    "WaitTimeout",
     "clean",
     "log",
     "pin",

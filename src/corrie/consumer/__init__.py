@@ -1,0 +1,9 @@
+"""Following a store: the `Consumer`, and what it tells of itself."""
+
+from corrie.consumer import events
+from corrie.consumer.arrivals import WaitTimeout
+from corrie.consumer.consumer import Consumer
+from corrie.consumer.health import Status
+from corrie.consumer.subscribers import Subscription
+
+__all__ = ["Consumer", "Status", "Subscription", "WaitTimeout", "events"]

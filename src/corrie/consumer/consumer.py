@@ -1,0 +1,238 @@
+"""The `Consumer`: its arguments, its lifetime, and the ways to read and to move it."""
+
+from __future__ import annotations
+
+import os
+import weakref
+from collections.abc import AsyncIterator, Iterable
+from concurrent.futures import Executor, Future
+from typing import Any, Self, TypeVar, overload
+
+from corrie.consumer import settings, waiting
+from corrie.consumer.cached_source import CachedSource
+from corrie.consumer.follower import Follower, random_delay
+from corrie.consumer.health import Status
+from corrie.consumer.refresher import Refresher, closed_error
+from corrie.consumer.reporting import Listener
+from corrie.consumer.runtime import Runtime
+from corrie.consumer.source import Source, StoreSource
+from corrie.consumer.subscribers import Subscriber, Subscription
+from corrie.engine.live import LiveTable
+from corrie.engine.merging import Merger
+from corrie.engine.state import State
+from corrie.errors import UsageError
+from corrie.metrics import Metrics
+from corrie.store.opening import AnnouncerLike, StoreLike
+
+Model = TypeVar("Model")
+
+
+class Consumer:
+    """Loads a dataset, and keeps it current in the background. Any thread may use it.
+
+    docs/consuming.md describes each setting. Times are in seconds.
+    """
+
+    loaded: Future[int]
+    """The version of the first load, for a consumer that was made with `wait=False`."""
+
+    def __init__(
+        self,
+        store: StoreLike,
+        *,
+        follow: bool | None = None,
+        version: int | None = None,
+        timeout: float | None = None,
+        wait: bool = True,
+        poll: float | None = None,
+        jitter: float = 0,
+        announcer: AnnouncerLike | None = None,
+        executor: Executor | None = None,
+        include: settings.Names | None = None,
+        exclude: settings.Names | None = None,
+        parts: Iterable[str] | None = None,
+        cache_dir: str | os.PathLike[str] | None = None,
+        allow_reload: bool = True,
+        max_deltas: int | None = None,
+        listeners: Iterable[Listener] = (),
+        warn_after: float | None = 3600,
+    ) -> None:
+        settings.check_seconds(timeout=timeout, poll=poll, jitter=jitter, warn_after=warn_after)
+        if version is not None:
+            version = settings.checked_version(version)
+            if follow:
+                raise UsageError("a consumer either follows or stays at version=; choose one")
+        follows = version is None if follow is None else follow
+        told = tuple(settings.checked_callback(each, "listener") for each in listeners)
+        wanted = settings.wanted_of(include, exclude, parts)
+        policy = settings.policy_of(allow_reload, max_deltas)
+        source = (
+            StoreSource(store, announcer, wanted, policy)
+            if cache_dir is None
+            else CachedSource(store, announcer, wanted, policy, cache_dir)
+        )
+        self._runtime = Runtime(follows=follows, executor=executor)
+        self._refresher = refresher = Refresher(self._runtime, source, told, warn_after)
+        self._follower: Follower | None = None
+        self._release = weakref.finalize(self, _release, self._runtime, source)
+        self.loaded = waiting.first_load(refresher)
+        try:
+            if follows:
+                source.listen(self._runtime.wake)
+            if wait and not timeout:
+                refresher.refresh(version)
+            if follows or not self.loaded.done():
+                self._follower = Follower(refresher, version, poll or source.poll_seconds, jitter)
+            if timeout:
+                waiting.limit_first_load(refresher, self.loaded, version, timeout)
+            if wait:
+                self.loaded.result()
+        except BaseException:
+            self.close()
+            raise
+
+    @property
+    def state(self) -> State:
+        """The newest state. It never changes, so take it once for reads that must agree."""
+        state = self._refresher.latest.state
+        if state is None:
+            raise UsageError(f"nothing of {self._url} is loaded yet; wait for consumer.loaded")
+        return state
+
+    @property
+    def version(self) -> int | None:
+        state = self._refresher.latest.state
+        return None if state is None else state.version
+
+    @overload
+    def table(self, model: type[Model]) -> LiveTable[Model]: ...
+    @overload
+    def table(self, model: str) -> LiveTable[Any]: ...
+    def table(self, model: type[Model] | str) -> LiveTable[Any]:
+        """A table that always reads the newest state, and that keeps this consumer following."""
+        if self.version is not None:
+            self.state[model]  # A misspelt type fails here, and not at the first request.
+        return _Table(self, model)
+
+    def at(self, version: int) -> State:
+        """Any version that the store still holds. The consumer stays where it is."""
+        self._require_open()
+        refresher, version = self._refresher, settings.checked_version(version)
+        held = refresher.latest.state
+        if held is not None and held.version == version:
+            return held
+        return Merger(background=False).settle(refresher.source.at(held, version))
+
+    def refresh(self, to: int | None = None) -> State:
+        """Moves now, to the announced version or to `to`. After an error, nothing has changed."""
+        return self._refresher.refresh(self._target(to))
+
+    def refresh_soon(self, to: int | None = None, *, within: float = 0) -> Future[State]:
+        """Refreshes in the background, after a random delay of up to `within` seconds."""
+        settings.check_seconds(within=within)
+        target, runtime = self._target(to), self._runtime
+
+        def refresh() -> State:
+            runtime.closed.wait(random_delay(within))
+            return runtime.execute(lambda: self._refresher.refresh(target))
+
+        return runtime.submit("refresh", refresh)
+
+    def wait_for(self, version: int, timeout: float | None = None, *, exact: bool = False) -> State:
+        """The first state at or after `version`; with `exact`, as after a pin, only at it."""
+        with waiting.arrival(self._refresher, version, timeout, exact) as future:
+            return future.result(timeout)
+
+    def subscribe(self, callback: Subscriber) -> Subscription:
+        """Calls `callback(old, new)` after each change of version."""
+        self._require_open()
+        return self._refresher.subscribers.add(settings.checked_callback(callback, "subscriber"))
+
+    def add_listener(self, listener: Listener) -> None:
+        """Calls `listener(event)` at each step of a refresh; see `corrie.consumer.events`."""
+        with self._runtime.lock:
+            self._refresher.reporter.listeners += (settings.checked_callback(listener, "listener"),)
+
+    def remove_listener(self, listener: Listener) -> None:
+        reporter = self._refresher.reporter
+        with self._runtime.lock:
+            reporter.listeners = tuple(each for each in reporter.listeners if each != listener)
+
+    def status(self) -> Status:
+        """Reads the producer's heartbeat, for which it waits a second at most."""
+        refresher = self._refresher
+        return refresher.health.status(refresher.latest.state, refresher.old_states.versions())
+
+    def metrics(self) -> Metrics:
+        return self._refresher.reporter.meter.read(self._refresher.latest.state)
+
+    def close(self) -> None:
+        """Stops following. The last state, and tables on it, can still be read."""
+        self._runtime.closed.set()
+        self._runtime.wake()
+        self._refresher.subscribers.clear()
+        self._refresher.arrivals.end(closed_error(self._url))
+        if self._follower is not None:
+            self._follower.join()
+        self._release()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<Consumer of {self._url} at version {self.version}>"
+
+    async def __aenter__(self) -> Self:
+        try:
+            await waiting.result_of(self.loaded)
+        except BaseException:
+            self.close()
+            raise
+        return self
+
+    async def __aexit__(self, *exc_info: object) -> None:
+        await waiting.result_of(self._runtime.submit("close", self.close))
+
+    async def refresh_async(self, to: int | None = None) -> State:
+        return await waiting.result_of(self.refresh_soon(to))
+
+    async def wait_for_async(
+        self, version: int, timeout: float | None = None, *, exact: bool = False
+    ) -> State:
+        with waiting.arrival(self._refresher, version, timeout, exact) as future:
+            return await waiting.result_of(future, timeout)
+
+    def changes(self) -> AsyncIterator[tuple[State, State]]:
+        """`(old, new)` for each change from now on, until the consumer is closed."""
+        return waiting.changes(self._refresher, self._refresher.latest.state, keep_alive=self)
+
+    @property
+    def _url(self) -> str:
+        return self._refresher.source.url
+
+    def _require_open(self) -> None:
+        if self._runtime.closed.is_set():
+            raise closed_error(self._url)
+
+    def _target(self, to: int | None) -> int | None:
+        if to is not None and self._runtime.follows:
+            raise UsageError(
+                "this consumer follows the announcements, and would leave that version at once; "
+                "read it with consumer.at(version), or make the consumer with follow=False"
+            )
+        return None if to is None else settings.checked_version(to)
+
+
+class _Table(LiveTable[Any]):
+    def __init__(self, consumer: Consumer, model: type | str) -> None:
+        super().__init__(consumer._refresher.latest, model)
+        self._consumer = consumer
+
+
+def _release(runtime: Runtime, source: Source) -> None:
+    runtime.closed.set()
+    runtime.wake()
+    source.close()

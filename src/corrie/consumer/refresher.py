@@ -1,0 +1,148 @@
+"""One refresh: ask the source, build the next state beside the old one, and swap one reference.
+
+Readers take no lock. A refresh that fails changes nothing but the health.
+"""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from corrie.consumer.arrivals import Arrivals
+from corrie.consumer.health import Health, is_outage
+from corrie.consumer.old_states import OldStates
+from corrie.consumer.reporting import Listener, Reporter
+from corrie.consumer.runtime import Runtime
+from corrie.consumer.source import Source, Target
+from corrie.consumer.subscribers import Subscribers
+from corrie.engine.live import Latest
+from corrie.engine.merging import Merger
+from corrie.engine.state import State
+from corrie.errors import UsageError
+from corrie.store.errors import VersionError
+
+log = logging.getLogger("corrie.consumer")
+
+
+class Refresher:
+    def __init__(
+        self,
+        runtime: Runtime,
+        source: Source,
+        listeners: tuple[Listener, ...],
+        warn_after_seconds: float | None,
+    ) -> None:
+        self.runtime = runtime
+        self.source = source
+        self.latest = Latest()
+        self.reporter = Reporter(source.url, listeners)
+        self.health = Health(runtime, source)
+        self.arrivals = Arrivals(runtime, self.latest)
+        self.subscribers = Subscribers(runtime, self.latest)
+        self.old_states = OldStates(source.url, warn_after_seconds)
+        self._is_refreshing = False
+
+    def refresh(self, to: int | None = None, *, is_raised: bool = True) -> State:
+        """Moves to a version, or to the announced one. `is_raised` says that a user gets errors."""
+        with self._turn():
+            try:
+                state = self._move(to)
+            except Exception as error:
+                # Asking for a version that is not there says nothing of the one held.
+                if to is None or self.latest.state is None or not isinstance(error, VersionError):
+                    self.health.failed(error)
+                self.reporter.failed(error, is_raised=is_raised)
+                if not (is_outage(error) and self.fall_back(to)):
+                    raise
+                assert self.latest.state is not None
+                state = self.latest.state
+        self.subscribers.notify()
+        self.old_states.warn()
+        return state
+
+    def is_behind(self) -> bool:
+        """A look at the announcement that moves nothing, and leaves errors to `refresh`."""
+        with self._turn():
+            try:
+                return not _holds(self.latest.state, self.source.announced())
+            except Exception:
+                return False
+
+    def fall_back(self, version: int | None) -> bool:
+        """Starts from the source's own copy. It takes no turn, since a refresh may be hanging."""
+        if self.latest.state is not None or (state := self.source.fallback(version)) is None:
+            return False
+        state = Merger(background=False).settle(state)
+        with self.runtime.lock:
+            if self.latest.state is not None:
+                return True
+            self.health.from_cache = True
+            self.latest.state = state
+        log.warning(
+            "%s cannot be read; starting from version %d in the cache, which may be stale",
+            self.source.url,
+            state.version,
+        )
+        self.subscribers.notify()
+        self.arrivals.offer(state)
+        return True
+
+    def _move(self, to: int | None) -> State:
+        held = self.latest.state
+        self.reporter.checking(held)
+        if to is None:
+            target = self.source.announced()
+            self.health.checked()
+        else:
+            target = Target(to)
+        if held is not None and _holds(held, target):
+            self.health.succeeded()
+            self.reporter.unchanged()
+            # A merge in the background may have finished.
+            self._swap(state := self.runtime.merger.settle(held))
+            return state
+        self.reporter.started(target.version)
+        state = self.runtime.merger.settle(self.source.advance(held, target, self.reporter))
+        self._require_open()
+        self.health.succeeded()
+        seconds = self.reporter.count_success()
+        self._swap(state)
+        self.reporter.succeeded(state, seconds)
+        self.arrivals.offer(state)
+        if self.runtime.follows:
+            self.subscribers.notify()  # They need not wait for the tidying.
+        self.source.tidy(state)
+        return state
+
+    def _swap(self, state: State) -> None:
+        old = self.latest.state
+        if state is not old:
+            with self.runtime.lock:
+                self.latest.state = state
+            if old is not None and old.data is not state.data:
+                self.old_states.add(old)
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        self._require_open()
+        with self.runtime.refreshing:
+            if self._is_refreshing:
+                raise UsageError("a listener cannot refresh; call refresh_soon() instead")
+            self._is_refreshing = True
+            try:
+                yield
+            finally:
+                self._is_refreshing = False
+
+    def _require_open(self) -> None:
+        if self.runtime.closed.is_set():
+            raise closed_error(self.source.url)
+
+
+def closed_error(url: str) -> UsageError:
+    return UsageError(f"the consumer of {url} is closed; its last state can still be read")
+
+
+def _holds(state: State | None, target: Target) -> bool:
+    return state is not None and state.version == target.version and not target.is_new_chain

@@ -1,0 +1,75 @@
+"""Checks of a consumer's arguments, so that a mistake shows at the call and not in a thread."""
+
+from __future__ import annotations
+
+import inspect
+import math
+import operator
+from collections.abc import Iterable
+from typing import Any, TypeAlias, TypeVar
+
+from corrie.engine.selection import Selection
+from corrie.errors import UsageError
+from corrie.schema.classes import type_name_of
+from corrie.store.plan import Policy
+from corrie.store.reach import Wanted
+
+Names: TypeAlias = str | type | Iterable[str | type]
+
+F = TypeVar("F")
+
+
+def checked_version(version: Any) -> int:
+    """Text is fine, as that is how a version travels in JSON. A float has lost its last digits."""
+    if isinstance(version, str) and version.isascii() and version.isdigit():
+        return int(version)
+    if isinstance(version, bool) or not hasattr(version, "__index__"):
+        raise UsageError(f"a version is an int, not {version!r}")
+    return operator.index(version)
+
+
+def check_seconds(**values: float | None) -> None:
+    for name, value in values.items():
+        is_number = isinstance(value, int | float) and not isinstance(value, bool)
+        if value is not None and not (is_number and 0 <= value < math.inf):
+            raise UsageError(f"{name}= takes a number of seconds, not {value!r}")
+    if values.get("poll") == 0:
+        raise UsageError("poll= must be above 0; follow=False turns polling off")
+
+
+def checked_callback(callback: F, role: str) -> F:
+    if inspect.iscoroutinefunction(callback):
+        raise UsageError(
+            f"a {role} is a plain function; with asyncio, use `async for ... in consumer.changes()`"
+        )
+    if not callable(callback):
+        raise UsageError(f"a {role} is a function, not {callback!r}")
+    return callback
+
+
+def policy_of(allow_reload: bool, max_deltas: int | None) -> Policy:
+    if max_deltas is not None and (type(max_deltas) is not int or max_deltas < 1):
+        raise UsageError(f"max_deltas= takes a count from 1 up, not {max_deltas!r}")
+    if max_deltas is not None and not allow_reload:
+        raise UsageError("max_deltas= says when to reload, so it needs allow_reload=True")
+    return Policy(allow_reload, max_deltas)
+
+
+def wanted_of(include: Names | None, exclude: Names | None, parts: Iterable[str] | None) -> Wanted:
+    included, excluded = _names(include, "include"), _names(exclude, "exclude")
+    if included == []:
+        raise UsageError("include= is empty, which would load nothing; leave it out to load all")
+    selection = Selection(included, excluded) if included or excluded else None
+    return Wanted(selection, _names(parts, "parts"))
+
+
+def _names(names: Names | None, argument: str) -> list[str] | None:
+    if names is None:
+        return None
+    given = [names] if isinstance(names, str | type) or not isinstance(names, Iterable) else names
+    found = []
+    for name in given:
+        if not isinstance(name, str | type):
+            raise UsageError(f"{argument}= takes names or classes, not {name!r}")
+        found.append(name if isinstance(name, str) else type_name_of(name))
+    return found
