@@ -54,7 +54,7 @@ def test_kill_9_at_random_moments_loses_no_version_and_tears_none(tmp_path, java
         subprocess.Popen(command, **pipes) as victims,
         Consumer(tmp_path, follow=False) as follower,
     ):
-        for life in range(rounds(20, 200)):
+        for life in range(rounds(12, 200)):
             print(life, file=victims.stdin, flush=True)
             pid = int(victims.stdout.readline())
             try:

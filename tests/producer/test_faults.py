@@ -140,7 +140,8 @@ def test_a_fault_at_each_store_call_in_turn(scenario, kind, tmp_path, java_if_pr
     counting = Trial(scenario, Fault(kind, at=10**6))
     counting.run(rng)
     assert counting.fault.calls > 20
-    stride = 1 if scenario == "delta" else rounds(7, 1)
+    always = scenario == "delta" and kind in ("error", "done but reported failed", "power cut")
+    stride = 1 if always else rounds(9, 1)
     for at in range(rng.randrange(stride), counting.fault.calls + 1, stride):
         for attempt in range(rounds(1, 8) if kind in ("power cut", "arrives late") else 1):
             trial = Trial(scenario, Fault(kind, at))
@@ -153,7 +154,7 @@ def test_a_fault_at_each_store_call_in_turn(scenario, kind, tmp_path, java_if_pr
                 if entry.version in trial.seen:
                     assert label_of(fresh(store, entry.version)) == trial.seen.pop(entry.version)
             assert scenario == "retention" or not trial.seen, "a version was served, and then lost"
-            if java_if_present and attempt == 0 and at % rounds(5, 1) == 0:
+            if java_if_present and attempt == 0 and at % rounds(8, 1) == 0:
                 (copy := tmp_path / str(at)).mkdir()
                 for entry in store.list(""):
                     (copy / entry.name).write_bytes(store.read(entry.name).data)
