@@ -1,0 +1,183 @@
+"""A record passes for an object of its class, whichever library made the class."""
+
+import copy
+import json
+import pickle
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import attrs
+import msgspec
+import pydantic
+import pytest
+
+import corrie
+from corrie.store.memory import MemoryStore
+
+
+@corrie.record(key="id")
+@dataclass(frozen=True)
+class Actor:
+    id: int
+    name: str
+
+
+def shout(self, end):
+    return self.title.upper() + end
+
+
+def lead(self):
+    return self.cast[0].name
+
+
+@dataclass(frozen=True, slots=True)
+class Dataclass:
+    id: int
+    title: str
+    cast: tuple[Actor, ...]
+    tags: frozenset[str]
+    shout = shout
+    lead = property(lead)
+
+
+@attrs.frozen
+class Attrs:
+    id: int
+    title: str
+    cast: tuple[Actor, ...]
+    tags: frozenset[str]
+    shout = shout
+    lead = property(lead)
+
+
+class Msgspec(msgspec.Struct, frozen=True):
+    id: int
+    title: str
+    cast: tuple[Actor, ...]
+    tags: frozenset[str]
+    shout = shout
+    lead = property(lead)
+
+
+class Pydantic(pydantic.BaseModel, frozen=True):
+    id: int
+    title: str
+    cast: tuple[Actor, ...]
+    tags: frozenset[str]
+    shout = shout
+    lead = property(lead)
+
+
+class Tuple(NamedTuple):
+    id: int
+    title: str
+    cast: tuple[Actor, ...]
+    tags: frozenset[str]
+    shout = shout
+    lead = property(lead)
+
+
+KINDS = [
+    corrie.record(cls, key="id", name="Movie")
+    for cls in (Dataclass, Attrs, Msgspec, Pydantic, Tuple)
+]
+PLAIN = {"id": 1, "title": "Low Tide", "cast": [{"id": 7, "name": "Ada"}], "tags": ["sea"]}
+
+
+def movie(cls, id=1):
+    return cls(id=id, title="Low Tide", cast=(Actor(7, "Ada"),), tags=frozenset({"sea"}))
+
+
+def published(cls, records):
+    store = MemoryStore()
+    with corrie.Producer(store, cls) as producer:
+        producer.publish(records)
+    with corrie.Consumer(store, follow=False) as consumer:
+        return consumer.state
+
+
+@pytest.fixture(params=KINDS, ids=lambda cls: cls.__name__)
+def cls(request):
+    return request.param
+
+
+@pytest.fixture
+def table(cls):
+    return published(cls, [movie(cls), movie(cls, 2)])[cls]
+
+
+def test_isinstance_and_match_see_the_class(cls, table):
+    assert isinstance(table[1], cls)
+    match table[1]:
+        case cls(title=title, cast=[Actor(7, name)]):
+            assert (title, name) == ("Low Tide", "Ada")
+        case _:
+            pytest.fail("the pattern does not match")
+
+
+def test_methods_and_properties_work(table):
+    assert (table[1].shout("!"), table[1].lead) == ("LOW TIDE!", "Ada")
+
+
+def test_it_equals_hashes_and_prints_as_the_object(cls, table):
+    assert table[1] == movie(cls)
+    assert movie(cls) == table[1]
+    assert table[1] != table[2]
+    assert movie(cls) != table[2]
+    assert {movie(cls): "found"}[table[1]] == "found"
+    assert repr(table[1]) == repr(movie(cls))
+
+
+def test_copies_are_real_objects(cls, table):
+    for make in (corrie.to_object, copy.deepcopy, lambda it: pickle.loads(pickle.dumps(it))):
+        made = make(table[1])
+        assert made == movie(cls)
+        assert [type(it) for it in (made, made.cast, made.cast[0], made.tags)] == [
+            cls,
+            tuple,
+            Actor,
+            frozenset,
+        ]
+
+
+def test_dicts_and_json_are_plain(table):
+    assert corrie.to_dict(table[1]) == json.loads(corrie.to_json(table[1])) == PLAIN
+
+
+def test_it_is_read_only_and_names_a_misspelt_field(table):
+    with pytest.raises(AttributeError, match="read-only"):
+        table[1].title = "High Tide"
+    with pytest.raises(corrie.CorrieError, match="did you mean 'title'"):
+        _ = table[1].titel
+
+
+def test_it_can_be_published_again(cls, table):
+    assert dict(published(cls, table.values())[cls]) == dict(table)
+
+
+def test_any_class_or_none_reads_what_another_wrote(cls):
+    state = published(Dataclass, [movie(Dataclass)])
+    assert state[cls][1] == movie(cls)
+    assert corrie.to_dict(state["Movie"][1]) == PLAIN
+    assert pickle.loads(pickle.dumps(state["Movie"][1])) == state["Movie"][1]
+
+
+def test_collections_are_views_with_the_standard_protocols():
+    @corrie.record(key="id")
+    @dataclass
+    class Row:
+        id: int
+        items: list[int]
+        keys: set[Actor]
+        values: dict[Actor, list[str]]
+
+    ada, bob = Actor(1, "Ada"), Actor(2, "Bob")
+    row = published(Row, [Row(1, [3, 1, 3], {ada}, {ada: ["x"]})])[Row][1]
+    assert isinstance(row.items, Sequence)
+    assert (row.items[-1], row.items[1:], row.items.count(3)) == (3, [1, 3], 2)
+    assert isinstance(row.keys, Set)
+    assert (ada in row.keys, Actor(1, "Eve") in row.keys, "Ada" in row.keys) == (True, False, False)
+    assert row.keys | {bob} == {ada, bob}
+    assert isinstance(row.values, Mapping)
+    assert (row.values[ada], row.values.get(bob), row.values) == (["x"], None, {ada: ["x"]})
