@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import partial
 
 from corrie.engine import ordinals
 from corrie.engine.blob import Blob
@@ -12,6 +13,7 @@ from corrie.engine.extents import Extents
 from corrie.engine.loading import apply_delta
 from corrie.engine.memory import Buffer
 from corrie.engine.reading import blaming
+from corrie.engine.resources import run_all
 from corrie.engine.state import State
 from corrie.errors import BlobError
 
@@ -58,7 +60,8 @@ class Change:
                 self._check_reached(apply_delta(state.data, reverse), is_reverse=True)
 
     def _check_reached(self, reached: Dataset, *, is_reverse: bool) -> None:
-        for name, found in reached.by_name.items():
+        def check(name: str) -> None:
+            found = reached.by_name[name]
             count, gone, new = self.prior.by_name[name].count, Buffer(), Buffer()
             if change := self.types.get(name):
                 gone, new = change.removed, change.added
@@ -69,3 +72,6 @@ class Change:
             check_same(found, self.data.by_name[name], new, count)
             if stayed := ordinals.listed(found.partition(gone)[0]):
                 raise BlobError(f"it keeps {name} {stayed[0]}, which was removed")
+
+        rows = sum(added for added, _ in self.counts.values())
+        run_all([partial(check, name) for name in reached.by_name], rows)

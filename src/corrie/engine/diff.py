@@ -6,6 +6,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
 
+from corrie.engine import ordinals
+from corrie.engine.blob import changed_ordinals
 from corrie.engine.digests import Digests
 from corrie.engine.memory import Buffer
 from corrie.schema.recognise import Recogniser
@@ -77,10 +79,14 @@ class Diff(Mapping[Any, Changes[Any]]):
         old, new = self.old, self.new
         if old.data.layouts is not new.data.layouts:
             return None
-        if old.data.by_name[name] is new.data.by_name[name]:
-            return Buffer()
-        forward = new.history.named_since(old.state_tag, name)
-        return old.history.named_since(new.state_tag, name) if forward is None else forward
+        for later, earlier in ((new, old), (old, new)):
+            if (named := later.history.named_since(earlier.state_tag, name)) is not None:
+                return named
+        before, after = old.data.by_name[name].segments, new.data.by_name[name].segments
+        if before[0] is not after[0]:
+            return None
+        layers = set(before).symmetric_difference(after)
+        return ordinals.union(named for layer in layers for named in changed_ordinals(layer))
 
 
 def _by_key(state: State, model: type | str, ordinals: Buffer) -> dict[Any, Any]:

@@ -7,6 +7,7 @@ too large, which costs bits but is never wrong.
 
 cimport cython
 from libc.stdint cimport uint64_t
+from libc.string cimport memcpy
 
 from corrie.engine.bits cimport bit_length
 from corrie.engine.block cimport (
@@ -75,8 +76,11 @@ cdef class Extents:
         cut = self.width_count - self.type.layout.arity
         return (row_count * sum(widths[:cut]) + total * sum(widths[cut:])) // 8
 
-    cdef void count(self, Buffer rows, int shard, int sign) noexcept:
-        cdef uint64_t* figures = as64(self.figures) + shard * self.width_count
+    cdef int count(self, Buffer rows, int shard, int sign) except -1:
+        # In a copy, as threads that count other shards would share its cache lines.
+        cdef uint64_t* stored = as64(self.figures) + shard * self.width_count
+        cdef Buffer copy = Buffer(8 * self.width_count + 128)
+        cdef uint64_t* figures = <uint64_t*>memcpy(copy.data + 64, stored, 8 * self.width_count)
         cdef const Row* sources = <const Row*>rows.data
         cdef size_t i
         will_loop(rows.size // sizeof(Row))
@@ -88,6 +92,8 @@ cdef class Extents:
                     count_fields(figures, sources[i], sign)
                 else:
                     count_entries(figures, sources[i], sign)
+        memcpy(stored, figures, 8 * self.width_count)
+        return 0
 
 
 cdef inline void count_fields(uint64_t* figures, Row row, int sign) noexcept nogil:

@@ -20,7 +20,11 @@ from corrie.engine.stack cimport is_current, span_at
 from corrie.engine.values cimport DOUBLE, FLOAT, Value, same_values
 from corrie.engine.walking cimport Walk
 
+from functools import partial
+
+from corrie.engine import ordinals
 from corrie.engine.refusal import Refused
+from corrie.engine.resources import ranges, run_all
 
 
 cdef struct Context:
@@ -32,18 +36,24 @@ cdef struct Context:
 
 
 def build_part(Dataset data, type_name, int level, paths):
+    row_count = data.by_name[type_name].segments[level].row_count
+    tasks = [partial(pairs_of, data, type_name, level, paths, *rows) for rows in ranges(row_count)]
+    return build_postings(ordinals.concatenate(run_all(tasks, row_count)))
+
+
+def pairs_of(Dataset data, type_name, int level, paths, uint32_t start, uint32_t end):
     cdef Walk walk = Walk(data, type_name, paths)
     cdef const Span* span = span_at(walk.stack, level)
     cdef Buffer pairs = Buffer()
     cdef Context context = Context(<void*>pairs, &walk.types[0], walk.count, 0, NULL)
     cdef uint32_t row
-    will_loop(4 * <size_t>span.row_count)
+    will_loop(4 * <size_t>(end - start))
     with nogil:
-        for row in range(span.row_count):
+        for row in range(start, end):
             if is_current(walk.stack, span, row):
                 context.row = row
                 walk.run(row_at(span, row), ordinal_at(span, row), add_pair, &context)
-    return build_postings(pairs)
+    return pairs
 
 
 def search(Dataset data, type_name, paths, select, list parts, KeyCodec codec, key):

@@ -46,13 +46,13 @@ def image_of(thing: Segment | Buffer) -> Iterator[bytes | memoryview]:
         yield bytes(_padded(len(piece)) - len(piece))
 
 
-def open_part(image: Any) -> Buffer:
+def open_part(image: memoryview) -> Buffer:
     part = _open(image)[1][0]
     assert part is not None
     return part
 
 
-def open_segment(image: Any, layout: TypeLayout) -> Segment:
+def open_segment(image: memoryview, layout: TypeLayout) -> Segment:
     description, (populated, ordinals, removed, rows, *rest) = _open(image)
     blocks = []
     for widths, slot_count, run_count in description["blocks"]:
@@ -64,12 +64,12 @@ def open_segment(image: Any, layout: TypeLayout) -> Segment:
     return Segment.layer(blocks[0], ordinals, removed, SlotTable(entries=rows))
 
 
-def _open(image: Any) -> tuple[dict[str, Any], list[Buffer | None]]:
+def _open(image: memoryview) -> tuple[dict[str, Any], list[Buffer | None]]:
     try:
         mark, length = _FRONT.unpack_from(image)
         if mark != _MARK:
             raise ValueError("it has another mark")
-        description = json.loads(image[_FRONT.size : _FRONT.size + length])
+        description = json.loads(bytes(image[_FRONT.size : _FRONT.size + length]))
         at = _padded(_FRONT.size + length)
         buffers: list[Buffer | None] = []
         for size in description["sizes"]:

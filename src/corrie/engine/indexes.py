@@ -13,8 +13,10 @@ from __future__ import annotations
 import os
 import threading
 from collections.abc import Callable, Hashable, Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple, Protocol
 
+from corrie.engine.resources import run_all
 from corrie.errors import CorrieError
 
 if TYPE_CHECKING:
@@ -33,11 +35,18 @@ class IndexSpec(NamedTuple):
     arguments: tuple[Hashable, ...] = ()
 
 
+class Shelf(Protocol):
+    """Somewhere that parts are kept for other processes too."""
+
+    def part(self, spec: IndexSpec, segment: Segment, build: Callable[[], Buffer]) -> Buffer: ...
+
+
 class Indexes:
     def __init__(self, wanted: set[IndexSpec] | None = None) -> None:
         self.wanted: set[IndexSpec] = set() if wanted is None else wanted
         """Every index that this dataset or a relative has been asked for. They share the set."""
         self.built: dict[tuple[IndexSpec, Segment], Buffer] = {}
+        self.shelf: Shelf | None = None
         self._locks: dict[tuple[IndexSpec, int], threading.Lock] = {}
 
     def parts(self, data: Dataset, spec: IndexSpec) -> list[Buffer]:
@@ -48,20 +57,29 @@ class Indexes:
             for level, segment in enumerate(data.by_name[spec.type_name].segments):
                 part = self.built.get((spec, segment))
                 if part is None:
-                    part = spec.build_part(data, spec.type_name, level, *spec.arguments)
+                    build = partial(spec.build_part, data, spec.type_name, level, *spec.arguments)
+                    part = self.shelf.part(spec, segment, build) if self.shelf else build()
                     self.built[spec, segment] = part
                 parts.append(part)
         self.wanted.add(spec)
         return parts
 
     def build_wanted(self, data: Dataset) -> None:
-        for spec in list(self.wanted):
-            if spec.type_name in data.by_name:
-                try:
-                    self.parts(data, spec)
-                except CorrieError:
-                    # The schemas have changed under it. Whoever asks for it again is told why.
-                    self.wanted.discard(spec)
+        def build(spec: IndexSpec) -> None:
+            try:
+                self.parts(data, spec)
+            except CorrieError:
+                # The schemas have changed under it. Whoever asks for it again is told why.
+                self.wanted.discard(spec)
+
+        missing = [
+            (spec, segment.weight)
+            for spec in list(self.wanted)
+            if spec.type_name in data.by_name
+            for segment in data.by_name[spec.type_name].segments
+            if (spec, segment) not in self.built
+        ]
+        run_all([partial(build, spec) for spec in dict(missing)], sum(rows for _, rows in missing))
 
     def inherited_by(self, stacks: Mapping[str, TypeStack]) -> Indexes:
         heir = Indexes(self.wanted)

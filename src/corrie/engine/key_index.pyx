@@ -13,6 +13,7 @@ from corrie.engine.bits cimport bit_length, ones
 from corrie.engine.block cimport Row
 from corrie.engine.dataset cimport Dataset
 from corrie.engine.gil cimport will_loop
+from corrie.engine.layout cimport OBJECT
 from corrie.engine.memory cimport Buffer, as32, as64, count32, count64, push32, push64
 from corrie.engine.paths cimport MAX_PATHS, Paths, follow, read_key
 from corrie.engine.segment cimport Span, ordinal_at, row_at
@@ -22,6 +23,7 @@ from corrie.engine.stack cimport TypeStack, is_current, locate, span_at
 from corrie.engine.values cimport Value, same_value
 
 from corrie.engine.indexes import IndexSpec
+from corrie.errors import SchemaError
 
 
 cdef enum:
@@ -33,6 +35,8 @@ cdef enum:
 cdef class KeyIndex:
     def __init__(self, Dataset data, type_name, parts=None):
         cdef TypeStack stack = data.by_name[type_name]
+        if stack.type.layout.kind != OBJECT or not stack.type.schema.key:
+            raise SchemaError(f"{type_name} has no primary key")
         self.data, self.stack = data, data.stacks + stack.type.number
         self.paths = Paths.of_key(data.layouts, type_name, stack.type.schema.key)
         if parts is None:

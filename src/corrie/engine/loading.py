@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from corrie.engine import ordinals
 from corrie.engine.blob import Blob, Section, changed_ordinals
 from corrie.engine.checks import check_rows
@@ -9,6 +11,7 @@ from corrie.engine.dataset import Dataset
 from corrie.engine.indexes import Indexes
 from corrie.engine.layout import Layouts
 from corrie.engine.packing import repack, rows_of
+from corrie.engine.resources import run_all
 from corrie.engine.segment import Segment
 from corrie.engine.stack import TypeStack
 from corrie.errors import BlobError
@@ -27,8 +30,11 @@ def load_snapshot(blob: Blob, like: Dataset | None) -> Dataset:
         for name, layout in layouts.by_name.items()
     }
     data = Dataset(layouts, stacks, Indexes(like.indexes.wanted if like else None))
-    for name in stacks:
-        check_rows(data, name, 0)
+    largest_first = sorted(stacks, key=lambda name: -stacks[name].segments[0].size_bytes)
+    run_all(
+        [partial(check_rows, data, name, 0) for name in largest_first],
+        sum(stack.count for stack in stacks.values()),
+    )
     data.indexes.build_wanted(data)
     return data
 

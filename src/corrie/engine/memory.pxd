@@ -10,6 +10,7 @@ cdef class Buffer:
     cdef readonly size_t size
     cdef size_t capacity
     cdef bint is_paged
+    cdef bint is_read_only
     cdef Py_buffer lender
     cdef int exports
 

@@ -6,12 +6,17 @@ Structs and pointers borrow from a buffer, and whoever stores one also holds the
 
 cimport cython
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_FillInfo, PyBuffer_Release, PyObject_GetBuffer
+from libc.errno cimport errno
 from libc.stdint cimport uint8_t, uintptr_t
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy
-from posix.mman cimport MAP_ANON, MAP_FAILED, MAP_PRIVATE, PROT_READ, PROT_WRITE, mmap, munmap
+from posix.mman cimport (
+    MAP_ANON, MAP_FAILED, MAP_PRIVATE, MAP_SHARED, PROT_READ, PROT_WRITE, mmap, munmap,
+)
 
 from corrie.engine.gil cimport will_loop
+
+import os
 
 
 cdef extern from *:
@@ -20,12 +25,33 @@ cdef extern from *:
     #if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
     #error "corrie needs a little-endian processor"
     #endif
+    #ifdef __linux__
+    #include <fcntl.h>
+    static __thread char corrie_spill_folder[4096];
+    /* The space is claimed first: writing to a mapping that a full disk cannot back is fatal. */
+    static void* corrie_map_spilled(size_t size) {
+        void* data = MAP_FAILED;
+        int file = *corrie_spill_folder
+            ? open(corrie_spill_folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600) : -1;
+        if (file < 0) return data;
+        if (fallocate(file, 0, 0, size) == 0)
+            data = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+        close(file);
+        return data;
+    }
+    #define corrie_spill_to(folder) snprintf(corrie_spill_folder, 4096, "%s", folder)
+    #else
+    #define corrie_map_spilled(size) MAP_FAILED
+    #define corrie_spill_to(folder)
+    #endif
     #ifdef MADV_HUGEPAGE
     #define corrie_prefer_huge_pages(data, size) madvise(data, size, MADV_HUGEPAGE)
     #else
     #define corrie_prefer_huge_pages(data, size)
     #endif
     """
+    void* corrie_map_spilled(size_t size) nogil
+    void corrie_spill_to(const char* folder)
     void corrie_prefer_huge_pages(void* data, size_t size) nogil
 
 
@@ -36,6 +62,12 @@ cdef enum:
     HUGE_PAGE_BYTES = 2 << 20
 
 PADDING = PADDING_BYTES
+
+
+def spill_to(folder):
+    """From now on, this thread's large buffers are backed by files in `folder`, or by none."""
+    name = os.fsencode(folder or "")
+    corrie_spill_to(name)
 
 
 @cython.final
@@ -76,17 +108,31 @@ cdef class Buffer:
             raise ValueError("the part and its padding lie outside the lender")
         buffer.data = <uint8_t*>buffer.lender.buf + offset
         buffer.size = buffer.capacity = size
+        buffer.is_read_only = True
+        return buffer
+
+    @staticmethod
+    def map_file(int descriptor, size_t size):
+        """A read-only mapping, which outlives the descriptor. It has no padding; borrow from it."""
+        cdef Buffer buffer = Buffer()
+        cdef void* data = mmap(NULL, mapped_size(size), PROT_READ, MAP_SHARED, descriptor, 0)
+        if data == MAP_FAILED:
+            raise OSError(errno, os.strerror(errno))
+        buffer.release()
+        corrie_prefer_huge_pages(data, size)
+        buffer.data, buffer.size, buffer.capacity = <uint8_t*>data, size, size
+        buffer.is_paged = buffer.is_read_only = True
         return buffer
 
     def grow(self, size_t size):
-        assert self.exports == 0 and self.lender.buf == NULL and size >= self.size
+        assert self.exports == 0 and not self.is_read_only and size >= self.size
         will_loop(self.size // 256)
         with nogil:
             self.reserve(size)
         self.size = size
 
     def __getbuffer__(self, Py_buffer* view, int flags):
-        PyBuffer_FillInfo(view, self, self.data, self.size, self.lender.buf != NULL, flags)
+        PyBuffer_FillInfo(view, self, self.data, self.size, self.is_read_only, flags)
         self.exports += 1
 
     def __releasebuffer__(self, Py_buffer* view):
@@ -125,9 +171,10 @@ cdef size_t mapped_size(size_t capacity) noexcept nogil:
 cdef uint8_t* map_pages(size_t size) noexcept nogil:
     # Huge pages need an aligned start, so map too much and give both ends back.
     cdef size_t slack = HUGE_PAGE_BYTES if size >= HUGE_PAGE_BYTES else 0
-    cdef uint8_t* area = <uint8_t*>mmap(
-        NULL, size + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0
-    )
+    cdef uint8_t* area = <uint8_t*>(corrie_map_spilled(size) if slack else MAP_FAILED)
+    if area != MAP_FAILED:
+        return area
+    area = <uint8_t*>mmap(NULL, size + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0)
     if area == MAP_FAILED:
         return NULL
     if not slack:

@@ -9,6 +9,7 @@ from __future__ import annotations
 import logging
 import threading
 
+from corrie.engine import resources
 from corrie.engine.dataset import Dataset
 from corrie.engine.stack import TypeStack
 from corrie.engine.state import State
@@ -31,12 +32,17 @@ class Merger:
     def settle(self, state: State) -> State:
         """The same version with its layers merged and its indexes ready."""
         data = state.data
-        if self._job is not None and not self._job.is_alive():
+        if self._job is not None and self.has_result:
             data, self._job = self._job.adopted_by(data), None
         for name in data.by_name:
             data = self._merge(data, name)
         data.indexes.build_wanted(data)
         return state if data is state.data else state.with_data(data)
+
+    @property
+    def has_result(self) -> bool:
+        """Whether a background merge waits for `settle` to adopt it."""
+        return self._job is not None and not self._job.is_alive()
 
     def close(self) -> None:
         job, self._job = self._job, None
@@ -67,13 +73,15 @@ class _Job(threading.Thread):
         self._segments = data.by_name[type_name].segments
         self._input: Dataset | None = data
         self._result: Dataset | None = None
+        self._resources = resources.current()
 
     def run(self) -> None:
         data, self._input = self._input, None
         assert data is not None
         try:
-            merged = _merged(data, self._type_name, self._level)
-            merged.indexes.build_wanted(merged)
+            with self._resources.in_use():
+                merged = _merged(data, self._type_name, self._level)
+                merged.indexes.build_wanted(merged)
             self._result = merged
         except MemoryError:
             log.warning("no memory to merge the layers of %s; will try again", self._type_name)

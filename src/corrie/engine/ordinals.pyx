@@ -35,8 +35,12 @@ def limit(Buffer ordinals):
 
 def concatenate(lists):
     cdef Buffer part, joined = Buffer()
-    for part in lists:
-        memcpy(extend(joined, part.size), part.data, part.size)
+    parts = list(lists)
+    joined.reserve(sum([part.size for part in parts]))
+    for part in parts:
+        will_loop(part.size // 64)
+        with nogil:
+            memcpy(extend(joined, part.size), part.data, part.size)
     return joined
 
 

@@ -6,6 +6,7 @@ A type keeps the shard count that its chain has, until it outgrows it twofold.
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import partial
 
 from corrie.engine import ordinals
 from corrie.engine.blob import MAX_SHARDS
@@ -13,6 +14,7 @@ from corrie.engine.change import Change
 from corrie.engine.dataset import Dataset
 from corrie.engine.extents import Extents
 from corrie.engine.memory import Buffer
+from corrie.engine.resources import run_all
 from corrie.engine.stack import TypeStack
 
 
@@ -34,8 +36,7 @@ class Sharding:
         """The extents of the prior records and those added, in the shards that they now need."""
         name = prior.type.schema.name
         extents = self._extents[name].copy()
-        for shard, members in enumerate(ordinals.by_shard(added, extents.shard_count)):
-            extents.add(drafted.rows(members), shard)
+        _add(extents, drafted, added)
         size_bytes = extents.size_bytes(prior.count + ordinals.count(added))
         needed = min(1 << (max(size_bytes - 1, 0) // self._target_bytes).bit_length(), MAX_SHARDS)
         outgrown = needed > extents.shard_count * (2 if prior.count else 1)
@@ -56,6 +57,13 @@ class Sharding:
 
 def measure(stack: TypeStack, live: Buffer, shard_count: int) -> Extents:
     extents = Extents(stack.type, shard_count)
-    for shard, members in enumerate(ordinals.by_shard(live, shard_count)):
-        extents.add(stack.rows(members), shard)
+    _add(extents, stack, live)
     return extents
+
+
+def _add(extents: Extents, stack: TypeStack, added: Buffer) -> None:
+    def add(shard: int, members: Buffer) -> None:
+        extents.add(stack.rows(members), shard)
+
+    shards = enumerate(ordinals.by_shard(added, extents.shard_count))
+    run_all([partial(add, *shard) for shard in shards], ordinals.count(added))

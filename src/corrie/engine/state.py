@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from types import MappingProxyType
 from typing import Any, TypeVar, overload
@@ -18,7 +18,7 @@ from corrie.engine.loading import apply_delta, load_snapshot
 from corrie.engine.reading import blaming
 from corrie.engine.selection import Selection
 from corrie.engine.table import Table, type_name_in
-from corrie.errors import BlobError, CorrieError, NotFoundError
+from corrie.errors import BlobError, CorrieError, NotFoundError, UsageError
 from corrie.schema.schemas import ObjectSchema, Schemas
 
 Model = TypeVar("Model")
@@ -47,6 +47,8 @@ class State:
     shard_counts: dict[str, int]
     """As the blobs last gave them. In memory, shards end with the first fold."""
     selection: Selection | None = None
+    recipe: Callable[[int], State] | None = None
+    """Gets a version of this dataset in another process. It is what a pickle holds."""
     history: History = field(default_factory=History)
     tables: dict[str | type, Table[Any]] = field(default_factory=dict, init=False)
 
@@ -148,6 +150,19 @@ class State:
             except CorrieError as error:
                 problems.append(str(error))
         return problems
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self.recipe is None:
+            raise UsageError(
+                "only a consumer's state can be pickled, and only if its store is a path or a URL"
+            )
+        return self.recipe, (self.version,)
+
+    def __copy__(self) -> State:
+        return self
+
+    def __deepcopy__(self, memo: object) -> State:
+        return self
 
     def __repr__(self) -> str:
         counts = ", ".join(f"{name}: {stack.count:,}" for name, stack in self.data.by_name.items())

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, ItemsView, Iterable, Iterator, Mapping, Sequence, ValuesView
-from typing import TYPE_CHECKING, Any, Literal, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypeVar, overload
 
 from corrie.engine import ordinals
 from corrie.engine.compiling import record_reader
@@ -128,6 +128,9 @@ class Table(Lookup, Mapping[Any, Model]):
             return []
         first = shown(next(self.keys_at(self._hidden)))
         return [f"{self.schema.name} has {count:,} records that repeat a key, such as {first}"]
+
+    def __reduce__(self) -> NoReturn:
+        raise UsageError("a fixed table cannot be pickled; pass its state, or consumer.table(...)")
 
     def __repr__(self) -> str:
         key = f" by {', '.join(self.schema.key)}" if self.schema.key else ""

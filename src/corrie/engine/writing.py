@@ -9,6 +9,7 @@ from functools import partial
 
 from corrie.engine import ordinals
 from corrie.engine.blob import MAGIC, PART_MAGIC, Blob
+from corrie.engine.block import Block
 from corrie.engine.change import Change, TypeChange
 from corrie.engine.comparing import check_same
 from corrie.engine.envelope import CHECKSUM_TAG, Writable, checksum_tag, wrapped
@@ -17,6 +18,7 @@ from corrie.engine.header import BlobKind, Header
 from corrie.engine.memory import Buffer
 from corrie.engine.packing import pack
 from corrie.engine.reading import blaming
+from corrie.engine.resources import run_all, thread_count
 from corrie.engine.schema_wire import schema_bytes, schemas_bytes
 from corrie.engine.sharding import measure
 from corrie.engine.stack import TypeStack
@@ -121,18 +123,29 @@ def _layers(change: Change, *, is_reverse: bool) -> _Sections:
 def _write_base(sink: Sink, stack: TypeStack, live: Buffer, extents: Extents) -> None:
     limit, shard_count = ordinals.limit(live), extents.shard_count
     _write_shard_count(sink, shard_count, limit)
-    for shard, members in enumerate(ordinals.by_shard(live, shard_count)):
-        slot_count = len(range(shard, limit, shard_count))
-        sink.put(var(slot_count - 1))
-        rows = stack.rows_by_slot(members, slot_count, shard_count)
-        _write_block(sink, stack, rows, extents, shard, extents.totals(shard))
+    members, widths = ordinals.by_shard(live, shard_count), extents.widths()
+
+    def packed(shard: int) -> Block:
+        rows = stack.rows_by_slot(
+            members[shard], len(range(shard, limit, shard_count)), shard_count
+        )
+        return pack(stack.type, rows, widths, extents.totals(shard))
+
+    # As many shards at a time as there are threads, so that few are in memory at once.
+    step = thread_count(limit)
+    for first in range(0, shard_count, step):
+        shards = range(first, min(first + step, shard_count))
+        blocks = run_all([partial(packed, shard) for shard in shards], limit)
+        for shard, block in zip(shards, blocks, strict=True):
+            sink.put(var(block.slot_count - 1))
+            _write_block(sink, block, extents.totals(shard))
     populated = ordinals.to_bitmap(live)
     sink.put(struct.pack(">i", populated.size // 8))
     sink.words(populated, counted=False)
 
 
 def _write_layer(stack: TypeStack, change: TypeChange, is_reverse: bool, sink: Sink) -> None:
-    shard_count = change.extents.shard_count
+    shard_count, widths = change.extents.shard_count, change.extents.widths()
     gone, new = (change.added, change.removed) if is_reverse else (change.removed, change.added)
     _write_shard_count(sink, shard_count, change.limit)
     removed, added = ordinals.by_shard(gone, shard_count), ordinals.by_shard(new, shard_count)
@@ -140,7 +153,8 @@ def _write_layer(stack: TypeStack, change: TypeChange, is_reverse: bool, sink: S
         sink.put(var(len(range(shard, change.limit, shard_count)) - 1))
         sink.run(ordinals.to_gaps(removed[shard], shard_count))
         sink.run(ordinals.to_gaps(added[shard], shard_count))
-        _write_block(sink, stack, stack.rows(added[shard]), change.extents, shard, ())
+        block = pack(stack.type, stack.rows(added[shard]), widths, ())
+        _write_block(sink, block, change.extents.totals(shard))
 
 
 def _write_shard_count(sink: Sink, shard_count: int, limit: int) -> None:
@@ -149,18 +163,14 @@ def _write_shard_count(sink: Sink, shard_count: int, limit: int) -> None:
         sink.put(var(limit - 1))
 
 
-def _write_block(
-    sink: Sink, stack: TypeStack, rows: Buffer, extents: Extents, shard: int, room: Iterable[int]
-) -> None:
-    widths = extents.widths()
-    block = pack(stack.type, rows, widths, room)
-    sink.put(b"".join(map(var, widths)))
-    if isinstance(stack.type.schema, ObjectSchema):
+def _write_block(sink: Sink, block: Block, totals: list[int]) -> None:
+    sink.put(b"".join(map(var, block.widths)))
+    if isinstance(block.type.schema, ObjectSchema):
         sink.words(block.rows)
         for run in block.runs:
             sink.run(b"" if run is None else run)
     else:
-        sink.put(var(extents.totals(shard)[0]))
+        sink.put(var(totals[0]))
         for words in (block.rows, *block.runs):
             assert words is not None
             sink.words(words)

@@ -20,12 +20,12 @@ class FileLock:
         self._descriptor = descriptor
 
     @classmethod
-    def take(cls, path: str) -> FileLock | None:
+    def take(cls, path: str, *, shared: bool = False) -> FileLock | None:
         """The lock, or `None` at once if it is held."""
         with _no_fork:
             descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
             try:
-                fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                fcntl.flock(descriptor, (fcntl.LOCK_SH if shared else fcntl.LOCK_EX) | fcntl.LOCK_NB)
             except BaseException as error:
                 os.close(descriptor)
                 if isinstance(error, BlockingIOError):
@@ -34,6 +34,17 @@ class FileLock:
             lock = cls(descriptor)
             _held.add(lock)
             return lock
+
+    @property
+    def is_held(self) -> bool:
+        return self in _held
+
+    def is_on(self, path: str) -> bool:
+        """Whether it is held, and `path` still names the file that it locks."""
+        try:
+            return self.is_held and os.path.samestat(os.fstat(self._descriptor), os.stat(path))
+        except OSError:
+            return False
 
     def release(self) -> None:
         with _no_fork:
