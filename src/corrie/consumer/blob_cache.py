@@ -115,7 +115,7 @@ class BlobCache:
         # A delta that a power cut tears is quick to fetch again, and not worth the wait.
         durably = blob.kind is BlobKind.SNAPSHOT
         with stream, self.replacing(self.folder / str(blob), durably=durably) as file:
-            shutil.copyfileobj(stream, file, _COPY_BYTES)  # type: ignore[misc]
+            shutil.copyfileobj(stream, file, _COPY_BYTES)
             size_bytes = file.tell()
         self.count += 1
         self.size_bytes += size_bytes

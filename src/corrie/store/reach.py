@@ -115,7 +115,8 @@ class _Walk:
         for count, name in enumerate(plan.blobs):
             self.blob = name
             start = time.perf_counter()
-            with self._open(name) as stream:
+            stream = self._open(name)
+            with stream:
                 # Only now, since the first plan is a guess that is often wrong.
                 if count == 0:
                     self._observer.planned(plan)
@@ -143,8 +144,12 @@ class _Walk:
             if not (parts := self._parts(blob.header)):
                 return blob
         with ExitStack() as stack:
-            streams = {part: stack.enter_context(self._open(name.of_part(part))) for part in parts}
-            return self._read(stack.enter_context(self._open(name)), streams)
+
+            def opened(blob: BlobName) -> Stream:
+                stack.enter_context(found := self._open(blob))
+                return found
+
+            return self._read(opened(name), {part: opened(name.of_part(part)) for part in parts})
 
     def _read(self, stream: Stream, parts: dict[str, Stream]) -> Blob:
         name, selection = self.blob, self._wanted.selection

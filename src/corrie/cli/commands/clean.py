@@ -1,0 +1,32 @@
+"""`corrie clean`."""
+
+from __future__ import annotations
+
+from datetime import timedelta
+
+import click
+
+from corrie.cli import options
+from corrie.cli.output import emit, say, size_text
+from corrie.store.retention import clean
+
+
+@click.command("clean")
+@options.store
+@click.option("--keep", type=click.IntRange(1), help="Keep the newest so many versions.")
+@click.option("--keep-for", type=options.DURATION, help="Keep the versions younger than this.")
+@click.option("--dry-run", is_flag=True, help="List the files, and remove none.")
+def command(store: str, keep: int | None, keep_for: timedelta | None, dry_run: bool) -> None:
+    """Remove old versions.
+
+    A version stays if either limit wants it, and so does whatever the announced or pinned version
+    needs. With no limit, only the leftovers of failed cycles go.
+    """
+    cleaned = clean(store, keep=keep, keep_for=keep_for, dry_run=dry_run)
+    if dry_run:
+        for name in cleaned.names:
+            emit(name)
+    say(
+        f"{'would remove' if dry_run else 'removed'} {len(cleaned.names):,} files, "
+        f"{size_text(cleaned.size_bytes)}; the oldest version left is {cleaned.oldest_version}"
+    )

@@ -1,0 +1,54 @@
+"""`corrie info`."""
+
+from __future__ import annotations
+
+import time
+from dataclasses import asdict
+from datetime import UTC, datetime
+
+import click
+
+from corrie.cli import options
+from corrie.cli.output import emit, emit_json, emit_table, printable, size_text, version_text
+from corrie.cli.reading import load
+from corrie.consumer.health import producer_condition
+from corrie.metrics import published_at
+from corrie.store.announcement import read_announcement
+from corrie.store.heartbeat import read_heartbeat
+from corrie.store.opening import open_store
+from corrie.store.tags import user_tags
+
+
+@click.command("info")
+@options.store
+@options.version
+@options.as_json
+def command(store: str, version: int | None, as_json: bool) -> None:
+    """Show the version, and each type's records and memory."""
+    state = load(store, version)
+    with open_store(store) as opened:
+        announcement, heartbeat = read_announcement(opened), read_heartbeat(opened)
+    is_pinned = announcement is not None and announcement.pinned
+    start = published_at(state.tags)
+    facts = {
+        "version": version_text(state.version),
+        "published": start and datetime.fromtimestamp(start, UTC).isoformat(timespec="seconds"),
+        "announced": announcement and version_text(announcement.version),
+        "pinned": is_pinned,
+        "producer": producer_condition(heartbeat, time.time()),
+    }
+    tags, sizes = user_tags(state.tags), dict(sorted(state.sizes().items()))
+    if as_json:
+        types = {name: asdict(size) for name, size in sizes.items()}
+        emit_json({**facts, "tags": tags, "types": types})
+        return
+    facts["pinned"] = "yes" if is_pinned else "no"
+    facts |= {f"tag {printable(name)}": printable(value) for name, value in tags.items()}
+    emit_table([[name, str(value or "-")] for name, value in facts.items()])
+    emit("")
+    rows = [
+        [printable(name), f"{size.records:,}", f"{size.holes:,}", size_text(size.bytes)]
+        for name, size in sizes.items()
+    ]
+    total = ["total", "", "", size_text(sum(size.bytes for size in sizes.values()))]
+    emit_table([["type", "records", "holes", "memory"], *rows, total], right=(1, 2, 3))

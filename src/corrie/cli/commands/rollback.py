@@ -1,0 +1,33 @@
+"""`corrie rollback`."""
+
+from __future__ import annotations
+
+from datetime import timedelta
+
+import click
+
+from corrie.cli import options
+from corrie.cli.writing import report, require_published
+from corrie.producer import Producer
+
+
+@click.command("rollback")
+@options.store
+@click.argument("version", type=options.VERSION)
+@click.option("--dry-run", is_flag=True, help="Say what would change, and write nothing.")
+@options.wait
+@options.announcer
+def command(
+    store: str, version: int, dry_run: bool, wait: timedelta, announcer: str | None
+) -> None:
+    """Publish an older version's content anew.
+
+    It prints the new version.
+    """
+    require_published(store)
+    with Producer(
+        store, dry_run=dry_run, wait=wait.total_seconds(), announcer=announcer
+    ) as producer:
+        before = producer.state
+        producer.rollback(version)
+        report(store, producer, before, dry_run=dry_run)

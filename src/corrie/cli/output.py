@@ -1,0 +1,84 @@
+"""Printing. Data is UTF-8 whatever the locale, and a version in JSON is a string."""
+
+from __future__ import annotations
+
+import json
+import sys
+from collections.abc import Mapping, Sequence
+
+import click
+
+from corrie.engine.state import State
+from corrie.store.tags import roots_of
+
+
+def say(message: str) -> None:
+    click.echo(message, err=True)
+
+
+def emit(line: object) -> None:
+    sys.stdout.buffer.write(f"{line}\n".encode(errors="backslashreplace"))
+
+
+def emit_json(document: object) -> None:
+    emit(json.dumps(document))
+
+
+def emit_table(rows: Sequence[Sequence[str]], right: Sequence[int] = ()) -> None:
+    """Lines the columns up, those at the positions in `right` to the right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        cells = (
+            cell.rjust(width) if position in right else cell.ljust(width)
+            for position, (cell, width) in enumerate(zip(row, widths, strict=True))
+        )
+        emit("  ".join(cells).rstrip())
+
+
+def version_text(version: int | None) -> str | None:
+    return None if version is None else str(version)
+
+
+def size_text(size_bytes: int | None) -> str:
+    if size_bytes is None:
+        return "-"
+    for unit, step in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
+        if size_bytes >= step:
+            return f"{size_bytes / step:.1f} {unit}"
+    return f"{size_bytes} B"
+
+
+def printable(text: str) -> str:
+    """Text from a store, unable to start a new line or to steer the terminal."""
+    return text if text.isprintable() else ascii(text)
+
+
+def change_counts(old: State | None, new: State) -> dict[str, dict[str, int]]:
+    """Records added, modified and removed, for each root type that changed."""
+    if old is None:
+        sizes = new.sizes()
+        names = [name for name in new.diff(new) if name in _roots(new)]
+        return {name: {"added": sizes[name].records, "modified": 0, "removed": 0} for name in names}
+    diff, roots = new.diff(old), _roots(new) | _roots(old)
+    return {
+        name: {
+            "added": len(changes.added),
+            "modified": len(changes.modified),
+            "removed": len(changes.removed),
+        }
+        for name in diff
+        if name in roots and (changes := diff[name])
+    }
+
+
+def changes_text(counts: Mapping[str, Mapping[str, int]]) -> str:
+    types = [
+        f"{printable(name)}: "
+        + (", ".join(f"{count:,} {verb}" for verb, count in found.items() if count) or "empty")
+        for name, found in counts.items()
+    ]
+    return "; ".join(types) or "no record changed"
+
+
+def _roots(state: State) -> frozenset[str]:
+    return roots_of(state.tags, state.state_tag) or frozenset(state.schemas)

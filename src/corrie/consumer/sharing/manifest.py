@@ -1,0 +1,75 @@
+"""The manifest: the state that the host shares now, and the files that it is made of."""
+
+from __future__ import annotations
+
+import io
+import json
+from dataclasses import asdict, dataclass
+from functools import lru_cache
+
+from corrie.consumer.sharing import sealed
+from corrie.consumer.sharing.folder import MANIFEST, Folder
+from corrie.engine.schema_wire import read_schemas, schemas_bytes
+from corrie.engine.wire import Source
+from corrie.errors import BlobError
+from corrie.schema.schemas import Schemas
+from corrie.store.announcement import Announcement
+
+
+@dataclass(frozen=True)
+class Manifest:
+    serial: int
+    """Rises with each manifest. A state descends from every earlier one that it shares a file with."""
+    version: int
+    chain: str | None
+    announcement: str | None
+    state_tag: int
+    tags: dict[str, str]
+    schemas: str
+    stored_schemas: str
+    shard_counts: dict[str, int]
+    counts: dict[str, int]
+    files: dict[str, list[str]]
+    """Each type's segments, from the base up."""
+
+    @property
+    def news(self) -> Announcement | None:
+        return (
+            None if self.announcement is None else Announcement.decode(self.announcement.encode())
+        )
+
+    @property
+    def all_files(self) -> set[str]:
+        return {name for names in self.files.values() for name in names}
+
+    def write(self, folder: Folder) -> None:
+        sealed.write(folder.path / MANIFEST, [json.dumps(asdict(self)).encode()], self.serial)
+
+
+class ManifestReader:
+    """Parses the manifest only when it has been replaced."""
+
+    def __init__(self, folder: Folder) -> None:
+        self._path = folder.path / MANIFEST
+        self._last: tuple[int, Manifest] | None = None
+
+    def read(self) -> Manifest | None:
+        try:
+            file, last = sealed.open_sealed(self._path), self._last
+        except (OSError, BlobError):
+            return None
+        if last is None or last[0] != file.checksum:
+            if not file.is_whole:
+                return None
+            last = self._last = file.checksum, Manifest(**json.loads(bytes(file.content)))
+        return last[1]
+
+
+def schemas_to_text(schemas: Schemas) -> str:
+    """In the blobs' form, which unlike schema text can hold any name."""
+    return schemas_bytes(schemas).hex()
+
+
+@lru_cache(maxsize=16)
+def schemas_from_text(text: str) -> Schemas:
+    return read_schemas(Source(io.BytesIO(bytes.fromhex(text)).readinto))

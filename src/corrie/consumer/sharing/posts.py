@@ -1,0 +1,66 @@
+"""A post: a job that one process on the host holds at a time.
+
+Its lock dies with the holder, but not when the holder is merely frozen. So the holder also touches
+the file every half second, and the others stop waiting for it once that stops.
+"""
+
+from __future__ import annotations
+
+import os
+import threading
+import time
+from contextlib import suppress
+
+from corrie.store.filelock import FileLock
+
+BEAT_SECONDS = 0.5
+PATIENCE_SECONDS = 3.0
+_RETRY_SECONDS = 0.005
+
+
+class Post:
+    def __init__(self, path: str) -> None:
+        self._path = path
+        self._lock: FileLock | None = None
+        self._left = threading.Event()
+
+    @property
+    def is_held(self) -> bool:
+        """By this object. A forked child does not inherit a post, and a deleted file is none."""
+        return self._lock is not None and self._lock.is_on(self._path)
+
+    def take(self, *, wait: bool = False) -> bool:
+        """With `wait`, it gives up only if the holder is frozen."""
+        self.leave()
+        start = time.monotonic()
+        while (lock := FileLock.take(self._path)) is None:
+            # A new holder needs a moment for its first beat.
+            if not wait or (time.monotonic() > start + BEAT_SECONDS and self.is_neglected()):
+                return False
+            time.sleep(_RETRY_SECONDS)
+        self._lock, self._left = lock, threading.Event()
+        self._touch()
+        threading.Thread(
+            target=self._beat, args=[self._left], name="corrie-post", daemon=True
+        ).start()
+        return True
+
+    def leave(self) -> None:
+        lock, self._lock = self._lock, None
+        if lock is not None and lock.is_held:
+            self._left.set()
+            lock.release()
+
+    def is_neglected(self) -> bool:
+        try:
+            return abs(time.time() - os.stat(self._path).st_mtime) > PATIENCE_SECONDS
+        except OSError:
+            return True
+
+    def _beat(self, left: threading.Event) -> None:
+        while not left.wait(BEAT_SECONDS):
+            self._touch()
+
+    def _touch(self) -> None:
+        with suppress(OSError):
+            os.utime(self._path)

@@ -1,0 +1,73 @@
+"""Files that never change once they have their name, and that say what they are.
+
+A seal at the end holds a hash of the name, the size, a serial and a checksum. Mapping a file checks
+only the first two. Nothing is synced: only a restart of the host can tear a file that has its name,
+and the first process to use a folder checks every checksum in it.
+"""
+
+from __future__ import annotations
+
+import os
+import struct
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import xxhash
+
+from corrie.engine.memory import Buffer
+from corrie.errors import BlobError
+
+PARTIAL = ".partial"
+
+_SEAL = struct.Struct("<QQQQ")
+_STEP_BYTES = 4 << 20
+
+
+class Sealed(NamedTuple):
+    content: memoryview
+    serial: int
+    checksum: int
+
+    @property
+    def is_whole(self) -> bool:
+        steps = range(0, len(self.content), _STEP_BYTES)
+        hasher = xxhash.xxh3_64(seed=self.serial)
+        for start in steps:
+            hasher.update(self.content[start : start + _STEP_BYTES])
+        return hasher.intdigest() == self.checksum
+
+
+def write(path: Path, pieces: Iterable[bytes | memoryview], serial: int = 0) -> None:
+    """With `write` calls, since a full disk under a mapping would be a bus error."""
+    partial = path.with_name(f"{path.name}.{os.urandom(4).hex()}{PARTIAL}")
+    hasher = xxhash.xxh3_64(seed=serial)
+    try:
+        with open(partial, "xb") as file:
+            for piece in pieces:
+                for start in range(0, len(piece), _STEP_BYTES):
+                    hasher.update(piece[start : start + _STEP_BYTES])
+                    file.write(piece[start : start + _STEP_BYTES])
+            file.write(_SEAL.pack(_name_hash(path), file.tell(), serial, hasher.intdigest()))
+        os.replace(partial, path)
+    except BaseException:
+        with suppress(OSError):
+            partial.unlink()
+        raise
+
+
+def open_sealed(path: Path) -> Sealed:
+    with open(path, "rb", buffering=0) as file:
+        size = os.fstat(file.fileno()).st_size
+        if size < _SEAL.size:
+            raise BlobError(f"{path} is cut short")
+        whole = memoryview(Buffer.map_file(file.fileno(), size))
+    name_hash, content_size, serial, checksum = _SEAL.unpack(whole[-_SEAL.size :])
+    if (name_hash, content_size) != (_name_hash(path), size - _SEAL.size):
+        raise BlobError(f"{path} is cut short, or is another file")
+    return Sealed(whole[:content_size], serial, checksum)
+
+
+def _name_hash(path: Path) -> int:
+    return xxhash.xxh3_64_intdigest(os.fsencode(f"{path.parent.name}/{path.name}"))

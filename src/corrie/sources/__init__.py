@@ -1,0 +1,1 @@
+"""Ways in: data from outside, as Arrow streams that a producer takes."""
