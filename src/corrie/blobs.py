@@ -1,0 +1,146 @@
+"""Hollow blobs on plain binary streams, with no store, announcement or thread.
+
+A stream that is read needs only `readinto`, and one that is written only `write`; neither is
+closed. Reading checks everything, and unpacks gzip and zstd.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterable, Mapping
+from io import BytesIO
+from types import MappingProxyType
+
+from corrie.consumer.settings import Names, wanted_of
+from corrie.engine import reading, writing
+from corrie.engine.envelope import Readable, Writable
+from corrie.engine.header import SCHEMA_HASH_TAG, BlobKind, Header
+from corrie.engine.ledger import Ledger
+from corrie.engine.merging import Merger
+from corrie.engine.state import State
+from corrie.errors import DataError, SchemaError, UsageError
+from corrie.schema.classes import shape_of
+from corrie.schema.derive import schemas_of, shards_of
+from corrie.schema.text import schema_hash
+from corrie.store.tags import PARTS_TAG, VERSION_TAG
+
+__all__ = ["Header", "Writer", "apply_delta", "read_header", "read_snapshot", "write_snapshot"]
+
+_NO_STATE_TAG = -1
+_NO_PARTS: Mapping[str, Readable] = MappingProxyType({})
+
+
+def read_header(stream: Readable) -> Header:
+    """The schemas and tags at the front of any blob. The checksum, at its end, is not reached."""
+    return reading.read_header(stream, "the blob", BlobKind.SNAPSHOT)
+
+
+def read_snapshot(
+    stream: Readable,
+    *,
+    parts: Mapping[str, Readable] = _NO_PARTS,
+    include: Names | None = None,
+    exclude: Names | None = None,
+) -> State:
+    """The state's version is the one in the blob's tags, or 0."""
+    selection = wanted_of(include, exclude, None).selection
+    blob = reading.read_blob(
+        stream, BlobKind.SNAPSHOT, "the snapshot", parts=parts, selection=selection
+    )
+    return State.load(blob, _version_in(blob.header))
+
+
+def apply_delta(
+    state: State, stream: Readable, *, parts: Mapping[str, Readable] = _NO_PARTS
+) -> State:
+    """The state that a delta or a reverse delta leads to. `state` stays as it is."""
+    blob = reading.read_blob(
+        stream, BlobKind.DELTA, "the delta", parts=parts, selection=state.selection
+    )
+    return Merger(background=False).settle(state.apply(blob, _version_in(blob.header)))
+
+
+def write_snapshot(state: State, stream: Writable, *, compression: str | None = None) -> None:
+    """Writes any state as one blob. The deltas that apply to the state apply to the copy too."""
+    tags = {name: value for name, value in state.tags.items() if name != PARTS_TAG}
+    tags |= {VERSION_TAG: str(state.version), SCHEMA_HASH_TAG: str(schema_hash(state.schemas))}
+    header = Header(_NO_STATE_TAG, state.state_tag, state.schemas, tags)
+    outlet = writing.Outlet(stream, compression=compression)
+    writing.write_snapshot(outlet, header, state, state.shard_counts)
+
+
+class Writer:
+    """Turns each full set of records into the next state, and the deltas to it and back.
+
+    `types` are the root classes. `prior` is a state with the same schemas to go on from; without
+    one, versions count from 1. One thread uses a writer at a time.
+    """
+
+    def __init__(self, *types: type, prior: State | None = None) -> None:
+        if not types:
+            raise UsageError("a Writer needs the classes of its root types")
+        self._shapes = {cls: shape_of(cls) for cls in types}
+        self._schemas = schemas_of(self._shapes.values())
+        if prior is not None and dict(prior.schemas) != self._schemas:
+            raise SchemaError("`prior` has other schemas than the classes; start without it")
+        self._roots = [shape.name for shape in self._shapes.values()]
+        shards = shards_of(self._shapes.values())
+        self._ledger = Ledger(self._schemas, self._roots, prior, shards=shards)
+
+    def write(
+        self,
+        records: Iterable[object],
+        *,
+        snapshot: Writable | None = None,
+        delta: Writable | None = None,
+        reverse_delta: Writable | None = None,
+        version: int | None = None,
+        tags: Mapping[str, str] = MappingProxyType({}),
+        compression: str | None = None,
+    ) -> State:
+        """Writes the blobs that are given a stream. After an error, the writer has not moved."""
+        prior = self._ledger.state
+        if prior is None and (delta is not None or reverse_delta is not None):
+            raise UsageError("the first state has no deltas; write its snapshot")
+        header = self._header(prior, version, tags)
+        draft = self._ledger.draft(self._roots)
+        try:
+            for record in records:
+                if record.__class__ not in self._shapes:
+                    raise DataError(f"{record!r:.60} is none of {', '.join(self._roots)}")
+                draft.add(self._shapes[record.__class__], (record,))
+            change, staged = draft.finish(), BytesIO()
+            # As in a producer, the next state is what a reader makes of the bytes.
+            if prior is None:
+                writing.write_snapshot(writing.Outlet(staged), header, change, self._ledger.shards)
+                state = read_snapshot(BytesIO(staged.getvalue()))
+            else:
+                writing.write_delta(writing.Outlet(staged), header, change)
+                state = apply_delta(prior, BytesIO(staged.getvalue()))
+            if delta is not None:
+                writing.write_delta(writing.Outlet(delta, {}, compression), header, change)
+            if reverse_delta is not None and prior is not None:
+                back = Header(state.state_tag, prior.state_tag, self._schemas, prior.tags)
+                outlet = writing.Outlet(reverse_delta, {}, compression)
+                writing.write_reverse_delta(outlet, back, change)
+            if snapshot is not None:
+                write_snapshot(state, snapshot, compression=compression)
+        except BaseException:
+            draft.abort()
+            raise
+        draft.commit(state)
+        return state
+
+    def _header(self, prior: State | None, version: int | None, tags: Mapping[str, str]) -> Header:
+        if version is None:
+            version = 1 if prior is None else prior.version + 1
+        own = {VERSION_TAG: str(version), SCHEMA_HASH_TAG: str(schema_hash(self._schemas))}
+        origin_tag = _NO_STATE_TAG if prior is None else prior.state_tag
+        return Header(
+            origin_tag, int.from_bytes(os.urandom(8)) >> 1, self._schemas, {**tags, **own}
+        )
+
+
+def _version_in(header: Header) -> int:
+    text = header.tags.get(VERSION_TAG, "")
+    return int(text) if text.isdecimal() else 0

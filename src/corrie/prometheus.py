@@ -1,0 +1,73 @@
+"""A Prometheus collector for producers and consumers. It needs the extra `corrie[prometheus]`."""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Iterator
+from typing import Protocol
+
+from corrie.errors import UsageError
+from corrie.metrics import Metrics
+
+try:
+    from prometheus_client import core, registry
+except ImportError as error:
+    raise ImportError(
+        "corrie.prometheus needs prometheus-client: pip install 'corrie[prometheus]'"
+    ) from error
+
+__all__ = ["Collector"]
+
+_LABELS = ["name", "role", "store"]
+
+
+class Measured(Protocol):
+    def metrics(self) -> Metrics: ...
+
+
+class Collector(registry.Collector):
+    """Register one, with each producer or consumer under a name: `Collector(movies=consumer)`.
+
+    A scrape makes no call to a store. The collector keeps nothing that it watches alive.
+    """
+
+    def __init__(self, **watched: Measured) -> None:
+        self._watched: weakref.WeakValueDictionary[str, Measured] = weakref.WeakValueDictionary()
+        for name, each in watched.items():
+            self.add(name, each)
+
+    def add(self, name: str, watched: Measured) -> None:
+        if not hasattr(watched, "metrics"):
+            raise UsageError(f"{name} must be a Producer or a Consumer, not {watched!r:.60}")
+        self._watched[name] = watched
+
+    def collect(self) -> Iterator[core.Metric]:
+        gauge, counter = core.GaugeMetricFamily, core.CounterMetricFamily
+        by_type = [*_LABELS, "type"]
+        # A sample is a double, which cannot hold a version's 17 digits; a label can.
+        version = core.InfoMetricFamily("corrie_version", "The version held", labels=_LABELS)
+        age = gauge("corrie_age_seconds", "Since the version held was published", labels=_LABELS)
+        successes = counter("corrie_successes", "Cycles or refreshes that worked", labels=_LABELS)
+        failures = counter("corrie_failures", "Cycles or refreshes that failed", labels=_LABELS)
+        in_a_row = gauge("corrie_consecutive_failures", "Failures in a row", labels=_LABELS)
+        records = gauge("corrie_records", "Records held", labels=by_type)
+        memory = gauge("corrie_memory_bytes", "Memory held, indexes included", labels=by_type)
+        steps = core.SummaryMetricFamily(
+            "corrie_step_seconds", "Time spent in each step", labels=[*_LABELS, "step"]
+        )
+        for name, watched in list(self._watched.items()):
+            metrics = watched.metrics()
+            labels = [name, metrics.role, metrics.store]
+            if metrics.version is not None:
+                version.add_metric(labels, {"version": str(metrics.version)})
+            if metrics.age_seconds is not None:
+                age.add_metric(labels, metrics.age_seconds)
+            successes.add_metric(labels, metrics.successes)
+            failures.add_metric(labels, metrics.failures)
+            in_a_row.add_metric(labels, metrics.consecutive_failures)
+            for type_name, count in metrics.records.items():
+                records.add_metric([*labels, type_name], count)
+                memory.add_metric([*labels, type_name], metrics.bytes[type_name])
+            for step, timing in metrics.durations.items():
+                steps.add_metric([*labels, step], timing.count, timing.total_seconds)
+        yield from (version, age, successes, failures, in_a_row, records, memory, steps)
