@@ -122,7 +122,7 @@ class BlobCache:
         return True
 
     def _measure(self) -> tuple[int, int]:
-        with self.tolerating():
+        with suppress(OSError):
             sizes = [file.size_bytes for file in self.local.list(names.TOP)]
             return len(sizes), sum(sizes)
         return 0, 0

@@ -76,8 +76,12 @@ def _read(block: bytes, schema: pa.Schema | None) -> pa.StructArray:
 
 
 def _check_object(text: bytes, where: str) -> None:
+    def integer(digits: str) -> None:
+        if not -(2**63) <= int(digits) < 2**63:
+            raise DataError(f"{where} holds {digits}, which would lose digits; put it in quotes")
+
     try:
-        value = json.loads(text) if text.strip() else {}
+        value = json.loads(text, parse_int=integer) if text.strip() else {}
     except json.JSONDecodeError as error:
         raise DataError(f"{where} is not JSON: {error.msg}") from error
     if not isinstance(value, dict):
