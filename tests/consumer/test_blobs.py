@@ -1,0 +1,47 @@
+"""Blobs on plain streams."""
+
+from io import BytesIO
+
+import pytest
+
+import corrie
+from corrie import blobs
+from tests.consumer.stores import Item, bump, content, items
+
+
+@pytest.mark.parametrize("compression", [None, "gzip", "zstd"])
+def test_a_snapshot_a_delta_and_its_reverse_round_trip(compression):
+    writer, snapshot, delta, reverse = blobs.Writer(Item), BytesIO(), BytesIO(), BytesIO()
+    writer.write(items(3), snapshot=snapshot, tags={"from": "test"}, compression=compression)
+    writer.write([Item(1, "only")], delta=delta, reverse_delta=reverse, compression=compression)
+    for stream in (snapshot, delta, reverse):
+        stream.seek(0)
+    assert blobs.read_header(BytesIO(snapshot.getvalue())).tags["from"] == "test"
+    first = blobs.read_snapshot(snapshot)
+    second = blobs.apply_delta(first, delta)
+    back = blobs.apply_delta(second, reverse)
+    assert [state.version for state in (first, second, back)] == [1, 2, 1]
+    assert list(second[Item].values()) == [Item(1, "only")]
+    assert dict(back[Item]) == dict(first[Item]) == dict(enumerate(items(3)))
+    with pytest.raises(corrie.BlobError, match="does not start from"):
+        blobs.apply_delta(second, BytesIO(delta.getvalue()))
+
+
+def test_a_stores_deltas_apply_to_a_saved_copy_of_its_state(link, producer):
+    (second,) = bump(producer, 1)
+    saved = BytesIO()
+    blobs.write_snapshot(corrie.Consumer(link, follow=False).state, saved)
+    (third,) = bump(producer, 1)
+    copy = blobs.read_snapshot(BytesIO(saved.getvalue()))
+    state = blobs.apply_delta(copy, link.store.open(f"delta-{second}-{third}"))
+    assert (state.version, content(state)) == (third, content(producer.state))
+
+
+def test_a_writer_goes_on_from_a_state_and_survives_bad_records():
+    first = blobs.Writer(Item).write(items(3))
+    writer, delta = blobs.Writer(Item, prior=first), BytesIO()
+    for bad in ([Item(1, "a"), Item(1, "b")], [Item(1, "a"), "text"]):
+        with pytest.raises(corrie.DataError):
+            writer.write(bad, delta=delta)
+    writer.write(items(4), delta=delta)
+    assert list(blobs.apply_delta(first, BytesIO(delta.getvalue())).diff(first)[Item].added) == [3]
