@@ -5,7 +5,11 @@ from libc.string cimport memcpy
 
 
 cdef extern from * nogil:
-    void prefetch "__builtin_prefetch"(const void* address)
+    """
+    /* Without the asm, gcc drops calls to any function that does nothing but prefetch. */
+    #define corrie_prefetch(at) do { __builtin_prefetch(at); __asm__ volatile(""); } while (0)
+    """
+    void prefetch "corrie_prefetch"(const void* address)
     int leading_zeros "__builtin_clzll"(uint64_t word)
     int count_ones "__builtin_popcountll"(uint64_t word)
     uint64_t swap_bytes "__builtin_bswap64"(uint64_t word)

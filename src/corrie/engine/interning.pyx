@@ -48,7 +48,8 @@ cdef int intern_stage(Sheet sheet, bint is_input, bint as_copies) except -1 nogi
     cdef Row[BATCH] rows
     cdef const Slots* slots = &sheet.book.contents.slots
     cdef uint32_t i, size, start = 0
-    cdef bint is_shared = sheet.book.is_nested and sheet.key is not None
+    # Only such a type can be given both by itself and inside others.
+    cdef bint is_shared = sheet.book.is_root and sheet.book.is_nested and sheet.key is not None
     sheet.stage.ordinals.size = 0
     cdef uint32_t* ordinals = <uint32_t*>extend(sheet.stage.ordinals, 4 * sheet.stage.count)
     while start < sheet.stage.count:

@@ -39,9 +39,15 @@ cdef extern from *:
         close(file);
         return data;
     }
+    /* Hands the pages over instead of copying them. Not where they are backed by a file. */
+    static int corrie_move_pages(void* from, size_t size, void* to) {
+        int flags = MREMAP_MAYMOVE | MREMAP_FIXED;
+        return !*corrie_spill_folder && mremap(from, size, size, flags, to) != MAP_FAILED;
+    }
     #define corrie_spill_to(folder) snprintf(corrie_spill_folder, 4096, "%s", folder)
     #else
     #define corrie_map_spilled(size) MAP_FAILED
+    #define corrie_move_pages(from, size, to) 0
     #define corrie_spill_to(folder)
     #endif
     #ifdef MADV_HUGEPAGE
@@ -51,6 +57,7 @@ cdef extern from *:
     #endif
     """
     void* corrie_map_spilled(size_t size) nogil
+    bint corrie_move_pages(void* source, size_t size, void* target) nogil
     void corrie_spill_to(const char* folder)
     void corrie_prefer_huge_pages(void* data, size_t size) nogil
 
@@ -83,7 +90,7 @@ cdef class Buffer:
         if self.lender.buf != NULL:
             PyBuffer_Release(&self.lender)
         else:
-            self.release()
+            self.release(0)
 
     @staticmethod
     def copy_of(content):
@@ -101,7 +108,7 @@ cdef class Buffer:
     def borrow(lender, size_t offset, size_t size):
         """Part of another object's memory, such as a mapped file. It must never be written."""
         cdef Buffer buffer = Buffer()
-        buffer.release()
+        buffer.release(0)
         PyObject_GetBuffer(lender, &buffer.lender, PyBUF_SIMPLE)
         cdef size_t length = buffer.lender.len
         if offset > length or size > length or offset + size + PADDING_BYTES > length:
@@ -118,7 +125,7 @@ cdef class Buffer:
         cdef void* data = mmap(NULL, mapped_size(size), PROT_READ, MAP_SHARED, descriptor, 0)
         if data == MAP_FAILED:
             raise OSError(errno, os.strerror(errno))
-        buffer.release()
+        buffer.release(0)
         corrie_prefer_huge_pages(data, size)
         buffer.data, buffer.size, buffer.capacity = <uint8_t*>data, size, size
         buffer.is_paged = buffer.is_read_only = True
@@ -150,15 +157,19 @@ cdef class Buffer:
         if data == NULL:
             with gil:
                 raise MemoryError(f"cannot allocate {capacity} bytes")
+        # Only whole huge pages are worth moving.
+        cdef size_t moved = self.size & ~<size_t>(HUGE_PAGE_BYTES - 1)
+        if moved and not corrie_move_pages(self.data, moved, data):
+            moved = 0
         if self.size:
-            memcpy(data, self.data, self.size)
-        self.release()
+            memcpy(data + moved, self.data + moved, self.size - moved)
+        self.release(moved)
         self.data, self.capacity, self.is_paged = data, capacity, is_paged
         return 0
 
-    cdef void release(self) noexcept nogil:
+    cdef void release(self, size_t moved) noexcept nogil:
         if self.is_paged:
-            munmap(self.data, mapped_size(self.capacity))
+            munmap(self.data + moved, mapped_size(self.capacity) - moved)
         else:
             free(self.data)
         self.data, self.is_paged = NULL, False

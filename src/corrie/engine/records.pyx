@@ -104,7 +104,7 @@ cdef class Record(View):
 
     def __hash__(self):
         model = self.reader.shape.model
-        if model is not None and model.__hash__ not in (None, object.__hash__):
+        if model is not None and model.__hash__ and model.__hash__ is not object.__hash__:
             try:
                 return hash(as_object(self))
             except TypeError:

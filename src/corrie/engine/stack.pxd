@@ -4,8 +4,7 @@ from corrie.engine.bits cimport atomic_or, get_bit
 from corrie.engine.block cimport Row
 from corrie.engine.layout cimport Layout, TypeLayout
 from corrie.engine.memory cimport Buffer
-from corrie.engine.segment cimport REMOVED, Span, layer_row, ordinal_at, row_at
-from corrie.engine.slots cimport NOTHING
+from corrie.engine.segment cimport Span, ordinal_at, row_at
 
 
 cdef struct Stack:
@@ -25,21 +24,20 @@ cdef class TypeStack:
     cdef Buffer layers
 
 
-cdef inline Row locate(const Stack* stack, uint64_t ordinal) noexcept nogil:
-    # The newest layer that names the ordinal wins. Any number is safe to ask for.
-    cdef int level
-    cdef uint32_t row
-    cdef bint is_in_base = ordinal < stack.base.row_count
-    if stack.depth and (get_bit(stack.touched, ordinal) if is_in_base else ordinal < REMOVED):
-        for level in range(stack.depth - 1, -1, -1):
-            row = layer_row(stack.layers[level], ordinal)
-            if row == REMOVED:
-                return Row(NULL, 0)
-            if row != NOTHING:
-                return Row(stack.layers[level].shards[0], row)
-    if is_in_base and (stack.base.populated == NULL or get_bit(stack.base.populated, ordinal)):
+cdef Row locate_in_layers(const Stack* stack, uint64_t ordinal) noexcept nogil
+
+
+cdef inline Row locate_in_base(const Stack* stack, uint64_t ordinal) noexcept nogil:
+    if stack.base.populated == NULL or get_bit(stack.base.populated, ordinal):
         return row_at(&stack.base, ordinal)
     return Row(NULL, 0)
+
+
+cdef inline Row locate(const Stack* stack, uint64_t ordinal) noexcept nogil:
+    # Any number is safe to ask for.
+    if ordinal < stack.base.row_count and not (stack.depth and get_bit(stack.touched, ordinal)):
+        return locate_in_base(stack, ordinal)
+    return locate_in_layers(stack, ordinal)
 
 
 cdef inline const Span* span_at(const Stack* stack, int level) noexcept nogil:

@@ -5,14 +5,15 @@ ever set, so a later or abandoned state costs the others a probe, never a wrong 
 """
 
 cimport cython
-from libc.stdint cimport uint32_t
+from libc.stdint cimport uint32_t, uint64_t
 
 from corrie.engine.bits cimport word_bytes
 from corrie.engine.block cimport Row
 from corrie.engine.gil cimport will_loop
 from corrie.engine.layout cimport TypeLayout
 from corrie.engine.memory cimport Buffer, as32, count32, push32
-from corrie.engine.segment cimport Segment, Span
+from corrie.engine.segment cimport REMOVED, Segment, Span, layer_row
+from corrie.engine.slots cimport NOTHING
 from corrie.engine.sorting cimport sort_unique32
 
 from corrie.engine import ordinals as lists
@@ -132,6 +133,19 @@ cdef class TypeStack:
         # What came and went within these layers needs no mark.
         removed, _ = TypeStack(self.type, self.segments[:level], 0, self).partition(absent)
         return Segment.layer(repack(self.type, self.rows(live)), live, removed)
+
+
+cdef Row locate_in_layers(const Stack* stack, uint64_t ordinal) noexcept nogil:
+    """The newest layer that names the ordinal wins, which settles the reuse of ordinals."""
+    cdef int level
+    cdef uint32_t row
+    if ordinal >= REMOVED:
+        return Row(NULL, 0)
+    for level in range(stack.depth - 1, -1, -1):
+        row = layer_row(stack.layers[level], ordinal)
+        if row != NOTHING:
+            return Row(NULL, 0) if row == REMOVED else Row(stack.layers[level].shards[0], row)
+    return locate_in_base(stack, ordinal) if ordinal < stack.base.row_count else Row(NULL, 0)
 
 
 cdef void touch_all(const Stack* stack, Buffer ordinals) noexcept:
