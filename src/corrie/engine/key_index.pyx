@@ -175,7 +175,7 @@ cdef int fill(KeyPart* part, KeyIndex below, const Span* span, Buffer spill) exc
     cdef uint64_t[BATCH] hashes
     cdef uint32_t[BATCH] rows
     cdef uint32_t row = 0
-    cdef int i, count
+    cdef int i, level, count
     while row < span.row_count:
         count = 0
         while count < BATCH and row < span.row_count:
@@ -183,11 +183,14 @@ cdef int fill(KeyPart* part, KeyIndex below, const Span* span, Buffer spill) exc
                 read_key(below.data.stacks, row_at(span, row), below.paths, key)
                 hashes[count], rows[count] = hash_key(key, below.paths.count), row
                 prefetch_slot(part, hashes[count])
-                if below.part_count and below.find(key, hashes[count]).ordinal != NOTHING:
-                    part.has_repeats = True
+                for level in range(below.part_count):
+                    prefetch_slot(part_at(below, level), hashes[count])
                 count += 1
             row += 1
         for i in range(count):
+            if below.part_count:
+                read_key(below.data.stacks, row_at(span, rows[i]), below.paths, key)
+                part.has_repeats |= below.find(key, hashes[i]).ordinal != NOTHING
             if not insert(part, below, span, rows[i], hashes[i]):
                 part.has_repeats = True
                 push64(spill, hashes[i] >> 32 << 32 | rows[i])
