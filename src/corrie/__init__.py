@@ -1,7 +1,7 @@
 """A large, changing dataset in the memory of every process that needs it."""
 
 from corrie import validators
-from corrie.consumer import Consumer, WaitTimeout
+from corrie.consumer import ByPrefix, ByRange, Consumer, WaitTimeout
 from corrie.engine.diff import Changes, Diff
 from corrie.engine.live import LiveTable
 from corrie.engine.plain import to_dict, to_json, to_object
@@ -39,6 +39,8 @@ from corrie.store.versions import log
 __all__ = [
     "AnnounceError",
     "BlobError",
+    "ByPrefix",
+    "ByRange",
     "Changes",
     "Consumer",
     "CorrieError",

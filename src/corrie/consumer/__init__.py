@@ -3,7 +3,8 @@
 from corrie.consumer import events
 from corrie.consumer.arrivals import WaitTimeout
 from corrie.consumer.consumer import Consumer
+from corrie.consumer.declared import ByPrefix, ByRange
 from corrie.consumer.health import Status
 from corrie.consumer.subscribers import Subscription
 
-__all__ = ["Consumer", "Status", "Subscription", "WaitTimeout", "events"]
+__all__ = ["ByPrefix", "ByRange", "Consumer", "Status", "Subscription", "WaitTimeout", "events"]

@@ -12,7 +12,7 @@ import os
 import shutil
 from contextlib import suppress
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 from corrie.consumer.blob_cache import BlobCache
 from corrie.consumer.source import StoreSource, Target
@@ -23,10 +23,10 @@ from corrie.store import names
 from corrie.store.announcement import Announcement
 from corrie.store.fetching import fetch_header
 from corrie.store.names import BlobName
-from corrie.store.opening import AnnouncerLike, StoreLike, open_store
+from corrie.store.opening import open_store
 from corrie.store.plan import Plan, Policy
 from corrie.store.protocols import BlobStore
-from corrie.store.reach import Observer, Wanted, reach
+from corrie.store.reach import Observer, reach
 
 log = logging.getLogger("corrie.consumer")
 
@@ -34,15 +34,9 @@ _LAST_HELD = "held"
 
 
 class CachedSource(StoreSource):
-    def __init__(
-        self,
-        store: StoreLike,
-        announcer: AnnouncerLike | None,
-        wanted: Wanted,
-        policy: Policy,
-        cache_dir: str | os.PathLike[str],
-    ) -> None:
-        super().__init__(store, announcer, wanted, policy)
+    def __init__(self, cache_dir: str | os.PathLike[str], *arguments: Any, **settings: Any) -> None:
+        """The rest is for `StoreSource`."""
+        super().__init__(*arguments, **settings)
         self._root = Path(cache_dir).expanduser().absolute() / _digest(self.url)
         last = self._last_held()
         self._use_chain(last.chain if last else None)
@@ -110,7 +104,7 @@ class CachedSource(StoreSource):
         watcher = _Watcher(Observer())
         try:
             with open_store(self._root / _digest(chain)) as local:
-                return reach(local, None, version, wanted=self._wanted, observer=watcher)
+                return reach(local, None, version, wanted=self.wanted, observer=watcher)
         except (BlobError, StoreError) as error:
             log.debug("the cache does not give version %d: %s", version, error)
             return None

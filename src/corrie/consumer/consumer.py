@@ -10,15 +10,20 @@ from typing import Any, Self, TypeVar, overload
 
 from corrie.consumer import settings, waiting
 from corrie.consumer.cached_source import CachedSource
+from corrie.consumer.declared import IndexesLike, declared_indexes
 from corrie.consumer.follower import Follower, random_delay
+from corrie.consumer.forking import revive_after_fork
 from corrie.consumer.health import Status
+from corrie.consumer.outfit import Outfit
+from corrie.consumer.recipe import Recipe, reduce_consumer
 from corrie.consumer.refresher import Refresher, closed_error
 from corrie.consumer.reporting import Listener
 from corrie.consumer.runtime import Runtime
+from corrie.consumer.sharing.source import SharedSource
 from corrie.consumer.source import Source, StoreSource
 from corrie.consumer.subscribers import Subscriber, Subscription
 from corrie.engine.live import LiveTable
-from corrie.engine.merging import Merger
+from corrie.engine.resources import Resources
 from corrie.engine.state import State
 from corrie.errors import UsageError
 from corrie.metrics import Metrics
@@ -52,6 +57,9 @@ class Consumer:
         exclude: settings.Names | None = None,
         parts: Iterable[str] | None = None,
         cache_dir: str | os.PathLike[str] | None = None,
+        shared: bool = False,
+        indexes: IndexesLike | None = None,
+        threads: int | None = None,
         allow_reload: bool = True,
         max_deltas: int | None = None,
         listeners: Iterable[Listener] = (),
@@ -66,23 +74,42 @@ class Consumer:
         told = tuple(settings.checked_callback(each, "listener") for each in listeners)
         wanted = settings.wanted_of(include, exclude, parts)
         policy = settings.policy_of(allow_reload, max_deltas)
-        source = (
-            StoreSource(store, announcer, wanted, policy)
-            if cache_dir is None
-            else CachedSource(store, announcer, wanted, policy, cache_dir)
+        self._recipe = Recipe.of(
+            store,
+            poll=poll,
+            jitter=jitter,
+            announcer=announcer,
+            wanted=wanted,
+            cache_dir=cache_dir,
+            shared=shared,
+            indexes=dict(declared := declared_indexes(indexes)),
+            threads=threads,
+            allow_reload=allow_reload,
+            max_deltas=max_deltas,
+            warn_after=warn_after,
         )
+        outfit = Outfit(Resources(threads), declared, self._recipe)
+        reading = (store, announcer, wanted, policy)
+        source: Source
+        if cache_dir is None or shared:
+            source = StoreSource(*reading, poll_seconds=poll, follows=follows)
+            if shared:
+                source = SharedSource(source, cache_dir, version)
+        else:
+            source = CachedSource(cache_dir, *reading, poll_seconds=poll, follows=follows)
         self._runtime = Runtime(follows=follows, executor=executor)
-        self._refresher = refresher = Refresher(self._runtime, source, told, warn_after)
+        self._refresher = refresher = Refresher(self._runtime, source, told, warn_after, outfit)
         self._follower: Follower | None = None
         self._release = weakref.finalize(self, _release, self._runtime, source)
         self.loaded = waiting.first_load(refresher)
+        revive_after_fork(self, Consumer._after_fork)
         try:
             if follows:
                 source.listen(self._runtime.wake)
             if wait and not timeout:
                 refresher.refresh(version)
             if follows or not self.loaded.done():
-                self._follower = Follower(refresher, version, poll or source.poll_seconds, jitter)
+                self._follower = Follower(refresher, version, jitter)
             if timeout:
                 waiting.limit_first_load(refresher, self.loaded, version, timeout)
             if wait:
@@ -117,11 +144,7 @@ class Consumer:
     def at(self, version: int) -> State:
         """Any version that the store still holds. The consumer stays where it is."""
         self._require_open()
-        refresher, version = self._refresher, settings.checked_version(version)
-        held = refresher.latest.state
-        if held is not None and held.version == version:
-            return held
-        return Merger(background=False).settle(refresher.source.at(held, version))
+        return self._refresher.at(settings.checked_version(version))
 
     def refresh(self, to: int | None = None) -> State:
         """Moves now, to the announced version or to `to`. After an error, nothing has changed."""
@@ -185,6 +208,9 @@ class Consumer:
     def __repr__(self) -> str:
         return f"<Consumer of {self._url} at version {self.version}>"
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return reduce_consumer(self._recipe, self.version, self._runtime.follows)
+
     async def __aenter__(self) -> Self:
         try:
             await waiting.result_of(self.loaded)
@@ -213,6 +239,13 @@ class Consumer:
     def _url(self) -> str:
         return self._refresher.source.url
 
+    def _after_fork(self) -> None:
+        self._refresher.after_fork()
+        if self._follower is not None and not self._runtime.closed.is_set():
+            self._follower.start()
+            if self._runtime.follows:
+                self._refresher.source.listen(self._runtime.wake)
+
     def _require_open(self) -> None:
         if self._runtime.closed.is_set():
             raise closed_error(self._url)
@@ -229,7 +262,10 @@ class Consumer:
 class _Table(LiveTable[Any]):
     def __init__(self, consumer: Consumer, model: type | str) -> None:
         super().__init__(consumer._refresher.latest, model)
-        self._consumer = consumer
+        self._consumer, self._model = consumer, model
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Table, (self._consumer, self._model)
 
 
 def _release(runtime: Runtime, source: Source) -> None:

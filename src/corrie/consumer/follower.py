@@ -27,16 +27,17 @@ _random = random.SystemRandom()
 
 
 class Follower:
-    def __init__(
-        self, refresher: Refresher, version: int | None, poll_seconds: float, jitter_seconds: float
-    ) -> None:
+    def __init__(self, refresher: Refresher, version: int | None, jitter_seconds: float) -> None:
         self._refresher = weakref.ref(refresher)
         self._runtime = refresher.runtime
         self._version = version
-        self._poll_seconds = poll_seconds
+        self._source = refresher.source
         self._jitter_seconds = jitter_seconds
         self._failures = 0
         self._is_loaded = refresher.latest.state is not None
+        self.start()
+
+    def start(self) -> None:
         self._thread = self._runtime.spawn("follower", self._run)
 
     def join(self) -> None:
@@ -46,7 +47,7 @@ class Follower:
 
     def _run(self) -> None:
         if self._is_loaded:
-            self._runtime.doze(self._poll_seconds)
+            self._runtime.doze(self._source.poll_seconds)
         while not self._runtime.closed.is_set() and self._attempt():
             self._runtime.doze(self._pause_seconds())
 
@@ -73,7 +74,7 @@ class Follower:
         return self._runtime.follows or not self._is_loaded
 
     def _pause_seconds(self) -> float:
-        poll = self._poll_seconds
+        poll = self._source.poll_seconds
         if not self._is_loaded:
             poll = min(poll, _FIRST_LOAD_POLL_SECONDS)
         if not self._failures:

@@ -55,6 +55,9 @@ class Health:
         self._check_time: float | None = None
         self._probe: Future[Heartbeat | None] | None = None
 
+    def after_fork(self) -> None:
+        self._probe = None
+
     def checked(self) -> None:
         self._check_time = time.monotonic()
 

@@ -6,8 +6,10 @@ import os
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from corrie.consumer.settings import wanted_arguments
 from corrie.engine.state import State
 from corrie.errors import UsageError
+from corrie.store.reach import Wanted
 
 if TYPE_CHECKING:
     from corrie.consumer.consumer import Consumer
@@ -24,9 +26,10 @@ class Recipe:
     settings: dict[str, Any]
 
     @classmethod
-    def of(cls, store: object, **settings: Any) -> Recipe | None:
+    def of(cls, store: object, *, wanted: Wanted, **settings: Any) -> Recipe | None:
         if not isinstance(store, str | os.PathLike):
             return None
+        settings |= wanted_arguments(wanted)
         if not isinstance(settings["announcer"], str):
             settings["announcer"] = None
         if settings["cache_dir"] is not None:
@@ -58,5 +61,5 @@ def reduce_consumer(recipe: Recipe | None, version: int | None, follows: bool) -
     return Recipe.consumer, (recipe, None if follows else version, follows)
 
 
-def _absolute(path: Any) -> str:
+def _absolute(path: str | os.PathLike[str]) -> str:
     return os.path.abspath(os.path.expanduser(path))

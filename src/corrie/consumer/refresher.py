@@ -12,6 +12,7 @@ from contextlib import contextmanager
 from corrie.consumer.arrivals import Arrivals
 from corrie.consumer.health import Health, is_outage
 from corrie.consumer.old_states import OldStates
+from corrie.consumer.outfit import Outfit
 from corrie.consumer.reporting import Listener, Reporter
 from corrie.consumer.runtime import Runtime
 from corrie.consumer.source import Source, Target
@@ -32,6 +33,7 @@ class Refresher:
         source: Source,
         listeners: tuple[Listener, ...],
         warn_after_seconds: float | None,
+        outfit: Outfit,
     ) -> None:
         self.runtime = runtime
         self.source = source
@@ -41,13 +43,14 @@ class Refresher:
         self.arrivals = Arrivals(runtime, self.latest)
         self.subscribers = Subscribers(runtime, self.latest)
         self.old_states = OldStates(source.url, warn_after_seconds)
+        self._outfit = outfit
         self._is_refreshing = False
 
     def refresh(self, to: int | None = None, *, is_raised: bool = True) -> State:
         """Moves to a version, or to the announced one. `is_raised` says that a user gets errors."""
         with self._turn():
             try:
-                state = self._move(to)
+                state = self._move(to, is_routine=not is_raised)
             except Exception as error:
                 # Asking for a version that is not there says nothing of the one held.
                 if to is None or self.latest.state is None or not isinstance(error, VersionError):
@@ -65,7 +68,7 @@ class Refresher:
         """A look at the announcement that moves nothing, and leaves errors to `refresh`."""
         with self._turn():
             try:
-                return not _holds(self.latest.state, self.source.announced())
+                return not _holds(self.latest.state, self.source.announced(is_routine=True))
             except Exception:
                 return False
 
@@ -73,7 +76,7 @@ class Refresher:
         """Starts from the source's own copy. It takes no turn, since a refresh may be hanging."""
         if self.latest.state is not None or (state := self.source.fallback(version)) is None:
             return False
-        state = Merger(background=False).settle(state)
+        state = self._outfit.put_on(Merger(background=False).settle(state), is_first=True)
         with self.runtime.lock:
             if self.latest.state is not None:
                 return True
@@ -88,11 +91,27 @@ class Refresher:
         self.arrivals.offer(state)
         return True
 
-    def _move(self, to: int | None) -> State:
+    def at(self, version: int) -> State:
+        held = self.latest.state
+        if held is not None and held.version == version:
+            return held
+        with self._outfit.resources.in_use():
+            state = Merger(background=False).settle(self.source.at(held, version))
+        return self._outfit.put_on(state)
+
+    def after_fork(self) -> None:
+        """The threads that were refreshing, probing or calling subscribers are gone."""
+        self._is_refreshing = False
+        self.runtime.after_fork()
+        self.health.after_fork()
+        self.subscribers.after_fork()
+        self.source.after_fork()
+
+    def _move(self, to: int | None, *, is_routine: bool) -> State:
         held = self.latest.state
         self.reporter.checking(held)
         if to is None:
-            target = self.source.announced()
+            target = self.source.announced(is_routine=is_routine and held is not None)
             self.health.checked()
         else:
             target = Target(to)
@@ -100,10 +119,11 @@ class Refresher:
             self.health.succeeded()
             self.reporter.unchanged()
             # A merge in the background may have finished.
-            self._swap(state := self.runtime.merger.settle(held))
+            self._swap(state := self._outfit.put_on(self.source.settle(held)))
             return state
         self.reporter.started(target.version)
-        state = self.runtime.merger.settle(self.source.advance(held, target, self.reporter))
+        state = self.source.settle(self.source.advance(held, target, self.reporter))
+        state = self._outfit.put_on(state, is_first=held is None)
         self._require_open()
         self.health.succeeded()
         seconds = self.reporter.count_success()
@@ -131,7 +151,8 @@ class Refresher:
                 raise UsageError("a listener cannot refresh; call refresh_soon() instead")
             self._is_refreshing = True
             try:
-                yield
+                with self._outfit.resources.in_use():
+                    yield
             finally:
                 self._is_refreshing = False
 

@@ -13,8 +13,6 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import TypeVar
 
-from corrie.engine.merging import Merger
-
 T = TypeVar("T")
 
 
@@ -22,11 +20,20 @@ class Runtime:
     def __init__(self, *, follows: bool, executor: Executor | None) -> None:
         self.follows = follows
         self.executor = executor
+        self._make_locks()
+
+    def after_fork(self) -> None:
+        was_closed = self.closed.is_set()
+        self.executor = None  # Its threads did not come along.
+        self._make_locks()
+        if was_closed:
+            self.closed.set()
+
+    def _make_locks(self) -> None:
         self.refreshing = threading.RLock()
         """Held for a whole refresh, store calls included."""
         self.lock = threading.RLock()
         """Held for moments, and never over a store call or a user's code."""
-        self.merger = Merger(background=follows)
         self.closed = threading.Event()
         self._wakeups: SimpleQueue[None] = SimpleQueue()
 

@@ -63,6 +63,13 @@ def wanted_of(include: Names | None, exclude: Names | None, parts: Iterable[str]
     return Wanted(selection, _names(parts, "parts"))
 
 
+def wanted_arguments(wanted: Wanted) -> dict[str, list[str] | None]:
+    """The arguments of `wanted_of` that give `wanted`, the same in every process."""
+    selection = wanted.selection or Selection()
+    given = {"include": selection.include, "exclude": selection.exclude, "parts": wanted.parts}
+    return {name: None if names is None else sorted(names) for name, names in given.items()}
+
+
 def _names(names: Names | None, argument: str) -> list[str] | None:
     if names is None:
         return None

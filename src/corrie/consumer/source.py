@@ -6,10 +6,12 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from typing import NamedTuple, Protocol
 
+from corrie.engine.merging import Merger
 from corrie.engine.state import State
 from corrie.errors import StoreError
 from corrie.store.announcement import Announcement, read_announcement
 from corrie.store.directory import DirectoryStore
+from corrie.store.guarded import GuardedStore
 from corrie.store.heartbeat import Heartbeat, read_heartbeat
 from corrie.store.opening import AnnouncerLike, StoreLike, open_announcers, open_store
 from corrie.store.plan import Policy
@@ -24,20 +26,31 @@ class Target(NamedTuple):
     is_new_chain: bool = False
     """Nothing that is held counts any more, even if it has this very version."""
 
+    @classmethod
+    def of(cls, version: int, chain: str | None, held_chain: str | None) -> Target:
+        return cls(version, chain, len({chain, held_chain} - {None}) > 1)
+
 
 class Source(Protocol):
-    """`announced`, `advance` and `tidy` are called one at a time, the rest from any thread."""
+    """The first four methods are called one at a time, the rest from any thread."""
 
     url: str
-    poll_seconds: float
-    """How often it is reasonable to ask for news."""
-    announcement: Announcement | None
-    """The newest one seen."""
 
-    def announced(self) -> Target:
-        """What consumers should hold now."""
+    @property
+    def poll_seconds(self) -> float:
+        """How long to wait before the next look for news."""
+
+    @property
+    def announcement(self) -> Announcement | None:
+        """The newest one seen."""
+
+    def announced(self, *, is_routine: bool = False) -> Target:
+        """What consumers should hold now. A routine look may take another process's word."""
 
     def advance(self, held: State | None, target: Target, observer: Observer) -> State: ...
+
+    def settle(self, state: State) -> State:
+        """The same version, with its layers merged and its indexes ready."""
 
     def tidy(self, state: State) -> None:
         """Does what could wait until readers had `state`. It does not raise."""
@@ -53,40 +66,58 @@ class Source(Protocol):
     def listen(self, wake: Callable[[], None]) -> None:
         """Calls `wake` whenever there may be news, until `close`."""
 
+    def after_fork(self) -> None:
+        """Drops the parent's connections unclosed. `listen` must be called again."""
+
     def close(self) -> None: ...
 
 
 class StoreSource:
     def __init__(
-        self, store: StoreLike, announcer: AnnouncerLike | None, wanted: Wanted, policy: Policy
+        self,
+        store: StoreLike,
+        announcer: AnnouncerLike | None,
+        wanted: Wanted,
+        policy: Policy,
+        *,
+        poll_seconds: float | None,
+        follows: bool,
     ) -> None:
+        self._announcer = announcer
         with ExitStack() as stack:
             self.store = stack.enter_context(open_store(store))
-            self._announcers = open_announcers(self.store, announcer)
-            for channel in self._announcers:
-                stack.callback(channel.close)
-            self._resources = stack.pop_all()
+            self._channels = _Channels(self.store, announcer)
+            stack.pop_all()
+        self._inherited: list[_Channels] = []
         self.url = self.store.url
-        self.poll_seconds = 0.1 if isinstance(self.store.backend, DirectoryStore) else 1.0
+        is_local = isinstance(self.store.backend, DirectoryStore)
+        self.poll_seconds = poll_seconds or (0.1 if is_local else 1.0)
         self.announcement: Announcement | None = None
-        self._wanted = wanted
+        self.merger = Merger(background=follows)
+        self.wanted = wanted
         self._policy = policy
         self._held_chain: str | None = None
 
-    def announced(self) -> Target:
+    def announced(self, *, is_routine: bool = False) -> Target:
         news = read_announcement(self.store)
         if news is None:
             raise StoreError(
                 f"nothing is published in {self.url}; check its name, or start the producer"
             )
-        if self.announcement is not None and news.is_older_than(self.announcement):
-            news = self.announcement
-        self.announcement = news
-        is_new_chain = len({news.chain, self._held_chain} - {None}) > 1
-        return Target(news.version, news.chain, is_new_chain)
+        news = self.hear(news)
+        return Target.of(news.version, news.chain, self._held_chain)
+
+    def hear(self, news: Announcement) -> Announcement:
+        """Takes `news` as the newest announcement, unless it is provably a stale copy."""
+        if self.announcement is None or not news.is_older_than(self.announcement):
+            self.announcement = news
+        return self.announcement
 
     def advance(self, held: State | None, target: Target, observer: Observer) -> State:
         return self._advance(self.store, held, target, observer, self._policy)
+
+    def settle(self, state: State) -> State:
+        return self.merger.settle(state)
 
     def tidy(self, state: State) -> None:
         pass
@@ -95,18 +126,22 @@ class StoreSource:
         return None
 
     def at(self, held: State | None, version: int) -> State:
-        return reach(self.store, held, version, wanted=self._wanted)
+        return reach(self.store, held, version, wanted=self.wanted)
 
     def heartbeat(self) -> Heartbeat | None:
         return read_heartbeat(self.store)
 
     def listen(self, wake: Callable[[], None]) -> None:
-        for channel in self._announcers:
-            # A message may be late, so the store has the last word on what it says.
-            self._resources.callback(channel.listen(lambda _: wake()))
+        self._channels.listen(wake)
+
+    def after_fork(self) -> None:
+        # Kept, since collecting a client might close a socket that the parent still uses.
+        self._inherited.append(self._channels)
+        self._channels = _Channels(self.store, self._announcer)
 
     def close(self) -> None:
-        self._resources.close()
+        with self.store:
+            self._channels.close()
 
     def _advance(
         self,
@@ -125,10 +160,25 @@ class StoreSource:
             store,
             None if target.is_new_chain else held,
             target.version,
-            wanted=self._wanted,
+            wanted=self.wanted,
             policy=policy,
             observer=observer,
             like=held,
         )
         self._held_chain = target.chain or self._held_chain
         return state
+
+
+class _Channels(ExitStack):
+    """The push channels of one process."""
+
+    def __init__(self, store: GuardedStore, announcer: AnnouncerLike | None) -> None:
+        super().__init__()
+        self._announcers = open_announcers(store, announcer)
+        for channel in self._announcers:
+            self.callback(channel.close)
+
+    def listen(self, wake: Callable[[], None]) -> None:
+        for channel in self._announcers:
+            # A message may be late, so the store has the last word on what it says.
+            self.callback(channel.listen(lambda _: wake()))

@@ -63,6 +63,10 @@ class Subscribers:
         for subscription in list(self._all):
             self.remove(subscription)
 
+    def after_fork(self) -> None:
+        for subscription in self._all:
+            subscription._is_busy = False
+
     def notify(self) -> None:
         for subscription in list(self._all):
             with self._runtime.lock:

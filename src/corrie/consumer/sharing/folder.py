@@ -45,6 +45,8 @@ class Folder:
         prefix = _FOLLOWED if version is None else _FIXED
         self.path = root.expanduser().absolute() / f"{prefix}{digest}"
         self._membership: FileLock | None = None
+        self.idle_until_ns = 0
+        """When this process found itself the folder's only user."""
 
     def post(self, name: str) -> Post:
         return Post(str(self.path / f"{name}{_LOCK}"))
@@ -62,6 +64,7 @@ class Folder:
         try:
             if (alone := FileLock.take(users)) is not None:
                 try:
+                    self.idle_until_ns = time.time_ns()
                     self._remove_torn()
                 finally:
                     alone.release()

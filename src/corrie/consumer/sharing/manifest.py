@@ -19,7 +19,7 @@ from corrie.store.announcement import Announcement
 @dataclass(frozen=True)
 class Manifest:
     serial: int
-    """Rises with each manifest. A state descends from every earlier one that it shares a file with."""
+    """Rises with each. A state descends from every earlier one that it shares a file with."""
     version: int
     chain: str | None
     announcement: str | None
@@ -51,17 +51,20 @@ class ManifestReader:
 
     def __init__(self, folder: Folder) -> None:
         self._path = folder.path / MANIFEST
-        self._last: tuple[int, Manifest] | None = None
+        self._last: tuple[object, Manifest] | None = None
 
     def read(self) -> Manifest | None:
+        last = self._last
         try:
-            file, last = sealed.open_sealed(self._path), self._last
+            found = self._path.stat()
+            stamp = found.st_ino, found.st_mtime_ns, found.st_size
+            if last is None or last[0] != stamp:
+                file = sealed.open_sealed(self._path)
+                if not file.is_whole:
+                    return None
+                last = self._last = stamp, Manifest(**json.loads(bytes(file.content)))
         except (OSError, BlobError):
             return None
-        if last is None or last[0] != file.checksum:
-            if not file.is_whole:
-                return None
-            last = self._last = file.checksum, Manifest(**json.loads(bytes(file.content)))
         return last[1]
 
 

@@ -64,7 +64,8 @@ class Mirror:
         schemas = schemas_from_text(manifest.schemas)
         known = like.data if like is not None and like.schemas == schemas else None
         layouts = Layouts(schemas) if known is None else known.layouts
-        stacks, files = {}, {}
+        stacks = {}
+        files: dict[Segment, str] = {}
         for name, layout in layouts.by_name.items():
             segments = [self._segment(file, layout) for file in manifest.files[name]]
             files.update(zip(segments, manifest.files[name], strict=True))

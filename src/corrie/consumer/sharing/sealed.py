@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import os
 import struct
+import time
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -50,6 +51,8 @@ def write(path: Path, pieces: Iterable[bytes | memoryview], serial: int = 0) -> 
                     hasher.update(piece[start : start + _STEP_BYTES])
                     file.write(piece[start : start + _STEP_BYTES])
             file.write(_SEAL.pack(_name_hash(path), file.tell(), serial, hasher.intdigest()))
+        # Inodes are reused and the file system's clock is coarse, so watchers need a finer time.
+        os.utime(partial, ns=(time.time_ns(),) * 2)
         os.replace(partial, path)
     except BaseException:
         with suppress(OSError):

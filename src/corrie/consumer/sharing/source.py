@@ -13,6 +13,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
+from corrie.consumer.settings import wanted_arguments
 from corrie.consumer.sharing.folder import Folder
 from corrie.consumer.sharing.manifest import Manifest, ManifestReader
 from corrie.consumer.sharing.mirror import Mirror, serial_of
@@ -26,7 +27,7 @@ from corrie.store.reach import Observer
 
 log = logging.getLogger("corrie.consumer")
 
-MANIFEST_POLL_SECONDS = 0.02
+MANIFEST_POLL_SECONDS = 0.025
 RETRY_SECONDS = 2.0
 """How long a process keeps to itself after the folder has failed it."""
 
@@ -37,12 +38,13 @@ class SharedSource:
     ) -> None:
         self.url = store.url
         self._store = store
-        self._folder = Folder(cache_dir, store.identity, None)
+        what = repr((store.url, wanted_arguments(store.wanted)))
+        self._folder = Folder(cache_dir, what, None)
         self._fixed: int | None = None
         if version is not None:
             newest = ManifestReader(self._folder).read()
             if newest is None or newest.version != version:
-                self._folder, self._fixed = Folder(cache_dir, store.identity, version), version
+                self._folder, self._fixed = Folder(cache_dir, what, version), version
         self._manifests = ManifestReader(self._folder)
         self._mirror = Mirror(self._folder, store.wanted.selection)
         self._poller, self._builder = self._folder.post("poller"), self._folder.post("builder")
@@ -61,8 +63,8 @@ class SharedSource:
     def announcement(self) -> Announcement | None:
         return self._store.announcement
 
-    def announced(self, *, is_routine: bool) -> Target:
-        manifest = self._manifest()
+    def announced(self, *, is_routine: bool = False) -> Target:
+        self._hear(manifest := self._manifest())
         if is_routine:
             self._asks_store = self._must_poll() or manifest is None
         if manifest is not None and is_routine and not self._asks_store:
@@ -142,24 +144,25 @@ class SharedSource:
         except OSError as error:
             self._give_up(error)
             return None
-        manifest = self._manifests.read()
-        news = None if manifest is None else manifest.news
-        if news is not None:
-            self._store.heard(news, is_certain=not self._asks_store)
-        return manifest
+        return self._manifests.read()
+
+    def _hear(self, manifest: Manifest | None) -> None:
+        # What an earlier run left behind proves nothing: the store may have been restored since.
+        if manifest and manifest.news and manifest.serial > self._folder.idle_until_ns:
+            self._store.hear(manifest.news)
 
     def _must_poll(self) -> bool:
+        is_candidate = not (self._is_on_its_own or self._is_closed or self._poller.is_held)
         with suppress(OSError):
-            if not (self._is_on_its_own or self._is_closed or self._poller.is_held):
-                if not self._poller.take() and not self._poller.is_neglected():
-                    return False
+            if is_candidate and not self._poller.take() and not self._poller.is_neglected():
+                return False
         if self._wake is not None and not self._is_listening:
             self._store.listen(self._wake)
             self._is_listening = True
         return True
 
     def _ask_store(self, held_chain: str | None) -> Target:
-        news = self._store.announced(is_routine=False)
+        news = self._store.announced()
         return Target.of(news.version, news.chain, held_chain)
 
     def _attach(self, manifest: Manifest | None, held: State | None) -> State | None:
@@ -188,7 +191,7 @@ class SharedSource:
     def _build_alone(
         self, held: State | None, target: Target, observer: Observer | None
     ) -> tuple[State | None, Target]:
-        manifest = self._manifest()
+        self._hear(manifest := self._manifest())
         base = self._attach(manifest, held)
         before, chain = (manifest, manifest.chain) if manifest and base else (None, self._chain)
         goal = Target.of(target.version, target.chain, chain)

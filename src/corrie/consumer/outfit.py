@@ -1,0 +1,25 @@
+"""What a consumer's states get before anyone sees them, and what building them may use."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+from corrie.consumer.declared import Declared, build_declared
+from corrie.consumer.recipe import Recipe
+from corrie.engine.resources import Resources
+from corrie.engine.state import State
+
+
+@dataclass(frozen=True)
+class Outfit:
+    resources: Resources
+    indexes: Declared
+    recipe: Recipe | None
+
+    def put_on(self, state: State, *, is_first: bool = False) -> State:
+        """Later states inherit the first one's indexes."""
+        if state.recipe is not self.recipe:
+            state = replace(state, recipe=self.recipe)
+        if is_first:
+            build_declared(state, self.indexes)
+        return state
