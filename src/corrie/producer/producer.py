@@ -12,6 +12,7 @@ from datetime import timedelta
 from types import MappingProxyType
 from typing import Any, Self, TypeVar
 
+from corrie.engine.resources import Resources
 from corrie.engine.state import State
 from corrie.errors import UsageError
 from corrie.metrics import Metrics
@@ -79,6 +80,7 @@ class Producer:
         metadata: Metadata = MappingProxyType({}),
         check_integrity: bool = True,
         heartbeat: float | None = 10.0,
+        threads: int | None = None,
     ) -> None:
         declared = Declaration.of(types, schemas, drop)
         settings = Settings(
@@ -97,6 +99,7 @@ class Producer:
             heartbeat_seconds=heartbeat,
             wait_seconds=math.inf if wait is True else wait or 0,
             dry_run=dry_run,
+            resources=Resources(threads),
         )
         self._turns = Turns()
         with ExitStack() as stack:

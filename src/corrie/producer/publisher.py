@@ -68,9 +68,10 @@ class Publisher:
             work = Work(self.tip, self._settings, scope, allow_empty=allow_empty)
             watch = Stopwatch()
             yield work
-            change = work.finish()
-            self._emit(events.Populated(self.tip.version, watch.lap(), change.counts))
-            self._publish(work, change, tags, start_time)
+            with self._settings.resources.in_use():
+                change = work.finish()
+                self._emit(events.Populated(self.tip.version, watch.lap(), change.counts))
+                self._publish(work, change, tags, start_time)
         except BaseException as error:
             if self._process.is_current:
                 if work is not None:

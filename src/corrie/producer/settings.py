@@ -10,6 +10,7 @@ from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, TypeAlias, TypeVar
 
+from corrie.engine.resources import Resources
 from corrie.errors import UsageError
 from corrie.producer.minting import Minter
 from corrie.producer.validation import Validator
@@ -44,6 +45,7 @@ class Settings:
     heartbeat_seconds: float | None
     wait_seconds: float
     dry_run: bool
+    resources: Resources
 
     def __post_init__(self) -> None:
         every, beat = self.snapshot_every, self.heartbeat_seconds

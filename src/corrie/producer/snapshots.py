@@ -129,7 +129,7 @@ class Snapshots:
     ) -> int | None:
         watch = Stopwatch()
         try:
-            with Stage(self._settings) as stage:
+            with self._settings.resources.in_use(), Stage(self._settings) as stage:
                 size_bytes = stage_snapshot(stage, header, state, shards, parts)
                 if self._settings.check_integrity:
                     check_snapshot(stage.read(names.snapshot(state.version)), state)

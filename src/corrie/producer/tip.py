@@ -49,7 +49,8 @@ def restore(
     state = lineage = None
     parts: Parts = {}
     if version is not None:
-        state = Merger(background=False).settle(reach(store, None, version))
+        with settings.resources.in_use():
+            state = Merger(background=False).settle(reach(store, None, version))
         listing = Listing(store)
         lineage = recover_lineage(store, listing, state)
         parts = parts_of(state.tags) or _unnamed_parts(listing, lineage, settings, store.url)
@@ -61,14 +62,15 @@ def restore(
 
 
 def new_ledger(model: Model, prior: State | None, settings: Settings) -> Ledger:
-    return Ledger(
-        model.schemas,
-        model.roots,
-        prior,
-        shards=model.shards,
-        target_shard_bytes=settings.target_shard_bytes,
-        fill_fewest_shards=settings.fill_fewest_shards,
-    )
+    with settings.resources.in_use():
+        return Ledger(
+            model.schemas,
+            model.roots,
+            prior,
+            shards=model.shards,
+            target_shard_bytes=settings.target_shard_bytes,
+            fill_fewest_shards=settings.fill_fewest_shards,
+        )
 
 
 def _unnamed_parts(listing: Listing, lineage: Lineage, settings: Settings, url: str) -> Parts:
