@@ -2,10 +2,14 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: build test soak fuzz lint demo bench clean
+.PHONY: build test test-examples soak fuzz lint demo bench clean
 
 test: build $(VENV)/group-test
 	$(BIN)/pytest -n 2
+
+# Apart from `test`, as they need gunicorn, pandas and Polars.
+test-examples: build $(VENV)/group-test $(VENV)/group-examples
+	$(BIN)/pytest tests/examples
 
 soak: build $(VENV)/group-test
 	CORRIE_SOAK=1 $(BIN)/pytest -n 2 -m soak --timeout 3600

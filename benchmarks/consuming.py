@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import statistics
+import threading
+import time
 from multiprocessing.synchronize import Barrier
 from typing import Any
 
@@ -46,6 +48,24 @@ def apply_deltas(files: MovieFiles) -> Figures:
         times = [seconds(lambda version=version: step(version)) for version in later]
         assert consumer.state.version == later[-1]
     return {"apply": statistics.median(times), "apply_worst": max(times)}
+
+
+def gil_waits(files: MovieFiles) -> Figures:
+    """How long a thread that wakes every millisecond waits while another refreshes."""
+    versions = sorted(entry.version for entry in corrie.log(files.store))
+    waits: list[float] = []
+
+    def refresh() -> None:
+        with _ready(files, version=versions[0], threads=1, indexes={Movie: ["year"]}) as consumer:
+            for version in versions[1:]:
+                consumer.refresh(to=version)
+
+    refresh()  # Imports are not part of a refresh.
+    refresher = threading.Thread(target=refresh)
+    refresher.start()
+    while refresher.is_alive():
+        waits.append(seconds(lambda: time.sleep(0.001)) - 0.001)
+    return {"gil_wait_p99": statistics.quantiles(waits, n=100)[-1], "gil_wait_worst": max(waits)}
 
 
 def shared(files: MovieFiles) -> Figures:

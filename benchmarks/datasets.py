@@ -10,7 +10,7 @@ from pathlib import Path
 from benchmarks import chart, consuming, java, looking_up, other_stores, producing
 from benchmarks.measuring import Figures, in_fresh_process
 from benchmarks.movie_files import MovieFiles
-from benchmarks.report import Contest, contests, megabytes
+from benchmarks.report import Contest, contests, duration, megabytes
 
 JAVA, DICT = "Java Hollow", "a dict of dataclasses"
 RATING = "`table[key].rating`"
@@ -78,12 +78,17 @@ def run(folder: Path, count: int, chart_path: Path | None) -> str:
         looking_up.after_small_deltas,
         producing.update,
         consuming.apply_deltas,
+        consuming.gil_waits,
     ]
     figures = _measure(MovieFiles(folder, count), probes)
     if chart_path:
         title = f"{count:,} movies. Shorter is better."
         chart_path.write_text(chart.draw(title, HEADLINES, figures), encoding="utf-8")
-    return f"{contests(TARGETS, figures)}\n\n{contests(OTHERS, figures)}"
+    waits = (
+        f"Beside a load and 200 deltas, a thread waits for the GIL {duration(figures['gil_wait_p99'])}"
+        f" at the 99th percentile, and {duration(figures['gil_wait_worst'])} at worst."
+    )
+    return "\n\n".join([contests(TARGETS, figures), contests(OTHERS, figures), waits])
 
 
 def run_at_scale(folder: Path, count: int) -> str:

@@ -10,6 +10,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_sta
 import corrie
 from corrie.schema.schemas import MapSchema, ObjectSchema, targets
 from corrie.store.memory import MemoryStore
+from tests.model.indexes import check_indexes
 from tests.model.kinds import ACTOR_IDS, Kinds, holder_of, optional
 from tests.model.world import World
 
@@ -174,6 +175,7 @@ class Chain(RuleBasedStateMachine):
         new = self.consumer.state
         assert new.version == version
         self.check(new)
+        self.check_indexes(new)
         self.held.append(new)
         if old.schemas == new.schemas:
             before, after = (self.history[state.version][1][0] for state in (old, new))
@@ -191,6 +193,8 @@ class Chain(RuleBasedStateMachine):
         states = [state for *_, state in self.history.values()]
         for state in dict.fromkeys(self.held + states):
             self.check(state)
+        for state in self.held[:1] + states[:1]:
+            self.check_indexes(state)
         if states:
             self.check_chain(states)
 
@@ -223,6 +227,10 @@ class Chain(RuleBasedStateMachine):
     def check(self, state):
         world, expected, _ = self.history[state.version]
         assert world.found_in(state) == expected
+
+    def check_indexes(self, state):
+        model = self.history[state.version][0].movie.annotation
+        check_indexes(state[model], model)
 
 
 def _unreferenced(state):

@@ -8,13 +8,13 @@ from collections.abc import (
     Iterable,
     Iterator,
     KeysView,
-    Mapping,
     Sequence,
     ValuesView,
 )
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from corrie.engine.latest import Latest, LiveLookup
+from corrie.engine.mapping import TableMapping
 from corrie.engine.table import Table
 from corrie.schema.schemas import ObjectSchema
 
@@ -24,7 +24,7 @@ Model = TypeVar("Model")
 Default = TypeVar("Default")
 
 
-class LiveTable(LiveLookup, Mapping[Any, Model]):
+class LiveTable(LiveLookup, TableMapping[Model]):
     if TYPE_CHECKING:
         # The compiled base has these, but cannot be generic.
         def __getitem__(self, key: Any, /) -> Model: ...

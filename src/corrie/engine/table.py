@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, ItemsView, Iterable, Iterator, Mapping, Sequence, ValuesView
+from collections.abc import Callable, ItemsView, Iterable, Iterator, Sequence, ValuesView
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypeVar, overload
 
 from corrie.engine import ordinals
@@ -11,6 +11,7 @@ from corrie.engine.containers import PairedItems, RecordList
 from corrie.engine.dataset import Dataset
 from corrie.engine.finders import HashFinder, PrefixFinder, RangeFinder
 from corrie.engine.lookup import Lookup
+from corrie.engine.mapping import TableMapping
 from corrie.engine.memory import Buffer
 from corrie.engine.refusal import shown
 from corrie.engine.spelling import nearest
@@ -33,7 +34,7 @@ def type_name_in(schemas: Schemas, model: type | str) -> str:
     return name
 
 
-class Table(Lookup, Mapping[Any, Model]):
+class Table(Lookup, TableMapping[Model]):
     """A composite key is a tuple. Keys and records come in no particular order."""
 
     if TYPE_CHECKING:

@@ -1,0 +1,102 @@
+"""The examples, run as their own text says, with the real libraries. `make test-examples`."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+from collections.abc import Mapping
+from dataclasses import asdict, replace
+from http.client import HTTPConnection
+from pathlib import Path
+
+import duckdb
+import pandas as pd
+import polars as pl
+import pytest
+
+import corrie
+from examples.shop import Product, sample
+from tests.sharing.host import eventually
+
+ROOT = Path(__file__).parent.parent.parent
+WORKERS = 3
+
+
+def run(*arguments):
+    subprocess.run([sys.executable, "-m", *map(str, arguments)], cwd=ROOT, check=True)
+
+
+@pytest.fixture
+def store(tmp_path):
+    run("examples.shop", tmp_path / "store")
+    return tmp_path / "store"
+
+
+@pytest.fixture(params=[["--preload"], []], ids=["preload", "no preload"])
+def get(request, store, tmp_path):
+    listener = socket.create_server(("127.0.0.1", 0))
+    command = [sys.executable, "-m", "gunicorn", "examples.service:app", *request.param]
+    command += ["-k", "uvicorn_worker.UvicornWorker", "-w", str(WORKERS)]
+    command += ["--bind", f"fd://{listener.fileno()}"]
+    folder = str(tmp_path)
+    environment = os.environ | {"SHOP_STORE": str(store), "TMPDIR": folder, "HOME": folder}
+
+    def get(path):
+        connection = HTTPConnection(*listener.getsockname(), timeout=60)
+        connection.request("GET", path)
+        with connection.getresponse() as response:
+            return response.status, json.load(response)
+
+    with (
+        listener,
+        subprocess.Popen(
+            command, cwd=ROOT, env=environment, pass_fds=[listener.fileno()]
+        ) as server,
+    ):
+        yield get
+        server.terminate()
+
+
+def test_every_worker_of_the_service_returns_records_and_follows(get, store, tmp_path):
+    products = sample()
+    assert get("/products/4") == (200, asdict(products[4]))
+    assert get("/products/99")[0] == 404
+    assert get("/search?words=red+ste+l") == (200, [asdict(products[4])])
+    with corrie.Producer(store, Product) as producer, producer.update() as update:
+        update.put(replace(products[4], price=1.5))
+    current = set()
+
+    def all_are_current():
+        health = get("/health")[1]
+        if health["version"] == str(update.version):
+            current.add(health["pid"])
+        return len(current) == WORKERS
+
+    eventually(all_are_current, seconds=60)
+    assert get("/products/4")[1]["price"] == 1.5
+    assert len(list(tmp_path.glob("corrie-*/*/manifest"))) == 1
+
+
+def test_the_batch_job_enriches_a_frame(store, tmp_path):
+    orders, out = tmp_path / "orders.csv", tmp_path / "enriched.parquet"
+    orders.write_text("sku,quantity\n4,2\n99,1\n0,3\n")
+    run("examples.enrich", store, orders, out)
+    assert pl.read_parquet(out).rows() == [
+        (4, 2, "Red Steel Lamp", "JP", 28.0),
+        (99, 1, None, None, None),
+        (0, 3, "Red Oak Chair", "DK", 30.0),
+    ]
+
+
+def test_pandas_polars_and_duckdb_read_a_table(store):
+    with corrie.Consumer(store) as consumer:
+        products = consumer.table(Product)
+        assert isinstance(products, Mapping) and isinstance(consumer.state[Product], Mapping)
+        total = sum(product.price for product in sample())
+        assert pl.DataFrame(products)["price"].sum() == total
+        assert pl.DataFrame(consumer.state[Product])["price"].sum() == total
+        assert pd.DataFrame.from_arrow(products)["price"].sum() == total
+        assert products.take(pd.Series([1, 2]))["price"].to_pylist() == [11.0, 12.0]
+        query = "SELECT count(*), sum(price) FROM products WHERE maker.country <> 'XX'"
+        assert duckdb.sql(query).fetchall() == [(18, total)]
