@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: build test test-examples soak fuzz lint demo bench clean
+.PHONY: build test test-services test-examples soak fuzz lint demo bench clean
 
 test: build $(VENV)/group-test
 	$(BIN)/pytest -n 2
@@ -10,6 +10,10 @@ test: build $(VENV)/group-test
 # Apart from `test`, as they need gunicorn, pandas and Polars.
 test-examples: build $(VENV)/group-test $(VENV)/group-examples
 	$(BIN)/pytest tests/examples
+
+# Starts each server on loopback, or skips it if its program is absent; see .ci/install-services.
+test-services: build $(VENV)/group-test $(VENV)/group-services
+	$(BIN)/pytest -n 2 --dist loadfile tests/services
 
 soak: build $(VENV)/group-test
 	CORRIE_SOAK=1 $(BIN)/pytest -n 2 -m soak --timeout 3600
@@ -33,7 +37,7 @@ lint: build $(VENV)/group-lint $(VENV)/group-test
 demo: build $(VENV)/group-demo
 	$(BIN)/python -m examples.demo
 
-bench: build $(VENV)/group-bench
+bench: build $(VENV)/group-bench $(VENV)/group-services
 	$(BIN)/python -m benchmarks $(ARGS)
 
 # Compiles only what changed.

@@ -31,6 +31,7 @@ from corrie.schema.markers import (
     record,
 )
 from corrie.store.errors import AnnounceError, FencedError, LockedError, VersionError
+from corrie.store.mirror import copy
 from corrie.store.pinning import pin, unpin
 from corrie.store.retention import clean
 from corrie.store.verification import verify
@@ -72,6 +73,7 @@ __all__ = [
     "VersionError",
     "WaitTimeout",
     "clean",
+    "copy",
     "log",
     "pin",
     "record",

@@ -18,7 +18,7 @@ from corrie.errors import CorrieError
 
 COMMANDS = (
     *("publish", "get", "dump", "watch", "log", "info", "schema"),
-    *("pin", "unpin", "rollback", "clean", "verify"),
+    *("pin", "unpin", "rollback", "clean", "verify", "copy"),
 )
 """`--help` imports them all, so each imports what is heavy only as it runs."""
 

@@ -17,6 +17,9 @@ from corrie.schema.arrow_types import shape_of_arrow
 from corrie.schema.keys import stored_key
 from corrie.schema.shapes import ListOf, MapOf, SetOf, Shape, Struct
 
+DECIMAL_TEXT = {b"corrie.kind": b"decimal"}
+"""The metadata of a column of decimals as text, since Arrow's own must all have one scale."""
+
 
 def columns_of(rows: Sequence[Mapping[str, Any]], name: str) -> pa.Schema:
     """A column for each key that any row has."""
@@ -42,12 +45,19 @@ def shape_from(
     columns: pa.Schema, name: str, key: Sequence[str] | None, stored: Struct | None
 ) -> Struct:
     """The type with just these columns. Those that are already stored keep their form."""
-    shape = shape_of_arrow(columns, name)
+    shape = shape_of_arrow(pa.schema(map(_as_meant, columns)), name)
     if stored is not None:
         shape = _merge_struct(stored, shape)
     if key is not None:
         shape = replace(shape, key=stored_key(shape, key))
     return shape
+
+
+def _as_meant(column: pa.Field) -> pa.Field:
+    if not DECIMAL_TEXT.items() <= (column.metadata or {}).items():
+        return column
+    decimal = pa.decimal128(38)
+    return column.with_type(pa.list_(decimal) if pa.types.is_list(column.type) else decimal)
 
 
 def _merge_struct(stored: Struct, given: Struct) -> Struct:

@@ -2,6 +2,7 @@
 
 from corrie.store.announcement import Announcement
 from corrie.store.directory import DirectoryStore
+from corrie.store.leases import take_lease
 from corrie.store.memory import MemoryStore
 from corrie.store.opening import open_store
 from corrie.store.protocols import Announcer, BlobStore, Entry, Lease, SmallFile
@@ -16,4 +17,5 @@ __all__ = [
     "MemoryStore",
     "SmallFile",
     "open_store",
+    "take_lease",
 ]

@@ -19,3 +19,15 @@ class AnnounceError(StoreError):
 
 class VersionError(StoreError):
     """A version never existed, was cleaned away, or cannot be reached from the one held."""
+
+
+class UnlistableError(StoreError):
+    """The store gives files by name, but no list of them."""
+
+
+class VanishedError(StoreError):
+    """A blob was deleted or replaced while it was being read."""
+
+    @classmethod
+    def of(cls, name: str, url: str) -> "VanishedError":
+        return cls(f"{name} was removed from {url} as it was read")

@@ -6,7 +6,6 @@ matches the head proves that the blobs are in place.
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Iterable
 
 from corrie.errors import StoreError
@@ -14,8 +13,7 @@ from corrie.store import names
 from corrie.store.announcement import Announcement
 from corrie.store.head import MAX_SWAPS, Head, stored_head
 from corrie.store.protocols import Announcer, BlobStore, SmallFile
-
-_log = logging.getLogger("corrie.store")
+from corrie.store.pushing import push
 
 
 def finish(store: BlobStore, head: Head, announcers: Iterable[Announcer] = ()) -> None:
@@ -32,7 +30,8 @@ def finish(store: BlobStore, head: Head, announcers: Iterable[Announcer] = ()) -
         # A swap, so that a process which was paused here cannot announce an old version again.
         if not lost and store.swap(names.ANNOUNCEMENT, announcement.encode(), file):
             store.sync(names.TOP)
-            _push(announcement, announcers)
+            for announcer in announcers:
+                push(announcer, announcement)
             announced = True
         else:
             announced = False
@@ -64,15 +63,3 @@ def _put_in_place(store: BlobStore, staged_name: str, oldest: int | None) -> boo
         or store.size(str(blob)) is not None
         or (oldest is not None and min(blob.versions) < oldest)
     )
-
-
-def _push(announcement: Announcement, announcers: Iterable[Announcer]) -> None:
-    for announcer in announcers:
-        try:
-            announcer.announce(announcement)
-        except Exception as error:
-            _log.warning(
-                "version %d was not pushed, so consumers will find it when they poll: %s",
-                announcement.version,
-                error,
-            )

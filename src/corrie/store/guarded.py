@@ -13,6 +13,7 @@ from contextlib import ExitStack, contextmanager
 from typing import Any, BinaryIO, cast
 
 from corrie.errors import StoreError
+from corrie.store.masking import cause_of, if_harmless, masked
 from corrie.store.protocols import BlobStore, Entry, Lease, SmallFile, Stream
 
 
@@ -23,7 +24,7 @@ class GuardedStore:
         self._owned = owned
         # The parent's back end stays referenced: collecting it might close a shared socket.
         self._by_pid = {os.getpid(): connect()}
-        self.url = self.backend.url
+        self.url = masked(self.backend.url)
 
     @property
     def backend(self) -> BlobStore:
@@ -106,8 +107,8 @@ class _Guard:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         if isinstance(error, Exception) and not isinstance(error, StoreError):
             verb, name, url = self._action
-            cause = str(error) or type(error).__name__
-            raise StoreError(f"cannot {verb} {name} in {url}: {cause}") from error
+            message = f"cannot {verb} {name} in {url}: {cause_of(error)}"
+            raise StoreError(message) from if_harmless(error)
 
 
 class _Reader(io.RawIOBase):

@@ -71,7 +71,7 @@ def change_head(store: BlobStore, change: Callable[[Head], Head]) -> Head:
         head, file = _read(store)
         changed = change(head)
         if (changed.version, changed.pin) != (head.version, head.pin):
-            changed = replace(changed, counter=head.counter + 1)
+            changed = replace(changed, counter=max(changed.counter, head.counter + 1))
         if file is not None and changed.encode() == file.data:
             return changed
         changed = replace(changed, serial=head.serial + 1)

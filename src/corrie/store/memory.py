@@ -7,12 +7,12 @@ import os
 import threading
 import time
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import BinaryIO
 
 from corrie.store.announcement import Announcement
-from corrie.store.protocols import Entry, SmallFile, Stream
+from corrie.store.protocols import Callback, Entry, SmallFile, Stop, Stream
 
 _by_url: dict[str, MemoryStore] = {}
 _all: weakref.WeakSet[MemoryStore] = weakref.WeakSet()
@@ -24,7 +24,7 @@ class MemoryStore:
     def __init__(self, url: str | None = None) -> None:
         self.url = url or f"memory://{os.urandom(4).hex()}"
         self._files: dict[str, tuple[bytes, float]] = {}
-        self._callbacks: dict[object, Callable[[Announcement], None]] = {}
+        self._callbacks: dict[object, Callback] = {}
         self._mutex = threading.Lock()
         self._writer = threading.Lock()
         _all.add(self)
@@ -91,7 +91,7 @@ class MemoryStore:
         for callback in self._callbacks.copy().values():
             callback(announcement)
 
-    def listen(self, callback: Callable[[Announcement], None]) -> Callable[[], None]:
+    def listen(self, callback: Callback) -> Stop:
         handle = object()
         self._callbacks[handle] = callback
 

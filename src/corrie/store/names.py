@@ -18,7 +18,9 @@ STAGED = "corrie/staged/"
 ANNOUNCEMENT = "announced.version"
 HEAD = "corrie/head"
 HEARTBEAT = "corrie/heartbeat"
+LEASE = "corrie/lease"
 
+_ARRIVAL = (BlobKind.HEADER, BlobKind.REVERSE_DELTA, BlobKind.SNAPSHOT, BlobKind.DELTA)
 _BLOB = re.compile(
     r"(?P<kind>snapshot|header)(?:_(?P<part>.+))?-(?P<version>\d+)"
     r"|(?P<step>delta|reversedelta)(?:_(?P<step_part>.+))?-(?P<origin>\d+)-(?P<destination>\d+)",
@@ -63,6 +65,11 @@ def delta(older: int, newer: int) -> BlobName:
 
 def reverse_delta(newer: int, older: int) -> BlobName:
     return BlobName(BlobKind.REVERSE_DELTA, older, newer)
+
+
+def arrival_order(blob: BlobName) -> tuple[bool, int]:
+    """Within a version: whoever finds a blob finds its parts, and the delta means all is there."""
+    return blob.part is None, _ARRIVAL.index(blob.kind)
 
 
 def parse(name: str) -> BlobName | None:

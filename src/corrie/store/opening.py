@@ -16,7 +16,9 @@ from corrie.errors import CorrieError, StoreError, UsageError
 from corrie.store.announcement import Announcement
 from corrie.store.directory import DirectoryStore
 from corrie.store.guarded import GuardedStore
-from corrie.store.protocols import Announcer, BlobStore
+from corrie.store.masking import cause_of, if_harmless
+from corrie.store.protocols import Announcer, BlobStore, Callback, Stop
+from corrie.store.pushing import Pusher
 
 StoreLike: TypeAlias = "str | os.PathLike[str] | BlobStore"
 AnnouncerLike: TypeAlias = "str | Announcer"
@@ -24,9 +26,27 @@ AnnouncerLike: TypeAlias = "str | Announcer"
 STORE_SCHEMES = {
     "file": "corrie.store.opening:_directory_at",
     "memory": "corrie.store.memory:MemoryStore.named",
+    "s3": "corrie.store.backends.s3:S3Store",
+    "az": "corrie.store.backends.azure:AzureStore",
+    "http": "corrie.store.backends.http:HttpStore",
+    "postgresql": "corrie.store.backends.postgres:PostgresStore",
+    "redis": "corrie.store.backends.redis:RedisStore",
 }
 ANNOUNCER_SCHEMES = {
     "memory": "corrie.store.memory:MemoryStore.named",
+    "amqp": "corrie.store.backends.rabbitmq:RabbitAnnouncer",
+    "kafka": "corrie.store.backends.kafka:KafkaAnnouncer",
+    "postgresql": "corrie.store.backends.postgres:PostgresAnnouncer",
+    "redis": "corrie.store.backends.redis:RedisAnnouncer",
+}
+_SAME_AS = {"amqps": "amqp", "https": "http", "postgres": "postgresql", "rediss": "redis"}
+_EXTRAS = {
+    "amqp": "rabbitmq",
+    "az": "azure",
+    "kafka": "kafka",
+    "postgresql": "postgres",
+    "redis": "redis",
+    "s3": "s3",
 }
 
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://")
@@ -41,6 +61,7 @@ def open_store(store: StoreLike) -> GuardedStore:
     if isinstance(store, str | os.PathLike):
         if not os.fspath(store):
             raise UsageError("the store's path is empty; use '.' for the current directory")
+        _refuse_mangled_url(os.fspath(store))
         directory = DirectoryStore(os.path.expanduser(store))
         return GuardedStore(lambda: directory, owned=True)
     if isinstance(store, BlobStore):
@@ -58,7 +79,7 @@ def open_announcers(store: GuardedStore, announcer: AnnouncerLike | None) -> lis
     if isinstance(store.backend, Announcer):
         found.append(_Borrowed(store.backend))
     if isinstance(announcer, str) and _SCHEME.match(announcer):
-        found.append(_connector(announcer, ANNOUNCER_SCHEMES, "corrie.announcers")())
+        found.append(Pusher(_connector(announcer, ANNOUNCER_SCHEMES, "corrie.announcers")()))
     elif isinstance(announcer, Announcer):
         found.append(_Borrowed(announcer))
     elif announcer is not None:
@@ -69,8 +90,26 @@ def open_announcers(store: GuardedStore, announcer: AnnouncerLike | None) -> lis
     return found
 
 
-def _connector(url: str, schemes: Mapping[str, str], group: str) -> Callable[[], Any]:
+def lacking_client(url: str, error: ImportError) -> UsageError:
+    scheme = _scheme_of(url)
+    way_out = f'run pip install "corrie[{_EXTRAS[scheme]}]"' if scheme in _EXTRAS else "install it"
+    return UsageError(f"{scheme}:// needs {error.name or cause_of(error)}; {way_out}")
+
+
+def _scheme_of(url: str) -> str:
     scheme = url.partition(":")[0].lower()
+    return _SAME_AS.get(scheme, scheme)
+
+
+def _refuse_mangled_url(path: str) -> None:
+    """`Path` turns :// into :/, and the result would be a folder with a password in its name."""
+    scheme = _scheme_of(path)
+    if path.partition(":")[2].startswith("/") and scheme in STORE_SCHEMES:
+        raise UsageError(f"a URL is a str that starts with {scheme}://, with both slashes")
+
+
+def _connector(url: str, schemes: Mapping[str, str], group: str) -> Callable[[], Any]:
+    scheme = _scheme_of(url)
     if scheme not in schemes:
         from importlib.metadata import entry_points
 
@@ -86,9 +125,10 @@ def _connector(url: str, schemes: Mapping[str, str], group: str) -> Callable[[],
         except CorrieError:
             raise
         except ImportError as error:
-            raise UsageError(f"{scheme}:// needs {error.name}; install it") from error
+            raise lacking_client(url, error) from error
         except Exception as error:
-            raise StoreError(f"cannot open the {scheme}:// back end: {error}") from error
+            message = f"cannot open the {scheme}:// back end: {cause_of(error)}"
+            raise StoreError(message) from if_harmless(error)
 
     return connect
 
@@ -111,7 +151,7 @@ class _Borrowed:
     def announce(self, announcement: Announcement) -> None:
         self._announcer.announce(announcement)
 
-    def listen(self, callback: Callable[[Announcement], None]) -> Callable[[], None]:
+    def listen(self, callback: Callback) -> Stop:
         return self._announcer.listen(callback)
 
     def close(self) -> None:

@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from corrie.store.announcement import Announcement
 
 Stream: TypeAlias = io.RawIOBase | io.BufferedIOBase
+Callback: TypeAlias = Callable[["Announcement | None"], None]
+Stop: TypeAlias = Callable[[], None]
 
 
 class Entry(NamedTuple):
@@ -74,7 +76,10 @@ class BlobStore(Protocol):
         """A small file, whole."""
 
     def swap(self, name: str, data: bytes, expected: SmallFile | None) -> bool:
-        """Writes a small file if it is still `expected`, or absent for `None`; says if it did."""
+        """Writes a small file if it is still `expected`, or absent for `None`; says if it did.
+
+        If the file that was expected has since been deleted, either answer will do.
+        """
 
     def sync(self, folder: str) -> None:
         """Makes the changes to `folder` so far survive a power cut.
@@ -98,7 +103,10 @@ class Announcer(Protocol):
 
     def announce(self, announcement: Announcement) -> None: ...
 
-    def listen(self, callback: Callable[[Announcement], None]) -> Callable[[], None]:
-        """Calls `callback`, from any thread, until the function that it returns is called."""
+    def listen(self, callback: Callback) -> Stop:
+        """Calls `callback`, from any thread, until the function that it returns is called.
+
+        `None` says that news may have been missed, as when a connection has just been made.
+        """
 
     def close(self) -> None: ...

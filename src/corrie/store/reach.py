@@ -19,11 +19,12 @@ from corrie.engine.reading import read_blob, read_header
 from corrie.engine.selection import Selection
 from corrie.engine.state import SchemaChanged, State
 from corrie.errors import BlobError, CorrieError, StoreError
-from corrie.store import tags
-from corrie.store.errors import VersionError
+from corrie.store import names, tags
+from corrie.store.errors import UnlistableError, VanishedError, VersionError
 from corrie.store.names import BlobName
 from corrie.store.plan import Plan, Planner, Policy
 from corrie.store.protocols import BlobStore, Stream
+from corrie.store.streams import Rewindable
 
 log = logging.getLogger("corrie.store")
 
@@ -75,15 +76,17 @@ def reach(
         try:
             plan = planner.plan(held.version if held else None, target)
         except StoreError as error:
-            if damage is None:
-                raise
-            raise damage from error
+            if damage is not None:
+                raise damage from error
+            if isinstance(error, UnlistableError):
+                raise _no_way_unlisted(store, target, avoid, error) from error
+            raise
         if plan is None:
             break
         walk = _Walk(store, planner, wanted, observer)
         try:
             return walk.follow(plan, held, held or like)
-        except _Gone:
+        except (_Gone, VanishedError):
             log.debug("%s is not in %s", walk.blob, store.url)
         except SchemaChanged:
             log.info("the schemas change with %s; looking for a snapshot", walk.blob)
@@ -136,20 +139,23 @@ class _Walk:
 
     def _fetch(self, stream: Stream) -> Blob:
         name = self.blob
-        if name.kind is BlobKind.SNAPSHOT:
-            parts = self._parts(read_header(stream, str(name), name.kind))
-        else:
-            # Few deltas have parts, so read it as if it had none, and again if it does.
-            blob = self._read(stream, {})
-            if not (parts := self._parts(blob.header)):
-                return blob
         with ExitStack() as stack:
 
             def opened(blob: BlobName) -> Stream:
                 stack.enter_context(found := self._open(blob))
                 return found
 
-            return self._read(opened(name), {part: opened(name.of_part(part)) for part in parts})
+            if name.kind is BlobKind.SNAPSHOT:
+                stream = Rewindable(stream)
+                parts = self._parts(read_header(stream, str(name), name.kind))
+                stream.rewind()
+            else:
+                # Few deltas have parts, so read it as if it had none, and again if it does.
+                blob = self._read(stream, {})
+                if not (parts := self._parts(blob.header)):
+                    return blob
+                stream = opened(name)
+            return self._read(stream, {part: opened(name.of_part(part)) for part in parts})
 
     def _read(self, stream: Stream, parts: dict[str, Stream]) -> Blob:
         name, selection = self.blob, self._wanted.selection
@@ -169,6 +175,16 @@ class _Walk:
         if stream is None:
             raise _Gone
         return stream
+
+
+def _no_way_unlisted(
+    store: BlobStore, target: int, tried: Collection[BlobName], error: StoreError
+) -> VersionError:
+    missing = ", ".join(sorted(map(str, tried))) or names.header(target)
+    return VersionError(
+        f"version {target} cannot be reached in {store.url}: {missing} is missing, is Java's, or "
+        f"access to it is denied; and {error}"
+    )
 
 
 def _no_way(

@@ -24,7 +24,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import IO
 
-from corrie.engine.header import BlobKind
 from corrie.errors import StoreError
 from corrie.store import names
 from corrie.store.errors import FencedError, LockedError
@@ -37,10 +36,9 @@ from corrie.store.protocols import Announcer, BlobStore, Lease
 
 _log = logging.getLogger("corrie.store")
 
-_LOCK_POLL_SECONDS = 0.1
+_FIRST_LOCK_POLL_SECONDS = 0.1
+_LAST_LOCK_POLL_SECONDS = 1.0
 _COPY_BYTES = 1 << 20
-# Whoever finds a blob finds its parts, and whoever finds the delta finds the rest.
-_MOVE_ORDER = (BlobKind.HEADER, BlobKind.REVERSE_DELTA, BlobKind.SNAPSHOT, BlobKind.DELTA)
 
 
 class Writer:
@@ -161,7 +159,7 @@ class Writer:
 
     def _stage(self, blobs: Mapping[BlobName, IO[bytes]], staged: list[str]) -> None:
         attempt = next(self._attempts)
-        for blob in sorted(blobs, key=lambda it: (it.part is None, _MOVE_ORDER.index(it.kind))):
+        for blob in sorted(blobs, key=names.arrival_order):
             # Noted first, because a write that reports failure may have been done.
             staged.append(names.staged(self._id, attempt, blob))
             blobs[blob].seek(0)
@@ -216,6 +214,7 @@ class Writer:
 
 def _take_lease(store: BlobStore, wait_seconds: float) -> Lease:
     deadline = time.monotonic() + wait_seconds
+    poll_seconds = _FIRST_LOCK_POLL_SECONDS
     while (lease := store.lock()) is None:
         remaining_seconds = deadline - time.monotonic()
         if remaining_seconds <= 0:
@@ -226,7 +225,9 @@ def _take_lease(store: BlobStore, wait_seconds: float) -> Lease:
                 f"another producer{who} is writing to {store.url}{waited}; "
                 "close it first, or use wait= to take over when it ends"
             )
-        time.sleep(min(_LOCK_POLL_SECONDS, remaining_seconds))
+        time.sleep(min(poll_seconds, remaining_seconds))
+        # A standby may wait for months, on a store that charges for each request.
+        poll_seconds = min(1.05 * poll_seconds, _LAST_LOCK_POLL_SECONDS)
     return lease
 
 

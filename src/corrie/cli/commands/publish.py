@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -12,6 +14,7 @@ import click
 from corrie import validators
 from corrie.cli import options
 from corrie.cli.reading import key_parts, key_value
+from corrie.cli.repeating import repeat
 from corrie.cli.writing import report, require_published
 from corrie.engine.table import Table
 from corrie.errors import DataError, SchemaError
@@ -24,6 +27,9 @@ from corrie.schema.text import parse_schemas
 
 if TYPE_CHECKING:
     from corrie.sources.files import DataFile
+    from corrie.sources.sql import Query
+
+    Source = DataFile | Query
 
 _FORMATS = ["csv", "tsv", "json", "jsonl", "parquet", "arrow"]
 
@@ -33,6 +39,8 @@ _FORMATS = ["csv", "tsv", "json", "jsonl", "parquet", "arrow"]
 @click.argument("file")
 @click.option("--type", "type_name", required=True, metavar="TYPE", help="The records' type.")
 @click.option("--key", metavar="K[,K]", help="The fields that identify a record of a new type.")
+@click.option("--sql", metavar="QUERY", help="Publish this query's rows; FILE is the database.")
+@click.option("--every", type=options.DURATION, help="Keep publishing, this often, until stopped.")
 @click.option("--update", is_flag=True, help="Put these records, and leave the rest.")
 @click.option("--delete", is_flag=True, help="Remove the records whose keys the file lists.")
 @click.option("--allow-empty", is_flag=True, help="Let a file with no records empty the type.")
@@ -56,6 +64,8 @@ def command(
     file: str,
     type_name: str,
     key: str | None,
+    sql: str | None,
+    every: timedelta | None,
     update: bool,
     delete: bool,
     allow_empty: bool,
@@ -73,14 +83,16 @@ def command(
     """Publish a file as all records of a type, and print the version.
 
     FILE is CSV, TSV, JSON, JSON Lines, Parquet or Arrow, compressed or not; - is standard input.
-    Once the type exists, its schema decides how the file is read.
+    Once the type exists, its schema decides how the file is read. With --sql, FILE is a
+    postgresql:// URL or a SQLite database.
     """
-    from corrie.sources.files import open_file
-
     if update and delete:
         raise click.UsageError("a file holds records for --update or keys for --delete, not both")
     if any("=" not in tag for tag in tags):
         raise click.BadParameter("a tag is NAME=VALUE", param_hint="--tag")
+    if every is not None and (not every or dry_run or file == "-"):
+        raise click.UsageError("--every takes a time above 0, and neither --dry-run nor - as FILE")
+    open_source = _opener(file, sql, format, text)
     tagged = dict(tag.split("=", 1) for tag in tags)
     fields = None if key is None else [name.strip() for name in key.split(",")]
     declared = (
@@ -88,18 +100,8 @@ def command(
     )
     if delete:
         require_published(store)
-    with (
-        open_file(file, format) as source,
-        Producer(
-            store,
-            schemas=declared,
-            validators=list(_validators(type_name, **rules)),
-            dry_run=dry_run,
-            compression=compression,
-            wait=wait.total_seconds(),
-            announcer=announcer,
-        ) as producer,
-    ):
+
+    def publish(source: Source) -> None:
         before = producer.state
         schemas: Schemas = {**(before.schemas if before else {}), **(declared or {})}
         if delete:
@@ -122,7 +124,45 @@ def command(
                 if source.name in str(error):
                     raise
                 raise click.ClickException(f"{source.name}: {error}") from error
+
+    def publish_again() -> None:
+        before = producer.state
+        with open_source() as source:
+            publish(source)
+        if producer.last_cycle and producer.last_cycle.changed:
+            report(store, producer, before, dry_run=False)
+
+    with ExitStack() as stack:
+        # The source comes first, so that a misspelt one does not make a store.
+        with open_source() as first:
+            producer = Producer(
+                store,
+                schemas=declared,
+                validators=list(_validators(type_name, **rules)),
+                dry_run=dry_run,
+                compression=compression,
+                wait=wait.total_seconds(),
+                announcer=announcer,
+            )
+            before = stack.enter_context(producer).state
+            publish(first)
         report(store, producer, before, dry_run=dry_run)
+        del before  # Or a long run would keep it in memory.
+        if every is not None:
+            repeat(publish_again, every.total_seconds())
+
+
+def _opener(
+    file: str, sql: str | None, format: str | None, text: tuple[str, ...]
+) -> Callable[[], AbstractContextManager[Source]]:
+    from corrie.sources.files import open_file
+    from corrie.sources.sql import open_query
+
+    if sql is None and "://" in file:
+        raise click.UsageError("FILE is a URL; to publish from a database, add --sql QUERY")
+    if sql is not None and (format or text):
+        raise click.UsageError("--format and --text are for files; in a query, use CAST")
+    return partial(open_file, file, format) if sql is None else partial(open_query, file, sql)
 
 
 def _validators(
@@ -147,7 +187,7 @@ def _validators(
         yield validators.NoNullKeys(name)
 
 
-def _keys(source: DataFile, schemas: Schemas, table: Table[Any]) -> Iterator[object]:
+def _keys(source: Source, schemas: Schemas, table: Table[Any]) -> Iterator[object]:
     """The file has the key's fields, nested or by their dotted names; others are ignored."""
     parts = key_parts(table)
     shape = bind(schemas, table.schema.name)

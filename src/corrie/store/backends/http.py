@@ -1,0 +1,181 @@
+"""`http://` and `https://`: a store's files on any static server or CDN, for reading.
+
+Connections are kept open, since a TLS handshake would cost far more than the poll that it serves.
+"""
+
+from __future__ import annotations
+
+import base64
+import io
+import ssl
+from functools import cached_property, partial
+from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
+from typing import Any, NoReturn
+from urllib.parse import SplitResult, quote, unquote, urljoin, urlsplit
+from urllib.request import getproxies, proxy_bypass
+
+from corrie.errors import StoreError, UsageError
+from corrie.store import names
+from corrie.store.address import Address
+from corrie.store.backends.pool import Pool
+from corrie.store.errors import UnlistableError
+from corrie.store.protocols import SmallFile, Stream
+
+SMALL_FILE_CACHING = "max-age=1"
+"""For the files that change. Told nothing, a CDN may keep an announcement for a day."""
+
+_MAX_REDIRECTS = 5
+_MAX_SMALL_BYTES = 1 << 20
+_REDIRECTS = (301, 302, 303, 307, 308)
+_PASSING = (500, 502, 503, 504)
+
+
+class HttpStore:
+    def __init__(self, url: str) -> None:
+        address = Address(url)
+        address.host_and_port(default_port=80)
+        if address.dataset:
+            raise UsageError(f"{address.url} has a #name; over HTTP, the path names the store")
+        self.url = address.url
+        self._address = address
+        self._pools: dict[tuple[str, str], Pool] = {}
+
+    def open(self, name: str) -> Stream | None:
+        return self._fetch("GET", name, {})
+
+    def size(self, name: str) -> int | None:
+        answer = self._fetch("HEAD", name, {})
+        if answer is None:
+            return None
+        with answer:
+            # A server that does not say has the blob all the same.
+            return int(answer.response.getheader("Content-Length") or 0)
+
+    def read(self, name: str) -> SmallFile | None:
+        answer = self._fetch("GET", name, {"Cache-Control": SMALL_FILE_CACHING})
+        if answer is None:
+            return None
+        with io.BufferedReader(answer) as stream:
+            return SmallFile(stream.read(_MAX_SMALL_BYTES), token=None)
+
+    def list(self, folder: str) -> NoReturn:
+        raise UnlistableError(f"{self.url} cannot be listed; use the store that it serves")
+
+    def _refuse(self, *arguments: object, **named: object) -> NoReturn:
+        raise StoreError(f"{self.url} is read-only; write to the store that it serves")
+
+    create = move = delete = swap = sync = lock = _refuse
+
+    def close(self) -> None:
+        for pool in tuple(self._pools.values()):
+            pool.close()
+
+    def _fetch(self, method: str, name: str, headers: dict[str, str]) -> _Answer | None:
+        answer = self._follow(method, name, headers)
+        status, reason = answer.response.status, answer.response.reason
+        if status == 200:
+            return answer
+        answer.discard()
+        if status in (404, 410):
+            return None
+        # In front of a bucket that hides its listing, a missing file is denied too.
+        if status == 403 and name != names.ANNOUNCEMENT and self.read(names.ANNOUNCEMENT):
+            return None
+        hint = "; access is denied, or nothing is published there yet" if status == 403 else ""
+        raise HTTPException(f"the server answers {status} {reason}{hint}")
+
+    def _follow(self, method: str, name: str, headers: dict[str, str]) -> _Answer:
+        address = self._address
+        path = f"{quote(address.path, safe='/%@:+,=')}/{quote(name)}"
+        url = home = SplitResult(address.scheme, address.hosts, path, address.query, "")
+        login = _login("Authorization", address.user, address.password)
+        for _ in range(_MAX_REDIRECTS + 1):
+            # The password is for this server alone, wherever it sends us.
+            sent = {"User-Agent": "corrie", **headers, **(login if url[:2] == home[:2] else {})}
+            answer = self._request_twice(method, url, sent)
+            location = answer.response.getheader("Location")
+            if answer.response.status not in _REDIRECTS or location is None:
+                return answer
+            answer.discard()
+            url = urlsplit(urljoin(url.geturl(), location))
+            if url.scheme not in ("https", home.scheme):
+                raise HTTPException(f"the server redirects from {home.scheme} to {url.scheme}")
+        raise HTTPException("the server redirects in a circle")
+
+    def _request_twice(self, method: str, url: SplitResult, headers: dict[str, str]) -> _Answer:
+        try:
+            answer = self._request(method, url, headers)
+            if answer.response.status not in _PASSING:
+                return answer
+            answer.discard()
+        except ConnectionError:
+            pass  # A server may close an idle connection just as it is used.
+        return self._request(method, url, headers)
+
+    def _request(self, method: str, url: SplitResult, headers: dict[str, str]) -> _Answer:
+        new = Pool(partial(self._connect, url), lambda connection: connection.sock.fileno())
+        pool = self._pools.setdefault((url.scheme, url.netloc), new)
+        connection = pool.take()
+        try:
+            connection.request(method, url._replace(scheme="", netloc="").geturl(), None, headers)
+            return _Answer(connection.getresponse(), connection, pool)
+        except BaseException:
+            connection.close()
+            raise
+
+    def _connect(self, url: SplitResult) -> HTTPConnection:
+        timeout = self._address.timeout_seconds
+        if url.scheme == "http":
+            return HTTPConnection(url.netloc, timeout=timeout)
+        proxy = getproxies().get("https")
+        if not proxy or proxy_bypass(url.netloc):
+            return HTTPSConnection(url.netloc, timeout=timeout, context=self._tls)
+        via = urlsplit(proxy if "://" in proxy else f"http://{proxy}")
+        tunnel = HTTPSConnection(via.hostname or "", via.port, timeout=timeout, context=self._tls)
+        user, password = unquote(via.username or ""), unquote(via.password or "")
+        tunnel.set_tunnel(url.netloc, headers=_login("Proxy-Authorization", user, password))
+        return tunnel
+
+    @cached_property
+    def _tls(self) -> ssl.SSLContext:
+        return ssl.create_default_context()
+
+
+class _Answer(io.RawIOBase):
+    """A response's body. Closing it at its end keeps the connection for the next request."""
+
+    def __init__(self, response: HTTPResponse, connection: HTTPConnection, pool: Pool) -> None:
+        self.response = response
+        self._connection = connection
+        self._pool = pool
+        self._is_at_end = response.length == 0
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        count = self.response.readinto(buffer)
+        if not count and len(buffer) and self.response.length:
+            raise ConnectionError("the server hung up before the end")
+        self._is_at_end = self.response.isclosed()
+        return count
+
+    def discard(self) -> None:
+        with self:
+            self.read(_MAX_SMALL_BYTES)
+
+    def close(self) -> None:
+        if not self.closed:
+            super().close()
+            self.response.close()
+            if self._is_at_end and self._connection.sock is not None:
+                self._pool.give_back(self._connection)
+            else:
+                self._connection.close()
+
+
+def _login(header: str, user: str | None, password: str | None) -> dict[str, str]:
+    if not (user or password):
+        return {}
+    pair = f"{user or ''}:{password or ''}".encode()
+    return {header: f"Basic {base64.b64encode(pair).decode()}"}

@@ -1,0 +1,130 @@
+"""`kafka://host:9092/topic#dataset`: an announcer.
+
+Datasets may share a topic, as keys tell them apart. A listener joins no group and commits no
+offset: it reads every partition from its end.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import confluent_kafka
+from confluent_kafka import KafkaException, TopicPartition
+
+from corrie.errors import StoreError, UsageError
+from corrie.store.address import Address
+from corrie.store.announcement import Announcement
+from corrie.store.backends import listening
+from corrie.store.protocols import Callback, Stop
+
+DEFAULT_TOPIC = "corrie"
+
+_clients: dict[int, Any] = {}
+
+
+class KafkaAnnouncer:
+    def __init__(self, url: str) -> None:
+        self._address = address = Address(url)
+        self.url = address.url
+        if not address.hosts:
+            raise UsageError(f"{self.url} must name a broker, as in kafka://localhost:9092")
+        self._topic = address.prefix.rstrip("/") or DEFAULT_TOPIC
+        self._key = address.checked_dataset(required=False).encode()
+        self._producer: Any = None
+        self._trouble: object = None
+        """The last thing that the client complained of, which says more than its timeouts do."""
+
+    def announce(self, announcement: Announcement) -> None:
+        timeout = self._address.timeout_seconds
+        if self._producer is None:
+            timely = {"linger.ms": 0, "message.timeout.ms": int(timeout * 1000)}
+            self._producer = self._new(confluent_kafka.Producer, timely)
+        outcome: list[object] = []
+        self._producer.produce(
+            self._topic,
+            announcement.encode(),
+            self._key,
+            on_delivery=lambda error, _: outcome.append(error),
+        )
+        self._producer.flush(timeout)
+        if outcome != [None]:
+            cause = self._trouble or (outcome[0] if outcome else "it timed out")
+            raise StoreError(f"{self.url} took no message for the topic {self._topic}: {cause}")
+        self._trouble = None
+
+    def listen(self, callback: Callback) -> Stop:
+        return listening.listen(self.url, self._messages, callback)
+
+    def close(self) -> None:
+        if self._producer is not None:
+            self._producer.purge(blocking=False)
+            _clients.pop(id(self._producer), None)
+            self._producer = None
+
+    def _messages(self) -> listening.Messages:
+        with self._consumer() as consumer:
+            consumer.assign(self._ends(consumer))
+            while True:
+                yield None
+                while (message := consumer.poll(listening.TICK_SECONDS)) is not None:
+                    if message.error():
+                        raise KafkaException(message.error())
+                    yield message.value() if (message.key() or b"") == self._key else None
+
+    def _ends(self, consumer: Any) -> list[Any]:
+        """As numbers: "the end" would be looked up later, and so pass over news."""
+        timeout = self._address.timeout_seconds
+        try:
+            topic = consumer.list_topics(self._topic, timeout).topics[self._topic]
+        except KafkaException as error:
+            consumer.poll(0)  # Lets it complain.
+            raise StoreError(str(self._trouble or error)) from error
+        if topic.error or not topic.partitions:
+            raise StoreError(f"the topic {self._topic} is not ready ({topic.error}); create it")
+        places = [TopicPartition(self._topic, number) for number in topic.partitions]
+        for place in places:
+            place.offset = consumer.get_watermark_offsets(place, timeout)[1]
+        return places
+
+    @contextmanager
+    def _consumer(self) -> Iterator[Any]:
+        settings = {
+            "group.id": "corrie",  # The client insists on one.
+            "enable.auto.commit": False,
+            "allow.auto.create.topics": True,
+        }
+        consumer = self._new(confluent_kafka.Consumer, settings)
+        try:
+            yield consumer
+        finally:
+            consumer.close()
+            _clients.pop(id(consumer), None)
+
+    def _new(self, kind: Any, own: dict[str, Any]) -> Any:
+        address = self._address
+        settings = {"bootstrap.servers": address.hosts, "client.id": "corrie", **own}
+        # It would log straight to stderr.
+        settings |= {"log_level": 0, "error_cb": self._complain}
+        if address.user:
+            settings |= {"security.protocol": "SASL_SSL", "sasl.mechanism": "PLAIN"}
+            settings |= {"sasl.username": address.user, "sasl.password": address.password}
+        client = kind(settings | address.options)
+        _clients[id(client)] = client
+        return client
+
+    def _complain(self, error: Any) -> None:
+        if error.code() != confluent_kafka.KafkaError._ALL_BROKERS_DOWN:
+            self._trouble = error.str()
+
+
+def _keep_for_ever() -> None:
+    # Freeing a client, even as Python exits, waits for threads that a forked child does not have.
+    while _clients:
+        ctypes.pythonapi.Py_IncRef(ctypes.py_object(_clients.popitem()[1]))
+
+
+os.register_at_fork(after_in_child=_keep_for_ever)

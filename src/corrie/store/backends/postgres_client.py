@@ -1,0 +1,57 @@
+"""Connections to PostgreSQL on which no call can hang.
+
+`statement_timeout` is kept by the server, so it is no help when the server is what has stopped.
+"""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Generator
+from typing import Any
+
+import psycopg
+
+from corrie.store.address import TIMEOUT_SECONDS, Address
+
+
+class _Connection(psycopg.Connection):  # type: ignore[misc]
+    timeout_seconds = math.inf
+
+    def wait(self, gen: Generator[Any, Any, Any], *arguments: Any, **named: Any) -> Any:
+        """psycopg does all its waiting here, and resumes `gen` ten times a second meanwhile."""
+        return super().wait(self._limited(gen), *arguments, **named)
+
+    def _limited(self, steps: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
+        heard = time.monotonic()
+        try:
+            wanted = next(steps)
+            while True:
+                if ready := (yield wanted):
+                    heard = time.monotonic()
+                elif time.monotonic() - heard > self.timeout_seconds:
+                    self.pgconn.finish()
+                    raise TimeoutError(f"the server is silent for {self.timeout_seconds:g} s")
+                wanted = steps.send(ready)
+        except StopIteration as end:
+            return end.value
+
+
+def connect(address: Address) -> Any:
+    """In autocommit mode. It prepares no statements, so a pooler may stand in between."""
+    settings = {
+        "user": address.user,
+        "password": address.password,
+        "connect_timeout": math.ceil(min(address.timeout_seconds, TIMEOUT_SECONDS)),
+        "fallback_application_name": "corrie",
+        "client_encoding": "UTF8",
+        **address.options,
+    }
+    connection = _Connection.connect(
+        f"postgresql://{address.hosts}{address.path}",
+        autocommit=True,
+        prepare_threshold=None,
+        **settings,
+    )
+    connection.timeout_seconds = address.timeout_seconds
+    return connection

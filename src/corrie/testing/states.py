@@ -1,0 +1,35 @@
+"""A real `State` with no store, producer or consumer to set up."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from corrie.engine.state import State
+from corrie.producer import Producer
+from corrie.producer.model import SchemasLike
+from corrie.producer.settings import TypeLike
+from corrie.store.memory import MemoryStore
+
+
+def state_of(
+    *records: Iterable[object] | Any,
+    types: Iterable[type] = (),
+    type: TypeLike | None = None,
+    key: str | Sequence[str] | None = None,
+    schemas: SchemasLike | None = None,
+    version: int = 1,
+) -> State:
+    """The state that a consumer would hold had these been published.
+
+    Each argument is what `Cycle.add_all` takes, as are `type` and `key`. `types` are classes that
+    the state has even if no record of them is given.
+    """
+    with Producer(
+        MemoryStore(), *types, schemas=schemas, minter=lambda _: version, heartbeat=None
+    ) as producer:
+        with producer.cycle() as cycle:
+            for some in records:
+                cycle.add_all(some, type=type, key=key)
+        assert producer.state is not None
+        return producer.state

@@ -1,0 +1,20 @@
+import os
+from unittest import mock
+
+import pytest
+
+from tests.services.servers import Absent, isolate
+
+pytest.register_assert_rewrite("tests.services.suites", "tests.store.remote")
+
+
+@pytest.fixture(scope="module")
+def server(request):
+    """The module's `SERVER`, which runs for as long as its tests do."""
+    with mock.patch.dict(os.environ):
+        isolate(os.environ)
+        try:
+            with request.module.SERVER() as started:
+                yield started
+        except Absent as error:
+            pytest.skip(str(error))

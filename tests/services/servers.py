@@ -1,0 +1,321 @@
+"""Real servers on loopback, each in a folder of its own, which can be stopped and started again.
+
+Programs are looked for where .ci/install-services puts them, and then on the PATH. Every client is
+given an endpoint and dummy keys, and every server has its reporting to its maker turned off.
+"""
+
+import glob
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from urllib.parse import quote
+
+PLACE = Path(os.environ.get("CORRIE_SERVICES") or Path(__file__).parents[2] / "build/services")
+PASSWORD = "dummy/s3cr@t#"
+"""It needs escaping in a URL, as real ones do."""
+LOGIN = f"dummy:{quote(PASSWORD, safe='')}"
+
+_START_SECONDS = 120
+
+
+class Absent(Exception):
+    """A server's program is not installed."""
+
+
+def isolate(environ):
+    """Hides the user's own cloud settings, and keeps boto3 from asking for instance metadata."""
+    for name in list(environ):
+        if name.startswith(("AWS_", "AZURE_", "PG", "MINIO_", "RABBITMQ_")):
+            del environ[name]
+    environ["AWS_EC2_METADATA_DISABLED"] = "true"
+    environ["AWS_CONFIG_FILE"] = environ["AWS_SHARED_CREDENTIALS_FILE"] = os.devnull
+    environ["BOTO_CONFIG"] = os.devnull
+    environ["no_proxy"] = environ["NO_PROXY"] = "127.0.0.1,localhost"
+
+
+def program(name):
+    folders = [PLACE / "conda/bin", PLACE / "npm/node_modules/.bin", os.environ["PATH"]]
+    folders += sorted(glob.glob("/usr/lib/postgresql/*/bin"))
+    found = shutil.which(name, path=os.pathsep.join(map(str, folders)))
+    if found is None:
+        raise Absent(f"{name} is not installed; .ci/install-services does that")
+    return found
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def new_name():
+    return f"d{os.urandom(6).hex()}"
+
+
+class Server:
+    user = None
+    stop_signal = signal.SIGTERM
+
+    def __enter__(self):
+        self.folder = Path(tempfile.mkdtemp(prefix="corrie-server-"))
+        self.port = free_port()
+        self.environ = {"HOME": str(self.folder)}
+        self._processes = []
+        try:
+            self.set_up()
+            self.start()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *exc_info):
+        self.stop()
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+    def set_up(self):
+        pass
+
+    def start(self):
+        for command in self.commands():
+            self._processes.append(self._spawn(command))
+        deadline = time.monotonic() + _START_SECONDS
+        while True:
+            try:
+                socket.create_connection(("127.0.0.1", self.port), 1).close()
+                return self.greet()
+            except Exception as error:
+                has_ended = any(process.poll() is not None for process in self._processes)
+                if has_ended or time.monotonic() > deadline:
+                    raise RuntimeError(f"the server did not start:\n{self._log()}") from error
+            time.sleep(0.1)
+
+    def stop(self):
+        while self._processes:
+            process = self._processes.pop()
+            # Each leads a process group of its own.
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, self.stop_signal)
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(20)
+            with suppress(ProcessLookupError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+
+    @contextmanager
+    def outage(self):
+        self.stop()
+        try:
+            yield
+        finally:
+            self.start()
+
+    def run(self, *command):
+        if self._spawn(command).wait(_START_SECONDS):
+            raise RuntimeError(f"{command[0]} failed:\n{self._log()}")
+
+    def _spawn(self, command):
+        with (self.folder / "output").open("ab") as log:
+            return subprocess.Popen(
+                list(map(str, command)),
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                cwd=self.folder,
+                env=os.environ | self.environ,
+                user=self.user,
+                start_new_session=True,
+            )
+
+    def _log(self):
+        return (self.folder / "output").read_text(errors="replace")[-3000:]
+
+
+class Redis(Server):
+    def commands(self):
+        where = ["--bind", "127.0.0.1", "--port", self.port, "--dir", self.folder]
+        login = ["--requirepass", PASSWORD]
+        yield [program("redis-server"), *where, *login, "--save", "", "--appendonly", "yes"]
+
+    def client(self):
+        import redis
+
+        return redis.Redis("127.0.0.1", self.port, password=PASSWORD)
+
+    def greet(self):
+        with self.client() as client:
+            client.dbsize()
+
+    def url(self, name, options="", port=None):
+        login = LOGIN.removeprefix("dummy")
+        return f"redis://{login}@127.0.0.1:{port or self.port}/0?{options}#{name}"
+
+
+class Postgres(Server):
+    stop_signal = signal.SIGINT
+
+    def set_up(self):
+        (self.folder / "password").write_text(PASSWORD)
+        if os.geteuid() == 0:  # It refuses to run as root.
+            self.user = "nobody"
+            shutil.chown(self.folder, self.user)
+        login = ["-U", "dummy", "-A", "scram-sha-256", "--pwfile", "password"]
+        self.run(program("initdb"), "-D", "data", *login, "-E", "UTF8", "--no-sync", "--no-locale")
+
+    def commands(self):
+        yield [program("postgres"), "-D", "data", "-h", "127.0.0.1", "-p", self.port, "-k", ""]
+
+    def client(self, database="postgres"):
+        import psycopg
+
+        return psycopg.connect(self.database_url(database), autocommit=True)
+
+    def greet(self):
+        self.client().close()
+
+    def database_url(self, database="postgres", port=None):
+        return f"postgresql://{LOGIN}@127.0.0.1:{port or self.port}/{database}"
+
+    def url(self, name, options="", port=None):
+        return f"{self.database_url(port=port)}?{options}#{name}"
+
+
+class Minio(Server):
+    def set_up(self):
+        self.environ |= {
+            "MINIO_ROOT_USER": "dummy",
+            "MINIO_ROOT_PASSWORD": PASSWORD,
+            "MINIO_UPDATE": "off",
+            "MINIO_BROWSER": "off",
+            "MINIO_CALLHOME_ENABLE": "off",
+            # Its own limit follows the free memory, and can be below a fleet's requests.
+            "MINIO_API_REQUESTS_MAX": "1000",
+        }
+
+    def commands(self):
+        address = f"127.0.0.1:{self.port}"
+        yield [program("minio"), "server", "data", "--address", address, "--certs-dir", "certs"]
+
+    def client(self):
+        import boto3
+
+        session = boto3.Session("dummy", PASSWORD, region_name="us-east-1")
+        return session.client("s3", endpoint_url=f"http://127.0.0.1:{self.port}")
+
+    def greet(self):
+        client = self.client()
+        with suppress(client.exceptions.BucketAlreadyOwnedByYou):
+            client.create_bucket(Bucket="bucket")
+
+    def url(self, name, options="", port=None):
+        endpoint = f"http://127.0.0.1:{port or self.port}"
+        return f"s3://{LOGIN}@bucket/{name}?endpoint={endpoint}&{options}"
+
+
+class Azurite(Server):
+    KEY = "czNjcmV0Pz8/"
+
+    def set_up(self):
+        self.environ["AZURITE_ACCOUNTS"] = f"dummy:{self.KEY}"
+
+    def commands(self):
+        where = ["--blobHost", "127.0.0.1", "--blobPort", self.port, "--location", self.folder]
+        quiet = ["--disableTelemetry", "--skipApiVersionCheck", "--silent"]
+        yield [program("azurite-blob"), *where, *quiet]
+
+    def endpoint(self, port=None):
+        return f"http://127.0.0.1:{port or self.port}/dummy"
+
+    def greet(self):
+        from azure.storage.blob import ContainerClient
+
+        key = {"account_name": "dummy", "account_key": self.KEY}
+        with ContainerClient(self.endpoint(), "container", key, retry_total=0) as container:
+            if not container.exists():
+                container.create_container()
+
+    def url(self, name, options="", port=None):
+        login = f"dummy:{quote(self.KEY, safe='')}"
+        return f"az://{login}@container/{name}?endpoint={self.endpoint(port)}&{options}"
+
+
+class Rabbit(Server):
+    def set_up(self):
+        self._mapper_port = free_port()
+        (self.folder / "rabbitmq.conf").write_text(
+            f"listeners.tcp.default = 127.0.0.1:{self.port}\n"
+            "distribution.listener.interface = 127.0.0.1\n"
+            f"default_user = dummy\ndefault_pass = '{PASSWORD}'\n"
+        )
+        programs = Path(program("rabbitmq-server")).parent
+        self.environ |= {
+            "PATH": f"{programs}{os.pathsep}{os.environ['PATH']}",
+            "ERL_EPMD_ADDRESS": "127.0.0.1",
+            "ERL_EPMD_PORT": str(self._mapper_port),
+            "RABBITMQ_NODENAME": "corrie@localhost",
+            "RABBITMQ_DIST_PORT": str(free_port()),
+            "RABBITMQ_CONFIG_FILE": str(self.folder / "rabbitmq.conf"),
+            "RABBITMQ_MNESIA_BASE": str(self.folder / "data"),
+            "RABBITMQ_LOG_BASE": str(self.folder / "log"),
+            "RABBITMQ_ENABLED_PLUGINS_FILE": str(self.folder / "plugins"),
+            "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": "-kernel inet_dist_use_interface {127,0,0,1}"
+            " -start_epmd false +sbwt none +sbwtdcpu none +sbwtdio none",
+        }
+
+    def commands(self):
+        # Erlang would start this port mapper itself, as a daemon that outlives the tests.
+        yield [program("epmd")]
+        yield [program("rabbitmq-server")]
+
+    def greet(self):
+        import pika
+
+        pika.BlockingConnection(pika.URLParameters(self.url(""))).close()
+
+    def url(self, name, options="", port=None):
+        return f"amqp://{LOGIN}@127.0.0.1:{port or self.port}/?{options}#{name}"
+
+
+class Kafka(Server):
+    def set_up(self):
+        if not (PLACE / "kafka/lib").is_dir():
+            raise Absent("Kafka is not installed; .ci/install-services does that")
+        controller = f"127.0.0.1:{free_port()}"
+        settings = {
+            "process.roles": "broker,controller",
+            "node.id": 1,
+            "controller.quorum.voters": f"1@{controller}",
+            "controller.listener.names": "CONTROLLER",
+            "listeners": f"PLAINTEXT://127.0.0.1:{self.port},CONTROLLER://{controller}",
+            "advertised.listeners": f"PLAINTEXT://127.0.0.1:{self.port},CONTROLLER://{controller}",
+            "log.dirs": self.folder / "data",
+            "log.cleaner.enable": "false",
+            "num.partitions": 3,
+            "offsets.topic.num.partitions": 1,
+            "offsets.topic.replication.factor": 1,
+        }
+        text = "".join(f"{name}={value}\n" for name, value in settings.items())
+        (self.folder / "kafka.properties").write_text(text)
+        cluster = ["-t", "Y29ycmllLXRlc3RzLWthZg", "-c", "kafka.properties"]
+        self.run(*self._java("kafka.tools.StorageTool"), "format", *cluster)
+
+    def commands(self):
+        yield [*self._java("kafka.Kafka"), "kafka.properties"]
+
+    def greet(self):
+        from confluent_kafka.admin import AdminClient
+
+        admin = AdminClient({"bootstrap.servers": f"127.0.0.1:{self.port}", "log_level": 0})
+        assert admin.list_topics("corrie", timeout=2).brokers
+
+    def url(self, name, options="", port=None):
+        return f"kafka://127.0.0.1:{port or self.port}?{options}#{name}"
+
+    def _java(self, main):
+        quick = ["-Xmx512m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
+        return [program("java"), *quick, "-cp", PLACE / "kafka/lib/*", main]

@@ -1,0 +1,59 @@
+import pytest
+
+import corrie
+from corrie.store import open_store
+from corrie.testing.props import Item, labels, put, put_item
+from tests.services.servers import Redis
+from tests.services.suites import ConnectedAnnouncer, PushingStore
+
+redis = pytest.importorskip("corrie.store.backends.redis")
+
+SERVER = Redis
+
+
+class TestStore(PushingStore):
+    denial = "invalid username-password pair"
+
+    @pytest.fixture(autouse=True)
+    def small_pages(self, monkeypatch):
+        monkeypatch.setattr(redis, "PAGE_NAMES", 10)
+
+    def test_the_keys_are_as_documented_and_none_is_left_over(self, server, store, name):
+        put(store, "corrie/staged/a", bytes(3 << 20))
+        store.move("corrie/staged/a", "snapshot-1")
+        with pytest.raises(ZeroDivisionError), store.create("snapshot-2") as stream:
+            stream.write(bytes(3 << 20))
+            raise ZeroDivisionError
+        client, prefix = server.client(), f"corrie:{{{name}}}:"
+        assert sorted(client.keys(f"{prefix}*")) == [
+            f"{prefix}file:snapshot-1".encode(),
+            f"{prefix}folder:".encode(),
+        ]
+        assert sorted(client.hkeys(f"{prefix}file:snapshot-1")) == [b"0", b"1", b"2", b"about"]
+        assert client.ttl(f"{prefix}file:snapshot-1") == -1
+        client.hset(f"{prefix}file:snapshot-1", "about", "2 of some other form")
+        with pytest.raises(corrie.StoreError, match="has layout 2, which needs a newer corrie"):
+            store.size("snapshot-1")
+
+    def test_an_upload_that_the_server_lost_does_not_appear(self, server, store, name):
+        client = server.client()
+        with pytest.raises(corrie.StoreError, match="lost a part"), store.create("a") as stream:
+            stream.write(bytes(2 << 20))
+            [upload] = client.keys(f"corrie:{{{name}}}:upload:*")
+            assert client.ttl(upload) > 0
+            client.delete(upload)
+            stream.write(bytes(2 << 20))
+        assert store.size("a") is None
+
+    def test_a_consumer_needs_no_right_to_write_or_to_run_scripts(self, server, location, name):
+        rights = ["on", ">pw", "~corrie:*", "&corrie:*", "+@read", "+@connection", "+subscribe"]
+        server.client().execute_command("ACL", "SETUSER", name, *rights)
+        with corrie.Producer(location, Item) as producer:
+            put_item(producer, 1, "one")
+        with open_store(f"redis://{name}:pw@127.0.0.1:{server.port}#{name}") as store:
+            assert labels(corrie.Consumer(store, follow=False).state) == {1: "one"}
+            assert corrie.verify(store).ok
+
+
+class TestAnnouncer(ConnectedAnnouncer):
+    denial = TestStore.denial
