@@ -1,4 +1,4 @@
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, make_dataclass
 
 import pytest
 
@@ -121,3 +121,37 @@ def test_an_incompatible_change_is_refused_at_the_start_and_frees_the_store(stor
         Producer(store, Retyped)
     with Producer(store, Movie) as producer:
         assert len(titles(producer.state)) == 10
+
+
+def shelf_of(*fields):
+    tag = make_dataclass("Tag", [(name, int) for name in fields], frozen=True)
+    members = [("id", int), ("tags", frozenset[tag]), ("counts", dict[tag, int])]
+    return tag, corrie.record(make_dataclass("Shelf", members), key="id")
+
+
+@pytest.mark.parametrize("tag_is_root", [False, True])
+def test_records_that_differed_only_in_a_removed_field_become_one(tmp_path, tag_is_root):
+    tag, shelf = shelf_of("a", "b", "c")
+    one, two, three = tag(1, 1, 1), tag(1, 1, 2), tag(1, 1, 3)
+    with Producer(tmp_path, shelf) as producer:
+        producer.publish([shelf(1, {one, two}, {three: 5}), shelf(2, {three}, {one: 5, two: 5})])
+    tag, shelf = shelf_of("a", "b")
+    with Producer(tmp_path, shelf, *[tag] * tag_is_root) as producer:
+        put(producer, shelf(3, {tag(1, 1)}, {}))
+        state = fresh(tmp_path)
+        assert [list(row.tags) for row in state[shelf].values()] == [[tag(1, 1)]] * 3
+        assert list(state[shelf][2].counts.items()) == [(tag(1, 1), 5)]
+        assert (len(state[tag]), state.verify()) == (1, [])
+        assert producer.publish(state[shelf]) == state.version
+
+
+def test_removing_a_field_cannot_leave_a_map_with_two_values_for_one_key(tmp_path):
+    tag, shelf = shelf_of("a", "b", "c")
+    with Producer(tmp_path, shelf) as producer:
+        producer.publish([shelf(1, set(), {tag(1, 1, 1): 1, tag(1, 1, 2): 2})])
+    tag, shelf = shelf_of("a", "b")
+    with Producer(tmp_path, shelf) as producer:
+        with pytest.raises(DataError, match="two different values for one key"):
+            put(producer, shelf(2, set(), {}))
+        put(producer, shelf(1, set(), {tag(1, 1): 3}))
+        assert fresh(tmp_path)[shelf][1].counts == {tag(1, 1): 3}

@@ -17,7 +17,7 @@ from corrie.engine.change import Change, TypeChange
 from corrie.engine.conflict import Conflict
 from corrie.engine.explaining import explain_conflict, explain_key, explain_refusal
 from corrie.engine.holders import holders_of
-from corrie.engine.interning import flush
+from corrie.engine.interning import check_rewritten_maps, flush, twins
 from corrie.engine.keys import KeyCodec
 from corrie.engine.memory import Buffer
 from corrie.engine.refusal import Refused
@@ -137,6 +137,7 @@ class Draft:
             for name in reversed(self._ledger.order):
                 sheet = self.sheets[name]
                 settling.settle(sheet, name in self._replace, name in self._ledger.rekeyed)
+                check_rewritten_maps(sheet)
             for sheet, codec, key in self._absent_deletes:
                 claims.check_stayed_deleted(sheet, codec, key)
         changed = {
@@ -168,6 +169,9 @@ class Draft:
     def _rewrite(self, name: str) -> None:
         sheet = self.sheets[name]
         superseded = rewriting.superseded(sheet)
+        equals = Buffer()
+        if name in self._ledger.narrowed:
+            equals = twins(sheet, self.prior.by_name[name].ordinals())
         holders = [
             self.holders(name, target, self.sheets[target].replaced)
             for target in set(targets(sheet.book.type.schema))
@@ -177,6 +181,7 @@ class Draft:
             rewriting.rewrite(sheet, ordinals.union(holders))
         elif name in self._moves:
             rewriting.rewrite(sheet, self._moves[name], as_copies=True)
+        rewriting.unite(sheet, equals)
         rewriting.supersede(sheet, superseded)
 
     def _type_change(self, name: str, sheet: Sheet) -> TypeChange:

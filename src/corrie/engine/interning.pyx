@@ -12,7 +12,7 @@ from corrie.engine.book cimport SEEN, content_hash
 from corrie.engine.claims cimport claim
 from corrie.engine.gil cimport will_loop
 from corrie.engine.layout cimport LIST, MAP, OBJECT, Layout
-from corrie.engine.memory cimport Buffer, as32, count32, extend
+from corrie.engine.memory cimport Buffer, as32, count32, extend, push32
 from corrie.engine.segment cimport REMOVED
 from corrie.engine.sheet cimport Sheet, edit, row_of, sibling
 from corrie.engine.slots cimport NOTHING, Slots, home, prefetch_home, probe
@@ -40,6 +40,33 @@ def flush(list sheets):
             intern_stage(<Sheet>ordered[i], True, False)
             claim_given(<Sheet>ordered[i])
             (<Sheet>ordered[i]).stage.clear()
+
+
+def twins(Sheet sheet, Buffer ordinals):
+    """For each of these records that has an equal under another ordinal: its own, and that one."""
+    cdef int width = sheet.layout.value_count
+    cdef Buffer pairs = Buffer(), values = Buffer(width * sizeof(Value)), members = Buffer()
+    cdef uint32_t first
+    cdef size_t i
+    will_loop(count32(ordinals))
+    with nogil:
+        for i in range(count32(ordinals)):
+            unpack(row_of(sheet, as32(ordinals)[i]), <Value*>values.data, members)
+            first = find(sheet, <Value*>values.data, content_hash(<Value*>values.data, width))
+            if first != as32(ordinals)[i]:
+                push32(pairs, as32(ordinals)[i])
+                push32(pairs, first)
+    return pairs
+
+
+def check_rewritten_maps(Sheet sheet):
+    """Two keys of a map may have become one. Only once it is settled is it known to matter."""
+    cdef Value map
+    cdef size_t i
+    if sheet.layout.kind == MAP and sheet.replaced.size:
+        for i in range(count32(sheet.added)):
+            unpack(row_of(sheet, as32(sheet.added)[i]), &map, sheet.scratch)
+            check_map(sheet, &map)
 
 
 cdef int intern_stage(Sheet sheet, bint is_input, bint as_copies) except -1 nogil:
@@ -102,10 +129,17 @@ cdef inline int complete(Sheet sheet, Value* values, bint is_input) except -1 no
     if layout.kind != LIST:
         count = order_members(layout.kind, members, count)
         values.bits = 4 * count
-    if layout.kind == MAP:
-        for i in range(2, count, 2):
-            if members[i] == members[i - 2]:
-                raise_repeated_key(sheet)
+    if layout.kind == MAP and is_input:
+        check_map(sheet, values)
+    return 0
+
+
+cdef inline int check_map(Sheet sheet, const Value* map) except -1 nogil:
+    cdef const uint32_t* members = <const uint32_t*>map.data
+    cdef size_t i
+    for i in range(2, map.bits // 4, 2):
+        if members[i] == members[i - 2]:
+            raise_repeated_key(sheet)
     return 0
 
 

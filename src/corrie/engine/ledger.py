@@ -37,6 +37,7 @@ class Ledger:
         """What the next delta applies to. Between drafts, a settled copy may take its place."""
         self.reshaped = self.state is not prior
         self.rekeyed = set() if prior is None else _rekeyed(prior.schemas, schemas)
+        self.narrowed = set() if prior is None else _narrowed(prior.schemas, schemas)
         self._empty = Dataset(Layouts(schemas), {})
         self._fill_fewest_shards = fill_fewest_shards
         counts = {} if prior is None else prior.shard_counts
@@ -58,7 +59,8 @@ class Ledger:
 
     def advance(self, state: State) -> None:
         """Called by the draft that has been committed."""
-        self.state, self.reshaped, self.rekeyed = state, False, set()
+        self.state, self.reshaped = state, False
+        self.rekeyed, self.narrowed = set(), set()
         for name, count in self._preferred_shards().items():
             self.books[name].preferred_shards = count
 
@@ -95,6 +97,18 @@ def _open_books(
 def _rekeyed(before: Schemas, after: Schemas) -> set[str]:
     """The types whose stored records have never been checked against their present key."""
     return {name for name in after if name in before and _key(before, name) != _key(after, name)}
+
+
+def _narrowed(before: Schemas, after: Schemas) -> set[str]:
+    """The types that lost a field, and have no key to keep their records distinct."""
+    return {
+        name
+        for name, schema in after.items()
+        if isinstance(schema, ObjectSchema)
+        and isinstance(old := before.get(name), ObjectSchema)
+        and not schema.key
+        and set(old.fields) - set(schema.fields)
+    }
 
 
 def _key(schemas: Schemas, name: str) -> tuple[str, ...]:

@@ -49,6 +49,14 @@ def supersede(Sheet sheet, pairs):
             note_successor(sheet, ordinal, winner)
 
 
+def unite(Sheet sheet, Buffer twins):
+    """Comes after `rewrite`, which has already made one record of twins that it replaced."""
+    cdef size_t i
+    for i in range(0, count32(twins), 2):
+        if successor(sheet, as32(twins)[i]) == as32(twins)[i]:
+            pass_on(sheet, as32(twins)[i], successor(sheet, as32(twins)[i + 1]))
+
+
 def drafted_holders(Sheet sheet, int held_type, Buffer held):
     """The sheet's new records that refer to any of `held`, a list of ordinals that ascends."""
     cdef Buffer holders = Buffer(), found = Buffer()
