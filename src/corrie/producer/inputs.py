@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from corrie.engine.plain import schema_of_view
+from corrie.engine.detached import Detached
+from corrie.engine.live import LiveTable
+from corrie.engine.records import Record, shape_of_view
+from corrie.engine.table import Table
 from corrie.errors import DataError, SchemaError, UsageError
 from corrie.producer.model import Model
 from corrie.producer.settings import TypeLike, name_of
@@ -42,8 +45,11 @@ class Input:
         """Each run must be used up before the next is asked for."""
         if isinstance(self.type, type):
             model = knowing(model, self.type, alter=self.alter)
-        if is_arrow(self.data):
-            yield self._arrow_run(model)
+        if self._is_own_table():
+            # Not as Arrow, which has no place for UTC offsets, sets or the keys of nested types.
+            yield from replace(self, data=self.data.records()).runs(model)
+        elif is_arrow(self.data):
+            yield self._arrow_run(model, self.data)
         elif isinstance(self.data, Mapping | str | bytes) or not isinstance(self.data, Iterable):
             raise UsageError(
                 "expected an iterable of records or an Arrow table, not a "
@@ -52,21 +58,32 @@ class Input:
         else:
             for _, group in itertools.groupby(self.data, type):
                 first = next(group)
-                run = self._object_run(model, first, itertools.chain([first], group))  # noqa: B031
-                model = run.model
-                yield run
+                alike = itertools.chain([first], group)  # noqa: B031
+                if is_arrow(first):
+                    for batch in alike:
+                        yield (run := self._arrow_run(model, batch))
+                        model = run.model
+                else:
+                    yield (run := self._object_run(model, first, alike))
+                    model = run.model
 
     def empty_run(self, model: Model) -> Run:
         """Stands for input that turned out to have no records."""
         if isinstance(self.type, type):
             model = knowing(model, self.type, alter=self.alter)
-        name = self._name(model)
+        name = self.data.schema.name if self._is_own_table() else self._name(model)
         if name not in model.schemas:
             raise DataError(f"there are no records to tell the fields of the new type {name} from")
         return Run(model, self._shape(model, name))
 
-    def _arrow_run(self, model: Model) -> Run:
-        name, reader = self._name(model), open_arrow(self.data)
+    def _is_own_table(self) -> bool:
+        """Whether the data is a table of corrie's, to be stored as the type that it is."""
+        if not isinstance(self.data, Table | LiveTable) or self.alter or self.key is not None:
+            return False
+        return self.type is None or name_of(self.type) == self.data.schema.name
+
+    def _arrow_run(self, model: Model, data: object) -> Run:
+        name, reader = self._name(model), open_arrow(data)
         if self._infers(model, name):
             model = self._inferred(model, name, reader.schema)
         shape = self._shape(model, name)
@@ -86,8 +103,14 @@ class Input:
                 model = self._inferred(model, name, columns_of(records, name))
         elif name := _known_as(model, cls):
             pass
-        elif schema := schema_of_view(first):
-            name = schema.name
+        elif isinstance(first, Detached):
+            name = first.__corrie_type__
+        elif isinstance(first, Record):
+            shape = shape_of_view(first)
+            name = shape.name
+            if name not in model.schemas:
+                brought = shape_of(shape.model) if shape.model else shape
+                model = model.including(brought, alter=self.alter)
         elif model_of(cls) and (self.type is None or type_name_of(cls) == name_of(self.type)):
             model, name = knowing(model, cls, alter=self.alter), type_name_of(cls)
         elif self.type is None and not model.roots:
@@ -117,7 +140,7 @@ class Input:
     def _shape(self, model: Model, name: str) -> Struct:
         shape, key = model.shape(name), self._key()
         if key is not None and stored_key(shape, key) != shape.key:
-            way_out = "change its class or schema" if shape.model else "pass alter=True"
+            way_out = "change its class or schema" if shape.model else "pass alter=True (--alter)"
             raise SchemaError(
                 f"{name} has the key ({', '.join(shape.key)}), not ({', '.join(key)}); "
                 f"leave key= out, or {way_out} to change it"

@@ -12,6 +12,7 @@ from dataclasses import replace
 from enum import Enum, auto
 
 from corrie.engine.change import Change
+from corrie.engine.detached import Detached
 from corrie.engine.draft import Draft
 from corrie.engine.state import State
 from corrie.errors import DataError, UsageError
@@ -52,7 +53,8 @@ class Work:
         if shape is None:
             [run] = Input([record], as_type).runs(self.model)
             self._add_run(replace(run, records=[record]), if_absent)
-            self._shapes[type(record), as_type] = run.shape
+            if type(record) is not Detached:  # That one class stands for every type.
+                self._shapes[type(record), as_type] = run.shape
         else:
             self._open().add(shape, (record,), if_absent=if_absent)
 
