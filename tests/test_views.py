@@ -181,3 +181,28 @@ def test_collections_are_views_with_the_standard_protocols():
     assert row.keys | {bob} == {ada, bob}
     assert isinstance(row.values, Mapping)
     assert (row.values[ada], row.values.get(bob), row.values) == (["x"], None, {ada: ["x"]})
+
+
+def test_a_real_object_gives_the_dict_and_json_that_its_record_gives():
+    @corrie.record(key=("id", "part"))
+    @dataclass
+    class Row:
+        id: int
+        part: int
+        cast: list[Actor]
+        lines: dict[Actor, bytes]
+
+    row = Row(1, 2, [Actor(1, "Ada")], {Actor(1, "Ada"): b"x"})
+    table = published(Row, [row])[Row]
+    assert corrie.to_dict(row) == corrie.to_dict(table[1, 2])
+    assert corrie.to_json(row) == corrie.to_json(table[1, 2])
+    assert corrie.to_dict(table) == [[[1, 2], corrie.to_dict(row)]]
+    with pytest.raises(corrie.UsageError, match="has no JSON form"):
+        corrie.to_json(object())
+
+
+def test_the_diff_from_no_state_adds_everything():
+    state = published(Actor, [Actor(1, "Ada")])
+    assert state.diff(None)[Actor] == corrie.Changes({1: Actor(1, "Ada")}, {}, {})
+    with pytest.raises(corrie.UsageError, match="diff takes a state"):
+        state.diff(state.version)

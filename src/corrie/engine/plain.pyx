@@ -10,10 +10,15 @@ import json
 from base64 import b64encode
 from collections.abc import Mapping, Sequence, Set
 from datetime import date, timedelta
+from decimal import Decimal
 from enum import Enum
+from uuid import UUID
 
 from corrie.engine.detached import Detached
-from corrie.errors import BlobError
+from corrie.engine.refusal import shown
+from corrie.errors import BlobError, UsageError
+from corrie.schema.classes import shape_of
+from corrie.schema.models import model_of
 from corrie.schema.shapes import Logical, Wrapper
 
 
@@ -24,6 +29,8 @@ cdef enum Form:
 
 cdef enum:
     MAX_DEPTH = 500
+
+cdef tuple SCALARS = (bytes, date, Enum, timedelta, Decimal, UUID, str, int, float)
 
 cdef object encode_json = json.JSONEncoder(
     ensure_ascii=False, separators=(",", ":"), check_circular=False
@@ -46,13 +53,6 @@ def to_object(value):
     return convert(value, OBJECTS, 0)
 
 
-def schema_of_view(value):
-    """The schema of a stored record, or None for anything else."""
-    if not isinstance(value, Record):
-        return None
-    return (<Record>value).data.layouts.schemas[(<Record>value).reader.shape.name]
-
-
 cdef object convert(object value, Form form, int depth):
     kind = type(value)
     if value is None or kind is str or kind is int or kind is bool:
@@ -66,17 +66,23 @@ cdef object convert(object value, Form form, int depth):
     depth += 1
     if isinstance(value, Record):
         return convert_record(value, form, depth)
+    if isinstance(value, SCALARS):
+        return json_scalar(value) if form == JSON else value
     if is_vector(value):
         if form == OBJECTS and not isinstance(value, memoryview):
             return value.copy()
         value = value.tolist()
     elif kind is Detached and form != OBJECTS:
         value = vars(value)
+    elif form != OBJECTS and not isinstance(value, (View, list, dict)) and model_of(kind):
+        value = {member.name: getattr(value, member.attribute) for member in shape_of(kind).members}
     if isinstance(value, Mapping):
         return convert_map(value, form, depth)
-    if isinstance(value, (Sequence, Set)) and not isinstance(value, (str, bytes)):
+    if isinstance(value, (Sequence, Set)):
         return convert_members(value, form, depth)
-    return json_scalar(value) if form == JSON else value
+    if form == JSON:
+        raise UsageError(f"{shown(value)} has no JSON form; to_json takes records and their values")
+    return value
 
 
 cdef object convert_record(Record record, Form form, int depth):
@@ -108,9 +114,15 @@ cdef object convert_map(object entries, Form form, int depth):
     pairs = entries.items()
     if form != OBJECTS and isinstance(entries, View):
         pairs = in_order(pairs)
-        if not isinstance((<View>entries).reader.shape.key, (Wrapper, Logical)):
-            return [[convert(k, form, depth), convert(v, form, depth)] for k, v in pairs]
+    if form != OBJECTS and not has_plain_keys(entries):
+        return [[convert(k, form, depth), convert(v, form, depth)] for k, v in pairs]
     return {convert(key, form, depth): convert(item, form, depth) for key, item in pairs}
+
+
+cdef bint has_plain_keys(object entries) except -1:
+    if isinstance(entries, View):
+        return isinstance((<View>entries).reader.shape.key, (Wrapper, Logical))
+    return all([key is None or isinstance(key, SCALARS) for key in entries])
 
 
 cdef list in_order(object members):

@@ -123,8 +123,12 @@ class State:
 
     __iter__ = None  # Or Python would try state[0], state[1], ...
 
-    def diff(self, old: State) -> Diff:
-        """What changed from `old` to this state, by type and key."""
+    def diff(self, old: State | None) -> Diff:
+        """What changed from `old` to this state, by type and key. From `None`, all is added."""
+        if old is None:
+            old = self.with_data(Dataset(Layouts(self.schemas), {}))
+        elif not isinstance(old, State):
+            raise UsageError(f"diff takes a state, such as consumer.at(version), not {old!r:.60}")
         return Diff(old, self)
 
     def sizes(self) -> dict[str, TypeSize]:
