@@ -29,6 +29,8 @@ cdef extern from *:
     }
     """
     object corrie_lean_subclass(const char* name, object base)
+    int Py_EnterRecursiveCall(const char* where) except *
+    void Py_LeaveRecursiveCall()
 
 
 def lean_subclass(base, name, namespace):
@@ -109,7 +111,13 @@ cdef class Record(View):
                 return hash(as_object(self))
             except TypeError:
                 pass  # A frozen class with a list in it.
-        return hash(tuple([tuple(v) if is_vector(v) else v for v in field_values(self).values()]))
+        values = tuple([tuple(v) if is_vector(v) else v for v in field_values(self).values()])
+        # Python guards the stack in `==` and `repr`, but not in `hash`. Java's records can nest.
+        Py_EnterRecursiveCall(" while hashing a record")
+        try:
+            return hash(values)
+        finally:
+            Py_LeaveRecursiveCall()
 
     def __repr__(self):
         cdef Field field
