@@ -227,3 +227,9 @@ def test_reading_a_dataclass_imports_no_other_library():
         "print(*{'attr', 'msgspec', 'numpy', 'pyarrow', 'pydantic'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == ""
+
+
+def test_a_refusal_is_of_the_public_class():
+    with pytest.raises(SchemaError) as raised:
+        shape_of(make_dataclass("Row", [("anything", Any)]))
+    assert raised.type is SchemaError

@@ -42,8 +42,8 @@ def explain_conflict(conflict: Conflict, draft: Draft) -> DataError:
     record = _name_record(draft, name, conflict.ordinal)
     if conflict.rule is Rule.ONLY_ROOTS_STAND_ALONE:
         return DataError(
-            f"{record} was given by itself, but nothing holds it; put a record that does, or give "
-            f"{name} to Producer() as a root type"
+            f"{record} was given by itself, but nothing holds it; put a record that holds an "
+            f"equal copy, or give {name} to Producer() as a root type"
         )
     if conflict.rule is Rule.HELD_RECORDS_STAY:
         holder = _name_holder(draft, name, conflict.ordinal)

@@ -69,7 +69,10 @@ def type_name_of(cls: type) -> str:
 
 @lru_cache(maxsize=1024)
 def _checked_shape(cls: type, revision: int) -> Struct:
-    shape = _Reader().struct(cls, {})
+    try:
+        shape = _Reader().struct(cls, {})
+    except _Located as error:
+        raise SchemaError(*error.args) from error.__cause__
     schemas_of([shape])  # Refuses two shapes with one name.
     return shape
 
