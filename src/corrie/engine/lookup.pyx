@@ -57,10 +57,9 @@ cdef class Lookup:
 
     def key_index(self):
         if self.index is None:
-            self.codec = self.key_codec()
-            index = KeyIndex(self.data, self.reader.shape.name)
+            codec, index = self.key_codec(), KeyIndex(self.data, self.reader.shape.name)
             if self.index is None:  # Or another thread was faster, and is already using its own.
-                self.index = index
+                self.codec, self.index = codec, index
         return self.index
 
     cdef Row find(self, object key) except *:
