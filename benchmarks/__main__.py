@@ -6,18 +6,19 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import datasets
+from benchmarks import datasets, services
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("suites", nargs="*", default=["datasets"], help="datasets, scale")
+    parser.add_argument("suites", nargs="*", default=["datasets"], help="datasets, scale, services")
     parser.add_argument("--movies", type=int, default=1_000_000)
     parser.add_argument("--chart", type=Path, help="write the chart of the headline rows here")
     arguments = parser.parse_args()
     suites = {
         "datasets": lambda folder: datasets.run(folder, arguments.movies, arguments.chart),
         "scale": lambda folder: datasets.run_at_scale(folder, arguments.movies),
+        "services": lambda _: services.run(arguments.movies),
     }
     if unknown := set(arguments.suites) - suites.keys():
         parser.error(f"there is no suite {unknown.pop()}; choose from {', '.join(suites)}")

@@ -4,6 +4,7 @@ import logging
 import re
 import subprocess
 import sys
+import threading
 import time
 from random import Random
 
@@ -119,7 +120,10 @@ class ServerStore(OnServer, RemoteSuite, StoreContract):
             def _open(self, name):
                 stream = store.open(name)
                 if name == f"snapshot-{first}":
-                    store.delete(name)
+                    # Aside, since MinIO makes a delete wait for those who are reading.
+                    cleaner = threading.Thread(target=store.delete, args=[name])
+                    cleaner.start()
+                    cleaner.join(1)
                     self.is_cleaned = True
                 return stream
 

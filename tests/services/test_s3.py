@@ -35,6 +35,18 @@ class TestStore(ServerStore):
             raise ZeroDivisionError
         assert uploads() == 0
 
+    def test_whoever_may_list_a_prefix_can_tell_absence_from_denial(self, store, monkeypatch):
+        """S3 denies what is missing when the right to list has a condition, and MinIO does not."""
+
+        def deny(**_):
+            raise botocore.ClientError({"Error": {"Code": "AccessDenied"}}, "GetObject")
+
+        put(store, "snapshot-12", b"")
+        monkeypatch.setattr(store.backend._client, "get_object", deny)
+        assert (store.open("snapshot-1"), store.read("announced.version")) == (None, None)
+        with pytest.raises(corrie.StoreError, match="AccessDenied"):
+            store.open("snapshot-12")
+
     def test_a_blob_too_large_for_one_copy_is_moved_in_parts(self, store, monkeypatch):
         def refuse(**_):
             error = {
