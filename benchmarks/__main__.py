@@ -6,17 +6,20 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import datasets, services
+from benchmarks import datasets, services, streams
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    parser.add_argument("suites", nargs="*", default=["datasets"], help="datasets, scale, services")
+    names = "datasets, streams, scale, services"
+    parser.add_argument("suites", nargs="*", default=["datasets", "streams"], help=names)
+    parser.add_argument("--calls", type=int, default=5_000_000)
     parser.add_argument("--movies", type=int, default=1_000_000)
     parser.add_argument("--chart", type=Path, help="write the chart of the headline rows here")
     arguments = parser.parse_args()
     suites = {
         "datasets": lambda folder: datasets.run(folder, arguments.movies, arguments.chart),
+        "streams": lambda folder: streams.run(folder, arguments.calls),
         "scale": lambda folder: datasets.run_at_scale(folder, arguments.movies),
         "services": lambda _: services.run(arguments.movies),
     }

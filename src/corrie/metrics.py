@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 if TYPE_CHECKING:
     from corrie.engine.state import State
 
-Role: TypeAlias = Literal["producer", "consumer"]
+Role: TypeAlias = Literal["producer", "consumer", "pipeline"]
 
 _CYCLE_START_TAG = "hollow.metric.cycle.start"
 

@@ -1,0 +1,140 @@
+"""`corrie collect`."""
+
+from __future__ import annotations
+
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from typing import TYPE_CHECKING
+
+import click
+
+from corrie.cli.output import say
+from corrie.errors import DataError
+
+if TYPE_CHECKING:
+    from corrie.stream import Pipeline
+    from corrie.stream.pipeline import Chunk
+
+_SIGNALS = (signal.SIGTERM, signal.SIGINT)
+
+
+@click.command("collect")
+@click.argument("config")
+@click.argument("files", nargs=-1, metavar="[FILE]...")
+@click.option("--follow", is_flag=True, help="Go on as the files grow, appear and are rotated.")
+@click.option("--quiet", is_flag=True, help="Leave out the progress and the summary.")
+def command(config: str, files: tuple[str, ...], follow: bool, quiet: bool) -> None:
+    """Roll up the events in files, or on standard input, as CONFIG says.
+
+    A FILE may be a pattern in quotes. Each event of a file counts once, however often this runs.
+    """
+    from corrie.sources.following import matches
+    from corrie.stream.config import read_config
+
+    if follow and (not files or "-" in files):
+        raise click.UsageError("--follow needs files; standard input is read as it comes anyway")
+    settings = read_config(config)
+    for pattern in files:
+        if os.path.isdir(pattern):
+            raise DataError(f"{pattern} is a directory; name its files, as in '{pattern}/*'")
+        if pattern != "-" and not matches(pattern):
+            if not follow:
+                raise DataError(f"cannot read {pattern}: there is no such file")
+            say(f"waiting for {pattern}")
+    with _stopping() as stop, settings.open() as pipeline:
+        progress = _Progress(pipeline, quiet)
+        for chunk in _chunks(files or ["-"], follow, pipeline, settings.nulls, stop, progress):
+            pipeline.add_chunk(chunk)
+            progress.tick()
+            if stop.is_set():
+                break
+    progress.finish()
+    metrics = pipeline.metrics()
+    if metrics.rejected == metrics.events > 0 and not follow:
+        raise DataError("every event was rejected; the table corrie_rejects gives the reasons")
+
+
+def _chunks(
+    patterns: Sequence[str],
+    is_following: bool,
+    pipeline: Pipeline,
+    nulls: Sequence[str],
+    stop: threading.Event,
+    progress: _Progress,
+) -> Iterator[Chunk]:
+    from corrie.sources.event_files import EventFile
+    from corrie.sources.event_pipes import pipe_chunks
+    from corrie.sources.following import follow, matches
+    from corrie.sources.positions import Positions
+    from corrie.stream.pipeline import Chunk
+
+    positions = Positions(pipeline.positions)
+    if is_following:
+        yield from (chunk or Chunk(()) for chunk in follow(patterns, positions, nulls, stop))
+        return
+    for name in (name for pattern in patterns for name in matches(pattern) or [pattern]):
+        if name == "-":
+            yield from pipe_chunks("standard input", sys.stdin.fileno(), nulls, stop)
+        elif not os.path.isfile(name):
+            with open(name, "rb") as pipe:
+                yield from pipe_chunks(name, pipe.fileno(), nulls, stop)
+        else:
+            with closing(EventFile(name, positions, nulls)) as file:
+                yield from file.chunks(is_complete=True)
+                progress.known_files += file.was_known
+
+
+@contextmanager
+def _stopping() -> Iterator[threading.Event]:
+    """The first signal stops the reading, so that what was read is saved. A second one kills."""
+    stop = threading.Event()
+
+    def on_signal(*_: object) -> None:
+        for number in _SIGNALS:
+            signal.signal(number, signal.SIG_DFL)
+        # This may interrupt the main thread while it holds the event's lock.
+        threading.Thread(target=stop.set).start()
+
+    before = {number: signal.signal(number, on_signal) for number in _SIGNALS}
+    try:
+        yield stop
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+class _Progress:
+    def __init__(self, pipeline: Pipeline, is_quiet: bool) -> None:
+        self.known_files = 0
+        self._pipeline, self._is_quiet = pipeline, is_quiet
+        self._pace_seconds = 2 if sys.stderr.isatty() else 10
+        self._start = self._shown_at = time.monotonic()
+        self._shown_events = 0
+
+    def tick(self) -> None:
+        elapsed = time.monotonic() - self._shown_at
+        if elapsed >= self._pace_seconds and not self._is_quiet:
+            events = self._pipeline.metrics().events
+            if more := events - self._shown_events:
+                say(f"{events:,} events so far, {more / elapsed:,.0f} a second")
+            self._shown_at, self._shown_events = time.monotonic(), events
+
+    def finish(self) -> None:
+        if self._is_quiet:
+            return
+        metrics = self._pipeline.metrics()
+        notes = {
+            "rejected": metrics.rejected,
+            "too late": metrics.late,
+            "in overflow rows": metrics.overflowed,
+            "rows saved": metrics.rows_saved,
+            "of the files seen before": self.known_files,
+        }
+        parts = [f"{metrics.events:,} events in {time.monotonic() - self._start:.1f} s"]
+        parts += [f"{count:,} {note}" for note, count in notes.items() if count]
+        say(", ".join(parts + [f"version {metrics.version}"] * (metrics.version is not None)))

@@ -1,0 +1,108 @@
+"""Which bytes of a text file were already counted. A file is known by its content, not its name.
+
+A position is a list of marks, each an offset and the hash of all bytes before it. The last is how
+far the file was taken; the others are where it once ended, since an older copy may turn up. A file
+that matches the last mark goes on under the same source, and one that parts from it after an
+earlier mark starts a new source there.
+"""
+
+from __future__ import annotations
+
+import json
+import uuid
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import IO
+
+import xxhash
+
+from corrie.errors import DataError
+from corrie.stream.partials import Advance
+
+_VERSION = 1
+_PREFIX = "text:"
+_HEAD_BYTES = 4096
+_KEPT_MARKS = 64
+_READ_BYTES = 1 << 20
+
+
+@dataclass
+class Place:
+    """How far one file has been taken."""
+
+    source: str = field(default_factory=lambda: _PREFIX + uuid.uuid4().hex)
+    position: str | None = None
+    marks: list[tuple[int, str]] = field(default_factory=list)
+    offset: int = 0
+    hash: xxhash.xxh3_128 = field(default_factory=xxhash.xxh3_128)
+    head: bytes = b""
+    tail: bytes = b""
+    """The first and the last bytes taken, by which a file is seen to be still the same."""
+
+    def pass_over(self, data: bytes) -> None:
+        self.hash.update(data)
+        self.offset += len(data)
+        self.head += data[: _HEAD_BYTES - len(self.head)]
+        self.tail = (self.tail + data[-_HEAD_BYTES:])[-_HEAD_BYTES:]
+
+    def copy(self) -> Place:
+        return Place(offset=self.offset, hash=self.hash.copy(), head=self.head, tail=self.tail)
+
+
+class Positions:
+    """Those of all sources, including the chunks that are on their way to the database."""
+
+    def __init__(self, saved: Mapping[str, str]) -> None:
+        self.current = dict(saved)
+        self._parsed: dict[str, tuple[str | None, list[tuple[int, str]]]] = {}
+        for source, position in saved.items():
+            if source.startswith(_PREFIX):
+                found = json.loads(position)
+                if found["version"] != _VERSION:
+                    raise DataError("the files' positions were saved by a newer corrie; upgrade")
+                self._parsed[source] = found["head"], [tuple(it) for it in found["marks"]]
+
+    def find(self, stream: IO[bytes]) -> Place | None:
+        """Where to go on in this content. None if it is an older, shorter copy of a known file."""
+        head = stream.read(_HEAD_BYTES)
+        digest, waiting = _head_digest(head), dict[int, list[tuple[str, str]]]()
+        longer = {source for source, it in self._parsed.items() if digest and it[0] == digest}
+        for source, (_, marks) in self._parsed.items():
+            for offset, expected in marks:
+                if source in longer or offset <= len(head):
+                    waiting.setdefault(offset, []).append((source, expected))
+        stream.seek(0)
+        best, scan = Place(), Place()
+        for offset in sorted(waiting):
+            while scan.offset < offset:
+                if not (data := stream.read(min(offset - scan.offset, _READ_BYTES))):
+                    is_copy = any(self._parsed[source][1][-1][0] > scan.offset for source in longer)
+                    return None if is_copy and best.position is None else best
+                scan.pass_over(data)
+            for source, expected in waiting[offset]:
+                if expected != scan.hash.hexdigest():
+                    longer.discard(source)
+                elif best.offset < offset or best.position is None:
+                    best, marks = scan.copy(), self._parsed[source][1]
+                    if offset == marks[-1][0]:
+                        best.source, best.position = source, self.current[source]
+                        best.marks = marks
+        return best
+
+    def is_current(self, place: Place) -> bool:
+        """False once a copy of the file has been taken further."""
+        return self.current.get(place.source) == place.position
+
+    def advance(self, place: Place, data: bytes, keep_last_mark: bool) -> Advance:
+        place.pass_over(data)
+        earlier = place.marks if keep_last_mark else place.marks[:-1]
+        place.marks = [*earlier[1 - _KEPT_MARKS :], (place.offset, place.hash.hexdigest())]
+        head, start = _head_digest(place.head), place.position
+        place.position = json.dumps({"version": _VERSION, "head": head, "marks": place.marks})
+        self._parsed[place.source] = head, place.marks
+        self.current[place.source] = place.position
+        return Advance(place.source, start, place.position)
+
+
+def _head_digest(head: bytes) -> str | None:
+    return xxhash.xxh3_128_hexdigest(head) if len(head) == _HEAD_BYTES else None

@@ -1,0 +1,95 @@
+"""The first level. A worker folds events into partials of its own, so it needs no lock."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from corrie.stream.core.folding import Appender, Folder, Grouper
+from corrie.stream.core.frame import Frame
+from corrie.stream.core.rows import Events, Rows
+from corrie.stream.durations import DAY
+from corrie.stream.partials import MAX_REJECTS, Partials, Reject
+from corrie.stream.parts import Part, RollupPart
+from corrie.stream.plan import Plan
+
+_SHOWN_REJECTS = 1000
+_SHOWN_CHARS = 2000
+
+
+class Worker:
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self.partials = Partials(plan.parts)
+        self._sinks = [_sink(part) for part in plan.parts]
+        self._folder = Folder(
+            Frame(plan.program.nodes),
+            [node.index for node in plan.program.inputs.values()],
+            [(it.gate.index, it.node.index, it.allowed, it.settles) for it in plan.checks],
+            plan.settled,
+            self._sinks,
+            _SHOWN_REJECTS,
+        )
+
+    def fold(self, events: Events, source: str | None = None) -> None:
+        for sink, content in zip(self._sinks, self.partials.contents, strict=True):
+            sink.content = content
+        self._folder.frame.latest_micros = time.time_ns() // 1000 + DAY
+        self._folder.fold(events)
+        self.partials.events += events.count
+        if self._folder.rejected:
+            self.partials.events -= self._folder.rejected
+            self.reject(self._explained(self._folder.rejects, source), self._folder.rejected)
+            self._folder.forget_rejects()
+        if isinstance(events, Rows) and (strays := events.strays):
+            reason = "an event is a dict or an object"
+            self.reject((Reject(reason, stray, source) for stray in strays), len(strays))
+
+    def reject(self, rejects: Iterable[Reject], count: int) -> None:
+        self.partials.events += count
+        self.partials.rejected += count
+        room = range(MAX_REJECTS - len(self.partials.rejects))
+        self.partials.rejects += [
+            reject._replace(event=_storable(reject.event))
+            for _, reject in zip(room, rejects, strict=False)
+        ]
+
+    def _explained(self, rows: Rows, source: str | None) -> Iterator[Reject]:
+        names = [".".join(map(str, path)) for path in self._plan.paths]
+        columns = [rows.column(i)[0] for i in range(len(names) + 3)]
+        for *values, check, kind, flaw in zip(*columns, strict=True):
+            event = json.dumps(dict(zip(names, values, strict=True)), ensure_ascii=False)
+            yield Reject(self._plan.reason(check, kind, flaw), event, source)
+
+
+class Workers:
+    """As many as there are threads that fold at once."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+        self._idle: list[Worker] = []
+
+    @contextmanager
+    def one(self) -> Iterator[Worker]:
+        """After an exception the worker is dropped, with whatever it had folded."""
+        try:
+            worker = self._idle.pop()
+        except IndexError:
+            worker = Worker(self._plan)
+        yield worker
+        worker.partials.clear()
+        self._idle.append(worker)
+
+
+def _sink(part: Part) -> Grouper | Appender:
+    gate = part.scope.gate.index
+    if not isinstance(part, RollupPart):
+        return Appender(gate, [node.index for node in part.columns.values()])
+    keys = [node.index for node in part.keys.values()]
+    return Grouper(gate, keys, part.time.index if part.time else 0, part.grain_micros)
+
+
+def _storable(text: str) -> str:
+    return text[:_SHOWN_CHARS].encode(errors="backslashreplace").decode().replace("\0", "\\x00")

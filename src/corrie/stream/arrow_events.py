@@ -1,0 +1,126 @@
+"""Casts the Arrow columns that a plan reads to the few forms that `ArrowBatch` loads.
+
+A column gives the cells that its values would give one by one, as Python objects.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import pyarrow as pa
+from pyarrow import types
+
+from corrie.errors import DataError
+from corrie.schema.arrow_rows import open_arrow
+from corrie.schema.arrow_types import extension_of, is_list, is_text
+from corrie.stream.core.arrow_batch import ArrowBatch
+from corrie.stream.core.kinds import Kinds
+from corrie.stream.plan import Plan
+from corrie.stream.program import Path
+
+BATCH_ROWS = 65_536
+
+_INTEGER = r"0|-?[1-9]\d{0,17}"
+_SPELLINGS = {
+    Kinds.INT: _INTEGER,
+    Kinds.BOOL: "(?i:true|false)",
+    Kinds.REAL: rf"{_INTEGER}|-?(0|[1-9]\d*)?\.\d+([eE][-+]?\d+)?|[1-9][eE][-+]\d+|(?i:nan)",
+}
+
+
+def arrow_batches(data: object, plan: Plan, is_untyped: bool = False) -> Iterator[ArrowBatch]:
+    """With `is_untyped`, text may spell a number or a boolean, as in a CSV file."""
+    try:
+        for whole in open_arrow(data):
+            for start in range(0, whole.num_rows, BATCH_ROWS):
+                batch = whole.slice(start, BATCH_ROWS)
+                columns = [_loadable(_select(batch, path)) for path in plan.paths]
+                for i, (form, texts) in enumerate(columns):
+                    if is_untyped and form == "string" and _is_guessed(plan, plan.paths[i], texts):
+                        columns[i] = "untyped", texts
+                yield ArrowBatch(batch.num_rows, columns)
+    except pa.ArrowException as error:
+        raise DataError(f"the Arrow input cannot be read: {error}") from error
+
+
+def _select(batch: pa.RecordBatch, path: Path) -> pa.Array | None:
+    names = batch.schema.names
+    for name in (".".join(map(str, path)), path[0]):
+        if names.count(name) > 1:
+            raise DataError(f"the input has two columns named {name}; rename one")
+    # A flat file has no other way to hold `request.path` than as a column of that name.
+    if path[0] not in names:
+        flat_name = ".".join(map(str, path))
+        return batch.column(flat_name) if flat_name in names else None
+    array = batch.column(path[0])
+    for step in path[1:]:
+        if types.is_struct(array.type) and isinstance(step, str):
+            if (position := array.type.get_field_index(step)) < 0:
+                return None
+            array = array.flatten()[position]
+        elif types.is_map(array.type) and is_text(array.type.key_type) == isinstance(step, str):
+            array = _compute().map_lookup(array, pa.scalar(step, array.type.key_type), "last")
+        elif is_list(array.type) and isinstance(step, int):
+            is_long = _compute().greater(_compute().list_value_length(array), step)
+            array = _compute().if_else(is_long, array, pa.scalar(None, array.type))
+            array = _compute().list_element(array, step)
+        else:
+            return None
+    return array
+
+
+def _loadable(array: Any) -> tuple[str, pa.Array | None]:
+    if array is None or types.is_null(kind := array.type):
+        return "absent", None
+    if types.is_dictionary(kind):
+        return _loadable(array.dictionary_decode())
+    if types.is_run_end_encoded(kind):
+        return _loadable(_compute().run_end_decode(array))
+    if extension_of(kind) == "arrow.uuid":
+        return "string", pa.array([it and str(it) for it in array.to_pylist()], pa.string())
+    if extension_of(kind) is not None:
+        return _loadable(array.storage)
+    if types.is_timestamp(kind):
+        return "timestamp", array
+    if types.is_date(kind):
+        return "timestamp", array.cast(pa.timestamp("ms"))
+    if types.is_duration(kind):
+        per_milli = {"s": 1e-3, "ms": 1.0, "us": 1e3, "ns": 1e6}[kind.unit]
+        counts = array.cast(pa.int64()).cast(pa.float64(), safe=False)
+        return "double", _compute().divide(counts, per_milli)
+    if types.is_decimal(kind):
+        return "double", array.cast(pa.string()).cast(pa.float64())
+    if kind == pa.uint64():
+        return "uint64", array
+    for test, loadable in (
+        (is_text, pa.string()),
+        (types.is_integer, pa.int64()),
+        (types.is_floating, pa.float64()),
+        (types.is_boolean, pa.bool_()),
+    ):
+        if test(kind):
+            return str(loadable), array if kind == loadable else array.cast(loadable)
+    return "opaque", _compute().if_else(array.is_valid(), True, pa.scalar(None, pa.bool_()))
+
+
+def _is_guessed(plan: Plan, path: Path, texts: Any) -> bool:
+    """Its use decides, or else what it was so far, or else whether all of these values agree."""
+    node = plan.program.inputs[path]
+    if node in plan.program.used_as_number or node in plan.program.used_as_text:
+        return node in plan.program.used_as_number
+    allowed, settled = plan.stored_kinds(path)
+    if settled or not allowed:
+        return not settled & Kinds.TEXT
+    return any(
+        _compute().all(_compute().match_substring_regex(texts, f"^({pattern})$")).as_py()
+        for kind, pattern in _SPELLINGS.items()
+        if kind & allowed
+    )
+
+
+def _compute() -> Any:
+    # Slow to import, and the usual columns need none of it.
+    import pyarrow.compute
+
+    return pyarrow.compute

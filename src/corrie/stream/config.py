@@ -1,0 +1,113 @@
+"""A pipeline from a TOML file, whose keys are the arguments of Pipeline, Rollup and Records."""
+
+from __future__ import annotations
+
+import codecs
+import importlib
+import inspect
+import os
+import tomllib
+from collections.abc import Callable, Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from corrie.errors import UsageError
+from corrie.stream.definitions import Records, Rollup
+from corrie.stream.expressions import blaming, suggestion
+from corrie.stream.pipeline import Pipeline
+
+_SECTIONS: dict[str, Callable[..., Rollup | Records]] = {"rollups": Rollup, "records": Records}
+_SETTINGS = list(inspect.signature(Pipeline.__init__).parameters)[2:]
+
+
+@dataclass(frozen=True)
+class Config:
+    name: str
+    definitions: list[Rollup | Records]
+    settings: Mapping[str, Any]
+    nulls: list[str]
+    """How the CSV files spell null, other than as an empty cell."""
+
+    def open(self) -> Pipeline:
+        try:
+            return Pipeline(self.definitions, **self.settings)
+        except UsageError as error:
+            raise UsageError(f"{self.name}: {error}") from error
+
+
+def read_config(path: str | os.PathLike[str]) -> Config:
+    """Relative paths in it start from the working directory, as they do in Python."""
+    try:
+        return _config(os.fspath(path), _document(Path(path).read_bytes()))
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from error
+    except UsageError as error:
+        raise UsageError(f"{path}: {error}") from error
+
+
+def _document(data: bytes) -> dict[str, Any]:
+    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = data.decode("utf-16" if is_utf16 else "utf-8-sig")
+        return tomllib.loads(text.replace("\r\n", "\n").replace("\r", "\n"))
+    except UnicodeError:
+        raise UsageError("it is not UTF-8; save it as that") from None
+    except tomllib.TOMLDecodeError as error:
+        hint = "; retype its curly quotes as straight ones" if set(text) & set("“”") else ""
+        raise UsageError(f"it is not valid TOML: {error}{hint}") from None
+
+
+def _config(name: str, document: dict[str, Any]) -> Config:
+    _check_keys(document, [*_SETTINGS, *_SECTIONS, "nulls"], "database")
+    definitions = []
+    for section, kind in _SECTIONS.items():
+        with blaming(section):
+            tables = document.pop(section, {})
+            if not isinstance(tables, dict) or not all(
+                isinstance(t, dict) for t in tables.values()
+            ):
+                raise UsageError(f"give each one a name, in a heading such as [{section}.Calls]")
+            definitions += [_definition(kind, *named) for named in tables.items()]
+    if not definitions:
+        raise UsageError("there is nothing to collect; add a section such as [rollups.Calls]")
+    nulls = document.pop("nulls", [])
+    if not isinstance(nulls, list) or not all(isinstance(it, str) for it in nulls):
+        raise UsageError(f'nulls: expected a list such as ["NA"], not {nulls!r}')
+    for key in document.keys() & {"database", "publish", "announcer"}:
+        if not isinstance(document[key], str) or not document[key]:
+            raise UsageError(f"{key}: expected a path or a URL in quotes, not {document[key]!r}")
+        document[key] = os.path.expanduser(document[key])
+    return Config(name, definitions, document, nulls)
+
+
+def _definition(
+    kind: Callable[..., Rollup | Records], name: str, table: dict[str, Any]
+) -> Rollup | Records:
+    with blaming(name):
+        keys = list(inspect.signature(kind).parameters)[1:]
+        _check_keys(table, keys, keys[0])
+        if isinstance(functions := table.get("functions"), dict):
+            table["functions"] = {key: _imported(key, it) for key, it in functions.items()}
+    return kind(name, **table)
+
+
+def _check_keys(table: Mapping[str, Any], known: Collection[str], required: str) -> None:
+    for key in table:
+        with blaming(key):
+            if key not in known and key in (*_SETTINGS, "nulls"):
+                raise UsageError("this belongs at the top of the file, before any [heading]")
+            if key not in known:
+                raise UsageError(f"there is no such setting; {suggestion(key, known)}")
+    with blaming(required):
+        if required not in table:
+            raise UsageError("this setting is missing")
+
+
+def _imported(key: str, target: object) -> object:
+    module, _, name = str(target).partition(":")
+    with blaming(f"functions.{key}"):
+        try:
+            return getattr(importlib.import_module(module), name)
+        except (ImportError, AttributeError, ValueError, TypeError) as error:
+            raise UsageError(f'expected "module:Class" on PYTHONPATH, but {error}') from None

@@ -1,0 +1,8 @@
+from collections.abc import Sequence
+
+from corrie.stream.core.rows import Events
+
+NANOS: dict[str, int]
+
+class ArrowBatch(Events):
+    def __init__(self, count: int, columns: Sequence[tuple[str, object]]) -> None: ...

@@ -1,0 +1,3 @@
+from corrie.stream.core.accumulator import Accumulator
+
+class Distinct(Accumulator): ...

@@ -1,0 +1,220 @@
+"""The first level: checks a block of events, and folds those that pass into each rollup's groups.
+
+Every check comes before any fold, so a rejected event changes nothing anywhere.
+"""
+
+cimport cython
+from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
+from libc.string cimport memset
+
+from corrie.engine.gil cimport will_loop
+from corrie.engine.memory cimport Buffer, as32, as64, count32, push32
+from corrie.engine.slots cimport prefetch_home
+from corrie.stream.core.accumulator cimport Accumulator, Block
+from corrie.stream.core.cells cimport (
+    BAD, BLOCK_ROWS, INT, NONE, REAL, Cell, floor_to, is_true, make,
+)
+from corrie.stream.core.frame cimport Frame, column, kinds_in
+from corrie.stream.core.groups cimport (
+    Groups, Key, find_or_append, key_of, most_words, put_part, row_at, slot_hash,
+)
+from corrie.stream.core.rows cimport Events, Rows
+
+
+cdef extern from * nogil:
+    bint compare_and_set "__sync_bool_compare_and_swap"(uint32_t* word, uint32_t old, uint32_t new)
+
+
+cdef Buffer packed(numbers):
+    cdef Buffer buffer = Buffer()
+    for number in numbers:
+        push32(buffer, number)
+    return buffer
+
+
+cdef class Sink:
+    """Takes the events for which the node `gate` is true."""
+
+    cdef size_t gate
+    cdef Buffer nodes
+
+    cdef int take(self, Frame frame, const uint32_t* positions, size_t count) except -1 nogil:
+        return 0
+
+
+@cython.final
+cdef class Appender(Sink):
+    cdef public Rows content
+    cdef Buffer row
+
+    def __init__(self, size_t gate, nodes):
+        self.gate, self.nodes = gate, packed(nodes)
+        self.row = Buffer(len(nodes) * sizeof(Cell))
+
+    cdef int take(self, Frame frame, const uint32_t* positions, size_t count) except -1 nogil:
+        cdef size_t i, field
+        for i in range(count):
+            for field in range(count32(self.nodes)):
+                (<Cell*>self.row.data)[field] = column(frame, as32(self.nodes)[field])[positions[i]]
+            self.content.append(<Cell*>self.row.data)
+        return 0
+
+
+@cython.final
+cdef class Grouper(Sink):
+    cdef public Groups content
+    cdef size_t time_node
+    cdef int64_t grain_micros
+    cdef Buffer words
+    cdef Key keys[BLOCK_ROWS]
+    cdef uint32_t indexes[BLOCK_ROWS]
+    cdef uint8_t* rows[BLOCK_ROWS]
+
+    def __init__(self, size_t gate, key_nodes, size_t time_node, int64_t grain_micros):
+        """Without a time, the grain is 0."""
+        self.gate, self.nodes, self.words = gate, packed(key_nodes), Buffer()
+        self.time_node, self.grain_micros = time_node, grain_micros
+
+    cdef int take(self, Frame frame, const uint32_t* positions, size_t count) except -1 nogil:
+        cdef size_t i
+        cdef void* accumulator
+        self.make_keys(frame, positions, count)
+        for i in range(count):
+            self.indexes[i] = find_or_append(self.content, &self.keys[i])
+            row_at(self.content, self.indexes[i]).events += 1
+        for i in range(count):
+            self.rows[i] = <uint8_t*>row_at(self.content, self.indexes[i])
+        cdef Block block = Block(count, positions, &self.rows[0], NULL, NULL)
+        for i in range(self.content.accumulator_count):
+            accumulator = self.content.pointers[i]
+            block.values = column(frame, (<Accumulator>accumulator).value_node)
+            block.companions = column(frame, (<Accumulator>accumulator).companion_node)
+            (<Accumulator>accumulator).fold(&block, self.content.heap)
+        return 0
+
+    cdef int make_keys(self, Frame frame, const uint32_t* positions, size_t count) except -1 nogil:
+        cdef size_t i, part, room = 0, parts = count32(self.nodes)
+        cdef const uint32_t* nodes = as32(self.nodes)
+        cdef Cell* cells = column(frame, 0)
+        for part in range(parts):
+            for i in range(count):
+                room += most_words(cells[nodes[part] * BLOCK_ROWS + positions[i]])
+        self.words.reserve(8 * room)
+        cdef uint64_t* start
+        cdef uint64_t* end = as64(self.words)
+        cdef Cell* times = column(frame, self.time_node)
+        cdef int64_t micros, bucket = 0, newest = self.content.newest_micros
+        for i in range(count):
+            if self.grain_micros:
+                micros = times[positions[i]].integer
+                newest = max(newest, micros)
+                if <uint64_t>(micros - bucket) >= <uint64_t>self.grain_micros:
+                    bucket = floor_to(micros, self.grain_micros)
+            start = end
+            for part in range(parts):
+                end = put_part(end, cells[nodes[part] * BLOCK_ROWS + positions[i]])
+            self.keys[i] = key_of(bucket, start, end - start)
+            prefetch_home(&self.content.table.slots, slot_hash(&self.keys[i]))
+        self.content.newest_micros = newest
+        return 0
+
+
+cdef struct Check:
+    uint32_t gate
+    uint32_t node
+    uint32_t allowed
+    uint32_t settles  # Whether the first value narrows what is allowed to its own type.
+
+
+@cython.final
+cdef class Folder:
+    """For one thread at a time. `settled`, a word for each check, is shared by all folders."""
+
+    cdef readonly Frame frame
+    cdef readonly size_t rejected
+    cdef readonly Rows rejects
+    cdef size_t most_rejects
+    cdef Buffer inputs, checks, settled, pointers, reject
+    cdef list sinks
+    cdef uint32_t failed[BLOCK_ROWS]
+    cdef uint32_t positions[BLOCK_ROWS]
+
+    def __init__(self, Frame frame, inputs, checks, Buffer settled, sinks, size_t most_rejects):
+        self.frame, self.inputs, self.settled = frame, packed(inputs), settled
+        self.checks = packed([number for check in checks for number in check])
+        self.sinks, self.pointers = list(sinks), Buffer(len(sinks) * sizeof(void*))
+        for i, sink in enumerate(self.sinks):
+            (<void**>self.pointers.data)[i] = <void*><Sink?>sink
+        # A reject's row is its inputs, the check that it failed, the kind found, and the flaw.
+        self.rejects, self.most_rejects = Rows(len(inputs) + 3), most_rejects
+        self.reject = Buffer((len(inputs) + 3) * sizeof(Cell))
+
+    def fold(self, Events events):
+        cdef size_t i, count, start = 0
+        will_loop(16 * events.count)
+        with nogil:
+            while start < events.count:
+                count = min(<size_t>BLOCK_ROWS, events.count - start)
+                for i in range(count32(self.inputs)):
+                    events.load(i, start, count, column(self.frame, as32(self.inputs)[i]))
+                self.frame.run(count)
+                self.check_all(count)
+                for i in range(self.pointers.size // sizeof(void*)):
+                    self.feed(<Sink>(<void**>self.pointers.data)[i], count)
+                start += count
+
+    def forget_rejects(self):
+        self.rejected = 0
+        self.rejects.clear()
+
+    cdef int feed(self, Sink sink, size_t count) except -1 nogil:
+        cdef Cell* gate = column(self.frame, sink.gate)
+        cdef size_t i, chosen = 0
+        for i in range(count):
+            self.positions[chosen] = i
+            chosen += is_true(gate[i]) & (self.failed[i] == 0)
+        return sink.take(self.frame, &self.positions[0], chosen)
+
+    cdef int check_all(self, size_t count) except -1 nogil:
+        cdef size_t i, row, check_count = self.checks.size // sizeof(Check)
+        cdef Check* check
+        cdef bint is_settling
+        memset(&self.failed[0], 0, 4 * count)
+        # Types settle last, so that an event that is rejected anyway settles none.
+        for is_settling in range(2):
+            for i in range(check_count):
+                check = <Check*>self.checks.data + i
+                if is_settling and not check.settles:
+                    continue
+                if kinds_in(self.frame, check.node) & ~self.allowed(i, is_settling):
+                    for row in range(count):
+                        self.check_one(i, row, is_settling)
+        return 0
+
+    cdef inline uint32_t allowed(self, size_t index, bint is_settling) noexcept nogil:
+        if is_settling:
+            return as32(self.settled)[index] | 1 << NONE
+        return (<Check*>self.checks.data)[index].allowed
+
+    cdef inline int check_one(self, size_t index, size_t row, bint is_settling) except -1 nogil:
+        cdef Check* check = <Check*>self.checks.data + index
+        cdef Cell value = column(self.frame, check.node)[row]
+        cdef uint32_t kind = 1 << value.kind, numbers = 1 << INT | 1 << REAL
+        if self.failed[row] or not is_true(column(self.frame, check.gate)[row]):
+            return 0
+        if is_settling and value.kind != NONE and as32(self.settled)[index] == 0:
+            compare_and_set(as32(self.settled) + index, 0, numbers if kind & numbers else kind)
+        if kind & self.allowed(index, is_settling):
+            return 0
+        self.failed[row] = True
+        self.rejected += 1
+        if self.rejects.count >= self.most_rejects:
+            return 0
+        cdef Cell* cells = <Cell*>self.reject.data
+        cdef size_t i, inputs = count32(self.inputs)
+        for i in range(inputs):
+            cells[i] = column(self.frame, as32(self.inputs)[i])[row]
+        cells[inputs] = make(INT, index)
+        cells[inputs + 1] = make(INT, kind)
+        cells[inputs + 2] = make(INT, value.integer if value.kind == BAD else 0)
+        return self.rejects.append(cells)

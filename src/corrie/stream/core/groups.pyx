@@ -1,0 +1,113 @@
+"""A keyed collection: one flat row of mergeable state for each key and bucket.
+
+One thread uses it at a time. Rows are only added, and keep their index until `clear`.
+"""
+
+cimport cython
+from libc.stdint cimport INT64_MAX, INT64_MIN, int64_t, uint8_t
+from libc.string cimport memcpy, memset
+
+from corrie.engine.gil cimport will_loop
+from corrie.engine.memory cimport Buffer, count64, extend
+from corrie.engine.slots cimport SlotTable, prefetch_home
+from corrie.stream.core.accumulator cimport Accumulator, Heap
+from corrie.stream.core.cells cimport floor_to
+from corrie.stream.core.spelling cimport FIRST_MICROS
+
+MAX_ACCUMULATORS = 64
+
+cdef enum:
+    # A guess, since the objects of a user's measure cannot be weighed.
+    OBJECT_BYTES = 256
+    LOOK_AHEAD = 8
+
+
+def lay_out(accumulators):
+    """Gives each accumulator its place in a row."""
+    offset = sizeof(Row)
+    for accumulator in accumulators:
+        accumulator.offset = offset
+        offset += accumulator.size
+
+
+@cython.final
+cdef class Groups:
+    def __init__(self, accumulators):
+        assert len(accumulators) <= MAX_ACCUMULATORS
+        self.accumulators, self.accumulator_count = tuple(accumulators), len(accumulators)
+        self.stride = sizeof(Row)
+        for i, accumulator in enumerate(self.accumulators):
+            self.pointers[i] = <void*><Accumulator?>accumulator
+            self.stride += accumulator.size
+        self.rows, self.keys, self.table, self.heap = Buffer(), Buffer(), SlotTable(64), Heap()
+        self.newest_micros = INT64_MIN
+
+    @property
+    def size_bytes(self):
+        heap_bytes = self.heap.bytes.size + OBJECT_BYTES * len(self.heap.objects)
+        return self.rows.size + self.keys.size + 24 * self.count + heap_bytes
+
+    def clear(self):
+        """Keeps the memory, for the next use."""
+        if self.count:
+            memset(self.table.entries.data, 0, self.table.entries.size)
+        self.count = self.table.count = self.rows.size = self.keys.size = self.heap.bytes.size = 0
+        self.heap.objects, self.newest_micros = [], INT64_MIN
+
+    cdef int64_t append(self, const Key* key) except -1 nogil:
+        cdef Row* row = <Row*>extend(self.rows, self.stride)
+        memset(row, 0, self.stride)
+        row.bucket, row.key_start = key.bucket, count64(self.keys)
+        row.key_words, row.key_hash = key.count, key.hash
+        memcpy(extend(self.keys, 8 * key.count), key.words, 8 * key.count)
+        self.table.add(slot_hash(key), self.count)
+        self.count += 1
+        return self.count - 1
+
+    cdef int merge_row(self, size_t index, Groups other, size_t other_index) except -1 nogil:
+        cdef uint8_t* row = <uint8_t*>row_at(self, index)
+        cdef uint8_t* more = <uint8_t*>row_at(other, other_index)
+        cdef size_t i, offset
+        (<Row*>row).events += (<Row*>more).events
+        (<Row*>row).incomplete |= (<Row*>more).incomplete
+        for i in range(self.accumulator_count):
+            offset = (<Accumulator>self.pointers[i]).offset
+            (<Accumulator>self.pointers[i]).merge(
+                row + offset, self.heap, more + offset, other.heap
+            )
+        return 0
+
+    def merge(self, Groups other, int64_t width_micros=1, int64_t start=INT64_MIN,
+              int64_t end=INT64_MAX):
+        """Adds the rows of `other` from the bucket `start` to before `end`, in buckets this wide.
+
+        A width of 0 puts them all in one.
+        """
+        cdef size_t i
+        cdef Key key
+        self.newest_micros = max(self.newest_micros, other.newest_micros)
+        will_loop(16 * other.count if not other.heap.objects else 0)
+        with nogil:
+            for i in range(other.count):
+                if i + LOOK_AHEAD < other.count:
+                    key = key_at(other, i + LOOK_AHEAD)
+                    prefetch_home(&self.table.slots, slot_hash(&key))
+                key = key_at(other, i)
+                if start <= key.bucket < end:
+                    if width_micros == 0:
+                        key.bucket = 0
+                    elif width_micros != 1:
+                        key.bucket = max(floor_to(key.bucket, width_micros), FIRST_MICROS)
+                    self.merge_row(find_or_append(self, &key), other, i)
+
+    def merge_into_buckets(self, Groups other, bucket_of):
+        """Like `merge`, for buckets that only the function `bucket_of` knows."""
+        cdef size_t i
+        cdef Key key
+        cdef dict known = {}
+        for i in range(other.count):
+            key = key_at(other, i)
+            if key.bucket not in known:
+                known[key.bucket] = bucket_of(key.bucket)
+            key.bucket = known[key.bucket]
+            self.merge_row(find_or_append(self, &key), other, i)

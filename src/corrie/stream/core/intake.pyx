@@ -1,0 +1,149 @@
+"""`add`: copies the fields that a pipeline reads out of one dict or object.
+
+The GIL is the only lock. Reading a field may run Python code and let another thread in, so the
+fields are gathered on the stack first, and then appended in one step that runs none.
+"""
+
+cimport cython
+from cpython.dict cimport PyDict_GetItemWithError
+from cpython.exc cimport PyErr_CheckSignals
+from cpython.ref cimport Py_INCREF, Py_XDECREF, PyObject
+
+from corrie.stream.core.cells cimport UNREADABLE, Cell, bad, to_cell
+from corrie.stream.core.rows cimport Rows
+
+import sys
+from collections.abc import Mapping, Sequence
+
+from corrie.errors import UsageError
+
+cdef enum:
+    MOST_FIELDS = 256
+    FULL_TEXT_BYTES = 4 << 20
+
+MAX_FIELDS = MOST_FIELDS
+
+
+@cython.binding(False)
+cdef class Intake:
+    cdef list names
+    cdef list inner_steps
+    cdef size_t capacity
+    cdef Rows rows
+    cdef Rows spare
+    cdef object object_type
+    cdef public list _filled
+    cdef public object _refusal
+
+    def __init__(self, paths, size_t capacity=0):
+        """Calls `_on_filled` each time that `capacity` events wait, unless that is 0."""
+        assert len(paths) <= MOST_FIELDS
+        self.names = [sys.intern(path[0]) for path in paths]
+        self.inner_steps = [tuple(path[1:]) or None for path in paths]
+        self.capacity, self._filled = capacity, []
+        self.rows = Rows(len(paths), capacity)
+
+    def add(self, event, /):
+        """Takes one event, a dict or an object, from any thread."""
+        add(self, event)
+
+    def _add_each(self, events):
+        for event in events:
+            add(self, event)
+
+    def _seal(self):
+        """Moves the events that wait to `_filled`."""
+        seal(self)
+
+    def _recycle(self, Rows rows):
+        rows.clear()
+        self.spare = rows
+
+    def _on_filled(self):
+        raise NotImplementedError
+
+    def _check_usable(self):
+        raise NotImplementedError
+
+
+cdef int seal(Intake intake) except -1:
+    # Allocating may collect garbage and so run Python code; the swap below does neither.
+    if intake.spare is None:
+        intake.spare = Rows(len(intake.names), intake.capacity)
+    if intake.rows.count or intake.rows.strays:
+        intake._filled.append(intake.rows)
+        intake.rows, intake.spare = intake.spare, None
+    return 0
+
+
+cdef int add(Intake intake, object event) except -1:
+    cdef Cell[MOST_FIELDS] cells
+    cdef PyObject* held[MOST_FIELDS]
+    cdef Py_ssize_t i, count = 0
+    cdef bint is_object = type(event) is not dict and type(event) is intake.object_type
+    if type(event) is not dict and not is_object and not is_event(intake, event):
+        stray = repr(event)[:1000]
+        intake.rows.strays.append(stray)
+    else:
+        try:
+            for i in range(len(intake.names)):
+                try:
+                    value = to_cell(read(intake, i, event, is_object), &cells[i])
+                except Exception:
+                    value, cells[i] = None, bad(UNREADABLE)
+                Py_INCREF(value)
+                held[i] = <PyObject*>value
+                count += 1
+            if intake._refusal is not None:
+                intake._check_usable()
+            intake.rows.append(&cells[0])
+        finally:
+            for i in range(count):
+                Py_XDECREF(held[i])
+    if intake.capacity and (
+        intake.rows.count + len(intake.rows.strays) >= intake.capacity
+        or intake.rows.texts.size >= FULL_TEXT_BYTES
+    ):
+        seal(intake)
+        intake._on_filled()
+        PyErr_CheckSignals()
+    return 0
+
+
+cdef inline object read(Intake intake, Py_ssize_t field, object event, bint is_object):
+    cdef PyObject* found
+    if type(event) is dict:
+        found = PyDict_GetItemWithError(event, intake.names[field])
+        value = None if found == NULL else <object>found
+    elif is_object:
+        value = getattr(event, intake.names[field], None)
+    else:
+        value = member(event, intake.names[field])
+    if intake.inner_steps[field] is not None:
+        for step in <tuple>intake.inner_steps[field]:
+            value = member(value, step)
+    return value
+
+
+cdef object member(object holder, object step):
+    if type(holder) is dict or isinstance(holder, Mapping):
+        return holder.get(step)
+    if holder is None or isinstance(holder, (str, bytes, int, float)):
+        return None
+    if type(step) is int:
+        return holder[step] if isinstance(holder, Sequence) and step < len(holder) else None
+    return None if type(holder) is list else getattr(holder, step, None)
+
+
+cdef bint is_event(Intake intake, object event) except -1:
+    if event is None or type(event) is tuple or isinstance(event, (str, bytes, int, float, list)):
+        return False
+    if hasattr(type(event), "__arrow_c_stream__"):
+        raise UsageError(f"add takes one event; pass a {type(event).__name__} to add_all")
+    if not isinstance(event, Mapping):
+        intake.object_type = type(event)
+    return True
+
+
+def never_free(thing):
+    Py_INCREF(thing)

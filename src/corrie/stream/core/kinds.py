@@ -1,0 +1,79 @@
+"""The kinds of value, and the flaws that one may have. cells.pxd has the same numbers."""
+
+from __future__ import annotations
+
+import numbers
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
+from enum import Enum, IntFlag
+from typing import Any
+from uuid import UUID
+
+
+class Kinds(IntFlag):
+    """A set of kinds: bit n stands for the kind numbered n."""
+
+    NONE = 1
+    BOOL = 2
+    INT = 4
+    REAL = 8
+    TEXT = 16
+    TIME = 32
+    OTHER = 64
+    BAD = 128
+
+
+NUMBERS = Kinds.BOOL | Kinds.INT | Kinds.REAL
+VALUES = NUMBERS | Kinds.TEXT | Kinds.TIME
+
+FLAWS = (
+    "meets a value of the wrong type",
+    "is infinite",
+    "needs more than 64 bits",
+    "holds a NUL character, or is not UTF-8",
+    "cannot be read as its type",
+    "is not an ISO 8601 time or an epoch number in the years 1 to 9999; check time_unit",
+    "is more than a day ahead of the clock; check time_unit",
+    "raised an exception when it was read",
+)
+
+_WORDS = {
+    Kinds.NONE: "null",
+    Kinds.BOOL: "a boolean",
+    Kinds.INT: "an integer",
+    Kinds.REAL: "a float",
+    Kinds.TEXT: "text",
+    Kinds.TIME: "a time",
+    Kinds.OTHER: "a list, an object or bytes",
+}
+
+
+def in_words(kinds: int) -> str:
+    if kinds & NUMBERS in (NUMBERS, Kinds.INT | Kinds.REAL) and not kinds & Kinds.TEXT:
+        return "a number"
+    return " or ".join(word for kind, word in _WORDS.items() if kinds & kind)
+
+
+def plain_value(value: Any) -> object:
+    """A subclass or a stand-in, such as NumPy's, as the built-in value that it means."""
+    if isinstance(value, str):
+        return str.__str__(value)
+    if isinstance(value, numbers.Integral):
+        return int(value)
+    if isinstance(value, Enum):
+        return value.name
+    if isinstance(value, numbers.Real | Decimal):
+        return float(value)
+    if isinstance(value, datetime):
+        if value != value:  # pandas' NaT
+            return None
+        return datetime.combine(value.date(), value.timetz())
+    if isinstance(value, date):
+        return datetime(value.year, value.month, value.day, tzinfo=UTC)
+    if isinstance(value, timedelta):
+        return value / timedelta(milliseconds=1)
+    if isinstance(value, UUID):
+        return str(value)
+    if type(value).__module__ == "numpy" and not value.shape:
+        return (value.astype("datetime64[us]") if value.dtype.kind == "M" else value).item()
+    return None if type(value).__name__ == "NAType" else value

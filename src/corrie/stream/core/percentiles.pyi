@@ -1,0 +1,5 @@
+from corrie.stream.core.accumulator import Accumulator
+
+ARGUMENT_PER_PERCENT: int
+
+class Percentiles(Accumulator): ...

@@ -1,0 +1,33 @@
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from corrie.engine.memory import Buffer
+from corrie.stream.core.accumulator import Accumulator
+from corrie.stream.core.frame import Frame
+from corrie.stream.core.groups import Groups
+
+def bucket_text(micros: int) -> str: ...
+def buckets_of(groups: Groups, selection: Buffer) -> list[str]: ...
+def keys_of(groups: Groups, selection: Buffer, parts: int) -> list[list[Any]]: ...
+def measures_of(
+    groups: Groups,
+    selection: Buffer,
+    frame: Frame,
+    inputs: list[tuple[int, Accumulator, int]],
+    outputs: list[tuple[int, int]],
+) -> list[tuple[list[Any], int]]: ...
+def listings_of(
+    groups: Groups, selection: Buffer, accumulator: Accumulator, needs: int
+) -> list[list[Any] | None]: ...
+
+class StateColumn:
+    def __init__(self, ids: Mapping[int, int]) -> None: ...
+    def values(self, groups: Groups, selection: Buffer) -> list[bytearray]: ...
+
+def load(
+    groups: Groups,
+    rows: Iterable[tuple[Any, ...]],
+    has_bucket: bool,
+    booleans: list[bool],
+    columns: list[StateColumn],
+) -> None: ...

@@ -1,0 +1,205 @@
+"""From groups to columns of values for a database, and back from its rows.
+
+A state column holds a version byte, then for each of its accumulators a varint of the id, doubled
+and plus one if the state is incomplete, a varint of the size, and the stored form.
+"""
+
+cimport cython
+from cpython.bytearray cimport PyByteArray_FromStringAndSize
+from cpython.unicode cimport PyUnicode_DecodeASCII
+from libc.stdint cimport INT64_MIN, int64_t, uint8_t, uint32_t, uint64_t
+
+from corrie.engine.gil cimport will_loop
+from corrie.engine.memory cimport Buffer, as32, as64, count32, extend, push64
+from corrie.stream.core.accumulator cimport (
+    Accumulator, Reader, read_varint, take_bytes, write_bytes, write_varint,
+)
+from corrie.stream.core.casts cimport to_time
+from corrie.stream.core.cells cimport (
+    BLOCK_ROWS, BOOL, INT, NONE, TEXT, TIME, Cell, make, to_cell, to_value,
+)
+from corrie.stream.core.frame cimport Frame, column
+from corrie.stream.core.groups cimport (
+    Groups, Key, Row, find_or_append, key_at, key_of, most_words, put_part, row_at, take_part,
+)
+from corrie.stream.core.spelling cimport TIME_CHARS, write_time
+
+cdef enum:
+    STATE_VERSION = 1
+
+
+def bucket_text(int64_t micros):
+    cdef uint8_t[TIME_CHARS] text
+    return PyUnicode_DecodeASCII(<char*>&text[0], write_time(micros, &text[0], False), NULL)
+
+
+def buckets_of(Groups groups, Buffer selection):
+    cdef list texts = []
+    cdef int64_t bucket = INT64_MIN
+    cdef size_t i
+    text = None
+    for i in range(count32(selection)):
+        if row_at(groups, as32(selection)[i]).bucket != bucket:
+            bucket = row_at(groups, as32(selection)[i]).bucket
+            text = bucket_text(bucket)
+        texts.append(text)
+    return texts
+
+
+def keys_of(Groups groups, Buffer selection, size_t parts):
+    cdef list columns = [[] for _ in range(parts)]
+    cdef const uint64_t* words
+    cdef size_t i, part
+    for i in range(count32(selection)):
+        words = key_at(groups, as32(selection)[i]).words
+        for part in range(parts):
+            (<list>columns[part]).append(to_value(take_part(&words)))
+    return columns
+
+
+def measures_of(Groups groups, Buffer selection, Frame frame, list inputs, list outputs):
+    """For each output, its values and the set of their kinds.
+
+    An input is a node, an accumulator and its argument. An output is a node, and the accumulators,
+    as bits, that make it null where they are incomplete.
+    """
+    cdef list columns = [[] for _ in outputs], kinds = [0] * len(outputs), values
+    cdef size_t i, node, count, start = 0
+    cdef const uint32_t* indexes
+    cdef Accumulator accumulator
+    cdef int64_t argument
+    cdef uint64_t needs
+    cdef int found
+    cdef Cell cell
+    while start < count32(selection):
+        count = min(<size_t>BLOCK_ROWS, count32(selection) - start)
+        indexes = as32(selection) + start
+        for node, accumulator, argument in inputs:
+            for i in range(count):
+                accumulator.finish(
+                    <uint8_t*>row_at(groups, indexes[i]) + accumulator.offset,
+                    groups.heap, argument, column(frame, node) + i,
+                )
+        frame.run(count)
+        for position, (node, needs) in enumerate(outputs):
+            values, found = columns[position], 0
+            for i in range(count):
+                cell = column(frame, node)[i]
+                if row_at(groups, indexes[i]).incomplete & needs:
+                    cell = make(NONE, 0)
+                found |= 1 << cell.kind
+                values.append(to_value(cell))
+            kinds[position] |= found
+        start += count
+    return list(zip(columns, kinds))
+
+
+def listings_of(Groups groups, Buffer selection, Accumulator accumulator, uint64_t needs):
+    cdef list found = []
+    cdef size_t i
+    cdef Row* row
+    for i in range(count32(selection)):
+        row = row_at(groups, as32(selection)[i])
+        if row.incomplete & needs:
+            found.append(None)
+        else:
+            found.append(accumulator.listing(<uint8_t*>row + accumulator.offset, groups.heap))
+    return found
+
+
+@cython.final
+cdef class StateColumn:
+    cdef size_t count
+    cdef uint64_t positions[64]
+    cdef uint64_t ids[64]
+
+    def __init__(self, ids):
+        """`ids` has the stored id of each accumulator in the column, by its position."""
+        for position, stored_id in ids.items():
+            self.positions[self.count], self.ids[self.count] = position, stored_id
+            self.count += 1
+
+    def values(self, Groups groups, Buffer selection):
+        """Byte arrays, which sqlite3 binds without looking for an adapter."""
+        cdef Buffer out = Buffer(), form = Buffer(), ends = Buffer(8)
+        cdef size_t i
+        will_loop(16 * count32(selection) if not groups.heap.objects else 0)
+        with nogil:
+            for i in range(count32(selection)):
+                self.write(groups, row_at(groups, as32(selection)[i]), form, out)
+                push64(ends, out.size)
+        cdef uint64_t* at = as64(ends)
+        return [
+            PyByteArray_FromStringAndSize(<char*>out.data + at[i], at[i + 1] - at[i])
+            for i in range(count32(selection))
+        ]
+
+    cdef int write(self, Groups groups, Row* row, Buffer form, Buffer out) except -1 nogil:
+        cdef size_t i
+        cdef void* accumulator
+        write_varint(out, STATE_VERSION)
+        for i in range(self.count):
+            accumulator, form.size = groups.pointers[self.positions[i]], 0
+            (<Accumulator>accumulator).write(
+                <uint8_t*>row + (<Accumulator>accumulator).offset, groups.heap, form
+            )
+            write_varint(out, 2 * self.ids[i] + (row.incomplete >> self.positions[i] & 1))
+            write_varint(out, form.size)
+            write_bytes(out, form.data, form.size)
+        return 0
+
+    cdef int read(self, Groups groups, Row* row, bytes data) except -1:
+        cdef Reader form, reader
+        cdef Accumulator accumulator
+        cdef uint64_t tag, size
+        cdef size_t i
+        for i in range(self.count):
+            row.incomplete |= 1ULL << self.positions[i]
+        if not data:
+            return 0
+        reader = Reader(<const uint8_t*>data, <const uint8_t*>data + len(data), False)
+        if read_varint(&reader) != STATE_VERSION:
+            raise ValueError("a state is damaged, or was written by a newer corrie")
+        while reader.at < reader.end:
+            tag = read_varint(&reader)
+            size = read_varint(&reader)
+            form.at = take_bytes(&reader, size)
+            form.end, form.failed = reader.at, False
+            for i in range(self.count):
+                if self.ids[i] == tag // 2 and not reader.failed:
+                    accumulator = groups.accumulators[self.positions[i]]
+                    accumulator.read(<uint8_t*>row + accumulator.offset, groups.heap, &form)
+                    reader.failed |= form.failed or form.at != form.end
+                    row.incomplete ^= (1 - tag % 2) << self.positions[i]
+            if reader.failed:
+                raise ValueError("a state is damaged")
+        return 0
+
+
+def load(Groups groups, rows, bint has_bucket, list booleans, list columns):
+    """Adds rows that `groups` lacks, each its bucket, its key and its state columns.
+
+    `booleans` tells which parts of the key are, since SQLite gives them back as integers.
+    """
+    cdef Buffer words = Buffer()
+    cdef size_t i, start, parts = len(booleans)
+    cdef Cell cell, bucket = make(TIME, 0)
+    cdef Key key
+    cdef Row* row
+    cdef tuple values
+    for values in rows:
+        if has_bucket:
+            to_cell(values[0], &cell)
+            bucket = to_time(cell, 1)
+        words.size = 0
+        for i in range(parts):
+            to_cell(values[has_bucket + i], &cell)
+            if bucket.kind != TIME or cell.kind not in (BOOL, INT, TEXT):
+                raise ValueError(f"the key {values[:has_bucket + parts]} is damaged")
+            cell.kind, start = BOOL if booleans[i] else cell.kind, words.size
+            extend(words, 8 * most_words(cell))
+            put_part(<uint64_t*>(words.data + start), cell)
+        key = key_of(bucket.integer, as64(words), words.size // 8)
+        row = row_at(groups, find_or_append(groups, &key))
+        for i in range(<size_t>len(columns)):
+            (<StateColumn?>columns[i]).read(groups, row, values[has_bucket + parts + i])

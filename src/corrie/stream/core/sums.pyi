@@ -1,0 +1,9 @@
+from collections.abc import Sequence
+
+from corrie.stream.core.accumulator import Accumulator
+
+class Count(Accumulator): ...
+class Sum(Accumulator): ...
+
+class Histogram(Count):
+    def __init__(self, edges: Sequence[float]) -> None: ...

@@ -1,0 +1,177 @@
+"""Bringing the dataset level with the database.
+
+Whole rows are published, never increments, so publishing one twice does no harm. Each version is
+tagged with the save that it shows. Rows come from memory while the saves follow on from that one,
+and otherwise from the database, by their stamps.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from operator import attrgetter
+from typing import Any
+
+import pyarrow as pa
+
+from corrie.errors import UsageError
+from corrie.producer import Producer, Update
+from corrie.schema.arrow_types import shape_of_arrow
+from corrie.schema.derive import schemas_of
+from corrie.stream.catalog import Description
+from corrie.stream.database import Columns, Database
+from corrie.stream.dataset_rows import arrow_rows, arrow_schema, has_columns, retyped_columns
+from corrie.stream.durations import BEGINNING, datetime_of
+from corrie.stream.saver import Saved
+from corrie.stream.tables import Shape
+
+DATABASE_TAG = "rollups.database"
+SAVE_TAG = "rollups.save"
+
+
+class Dataset:
+    def __init__(
+        self,
+        open_producer: Callable[..., Producer],
+        database: Database,
+        database_id: str,
+        shapes: Sequence[Shape],
+    ) -> None:
+        self._open_producer, self._database, self._shapes = open_producer, database, shapes
+        self._tags = {DATABASE_TAG: database_id}
+        self.producer = open_producer()
+        self._is_open = True
+        self._schemas: dict[str, pa.Schema] = {}
+        self._horizons: dict[str, int] = {}
+        tags = {} if self.producer.state is None else self.producer.state.tags
+        if tags.get(DATABASE_TAG, database_id) != database_id:
+            self.close()
+            raise UsageError(
+                f"the store holds the rollups of another database than {database.name}; "
+                "use that database, or publish to a new store"
+            )
+        tag = tags.get(SAVE_TAG, "")
+        self._save = int(tag) if tag.isdecimal() else None
+
+    def close(self) -> None:
+        self._is_open = False
+        self.producer.close()
+
+    def publish(self, saves: Sequence[Saved]) -> int:
+        """Publishes up to the last of these saves or beyond, and returns how far."""
+        last, published = saves[-1], self._save
+        if published is not None and self._horizons:
+            if last.number <= published:
+                return published
+            saves = [saved for saved in saves if saved.number > published]
+            descriptions = self._parsed(last.descriptions)
+            schemas = self._schemas_of(descriptions)
+            is_gapless = [it.number for it in saves] == [*range(published + 1, last.number + 1)]
+            is_in_memory = is_gapless and all(it.changes is not None for it in saves)
+            if is_in_memory and all(schemas[name] == it for name, it in self._schemas.items()):
+                return self._update(last.number, descriptions, *_newest_rows(saves))
+        with self._database.snapshot() as snapshot:
+            descriptions = self._parsed(snapshot.descriptions())
+            whole = self._reshaped(self._schemas_of(descriptions))
+            whole |= {shape.name for shape in self._shapes if shape.is_replaced_whole}
+            # A database that is behind its dataset was restored from a backup.
+            if self._save is None or self._save > snapshot.last_save:
+                whole = set(descriptions)
+            after = {name: 0 if name in whole else self._save or 0 for name in descriptions}
+            rows = {
+                it.name: snapshot.changed(it.name, it.columns, after[it.name])
+                for it in self._shapes
+            }
+            return self._update(snapshot.last_save, descriptions, rows, whole)
+
+    def _parsed(self, descriptions: Mapping[str, str]) -> dict[str, Description]:
+        return {shape.name: Description.parse(descriptions[shape.name]) for shape in self._shapes}
+
+    def _schemas_of(self, descriptions: Mapping[str, Description]) -> dict[str, pa.Schema]:
+        """Until a table has had a row, the types of its keys are not known, so it is left out."""
+        return {
+            shape.name: arrow_schema(shape, descriptions[shape.name])
+            for shape in self._shapes
+            if descriptions[shape.name].kinds
+        }
+
+    def _reshaped(self, schemas: Mapping[str, pa.Schema]) -> set[str]:
+        """The types that the dataset lacks, or has with other columns than these."""
+        state = self.producer.state
+        stored = {} if state is None else state.schemas
+        retyped = {name: retyped_columns(stored, name, it) for name, it in schemas.items()}
+        if any(retyped.values()):
+            # A field cannot change its type from one version to the next, so it leaves for one.
+            # That has no save's tag, so after a crash here everything is published again.
+            self._save, self._schemas = None, {}
+            self._declare(
+                {
+                    name: pa.schema([it for it in schemas[name] if it.name not in columns])
+                    for name, columns in retyped.items()
+                    if columns
+                }
+            )
+            with self.producer.update(tags=self._tags):
+                pass
+        return {name for name, it in schemas.items() if not has_columns(stored, name, it)}
+
+    def _declare(self, schemas: Mapping[str, pa.Schema]) -> None:
+        """Goes on with a new producer, since only so can several types change in one version."""
+        keys = {shape.name: shape.key for shape in self._shapes}
+        declared = schemas_of(shape_of_arrow(it, name, keys[name]) for name, it in schemas.items())
+        self.close()
+        self.producer = self._open_producer(schemas=declared)
+        self._is_open = True
+
+    def _update(
+        self,
+        number: int,
+        descriptions: Mapping[str, Description],
+        rows: Mapping[str, Iterable[Columns]],
+        whole: set[str],
+    ) -> int:
+        schemas = self._schemas_of(descriptions)
+        if not self._is_open or (schemas != self._schemas and self._reshaped(schemas)):
+            self._declare(schemas)
+        horizons = {name: it.horizon_micros for name, it in descriptions.items()}
+        if shapes := [it for it in self._shapes if it.name in rows and it.name in schemas]:
+            with self.producer.update(tags={**self._tags, SAVE_TAG: str(number)}) as update:
+                for shape in shapes:
+                    schema, horizon = schemas[shape.name], horizons[shape.name]
+                    self._delete(update, shape, horizon, shape.name in whole)
+                    batches = _unexpired(schema, rows[shape.name], horizon)
+                    reader = pa.RecordBatchReader.from_batches(schema, batches)
+                    update.put_all(reader, type=shape.name)
+        self._schemas, self._horizons, self._save = schemas, horizons, number
+        return number
+
+    def _delete(self, update: Update, shape: Shape, horizon: int, is_whole: bool) -> None:
+        if update.prior is None or shape.name not in update.prior:
+            return
+        table: Any = update.prior[shape.name]
+        if is_whole:
+            update.delete_all(shape.name, table)
+        elif horizon > self._horizons.get(shape.name, BEGINNING):
+            expired = table.by_range("bucket")[: datetime_of(horizon)]
+            update.delete_all(shape.name, map(attrgetter(*shape.key), expired))
+
+
+def _newest_rows(saves: Sequence[Saved]) -> tuple[dict[str, list[Columns]], set[str]]:
+    """By type, the rows in the order in which they were saved; and the types that they replace."""
+    rows: dict[str, list[Columns]] = {}
+    whole = set()
+    for change in (change for saved in saves for change in saved.changes or ()):
+        if change.shape.is_replaced_whole:
+            whole.add(change.shape.name)
+            rows[change.shape.name] = []
+        rows.setdefault(change.shape.name, []).append(change.rows)
+    return rows, whole
+
+
+def _unexpired(schema: pa.Schema, rows: Iterable[Columns], horizon: int) -> Iterator[Any]:
+    for columns in rows:
+        batch = arrow_rows(schema, columns)
+        if horizon != BEGINNING:
+            import pyarrow.compute as pc
+
+            batch = batch.filter(pc.greater_equal(batch["bucket"], datetime_of(horizon)))
+        yield batch

@@ -1,0 +1,82 @@
+"""What passes from the first level to the second: all that some events came to, and their source.
+
+It is saved whole or not at all, so a source's position can never part from the rows it produced.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from corrie.errors import UsageError
+from corrie.stream.core.groups import Groups
+from corrie.stream.core.rows import Rows
+from corrie.stream.parts import Part, RollupPart
+
+MAX_REJECTS = 10_000
+"""How many the rejects table holds. All are counted."""
+
+
+class Reject(NamedTuple):
+    reason: str
+    event: str
+    source: str | None = None
+
+
+@dataclass(frozen=True)
+class Advance:
+    """A source's move from one position, None at its beginning, to the next."""
+
+    source: str
+    start: str | None
+    end: str
+
+
+class Partials:
+    def __init__(self, parts: Sequence[Part]) -> None:
+        self.contents: list[Groups | Rows] = [
+            Groups(part.measures.accumulators)
+            if isinstance(part, RollupPart)
+            else Rows(len(part.columns))
+            for part in parts
+        ]
+        self.events = 0
+        self.rejected = 0
+        self.rejects: list[Reject] = []
+        self.advances: dict[str, Advance] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self.events or self.advances)
+
+    @property
+    def rows(self) -> int:
+        return sum(content.count for content in self.contents) + len(self.rejects)
+
+    @property
+    def size_bytes(self) -> int:
+        return sum(content.size_bytes for content in self.contents)
+
+    def take_over(self, other: Partials) -> None:
+        """Adds `other`, which must be cleared before it is used again."""
+        advances = {}
+        for source, advance in other.advances.items():
+            before = self.advances.get(source)
+            if before is not None and before.end != advance.start:
+                raise UsageError(f"a chunk of {source} does not start where the last one ended")
+            advances[source] = Advance(source, (before or advance).start, advance.end)
+        for i, (own, more) in enumerate(zip(self.contents, other.contents, strict=True)):
+            if not own.count:
+                self.contents[i], other.contents[i] = more, own
+            elif more.count:
+                own.merge(more)  # type: ignore[arg-type]
+        self.events += other.events
+        self.rejected += other.rejected
+        self.rejects += other.rejects[: MAX_REJECTS - len(self.rejects)]
+        self.advances |= advances
+
+    def clear(self) -> None:
+        for content in self.contents:
+            content.clear()
+        self.events = self.rejected = 0
+        self.rejects, self.advances = [], {}

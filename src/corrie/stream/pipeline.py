@@ -1,0 +1,255 @@
+"""The `Pipeline`: its arguments, the ways in, and its lifetime."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import threading
+import time
+import weakref
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, Literal, Self
+
+from corrie.consumer import WaitTimeout
+from corrie.errors import CorrieError, UsageError
+from corrie.schema.arrow_rows import is_arrow
+from corrie.store.opening import AnnouncerLike, StoreLike
+from corrie.stream.aggregating import Workers
+from corrie.stream.core.intake import Intake, never_free
+from corrie.stream.core.rows import Events
+from corrie.stream.definitions import Records, Rollup
+from corrie.stream.partials import Advance, Reject
+from corrie.stream.plan import Plan
+from corrie.stream.reporting import PipelineMetrics, Warnings, logger
+from corrie.stream.service import Service
+from corrie.stream.settings import Settings
+
+_STAGED_EVENTS = 4096
+_EXIT_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """What a source has read in one step. It is saved in one transaction, with its advance."""
+
+    events: Iterable[object] | Any
+    advance: Advance | None = None
+    unreadable: Sequence[Reject] = ()
+    origin: str | None = None
+    """For the rejects table."""
+    is_untyped: bool = False
+    """Whether text may spell numbers and booleans, as in a CSV file."""
+
+
+class Pipeline(Intake):
+    """Rolls events up into a database and, with `publish`, a dataset.
+
+    Any thread may add. docs/rollups.md describes each setting.
+    """
+
+    def __init__(
+        self,
+        rollups: Iterable[Rollup | Records],
+        *,
+        database: str | os.PathLike[str],
+        publish: StoreLike | None = None,
+        announcer: AnnouncerLike | None = None,
+        save_rows: int = 5000,
+        save_every: float | str | timedelta = 1.0,
+        publish_every: float | str | timedelta = 1.0,
+        max_bytes: int = 64 << 20,
+        on_full: Literal["wait", "drop"] = "wait",
+        keep_versions: int | None = 300,
+    ) -> None:
+        self._plan = Plan(rollups)
+        self._settings = Settings.of(
+            save_rows, save_every, publish_every, max_bytes, on_full, keep_versions
+        )
+        super().__init__(self._plan.paths, _STAGED_EVENTS)
+        self._workers = Workers(self._plan)
+        self._folding = threading.Lock()
+        self._closing = threading.Lock()
+        self._dropped = 0
+        self._warnings = Warnings()
+        self._failure: Exception | None = None
+        self._service = Service(self._plan, self._settings, database, publish, announcer)
+        self._window = self._service.window
+        _open_pipelines.add(self)
+        self._service.start(self._fold_staged, self._fail)
+
+    def add_all(self, events: Iterable[object] | Any) -> None:
+        """Takes any Arrow stream, or an iterable of dicts or objects."""
+        self._check_usable()
+        if is_arrow(events):
+            for batch in self._batches(events):
+                self._check_usable()
+                if self._has_room():
+                    self._hand_in([batch], Chunk(()))
+                else:
+                    with self._folding:
+                        self._drop(batch.count)
+        elif isinstance(events, dict | str | bytes) or not isinstance(events, Iterable):
+            raise UsageError(
+                f"add_all takes Arrow or an iterable of events, not a {type(events).__name__}; "
+                "pass one event to add"
+            )
+        else:
+            self._add_each(events)
+
+    def add_chunk(self, chunk: Chunk) -> None:
+        """For a source that can be read again. It waits for room, whatever `on_full` says."""
+        self._check_usable()
+        self._window.wait_for_room()
+        self._hand_in(self._batches(chunk.events, chunk.is_untyped), chunk)
+
+    @property
+    def positions(self) -> dict[str, str]:
+        """Where each source stood when the pipeline was opened."""
+        return dict(self._service.saver.positions)
+
+    @property
+    def version(self) -> int | None:
+        """The dataset's newest version."""
+        return None if (state := self._service.state) is None else state.version
+
+    def flush(self, timeout: float | None = None) -> None:
+        """Returns once all that was added is durable and announced."""
+        self._check_usable()
+        self._flush(timeout)
+
+    def metrics(self) -> PipelineMetrics:
+        service, (rows, size_bytes) = self._service, self._window.waiting
+        return PipelineMetrics(
+            **vars(service.meter.read(service.state)),
+            **vars(service.saver.tally),
+            dropped=self._dropped,
+            waiting_rows=rows,
+            waiting_bytes=size_bytes,
+        )
+
+    def close(self, timeout: float | None = None) -> None:
+        """Flushes, and stops. What could not be saved within `timeout` is lost."""
+        if self not in _open_pipelines:
+            return
+        with self._closing:
+            if self in _open_pipelines:
+                self._refusal = "the pipeline is closed; open a new one"
+                try:
+                    self._flush(timeout)
+                finally:
+                    self._service.close()
+                    _open_pipelines.discard(self)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.close()
+
+    def _batches(self, events: Any, is_untyped: bool = False) -> Iterator[Events]:
+        if is_arrow(events):
+            # Imported late, since it imports pyarrow.
+            from corrie.stream.arrow_events import arrow_batches
+
+            yield from arrow_batches(events, self._plan, is_untyped)
+        else:
+            intake = Intake(self._plan.paths)
+            intake._add_each(events)
+            intake._seal()
+            yield from intake._filled
+
+    def _hand_in(self, batches: Iterable[Events], chunk: Chunk) -> None:
+        with self._workers.one() as worker:
+            for batch in batches:
+                worker.fold(batch, chunk.origin)
+            worker.reject(chunk.unreadable, len(chunk.unreadable))
+            if chunk.advance is not None:
+                worker.partials.advances[chunk.advance.source] = chunk.advance
+            if not self._window.put(worker.partials):
+                self._check_usable()
+
+    def _on_filled(self) -> None:
+        if self._has_room():
+            self._fold_filled()
+            return
+        with self._folding:
+            while self._filled:
+                rows = self._filled.pop()
+                self._drop(rows.count + len(rows.strays))
+
+    def _fold_staged(self) -> None:
+        self._seal()
+        self._fold_filled()
+
+    def _fold_filled(self) -> None:
+        # Under the lock, so that a flush waits for its events though another thread took them.
+        with self._folding:
+            while self._filled:
+                rows = self._filled.pop(0)
+                self._hand_in([rows], Chunk(()))
+                self._recycle(rows)
+
+    def _has_room(self) -> bool:
+        return self._window.wait_for_room(0 if self._settings.drops else None)
+
+    def _drop(self, count: int) -> None:
+        self._dropped += count
+        self._warnings.warn("drop", "saving cannot keep up, so events are being dropped")
+
+    def _flush(self, timeout: float | None) -> None:
+        start, outbox = time.monotonic(), self._service.outbox
+
+        def left() -> float | None:
+            return None if timeout is None else start + timeout - time.monotonic()
+
+        step = "save"
+        if self._failure is None and self._window.wait_for_room(left()):
+            self._fold_staged()
+            if self._window.wait_until_saved(left()):
+                step = "publish"
+                if outbox is None or outbox.wait_until_published(left()):
+                    return
+        if self._failure is not None or timeout is None:
+            self._check_usable()
+        cause = self._service.retrier.troubles.get(step, "it is still at work")
+        raise WaitTimeout(f"the pipeline did not {step} everything within {timeout} s: {cause}")
+
+    def _fail(self, error: Exception) -> None:
+        self._failure, self._refusal = error, "the pipeline has stopped"
+
+    def _check_usable(self) -> None:
+        if (failure := self._failure) is not None:
+            kind = type(failure) if isinstance(failure, CorrieError) else CorrieError
+            cause = failure if isinstance(failure, CorrieError) else repr(failure)
+            stopped = kind.__new__(kind, f"the pipeline has stopped: {cause}")
+            raise stopped from failure
+        if self._refusal is not None:
+            raise UsageError(self._refusal)
+
+
+_open_pipelines: weakref.WeakSet[Pipeline] = weakref.WeakSet()
+
+
+@atexit.register
+def _close_all() -> None:
+    for pipeline in list(_open_pipelines):
+        try:
+            pipeline.close(_EXIT_SECONDS)
+        except CorrieError as error:
+            logger.error("%s", error)
+
+
+def _disown_all() -> None:
+    for pipeline in list(_open_pipelines):
+        # Freeing its connections here could roll back the parent's transaction.
+        never_free(pipeline)
+        pipeline._refusal = (
+            f"this pipeline belongs to process {os.getppid()}, and cannot be used after a fork; "
+            "open one in each process, after it has started"
+        )
+    _open_pipelines.clear()
+
+
+os.register_at_fork(after_in_child=_disown_all)

@@ -1,0 +1,59 @@
+"""A pipeline's figures, and its warnings."""
+
+from __future__ import annotations
+
+import logging
+import time
+from dataclasses import dataclass
+
+from corrie.metrics import Metrics
+
+logger = logging.getLogger("corrie.stream")
+
+_QUIET_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class PipelineMetrics(Metrics):
+    """A success is a save; a failure is a save or a publish that will be tried again."""
+
+    events: int
+    """Saved, with the rejected ones."""
+    rejected: int
+    dropped: int
+    late: int
+    """Left out of an expired bucket; counted once for each width."""
+    overflowed: int
+    """Put in an overflow row; counted once for each width."""
+    rows_saved: int
+    waiting_rows: int
+    waiting_bytes: int
+
+
+@dataclass
+class Tally:
+    events: int = 0
+    rejected: int = 0
+    late: int = 0
+    overflowed: int = 0
+    rows_saved: int = 0
+
+    def plus(self, other: Tally) -> Tally:
+        return Tally(**{name: count + vars(other)[name] for name, count in vars(self).items()})
+
+
+class Warnings:
+    """Logs each topic at most once a minute."""
+
+    def __init__(self) -> None:
+        self._last: dict[str, float] = {}
+
+    def warn(self, topic: str, message: str) -> None:
+        now = time.monotonic()
+        if now - self._last.get(topic, now - _QUIET_SECONDS) >= _QUIET_SECONDS - 1e-6:
+            self._last[topic] = now
+            logger.warning("%s", message)
+
+    def resolve(self, topic: str, message: str) -> None:
+        if self._last.pop(topic, None) is not None:
+            logger.warning("%s", message)

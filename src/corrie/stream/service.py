@@ -1,0 +1,126 @@
+"""All of a pipeline that lies behind the window: the database, the producer, and their threads."""
+
+from __future__ import annotations
+
+import os
+import threading
+import time
+from collections.abc import Callable
+from contextlib import ExitStack
+from functools import partial
+from typing import TYPE_CHECKING
+
+from corrie.engine.state import State
+from corrie.metrics import Meter
+from corrie.producer import Producer
+from corrie.store.opening import AnnouncerLike, StoreLike
+from corrie.stream.background import Outbox, Retrier
+from corrie.stream.database import Unavailable, open_database
+from corrie.stream.plan import Plan
+from corrie.stream.reporting import logger
+from corrie.stream.saver import Saved, Saver
+from corrie.stream.settings import Settings
+from corrie.stream.window import Window
+
+if TYPE_CHECKING:
+    from corrie.stream.dataset import Dataset
+
+_OPEN_SECONDS = 30
+
+
+class Service:
+    def __init__(
+        self,
+        plan: Plan,
+        settings: Settings,
+        database: str | os.PathLike[str],
+        store: StoreLike | None,
+        announcer: AnnouncerLike | None,
+    ) -> None:
+        self._settings = settings
+        self.window = Window(plan.parts, settings.save_rows, settings.max_bytes)
+        self.outbox: Outbox | None = None
+        self._dataset: Dataset | None = None
+        self._threads: list[threading.Thread] = []
+        with ExitStack() as stack:
+            stack.callback((connection := open_database(database)).close)
+            self.meter = Meter("pipeline", connection.name)
+            self.retrier = Retrier(self.meter)
+            self.saver = Saver(plan, connection)
+            opened = self._open()
+            if store is not None and self.saver.shapes:
+                # Imported late, since it imports pyarrow.
+                from corrie.stream.dataset import Dataset
+
+                producer = partial(
+                    Producer, store, announcer=announcer, keep=settings.keep_versions
+                )
+                stack.callback((reading := open_database(database)).close)
+                shapes, database_id = self.saver.shapes, self.saver.database_id
+                self._dataset = Dataset(producer, reading, database_id, shapes)
+                stack.callback(self._dataset.close)
+                self.outbox = Outbox(settings.publish_seconds)
+                self.outbox.put(opened)
+            self._resources = stack.pop_all()
+
+    @property
+    def state(self) -> State | None:
+        return None if self._dataset is None else self._dataset.producer.state
+
+    def start(self, on_timer: Callable[[], None], on_error: Callable[[Exception], None]) -> None:
+        def guarded(loop: Callable[[], None]) -> None:
+            try:
+                loop()
+            except Exception as error:
+                if self.retrier.stopping.is_set():
+                    return
+                logger.debug("the pipeline has stopped", exc_info=error)
+                on_error(error)
+                self._end_waiting()
+
+        loops = {"save": partial(self._save_loop, on_timer), "publish": self._publish_loop}
+        for name, loop in loops.items():
+            thread = threading.Thread(None, guarded, f"corrie-{name}", [loop], daemon=True)
+            self._threads.append(thread)
+            thread.start()
+
+    def close(self) -> None:
+        self._end_waiting()
+        for thread in self._threads:
+            thread.join()
+        self._resources.close()
+
+    def _end_waiting(self) -> None:
+        self.retrier.stopping.set()
+        self.window.close()
+        if self.outbox is not None:
+            self.outbox.close()
+
+    def _open(self) -> Saved:
+        deadline = time.monotonic() + _OPEN_SECONDS
+        while True:
+            try:
+                return self.saver.open()
+            except Unavailable as error:
+                if "locked" not in str(error) or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.05)
+
+    def _save_loop(self, on_timer: Callable[[], None]) -> None:
+        deadline = time.monotonic() + self._settings.save_seconds
+        while not self.retrier.stopping.is_set():
+            self.window.wait_for_switch(deadline)
+            if time.monotonic() >= deadline:
+                deadline = time.monotonic() + self._settings.save_seconds
+                on_timer()
+            if (partials := self.window.take()) is not None:
+                saved = self.retrier.run("save", partial(self.saver.save, partials))
+                self.meter.succeeded()
+                if self.outbox is not None:
+                    self.outbox.put(saved)
+                self.window.release()
+
+    def _publish_loop(self) -> None:
+        while self.outbox and self._dataset and (saves := self.outbox.take()):
+            number = self.retrier.run("publish", partial(self._dataset.publish, saves))
+            self.outbox.mark_published(number)

@@ -1,0 +1,63 @@
+"""A pipeline's settings, checked."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+from corrie.errors import UsageError
+from corrie.stream.durations import SECOND, micros_of
+from corrie.stream.expressions import blaming
+
+_LONGEST_SECONDS = 86_400
+
+
+@dataclass(frozen=True)
+class Settings:
+    save_rows: int
+    save_seconds: float
+    publish_seconds: float
+    max_bytes: int
+    drops: bool
+    keep_versions: int | None
+
+    @classmethod
+    def of(
+        cls,
+        save_rows: object,
+        save_every: object,
+        publish_every: object,
+        max_bytes: object,
+        on_full: object,
+        keep_versions: object,
+    ) -> Settings:
+        with blaming("on_full"):
+            if on_full not in ("wait", "drop"):
+                raise UsageError(f'expected "wait" or "drop", not {on_full!r:.40}')
+        return cls(
+            _count("save_rows", save_rows),
+            _seconds("save_every", save_every, 0.001),
+            _seconds("publish_every", publish_every, 0),
+            _count("max_bytes", max_bytes),
+            on_full == "drop",
+            None if keep_versions is None else _count("keep_versions", keep_versions),
+        )
+
+
+def _count(key: str, given: object) -> int:
+    with blaming(key):
+        if type(given) is not int or given < 1:
+            raise UsageError(f"expected a count from 1 up, not {given!r:.40}")
+        return given
+
+
+def _seconds(key: str, given: object, least: float) -> float:
+    with blaming(key):
+        seconds = given.total_seconds() if isinstance(given, timedelta) else given
+        seconds = micros_of(seconds) / SECOND if isinstance(seconds, str) else seconds
+        is_number = isinstance(seconds, int | float) and not isinstance(seconds, bool)
+        if not is_number or not least <= seconds <= _LONGEST_SECONDS:  # type: ignore[operator]
+            raise UsageError(
+                f'expected seconds, up to a day, or a span such as "5s", not {given!r}'
+            )
+        return float(seconds)  # type: ignore[arg-type]
