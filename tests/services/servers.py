@@ -275,7 +275,7 @@ class Rabbit(Server):
     def greet(self):
         import pika
 
-        pika.BlockingConnection(pika.URLParameters(self.url(""))).close()
+        pika.Connection(pika.URLParameters(self.url(""))).close()
 
     def url(self, name, options="", port=None):
         return f"amqp://{LOGIN}@127.0.0.1:{port or self.port}/?{options}#{name}"

@@ -161,9 +161,7 @@ class ServerAnnouncer(OnServer, AnnouncerContract):
     def announcer(self, server, name):
         return server.url(name)
 
-    def test_a_child_that_exits_leaves_the_parents_connections(self, folder, announcer, producer):
-        producer.close()
-        time.sleep(1)  # A Kafka topic that has just been made has no leader yet.
+    def test_a_child_that_exits_leaves_the_parents_connections(self, folder, announcer):
         fork_and_exit(folder, announcer, 1)
 
     def test_a_silent_broker_holds_up_nobody(self, server, name, folder, relay, caplog):

@@ -2,16 +2,15 @@ import traceback
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from azure.storage import blob
 
 import corrie
 from corrie import Consumer, Producer
+from corrie.store.backends import azure
 from corrie.testing.props import Item, put_item
 from tests.services.servers import Azurite, new_name
 from tests.services.suites import ServerStore
 from tests.store.relay import Relay
-
-blob = pytest.importorskip("azure.storage.blob")
-azure = pytest.importorskip("corrie.store.backends.azure")
 
 SERVER = Azurite
 

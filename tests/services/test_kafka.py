@@ -1,13 +1,10 @@
 from contextlib import closing
 
-import pytest
-
 from corrie.store import Announcement
+from corrie.store.backends import kafka
 from corrie.testing.props import eventually
 from tests.services.servers import Kafka
 from tests.services.suites import ServerAnnouncer
-
-kafka = pytest.importorskip("corrie.store.backends.kafka")
 
 SERVER = Kafka
 

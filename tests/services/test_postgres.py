@@ -8,8 +8,6 @@ from corrie.testing.props import Item, put, put_item
 from tests.services.servers import Postgres
 from tests.services.suites import ConnectedAnnouncer, PushingStore
 
-pytest.importorskip("psycopg")
-
 SERVER = Postgres
 
 

@@ -1,13 +1,9 @@
 import time
 
-import pytest
-
 from corrie import Producer
 from corrie.testing.props import Item, eventually, put_item
 from tests.services.servers import Rabbit
 from tests.services.suites import ConnectedAnnouncer
-
-pytest.importorskip("pika")
 
 SERVER = Rabbit
 

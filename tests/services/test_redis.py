@@ -2,11 +2,10 @@ import pytest
 
 import corrie
 from corrie.store import open_store
+from corrie.store.backends import redis
 from corrie.testing.props import Item, labels, put, put_item
 from tests.services.servers import Redis
 from tests.services.suites import ConnectedAnnouncer, PushingStore
-
-redis = pytest.importorskip("corrie.store.backends.redis")
 
 SERVER = Redis
 

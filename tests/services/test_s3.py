@@ -1,16 +1,15 @@
 import json
 
 import pytest
+from botocore.exceptions import ClientError
 
 import corrie
 from corrie import Consumer, Producer
 from corrie.store import open_store
+from corrie.store.backends import s3
 from corrie.testing.props import Item, get, labels, put, put_item
 from tests.services.servers import PASSWORD, Minio, new_name
 from tests.services.suites import ServerStore
-
-botocore = pytest.importorskip("botocore.exceptions")
-s3 = pytest.importorskip("corrie.store.backends.s3")
 
 SERVER = Minio
 
@@ -39,7 +38,7 @@ class TestStore(ServerStore):
         """S3 denies what is missing when the right to list has a condition, and MinIO does not."""
 
         def deny(**_):
-            raise botocore.ClientError({"Error": {"Code": "AccessDenied"}}, "GetObject")
+            raise ClientError({"Error": {"Code": "AccessDenied"}}, "GetObject")
 
         put(store, "snapshot-12", b"")
         monkeypatch.setattr(store.backend._client, "get_object", deny)
@@ -53,7 +52,7 @@ class TestStore(ServerStore):
                 "Error": {"Code": "InvalidRequest"},
                 "ResponseMetadata": {"HTTPStatusCode": 400},
             }
-            raise botocore.ClientError(error, "CopyObject")
+            raise ClientError(error, "CopyObject")
 
         data = bytes(range(256)) * (self.large_blob_bytes // 256)
         put(store, "corrie/staged/a", data)

@@ -15,8 +15,6 @@ from tests.services.suites import with_wrong_password
 from tests.store.relay import Relay
 from tests.store.remote import assert_keeps_secret
 
-pytest.importorskip("psycopg")
-
 SERVER = Postgres
 ID = uuid.UUID(int=2**127 + 2**100 + 5)
 

@@ -35,12 +35,12 @@ def test_a_cleanup_leaves_the_blobs_that_are_not_announced_yet(tmp_path):
         cleanups = 0
 
         def swap(self, name, data, expected):
-            if producer is not None and producer.version:
+            if self.read("announced.version"):
                 corrie.clean(tmp_path, keep=1)
                 self.cleanups += 1
             return super().swap(name, data, expected)
 
-    producer, store = None, Cleaning(tmp_path)
+    store = Cleaning(tmp_path)
     with Producer(store, Item, snapshot_every=2, heartbeat=None) as producer:
         for item_id in range(8):
             assert put_item(producer, item_id) == Consumer(tmp_path, follow=False).version

@@ -9,9 +9,10 @@ from datetime import timedelta
 import click
 
 from corrie.cli import options
-from corrie.cli.output import emit, say, size_text
+from corrie.cli.output import emit, say
 from corrie.cli.repeating import until_stopped
 from corrie.store.mirror import Copied, open_mirror
+from corrie.tools.sizes import size_text
 
 
 @click.command("copy")

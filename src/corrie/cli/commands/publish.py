@@ -13,7 +13,6 @@ import click
 
 from corrie import validators
 from corrie.cli import options
-from corrie.cli.reading import key_parts, key_value
 from corrie.cli.repeating import repeat
 from corrie.cli.writing import report, require_published
 from corrie.engine.table import Table
@@ -24,6 +23,7 @@ from corrie.schema.binding import bind
 from corrie.schema.schemas import Schemas
 from corrie.schema.shapes import Member, Struct
 from corrie.schema.text import parse_schemas
+from corrie.tools.key_text import key_parts, key_value
 
 if TYPE_CHECKING:
     from corrie.sources.files import DataFile
