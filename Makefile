@@ -7,9 +7,9 @@ BIN := $(VENV)/bin
 test: build $(VENV)/group-test $(VENV)/group-data
 	$(BIN)/pytest -n 2
 
-# Apart from `test`, as they need gunicorn, pandas and Polars.
+# Apart from `test`, as they need gunicorn, pandas, Polars, and Chromium on the PATH.
 test-examples: build $(VENV)/group-test $(VENV)/group-examples
-	$(BIN)/pytest tests/examples
+	$(BIN)/pytest tests/examples tests/browser
 
 # Starts each server on loopback, or skips it if its program is absent; see .ci/install-services.
 test-services: build $(VENV)/group-test $(VENV)/group-services

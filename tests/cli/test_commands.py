@@ -170,7 +170,7 @@ def test_a_misspelt_path_is_named_and_not_created(run, line):
     "line",
     [
         "fly",
-        "pin s latest",
+        "pin s newest",
         "clean s --keep-for 3",
         "publish s f --type T --max-added 5",
         "get s T",

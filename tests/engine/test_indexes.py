@@ -20,6 +20,7 @@ def films(publish):
         ("cast.name", "Ada", [1, 3]),
         ("cast.element.name.value", "Bob", [1, 2]),
         ("cast", 2, [1, 2]),
+        ("cast", BOB, [1, 2]),
         ("cast.name", "Nobody", []),
         ("cast.name", 7, []),
         ("genres", "war", [1, 2]),

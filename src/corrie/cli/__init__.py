@@ -18,7 +18,8 @@ from corrie.errors import CorrieError
 
 COMMANDS = (
     *("publish", "get", "dump", "watch", "log", "info", "schema"),
-    *("pin", "unpin", "rollback", "clean", "verify", "copy"),
+    *("diff", "history", "sql", "explore"),
+    *("pin", "unpin", "rollback", "clean", "verify", "copy", "collect"),
 )
 """`--help` imports them all, so each imports what is heavy only as it runs."""
 

@@ -9,21 +9,24 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from corrie.errors import UsageError
+from corrie.tools.versions import UNIT_SECONDS, find_version
+
 if TYPE_CHECKING:
     _Parameter = click.ParamType[Any]
 else:
     _Parameter = click.ParamType  # Older versions of Click take no type argument.
-
-_UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 
 class _Version(_Parameter):
     name = "version"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
-        if not re.fullmatch(r"[0-9]{1,19}", str(value)):
-            self.fail(f"{value!r} is not a version; `corrie log` lists them", param, ctx)
-        return int(value)
+        assert ctx is not None
+        try:
+            return find_version(ctx.params["store"], value)
+        except UsageError as error:
+            self.fail(str(error), param, ctx)
 
 
 class _Duration(_Parameter):
@@ -35,7 +38,7 @@ class _Duration(_Parameter):
         match = re.fullmatch(r"([0-9]{1,8}(?:\.[0-9]+)?)([smhdw])", str(value))
         if match is None:
             self.fail(f"{value!r} is not a duration such as 30s, 15m, 12h, 7d or 2w", param, ctx)
-        return timedelta(seconds=float(match[1]) * _UNIT_SECONDS[match[2]])
+        return timedelta(seconds=float(match[1]) * UNIT_SECONDS[match[2]])
 
 
 class _Share(_Parameter):
@@ -57,7 +60,7 @@ class _Share(_Parameter):
 
 VERSION, DURATION, SHARE = _Version(), _Duration(), _Share()
 
-store = click.argument("store")
+store = click.argument("store", is_eager=True)  # A version's name is looked up in it.
 version = click.option(
     "--version", type=VERSION, help="Read this version instead of the announced one."
 )
@@ -65,4 +68,7 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 announcer = click.option("--announcer", metavar="URL", help="Also push the news to this channel.")
 wait = click.option(
     "--wait", type=DURATION, default="0s", help="Wait this long for another producer to finish."
+)
+raw = click.option(
+    "--raw", is_flag=True, help="In CSV, leave text that looks like a formula as is."
 )

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 import json
+import os
 import sys
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 
 import click
 
+from corrie.engine.plain import to_json
 from corrie.engine.state import State
 from corrie.store.tags import roots_of
 
@@ -24,8 +27,25 @@ def emit_json(document: object) -> None:
     emit(json.dumps(document))
 
 
-def emit_table(rows: Sequence[Sequence[str]], right: Sequence[int] = ()) -> None:
+def emit_record(record: object) -> None:
+    if sys.stdout.isatty():
+        from corrie.cli import terminal
+
+        terminal.show_json(json.loads(to_json(record)))
+    else:
+        emit(to_json(record).decode())
+
+
+def emit_table(
+    rows: Sequence[Sequence[str]], right: Sequence[int] = (), header: Sequence[str] = ()
+) -> None:
     """Lines the columns up, those at the positions in `right` to the right."""
+    if sys.stdout.isatty():
+        from corrie.cli import terminal
+
+        terminal.show_table(rows, right, header)
+        return
+    rows = [header, *rows] if header else rows
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
         cells = (
@@ -35,17 +55,23 @@ def emit_table(rows: Sequence[Sequence[str]], right: Sequence[int] = ()) -> None
         emit("  ".join(cells).rstrip())
 
 
+def emit_coloured(*pieces: tuple[str, str | None]) -> None:
+    """One line, from text and its colour. A pipe gets the text alone."""
+    is_coloured = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
+    emit("".join(click.style(text, fg=fg) if fg and is_coloured else text for text, fg in pieces))
+
+
+def busy(doing: str) -> AbstractContextManager[object]:
+    """Shows a spinner during the block, if someone is watching."""
+    if not sys.stderr.isatty():
+        return nullcontext()
+    from corrie.cli import terminal
+
+    return terminal.spinner(doing)
+
+
 def version_text(version: int | None) -> str | None:
     return None if version is None else str(version)
-
-
-def size_text(size_bytes: int | None) -> str:
-    if size_bytes is None:
-        return "-"
-    for unit, step in (("GB", 1e9), ("MB", 1e6), ("kB", 1e3)):
-        if size_bytes >= step:
-            return f"{size_bytes / step:.1f} {unit}"
-    return f"{size_bytes} B"
 
 
 def printable(text: str) -> str:

@@ -2,43 +2,26 @@
 
 from __future__ import annotations
 
-import base64
-from collections.abc import Callable
-from datetime import date, datetime, timedelta
-from decimal import Decimal
+from collections.abc import Sequence
 from typing import Any
-from uuid import UUID
 
+import click
+
+from corrie.cli.output import busy
 from corrie.consumer import Consumer
 from corrie.engine.header import Header
 from corrie.engine.state import State
 from corrie.engine.table import Table, type_name_in
-from corrie.errors import BlobError, DataError, UsageError
-from corrie.schema.paths import KeyPart
-from corrie.schema.schemas import FieldType
-from corrie.schema.shapes import Logical, LogicalKind, Scalar, Wrapper
+from corrie.errors import BlobError
 from corrie.store import names
 from corrie.store.announcement import read_announcement
 from corrie.store.fetching import fetch_header
 from corrie.store.opening import open_store
-
-_PARSERS: dict[str, Callable[[str], Any]] = {
-    FieldType.INT.name: int,
-    FieldType.LONG.name: int,
-    FieldType.FLOAT.name: float,
-    FieldType.DOUBLE.name: float,
-    FieldType.BOOLEAN.name: lambda text: {"true": True, "false": False}[text.lower()],
-    FieldType.BYTES.name: lambda text: base64.b64decode(text, validate=True),
-    LogicalKind.DATETIME.name: datetime.fromisoformat,
-    LogicalKind.DATE.name: date.fromisoformat,
-    LogicalKind.DURATION.name: lambda text: timedelta(seconds=float(text)),
-    LogicalKind.DECIMAL.name: Decimal,
-    LogicalKind.UUID.name: UUID,
-}
+from corrie.tools.key_text import parse_key
 
 
 def load(store: str, version: int | None, only: str | None = None) -> State:
-    with Consumer(store, follow=False, version=version, include=only) as consumer:
+    with busy("loading"), Consumer(store, follow=False, version=version, include=only) as consumer:
         return consumer.state
 
 
@@ -61,21 +44,9 @@ def announced_header(store: str) -> Header | None:
             return None
 
 
-def key_parts(table: Table[Any]) -> tuple[KeyPart, ...]:
-    if not table.schema.key:
-        raise UsageError(f"{table.schema.name} has no key; `corrie dump` prints all its records")
-    return table.key_parts
-
-
-def key_value(part: KeyPart, text: str) -> Any:
-    """The stored type decides, so `00501` keeps its zeros where keys are text."""
-    shape = part.shape.scalar if isinstance(part.shape, Wrapper) else part.shape
-    if isinstance(shape, Scalar):
-        kind = shape.type.name
-    else:
-        # A path that ends in "!" has the ordinal for its value.
-        kind = shape.kind.name if isinstance(shape, Logical) else FieldType.INT.name
-    try:
-        return _PARSERS.get(kind, str)(text)
-    except (ValueError, KeyError, ArithmeticError):
-        raise DataError(f"{text!r} is no value of {part.name}, which is a {kind.lower()}") from None
+def typed_key(table: Table[Any], texts: Sequence[str]) -> Any:
+    if table.schema.key and len(texts) != len(table.key_parts):
+        fields = ", ".join(part.name for part in table.key_parts)
+        got = " ".join(texts)
+        raise click.UsageError(f"the key of {table.schema.name} is ({fields}), but got: {got}")
+    return parse_key(table, texts)

@@ -25,6 +25,8 @@ from corrie.store.errors import VersionError
 
 log = logging.getLogger("corrie.consumer")
 
+_MAX_RETARGETS = 3
+
 
 class Refresher:
     def __init__(
@@ -122,7 +124,7 @@ class Refresher:
             self._swap(state := self._outfit.put_on(self.source.settle(held)))
             return state
         self.reporter.started(target.version)
-        state = self.source.settle(self.source.advance(held, target, self.reporter))
+        state = self.source.settle(self._advance(held, target, is_announced=to is None))
         state = self._outfit.put_on(state, is_first=held is None)
         self._require_open()
         self.health.succeeded()
@@ -134,6 +136,17 @@ class Refresher:
             self.subscribers.notify()  # They need not wait for the tidying.
         self.source.tidy(state)
         return state
+
+    def _advance(self, held: State | None, target: Target, *, is_announced: bool) -> State:
+        """A cleanup may take the announced version away while it loads. There is then a newer."""
+        for _ in range(_MAX_RETARGETS if is_announced else 0):
+            try:
+                return self.source.advance(held, target, self.reporter)
+            except VersionError:
+                lost, target = target, self.source.announced()
+                if target == lost:
+                    raise
+        return self.source.advance(held, target, self.reporter)
 
     def _swap(self, state: State) -> None:
         old = self.latest.state

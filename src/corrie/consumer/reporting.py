@@ -79,7 +79,8 @@ class Reporter(Observer):
         self._last_failure = str(error)
         log.log(
             logging.WARNING if is_news else logging.DEBUG,
-            "cannot refresh, and will try again: %s",
+            "cannot %s, and will try again: %s",
+            "load" if self._held is None else "refresh",
             str(error) or type(error).__name__,
             exc_info=None if isinstance(error, CorrieError) else error,
         )

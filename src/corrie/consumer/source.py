@@ -90,8 +90,7 @@ class StoreSource:
             stack.pop_all()
         self._inherited: list[_Channels] = []
         self.url = self.store.url
-        is_local = isinstance(self.store.backend, DirectoryStore)
-        self.poll_seconds = poll_seconds or (0.1 if is_local else 1.0)
+        self.poll_seconds = poll_seconds or self._usual_poll_seconds()
         self.announcement: Announcement | None = None
         self.merger = Merger(background=follows)
         self.wanted = wanted
@@ -143,6 +142,12 @@ class StoreSource:
         with self.store:
             self._channels.close()
 
+    def _usual_poll_seconds(self) -> float:
+        if isinstance(self.store.backend, DirectoryStore):
+            return 0.1
+        # Where news is pushed, a poll only makes up for a message that was lost.
+        return 5.0 if self._channels.announcers else 1.0
+
     def _advance(
         self,
         store: BlobStore,
@@ -174,11 +179,11 @@ class _Channels(ExitStack):
 
     def __init__(self, store: GuardedStore, announcer: AnnouncerLike | None) -> None:
         super().__init__()
-        self._announcers = open_announcers(store, announcer)
-        for channel in self._announcers:
+        self.announcers = open_announcers(store, announcer)
+        for channel in self.announcers:
             self.callback(channel.close)
 
     def listen(self, wake: Callable[[], None]) -> None:
-        for channel in self._announcers:
+        for channel in self.announcers:
             # A message may be late, so the store has the last word on what it says.
             self.callback(channel.listen(lambda _: wake()))

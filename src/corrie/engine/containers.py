@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import ItemsView, Iterable, Iterator, Mapping, Sequence, Set, ValuesView
 from typing import Any, TypeVar
 
+from corrie.engine.display import records_html
 from corrie.engine.members import HashedMembers, ListMembers, MapMembers, Picked
 from corrie.engine.readers import all_equal
 from corrie.engine.records import identity, shape_of_view
@@ -50,6 +51,9 @@ class RecordList(Picked, _ListLike[T]):
     """Records of one table, each read when it is asked for."""
 
     __slots__ = ()
+
+    def _repr_html_(self) -> str | None:
+        return records_html(self)
 
     def __repr__(self) -> str:
         more = f", ... {len(self):,} in all" if len(self) > 10 else ""

@@ -87,17 +87,18 @@ class Draft:
             self._given[shape.name] += done
         return done
 
-    def copy(self, state: State, type_name: str) -> int:
-        """Adds every record of a type from another state, whose fields are matched by name."""
+    def copy(self, state: State, type_name: str, picked: Buffer | None = None) -> int:
+        """Adds a type's records from another state, or those picked, matching fields by name."""
         source = state.seen_as(self.data.layouts.schemas).data
         stack = source.by_name[type_name]
-        live, stages = stack.ordinals(), [sheet.book.stage for sheet in self.sheets.values()]
+        live = stack.ordinals() if picked is None else picked
+        stages = [sheet.book.stage for sheet in self.sheets.values()]
         with self._lock:
             self._check_open()
-            for start in range(0, stack.count, BATCH_ROWS):
+            for start in range(0, ordinals.count(live), BATCH_ROWS):
                 stage_copies(stages, source, stack.type.number, live, start, start + BATCH_ROWS)
                 self._flush()
-        return stack.count
+        return ordinals.count(live)
 
     def delete(self, shape: Struct, keys: Iterable[object]) -> None:
         if not shape.key:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from numbers import Real
+from operator import attrgetter
 from typing import Any, Generic, TypeVar
 
 from corrie.engine import hash_index, ordered_index, ordinals
@@ -13,12 +14,15 @@ from corrie.engine.containers import RecordList
 from corrie.engine.dataset import Dataset
 from corrie.engine.index_paths import Route, record_path, value_path
 from corrie.engine.indexes import IndexSpec
+from corrie.engine.inspecting import key_of
 from corrie.engine.keys import KeyCodec
 from corrie.engine.memory import Buffer
 from corrie.engine.readers import Reader
+from corrie.engine.records import Record, shape_of_view
 from corrie.engine.refusal import Refused, shown
 from corrie.engine.text_terms import text_terms
 from corrie.errors import DataError, NotFoundError, SchemaError, UsageError
+from corrie.schema.markers import declaration_of
 from corrie.schema.schemas import FieldType
 from corrie.schema.shapes import Logical, LogicalKind, Scalar
 
@@ -72,7 +76,21 @@ class HashFinder(Generic[Found]):
         return f"<index of {self._name}>"
 
     def _matches(self, value: object) -> Sequence[Any]:
-        return RecordList(self._data, self._reader, hash_index.search(*self._index, value))
+        if len(self._codec.parts) > 1 and isinstance(value, tuple):
+            key = tuple(map(_key_if_record, value))
+        else:
+            key = _key_if_record(value)
+        return RecordList(self._data, self._reader, hash_index.search(*self._index, key))
+
+
+def _key_if_record(value: Any) -> Any:
+    """A path that ends at a keyed record means its key, so such a record stands for its key too."""
+    if type(value) in (str, int):
+        return value
+    if isinstance(value, Record):
+        return key_of(value) if shape_of_view(value).key else value
+    paths = declaration_of(type(value)).key
+    return attrgetter(*paths)(value) if paths else value
 
 
 class _OrderedFinder(Generic[Found]):

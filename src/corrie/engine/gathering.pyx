@@ -39,6 +39,18 @@ def presence(Buffer ordinals):
     return valid
 
 
+def count_nulls(TypeStack stack, Buffer ordinals, int field):
+    cdef size_t i, at = 0, nulls = 0
+    cdef Value[BATCH] values
+    will_loop(count32(ordinals))
+    with nogil:
+        while at < count32(ordinals):
+            for i in range(read_batch(stack, ordinals, at, field, values)):
+                nulls += values[i].bits == NULL_BITS
+                at += 1
+    return nulls
+
+
 def numbers(TypeStack stack, Buffer ordinals, int field):
     """A validity bitmap and the values. Those of a reference are ordinals again."""
     cdef int field_type = stack.stack.layout.types[field]

@@ -77,6 +77,9 @@ class LiveTable(LiveLookup, TableMapping[Model]):
     def __iter__(self) -> Iterator[Any]:
         return iter(self.fixed)
 
+    def _repr_html_(self) -> str | None:
+        return self.fixed._repr_html_()
+
     def __repr__(self) -> str:
         return f"<live {repr(self.fixed)[1:]}"
 

@@ -82,7 +82,7 @@ cdef class Picked:
 
     cdef Dataset data
     cdef Reader reader
-    cdef Buffer ordinals
+    cdef readonly Buffer ordinals
 
     def __init__(self, Dataset data not None, Reader reader not None, Buffer ordinals not None):
         self.data, self.reader, self.ordinals = data, reader, ordinals

@@ -9,6 +9,7 @@ from corrie.engine import ordinals
 from corrie.engine.compiling import record_reader
 from corrie.engine.containers import PairedItems, RecordList
 from corrie.engine.dataset import Dataset
+from corrie.engine.display import records_html
 from corrie.engine.finders import HashFinder, PrefixFinder, RangeFinder
 from corrie.engine.lookup import Lookup
 from corrie.engine.mapping import TableMapping
@@ -129,6 +130,9 @@ class Table(Lookup, TableMapping[Model]):
             return []
         first = shown(next(self.keys_at(self._hidden)))
         return [f"{self.schema.name} has {count:,} records that repeat a key, such as {first}"]
+
+    def _repr_html_(self) -> str | None:
+        return records_html(self.records())
 
     def __reduce__(self) -> NoReturn:
         raise UsageError("a fixed table cannot be pickled; pass its state, or consumer.table(...)")

@@ -13,6 +13,7 @@ from functools import cached_property
 from types import FunctionType
 from typing import Any
 
+from corrie.engine.display import record_html
 from corrie.engine.records import Record, field_values, lean_subclass
 from corrie.schema.shapes import Struct
 
@@ -31,6 +32,8 @@ _NOT_COPIED = {
 # Libraries look for these on an object's real type.
 _MARKS = ("__dataclass_fields__", "__attrs_attrs__", "__match_args__")
 
+_DISPLAY: dict[str, Any] = {"_repr_html_": record_html}
+
 _TUPLE_METHODS: dict[str, Callable[..., Any]] = {
     "__len__": len,
     "__iter__": iter,
@@ -43,8 +46,8 @@ def view_class(shape: Struct) -> type[Record]:
     model = shape.model
     if model is None:
         names = tuple(member.attribute for member in shape.members)
-        return lean_subclass(Record, shape.name, {"__match_args__": names})
-    namespace = {name: getattr(model, name) for name in _MARKS if hasattr(model, name)}
+        return lean_subclass(Record, shape.name, {"__match_args__": names, **_DISPLAY})
+    namespace = _DISPLAY | {name: getattr(model, name) for name in _MARKS if hasattr(model, name)}
     if issubclass(model, tuple):
         namespace |= {name: _on_values(method) for name, method in _TUPLE_METHODS.items()}
     namespace |= _written_by_the_user(model)

@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, S
 from concurrent.futures import Executor
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from datetime import timedelta
+from functools import partial
 from types import MappingProxyType
 from typing import Any, Self, TypeVar
 
@@ -155,8 +156,13 @@ class Producer:
         """Publishes objects, dicts or Arrow as all of one root type, and returns the version.
 
         `type` names the type where the input cannot, and `key` gives a new type its primary key.
-        With `alter`, the input's fields become the type's.
+        With `alter`, the input's fields become the type's. A `State` is published whole.
         """
+        if isinstance(records, State):
+            if (type, key, alter) != (None, None, False):
+                raise UsageError("a state brings its own types, so type=, key= and alter= are idle")
+            copy = partial(Work.copy_from, old=records)
+            return self._run(Scope.ALL_TYPES, copy, tags, allow_empty).version
         given = Input(records, type, key, alter)
         return self._run(Scope.ONE_TYPE, lambda work: work.add(given), tags, allow_empty).version
 

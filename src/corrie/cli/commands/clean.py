@@ -7,8 +7,9 @@ from datetime import timedelta
 import click
 
 from corrie.cli import options
-from corrie.cli.output import emit, say, size_text
+from corrie.cli.output import emit, emit_json, say, version_text
 from corrie.store.retention import clean
+from corrie.tools.sizes import size_text
 
 
 @click.command("clean")
@@ -16,14 +17,19 @@ from corrie.store.retention import clean
 @click.option("--keep", type=click.IntRange(1), help="Keep the newest so many versions.")
 @click.option("--keep-for", type=options.DURATION, help="Keep the versions younger than this.")
 @click.option("--dry-run", is_flag=True, help="List the files, and remove none.")
-def command(store: str, keep: int | None, keep_for: timedelta | None, dry_run: bool) -> None:
+@options.as_json
+def command(
+    store: str, keep: int | None, keep_for: timedelta | None, dry_run: bool, as_json: bool
+) -> None:
     """Remove old versions.
 
     A version stays if either limit wants it, and so does whatever the announced or pinned version
     needs. With no limit, only the leftovers of failed cycles go.
     """
     cleaned = clean(store, keep=keep, keep_for=keep_for, dry_run=dry_run)
-    if dry_run:
+    if as_json:
+        emit_json({**vars(cleaned), "oldest_version": version_text(cleaned.oldest_version)})
+    elif dry_run:
         for name in cleaned.names:
             emit(name)
     say(

@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import csv
-import io
-import json
 import sys
 from collections.abc import Iterator, Sequence
-from datetime import UTC, datetime
 from typing import Any
 
 import click
 
 from corrie.cli import options
+from corrie.cli.csv_output import write_csv
 from corrie.cli.reading import load_table
 from corrie.engine.plain import to_json
 from corrie.engine.table import Table
+from corrie.tools.ordering import rank
 
 _BATCH_ROWS = 65_536
 
@@ -30,8 +28,9 @@ _BATCH_ROWS = 65_536
     show_default=True,
     help="What to print.",
 )
+@options.raw
 @options.version
-def command(store: str, type_name: str, format: str, version: int | None) -> None:
+def command(store: str, type_name: str, format: str, raw: bool, version: int | None) -> None:
     """Print all records of a type, in key order."""
     if format == "parquet" and sys.stdout.isatty():
         raise click.UsageError("Parquet is binary; send it to a file with > FILE")
@@ -40,7 +39,8 @@ def command(store: str, type_name: str, format: str, version: int | None) -> Non
     if format == "parquet":
         _write_parquet(table, order)
     elif format == "csv":
-        _write_csv(table, order)
+        names = [field.name for field in table.schema.fields]
+        write_csv(names, map(table.records().__getitem__, order), raw=raw)
     else:
         sys.stdout.buffer.writelines(line + b"\n" for line in _lines(table, order))
 
@@ -51,38 +51,12 @@ def _key_order(table: Table[Any]) -> Sequence[int]:
         return range(len(table.records()))
     keys = list(table.keys_at(table.data.by_name[table.schema.name].ordinals()))
     if set(map(type, keys)) not in ({int}, {str}):
-        keys = list(map(_rank, keys))
+        keys = list(map(rank, keys))
     return sorted(range(len(keys)), key=keys.__getitem__)
-
-
-def _rank(value: Any) -> Any:
-    """Nulls come first and NaNs last, and naive times count as UTC."""
-    if isinstance(value, tuple):
-        return tuple(map(_rank, value))
-    if isinstance(value, datetime) and value.tzinfo is None:
-        value = value.replace(tzinfo=UTC)
-    return (0,) if value is None else (1, value) if value == value else (2,)
 
 
 def _lines(table: Table[Any], order: Sequence[int]) -> Iterator[bytes]:
     return map(to_json, map(table.records().__getitem__, order))
-
-
-def _write_csv(table: Table[Any], order: Sequence[int]) -> None:
-    """Values are spelt as in JSON, which `corrie publish` reads back."""
-    text = io.TextIOWrapper(sys.stdout.buffer, "utf-8", "backslashreplace", newline="")
-    try:
-        writer = csv.writer(text)
-        writer.writerow(field.name for field in table.schema.fields)
-        writer.writerows(map(_cell, json.loads(line).values()) for line in _lines(table, order))
-    finally:
-        text.detach()
-
-
-def _cell(value: Any) -> Any:
-    if isinstance(value, bool | list | dict):
-        return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
-    return value
 
 
 def _write_parquet(table: Table[Any], order: Sequence[int]) -> None:

@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 import click
 
 from corrie.cli import options
-from corrie.cli.output import emit, emit_json, emit_table, printable, size_text, version_text
+from corrie.cli.output import emit, emit_json, emit_table, printable, version_text
 from corrie.cli.reading import load
 from corrie.consumer.health import producer_condition
 from corrie.metrics import published_at
@@ -17,6 +17,7 @@ from corrie.store.announcement import read_announcement
 from corrie.store.heartbeat import read_heartbeat
 from corrie.store.opening import open_store
 from corrie.store.tags import user_tags
+from corrie.tools.sizes import field_bytes, size_text
 
 
 @click.command("info")
@@ -24,7 +25,7 @@ from corrie.store.tags import user_tags
 @options.version
 @options.as_json
 def command(store: str, version: int | None, as_json: bool) -> None:
-    """Show the version, and each type's records and memory."""
+    """Show the version, and each type's records, holes and memory by field."""
     state = load(store, version)
     with open_store(store) as opened:
         announcement, heartbeat = read_announcement(opened), read_heartbeat(opened)
@@ -39,16 +40,23 @@ def command(store: str, version: int | None, as_json: bool) -> None:
     }
     tags, sizes = user_tags(state.tags), dict(sorted(state.sizes().items()))
     if as_json:
-        types = {name: asdict(size) for name, size in sizes.items()}
+        types = {
+            name: {**asdict(size), "fields": field_bytes(state, name)}
+            for name, size in sizes.items()
+        }
         emit_json({**facts, "tags": tags, "types": types})
         return
     facts["pinned"] = "yes" if is_pinned else "no"
     facts |= {f"tag {printable(name)}": printable(value) for name, value in tags.items()}
     emit_table([[name, str(value or "-")] for name, value in facts.items()])
     emit("")
-    rows = [
-        [printable(name), f"{size.records:,}", f"{size.holes:,}", size_text(size.bytes)]
-        for name, size in sizes.items()
-    ]
+    rows = []
+    for name, size in sizes.items():
+        rows.append(
+            [printable(name), f"{size.records:,}", f"{size.holes:,}", size_text(size.bytes)]
+        )
+        fields = field_bytes(state, name)
+        for field, size_bytes in fields.items() if len(fields) > 1 else ():
+            rows.append([f"  .{printable(field)}", "", "", size_text(size_bytes)])
     total = ["total", "", "", size_text(sum(size.bytes for size in sizes.values()))]
-    emit_table([["type", "records", "holes", "memory"], *rows, total], right=(1, 2, 3))
+    emit_table([*rows, total], right=(1, 2, 3), header=["type", "records", "holes", "memory"])

@@ -5,8 +5,9 @@ from __future__ import annotations
 import click
 
 from corrie.cli import options
-from corrie.cli.output import emit_json, emit_table, printable, size_text, version_text
+from corrie.cli.output import emit_json, emit_table, printable, version_text
 from corrie.store.versions import VersionInfo, log
+from corrie.tools.sizes import size_text
 
 
 @click.command("log")

@@ -8,12 +8,17 @@ from corrie.cli import options
 from corrie.cli.output import emit
 from corrie.cli.reading import announced_header, load
 from corrie.schema.text import format_schemas
+from corrie.tools.codegen import python_source
 
 
 @click.command("schema")
 @options.store
 @options.version
-def command(store: str, version: int | None) -> None:
-    """Print the schemas, in Hollow's text form."""
+@click.option("--python", is_flag=True, help="Print typed classes that read and write the data.")
+def command(store: str, version: int | None, python: bool) -> None:
+    """Print the schemas, in Hollow's text form or as Python classes."""
+    if python:
+        emit(python_source(load(store, version)).rstrip())
+        return
     header = announced_header(store) if version is None else None
     emit(format_schemas((header or load(store, version)).schemas).rstrip())

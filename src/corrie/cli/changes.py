@@ -1,0 +1,38 @@
+"""Printing what changed in a record."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from corrie.cli.output import emit_coloured, printable
+from corrie.engine.plain import to_json
+from corrie.tools.comparing import ABSENT, FieldChange
+
+MARKS = {"added": "+", "removed": "-", "modified": "~", "present": "="}
+COLOURS = {"added": "green", "removed": "red", "modified": "yellow", "present": None}
+
+
+def value_text(value: object) -> str:
+    if value is ABSENT:
+        return "(absent)"
+    # JSON escapes the usual control characters, but not all that can steer a terminal.
+    return printable(to_json(value).decode())
+
+
+def emit_fields(fields: Iterable[FieldChange]) -> None:
+    for change in fields:
+        emit_coloured(
+            (f"    {printable(change.path)}: ", None),
+            (value_text(change.old), "red"),
+            (" -> ", None),
+            (value_text(change.new), "green"),
+        )
+
+
+def fields_document(fields: Iterable[FieldChange]) -> list[dict[str, Any]]:
+    """A side that is absent is left out, so that it differs from a null."""
+    return [
+        {name: value for name, value in vars(change).items() if value is not ABSENT}
+        for change in fields
+    ]

@@ -1,0 +1,3 @@
+from corrie.engine.records import Record
+
+def key_of(record: Record) -> object: ...

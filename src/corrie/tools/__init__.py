@@ -1,0 +1,23 @@
+"""Seeing into a dataset, and making others from it."""
+
+from corrie.tools.codegen import python_source
+from corrie.tools.comparing import ABSENT, FieldChange, RecordChange, compare
+from corrie.tools.histories import Revision, history
+from corrie.tools.querying import sql
+from corrie.tools.transforms import combine, filter, split
+from corrie.tools.versions import find_version
+
+__all__ = [
+    "ABSENT",
+    "FieldChange",
+    "RecordChange",
+    "Revision",
+    "combine",
+    "compare",
+    "filter",
+    "find_version",
+    "history",
+    "python_source",
+    "split",
+    "sql",
+]

@@ -1,0 +1,167 @@
+"""The pages of one version: its types, a type's records, and one record."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from corrie.engine import ordinals
+from corrie.engine.holders import holders_of
+from corrie.engine.index_paths import value_path
+from corrie.engine.memory import Buffer
+from corrie.engine.records import field_values
+from corrie.engine.state import State
+from corrie.engine.table import Table
+from corrie.engine.taking import find_each
+from corrie.errors import DataError, NotFoundError
+from corrie.metrics import age_seconds
+from corrie.schema.recognise import Recogniser
+from corrie.schema.schemas import FieldType, ObjectSchema, targets
+from corrie.schema.shapes import Scalar, Struct
+from corrie.schema.text import format_schema
+from corrie.store.tags import user_tags
+from corrie.tools.explorer.asking import Ask, link
+from corrie.tools.explorer.cells import label, record_link
+from corrie.tools.explorer.charts import is_rollup
+from corrie.tools.key_text import key_value, parse_key
+from corrie.tools.sizes import field_bytes
+
+_MOST_HOLDERS = 25
+
+
+def overview(ask: Ask) -> dict[str, Any]:
+    state = ask.state
+    sizes, shapes = state.sizes(), Recogniser(state.schemas)
+    types = [
+        {
+            "name": name,
+            "size": size,
+            "kind": type(state.schemas[name]).__name__.removesuffix("Schema").lower(),
+            "key": getattr(shapes.reference(name), "key", ()) if _is_record(shapes, name) else (),
+            "is_record": _is_record(shapes, name),
+            "is_rollup": _is_record(shapes, name) and is_rollup(state[name]),
+        }
+        for name, size in sizes.items()
+    ]
+    return {
+        "types": sorted(types, key=lambda row: not row["is_record"]),
+        "total_bytes": sum(size.bytes for size in sizes.values()),
+        "record_count": sum(size.records for n, size in sizes.items() if _is_record(shapes, n)),
+        "age": _age_text(age_seconds(state.tags)),
+        "status": ask.browser.consumer.status(),
+        "tags": user_tags(state.tags),
+    }
+
+
+def records(ask: Ask) -> dict[str, Any]:
+    table, path, sought = ask.table, ask.query.get("field", ""), ask.query.get("q", "")
+    problem, found = None, table.records()
+    if sought:
+        try:
+            found = _search(ask.state, table, path, sought)
+        except DataError as error:
+            problem, found = str(error), table.at(Buffer())
+    paging = ask.paging(len(found))
+    numbers = memoryview(found.ordinals).cast("I")  # type: ignore[attr-defined]
+    shown = zip(paging.of(numbers), paging.of(found), strict=True)
+    return {
+        "table": table,
+        "rows": [(_href(ask, table, ordinal, row), field_values(row)) for ordinal, row in shown],
+        "paging": paging,
+        "paths": list(_paths(table.reader.shape, 2)),
+        "problem": problem,
+        "schema_text": format_schema(table.schema),
+        "field_bytes": field_bytes(ask.state, table.schema.name),
+        "is_rollup": is_rollup(table),
+    }
+
+
+def record(ask: Ask) -> dict[str, Any]:
+    table = ask.table
+    if "key" in ask.query:
+        key = parse_key(table, ask.query.getlist("key"))
+        table[key]  # Says why, if it is absent.
+        picked = find_each(table.key_index(), table.key_codec(), [key])
+    else:
+        picked = ordinals.of([ask.number("ordinal", 0)])
+        if ask.state.data.by_name[table.schema.name].partition(picked)[1].size:
+            raise NotFoundError(f"this version of {table.schema.name} has no such record")
+    [found] = table.at(picked)
+    holders = []
+    for name, held_by in _holders(ask.state, table.schema.name, picked).items():
+        first = ordinals.of(ordinals.listed(held_by)[:_MOST_HOLDERS])
+        rows = zip(ordinals.listed(first), ask.state[name].at(first), strict=True)
+        links = [(_href(ask, ask.state[name], ordinal, row), label(row)) for ordinal, row in rows]
+        holders.append((name, ordinals.count(held_by), links))
+    return {
+        "table": table,
+        "title": label(found),
+        "fields": field_values(found),
+        "history": record_link(found, None, "history"),
+        "holders": holders,
+    }
+
+
+def _href(ask: Ask, table: Table[Any], ordinal: int, found: Any) -> str:
+    """An ordinal names a record only within one version."""
+    by_key = record_link(found, ask.v)
+    return by_key or link("record", type=table.schema.name, ordinal=ordinal, v=ask.state.version)
+
+
+def _search(state: State, table: Table[Any], path: str, text: str) -> Sequence[Any]:
+    """Text matches by the starts of words, and anything else exactly. No path means the key."""
+    if not path:
+        count = len(table.key_parts)
+        key = parse_key(table, [text] if count == 1 else [t.strip() for t in text.split(",")])
+        found = find_each(table.key_index(), table.key_codec(), [key])
+        return table.at(found if key in table else Buffer())
+    part, _ = value_path(state.schemas, table.reader.shape, path)
+    if isinstance(part.shape, Scalar) and part.shape.type is FieldType.STRING:
+        has_words = any(character.isalnum() for character in text)
+        return table.by_prefix(path, words=has_words)[text]
+    return table.by(path)[key_value(part, text)]
+
+
+def _paths(shape: Struct, depth: int) -> Iterator[str]:
+    for member in shape.members:
+        inner: Any = member.shape
+        for _ in range(4):
+            inner = getattr(inner, "element", inner)
+        if isinstance(inner, Struct):
+            below = _paths(inner, depth - 1) if depth else ()
+            yield from (f"{member.name}.{path}" for path in below)
+        elif "." not in member.name:
+            yield member.name
+
+
+def _holders(
+    state: State, name: str, held: Buffer, outer: tuple[str, ...] = ()
+) -> dict[str, Buffer]:
+    """The nearest records that hold any of `held`, looking through collections."""
+    found: dict[str, list[Buffer]] = {}
+    for holder, schema in state.schemas.items():
+        if name in targets(schema) and holder not in outer:
+            direct = holders_of(state.data, holder, name, held)
+            if isinstance(schema, ObjectSchema):
+                above = {holder: direct}
+            else:
+                above = _holders(state, holder, direct, (*outer, holder))
+            for type_name, picked in above.items():
+                found.setdefault(type_name, []).append(picked)
+    joined = {type_name: ordinals.union(lists) for type_name, lists in found.items()}
+    return {type_name: picked for type_name, picked in joined.items() if picked.size}
+
+
+def _is_record(shapes: Recogniser, name: str) -> bool:
+    return isinstance(shapes.reference(name), Struct)
+
+
+def _age_text(seconds: float | None) -> str:
+    if seconds is None:
+        return "unknown"
+    unit, step = next(
+        (unit, step)
+        for unit, step in (("days", 86_400), ("h", 3600), ("min", 60), ("s", 1))
+        if seconds >= 2 * step or step == 1
+    )
+    return f"{seconds // step:.0f} {unit} ago"

@@ -1,0 +1,80 @@
+"""One record through the versions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from corrie.engine.merging import Merger
+from corrie.engine.state import State
+from corrie.errors import NotFoundError
+from corrie.store.errors import VersionError
+from corrie.store.opening import StoreLike, open_store
+from corrie.store.protocols import BlobStore
+from corrie.store.reach import reach
+from corrie.store.tags import COUNTER_TAG
+from corrie.store.versions import VersionInfo, log
+from corrie.tools.comparing import FieldChange, field_changes
+
+
+@dataclass(frozen=True)
+class Revision:
+    version: int
+    time: datetime | None
+    kind: str
+    """`added`, `modified` or `removed`; `present` in the oldest version that was looked at."""
+    record: Any
+    """As of this version, and None if it was removed. Like any record, it holds its state."""
+    fields: list[FieldChange]
+
+
+def history(
+    store: StoreLike, type: type | str, key: object, *, limit: int | None = None
+) -> Iterator[Revision]:
+    """Each version that changed the record, newest first, among the newest `limit` versions."""
+    versions = log(store, limit=limit)
+    with open_store(store) as opened:
+        yield from revisions(opened, None, versions, type, key)
+
+
+def revisions(
+    store: BlobStore,
+    held: State | None,
+    versions: Iterable[VersionInfo],
+    model: type | str,
+    key: object,
+) -> Iterator[Revision]:
+    """Walks back by reverse deltas, so it costs what changed. `held` saves the first load."""
+    merger, later = Merger(background=False), None
+    missing: NotFoundError | None = None
+    has_type = is_first_version = False
+    for info in versions:
+        try:
+            held = merger.settle(reach(store, held, info.version))
+        except VersionError:
+            break  # Cleaned away since it was listed.
+        try:
+            record, has_type = held[model].get(key), True
+        except NotFoundError as error:
+            record, missing = None, missing or error
+        if later is not None and (revision := _revision(record, *later)):
+            yield revision
+        later = info, record
+        is_first_version = held.tags.get(COUNTER_TAG) == "1"
+    if missing and not has_type:
+        raise missing
+    if later is not None and later[1] is not None:
+        info, record = later
+        yield Revision(
+            info.version, info.time, "added" if is_first_version else "present", record, []
+        )
+
+
+def _revision(before: Any, info: VersionInfo, after: Any) -> Revision | None:
+    if before is None or after is None:
+        kind = "added" if before is None else "removed"
+        return None if before is after else Revision(info.version, info.time, kind, after, [])
+    fields = field_changes(before, after)
+    return Revision(info.version, info.time, "modified", after, fields) if fields else None

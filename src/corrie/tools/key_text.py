@@ -1,0 +1,75 @@
+"""Keys as text, the way they are typed on a command line or stand in a URL."""
+
+from __future__ import annotations
+
+import base64
+import json
+from collections.abc import Callable, Sequence
+from datetime import date, datetime, timedelta
+from decimal import Decimal
+from typing import Any
+from uuid import UUID
+
+from corrie.engine.plain import to_json
+from corrie.engine.table import Table
+from corrie.errors import DataError, UsageError
+from corrie.schema.paths import KeyPart
+from corrie.schema.schemas import FieldType
+from corrie.schema.shapes import Logical, LogicalKind, Scalar, Wrapper
+
+
+def _duration(text: str) -> timedelta:
+    """Seconds, bare or as JSON output has them: PT1.5S."""
+    return timedelta(microseconds=int(Decimal(text.replace("PT", "", 1).removesuffix("S")) * 10**6))
+
+
+_PARSERS: dict[str, Callable[[str], Any]] = {
+    FieldType.INT.name: int,
+    FieldType.LONG.name: int,
+    FieldType.FLOAT.name: float,
+    FieldType.DOUBLE.name: float,
+    FieldType.BOOLEAN.name: lambda text: {"true": True, "false": False}[text.lower()],
+    FieldType.BYTES.name: lambda text: base64.b64decode(text, validate=True),
+    LogicalKind.DATETIME.name: datetime.fromisoformat,
+    LogicalKind.DATE.name: date.fromisoformat,
+    LogicalKind.DURATION.name: _duration,
+    LogicalKind.DECIMAL.name: Decimal,
+    LogicalKind.UUID.name: UUID,
+}
+
+
+def key_parts(table: Table[Any]) -> tuple[KeyPart, ...]:
+    if not table.schema.key:
+        raise UsageError(f"{table.schema.name} has no key; `corrie dump` prints all its records")
+    return table.key_parts
+
+
+def parse_key(table: Table[Any], texts: Sequence[str]) -> Any:
+    parts = key_parts(table)
+    if len(texts) != len(parts):
+        fields = ", ".join(part.name for part in parts)
+        raise UsageError(
+            f"the key of {table.schema.name} is ({fields}), but got: {' '.join(texts)}"
+        )
+    values = tuple(map(key_value, parts, texts))
+    return values if len(values) > 1 else values[0]
+
+
+def key_value(part: KeyPart, text: str) -> Any:
+    """The stored type decides, so `00501` keeps its zeros where keys are text."""
+    shape = part.shape.scalar if isinstance(part.shape, Wrapper) else part.shape
+    if isinstance(shape, Scalar):
+        kind = shape.type.name
+    else:
+        # A path that ends in "!" has the ordinal for its value.
+        kind = shape.kind.name if isinstance(shape, Logical) else FieldType.INT.name
+    try:
+        return _PARSERS.get(kind, str)(text)
+    except (ValueError, KeyError, ArithmeticError):
+        raise DataError(f"{text!r} is no value of {part.name}, which is a {kind.lower()}") from None
+
+
+def key_texts(key: Any) -> list[str]:
+    """What `parse_key` takes, unless the key holds a null."""
+    values = json.loads(to_json(key if isinstance(key, tuple) else (key,)))
+    return [value if isinstance(value, str) else json.dumps(value) for value in values]

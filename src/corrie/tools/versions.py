@@ -1,0 +1,57 @@
+"""The ways that people name a version: by its number, by steps back, or by a time."""
+
+from __future__ import annotations
+
+import re
+from datetime import UTC, datetime, timedelta
+
+from corrie.errors import UsageError
+from corrie.store.errors import VersionError
+from corrie.store.opening import StoreLike
+from corrie.store.versions import VersionInfo, log
+
+FORMS = "a number, latest, latest~2, a time such as 2024-01-31T12:00, or one such as '2h ago'"
+UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+
+_STEPS = re.compile(r"latest|(?:latest)?~([0-9]{1,9})|(?:latest)?-([0-9]{1,9})")
+_AGO = re.compile(r"([0-9]{1,4}(?:\.[0-9]+)?) ?([smhdw])(?:[ -]ago)?")
+
+
+def find_version(store: StoreLike, name: str | int | datetime) -> int:
+    """`latest` is the newest committed version, pinned or not. A time without a zone is UTC."""
+    if isinstance(name, datetime):
+        return _at(store, name)
+    text = str(name).strip()
+    if re.fullmatch(r"[0-9]{1,19}", text):
+        return int(text)
+    if steps := _STEPS.fullmatch(text):
+        back = int(steps[1] or steps[2] or 0)
+        versions = log(store, limit=back + 1)
+        if back >= len(versions):
+            raise VersionError(f"there is no {text}: the store holds {len(versions)} versions")
+        return versions[back].version
+    if ago := _AGO.fullmatch(text):
+        return _at(
+            store, datetime.now(UTC) - timedelta(seconds=float(ago[1]) * UNIT_SECONDS[ago[2]])
+        )
+    try:
+        time = datetime.fromisoformat(text)
+    except ValueError:
+        raise UsageError(f"{text!r} is not a version; give {FORMS}") from None
+    return _at(store, time)
+
+
+def _at(store: StoreLike, time: datetime) -> int:
+    """The version that was the newest at that time."""
+    time = time if time.tzinfo else time.replace(tzinfo=UTC)
+    limit = 16
+    while True:
+        versions: list[VersionInfo] = log(store, limit=limit)
+        for info in versions:
+            if info.time is not None and info.time <= time:
+                return info.version
+        if len(versions) < limit:
+            first = versions[-1].time
+            since = f"its first is from {first:%Y-%m-%d %H:%M:%S} UTC" if first else "none is dated"
+            raise VersionError(f"the store has no version as old as {time.isoformat()}; {since}")
+        limit *= 8
