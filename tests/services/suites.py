@@ -14,7 +14,7 @@ import corrie
 from corrie import Consumer, Producer
 from corrie.store import open_store
 from corrie.testing import AnnouncerContract, StoreContract
-from corrie.testing.props import NEVER_SECONDS, Item, eventually, labels, put_item
+from corrie.testing.props import NEVER_SECONDS, Item, eventually, in_child, labels, put_item
 from tests.services.servers import new_name
 from tests.store.relay import Relay
 from tests.store.remote import RemoteSuite, assert_keeps_secret
@@ -92,6 +92,14 @@ class ServerStore(OnServer, RemoteSuite, StoreContract):
     def test_a_child_that_exits_leaves_the_parents_connections(self, location):
         fork_and_exit(location, "", 0.05)
         Producer(location, Item).close()  # The parent's own exit gave up the lease.
+
+    def test_workers_share_one_copy_across_a_fork(self, location, tmp_path):
+        with Producer(location, Item) as producer:
+            first = put_item(producer, 1)
+            with Consumer(location, shared=True, cache_dir=tmp_path, poll=0.05) as consumer:
+                with in_child(lambda: consumer.wait_for(first + 1)):
+                    second = put_item(producer, 2)
+                assert len(consumer.wait_for(second, 60)[Item]) == 2
 
     def test_the_lease_is_renewed(self, server, name):
         with Producer(server.url(name, "lease=3"), Item), pytest.raises(corrie.LockedError):

@@ -25,7 +25,7 @@ def test_a_memory_url_names_one_store_for_the_whole_process(tmp_path):
 @pytest.mark.parametrize(
     ("store", "message"),
     [
-        ("gopher://user:secret@host/x", "no back end is installed for gopher://; there is az://"),
+        ("gopher://user:secret@host/x", "no store is installed for gopher://; there is az://"),
         ("", "path is empty"),
         ("file://host/x", "file:///absolute/path"),
         (42, "this int is none of them, as it lacks url, open"),

@@ -116,7 +116,8 @@ def _connector(url: str, schemes: Mapping[str, str], group: str) -> Callable[[],
         schemes = {**{point.name: point.value for point in entry_points(group=group)}, **schemes}
     if scheme not in schemes:
         known = ", ".join(f"{name}://" for name in sorted(schemes))
-        raise UsageError(f"no back end is installed for {scheme}://; there is {known}")
+        role = group.removeprefix("corrie.").removesuffix("s")
+        raise UsageError(f"no {role} is installed for {scheme}://; there is {known}")
 
     def connect() -> Any:
         # The URL may hold a password, so only its scheme goes into a message.
