@@ -114,7 +114,9 @@ class Delimited:
             data = re.sub("[\udc80-\udcff]", "\0", data.decode(errors="surrogateescape")).encode()
         table = pyarrow.csv.read_csv(
             pa.BufferReader(data),
-            pyarrow.csv.ReadOptions(False, len(data) + 1, column_names=self.names),
+            pyarrow.csv.ReadOptions(
+                use_threads=False, block_size=len(data) + 1, column_names=self.names
+            ),
             pyarrow.csv.ParseOptions(
                 delimiter=self._separator, newlines_in_values=True, invalid_row_handler=set_aside
             ),

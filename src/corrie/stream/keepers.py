@@ -20,8 +20,7 @@ class RollupKeeper:
     def __init__(self, part: RollupPart) -> None:
         self.part = part
         self._widths = {
-            width: RollupTable(part, width.label, width.micros, width.zone)
-            for width in part.widths
+            width: RollupTable(part, width.label, width.micros, width.zone) for width in part.widths
         }
         self._trailing = {
             label: RollupTable(part, f"last_{label}", micros_of(label)) for label in part.trailing

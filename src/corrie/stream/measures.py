@@ -183,7 +183,9 @@ class Measures:
         allowed = {"count": VALUES | Kinds.OTHER, "distinct": VALUES}.get(name, NUMBERS)
         if name in ("first", "last") or name in self._functions:
             allowed = VALUES
-        value = read(call.args[0] if call.args else ast.Constant(1), allowed, name in ("first", "last"))
+        value = read(
+            call.args[0] if call.args else ast.Constant(1), allowed, name in ("first", "last")
+        )
         companion = self._time or value
         if name == "top":
             companion = read(call.args[2] if call.args[2:] else ast.Constant(None), VALUES, True)

@@ -37,6 +37,7 @@ class RollupPart:
                 _claim(name, taken)
                 tree = scope.resolve(scope.named(name))
                 self.keys[name] = scope.checked(tree, scope.compiler.value(tree), _KEYS, True)
+                scope.checked(tree, program.apply("publishable", self.keys[name]), _KEYS)
                 self.key_texts[name] = ast.unparse(tree)
         self.widths = _widths(rollup)
         with blaming("last"):

@@ -26,7 +26,7 @@ from corrie.stream.reporting import PipelineMetrics, Warnings, logger
 from corrie.stream.service import Service
 from corrie.stream.settings import Settings
 
-_STAGED_EVENTS = 4096
+_STAGED_EVENTS = 8192
 _EXIT_SECONDS = 30
 
 
@@ -58,7 +58,7 @@ class Pipeline(Intake):
         announcer: AnnouncerLike | None = None,
         save_rows: int = 5000,
         save_every: float | str | timedelta = 1.0,
-        publish_every: float | str | timedelta = 1.0,
+        publish_every: float | str | timedelta = 0.25,
         max_bytes: int = 64 << 20,
         on_full: Literal["wait", "drop"] = "wait",
         keep_versions: int | None = 300,

@@ -57,9 +57,9 @@ class Program:
                 self.used_as_number.update(peers)
         elif operation in (*_NUMERIC, "/", "round", "truth"):
             self.used_as_number.update(operands)
-        elif operation not in ("is_null", "time"):
+        elif operation not in ("is_null", "time", "publishable"):
             self.used_as_text.update(operands)
-        kinds = _RESULTS.get(operation) or peers[0].kinds | peers[1].kinds
+        kinds = _RESULTS.get(operation) or peers[0].kinds | peers[-1].kinds
         if operation in _NUMERIC and any(operand.kinds == Kinds.REAL for operand in operands):
             kinds = Kinds.REAL
         return self._node(operation, operands, None, kinds)

@@ -70,6 +70,7 @@ class SqliteDatabase:
         with self._blaming():
             try:
                 if not self._is_set_up:
+                    self._connection.execute("PRAGMA page_size = 16384")
                     # With the log, a dashboard's query never holds up a save.
                     self._connection.execute("PRAGMA journal_mode = WAL").fetchall()
                     self._connection.execute("PRAGMA synchronous = FULL")

@@ -8,7 +8,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uintptr_t
 
 from corrie.engine.bits cimport get_bit
 from corrie.engine.memory cimport Buffer
-from corrie.stream.core.casts cimport guess, to_time
+from corrie.stream.core.casts cimport epoch_time, guess
 from corrie.stream.core.cells cimport (
     BOOL, INT, NONE, NOT_TEXT, OTHER, TEXT, TOO_LARGE, Cell, bad, make, real_cell, text_cell,
 )
@@ -60,6 +60,7 @@ cdef class ArrowBatch(Events):
     cdef int load(self, size_t field, size_t start, size_t rows, Cell* into) except -1 nogil:
         cdef Column* column = <Column*>self.columns.data + field
         cdef size_t i, first = column.offset + start
+        cdef int64_t unit_nanos = column.unit_nanos
         cdef const int64_t* integers = <const int64_t*>column.values + first
         if column.form <= OPAQUE:
             for i in range(rows):
@@ -78,7 +79,7 @@ cdef class ArrowBatch(Events):
                 into[i] = real_cell((<const double*>integers)[i])
         elif column.form == TIMESTAMP:
             for i in range(rows):
-                into[i] = to_time(make(INT, integers[i]), column.unit_nanos)
+                into[i] = epoch_time(make(INT, integers[i]), unit_nanos)
         else:
             load_text(column, <const int32_t*>column.values + first, rows, into)
         if column.validity != NULL:
@@ -89,9 +90,10 @@ cdef class ArrowBatch(Events):
 
 
 cdef void load_text(Column* column, const int32_t* starts, size_t rows, Cell* into) noexcept nogil:
+    cdef const uint8_t* texts = column.texts
     cdef size_t i
     for i in range(rows):
-        into[i] = text_cell(column.texts + starts[i], starts[i + 1] - starts[i])
+        into[i] = text_cell(texts + starts[i], starts[i + 1] - starts[i])
     if not is_plain_ascii(column.texts + starts[0], starts[rows] - starts[0]):
         for i in range(rows):
             if not is_text(into[i].text, into[i].size):

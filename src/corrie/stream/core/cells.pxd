@@ -1,4 +1,4 @@
-from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
+from libc.stdint cimport INT64_MIN, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcmp, memcpy
 
 from corrie.engine.bits cimport load_word
@@ -11,6 +11,13 @@ cdef extern from * nogil:
         union { int64_t integer; double real; const uint8_t* text; };
     } corrie_cell;
     typedef __int128 corrie_wide;
+    /* As two whole words, or reading the cell back would stall on the narrower writes. */
+    static inline corrie_cell corrie_make(uint64_t kind_and_size, int64_t integer) {
+        struct { uint64_t low; int64_t high; } words = {kind_and_size, integer};
+        corrie_cell cell;
+        __builtin_memcpy(&cell, &words, sizeof cell);
+        return cell;
+    }
     static inline uint64_t corrie_mix(uint64_t a, uint64_t b) {
         unsigned __int128 product = (unsigned __int128)a * b;
         return (uint64_t)product ^ (uint64_t)(product >> 64);
@@ -23,6 +30,8 @@ cdef extern from * nogil:
         int64_t integer
         double real
         const uint8_t* text
+
+    Cell make "corrie_make"(uint64_t kind, int64_t integer)
 
     ctypedef long long wide "corrie_wide"
     uint64_t mix "corrie_mix"(uint64_t a, uint64_t b)
@@ -42,12 +51,6 @@ cdef enum:
     BLOCK_ROWS = 1024
 
 
-cdef inline Cell make(uint32_t kind, int64_t integer) noexcept nogil:
-    cdef Cell cell
-    cell.kind, cell.size, cell.integer = kind, 0, integer
-    return cell
-
-
 cdef inline Cell bad(uint32_t flaw) noexcept nogil:
     return make(BAD, flaw)
 
@@ -62,9 +65,12 @@ cdef inline Cell real_cell(double real) noexcept nogil:
 
 
 cdef inline Cell text_cell(const uint8_t* text, size_t size) noexcept nogil:
-    cdef Cell cell
-    cell.kind, cell.size, cell.text = TEXT, size, text
-    return cell
+    return make(TEXT | <uint64_t>size << 32, <int64_t>text)
+
+
+cdef inline Cell publishable(Cell cell) noexcept nogil:
+    # A dataset keeps the least integer for null.
+    return bad(TOO_LARGE) if cell.kind == INT and cell.integer == INT64_MIN else cell
 
 
 cdef inline bint is_number(Cell cell) noexcept nogil:

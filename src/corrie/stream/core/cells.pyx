@@ -14,7 +14,9 @@ from cpython.unicode cimport PyUnicode_AsUTF8AndSize, PyUnicode_DecodeUTF8
 from libc.stdint cimport int64_t, uint8_t
 from libc.string cimport memchr
 
-from corrie.stream.core.spelling cimport TIME_CHARS, days_from_civil, write_time
+from corrie.stream.core.spelling cimport (
+    FIRST_MICROS, LAST_MICROS, TIME_CHARS, days_from_civil, write_time,
+)
 
 from datetime import UTC, datetime
 
@@ -60,6 +62,8 @@ cdef inline bint convert(object value, Cell* cell) except -1:
         cell[0] = make(NONE, 0)
     elif type(value) is DATETIME:
         cell[0] = make(TIME, micros_of(value))
+        if not FIRST_MICROS <= cell.integer <= LAST_MICROS:
+            cell[0] = bad(NOT_A_TIME)
     else:
         return False
     return True

@@ -7,16 +7,17 @@ cimport cython
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memset
 
+from corrie.engine.bits cimport prefetch
 from corrie.engine.gil cimport will_loop
 from corrie.engine.memory cimport Buffer, as32, as64, count32, push32
-from corrie.engine.slots cimport prefetch_home
+from corrie.engine.slots cimport NOTHING, Slots, home, prefetch_home, probe
 from corrie.stream.core.accumulator cimport Accumulator, Block
 from corrie.stream.core.cells cimport (
-    BAD, BLOCK_ROWS, INT, NONE, REAL, Cell, floor_to, is_true, make,
+    BAD, BLOCK_ROWS, BOOL, INT, NONE, REAL, Cell, floor_to, is_true, make,
 )
 from corrie.stream.core.frame cimport Frame, column, kinds_in
 from corrie.stream.core.groups cimport (
-    Groups, Key, find_or_append, key_of, most_words, put_part, row_at, slot_hash,
+    Groups, Key, Row, find_or_append, has_key, most_words, put_part, row_at, slot_hash,
 )
 from corrie.stream.core.rows cimport Events, Rows
 
@@ -66,6 +67,7 @@ cdef class Grouper(Sink):
     cdef size_t time_node
     cdef int64_t grain_micros
     cdef Buffer words
+    cdef Buffer columns
     cdef Key keys[BLOCK_ROWS]
     cdef uint32_t indexes[BLOCK_ROWS]
     cdef uint8_t* rows[BLOCK_ROWS]
@@ -73,15 +75,14 @@ cdef class Grouper(Sink):
     def __init__(self, size_t gate, key_nodes, size_t time_node, int64_t grain_micros):
         """Without a time, the grain is 0."""
         self.gate, self.nodes, self.words = gate, packed(key_nodes), Buffer()
+        self.columns = Buffer(len(key_nodes) * sizeof(Cell*))
         self.time_node, self.grain_micros = time_node, grain_micros
 
     cdef int take(self, Frame frame, const uint32_t* positions, size_t count) except -1 nogil:
         cdef size_t i
         cdef void* accumulator
         self.make_keys(frame, positions, count)
-        for i in range(count):
-            self.indexes[i] = find_or_append(self.content, &self.keys[i])
-            row_at(self.content, self.indexes[i]).events += 1
+        self.find_groups(count)
         for i in range(count):
             self.rows[i] = <uint8_t*>row_at(self.content, self.indexes[i])
         cdef Block block = Block(count, positions, &self.rows[0], NULL, NULL)
@@ -94,28 +95,49 @@ cdef class Grouper(Sink):
 
     cdef int make_keys(self, Frame frame, const uint32_t* positions, size_t count) except -1 nogil:
         cdef size_t i, part, room = 0, parts = count32(self.nodes)
-        cdef const uint32_t* nodes = as32(self.nodes)
-        cdef Cell* cells = column(frame, 0)
+        cdef const Cell** columns = <const Cell**>self.columns.data
         for part in range(parts):
+            columns[part] = column(frame, as32(self.nodes)[part])
             for i in range(count):
-                room += most_words(cells[nodes[part] * BLOCK_ROWS + positions[i]])
+                room += most_words(columns[part][positions[i]])
         self.words.reserve(8 * room)
-        cdef uint64_t* start
-        cdef uint64_t* end = as64(self.words)
-        cdef Cell* times = column(frame, self.time_node)
-        cdef int64_t micros, bucket = 0, newest = self.content.newest_micros
+        cdef Key key = Key(0, as64(self.words), 0, 0)
+        cdef Slots slots = self.content.table.slots
+        cdef const Cell* times = column(frame, self.time_node)
+        cdef int64_t micros, grain = self.grain_micros, newest = self.content.newest_micros
         for i in range(count):
-            if self.grain_micros:
+            if grain:
                 micros = times[positions[i]].integer
                 newest = max(newest, micros)
-                if <uint64_t>(micros - bucket) >= <uint64_t>self.grain_micros:
-                    bucket = floor_to(micros, self.grain_micros)
-            start = end
+                if <uint64_t>(micros - key.bucket) >= <uint64_t>grain:
+                    key.bucket = floor_to(micros, grain)
+            key.words, key.count, key.hash = key.words + key.count, 0, 0
             for part in range(parts):
-                end = put_part(end, cells[nodes[part] * BLOCK_ROWS + positions[i]])
-            self.keys[i] = key_of(bucket, start, end - start)
-            prefetch_home(&self.content.table.slots, slot_hash(&self.keys[i]))
+                put_part(&key, columns[part] + positions[i])
+            self.keys[i] = key
+            prefetch_home(&slots, slot_hash(&key))
         self.content.newest_micros = newest
+        return 0
+
+    cdef int find_groups(self, size_t count) except -1 nogil:
+        # In stages, so that the cache misses of many events overlap.
+        cdef Slots slots = self.content.table.slots
+        cdef uint32_t at, hash, index
+        cdef size_t i
+        cdef Row* row
+        for i in range(count):
+            hash = slot_hash(&self.keys[i])
+            at = home(&slots, hash)
+            index = self.indexes[i] = probe(&slots, hash, &at)
+            if index != NOTHING:
+                prefetch(row_at(self.content, index))
+                prefetch(<uint8_t*>row_at(self.content, index + 1) - 1)
+        for i in range(count):
+            row = NULL if self.indexes[i] == NOTHING else row_at(self.content, self.indexes[i])
+            if row == NULL or not has_key(row, as64(self.content.keys), &self.keys[i]):
+                self.indexes[i] = find_or_append(self.content, &self.keys[i])
+                row = row_at(self.content, self.indexes[i])
+            row.events += 1
         return 0
 
 
@@ -172,7 +194,7 @@ cdef class Folder:
         cdef size_t i, chosen = 0
         for i in range(count):
             self.positions[chosen] = i
-            chosen += is_true(gate[i]) & (self.failed[i] == 0)
+            chosen += (gate[i].kind == BOOL) & (gate[i].integer != 0) & (self.failed[i] == 0)
         return sink.take(self.frame, &self.positions[0], chosen)
 
     cdef int check_all(self, size_t count) except -1 nogil:

@@ -1,12 +1,13 @@
 from libc.stdint cimport int64_t, uint32_t
 
 from corrie.engine.memory cimport Buffer
-from corrie.stream.core.cells cimport BLOCK_ROWS, Cell
+from corrie.stream.core.cells cimport Cell
 
 
 cdef class Frame:
     cdef Buffer steps
     cdef Buffer cells
+    cdef Buffer columns
     cdef Buffer kinds
     cdef list held
     cdef size_t step_count
@@ -16,7 +17,7 @@ cdef class Frame:
 
 
 cdef inline Cell* column(Frame frame, size_t node) noexcept nogil:
-    return <Cell*>frame.cells.data + node * BLOCK_ROWS
+    return (<Cell**>frame.columns.data)[node]
 
 
 cdef inline uint32_t kinds_in(Frame frame, size_t node) noexcept nogil:

@@ -11,12 +11,12 @@ from libc.string cimport memcmp
 
 from corrie.engine.memory cimport Buffer
 from corrie.stream.core.casts cimport (
-    SPELT_CHARS, to_boolean, to_integer, to_real, to_route, to_text, to_time,
+    SPELT_CHARS, epoch_time, to_boolean, to_integer, to_real, to_route, to_text, to_time,
 )
 from corrie.stream.core.cells cimport (
     AHEAD, BAD, BLOCK_ROWS, BOOL, INT, NONE, REAL, TEXT, TIME, TOO_LARGE, WRONG_TYPE, Cell,
     add_overflows, bad, compare, is_number, is_true, make, mul_overflows, real_cell, real_of,
-    sub_overflows, text_cell, to_cell,
+    publishable, sub_overflows, text_cell, to_cell,
 )
 
 cdef enum:
@@ -24,7 +24,7 @@ cdef enum:
     ADD, SUBTRACT, MULTIPLY, DIVIDE, FLOOR_DIVIDE, MODULO, ROUND, ABS
     EQUAL, LESS, CONTAINS, STARTS_WITH, ENDS_WITH
     AND, OR, NOT, TRUTH, IS_NULL, CHOOSE, COALESCE
-    TO_INT, TO_WHOLE, TO_FLOAT, TO_BOOL, TO_TIME, NOT_AHEAD
+    TO_INT, TO_WHOLE, TO_FLOAT, TO_BOOL, TO_TIME, NOT_AHEAD, PUBLISHABLE
     TO_STR, ROUTE, LOWER
 
 OPERATIONS = (
@@ -32,7 +32,7 @@ OPERATIONS = (
     "+", "-", "*", "/", "//", "%", "round", "abs",
     "==", "<", "contains", "startswith", "endswith",
     "and", "or", "not", "truth", "is_null", "if", "coalesce",
-    "int", "whole", "float", "bool", "time", "not_ahead",
+    "int", "whole", "float", "bool", "time", "not_ahead", "publishable",
     "str", "route", "lower",
 )
 
@@ -55,9 +55,10 @@ cdef class Frame:
         self.step_count, self.held, self.latest_micros = len(nodes), [], INT64_MAX
         self.steps = Buffer(len(nodes) * sizeof(Step))
         self.cells = Buffer(len(nodes) * BLOCK_ROWS * sizeof(Cell))
-        self.kinds = Buffer(len(nodes) * 4)
+        self.columns, self.kinds = Buffer(len(nodes) * sizeof(Cell*)), Buffer(len(nodes) * 4)
         for i, node in enumerate(nodes):
             step = <Step*>self.steps.data + i
+            (<Cell**>self.columns.data)[i] = <Cell*>self.cells.data + i * BLOCK_ROWS
             step.operation = OPERATIONS.index(node.operation)
             for position, operand in enumerate(node.operands):
                 step.operands[position] = operand.index
@@ -73,19 +74,48 @@ cdef class Frame:
     cdef int run(self, size_t rows) except -1 nogil:
         cdef Step* step
         cdef Cell* out
-        cdef size_t node, i
-        cdef uint32_t kinds
+        cdef size_t node
+        cdef Cell** columns = <Cell**>self.columns.data
+        cdef uint32_t* kinds = <uint32_t*>self.kinds.data
         for node in range(self.step_count):
-            step, out = <Step*>self.steps.data + node, column(self, node)
+            step, out = <Step*>self.steps.data + node, <Cell*>self.cells.data + node * BLOCK_ROWS
+            if changes_nothing(self, step, rows):
+                columns[node], kinds[node] = columns[step.operands[0]], kinds[step.operands[0]]
+                continue
             if step.operation >= TO_STR:
-                make_text(step, column(self, step.operands[0]), out, rows)
+                make_text(step, columns[step.operands[0]], out, rows)
             elif step.operation > CONSTANT:
                 compute(self, step, out, rows)
-            kinds = 0
-            for i in range(1 if step.operation == CONSTANT else rows):
-                kinds |= 1 << out[i].kind
-            (<uint32_t*>self.kinds.data)[node] = kinds
+            columns[node] = out
+            kinds[node] = kinds_of(out, 1 if step.operation == CONSTANT else rows)
         return 0
+
+
+cdef uint32_t kinds_of(const Cell* cells, size_t rows) noexcept nogil:
+    cdef uint32_t kinds = 0, first = cells.kind
+    cdef size_t i
+    for i in range(0, rows - rows % 4, 4):
+        kinds |= (cells[i].kind ^ first) | (cells[i + 1].kind ^ first)
+        kinds |= (cells[i + 2].kind ^ first) | (cells[i + 3].kind ^ first)
+    for i in range(0 if kinds else rows - rows % 4, rows):
+        kinds |= 256 << cells[i].kind
+    return kinds >> 8 | 1 << first
+
+
+cdef bint changes_nothing(Frame frame, Step* step, size_t rows) noexcept nogil:
+    cdef uint32_t kinds = kinds_in(frame, step.operands[0]) & ~(1 << NONE)
+    cdef const Cell* cells = column(frame, step.operands[0])
+    cdef int64_t greatest = 0
+    cdef size_t i
+    if step.operation == NOT_AHEAD:
+        for i in range(rows):
+            greatest = max(greatest, cells[i].integer)
+        return greatest <= frame.latest_micros
+    return (
+        step.operation == TRUTH and kinds == 1 << BOOL
+        or step.operation == TO_TIME and kinds == 1 << TIME
+        or step.operation == PUBLISHABLE and not kinds & 1 << INT
+    )
 
 
 cdef void compute(Frame frame, Step* step, Cell* out, size_t rows) noexcept nogil:
@@ -96,13 +126,16 @@ cdef void compute(Frame frame, Step* step, Cell* out, size_t rows) noexcept nogi
     cdef size_t i
     if operation == CHOOSE:
         for i in range(rows):
-            out[i] = b[i] if is_true(a[i]) else a[i] if a[i].kind == BAD else c[i]
+            out[i] = (b if is_true(a[i]) else a if a[i].kind == BAD else c)[i]
     elif operation == TRUTH:
         for i in range(rows):
             out[i] = a[i] if a[i].kind <= BOOL else truth(a[i])
     elif operation == TO_TIME:
         for i in range(rows):
-            out[i] = to_time(a[i], b.integer)
+            out[i] = epoch_time(a[i], b.integer)
+    elif operation == PUBLISHABLE:
+        for i in range(rows):
+            out[i] = publishable(a[i])
     elif operation == NOT_AHEAD:
         for i in range(rows):
             out[i] = a[i]

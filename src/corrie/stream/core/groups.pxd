@@ -1,10 +1,14 @@
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
-from libc.string cimport memcpy
 
+from corrie.engine.bits cimport load_word
 from corrie.engine.memory cimport Buffer, as64
 from corrie.engine.slots cimport NOTHING, SlotTable, home, probe
 from corrie.stream.core.accumulator cimport Heap
 from corrie.stream.core.cells cimport TEXT, Cell, last_word, make, mix, text_cell
+
+
+cdef enum:
+    LOOK_AHEAD = 8
 
 
 cdef struct Row:
@@ -20,7 +24,7 @@ cdef struct Row:
 
 cdef struct Key:
     int64_t bucket
-    const uint64_t* words
+    uint64_t* words
     uint32_t count
     uint32_t hash  # Of the words alone.
 
@@ -54,22 +58,24 @@ cdef inline uint32_t slot_hash(const Key* key) noexcept nogil:
     return key.hash ^ <uint32_t>mix(key.bucket, 0x9e3779b97f4a7c15ULL)
 
 
+cdef inline bint has_key(const Row* row, const uint64_t* keys, const Key* key) noexcept nogil:
+    cdef const uint64_t* words = keys + row.key_start
+    cdef uint64_t differing = row.bucket ^ key.bucket
+    cdef size_t i
+    if row.key_words != key.count:
+        return False
+    for i in range(key.count):
+        differing |= words[i] ^ key.words[i]
+    return differing == 0
+
+
 cdef inline uint32_t find(Groups groups, const Key* key) noexcept nogil:
-    cdef uint32_t i, index, hash = slot_hash(key)
+    cdef uint32_t index, hash = slot_hash(key)
     cdef uint32_t at = home(&groups.table.slots, hash)
-    cdef uint64_t differing
-    cdef Row* row
     while True:
         index = probe(&groups.table.slots, hash, &at)
-        if index == NOTHING:
-            return NOTHING
-        row = row_at(groups, index)
-        if row.bucket == key.bucket and row.key_words == key.count:
-            differing = 0
-            for i in range(key.count):
-                differing |= as64(groups.keys)[row.key_start + i] ^ key.words[i]
-            if differing == 0:
-                return index
+        if index == NOTHING or has_key(row_at(groups, index), as64(groups.keys), key):
+            return index
 
 
 cdef inline int64_t find_or_append(Groups groups, const Key* key) except -1 nogil:
@@ -77,21 +83,29 @@ cdef inline int64_t find_or_append(Groups groups, const Key* key) except -1 nogi
     return groups.append(key) if index == NOTHING else index
 
 
+cdef inline uint64_t stirred(uint64_t hash, uint64_t word) noexcept nogil:
+    return mix(hash ^ word ^ 0xa0761d0078bd642fULL, 0xe7037ed1a0b428dbULL)
+
+
 cdef inline size_t most_words(Cell cell) noexcept nogil:
     return 2 + cell.size // 8
 
 
-cdef inline uint64_t* put_part(uint64_t* words, Cell cell) noexcept nogil:
-    # A part of a key is a word for its kind and size, then its value in whole words.
-    cdef size_t i, whole = cell.size // 8
-    words[0] = cell.kind | <uint64_t>cell.size << 32
-    if cell.kind != TEXT:
-        words[1] = cell.integer
-        return words + 2
-    for i in range(whole):
-        memcpy(words + 1 + i, cell.text + 8 * i, 8)
-    words[1 + whole] = last_word(cell.text, cell.size) if cell.size & 7 else 0
-    return words + 2 + whole
+cdef inline void put_part(Key* key, const Cell* cell) noexcept nogil:
+    # Appends and hashes a word for the part's kind and size, and then its value in whole words.
+    cdef uint64_t* words = key.words + key.count
+    cdef uint64_t word = cell.integer, hash = key.hash
+    cdef size_t i, size = cell.size
+    cdef const uint8_t* text = cell.text
+    words[0] = cell.kind | <uint64_t>size << 32
+    if cell.kind == TEXT:
+        for i in range(size // 8):
+            word = load_word(text + 8 * i)
+            words[1 + i], hash = word, stirred(hash, word)
+        word = last_word(text, size) if size & 7 else 0
+    words[1 + size // 8] = word
+    key.count += 2 + size // 8
+    key.hash = stirred(hash, word) >> 32
 
 
 cdef inline Cell take_part(const uint64_t** words) noexcept nogil:
@@ -100,11 +114,3 @@ cdef inline Cell take_part(const uint64_t** words) noexcept nogil:
     if <uint32_t>part[0] == TEXT:
         return text_cell(<const uint8_t*>(part + 1), part[0] >> 32)
     return make(part[0], part[1])
-
-
-cdef inline Key key_of(int64_t bucket, const uint64_t* words, size_t count) noexcept nogil:
-    cdef uint64_t hash = 0
-    cdef size_t i
-    for i in range(count):
-        hash = mix(hash ^ words[i] ^ 0xa0761d0078bd642fULL, 0xe7037ed1a0b428dbULL)
-    return Key(bucket, words, count, hash >> 32)

@@ -19,7 +19,6 @@ MAX_ACCUMULATORS = 64
 cdef enum:
     # A guess, since the objects of a user's measure cannot be weighed.
     OBJECT_BYTES = 256
-    LOOK_AHEAD = 8
 
 
 def lay_out(accumulators):
@@ -45,7 +44,7 @@ cdef class Groups:
     @property
     def size_bytes(self):
         heap_bytes = self.heap.bytes.size + OBJECT_BYTES * len(self.heap.objects)
-        return self.rows.size + self.keys.size + 24 * self.count + heap_bytes
+        return self.rows.size + self.keys.size + 40 * self.count + heap_bytes
 
     def clear(self):
         """Keeps the memory, for the next use."""
@@ -60,6 +59,8 @@ cdef class Groups:
         row.bucket, row.key_start = key.bucket, count64(self.keys)
         row.key_words, row.key_hash = key.count, key.hash
         memcpy(extend(self.keys, 8 * key.count), key.words, 8 * key.count)
+        # A sparse table, since a lookup that needs a second probe is a mispredicted branch.
+        self.table.make_room(self.count + 1)
         self.table.add(slot_hash(key), self.count)
         self.count += 1
         return self.count - 1

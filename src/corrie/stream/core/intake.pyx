@@ -8,14 +8,24 @@ cimport cython
 from cpython.dict cimport PyDict_GetItemWithError
 from cpython.exc cimport PyErr_CheckSignals
 from cpython.ref cimport Py_INCREF, Py_XDECREF, PyObject
+from libc.stdint cimport uint8_t
+from libc.string cimport strlen
 
-from corrie.stream.core.cells cimport UNREADABLE, Cell, bad, to_cell
+from corrie.stream.core.cells cimport BOOL, INT, UNREADABLE, Cell, bad, make, text_cell, to_cell
 from corrie.stream.core.rows cimport Rows
 
 import sys
 from collections.abc import Mapping, Sequence
 
 from corrie.errors import UsageError
+
+
+cdef extern from "Python.h":
+    long long PyLong_AsLongLongAndOverflow(object number, int* overflow)
+    bint PyUnicode_IS_COMPACT_ASCII(object text)
+    void* PyUnicode_DATA(object text)
+    Py_ssize_t PyUnicode_GET_LENGTH(object text)
+
 
 cdef enum:
     MOST_FIELDS = 256
@@ -88,7 +98,9 @@ cdef int add(Intake intake, object event) except -1:
         try:
             for i in range(len(intake.names)):
                 try:
-                    value = to_cell(read(intake, i, event, is_object), &cells[i])
+                    value = read(intake, i, event, is_object)
+                    if not is_simple(value, &cells[i]):
+                        value = to_cell(value, &cells[i])
                 except Exception:
                     value, cells[i] = None, bad(UNREADABLE)
                 Py_INCREF(value)
@@ -108,6 +120,22 @@ cdef int add(Intake intake, object event) except -1:
         intake._on_filled()
         PyErr_CheckSignals()
     return 0
+
+
+cdef inline bint is_simple(object value, Cell* cell) noexcept:
+    # `to_cell` for the commonest values, without a call to another module.
+    cdef int overflow = 0
+    cdef const uint8_t* text
+    cdef size_t size
+    if type(value) is int:
+        cell[0] = make(INT, PyLong_AsLongLongAndOverflow(value, &overflow))
+        return not overflow
+    if type(value) is str and PyUnicode_IS_COMPACT_ASCII(value):
+        text, size = <const uint8_t*>PyUnicode_DATA(value), PyUnicode_GET_LENGTH(value)
+        cell[0] = text_cell(text, size)
+        return not size >> 30 and strlen(<const char*>text) == size
+    cell[0] = make(BOOL, value is True)
+    return value is True or value is False
 
 
 cdef inline object read(Intake intake, Py_ssize_t field, object event, bint is_object):

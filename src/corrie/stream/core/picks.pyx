@@ -14,7 +14,7 @@ from corrie.stream.core.accumulator cimport (
     write_varint,
 )
 from corrie.stream.core.cells cimport (
-    BOOL, INT, NONE, REAL, TEXT, TIME, Cell, compare, make, text_cell, to_value,
+    BOOL, INT, NONE, REAL, TEXT, TIME, Cell, compare, make, publishable, text_cell, to_value,
 )
 from corrie.stream.core.rows cimport stow, unstow
 from corrie.stream.core.spelling cimport is_text
@@ -234,8 +234,8 @@ cdef class Top(Accumulator):
         cdef size_t i
         return [
             {
-                "value": to_value(entries[i].value),
-                "label": to_value(unstow(entries[i].label, heap.bytes)),
+                "value": to_value(publishable(entries[i].value)),
+                "label": to_value(publishable(unstow(entries[i].label, heap.bytes))),
             }
             for i in range((<Ranking*>state).count)
         ] or None

@@ -1,7 +1,7 @@
 """Times as ISO 8601 text, and which bytes count as text."""
 
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
-from libc.string cimport memcpy
+from libc.string cimport memchr, memcpy
 
 from corrie.engine.bits cimport load_word
 
@@ -121,14 +121,14 @@ cdef size_t write_time(int64_t micros, uint8_t* text, bint with_fraction) noexce
 
 cdef bint is_plain_ascii(const uint8_t* text, size_t size) noexcept nogil:
     """Whether every byte lies from 1 to 127."""
-    cdef uint64_t word, found = 0
+    cdef uint64_t found = 0
     cdef size_t i
-    for i in range(size // 8):
-        word = load_word(text + 8 * i)
-        found |= word | (word - 0x0101010101010101ULL)
-    for i in range(size - size % 8, size):
-        found |= text[i] | <uint8_t>(text[i] - 1)
-    return found & 0x8080808080808080ULL == 0
+    for i in range(0, size - size % 32, 32):
+        found |= load_word(text + i) | load_word(text + i + 8)
+        found |= load_word(text + i + 16) | load_word(text + i + 24)
+    for i in range(size - size % 32, size):
+        found |= text[i]
+    return found & 0x8080808080808080ULL == 0 and (size == 0 or memchr(text, 0, size) == NULL)
 
 
 cdef bint is_text(const uint8_t* text, size_t size) noexcept nogil:

@@ -16,11 +16,11 @@ from corrie.stream.core.accumulator cimport (
 )
 from corrie.stream.core.casts cimport to_time
 from corrie.stream.core.cells cimport (
-    BLOCK_ROWS, BOOL, INT, NONE, TEXT, TIME, Cell, make, to_cell, to_value,
+    BLOCK_ROWS, BOOL, INT, NONE, TEXT, TIME, Cell, make, publishable, to_cell, to_value,
 )
 from corrie.stream.core.frame cimport Frame, column
 from corrie.stream.core.groups cimport (
-    Groups, Key, Row, find_or_append, key_at, key_of, most_words, put_part, row_at, take_part,
+    Groups, Key, Row, find_or_append, key_at, most_words, put_part, row_at, take_part,
 )
 from corrie.stream.core.spelling cimport TIME_CHARS, write_time
 
@@ -84,7 +84,7 @@ def measures_of(Groups groups, Buffer selection, Frame frame, list inputs, list 
         for position, (node, needs) in enumerate(outputs):
             values, found = columns[position], 0
             for i in range(count):
-                cell = column(frame, node)[i]
+                cell = publishable(column(frame, node)[i])
                 if row_at(groups, indexes[i]).incomplete & needs:
                     cell = make(NONE, 0)
                 found |= 1 << cell.kind
@@ -182,7 +182,7 @@ def load(Groups groups, rows, bint has_bucket, list booleans, list columns):
     `booleans` tells which parts of the key are, since SQLite gives them back as integers.
     """
     cdef Buffer words = Buffer()
-    cdef size_t i, start, parts = len(booleans)
+    cdef size_t i, parts = len(booleans)
     cdef Cell cell, bucket = make(TIME, 0)
     cdef Key key
     cdef Row* row
@@ -191,15 +191,15 @@ def load(Groups groups, rows, bint has_bucket, list booleans, list columns):
         if has_bucket:
             to_cell(values[0], &cell)
             bucket = to_time(cell, 1)
-        words.size = 0
+        key, words.size = Key(bucket.integer, as64(words), 0, 0), 0
         for i in range(parts):
             to_cell(values[has_bucket + i], &cell)
             if bucket.kind != TIME or cell.kind not in (BOOL, INT, TEXT):
                 raise ValueError(f"the key {values[:has_bucket + parts]} is damaged")
-            cell.kind, start = BOOL if booleans[i] else cell.kind, words.size
+            cell.kind = BOOL if booleans[i] and cell.kind == INT else cell.kind
             extend(words, 8 * most_words(cell))
-            put_part(<uint64_t*>(words.data + start), cell)
-        key = key_of(bucket.integer, as64(words), words.size // 8)
+            key.words = as64(words)
+            put_part(&key, &cell)
         row = row_at(groups, find_or_append(groups, &key))
         for i in range(<size_t>len(columns)):
             (<StateColumn?>columns[i]).read(groups, row, values[has_bucket + parts + i])

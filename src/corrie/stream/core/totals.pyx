@@ -7,10 +7,11 @@ from libc.stdint cimport INT64_MAX, INT64_MIN, int64_t, uint8_t, uint32_t, uint6
 
 from corrie.engine.gil cimport will_loop
 from corrie.engine.memory cimport Buffer, as32, as64, count32, push32
-from corrie.engine.slots cimport NOTHING
+from corrie.engine.slots cimport NOTHING, prefetch_home
 from corrie.stream.core.cells cimport INT, TEXT, Cell, make, text_cell
 from corrie.stream.core.groups cimport (
-    Groups, Key, Row, find, find_or_append, key_at, key_of, put_part, row_at, take_part,
+    LOOK_AHEAD, Groups, Key, Row, find, find_or_append, key_at, put_part, row_at, slot_hash,
+    take_part,
 )
 
 
@@ -55,6 +56,8 @@ def admit(Groups totals, Groups partials, int64_t first, dict sizes, int64_t max
     cdef size_t i
     cdef Key key
     for i in range(partials.count):
+        key = key_at(partials, min(i + LOOK_AHEAD, partials.count - 1))
+        prefetch_home(&totals.table.slots, slot_hash(&key))
         key = key_at(partials, i)
         if key.bucket < first or find(totals, &key) != NOTHING:
             continue
@@ -95,23 +98,21 @@ def overflow_of(Groups partials, Buffer excess):
     cdef Groups overflow = Groups(partials.accumulators)
     cdef Buffer words = Buffer()
     cdef const uint64_t* old
-    cdef uint64_t* end
     cdef size_t i
-    cdef Key key
+    cdef Key key, other
     cdef Cell part
     for i in range(count32(excess)):
         key = key_at(partials, as32(excess)[i])
         words.reserve(8 * key.count)
-        old, end = key.words, as64(words)
+        old, other = key.words, Key(key.bucket, as64(words), 0, 0)
         while old < key.words + key.count:
             part = take_part(&old)
             if part.kind == TEXT:
                 part = text_cell(<const uint8_t*>b"(other)", 7)
             elif part.kind == INT:
                 part = make(INT, INT64_MAX)
-            end = put_part(end, part)
-        key = key_of(key.bucket, as64(words), end - as64(words))
-        overflow.merge_row(find_or_append(overflow, &key), partials, as32(excess)[i])
+            put_part(&other, &part)
+        overflow.merge_row(find_or_append(overflow, &other), partials, as32(excess)[i])
     return overflow
 
 

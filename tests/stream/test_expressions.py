@@ -1,0 +1,175 @@
+import re
+from collections import namedtuple
+from datetime import UTC, date, datetime, timedelta, timezone
+from decimal import Decimal
+from types import SimpleNamespace
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from corrie import UsageError
+from corrie.stream import Records, Rollup
+
+EVENT = {
+    "n": -7,
+    "x": 2.5,
+    "s": "Get",
+    "digits": "42",
+    "yes": True,
+    "nan": float("nan"),
+    "none": None,
+    "a-b": 3,
+    "path": "/item/17/v2/550e8400-e29b-41d4-a716-446655440000?page=2",
+    "request": {"user": {"id": 9}, "hops": [5, 6]},
+    "at": datetime(2024, 2, 29, 23, 30, tzinfo=timezone(timedelta(hours=-1))),
+    "day": date(1969, 12, 31),
+    "price": Decimal("1.10"),
+}
+MEANINGS = {
+    "n // 2": -4,
+    "n % 3": 2,
+    "-n * x + 1": 18.5,
+    "n / 0": None,
+    "abs(n)": 7,
+    "round(x / 3, 2)": 0.83,
+    "int(x)": 2,
+    "int(digits) + float('1e2')": 142.0,
+    "str(n)": "-7",
+    "str(x)": "2.5",
+    "bool('TRUE')": 1,
+    "coalesce(none, nan, absent, 5)": 5,
+    "none + 1": None,
+    "none > 1 or yes": 1,
+    "none > 1 and yes": None,
+    "not (none > 1)": None,
+    "none is None and s is not None and s != None": 1,
+    "-8 < n <= -7": 1,
+    "9007199254740993 > 9007199254740992.0": 1,
+    "s in ['Get', 'Put'] and n not in (1, 2)": 1,
+    "'et' in s and s.startswith('G') and not endswith(s, 'G')": 1,
+    "n > 0 and s > 1": 0,
+    "lower(s) if yes == true else 'no'": "get",
+    "route(path)": "/item/{id}/v2/{id}",
+    "request.user.id + request['hops'][1] + field('a-b')": 18,
+    "coalesce(request.hops[2], request.nobody.id)": None,
+    "at": "2024-03-01T00:30:00.000000Z",
+    "day": "1969-12-31T00:00:00.000000Z",
+    "at - time('2024-03-01 01:29:59.5+01:00')": 500.0,
+    "at > '2024-03-01'": 1,
+    "price": 1.1,
+}
+
+
+def test_an_expression_means_the_same_for_dicts_objects_and_arrow(place):
+    fields = {f"c{i}": text for i, text in enumerate(MEANINGS)}
+    with place.open(Records("Row", fields=fields)) as pipeline:
+        pipeline.add(EVENT)
+        pipeline.add(SimpleNamespace(**EVENT))
+        pipeline.add({**EVENT, "n": np.int16(-7), "x": np.float32(2.5), "yes": np.True_})
+        pipeline.add_all(pa.Table.from_pylist([{**EVENT, "n": 1}, EVENT]).slice(1))
+    rows = place.query("SELECT * FROM Row")
+    assert place.reasons() == [] and len(rows) == 4
+    for row in rows:
+        assert dict(zip(MEANINGS, row.values(), strict=True)) == MEANINGS
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [pa.large_string(), pa.string_view(), pa.dictionary(pa.int8(), pa.string())],
+    ids=str,
+)
+def test_every_arrow_layout_of_text_gives_the_same_keys(place, kind):
+    events = pa.table(
+        {"k": pa.array(["a", "ü" * 9, "a"], kind), "x": pa.array([1, 2, 3], pa.uint8())}
+    )
+    place.run(Rollup("R", by="k", measures={"x": "sum(x)"}), events, publish=None)
+    assert place.saved("R") == [{"k": "a", "x": 4}, {"k": "ü" * 9, "x": 2}]
+
+
+def test_a_bad_event_is_rejected_with_its_reason_and_changes_no_rollup(place):
+    class Faulty:
+        k, t = "a", 0
+        x = property(lambda self: 1 / 0)
+
+    good = {"k": "a", "t": 0, "x": 1}
+    bad = {
+        "k is missing or null": {**good, "k": None},
+        "k is an integer, not text as before": {**good, "k": 5},
+        "k is a float": {**good, "k": 1.5},
+        "k holds a NUL": {**good, "k": "a\0"},
+        "or is not UTF-8": {**good, "k": "\ud800"},
+        "t is missing": {"k": "a"},
+        "t is not an ISO 8601": {**good, "t": "2023-02-29T00:00:00"},
+        "x is text, not a number": {**good, "x": "12"},
+        "x is a list": {**good, "x": [1]},
+        "x is infinite": {**good, "x": float("inf")},
+        "x needs more than 64 bits": {**good, "x": 2**63},
+        "x raised an exception": Faulty(),
+        "an event is a dict or an object": "text",
+    }
+    timed = Rollup("R", by="k", time="t", every="1d", measures={"x": "sum(x)"})
+    with place.open(Rollup("All", measures={"n": "count()"}), timed) as pipeline:
+        pipeline.add_all([good, *bad.values(), namedtuple("Event", good)(**good)])
+    assert place.rows("All") == [{"key": "all", "n": 2}]
+    assert place.rows("R_1d") == [{"k": "a", "bucket": datetime(1970, 1, 1, tzinfo=UTC), "x": 2}]
+    assert pipeline.metrics().rejected == len(place.reasons()) == len(bad)
+    for words in bad:
+        assert any(words in reason for reason in place.reasons()), words
+
+
+def test_an_event_that_a_filter_leaves_out_is_not_checked(place):
+    measures = {"x": "sum(x, where=unit == 'ms')"}
+    rollup = Rollup("R", by="k", where="kind == 'call'", measures=measures)
+    call = {"kind": "call", "k": True}
+    events = [{"kind": "log"}, {}, {**call, "x": "?"}, {**call, "x": 4, "unit": "ms"}]
+    for _ in range(2):
+        assert place.run(rollup, events).rejected == 0
+    assert place.rows("R") == [{"k": True, "x": 8}]
+
+
+def test_declared_types_convert_and_never_round(place):
+    rollup = Rollup("R", by="k", types={"k": str, "x": "int"}, measures={"x": "sum(x)"})
+    place.run(rollup, [{"k": 7, "x": "5"}, {"k": "7", "x": 2.0}, {"k": 7, "x": 2.5}])
+    assert place.rows("R") == [{"k": "7", "x": 7}]
+    assert place.reasons() == ["R: x cannot be read as its type"]
+
+
+def test_the_rejects_table_is_bounded(place):
+    rollup = Rollup("R", by="k", measures={"n": "count()"})
+    with place.open(rollup, publish=None) as pipeline:
+        for _ in range(12):
+            pipeline.add_all([{}] * 1500)
+            pipeline.flush()
+    assert (pipeline.metrics().rejected, len(place.reasons())) == (18_000, 10_000)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"measures": {"m": "avg(x)"}}, "R.measures.m: there is no measure avg; did you mean mean"),
+        ({"measures": {"m": "x"}}, "R.measures.m: x is no measure"),
+        ({"measures": {"m": "m + count()"}}, "derived from itself"),
+        ({"measures": {"m": "percentile(x, 101)"}}, "p from 0 to 100"),
+        ({"measures": {"m": "histogram(x, [5, 1])"}}, "edges that rise"),
+        ({"measures": {"m": "sum(route(p))"}}, "is text, not a number"),
+        ({"measures": {"m": "last(x)"}}, "needs time="),
+        ({"measures": {}}, "R.measures: a rollup needs at least one"),
+        ({"where": "__import__('os')"}, "R.where: there is no function __import__"),
+        ({"where": "a = 1"}, "equality is =="),
+        ({"fields": {"f": "[1]"}}, "R.fields.f: [1] is not something"),
+        ({"types": {"x": "integer"}}, "R.types.x: there is no type integer"),
+        ({"by": ["N"]}, "two columns would be named n"),
+        ({"by": ["a.b"]}, "R.by: 'a.b' cannot name a column"),
+        ({"time": "t"}, "R.every: time= and every= go together"),
+        ({"time": "t", "every": ["2m", "3m"]}, "3m is not a multiple"),
+        ({"time": "t", "every": ["1w"]}, "R.every: '1w' is not a span"),
+        ({"time": "t", "every": ["1m"], "keep": {"1h": "1d"}}, "R.keep: 1h is not one of"),
+        ({"time": "t", "every": ["2m"], "last": ["5m"]}, "R.last: 5m must be a multiple"),
+        ({"timezone": "Mars/Olympus"}, "R.timezone"),
+        ({"max_groups": 0}, "R.max_groups"),
+    ],
+)
+def test_a_mistake_is_named_with_its_key(settings, message):
+    with pytest.raises(UsageError, match=re.escape(message)):
+        Rollup("R", **{"measures": {"n": "count()"}, **settings})
