@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import statistics
+import sys
 import threading
 import time
 from multiprocessing.synchronize import Barrier
@@ -54,6 +55,7 @@ def gil_waits(files: MovieFiles) -> Figures:
     """How long a thread that wakes every millisecond waits while another refreshes."""
     versions = sorted(entry.version for entry in corrie.log(files.store))
     waits: list[float] = []
+    sys.setswitchinterval(0.0002)  # So that what remains is the time in C, which cannot be cut off.
 
     def refresh() -> None:
         with _ready(files, version=versions[0], threads=1, indexes={Movie: ["year"]}) as consumer:

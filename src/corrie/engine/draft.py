@@ -13,11 +13,12 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from corrie.engine import claims, ordinals, rewriting, settling
+from corrie.engine.backstage import Backstage
 from corrie.engine.change import Change, TypeChange
 from corrie.engine.conflict import Conflict
 from corrie.engine.explaining import explain_conflict, explain_key, explain_refusal
 from corrie.engine.holders import holders_of
-from corrie.engine.interning import check_rewritten_maps, flush, twins
+from corrie.engine.interning import check_rewritten_maps, twins
 from corrie.engine.keys import KeyCodec
 from corrie.engine.memory import Buffer
 from corrie.engine.refusal import Refused
@@ -32,7 +33,7 @@ from corrie.schema.shapes import Struct
 if TYPE_CHECKING:
     from corrie.engine.ledger import Ledger
 
-BATCH_ROWS = 1024
+BATCH_ROWS = 2048
 
 
 class Draft:
@@ -49,6 +50,7 @@ class Draft:
         for sheet in self.sheets.values():
             sheet.open(self.prior, self.data, list(self.sheets.values()))
         self._leaves_first = [self.sheets[name] for name in ledger.order]
+        self._backstage = Backstage(self._leaves_first, may_overlap=ledger.has_second_thread)
         self._given = dict.fromkeys(self.sheets, 0)
         self._absent_deletes: list[tuple[Sheet, KeyCodec, object]] = []
         self._moves: dict[str, Buffer] = {}
@@ -67,7 +69,7 @@ class Draft:
                     self._given[shape.name] += encoder.give_some(rest, if_absent, BATCH_ROWS)
                     if stage.given_count < BATCH_ROWS:
                         return self._given[shape.name] - before
-                    self._flush()
+                    self._flush(more_to_come=True)
             except Refused as refused:
                 raise explain_refusal(refused, shape, self._given[shape.name]) from None
 
@@ -80,7 +82,7 @@ class Draft:
             try:
                 while done < len(rows):
                     done += column.give_some(done, BATCH_ROWS)
-                    self._flush()
+                    self._flush(more_to_come=True)
             except Refused as refused:
                 refused.record = rows[done + refused.position]
                 raise explain_refusal(refused, shape, self._given[shape.name] + done) from None
@@ -97,7 +99,7 @@ class Draft:
             self._check_open()
             for start in range(0, ordinals.count(live), BATCH_ROWS):
                 stage_copies(stages, source, stack.type.number, live, start, start + BATCH_ROWS)
-                self._flush()
+                self._flush(more_to_come=True)
         return ordinals.count(live)
 
     def delete(self, shape: Struct, keys: Iterable[object]) -> None:
@@ -131,6 +133,7 @@ class Draft:
             self._check_open()
             self._is_open = False
             self._flush()
+            self._backstage.close()
             for name in self._replace:
                 settling.drop_all_but_kept(self.sheets[name])
             for name in self._ledger.order:
@@ -158,6 +161,7 @@ class Draft:
     def abort(self) -> None:
         with self._lock:
             self._is_open = False
+            self._backstage.close()
             for sheet in self._leaves_first:
                 sheet.abort()
 
@@ -190,9 +194,9 @@ class Draft:
         extents = self._ledger.sharding.extents_with(prior, drafted, sheet.added)
         return TypeChange(sheet.added, sheet.removed, extents, sheet.book.limit)
 
-    def _flush(self) -> None:
+    def _flush(self, *, more_to_come: bool = False) -> None:
         with self._explaining():
-            flush(self._leaves_first)
+            self._backstage.intern(more_to_come=more_to_come)
 
     @contextmanager
     def _explaining(self) -> Iterator[None]:

@@ -13,6 +13,7 @@ from corrie.engine.dataset import Dataset
 from corrie.engine.draft import Draft
 from corrie.engine.encoding import Encoding
 from corrie.engine.layout import Layouts
+from corrie.engine.resources import PARALLEL_ROWS, thread_count
 from corrie.engine.sharding import Sharding
 from corrie.engine.state import State
 from corrie.schema.order import leaves_first
@@ -43,6 +44,7 @@ class Ledger:
         counts = {} if prior is None else prior.shard_counts
         self.sharding = Sharding(self.data, counts, shards, target_shard_bytes)
         self.books = _open_books(self.data, roots, self._preferred_shards())
+        self.has_second_thread = thread_count(PARALLEL_ROWS) > 1
         self.encoding = Encoding(self.books)
 
     @property

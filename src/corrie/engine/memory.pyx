@@ -90,7 +90,9 @@ cdef class Buffer:
         if self.lender.buf != NULL:
             PyBuffer_Release(&self.lender)
         else:
-            self.release(0)
+            will_loop(self.capacity // 512)
+            with nogil:
+                self.release(0)
 
     @staticmethod
     def copy_of(content):

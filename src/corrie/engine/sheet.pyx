@@ -21,6 +21,7 @@ from corrie.engine.paths cimport MAX_PATHS, Paths, read_key
 from corrie.engine.segment cimport Segment, Span
 from corrie.engine.slots cimport NOTHING, SlotTable, scatter
 from corrie.engine.stack cimport locate, touch
+from corrie.engine.stage cimport Stage
 from corrie.engine.values cimport Value
 
 from corrie.engine.packing import empty_block
@@ -33,7 +34,7 @@ COLLECTION_WIDTHS = {LIST: (48, 32), SET: (48, 32, 32), MAP: (48, 32, 32, 32)}
 cdef class Sheet:
     def __init__(self, Book book, bint is_strict):
         """In a strict draft, two different records with one key fail; otherwise the last wins."""
-        self.book, self.stage, self.layout = book, book.stage, &book.type.layout
+        self.book, self.stage, self.layout = book, Stage(book.type), &book.type.layout
         self.is_strict = is_strict
         if self.layout.kind == OBJECT:
             widths = [FIELD_WIDTHS[field.type] for field in book.type.schema.fields]
@@ -45,7 +46,7 @@ cdef class Sheet:
         self.added, self.removed = Buffer(), Buffer()
         self.claims, self.successors = SlotTable(), SlotTable()
         self.values, self.scratch = Buffer(self.layout.value_count * sizeof(Value)), Buffer()
-        self.stage.clear()
+        book.stage.clear()
 
     def open(self, Dataset prior, Dataset data, list sheets):
         """`data` has every sheet's segment on top of `prior`. The caller keeps `sheets` alive."""
@@ -60,6 +61,14 @@ cdef class Sheet:
         elif self.layout.kind in (SET, MAP) and schema.hash_key:
             member = schema.key if self.layout.kind == MAP else schema.element
             self.hash_key = Paths.of_key(data.layouts, member, schema.hash_key)
+
+    def take_staged(self):
+        """Swaps this sheet's empty stage for the book's, which the encoders can then fill anew."""
+        cdef Stage ours = self.stage, theirs = self.book.stage
+        ours.count, theirs.count = theirs.count, ours.count
+        ours.values, theirs.values = theirs.values, ours.values
+        ours.runs, theirs.runs = theirs.runs, ours.runs
+        ours.given, theirs.given = theirs.given, ours.given
 
     cdef uint32_t append(self, const Value* values, uint32_t hash) except NOTHING nogil:
         """Adds a record that the book lacks. `values` must not point into this sheet."""
