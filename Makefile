@@ -2,6 +2,9 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
+# Many tests start processes, which would each compile corrie's Python anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: build test test-services test-examples soak fuzz lint demo bench clean
 
 test: build $(VENV)/group-test $(VENV)/group-data

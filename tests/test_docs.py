@@ -1,5 +1,6 @@
 """The manual's Python examples run as written, a page at a time, in an empty folder."""
 
+import ast
 import os
 import re
 import subprocess
@@ -36,3 +37,20 @@ def test_the_example_of_the_command_line_runs(tmp_path, monkeypatch):
     script = "\n".join(examples(ROOT / "docs" / "cli.md", "sh"))
     output = subprocess.check_output(["sh", "-ec", script], cwd=tmp_path, text=True)
     assert '{"zip":"00501","town":"Holtsville","people":0}' in output
+
+
+def test_every_exported_name_is_in_the_manual():
+    manual = "\n".join(page.read_text() for page in PAGES)
+    sources = "\n".join(path.read_text() for path in ROOT.glob("src/corrie/**/*.py"))
+    exports = re.findall(r"^__all__ = (\[.*?\])", sources, re.DOTALL | re.MULTILINE)
+    names = {name for export in exports for name in ast.literal_eval(export)}
+    assert "Consumer" in names
+    assert {name for name in names if not re.search(rf"\b{name}\b", manual)} == set()
+
+
+def test_importing_corrie_loads_nothing_heavy():
+    heavy = {"pyarrow", "numpy", "rich", "asyncio", "boto3", "duckdb", "psycopg", "redis"}
+    script = "import sys, corrie, corrie.cli; corrie.cli.main(['--help'], standalone_mode=False)"
+    script += "; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert heavy.intersection(loaded) == set()

@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import TypeAlias
 
 from corrie.consumer.runtime import Runtime
-from corrie.engine.live import Latest
+from corrie.engine.latest import Latest
 from corrie.engine.state import State
 from corrie.errors import CorrieError
 

@@ -17,7 +17,7 @@ from corrie.consumer.reporting import Listener, Reporter
 from corrie.consumer.runtime import Runtime
 from corrie.consumer.source import Source, Target
 from corrie.consumer.subscribers import Subscribers
-from corrie.engine.live import Latest
+from corrie.engine.latest import Latest
 from corrie.engine.merging import Merger
 from corrie.engine.state import State
 from corrie.errors import UsageError

@@ -13,7 +13,7 @@ from functools import partial
 from typing import Self, TypeAlias
 
 from corrie.consumer.runtime import Runtime
-from corrie.engine.live import Latest
+from corrie.engine.latest import Latest
 from corrie.engine.state import State
 
 log = logging.getLogger("corrie.consumer")

@@ -13,12 +13,10 @@ from collections.abc import (
 )
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
-from corrie.engine.latest import Latest, LiveLookup
+from corrie.engine.latest import LiveLookup
 from corrie.engine.mapping import TableMapping
 from corrie.engine.table import Table
 from corrie.schema.schemas import ObjectSchema
-
-__all__ = ["Latest", "LiveTable"]
 
 Model = TypeVar("Model")
 Default = TypeVar("Default")
