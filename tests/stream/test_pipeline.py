@@ -172,15 +172,14 @@ def test_a_store_that_fails_holds_up_no_save(place, monkeypatch):
     def down(*_, **__):
         raise corrie.StoreError("it is down")
 
-    with place.open(COUNT) as pipeline:
-        with monkeypatch.context() as patch:
-            patch.setattr(corrie.Producer, "update", down)
-            pipeline.add_all(keys(0, 2))
-            eventually(lambda: pipeline.metrics().failures)
-            pipeline.add_all(keys(0, 2))
-            with pytest.raises(corrie.WaitTimeout, match="it is down"):
-                pipeline.flush(timeout=0.3)
-            assert len(place.saved("R")) == 2
+    with place.open(COUNT) as pipeline, monkeypatch.context() as patch:
+        patch.setattr(corrie.Producer, "update", down)
+        pipeline.add_all(keys(0, 2))
+        eventually(lambda: pipeline.metrics().failures)
+        pipeline.add_all(keys(0, 2))
+        with pytest.raises(corrie.WaitTimeout, match="it is down"):
+            pipeline.flush(timeout=0.3)
+        assert len(place.saved("R")) == 2
     assert total(place) == 4
 
 

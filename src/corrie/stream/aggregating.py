@@ -24,6 +24,8 @@ class Worker:
         self._plan = plan
         self.partials = Partials(plan.parts)
         self._sinks = [_sink(part) for part in plan.parts]
+        for sink, part in zip(self._sinks, plan.parts, strict=True):
+            sink.is_ungated = part.scope.where_text is None
         self._folder = Folder(
             Frame(plan.program.nodes),
             [node.index for node in plan.program.inputs.values()],

@@ -84,8 +84,7 @@ class Outbox:
             while not self._is_closed:
                 delay = self._due - time.monotonic() if self._wanted <= self._published else 0
                 if self._pending and delay <= 0:
-                    if self._published >= 0:  # Catching up at the start takes no turn.
-                        self._due = time.monotonic() + self._pace_seconds
+                    self._due = time.monotonic() + self._pace_seconds
                     taken, self._pending, self._values = self._pending, [], 0
                     return taken
                 self._changed.wait(delay if self._pending else None)

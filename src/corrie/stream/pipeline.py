@@ -58,7 +58,7 @@ class Pipeline(Intake):
         announcer: AnnouncerLike | None = None,
         save_rows: int = 5000,
         save_every: float | str | timedelta = 1.0,
-        publish_every: float | str | timedelta = 0.25,
+        publish_every: float | str | timedelta = 1.0,
         max_bytes: int = 64 << 20,
         on_full: Literal["wait", "drop"] = "wait",
         keep_versions: int | None = 300,

@@ -5,7 +5,8 @@ from corrie.stream.core.frame import Frame
 from corrie.stream.core.groups import Groups
 from corrie.stream.core.rows import Events, Rows
 
-class Sink: ...
+class Sink:
+    is_ungated: bool
 
 class Appender(Sink):
     content: Rows

@@ -17,7 +17,7 @@ from corrie.stream.core.cells cimport (
 )
 from corrie.stream.core.frame cimport Frame, column, kinds_in
 from corrie.stream.core.groups cimport (
-    Groups, Key, Row, find_or_append, has_key, most_words, put_part, row_at, slot_hash,
+    Groups, Key, Row, find_or_append, has_key, most_words, put_part, slot_hash,
 )
 from corrie.stream.core.rows cimport Events, Rows
 
@@ -37,6 +37,7 @@ cdef class Sink:
     """Takes the events for which the node `gate` is true."""
 
     cdef size_t gate
+    cdef public bint is_ungated
     cdef Buffer nodes
 
     cdef int take(self, Frame frame, const uint32_t* positions, size_t count) except -1 nogil:
@@ -83,8 +84,6 @@ cdef class Grouper(Sink):
         cdef void* accumulator
         self.make_keys(frame, positions, count)
         self.find_groups(count)
-        for i in range(count):
-            self.rows[i] = <uint8_t*>row_at(self.content, self.indexes[i])
         cdef Block block = Block(count, positions, &self.rows[0], NULL, NULL)
         for i in range(self.content.accumulator_count):
             accumulator = self.content.pointers[i]
@@ -114,30 +113,35 @@ cdef class Grouper(Sink):
             key.words, key.count, key.hash = key.words + key.count, 0, 0
             for part in range(parts):
                 put_part(&key, columns[part] + positions[i])
-            self.keys[i] = key
-            prefetch_home(&slots, slot_hash(&key))
+            self.keys[i], self.indexes[i] = key, slot_hash(&key)
+            prefetch_home(&slots, self.indexes[i])
         self.content.newest_micros = newest
         return 0
 
     cdef int find_groups(self, size_t count) except -1 nogil:
-        # In stages, so that the cache misses of many events overlap.
+        # In stages, so that the cache misses of many events overlap. `indexes` starts as hashes.
         cdef Slots slots = self.content.table.slots
         cdef uint32_t at, hash, index
         cdef size_t i
         cdef Row* row
+        cdef uint8_t* rows = self.content.rows.data
+        cdef const uint64_t* words = as64(self.content.keys)
+        cdef size_t stride = self.content.stride
         for i in range(count):
-            hash = slot_hash(&self.keys[i])
+            hash = self.indexes[i]
             at = home(&slots, hash)
             index = self.indexes[i] = probe(&slots, hash, &at)
-            if index != NOTHING:
-                prefetch(row_at(self.content, index))
-                prefetch(<uint8_t*>row_at(self.content, index + 1) - 1)
+            prefetch(rows + index * stride)
+            prefetch(rows + index * stride + stride - 1)
         for i in range(count):
-            row = NULL if self.indexes[i] == NOTHING else row_at(self.content, self.indexes[i])
-            if row == NULL or not has_key(row, as64(self.content.keys), &self.keys[i]):
+            row = <Row*>(rows + self.indexes[i] * stride)
+            if self.indexes[i] == NOTHING or not has_key(row, words, &self.keys[i]):
                 self.indexes[i] = find_or_append(self.content, &self.keys[i])
-                row = row_at(self.content, self.indexes[i])
+                rows, words = self.content.rows.data, as64(self.content.keys)
+                row = <Row*>(rows + self.indexes[i] * stride)
             row.events += 1
+        for i in range(count):
+            self.rows[i] = rows + self.indexes[i] * stride
         return 0
 
 
@@ -160,6 +164,7 @@ cdef class Folder:
     cdef list sinks
     cdef uint32_t failed[BLOCK_ROWS]
     cdef uint32_t positions[BLOCK_ROWS]
+    cdef uint32_t every_position[BLOCK_ROWS]
 
     def __init__(self, Frame frame, inputs, checks, Buffer settled, sinks, size_t most_rejects):
         self.frame, self.inputs, self.settled = frame, packed(inputs), settled
@@ -167,6 +172,8 @@ cdef class Folder:
         self.sinks, self.pointers = list(sinks), Buffer(len(sinks) * sizeof(void*))
         for i, sink in enumerate(self.sinks):
             (<void**>self.pointers.data)[i] = <void*><Sink?>sink
+        for i in range(BLOCK_ROWS):
+            self.every_position[i] = i
         # A reject's row is its inputs, the check that it failed, the kind found, and the flaw.
         self.rejects, self.most_rejects = Rows(len(inputs) + 3), most_rejects
         self.reject = Buffer((len(inputs) + 3) * sizeof(Cell))
@@ -192,6 +199,8 @@ cdef class Folder:
     cdef int feed(self, Sink sink, size_t count) except -1 nogil:
         cdef Cell* gate = column(self.frame, sink.gate)
         cdef size_t i, chosen = 0
+        if self.rejected == 0 and sink.is_ungated:
+            return sink.take(self.frame, &self.every_position[0], count)
         for i in range(count):
             self.positions[chosen] = i
             chosen += (gate[i].kind == BOOL) & (gate[i].integer != 0) & (self.failed[i] == 0)

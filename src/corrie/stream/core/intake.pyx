@@ -117,8 +117,17 @@ cdef int add(Intake intake, object event) except -1:
         or intake.rows.texts.size >= FULL_TEXT_BYTES
     ):
         seal(intake)
+        if type(event) is dict:
+            adopt_names(intake, event)
         intake._on_filled()
         PyErr_CheckSignals()
+    return 0
+
+
+cdef int adopt_names(Intake intake, dict event) except -1:
+    # Events tend to share their key objects, and a dict finds its own key without comparing text.
+    cdef dict own = {key: key for key in list(event) if type(key) is str}
+    intake.names = [own.get(name, name) for name in intake.names]
     return 0
 
 

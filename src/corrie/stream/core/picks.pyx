@@ -67,11 +67,12 @@ cdef class Extreme(Accumulator):
     cdef int fold(self, const Block* block, Heap heap) except -1 nogil:
         cdef size_t i, offset = self.offset
         cdef Cell* best
-        cdef Cell value
-        for i in range(block.count):
-            best, value = <Cell*>(block.rows[i] + offset), block.values[block.positions[i]]
+        cdef const Cell* value
+        cdef Block own = block[0]
+        for i in range(own.count):
+            best, value = <Cell*>(own.rows[i] + offset), own.values + own.positions[i]
             if value.kind != INT or best.kind != INT:
-                self.offer(best, heap, value)
+                self.offer(best, heap, value[0])
             elif self.sign > 0:
                 best.integer = max(best.integer, value.integer)
             else:

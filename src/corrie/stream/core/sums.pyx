@@ -20,8 +20,9 @@ cdef class Count(Accumulator):
 
     cdef int fold(self, const Block* block, Heap heap) except -1 nogil:
         cdef size_t i, offset = self.offset
-        for i in range(block.count):
-            (<int64_t*>(block.rows[i] + offset))[0] += block.values[block.positions[i]].kind != NONE
+        cdef Block own = block[0]  # A copy, which the writes below cannot be taken to change.
+        for i in range(own.count):
+            (<int64_t*>(own.rows[i] + offset))[0] += own.values[own.positions[i]].kind != NONE
         return 0
 
     cdef int merge(self, void* state, Heap heap, void* other, Heap other_heap) except -1 nogil:
