@@ -136,6 +136,7 @@ def test_a_packed_file_that_is_cut_short_fails_and_counts_once_when_mended(run, 
         ("by =", 'publish = "s"\nby =', "publish: this belongs at the top"),
         ("[rollups.R]", "[rollups]", "such as [rollups.Calls]"),
         ("[rollups.R]", "[rollups.R", "not valid TOML"),
+        ("by = ", "by =\xa0", "retype its no-break spaces"),
     ],
 )
 def test_a_mistake_in_the_config_is_named_before_anything_runs(run, place, old, new, message):
@@ -199,7 +200,8 @@ def test_sigterm_saves_what_was_read_and_exits(place, arguments):
 def test_kills_at_random_moments_change_no_total(place, tmp_path):
     chance, kills, each = random.Random(4), rounds(2, 100), 40_000
     config = CONFIG + (
-        '[rollups.T]\nby = ["k"]\ntime = "t"\nevery = ["1m", "1h"]\nlast = ["5m"]\nkeep = {1m = "1h"}\n'
+        '[rollups.T]\nby = ["k"]\ntime = "t"\nevery = ["1m", "1h"]\nlast = ["5m"]\n'
+        'keep = {1m = "1h"}\n'
         'measures = {n = "count()", p = "percentile(x, 90)", d = "distinct(x)"}\n'
         '[records.Big]\nfields = ["x"]\nwhere = "x > 9990"'
     )

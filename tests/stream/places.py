@@ -44,7 +44,8 @@ class Place:
 
     def rows(self, table):
         """Checks that the dataset and the database agree."""
-        assert (rows := self.published(table)) == self.saved(table)
+        rows = self.published(table)
+        assert rows == self.saved(table)
         return rows
 
     def column(self, table, name):

@@ -112,10 +112,10 @@ def test_while_the_database_fails_writers_wait_and_nothing_is_lost(place, caplog
 
 
 def test_with_on_full_drop_every_event_is_saved_or_counted_as_dropped(place):
-    with place.open(COUNT, publish=None, max_bytes=1, on_full="drop") as pipeline:
-        with locked(place, pipeline):
-            pipeline.add_all({"k": i % 100} for i in range(50_000))
-            pipeline.add_all(keys(0, 100))
+    pipeline = place.open(COUNT, publish=None, max_bytes=1, on_full="drop")
+    with pipeline, locked(place, pipeline):
+        pipeline.add_all({"k": i % 100} for i in range(50_000))
+        pipeline.add_all(keys(0, 100))
     dropped = pipeline.metrics().dropped
     assert dropped > 20_000 and dropped + sum(row["n"] for row in place.saved("R")) == 50_100
 

@@ -18,6 +18,11 @@ from corrie.stream.expressions import blaming, suggestion
 from corrie.stream.pipeline import Pipeline
 
 _SECTIONS: dict[str, Callable[..., Rollup | Records]] = {"rollups": Rollup, "records": Records}
+_PASTED = {
+    "\u201c": "retype its curly quotes as straight ones",
+    "\xa0": "retype its no-break spaces as plain ones",
+    "```": "remove the lines with ```",
+}
 _SETTINGS = list(inspect.signature(Pipeline.__init__).parameters)[2:]
 
 
@@ -54,7 +59,7 @@ def _document(data: bytes) -> dict[str, Any]:
     except UnicodeError:
         raise UsageError("it is not UTF-8; save it as that") from None
     except tomllib.TOMLDecodeError as error:
-        hint = "; retype its curly quotes as straight ones" if set(text) & set("“”") else ""
+        hint = "".join(f"; {advice}" for mark, advice in _PASTED.items() if mark in text)
         raise UsageError(f"it is not valid TOML: {error}{hint}") from None
 
 

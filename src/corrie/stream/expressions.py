@@ -54,9 +54,13 @@ def suggestion(name: str, known: Iterable[str]) -> str:
 def parse(text: object) -> ast.expr:
     if not isinstance(text, str):
         raise UsageError(f"an expression is text in quotes, not {text!r:.60}")
+    if not text.strip():
+        raise UsageError("the expression is empty; write one, or leave the setting out")
     try:
         return ast.parse(text.strip(), mode="eval").body
     except (SyntaxError, ValueError) as error:
+        if "\xa0" in text:
+            raise UsageError(f"{text!r} has no-break spaces; retype them as plain ones") from None
         cause = getattr(error, "msg", error)
         raise UsageError(
             f"{text!r} is not in Python's syntax ({cause}); equality is ==, and "

@@ -187,9 +187,12 @@ class Pipeline(Intake):
         # Under the lock, so that a flush waits for its events though another thread took them.
         with self._folding:
             while self._filled:
-                rows = self._filled.pop(0)
-                self._hand_in([rows], Chunk(()))
-                self._recycle(rows)
+                self._hand_in(self._oldest_filled(), Chunk(()))
+
+    def _oldest_filled(self) -> Iterator[Events]:
+        yield self._filled[0]
+        # Only once they are folded, so that Ctrl-C in the meantime does not lose them.
+        self._recycle(self._filled.pop(0))
 
     def _has_room(self) -> bool:
         return self._window.wait_for_room(0 if self._settings.drops else None)

@@ -55,7 +55,7 @@ def command(config: str, files: tuple[str, ...], follow: bool, quiet: bool) -> N
                 break
     progress.finish()
     metrics = pipeline.metrics()
-    if metrics.rejected == metrics.events > 0 and not follow:
+    if metrics.rejected == metrics.events > 0 and not follow and not progress.known_files:
         raise DataError("every event was rejected; the table corrie_rejects gives the reasons")
 
 
