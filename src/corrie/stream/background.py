@@ -6,6 +6,7 @@ takes. Any other error stops the pipeline, and is raised to whoever next adds or
 
 from __future__ import annotations
 
+import math
 import threading
 import time
 from collections.abc import Callable
@@ -23,6 +24,7 @@ T = TypeVar("T")
 
 _FIRST_PAUSE_SECONDS = 0.05
 _LONGEST_PAUSE_SECONDS = 2.0
+_FIRST_PACE_SECONDS = 1.0
 _MOST_PENDING_VALUES = 2_000_000
 
 
@@ -84,7 +86,9 @@ class Outbox:
             while not self._is_closed:
                 delay = self._due - time.monotonic() if self._wanted <= self._published else 0
                 if self._pending and delay <= 0:
-                    self._due = time.monotonic() + self._pace_seconds
+                    # Catching up at the start does not keep the first results waiting for long.
+                    most = math.inf if self._published >= 0 else _FIRST_PACE_SECONDS
+                    self._due = time.monotonic() + min(self._pace_seconds, most)
                     taken, self._pending, self._values = self._pending, [], 0
                     return taken
                 self._changed.wait(delay if self._pending else None)

@@ -38,11 +38,13 @@ class Dataset:
     ) -> None:
         self._open_producer, self._database, self._shapes = open_producer, database, shapes
         self._tags = {DATABASE_TAG: database_id}
-        self.producer = open_producer()
+        self._producer = open_producer()
+        self.state = self._producer.state
+        """The last that was announced."""
         self._is_open = True
         self._schemas: dict[str, pa.Schema] = {}
         self._horizons: dict[str, int] = {}
-        tags = {} if self.producer.state is None else self.producer.state.tags
+        tags = {} if self._producer.state is None else self._producer.state.tags
         if tags.get(DATABASE_TAG, database_id) != database_id:
             self.close()
             raise UsageError(
@@ -54,7 +56,7 @@ class Dataset:
 
     def close(self) -> None:
         self._is_open = False
-        self.producer.close()
+        self._producer.close()
 
     def publish(self, saves: Sequence[Saved]) -> int:
         """Publishes up to the last of these saves or beyond, and returns how far."""
@@ -96,7 +98,7 @@ class Dataset:
 
     def _reshaped(self, schemas: Mapping[str, pa.Schema]) -> set[str]:
         """The types that the dataset lacks, or has with other columns than these."""
-        state = self.producer.state
+        state = self._producer.state
         stored = {} if state is None else state.schemas
         retyped = {name: retyped_columns(stored, name, it) for name, it in schemas.items()}
         if any(retyped.values()):
@@ -110,7 +112,7 @@ class Dataset:
                     if columns
                 }
             )
-            with self.producer.update(tags=self._tags):
+            with self._producer.update(tags=self._tags):
                 pass
         return {name for name, it in schemas.items() if not has_columns(stored, name, it)}
 
@@ -119,7 +121,7 @@ class Dataset:
         keys = {shape.name: shape.key for shape in self._shapes}
         declared = schemas_of(shape_of_arrow(it, name, keys[name]) for name, it in schemas.items())
         self.close()
-        self.producer = self._open_producer(schemas=declared)
+        self._producer = self._open_producer(schemas=declared)
         self._is_open = True
 
     def _update(
@@ -134,7 +136,7 @@ class Dataset:
             self._declare(schemas)
         horizons = {name: it.horizon_micros for name, it in descriptions.items()}
         if shapes := [it for it in self._shapes if it.name in rows and it.name in schemas]:
-            with self.producer.update(tags={**self._tags, SAVE_TAG: str(number)}) as update:
+            with self._producer.update(tags={**self._tags, SAVE_TAG: str(number)}) as update:
                 for shape in shapes:
                     schema, horizon = schemas[shape.name], horizons[shape.name]
                     self._delete(update, shape, horizon, shape.name in whole)
@@ -142,6 +144,7 @@ class Dataset:
                     reader = pa.RecordBatchReader.from_batches(schema, batches)
                     update.put_all(reader, type=shape.name)
         self._schemas, self._horizons, self._save = schemas, horizons, number
+        self.state = self._producer.state
         return number
 
     def _delete(self, update: Update, shape: Shape, horizon: int, is_whole: bool) -> None:

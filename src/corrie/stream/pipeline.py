@@ -111,7 +111,7 @@ class Pipeline(Intake):
 
     @property
     def version(self) -> int | None:
-        """The dataset's newest version."""
+        """The newest version that it has announced or found."""
         return None if (state := self._service.state) is None else state.version
 
     def flush(self, timeout: float | None = None) -> None:

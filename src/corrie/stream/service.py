@@ -65,7 +65,7 @@ class Service:
 
     @property
     def state(self) -> State | None:
-        return None if self._dataset is None else self._dataset.producer.state
+        return None if self._dataset is None else self._dataset.state
 
     def start(self, on_timer: Callable[[], None], on_error: Callable[[Exception], None]) -> None:
         def guarded(loop: Callable[[], None]) -> None:
