@@ -66,6 +66,7 @@ class Consumer:
         warn_after: float | None = 3600,
     ) -> None:
         settings.check_seconds(timeout=timeout, poll=poll, jitter=jitter, warn_after=warn_after)
+        settings.check_cache_dir(cache_dir, store)
         if version is not None:
             version = settings.checked_version(version)
             if follow:

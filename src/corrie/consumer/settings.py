@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import math
 import operator
+import os
 from collections.abc import Iterable
 from typing import Any, TypeAlias, TypeVar
 
@@ -35,6 +36,16 @@ def check_seconds(**values: float | None) -> None:
             raise UsageError(f"{name}= takes a number of seconds, not {value!r}")
     if values.get("poll") == 0:
         raise UsageError("poll= must be above 0; follow=False turns polling off")
+
+
+def check_cache_dir(cache_dir: object, store: object) -> None:
+    if cache_dir is None:
+        return
+    path = os.fspath(cache_dir) if isinstance(cache_dir, os.PathLike) else cache_dir
+    if not isinstance(path, str) or not path or "://" in path:
+        raise UsageError("cache_dir= takes the path of a folder on this host")
+    if isinstance(store, str | os.PathLike) and _real(store) == _real(path):
+        raise UsageError(f"cache_dir= is the store itself, {path}; give it a folder of its own")
 
 
 def checked_callback(callback: F, role: str) -> F:
@@ -80,3 +91,7 @@ def _names(names: Names | None, argument: str) -> list[str] | None:
             raise UsageError(f"{argument}= takes names or classes, not {name!r}")
         found.append(name if isinstance(name, str) else type_name_of(name))
     return found
+
+
+def _real(path: str | os.PathLike[str]) -> str:
+    return os.path.realpath(os.path.expanduser(str(os.fspath(path)).removeprefix("file://")))

@@ -9,8 +9,10 @@ from typing import NamedTuple, Protocol
 from corrie.engine.merging import Merger
 from corrie.engine.state import State
 from corrie.errors import StoreError
+from corrie.store import names
 from corrie.store.announcement import Announcement, read_announcement
 from corrie.store.directory import DirectoryStore
+from corrie.store.fetching import fetch_header
 from corrie.store.guarded import GuardedStore
 from corrie.store.heartbeat import Heartbeat, read_heartbeat
 from corrie.store.opening import AnnouncerLike, StoreLike, open_announcers, open_store
@@ -90,6 +92,7 @@ class StoreSource:
             stack.pop_all()
         self._inherited: list[_Channels] = []
         self.url = self.store.url
+        self.is_pushed = bool(self._channels.announcers)
         self.poll_seconds = poll_seconds or self._usual_poll_seconds()
         self.announcement: Announcement | None = None
         self.merger = Merger(background=follows)
@@ -111,6 +114,13 @@ class StoreSource:
         if self.announcement is None or not news.is_older_than(self.announcement):
             self.announcement = news
         return self.announcement
+
+    def state_tag_of(self, version: int) -> int | None:
+        """`None` if the store has neither a header nor a snapshot of that version."""
+        for blob in (names.header(version), names.snapshot(version)):
+            if (header := fetch_header(self.store, blob)) is not None:
+                return header.destination_tag
+        return None
 
     def advance(self, held: State | None, target: Target, observer: Observer) -> State:
         return self._advance(self.store, held, target, observer, self._policy)
@@ -146,7 +156,7 @@ class StoreSource:
         if isinstance(self.store.backend, DirectoryStore):
             return 0.1
         # Where news is pushed, a poll only makes up for a message that was lost.
-        return 5.0 if self._channels.announcers else 1.0
+        return 5.0 if self.is_pushed else 1.0
 
     def _advance(
         self,

@@ -41,7 +41,7 @@ class Folder:
         """`what` names the store and the filter. Only its hash shows, as a URL may hold secrets."""
         self._is_default = cache_dir is None
         root = Path(cache_dir or Path(tempfile.gettempdir(), f"corrie-{os.geteuid()}"))
-        digest = xxhash.xxh3_128_hexdigest(repr((what, version, LAYOUT, os.geteuid())).encode())
+        digest = digest_of((what, version, LAYOUT, os.geteuid()))
         prefix = _FOLLOWED if version is None else _FIXED
         self.path = root.expanduser().absolute() / f"{prefix}{digest}"
         self._membership: FileLock | None = None
@@ -117,6 +117,11 @@ class Folder:
                     if is_old and (alone := FileLock.take(str(other / _USERS))) is not None:
                         shutil.rmtree(other, ignore_errors=True)
                         alone.release()
+
+
+def digest_of(what: tuple[object, ...]) -> str:
+    """A part of a file's name, the same in every process."""
+    return xxhash.xxh3_128_hexdigest(repr(what).encode())
 
 
 def _require_private(path: Path) -> None:

@@ -6,6 +6,7 @@ the file every half second, and the others stop waiting for it once that stops.
 
 from __future__ import annotations
 
+import math
 import os
 import threading
 import time
@@ -23,6 +24,7 @@ class Post:
         self._path = path
         self._lock: FileLock | None = None
         self._left = threading.Event()
+        self._vouched_until = math.inf
 
     @property
     def is_held(self) -> bool:
@@ -38,12 +40,15 @@ class Post:
             if not wait or (time.monotonic() > start + BEAT_SECONDS and self.is_neglected()):
                 return False
             time.sleep(_RETRY_SECONDS)
-        self._lock, self._left = lock, threading.Event()
+        left = threading.Event()
+        self._left, self._lock = left, lock
         self._touch()
-        threading.Thread(
-            target=self._beat, args=[self._left], name="corrie-post", daemon=True
-        ).start()
+        threading.Thread(target=self._beat, args=[left], name="corrie-post", daemon=True).start()
         return True
+
+    def vouch_for(self, seconds: float) -> None:
+        """The beat stops unless this is called again by then, as a live holder may be stuck."""
+        self._vouched_until = time.monotonic() + seconds + BEAT_SECONDS
 
     def leave(self) -> None:
         lock, self._lock = self._lock, None
@@ -59,7 +64,8 @@ class Post:
 
     def _beat(self, left: threading.Event) -> None:
         while not left.wait(BEAT_SECONDS):
-            self._touch()
+            if time.monotonic() < self._vouched_until:
+                self._touch()
 
     def _touch(self) -> None:
         with suppress(OSError):

@@ -7,10 +7,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-import xxhash
-
 from corrie.consumer.sharing import sealed
-from corrie.consumer.sharing.folder import Folder
+from corrie.consumer.sharing.folder import Folder, digest_of
 from corrie.engine.images import image_of, open_part
 from corrie.engine.indexes import IndexSpec
 from corrie.engine.memory import Buffer
@@ -35,8 +33,8 @@ class FolderShelf:
     def part(self, spec: IndexSpec, segment: Segment, build: Callable[[], Buffer]) -> Buffer:
         if segment.row_count < SHARED_ROWS:
             return build()
-        what = repr((spec.type_name, spec.build_part.__module__, spec.arguments))
-        name = f"{self.files[segment]}.{xxhash.xxh3_128_hexdigest(what.encode())}"
+        what = spec.type_name, spec.build_part.__module__, spec.arguments
+        name = f"{self.files[segment]}.{digest_of(what)}"
         path, post = self.folder.path / name, self.folder.post(name)
         if (part := self._find(path)) is not None:
             return part
