@@ -8,6 +8,7 @@ import pyarrow as pa
 import pytest
 
 import corrie
+from corrie.testing import state_of
 from tests.engine.films import FILMS, Film
 
 
@@ -116,3 +117,40 @@ def test_each_type_has_its_natural_arrow_type(publish, kind, values, arrow_type)
 def test_text_that_arrow_cannot_hold_is_refused_by_field(publish):
     with pytest.raises(corrie.CorrieError, match=r"Film\.title: .*lone surrogate"):
         publish([Film(1, "\ud800")])[1].to_arrow()
+
+
+@pytest.mark.parametrize(
+    ("keys", "expected"),
+    [
+        (np.array([1, np.nan, 2.5, np.inf, 2]), [1, None, None, None, 2]),
+        (pa.array([1.0, None]), [1, None]),
+        (np.array([2, 9], ">i8"), [2, None]),
+        (np.array([[2], [9]]), [2, None]),
+    ],
+)
+def test_take_finds_integer_keys_in_arrays_of_other_kinds(publish, keys, expected):
+    assert publish(FILMS)[1].take(keys, ["id"])["id"].to_pylist() == expected
+
+
+def test_take_finds_categories_and_the_rows_of_a_matrix():
+    polars = pytest.importorskip("polars")
+    rows = [{"sku": "A1", "x": 1, "y": 2}]
+    skus = polars.Series(["B2", None, "A1"], dtype=polars.Categorical)
+    by_sku = state_of(rows, type="Item", key="sku")["Item"]
+    assert by_sku.take(skus)["x"].to_pylist() == [None, None, 1]
+    by_place = state_of(rows, type="Item", key=("x", "y"))["Item"]
+    assert by_place.take(np.array([[2, 1], [1, 2]]))["sku"].to_pylist() == [None, "A1"]
+
+
+def test_columns_may_come_from_a_generator(publish):
+    assert publish(FILMS)[1].to_arrow(name for name in ["id"]).shape == (len(FILMS), 1)
+
+
+def test_keys_and_columns_of_the_wrong_kind_are_refused(publish):
+    films = publish(FILMS)[1]
+    for keys in (1, None, np.int64(1), np.array(1), pa.scalar(1)):
+        with pytest.raises(corrie.CorrieError, match="a list or an array of keys"):
+            films.take(keys)
+    for columns in (3, [["id"]]):
+        with pytest.raises(corrie.CorrieError, match="names of fields"):
+            films.to_arrow(columns)

@@ -1,7 +1,9 @@
 from dataclasses import replace
 from datetime import date
+from fractions import Fraction
 from random import Random
 
+import numpy as np
 import pytest
 
 import corrie
@@ -151,3 +153,8 @@ def assert_indexes_equal_a_scan(films, name):
     ranged = films.by_range("year")[-3:4]
     assert sorted(ids(ranged)) == scan(lambda row: -3 <= row["year"] < 4)
     assert [film.year for film in ranged] == sorted(film.year for film in ranged)
+
+
+@pytest.mark.parametrize("year", [1989.5, np.float32(1989.5), Fraction(3979, 2), float("inf")])
+def test_no_integer_equals_a_number_that_is_not_whole(films, year):
+    assert not films.by_range("year")[year]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 import pyarrow as pa
@@ -15,13 +16,17 @@ from corrie.errors import UsageError
 from corrie.schema.schemas import FieldType
 from corrie.schema.shapes import Scalar
 
+_EXACT_FLOATS = 2.0**53
+_TEXTS = (pa.string(), pa.large_string(), pa.string_view())
+
 
 def find_all(index: KeyIndex, codec: KeyCodec, keys: Any) -> Buffer:
-    if isinstance(keys, str | bytes):
-        raise UsageError("take needs a list or an array of keys; use table[key] for one")
-    column = _as_arrow(keys)
+    try:
+        column = _as_arrow(keys)
+    except pa.ArrowException:  # As for a pandas column of mixed objects.
+        column = None
     if column is None:
-        return find_each(index, codec, keys)
+        return find_each(index, codec, _as_objects(keys))
     if pa.types.is_struct(column.type):
         return find_each(index, codec, _rows(column, codec))
     plain = _as_stored(column, codec)
@@ -37,9 +42,18 @@ def _as_arrow(keys: Any) -> Any:
         return pa.chunked_array([pa.array(keys)])
     if hasattr(keys, "__arrow_c_stream__"):
         return pa.chunked_array(keys)
-    if getattr(keys, "ndim", 0) == 1 and getattr(keys.dtype, "kind", "O") in "iuUM":
+    if getattr(keys, "ndim", 0) == 1 and getattr(keys.dtype, "kind", "O") in "iufUM":
         return pa.chunked_array([pa.array(keys)])
     return None
+
+
+def _as_objects(keys: Any) -> Iterable[Any]:
+    dimensions = getattr(keys, "ndim", 1)
+    if isinstance(keys, str | bytes) or not isinstance(keys, Iterable) or dimensions == 0:
+        raise UsageError("take needs a list or an array of keys; use table[key] for one")
+    if dimensions == 2 and hasattr(keys, "__array__"):
+        return (tuple(row) if len(row) > 1 else row[0] for row in keys.__array__().tolist())
+    return keys
 
 
 def _as_stored(column: Any, codec: KeyCodec) -> Any:
@@ -48,14 +62,27 @@ def _as_stored(column: Any, codec: KeyCodec) -> Any:
     if len(codec.parts) > 1 or not isinstance(shape, Scalar):
         return None
     if pa.types.is_dictionary(column.type):
-        column = column.cast(column.type.value_type)
-    if shape.type in (FieldType.INT, FieldType.LONG) and pa.types.is_integer(column.type):
-        try:
-            return column.cast(pa.int64())
-        except pa.ArrowInvalid:
-            return None
-    is_text = column.type in (pa.string(), pa.large_string(), pa.string_view())
-    return column.cast(pa.large_string()) if shape.type is FieldType.STRING and is_text else None
+        kind = column.type.value_type
+        kind = pa.large_string() if kind in _TEXTS else kind  # Arrow cannot pick from views.
+        column = column.cast(pa.dictionary(column.type.index_type, kind)).cast(kind)
+    if shape.type in (FieldType.INT, FieldType.LONG):
+        return _integers(column)
+    is_text = shape.type is FieldType.STRING and column.type in _TEXTS
+    return column.cast(pa.large_string()) if is_text else None
+
+
+def _integers(column: Any) -> Any:
+    if pa.types.is_floating(column.type):
+        import pyarrow.compute as pc
+
+        # pandas makes floats of an integer column as soon as one value is missing.
+        reals = column.cast(pa.float64())
+        is_exact = pc.and_(pc.equal(pc.floor(reals), reals), pc.less(pc.abs(reals), _EXACT_FLOATS))
+        return pc.if_else(is_exact, reals, None).cast(pa.int64())
+    try:
+        return column.cast(pa.int64()) if pa.types.is_integer(column.type) else None
+    except pa.ArrowInvalid:
+        return None
 
 
 def _rows(frame: Any, codec: KeyCodec) -> list[Any]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -13,7 +13,7 @@ from corrie.engine.compiling import field_position
 from corrie.engine.dataset import Dataset
 from corrie.engine.memory import Buffer
 from corrie.engine.spelling import nearest
-from corrie.errors import DataError, FieldError, SchemaError
+from corrie.errors import DataError, FieldError, SchemaError, UsageError
 from corrie.schema.schemas import FieldType
 from corrie.schema.shapes import (
     LOGICAL_FIELDS,
@@ -66,10 +66,13 @@ def _loaded(shape: Struct) -> list[Member]:
 
 def _named(shape: Struct, columns: Sequence[str]) -> list[Member]:
     members = {m.name: m for m in shape.members if m.stored or m.default}
-    names = [columns] if isinstance(columns, str) else columns
+    is_one = isinstance(columns, str) or not isinstance(columns, Iterable)
+    names: list[Any] = [columns] if is_one else list(columns)
     for name in names:
+        if not isinstance(name, str):
+            raise UsageError(f"columns= takes the names of fields, not {name!r}")
         if name not in members:
-            raise FieldError(f"{shape.name} has no field {name!r}{nearest(str(name), members)}")
+            raise FieldError(f"{shape.name} has no field {name!r}{nearest(name, members)}")
     return [members[name] for name in names]
 
 

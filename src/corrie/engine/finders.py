@@ -133,7 +133,7 @@ class RangeFinder(_OrderedFinder[Found]):
 
     def __getitem__(self, bounds: Any) -> Sequence[Found]:
         if not isinstance(bounds, slice):
-            if self._is_integer and isinstance(bounds, float) and not bounds.is_integer():
+            if self._is_integer and isinstance(bounds, Real) and bounds % 1 != 0:
                 return self._records(Buffer())
             term = self._term(bounds)
             return self._records(self._between(term, term + b"\0"))
