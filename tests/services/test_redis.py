@@ -4,7 +4,7 @@ import corrie
 from corrie.store import open_store
 from corrie.store.backends import redis
 from corrie.testing.props import Item, labels, put, put_item
-from tests.services.servers import Redis
+from tests.services.servers import Redis, new_name
 from tests.services.suites import ConnectedAnnouncer, PushingStore
 
 SERVER = Redis
@@ -56,3 +56,16 @@ class TestStore(PushingStore):
 
 class TestAnnouncer(ConnectedAnnouncer):
     denial = TestStore.denial
+
+
+def test_a_url_that_asks_for_decoded_responses_works(server):
+    url = server.url(new_name(), "decode_responses=True")
+    with corrie.Producer(url) as producer:
+        producer.publish([{"id": 1}], type="Row", key="id")
+    with corrie.Consumer(url) as consumer:
+        assert list(consumer.state["Row"]) == [1]
+
+
+def test_a_database_that_is_no_number_is_not_taken_for_the_first(server):
+    with pytest.raises(corrie.CorrieError, match="database's number"):
+        corrie.Consumer(server.url("movies").replace("/0?", "/staging?"))

@@ -22,6 +22,7 @@ import redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
+from corrie.errors import UsageError
 from corrie.store.address import Address
 from corrie.store.announcement import Announcement
 from corrie.store.backends import listening
@@ -198,6 +199,13 @@ def _about(size_bytes: int) -> str:
 
 
 def _client(address: Address) -> Any:
+    # The client would take a database that is no number for database 0.
+    if address.path and not address.path[1:].isdecimal():
+        raise UsageError(
+            f"the path of {address.url} must be a database's number; the dataset's name comes "
+            "after #, as in redis://host:6379/0#movies"
+        )
+    address.take("decode_responses")  # An application's own URL often has it, and blobs are bytes.
     return redis.Redis.from_url(
         f"{address.scheme}://{address.hosts}{address.path}?{address.query}",
         username=address.user,
