@@ -181,3 +181,9 @@ def test_with_no_type_at_all_there_is_nothing_to_publish(store):
             producer.publish([], type="T")
         with pytest.raises(UsageError, match="nothing to publish"), producer.cycle():
             pass
+
+
+@pytest.mark.parametrize("key", [3, ["id", 3], b"id"])
+def test_a_key_that_is_no_name_is_refused(tmp_path, key):
+    with corrie.Producer(tmp_path) as producer, pytest.raises(corrie.CorrieError, match="key="):
+        producer.publish([{"id": 1}], type="Row", key=key)

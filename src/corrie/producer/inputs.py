@@ -124,7 +124,13 @@ class Input:
         return model.default_type() if self.type is None else name_of(self.type)
 
     def _key(self) -> Sequence[str] | None:
-        return [self.key] if isinstance(self.key, str) else self.key
+        if self.key is None:
+            return None
+        is_one = isinstance(self.key, str) or not isinstance(self.key, Iterable)
+        paths: list[Any] = [self.key] if is_one else list(self.key)
+        if not all(isinstance(path, str) for path in paths):
+            raise UsageError(f"key= takes a field's name, or several, not {self.key!r:.60}")
+        return paths
 
     def _infers(self, model: Model, name: str) -> bool:
         given = name in model.declared.schemas or isinstance(self.type, type)
