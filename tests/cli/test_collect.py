@@ -16,6 +16,8 @@ import pyarrow.parquet
 import pytest
 import zstandard
 
+from corrie.sources.event_lines import Reading
+from corrie.sources.file_options import FileOptions
 from corrie.sources.following import follow
 from corrie.sources.positions import Positions
 from corrie.stream.config import read_config
@@ -159,8 +161,8 @@ def test_following_counts_each_line_once_through_rotations(place):
 
     stop = threading.Event()
     stop.wait = lambda seconds: None
-    chunks = follow(["app.log", "*.gz"], Positions({}), (), stop)
-    with read_config("c.toml").open() as pipeline:
+    chunks = follow(["app.log", "*.gz"], Positions({}), Reading(FileOptions(), {}), stop)
+    with read_config("c.toml", ["nulls"]).open() as pipeline:
         append("app.log", lines(0, 300) + lines(300, 301)[:8])
         catch_up(300)
         append("app.log", lines(300, 301)[8:])

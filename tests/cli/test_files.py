@@ -9,15 +9,14 @@ from pathlib import Path
 import pytest
 import zstandard
 
-from corrie.sources import csv_rows, json_rows
+from corrie.sources import lines
 
 PACKERS = {"gz": gzip.compress, "bz2": bz2.compress, "xz": lzma.compress, "zst": zstandard.compress}
 
 
 @pytest.fixture
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(csv_rows, "_BLOCK_BYTES", 256)
-    monkeypatch.setattr(json_rows, "_BLOCK_BYTES", 256)
+    monkeypatch.setattr(lines, "BLOCK_BYTES", 256)
 
 
 @pytest.mark.parametrize(
@@ -32,7 +31,6 @@ def small_blocks(monkeypatch):
         (["1.0e999", "1.5"], None),
         (["2024-02-30", "2024-02-28"], None),
         (["12:00:00"], None),
-        (["2024-01-01T00:00:00+02:00"], None),
         (["1234567890123456789", "-1", ""], [1234567890123456789, -1, None]),
         (["1", "2.5", "1e-05"], [1.0, 2.5, 1e-05]),
         (["TRUE", "false"], [True, False]),
@@ -65,7 +63,7 @@ def test_the_stored_schema_decides_how_the_next_file_is_read(publish, dump):
     publish("price,code,zip,id\n2,8,10001,1\n", "")
     assert repr(dump()) == repr([{"id": 1, "zip": "10001", "price": 2.0, "code": "8"}])
     error = publish("id,zip,price,code\n1,a,1,b\n007,a,1,b\n", "", exit_code=1).stderr
-    assert "data.csv: id is '007' in record 2" in error
+    assert "data.csv: id is '007' in line 3" in error
 
 
 def test_a_schema_file_sets_the_types(publish, dump):
@@ -96,13 +94,13 @@ def test_a_compressed_file_is_read_whole_or_not_at_all(publish, dump, suffix):
 @pytest.mark.parametrize(
     ("name", "data", "cause"),
     [
-        ("a.csv", "id,x\n1,a\n2\n", "Row #3"),
+        ("a.csv", "id,x\n1,a\n2\n", "line 3"),
         ("a.csv", 'id,x\n1,"open\n2,b\n3,c\n', "never closed"),
         ("a.csv", "id,x,x\n1,a,b\n", "2 columns are named 'x'"),
-        ("a.csv", "id,x\n1,a\n1,b\n", "key"),
-        ("a.csv", b"id,x\n1,caf\xe9\n", "UTF"),
-        ("a.csv", "id,x\n1,a\n".encode("utf-16"), "UTF-16"),
-        ("a.csv", "", "Empty"),
+        ("a.csv", "id,x\n1,a\n1,b\n", "line 2 of a.csv and line 3"),
+        ("a.csv", "id,x\n1,Привет\n".encode("cp1251"), "'Привет' in cp1251"),
+        ("a.csv", "id,x\n1,a\n".encode("utf-16")[:-1], "cut short"),
+        ("a.csv", "", "empty"),
         ("a.jsonl", '{"id": 1}\n{"id": 2\n', "line 2"),
         ("a.jsonl", '{"id": 1}\n[2]\n', "line 2"),
         ("a.jsonl", '{"id": 1}\nnull\n', "line 2"),
@@ -119,7 +117,7 @@ def test_a_compressed_file_is_read_whole_or_not_at_all(publish, dump, suffix):
 def test_a_broken_file_is_named_with_its_cause(publish, name, data, cause):
     error = publish(data, name=name, exit_code=1).stderr
     assert name in error and cause in error
-    assert not Path("store/announced.version").exists()
+    assert not Path("store").exists()
 
 
 @pytest.mark.parametrize("form", ["lines", "array", "pretty"])

@@ -2,8 +2,14 @@
 
 from __future__ import annotations
 
-from corrie.cli.output import change_counts, changes_text, emit, say
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from corrie.cli.output import change_counts, changes_text, emit, emit_json, say
 from corrie.engine.state import State
+from corrie.errors import DataError, SchemaError, UsageError
 from corrie.producer import Producer
 from corrie.store.announcement import read_announcement
 from corrie.store.head import published_head
@@ -16,15 +22,39 @@ def require_published(store: str) -> None:
         published_head(opened)
 
 
-def report(store: str, producer: Producer, before: State | None, *, dry_run: bool) -> None:
+@contextmanager
+def no_empty_store(store: str) -> Iterator[None]:
+    """If the input is refused, takes away the directories that a producer made in the block."""
+    path = Path(os.path.abspath(os.path.expanduser(store)))
+    made = [] if "://" in store else [it for it in (path, *path.parents) if not it.exists()]
+    try:
+        yield
+    except (DataError, SchemaError, UsageError):
+        with suppress(OSError):
+            if made and os.listdir(path) == ["corrie"]:
+                for file in (path / "corrie").iterdir():
+                    file.unlink()
+                for folder in (path / "corrie", *made):
+                    folder.rmdir()
+        raise
+
+
+def report(
+    store: str, producer: Producer, before: State | None, *, dry_run: bool, as_json: bool = False
+) -> None:
     """The version goes to stdout, unless this was a dry run, and what changed to stderr."""
     state, cycle = producer.state, producer.last_cycle
     assert state is not None and cycle is not None
-    summary = changes_text(change_counts(before, state)) if cycle.changed else "no change"
+    counts = change_counts(before, state) if cycle.changed else {}
+    summary = changes_text(counts) if cycle.changed else "no change"
+    if as_json:
+        version = None if dry_run else str(state.version)
+        emit_json({"version": version, "changed": cycle.changed, "changes": counts})
+    elif not dry_run:
+        emit(state.version)
     if dry_run:
         say(f"dry run, nothing written; {summary}")
         return
-    emit(state.version)
     say(summary)
     with open_store(store) as opened:
         announcement = read_announcement(opened)

@@ -1,141 +1,151 @@
-"""Which type each column of a text file has, and its values in that type.
+"""The columns of one file: what they hold, and their values in the types that were chosen.
 
-A stored field decides for itself. A new column is judged by all of its values, not by the first
-few, and is text unless every one of them has the same other spelling.
+A stored field decides for itself, and a value that does not fit is an error with its line. A new
+column is judged by all of its values. JSON, Parquet and Arrow keep their own types.
 """
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass
 
 import pyarrow as pa
 from pyarrow import types
 
 from corrie.errors import DataError
-from corrie.schema.schemas import FieldType
-from corrie.schema.shapes import ListOf, MapOf, Scalar, SetOf, Shape, Struct, Wrapper
-from corrie.sources import spelling
+from corrie.schema.shapes import Logical, LogicalKind, Shape, Struct
+from corrie.sources import nested, survey
+from corrie.sources.arrow_merging import converted, unified
+from corrie.sources.conventions import conventions_of
+from corrie.sources.file_options import FileOptions
+from corrie.sources.layout import matched
+from corrie.sources.rows import Rows
+from corrie.sources.spelling import Kind
+from corrie.sources.survey import NULL, Survey, Target, respelt
 
-_SCALAR_TYPES = {
-    FieldType.INT: pa.int64(),
-    FieldType.LONG: pa.int64(),
-    FieldType.FLOAT: pa.float64(),
-    FieldType.DOUBLE: pa.float64(),
-    FieldType.BOOLEAN: pa.bool_(),
-    FieldType.BYTES: pa.binary(),
+_LOGICAL_TARGETS = {
+    LogicalKind.DECIMAL: survey.DECIMAL,
+    LogicalKind.DATE: survey.DATE,
+    LogicalKind.DATETIME: survey.TIME,
+    LogicalKind.JAVA_INSTANT: survey.TIME,
+    LogicalKind.JAVA_DATE: survey.TIME,
 }
 
 
-def guess_from_text(
-    batches: Iterable[pa.StructArray], settled: Collection[str], key: Collection[str]
-) -> pa.StructType:
-    """The type of rows of text. The `settled` columns are left as text."""
-    names: list[str] = []
-    fitting: dict[str, list[spelling.Spelling]] = {}
-    for rows in batches:
-        names = [field.name for field in rows.type]
-        if all(name in settled for name in names):
-            break
-        for name, texts in zip(names, rows.flatten(), strict=True):
-            if name not in settled and texts.null_count < len(texts):
-                guesses = fitting.get(name, spelling.GUESSABLE)
-                fitting[name] = [guess for guess in guesses if guess.read(texts) is not None]
-    # As floats, the keys 1.1 and 1.10 would be one.
-    for name in fitting.keys() & set(key):
-        fitting[name] = [guess for guess in fitting[name] if guess is not spelling.FLOAT]
-    return pa.struct(
-        [(name, fitting[name][0].type if fitting.get(name) else pa.string()) for name in names]
-    )
+@dataclass(frozen=True)
+class Wanted:
+    """What is known of the columns before a file is read."""
 
+    shape: Struct | None
+    key: Collection[str]
+    text: Collection[str]
+    ignored: Collection[str]
+    only: Collection[str] | None
 
-def common_type(batches: Iterable[pa.StructArray]) -> pa.StructType:
-    """The type that holds every batch, where each has the types of its own values."""
-    common = pa.struct([])
-    for rows in batches:
-        common = _unified(common, rows.type, "")
-    return common
+    @property
+    def stored(self) -> dict[str, Shape]:
+        return {member.name: member.shape for member in self.shape.members} if self.shape else {}
 
-
-def _unified(one: pa.DataType, other: pa.DataType, path: str) -> pa.DataType:
-    if one == other or types.is_null(other):
-        return one
-    if types.is_null(one):
-        return other
-    if {one, other} == {pa.int64(), pa.float64()}:
-        return pa.float64()
-    if types.is_list(one) and types.is_list(other):
-        return pa.list_(_unified(one.value_type, other.value_type, path))
-    if types.is_struct(one) and types.is_struct(other):
-        fields = {field.name: field.type for field in one}
-        for field in other:
-            known = fields.get(field.name, pa.null())
-            fields[field.name] = _unified(known, field.type, f"{path}.{field.name}")
-        return pa.struct(fields)
-    raise DataError(f"{path[1:]} holds both {one} and {other} values; a field has one type")
-
-
-def as_stored(kind: pa.DataType, shape: Shape | None, *, is_all_text: bool) -> pa.DataType:
-    """`kind`, with text replaced by the type of the field that it goes into.
-
-    Dates, decimals and the like stay text, which the producer reads. In a format that has numbers
-    and booleans of its own, a quoted one stays text too, and is refused there.
-    """
-
-    def inner(kind: pa.DataType, shape: Shape | None) -> pa.DataType:
-        return as_stored(kind, shape, is_all_text=is_all_text)
-
-    if types.is_struct(kind):
-        if isinstance(shape, MapOf):
-            return pa.struct([(field.name, inner(field.type, shape.value)) for field in kind])
-        members = {m.name: m.shape for m in shape.members} if isinstance(shape, Struct) else {}
-        return pa.struct([(f.name, inner(f.type, members.get(f.name))) for f in kind])
-    if types.is_list(kind):
-        element = shape.element if isinstance(shape, ListOf | SetOf) else None
-        return pa.list_(inner(kind.value_type, element))
-    if types.is_null(kind) and shape is None:
-        return pa.string()
-    scalar = shape.scalar if isinstance(shape, Wrapper) else shape
-    if kind != pa.string() or not isinstance(scalar, Scalar):
-        return kind
-    if is_all_text or scalar.type is FieldType.BYTES:
-        return _SCALAR_TYPES.get(scalar.type, kind)
-    return kind
-
-
-def converted(values: pa.Array, kind: pa.DataType, path: str, first_row: int | None) -> pa.Array:
-    """`first_row` numbers the first value, where values and rows correspond."""
-    if values.type == kind:
-        return values
-    if types.is_null(values.type):
-        return pa.nulls(len(values), kind)
-    if types.is_struct(kind):
-        given = {f.name: child for f, child in zip(values.type, values.flatten(), strict=True)}
-        absent = pa.nulls(len(values))
-        children = [
-            converted(given.get(f.name, absent), f.type, f"{path}.{f.name}", first_row)
-            for f in kind
-        ]
-        return pa.StructArray.from_arrays(children, fields=list(kind), mask=values.is_null())
-    if types.is_list(kind):
-        elements = converted(values.values, kind.value_type, path, None)
-        return pa.ListArray.from_arrays(values.offsets, elements, mask=values.is_null())
-    if values.type == pa.string():
-        return _parsed(values, spelling.BY_TYPE[kind], path[1:], first_row)
-    try:
-        return values.cast(kind)
-    except pa.ArrowInvalid as error:
-        raise DataError(f"{path[1:]} mixes floats with a long integer: {error}") from error
-
-
-def _parsed(
-    texts: pa.Array, spelt: spelling.Spelling, name: str, first_row: int | None
-) -> pa.Array:
-    values = spelt.read(texts)
-    if values is None:
-        position = spelt.first_misfit(texts)
-        where = "" if first_row is None else f" in record {first_row + position:,}"
-        raise DataError(
-            f"{name} is {texts[position].as_py()!r:.80}{where}, but the stored field takes "
-            f"{spelt.description}; mend the value, or publish to a new store with --text {name}"
+    def renamed(self, names: list[str]) -> list[str]:
+        return matched(
+            names, [*self.stored, *self.key, *self.text, *self.ignored, *(self.only or ())]
         )
-    return values
+
+    def takes(self, name: str) -> bool:
+        return name not in self.ignored and (self.only is None or name in self.only)
+
+
+class Columns:
+    def __init__(self, rows: Rows, wanted: Wanted, on_share: Callable[[float], None]) -> None:
+        """Reads the file once, unless it declares its types."""
+        self.rows, self._wanted, self._stored = rows, wanted, wanted.stored
+        self.types: dict[str, pa.DataType] = {}
+        self.surveys: dict[str, Survey] = {}
+        """Of the columns whose text spells something else."""
+        self.conventions: dict[str, str] = {}
+        self.count = 0
+        if rows.schema is not None:
+            self.types = {name: it.type for name, it in self._taken(rows.schema.empty_table())}
+            return
+        filled = set()
+        for batch, share in rows.batches(wanted.shape):
+            for name, values in self._taken(batch):
+                self.types[name] = unified(self.types.get(name, pa.null()), values.type, name)
+                if values.null_count < len(values):
+                    filled.add(name)
+                if values.type == pa.string() and (target := self._target(name)):
+                    self.surveys.setdefault(name, Survey(target)).add(values, self.count)
+            self.count += batch.num_rows
+            on_share(share)
+        for name in set(rows.optional) - filled - self._stored.keys():
+            self.types.pop(name, None)
+            self.surveys.pop(name, None)
+
+    def settle(self, options: FileOptions) -> None:
+        """Chooses the conventions, and checks the values of stored fields."""
+        rows = self.rows
+        self.conventions = conventions_of(self.surveys, options, rows.separator, rows.where)
+        misfits = [
+            (example, name, found.target)
+            for name, found in self.surveys.items()
+            for form, example in found.forms.items()
+            if name in self._stored
+            and form != NULL
+            and form.kind(self.conventions[name]) not in found.target.kinds
+        ]
+        if misfits:
+            example, name, target = min(misfits, key=lambda misfit: misfit[0])
+            raise DataError(
+                f"{name} is {example.text!r:.80} in {rows.where(example.row)}, but the stored "
+                f"field takes {target.description}, spelt one way throughout; mend the value, "
+                f"name it with --null, or publish to a new store with --text {name}"
+            )
+
+    def kinds(self, name: str) -> set[Kind | None]:
+        return {form.kind(self.conventions[name]) for form in self.surveys[name].forms}
+
+    def batches(self, schema: pa.Schema) -> Iterator[tuple[pa.RecordBatch, float]]:
+        first_row = 0
+        for batch, share in self.rows.batches(self._wanted.shape):
+            given: Mapping[str, pa.Array] = dict(self._taken(batch))
+            arrays = [
+                self._typed(field.name, given[field.name], field.type, first_row)
+                if field.name in given
+                else pa.nulls(batch.num_rows, field.type)
+                for field in schema
+            ]
+            yield pa.record_batch(arrays, schema=schema), share
+            first_row += batch.num_rows
+
+    def _taken(self, batch: pa.RecordBatch) -> Iterator[tuple[str, pa.Array]]:
+        names = self._wanted.renamed(batch.schema.names)
+        if len(set(names)) < len(names):
+            raise DataError(f"two columns are named {max(names, key=names.count)!r}; rename one")
+        for name, values in zip(names, batch.columns, strict=True):
+            if self._wanted.takes(name):
+                yield name, values
+
+    def _target(self, name: str) -> Target | None:
+        if (shape := self._stored.get(name)) is None:
+            return survey.ANYTHING if self.rows.is_text and name not in self._wanted.text else None
+        if isinstance(shape, Logical):
+            return _LOGICAL_TARGETS.get(shape.kind)
+        return nested.TARGETS.get(nested.arrow_type(shape))
+
+    def _typed(self, name: str, values: pa.Array, kind: pa.DataType, first_row: int) -> pa.Array:
+        if types.is_string(values.type) and (found := self.surveys.get(name)):
+            convention = self.conventions[name]
+            if not found.is_plain or convention == ",":
+                values = respelt(values, found.target, convention)
+            return values.cast(kind)
+        if not self.rows.is_text or values.type == kind or name not in self._stored:
+            return converted(values, kind, name)
+        cells = []
+        for row, text in enumerate(values.to_pylist(), first_row):
+            try:
+                cells.append(
+                    text if text is None else nested.from_cell(text, self._stored[name], name)
+                )
+            except DataError as error:
+                raise DataError(f"{self.rows.where(row)}: {error}") from None
+        return pa.array(cells, kind)

@@ -6,109 +6,30 @@ hash of all its bytes, and its position is a count of rows.
 
 from __future__ import annotations
 
-import bz2
-import gzip
-import io
 import json
-import lzma
-import re
-import zlib
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+import os
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import IO, Any
+from typing import IO
 
 import xxhash
-import zstandard
 
-from corrie.errors import DataError
-from corrie.sources.event_lines import MAX_RECORD_BYTES, LineFormat, line_format
+from corrie.sources import lines
+from corrie.sources.encodings import wide_encoding
+from corrie.sources.event_lines import EventLines, Reading
+from corrie.sources.formats import WHOLE_FORMATS, format_of
+from corrie.sources.packing import as_utf8, blaming, front_of, unpacked
 from corrie.sources.positions import Place, Positions
 from corrie.stream.partials import Advance
 from corrie.stream.pipeline import Chunk
 from corrie.stream.reporting import logger
 
-CHUNK_BYTES = 1 << 20
-
-_DOCUMENT = re.compile(rb"PAR1|ARROW1|(\xef\xbb\xbf)?\s*(\[\s*[{\]]|\{\s*\n)")
-
-
-class CutShort(DataError):
-    """A compressed file ends too soon, perhaps because it is still being written."""
-
-
-class _Zstd(io.RawIOBase):
-    """zstandard's own reader takes a file that is cut short for a whole one, and cannot rewind."""
-
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
-        self._rewind()
-
-    def _rewind(self) -> None:
-        self._file.seek(0)
-        self._frame = zstandard.ZstdDecompressor().decompressobj()
-        self._ready, self._offset = io.BytesIO(), 0
-
-    def read(self, size: int = -1) -> bytes:
-        data = self._ready.read(size)
-        while len(data) < size:
-            packed = self._frame.unused_data if self._frame.eof else b""
-            if not (packed := packed or self._file.read(16 << 10)):
-                if not self._frame.eof:
-                    raise EOFError("it ends inside a frame")
-                break
-            if self._frame.eof:
-                self._frame = zstandard.ZstdDecompressor().decompressobj()
-            self._ready = io.BytesIO(self._frame.decompress(packed))
-            data += self._ready.read(size - len(data))
-        self._offset += len(data)
-        return data
-
-    def seek(self, offset: int, whence: int = 0) -> int:
-        if offset < self._offset:
-            self._rewind()
-        while self._offset < offset and self.read(min(offset - self._offset, CHUNK_BYTES)):
-            pass
-        return self._offset
-
-
-_UNPACKERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
-    b"\x1f\x8b": gzip.open,
-    b"\x28\xb5\x2f\xfd": _Zstd,
-    b"\xfd7zXZ\x00": lzma.open,
-    **{b"BZh%d1AY&SY" % level: bz2.open for level in range(1, 10)},
-}
-
-
-def is_lines(front: bytes) -> bool:
-    """Whether content that starts so can be read as it arrives."""
-    return not front.startswith(tuple(_UNPACKERS)) and not _DOCUMENT.match(front)
-
-
-def records(
-    read: Callable[[int], bytes], lines: LineFormat, is_complete: bool, pending: bytes = b""
-) -> Iterator[bytes]:
-    """Runs of whole records. Unless the input `is_complete`, half a line waits for its end."""
-    while True:
-        more = b"" if lines.whole(pending, False) else read(CHUNK_BYTES)
-        pending += more
-        size = lines.whole(pending, False)
-        if not size and len(pending) > MAX_RECORD_BYTES:
-            size = len(pending)
-        if not size and not more:
-            if not is_complete or not pending:
-                return
-            size = lines.whole(pending, True)
-        if size:
-            yield pending[:size]
-            pending = pending[size:]
-
 
 class EventFile:
     """An open file, which may be renamed, and may grow or be emptied, between calls of `chunks`."""
 
-    def __init__(self, name: str, positions: Positions, nulls: Sequence[str] = ()) -> None:
-        self.name, self._positions, self._nulls = name, positions, nulls
+    def __init__(self, name: str, positions: Positions, reading: Reading) -> None:
+        self.name, self._positions, self._reading = name, positions, reading
         with blaming(name):
             # Unbuffered, since a buffer would hide that the file was written anew.
             self.file = open(name, "rb", buffering=0)  # noqa: SIM115
@@ -118,25 +39,29 @@ class EventFile:
     def close(self) -> None:
         self.file.close()
 
+    @property
+    def share(self) -> float:
+        """How much of it has been read."""
+        return self.file.tell() / max(os.fstat(self.file.fileno()).st_size, 1)
+
     def chunks(self, is_complete: bool) -> Iterator[Chunk]:
         """What is new. Each chunk must be handed to the pipeline before the next is asked for."""
         with blaming(self.name):
-            self.file.seek(0)
-            front = self.file.read(16)
-            unpack = next((it for magic, it in _UNPACKERS.items() if front.startswith(magic)), None)
-            self.file.seek(0)
-            stream = self.file if unpack is None else unpack(self.file)
-            front = stream.read(64 << 10)
-            if _DOCUMENT.match(front) and not re.search(r"\.(jsonl|ndjson)\b", self.name):
+            stream = unpacked(self.file)
+            is_complete = is_complete or stream is not self.file
+            if encoding := wide_encoding(front_of(stream, 400)):
+                stream = as_utf8(stream, encoding, is_complete)
+            front = front_of(stream)
+            if format_of(self.name, front, self._reading.options) in WHOLE_FORMATS:
                 yield from self._document_chunks()
             elif front.strip() and (
-                is_complete or unpack or b"\n" in front.lstrip() or front[9999:]
+                is_complete or lines.whole_lines(front.lstrip(), False) or front[9999:]
             ):
-                lines = line_format(self.name, front, self._nulls)
-                yield from self._line_chunks(stream, lines, is_complete or unpack is not None)
+                events = EventLines(self.name, front, self._reading, stream, bool(encoding))
+                yield from self._line_chunks(stream, events, is_complete)
 
     def _line_chunks(
-        self, stream: IO[bytes], lines: LineFormat, is_complete: bool
+        self, stream: IO[bytes], events: EventLines, is_complete: bool
     ) -> Iterator[Chunk]:
         place = self._place
         if place is None or not self._positions.is_current(place) or not _holds(stream, place):
@@ -147,23 +72,26 @@ class EventFile:
             logger.info("%s is a shorter copy of a file that was already counted", self.name)
             return
         stream.seek(place.offset)
-        for count, data in enumerate(records(stream.read, lines, is_complete)):
-            chunk = lines.parse(data, place.offset == 0)
+        for count, data in enumerate(lines.blocks(stream.read, events.whole, is_complete)):
+            chunk = events.parse(data, place.offset)
             yield replace(chunk, advance=self._positions.advance(place, data, count == 0))
 
     def _document_chunks(self) -> Iterator[Chunk]:
         # Imported late, since it imports pyarrow.
-        from corrie.sources.files import open_file
+        from corrie.sources.file_table import FileTable
+        from corrie.sources.files import open_files
 
         digest = xxhash.xxh3_128()
         self.file.seek(0)
-        while data := self.file.read(CHUNK_BYTES):
+        while data := self.file.read(lines.BLOCK_BYTES):
             digest.update(data)
         source, current = f"whole:{digest.hexdigest()}", self._positions.current
         self.was_known = source in current
         taken, passed = json.loads(current[source])["rows"] if self.was_known else 0, 0
-        with open_file(self.name) as file:
-            for batch in file.read():
+        options, uses = self._reading
+        names = dict.fromkeys(name for path in uses for name in (path, path.partition(".")[0]))
+        with open_files([self.name], options) as files:
+            for batch in FileTable(files, options, only=names or None).read():
                 start, passed = max(taken - passed, 0), passed + batch.num_rows
                 if passed > taken:
                     end = json.dumps({"version": 1, "rows": passed})
@@ -177,15 +105,3 @@ def _holds(stream: IO[bytes], place: Place) -> bool:
         return False
     stream.seek(place.offset - len(place.tail))
     return place.offset > 0 and stream.read(len(place.tail)) == place.tail
-
-
-@contextmanager
-def blaming(name: str) -> Iterator[None]:
-    try:
-        yield
-    except EOFError as error:
-        raise CutShort(f"cannot read {name} to its end: it is cut short") from error
-    except (zlib.error, lzma.LZMAError, zstandard.ZstdError) as error:
-        raise DataError(f"cannot read {name}: it is damaged ({error})") from error
-    except OSError as error:
-        raise DataError(f"cannot read {name}: {error.strerror or error}") from error

@@ -6,11 +6,15 @@ import os
 import select
 import tempfile
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 
-from corrie.sources.event_files import CHUNK_BYTES, EventFile, blaming, is_lines, records
-from corrie.sources.event_lines import line_format
+from corrie.sources import lines
+from corrie.sources.encodings import wide_encoding
+from corrie.sources.event_files import EventFile
+from corrie.sources.event_lines import EventLines, Reading
+from corrie.sources.formats import WHOLE_FORMATS, format_of
+from corrie.sources.packing import blaming, is_packed
 from corrie.sources.positions import Positions
 from corrie.stream.pipeline import Chunk
 
@@ -18,7 +22,7 @@ _POLL_SECONDS = 0.1
 
 
 def pipe_chunks(
-    name: str, descriptor: int, nulls: Sequence[str], stop: threading.Event
+    name: str, descriptor: int, reading: Reading, stop: threading.Event
 ) -> Iterator[Chunk]:
     """Each line is passed on as soon as it is whole, until the pipe ends or `stop` is set."""
     has_ended = False
@@ -33,26 +37,28 @@ def pipe_chunks(
 
     with blaming(name):
         front = b""
-        while not _tells_format(front) and (more := read(CHUNK_BYTES)):
+        while not _tells_format(front) and (more := read(lines.BLOCK_BYTES)):
             front += more
         if not front.strip():
             return
-        if is_lines(front):
-            lines = line_format(name, front, nulls)
-            for count, data in enumerate(records(read, lines, True, front)):
+        is_plain = not is_packed(front) and not wide_encoding(front)
+        if is_plain and format_of(name, front, reading.options) not in WHOLE_FORMATS:
+            events, offset = EventLines(name, front, reading), 0
+            for data in lines.blocks(read, events.whole, True, front):
                 # What a signal has cut short is no event.
-                if has_ended or data.endswith(b"\n"):
-                    yield lines.parse(data, count == 0)
+                if has_ended or data.endswith((b"\n", b"\r")):
+                    yield events.parse(data, offset)
+                offset += len(data)
             return
         with tempfile.NamedTemporaryFile(prefix="corrie-") as copy:
             copy.write(front)
-            copy.writelines(iter(lambda: read(CHUNK_BYTES), b""))
+            copy.writelines(iter(lambda: read(lines.BLOCK_BYTES), b""))
             copy.flush()
-            file = EventFile(copy.name, Positions({}), nulls)
+            file = EventFile(copy.name, Positions({}), reading)
             with file.file:
                 for chunk in file.chunks(True) if has_ended else ():
                     yield replace(chunk, advance=None, origin=name)
 
 
 def _tells_format(front: bytes) -> bool:
-    return len(front) >= CHUNK_BYTES or (b"\n" in front.lstrip() and len(front.strip()) > 1)
+    return len(front) >= lines.BLOCK_BYTES or (b"\n" in front.lstrip() and len(front.strip()) > 1)

@@ -6,7 +6,6 @@ depends on its name: each one that is new, or has been rewritten, is matched by 
 
 from __future__ import annotations
 
-import glob
 import os
 import threading
 import time
@@ -14,7 +13,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from corrie.errors import DataError
-from corrie.sources.event_files import CutShort, EventFile
+from corrie.sources.event_files import EventFile
+from corrie.sources.event_lines import Reading
+from corrie.sources.formats import matches
+from corrie.sources.packing import CutShort
 from corrie.sources.positions import Positions
 from corrie.stream.pipeline import Chunk
 from corrie.stream.reporting import Warnings
@@ -32,14 +34,8 @@ class _Watched:
     changed_at: float = 0.0
 
 
-def matches(pattern: str) -> list[str]:
-    if os.path.exists(pattern):
-        return [pattern]
-    return sorted(filter(os.path.isfile, glob.glob(pattern, recursive=True)))
-
-
 def follow(
-    patterns: Sequence[str], positions: Positions, nulls: Sequence[str], stop: threading.Event
+    patterns: Sequence[str], positions: Positions, reading: Reading, stop: threading.Event
 ) -> Iterator[Chunk | None]:
     """Yields None after each round, so that the caller gets a turn while nothing happens."""
     watched: dict[tuple[int, int], _Watched] = {}
@@ -50,7 +46,7 @@ def follow(
             for identity in [*watched, *(it for it in named if it not in watched)]:
                 entry, name = watched.setdefault(identity, _Watched()), named.get(identity)
                 try:
-                    yield from _news(entry, name, positions, nulls)
+                    yield from _news(entry, name, positions, reading)
                 except (CutShort, FileNotFoundError):
                     pass  # It is being written or moved, and is read once it has changed.
                 except (DataError, OSError) as error:
@@ -82,13 +78,13 @@ def _named_files(patterns: Sequence[str]) -> dict[tuple[int, int], str]:
 
 
 def _news(
-    entry: _Watched, name: str | None, positions: Positions, nulls: Sequence[str]
+    entry: _Watched, name: str | None, positions: Positions, reading: Reading
 ) -> Iterator[Chunk]:
     if entry.file is None and name is None:
         return
     status = os.stat(name or "" if entry.file is None else entry.file.file.fileno())
     if entry.seen != (status.st_size, status.st_mtime_ns):
-        entry.file = entry.file or EventFile(name or "", positions, nulls)
+        entry.file = entry.file or EventFile(name or "", positions, reading)
         entry.file.name = name or entry.file.name
         entry.seen, entry.changed_at = (status.st_size, status.st_mtime_ns), time.monotonic()
         yield from entry.file.chunks(is_complete=False)

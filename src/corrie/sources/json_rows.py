@@ -1,7 +1,8 @@
 """Parses JSON into batches of rows, each batch with the types that its own values have.
 
 Arrow does the parsing, and two of its guesses are undone: text that looks like a time stays text,
-and an integer that a double would round is refused.
+and an integer that a double would round is refused. A batch that does not fit the stored type as it
+is goes the slow way of `nested`.
 """
 
 from __future__ import annotations
@@ -9,61 +10,147 @@ from __future__ import annotations
 import codecs
 import json
 import re
-from collections.abc import Iterable, Iterator
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Sequence
+from decimal import Decimal
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.json
 
 from corrie.errors import DataError
+from corrie.schema.shapes import Struct
+from corrie.sources import lines, nested
+from corrie.sources.json_scanner import Scanner
+from corrie.sources.layout import matched
+from corrie.sources.rows import Rows
 
-_BLOCK_BYTES = 1 << 20
 _EXACT_IN_A_DOUBLE = 2**53
-_NOT_SPACE = re.compile(r"\S")
+_NOT_FINITE = re.compile(rb"NaN|Infinity")
 
 
-def json_lines_rows(path: Path) -> Iterator[pa.StructArray]:
-    with path.open("rb") as file:
-        if file.read(3) != codecs.BOM_UTF8:
-            file.seek(0)
-        first = 1
-        while lines := file.readlines(_BLOCK_BYTES):
-            yield from _parse(lines, "line", first)
-            first += len(lines)
+class JsonRows(Rows):
+    def __init__(self, path: Path, is_lines: bool) -> None:
+        self._path = path
+        self._blocks = self._line_blocks if is_lines else self._document_blocks
+
+    def batches(self, shape: Struct | None) -> Iterator[tuple[pa.RecordBatch, float]]:
+        done_bytes, size_bytes = 0, self._path.stat().st_size
+        for numbers, texts in self._blocks():
+            done_bytes += sum(map(len, texts))
+            if any(map(bytes.strip, texts)):
+                rows = _parse(texts, numbers, shape)
+                if not rows.type.num_fields:
+                    raise DataError(f"the records from line {numbers[0]:,} on have no fields")
+                yield pa.RecordBatch.from_struct_array(rows), done_bytes / size_bytes
+
+    def where(self, row: int) -> str:
+        for numbers, texts in self._blocks():
+            filled = [number for number, text in zip(numbers, texts, strict=True) if text.strip()]
+            if row < len(filled):
+                return f"line {filled[row]:,}"
+            row -= len(filled)
+        return "its end"
+
+    def _line_blocks(self) -> Iterator[tuple[Sequence[int], list[bytes]]]:
+        with self._path.open("rb") as file:
+            first = 1
+            while block := b"".join(file.readlines(lines.BLOCK_BYTES)):
+                texts = block.removeprefix(codecs.BOM_UTF8).splitlines(keepends=True)
+                yield range(first, first + len(texts)), texts
+                first += len(texts)
+
+    def _document_blocks(self) -> Iterator[tuple[Sequence[int], list[bytes]]]:
+        with self._path.open(encoding="utf-8-sig") as file:
+            numbers, texts, size = [], [], 0
+            for number, text in Scanner(file).records():
+                numbers.append(number)
+                texts.append(text.encode() + b"\n")
+                size += len(text)
+                if size >= lines.BLOCK_BYTES:
+                    yield numbers, texts
+                    numbers, texts, size = [], [], 0
+            yield numbers, texts
 
 
-def json_rows(path: Path) -> Iterator[pa.StructArray]:
-    """Reads an array of objects, or objects one after another."""
-    with path.open(encoding="utf-8-sig") as file:
-        first, block, size = 1, [], 0
-        for text in _Scanner(file).records():
-            block.append(text.encode() + b"\n")
-            size += len(text)
-            if size >= _BLOCK_BYTES:
-                yield from _parse(block, "record", first)
-                first, block, size = first + len(block), [], 0
-        yield from _parse(block, "record", first)
-
-
-def _parse(texts: list[bytes], unit: str, first: int) -> Iterator[pa.StructArray]:
-    block = b"".join(texts)
-    if not block.strip():
-        return
+def _parse(texts: list[bytes], numbers: Sequence[int], shape: Struct | None) -> pa.StructArray:
     try:
-        rows = _read(block, None)
-    except pa.ArrowInvalid as error:
-        for number, text in enumerate(texts, first):
-            _check_object(text, f"{unit} {number}")
-        cause = re.sub(r"^JSON parse error: | in row \d+$", "", str(error))
-        raise DataError(f"{unit}s {first} to {first + len(texts) - 1}: {cause}") from error
+        rows = _parse_quickly(texts)
+    except pa.ArrowInvalid:
+        for number, text in zip(numbers, texts, strict=True):
+            _check_object(text, f"line {number:,}")
+        if shape is None and not any(map(_NOT_FINITE.search, texts)):
+            raise _fault(texts, numbers) from None
+    else:
+        if shape is None or nested.fits(rows.type, shape):
+            return rows
+    return _parse_slowly(texts, numbers, shape)
+
+
+def _parse_quickly(texts: list[bytes]) -> pa.StructArray:
+    block = b"".join(texts)
+    rows = _read(block, None)
     if (plain := _without_times(rows.type)) != rows.type:
         rows = _read(block, pa.schema(plain))
     rows.validate(full=True)
     if _has_huge_doubles(rows):
         _refuse_rounding((json.loads(text) for text in texts if text.strip()), rows.type, "")
-    yield rows
+    return rows
+
+
+def _fault(texts: list[bytes], numbers: Sequence[int]) -> DataError:
+    """Why Arrow refuses sound JSON, and from which line on."""
+
+    def cause(last: int) -> str:
+        try:
+            _read(b"".join(texts[: last + 1]) + b"{}", None).validate(full=True)
+        except pa.ArrowInvalid as error:
+            return re.sub(r"^JSON parse error: | in row \d+$", "", str(error))
+        return ""
+
+    position = bisect_left(range(len(texts) - 1), True, key=lambda last: bool(cause(last)))
+    way_out = "; a field has one type, so spell it one way, or set it with --schema"
+    text = re.sub(r"Column\(/(.*)\) changed(.*)", rf"\1 changes\2{way_out}", cause(position))
+    return DataError(f"line {numbers[position]:,}: {text}")
+
+
+def _parse_slowly(
+    texts: list[bytes], numbers: Sequence[int], shape: Struct | None
+) -> pa.StructArray:
+    records = [(n, text) for n, text in zip(numbers, texts, strict=True) if text.strip()]
+    objects = [nested.decode(text.decode()) for _, text in records]
+    members = {member.name: member.shape for member in shape.members} if shape else {}
+    names = list(dict.fromkeys(name for found in objects for name in found))
+    columns = []
+    for name, field in zip(names, matched(names, members), strict=True):
+        if field not in members:
+            values = [found.get(name) for found in objects]
+            columns.append(_new_column(name, values, [number for number, _ in records]))
+            continue
+        values = []
+        for (number, _), found in zip(records, objects, strict=True):
+            try:
+                values.append(nested.shaped(found.get(name), members[field], name))
+            except DataError as error:
+                raise DataError(f"line {number:,}: {error}") from None
+        columns.append(pa.array(values, nested.arrow_type(members[field])))
+    return pa.StructArray.from_arrays(columns, names)
+
+
+def _new_column(name: str, values: list[Any], numbers: Sequence[int]) -> pa.Array:
+    """Among numbers, NaN and infinity are numbers too, in quotes or not."""
+    rest = [it for it in values if it not in (None, "NaN", "Infinity", "-Infinity")]
+    has_floats = any(isinstance(it, float | str) for it in values)
+    if rest and has_floats and all(type(it) in (int, float, Decimal) for it in rest):
+        _refuse_rounding(rest, pa.float64(), f".{name}")
+        return pa.array([None if it is None else float(it) for it in values], pa.float64())
+    texts = [json.dumps({name: it}, default=float).encode() + b"\n" for it in values]
+    try:
+        return _parse_quickly(texts).field(0)
+    except pa.ArrowInvalid:
+        raise _fault(texts, numbers) from None
 
 
 def _read(block: bytes, schema: pa.Schema | None) -> pa.StructArray:
@@ -118,62 +205,3 @@ def _refuse_rounding(values: Iterable[Any], kind: pa.DataType, path: str) -> Non
                 f"{path[1:]} holds {value}, which would lose digits as a float; "
                 "write that field as text, in quotes"
             )
-
-
-class _Scanner:
-    """Finds where each record of a JSON document ends, holding a block of it at a time."""
-
-    def __init__(self, file: TextIO) -> None:
-        self._file = file
-        self._decoder = json.JSONDecoder()
-        self._text = ""
-        self._position = 0
-        self._count = 0
-
-    def records(self) -> Iterator[str]:
-        if not self._skip("["):
-            while self._peek():
-                yield self._value()
-            return
-        if not self._skip("]"):
-            yield self._value()
-            while self._skip(","):
-                yield self._value()
-            if not self._skip("]"):
-                raise DataError(
-                    f"neither ',' nor ']' follows record {self._count}; the file may be cut short"
-                )
-        if self._peek():
-            raise DataError("more text follows the array; keep all records in one array")
-
-    def _peek(self) -> str:
-        while not (found := _NOT_SPACE.search(self._text, self._position)):
-            if not self._read_more():
-                return ""
-        self._position = found.start()
-        return found.group()
-
-    def _skip(self, mark: str) -> bool:
-        found = self._peek() == mark
-        self._position += found
-        return found
-
-    def _value(self) -> str:
-        self._peek()
-        self._count += 1
-        while True:
-            try:
-                _, end = self._decoder.raw_decode(self._text, self._position)
-            except json.JSONDecodeError as error:
-                if not self._read_more():
-                    raise DataError(f"record {self._count} is not JSON: {error.msg}") from error
-            else:
-                start, self._position = self._position, end
-                return self._text[start:end]
-
-    def _read_more(self) -> bool:
-        rest = self._text[self._position :]
-        # Doubling keeps the retries over one huge record linear.
-        more = self._file.read(max(_BLOCK_BYTES, len(rest)))
-        self._text, self._position = rest + more, 0
-        return bool(more)

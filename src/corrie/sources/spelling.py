@@ -1,84 +1,203 @@
-"""How text spells numbers, booleans and times.
+"""What one text may mean, however people spell numbers, booleans, times and nothing.
 
-A spelling takes only text that loses nothing by being read that way. So `00501` is no integer,
-`NA` is no null, and `12E3`, which may be a code, is no float.
+A text may mean one thing under each convention: `1,234` by the decimal mark, and `03/04/2026` by
+the order of day and month. Nothing is chosen here. Nor is anything lost: `00501` is no number.
 """
 
 from __future__ import annotations
 
-import base64
-from collections.abc import Callable
-from dataclasses import dataclass
+import math
+import re
+import unicodedata
+from datetime import datetime
+from decimal import Decimal
+from enum import Enum, auto
+from typing import NamedTuple
 
-import pyarrow as pa
-import pyarrow.compute as pc
 
-_DAY = r"\d{4}-\d\d-\d\d"
-_TIME = rf"{_DAY}[T ]\d\d:\d\d(:\d\d(\.\d{{1,6}})?)?"
-_FLOAT = "|".join(
-    [
-        r"-?(0|[1-9]\d{0,14})",  # A double holds every integer of 15 digits.
-        r"-?(0|[1-9]\d{0,15})?\.\d+([eE][-+]?\d{1,3})?",
-        r"-?[1-9][eE][-+]\d{1,3}",
-        r"nan|NaN|-?inf|-?Infinity",
-    ]
+class Kind(Enum):
+    NULL = auto()
+    BOOLEAN = auto()
+    INTEGER = auto()
+    """Of up to 15 digits, which a double holds too."""
+    LONG = auto()
+    HUGE = auto()
+    WHOLE = auto()
+    """Written as a float, as `12.0` is."""
+    FLOAT = auto()
+    DATE = auto()
+    LOCAL_TIME = auto()
+    UTC_TIME = auto()
+    OFFSET_TIME = auto()
+
+
+class Doubt(Enum):
+    """Why a text might be no more than text."""
+
+    NONE = auto()
+    ALONE = auto()
+    """Unless other values of its column bear it out: `NO`, `555 123 456`, `192.168.100.200`."""
+    CODE = auto()
+    """Unless its field's type is known: `+4412345`, `12E3`, `Y`, `1/2/10`."""
+
+
+class Meaning(NamedTuple):
+    readings: dict[str, tuple[Kind, str]]
+    """By convention, the kind and the spelling that Arrow reads. Mere text has none."""
+    doubt: Doubt = Doubt.NONE
+    sign: str = ""
+    """A currency, or which of yes and no."""
+
+
+ANY = ""
+"""The convention of a text that all conventions read alike."""
+TEXT = Meaning({})
+NULL_WORDS = frozenset(["", "na", "n/a", "n.a.", "#n/a", "null", "none", "nil", "\\n", "-", "--"])
+
+_BOOLEANS = {
+    Doubt.NONE: ("true wahr vrai verdadero", "false falsch faux falso"),
+    Doubt.ALONE: ("yes", "no"),
+    Doubt.CODE: ("y t on ja oui 1 1.0", "n f off nein non 0 0.0"),
+}
+_BOOLEAN_WORDS = {
+    word: Meaning({ANY: (Kind.BOOLEAN, plain)}, doubt, plain if doubt is Doubt.ALONE else "")
+    for doubt, both in _BOOLEANS.items()
+    for plain, words in zip(("true", "false"), both, strict=True)
+    for word in words.split()
+}
+_PUNCTUATION = str.maketrans("\u2212\u2013\u2014\u2019\xa0\u202f\u2009", "---''''")
+_NUMBER = re.compile(
+    r"(?P<before>[-+($€£¥₹ ']*)(?P<digits>[\d.,](?:[\d.,' ]*[\d])?)"
+    r"(?P<exponent>[eE][-+]?\d{1,3})?(?P<after>[-)$€£¥₹ ']*)",
+    re.ASCII,
+)
+_DIGITS = {
+    mark: re.compile(
+        rf"(0|[1-9]\d*|[1-9]\d{{0,2}}([{other}' ])\d{{3}}(?:\2\d{{3}})*"
+        rf"|[1-9]\d?(?:,\d\d)+,\d{{3}}|)(?:[{mark}](\d+))?"
+    )
+    for mark, other in (".,", ",.")
+}
+_MONTHS = "january february march april may june july august september october november december"
+_MONTH_NUMBERS = {
+    spelt: str(number)
+    for number, name in enumerate(_MONTHS.split(), 1)
+    for spelt in (name, name[:3], name[:4])
+}
+_TIME = re.compile(
+    r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
+    r"(\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?(\. |[-/. ])(\d\d?|[a-z]{3,9})(?:st|nd|rd|th)?"
+    r"(?:\2|,? )(\d{1,4})"
+    r"(?:(?:[t:]|,? +)(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d{1,6})0*)?)? ?([ap]m)?"
+    r" ?(z|utc|gmt|[-+](?:[01]\d|2[0-3])(?::?[0-5]\d)?)?)?",
+    re.ASCII,
 )
 
 
-@dataclass(frozen=True)
-class Spelling:
-    description: str
-    type: pa.DataType
-    pattern: str
-    parse: Callable[[pa.Array, pa.DataType], pa.Array] = pc.cast
-
-    def read(self, texts: pa.Array) -> pa.Array | None:
-        """The values, or None unless every text is one."""
-        matches = pc.match_substring_regex(texts, f"^(?:{self.pattern})$")
-        if not pc.all(matches, min_count=0).as_py():
-            return None
-        try:
-            return self.parse(texts, self.type)
-        except ValueError:
-            # The right look is not enough: 30 February, or an integer beyond 64 bits.
-            return None
-
-    def first_misfit(self, texts: pa.Array) -> int:
-        """The position of the first text that `read` refuses, given that there is one."""
-        low, high = 0, len(texts)
-        while high - low > 1:
-            middle = (low + high) // 2
-            if self.read(texts[low:middle]) is None:
-                high = middle
-            else:
-                low = middle
-        return low
+def anything(text: str) -> Meaning:
+    for read in (number, time):
+        if (meaning := read(text)).readings:
+            return meaning
+    return boolean(text)
 
 
-def _parse_floats(texts: pa.Array, kind: pa.DataType) -> pa.Array:
-    values = pc.cast(texts, kind)
-    overflowed = pc.filter(texts, pc.is_inf(values))
-    if pc.any(pc.match_substring_regex(overflowed, r"\d")).as_py():
-        raise ValueError("beyond the range of a double")
-    return values
+def boolean(text: str) -> Meaning:
+    return _BOOLEAN_WORDS.get(word := _folded(text).lower()) or _nothing(word)
 
 
-def _parse_base64(texts: pa.Array, kind: pa.DataType) -> pa.Array:
-    return pa.array([text and base64.b64decode(text) for text in texts.to_pylist()], kind)
+def number(text: str) -> Meaning:
+    text = _folded(text)
+    if re.fullmatch(r"nan|[-+]?inf(inity)?", text.lower()):
+        return Meaning({ANY: (Kind.FLOAT, str(float(text)))}, Doubt.ALONE)
+    if not (match := _NUMBER.fullmatch(text)):
+        return _nothing(text)
+    before, digits, exponent, after = match.groups("")
+    around = re.sub("[ ']", "", f"{before}0{after}")
+    signs, currency = re.sub("[^-+()0]", "", around), re.sub("[-+()0]", "", around)
+    if signs not in ("0", "+0", "-0", "0-", "(0)") or len(currency) > 1:
+        return TEXT
+    readings = {}
+    for mark, pattern in _DIGITS.items():
+        if (parts := pattern.fullmatch(digits)) and mark not in parts[1]:
+            whole = re.sub(r"\D", "", parts[1]) or "0"
+            plain = "-" * (signs not in ("0", "+0")) + whole + (f".{parts[3]}" if parts[3] else "")
+            readings[mark] = _number_kind(plain + exponent), plain + exponent
+    if len(readings) == 2 and readings["."] == readings[","]:
+        readings = {ANY: readings["."]}
+    is_code = exponent and not re.search(r"[.,]|^\d[eE][-+]", digits + exponent)
+    if is_code or signs == "+0" or ("'" in before + after and not currency):
+        return Meaning(readings, Doubt.CODE, currency)
+    is_odd = signs in ("0-", "(0)") or re.fullmatch(r"\d+( \d+)+|\d+(\.\d+){2,}", digits)
+    return Meaning(readings, Doubt.ALONE if is_odd else Doubt.NONE, currency)
 
 
-BOOLEAN = Spelling("true or false", pa.bool_(), "(?i:true|false)")
-INTEGER = Spelling("a 64-bit integer without leading zeros", pa.int64(), r"0|-?[1-9]\d*")
-FLOAT = Spelling("a number that a double holds", pa.float64(), _FLOAT, _parse_floats)
-DATE = Spelling("a date such as 2024-01-31", pa.date32(), _DAY)
-LOCAL_TIME = Spelling("a time such as 2024-01-31T12:00:00", pa.timestamp("us"), _TIME)
-# An Arrow column has one zone, so it could not keep other offsets.
-INSTANT = Spelling(
-    "a time such as 2024-01-31T12:00:00Z", pa.timestamp("us", "UTC"), rf"{_TIME}(Z|\+00:00)"
-)
-BYTES = Spelling("base64", pa.binary(), r"[A-Za-z0-9+/]*={0,2}", _parse_base64)
+def _number_kind(plain: str) -> Kind:
+    if (digits := plain.lstrip("-")).isdigit():
+        if len(digits) <= 15:
+            return Kind.INTEGER
+        return Kind.LONG if len(digits) < 20 and -(2**63) <= int(plain) < 2**63 else Kind.HUGE
+    value = float(plain)
+    if math.isinf(value) or (abs(value) >= 1e16 and "e" not in plain.lower()):
+        return Kind.HUGE
+    # A spreadsheet shows a long id as 1.23457E+11, and saves it so.
+    limit = 1e11 if "e" in plain.lower() else 1e15
+    return Kind.WHOLE if abs(value) < limit and Decimal(plain) == int(value) else Kind.FLOAT
 
-GUESSABLE = (BOOLEAN, INTEGER, FLOAT, DATE, LOCAL_TIME, INSTANT)
-"""What a new column may be taken for, the narrowest first."""
 
-BY_TYPE = {spelling.type: spelling for spelling in (*GUESSABLE, BYTES)}
+def time(text: str) -> Meaning:
+    text = _folded(text).lower().replace("'", " ")
+    if not (match := _TIME.fullmatch(text)):
+        return _nothing(text)
+    first, mark, second, third, *clock = match.groups("")
+    if len(first) == 4 and first.isdigit():
+        days = {ANY: (first, second, third)}
+    elif len(third) not in (2, 4):
+        return TEXT
+    elif first.isalpha() or second.isalpha():
+        days = {ANY: (third, first, second) if first.isalpha() else (third, second, first)}
+    else:
+        days = {"dmy": (third, second, first), "mdy": (third, first, second)}
+        if "." in mark:  # Nobody who writes dots puts the month first.
+            days = {ANY: days["dmy"]}
+    readings = {order: found for order, day in days.items() if (found := _moment(day, clock))}
+    if len(readings) == 2 and readings["dmy"] == readings["mdy"]:
+        readings = {ANY: readings["dmy"]}
+    is_short = len(next(iter(days.values()))[0]) == 2 and not clock[0]
+    # 2024.1.15 is as likely a release, and 12 10 2024 three numbers.
+    is_odd = mark == " " or (mark == "." and len(first) == 4)
+    is_code = (is_short or is_odd) and not (first.isalpha() or second.isalpha())
+    return Meaning(readings, Doubt.CODE if is_code else Doubt.NONE)
+
+
+def _moment(day: tuple[str, str, str], clock: list[str]) -> tuple[Kind, str] | None:
+    hour, minute, second, fraction, half, zone = clock
+    try:
+        year, month, date = int(day[0]), int(_MONTH_NUMBERS.get(day[1], day[1])), int(day[2])
+        year += 0 if len(day[0]) == 4 else 2000 if year < 69 else 1900
+        hours = int(hour or 0)
+        if half:
+            hours = [12, *range(1, 12)].index(hours) + 12 * (half == "pm")
+        micros = int(fraction.ljust(6, "0"))
+        moment = datetime(year, month, date, hours, int(minute or 0), int(second or 0), micros)
+    except ValueError:
+        return None
+    if not hour:
+        return Kind.DATE, moment.date().isoformat()
+    if not zone:
+        return Kind.LOCAL_TIME, moment.isoformat()
+    if not zone.strip("+-0:") or zone.isalpha():
+        return Kind.UTC_TIME, moment.isoformat() + "Z"
+    return Kind.OFFSET_TIME, f"{moment.isoformat()}{zone[:3]}:{zone[3:].lstrip(':') or '00'}"
+
+
+def _nothing(text: str) -> Meaning:
+    return Meaning({ANY: (Kind.NULL, "")}) if text.lower() in NULL_WORDS else TEXT
+
+
+def _folded(text: str) -> str:
+    """Typographic dashes and full-width digits become plain, and narrow spaces an apostrophe."""
+    text = text.strip()
+    if text.isascii():
+        return text
+    wide = (unicodedata.normalize("NFKC", it) if it >= "\uff00" else it for it in text)
+    return "".join(wide).translate(_PUNCTUATION)

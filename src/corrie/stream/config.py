@@ -31,8 +31,8 @@ class Config:
     name: str
     definitions: list[Rollup | Records]
     settings: Mapping[str, Any]
-    nulls: list[str]
-    """How the CSV files spell null, other than as an empty cell."""
+    reading: Mapping[str, Any]
+    """The keys that say how files are read."""
 
     def open(self) -> Pipeline:
         try:
@@ -41,10 +41,13 @@ class Config:
             raise UsageError(f"{self.name}: {error}") from error
 
 
-def read_config(path: str | os.PathLike[str]) -> Config:
-    """Relative paths in it start from the working directory, as they do in Python."""
+def read_config(path: str | os.PathLike[str], reading: Collection[str] = ()) -> Config:
+    """Relative paths in it start from the working directory, as they do in Python.
+
+    `reading` is the further keys that the caller knows, at the top of the file.
+    """
     try:
-        return _config(os.fspath(path), _document(Path(path).read_bytes()))
+        return _config(os.fspath(path), _document(Path(path).read_bytes()), reading)
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from error
     except UsageError as error:
@@ -63,8 +66,9 @@ def _document(data: bytes) -> dict[str, Any]:
         raise UsageError(f"it is not valid TOML: {error}{hint}") from None
 
 
-def _config(name: str, document: dict[str, Any]) -> Config:
-    _check_keys(document, [*_SETTINGS, *_SECTIONS, "nulls"], "database")
+def _config(name: str, document: dict[str, Any], reading: Collection[str]) -> Config:
+    _check_keys(document, [*_SETTINGS, *_SECTIONS, *reading], "database")
+    given = {key: document.pop(key) for key in reading if key in document}
     definitions = []
     for section, kind in _SECTIONS.items():
         with blaming(section):
@@ -73,34 +77,36 @@ def _config(name: str, document: dict[str, Any]) -> Config:
                 isinstance(t, dict) for t in tables.values()
             ):
                 raise UsageError(f"give each one a name, in a heading such as [{section}.Calls]")
-            definitions += [_definition(kind, *named) for named in tables.items()]
+            definitions += [_definition(kind, *named, reading) for named in tables.items()]
     if not definitions:
         raise UsageError("there is nothing to collect; add a section such as [rollups.Calls]")
-    nulls = document.pop("nulls", [])
-    if not isinstance(nulls, list) or not all(isinstance(it, str) for it in nulls):
-        raise UsageError(f'nulls: expected a list such as ["NA"], not {nulls!r}')
     for key in document.keys() & {"database", "publish", "announcer"}:
         if not isinstance(document[key], str) or not document[key]:
             raise UsageError(f"{key}: expected a path or a URL in quotes, not {document[key]!r}")
         document[key] = os.path.expanduser(document[key])
-    return Config(name, definitions, document, nulls)
+    return Config(name, definitions, document, given)
 
 
 def _definition(
-    kind: Callable[..., Rollup | Records], name: str, table: dict[str, Any]
+    kind: Callable[..., Rollup | Records],
+    name: str,
+    table: dict[str, Any],
+    reading: Collection[str],
 ) -> Rollup | Records:
     with blaming(name):
         keys = list(inspect.signature(kind).parameters)[1:]
-        _check_keys(table, keys, keys[0])
+        _check_keys(table, keys, keys[0], [*_SETTINGS, *reading])
         if isinstance(functions := table.get("functions"), dict):
             table["functions"] = {key: _imported(key, it) for key, it in functions.items()}
     return kind(name, **table)
 
 
-def _check_keys(table: Mapping[str, Any], known: Collection[str], required: str) -> None:
+def _check_keys(
+    table: Mapping[str, Any], known: Collection[str], required: str, top: Collection[str] = ()
+) -> None:
     for key in table:
         with blaming(key):
-            if key not in known and key in (*_SETTINGS, "nulls"):
+            if key not in known and key in top:
                 raise UsageError("this belongs at the top of the file, before any [heading]")
             if key not in known:
                 raise UsageError(f"there is no such setting; {suggestion(key, known)}")

@@ -110,6 +110,11 @@ class Pipeline(Intake):
         return dict(self._service.saver.positions)
 
     @property
+    def uses(self) -> dict[str, str | None]:
+        """The fields that are read, and as what, for a source whose format has no types."""
+        return self._plan.uses()
+
+    @property
     def version(self) -> int | None:
         """The newest version that it has announced or found."""
         return None if (state := self._service.state) is None else state.version

@@ -61,6 +61,14 @@ class Plan:
                 allowed, settled = (allowed or VALUES) & check.allowed, settled | kinds
         return allowed, settled
 
+    def uses(self) -> dict[str, str | None]:
+        """For each field by its dotted name: "value" for a number or a time, "text", or None."""
+        program = self.program
+        times = {node.operands[0] for node in program.nodes if node.operation == "time"}
+        uses = dict.fromkeys(program.used_as_text, "text")
+        uses |= dict.fromkeys(program.used_as_number | times, "value")
+        return {".".join(map(str, path)): uses.get(node) for path, node in program.inputs.items()}
+
     def reason(self, index: int, kind: int, flaw: int) -> str:
         """Why an event failed a check."""
         check = self.checks[index]

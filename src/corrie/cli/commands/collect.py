@@ -9,14 +9,19 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from typing import TYPE_CHECKING
+from dataclasses import fields
+from typing import TYPE_CHECKING, Any
 
 import click
 
+from corrie.cli.file_flags import file_flags, take_file_options
 from corrie.cli.output import say
-from corrie.errors import DataError
+from corrie.cli.progress import Bar
+from corrie.errors import DataError, UsageError
+from corrie.sources.file_options import FileOptions
 
 if TYPE_CHECKING:
+    from corrie.sources.event_lines import Reading
     from corrie.stream import Pipeline
     from corrie.stream.pipeline import Chunk
 
@@ -28,27 +33,32 @@ _SIGNALS = (signal.SIGTERM, signal.SIGINT)
 @click.argument("files", nargs=-1, metavar="[FILE]...")
 @click.option("--follow", is_flag=True, help="Go on as the files grow, appear and are rotated.")
 @click.option("--quiet", is_flag=True, help="Leave out the progress and the summary.")
-def command(config: str, files: tuple[str, ...], follow: bool, quiet: bool) -> None:
+@file_flags
+def command(config: str, files: tuple[str, ...], follow: bool, quiet: bool, **flags: Any) -> None:
     """Roll up the events in files, or on standard input, as CONFIG says.
 
     A FILE may be a pattern in quotes. Each event of a file counts once, however often this runs.
     """
-    from corrie.sources.following import matches
+    from corrie.sources.event_lines import Reading
+    from corrie.sources.formats import matches, names_of
     from corrie.stream.config import read_config
 
     if follow and (not files or "-" in files):
         raise click.UsageError("--follow needs files; standard input is read as it comes anyway")
-    settings = read_config(config)
+    settings = read_config(config, [field.name for field in fields(FileOptions)])
+    try:
+        configured = FileOptions(**settings.reading)
+    except UsageError as error:
+        raise UsageError(f"{config}: {error}") from error
+    options = take_file_options(flags, configured)
     for pattern in files:
-        if os.path.isdir(pattern):
-            raise DataError(f"{pattern} is a directory; name its files, as in '{pattern}/*'")
-        if pattern != "-" and not matches(pattern):
-            if not follow:
-                raise DataError(f"cannot read {pattern}: there is no such file")
+        if follow and not matches(pattern):
             say(f"waiting for {pattern}")
-    with _stopping() as stop, settings.open() as pipeline:
-        progress = _Progress(pipeline, quiet)
-        for chunk in _chunks(files or ["-"], follow, pipeline, settings.nulls, stop, progress):
+        else:
+            names_of(pattern)
+    with _stopping() as stop, settings.open() as pipeline, Bar(not quiet) as bar:
+        progress, reading = _Progress(pipeline, quiet, bar), Reading(options, pipeline.uses)
+        for chunk in _chunks(files or ["-"], follow, pipeline, reading, stop, progress):
             pipeline.add_chunk(chunk)
             progress.tick()
             if stop.is_set():
@@ -63,29 +73,33 @@ def _chunks(
     patterns: Sequence[str],
     is_following: bool,
     pipeline: Pipeline,
-    nulls: Sequence[str],
+    reading: Reading,
     stop: threading.Event,
     progress: _Progress,
 ) -> Iterator[Chunk]:
     from corrie.sources.event_files import EventFile
     from corrie.sources.event_pipes import pipe_chunks
-    from corrie.sources.following import follow, matches
+    from corrie.sources.following import follow
+    from corrie.sources.formats import names_of
     from corrie.sources.positions import Positions
     from corrie.stream.pipeline import Chunk
 
     positions = Positions(pipeline.positions)
     if is_following:
-        yield from (chunk or Chunk(()) for chunk in follow(patterns, positions, nulls, stop))
+        yield from (chunk or Chunk(()) for chunk in follow(patterns, positions, reading, stop))
         return
-    for name in (name for pattern in patterns for name in matches(pattern) or [pattern]):
+    names = [name for pattern in patterns for name in names_of(pattern)]
+    for position, name in enumerate(names):
         if name == "-":
-            yield from pipe_chunks("standard input", sys.stdin.fileno(), nulls, stop)
+            yield from pipe_chunks("standard input", sys.stdin.fileno(), reading, stop)
         elif not os.path.isfile(name):
             with open(name, "rb") as pipe:
-                yield from pipe_chunks(name, pipe.fileno(), nulls, stop)
+                yield from pipe_chunks(name, pipe.fileno(), reading, stop)
         else:
-            with closing(EventFile(name, positions, nulls)) as file:
-                yield from file.chunks(is_complete=True)
+            with closing(EventFile(name, positions, reading)) as file:
+                for chunk in file.chunks(is_complete=True):
+                    progress.share = (position + file.share) / len(names)
+                    yield chunk
                 progress.known_files += file.was_known
 
 
@@ -109,10 +123,12 @@ def _stopping() -> Iterator[threading.Event]:
 
 
 class _Progress:
-    def __init__(self, pipeline: Pipeline, is_quiet: bool) -> None:
+    def __init__(self, pipeline: Pipeline, is_quiet: bool, bar: Bar) -> None:
         self.known_files = 0
+        self.share: float | None = None
+        self._bar = bar
         self._pipeline, self._is_quiet = pipeline, is_quiet
-        self._pace_seconds = 2 if sys.stderr.isatty() else 10
+        self._pace_seconds = 0.5 if bar.is_on else 10
         self._start = self._shown_at = time.monotonic()
         self._shown_events = 0
 
@@ -120,8 +136,11 @@ class _Progress:
         elapsed = time.monotonic() - self._shown_at
         if elapsed >= self._pace_seconds and not self._is_quiet:
             events = self._pipeline.metrics().events
-            if more := events - self._shown_events:
-                say(f"{events:,} events so far, {more / elapsed:,.0f} a second")
+            more = events - self._shown_events
+            text = f"{events:,} events so far, {more / elapsed:,.0f} a second"
+            self._bar.show(text, self.share)
+            if more and not self._bar.is_on:
+                say(text)
             self._shown_at, self._shown_events = time.monotonic(), events
 
     def finish(self) -> None:

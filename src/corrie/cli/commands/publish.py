@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from datetime import timedelta
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -13,30 +13,30 @@ import click
 
 from corrie import validators
 from corrie.cli import options
+from corrie.cli.file_flags import file_flags, take_file_options
+from corrie.cli.output import printable, say
+from corrie.cli.progress import Bar
 from corrie.cli.repeating import repeat
-from corrie.cli.writing import report, require_published
-from corrie.engine.table import Table
+from corrie.cli.writing import no_empty_store, report, require_published
 from corrie.errors import DataError, SchemaError
 from corrie.producer import Producer
 from corrie.producer.validation import Validator
 from corrie.schema.binding import bind
 from corrie.schema.schemas import Schemas
-from corrie.schema.shapes import Member, Struct
 from corrie.schema.text import parse_schemas
-from corrie.tools.key_text import key_parts, key_value
+from corrie.sources.encodings import wide_encoding
+from corrie.sources.file_options import FileOptions
 
 if TYPE_CHECKING:
-    from corrie.sources.files import DataFile
+    from corrie.sources.file_table import FileTable
     from corrie.sources.sql import Query
 
-    Source = DataFile | Query
-
-_FORMATS = ["csv", "tsv", "json", "jsonl", "parquet", "arrow"]
+    Source = FileTable | Query
 
 
 @click.command("publish")
 @options.store
-@click.argument("file")
+@click.argument("files", nargs=-1, required=True, metavar="FILE...")
 @click.option("--type", "type_name", required=True, metavar="TYPE", help="The records' type.")
 @click.option("--key", metavar="K[,K]", help="The fields that identify a record of a new type.")
 @click.option("--sql", metavar="QUERY", help="Publish this query's rows; FILE is the database.")
@@ -45,8 +45,9 @@ _FORMATS = ["csv", "tsv", "json", "jsonl", "parquet", "arrow"]
 @click.option("--delete", is_flag=True, help="Remove the records whose keys the file lists.")
 @click.option("--allow-empty", is_flag=True, help="Let a file with no records empty the type.")
 @click.option("--alter", is_flag=True, help="Let the file add or drop fields of the type.")
-@click.option("--format", type=click.Choice(_FORMATS), help="If the file's name does not tell.")
-@click.option("--text", multiple=True, metavar="COLUMN", help="Keep this new CSV column as text.")
+@file_flags
+@click.option("--text", multiple=True, metavar="COLUMN", help="Keep this new column as text.")
+@click.option("--ignore", multiple=True, metavar="COLUMN", help="Leave this column out.")
 @click.option("--schema", metavar="FILE", help="Take the types from Hollow's schema text.")
 @click.option("--tag", "tags", multiple=True, metavar="NAME=VALUE", help="Tag the version.")
 @click.option("--min-count", type=click.IntRange(0), help="Refuse fewer records than this.")
@@ -59,9 +60,10 @@ _FORMATS = ["csv", "tsv", "json", "jsonl", "parquet", "arrow"]
 @click.option("--compression", type=click.Choice(["gzip", "zstd"]), help="Compress the blobs.")
 @options.wait
 @options.announcer
+@options.as_json
 def command(
     store: str,
-    file: str,
+    files: tuple[str, ...],
     type_name: str,
     key: str | None,
     sql: str | None,
@@ -70,75 +72,95 @@ def command(
     delete: bool,
     allow_empty: bool,
     alter: bool,
-    format: str | None,
     text: tuple[str, ...],
+    ignore: tuple[str, ...],
     schema: str | None,
     tags: tuple[str, ...],
     dry_run: bool,
     compression: Literal["gzip", "zstd"] | None,
     wait: timedelta,
     announcer: str | None,
-    **rules: Any,
+    as_json: bool,
+    **flags: Any,
 ) -> None:
-    """Publish a file as all records of a type, and print the version.
+    """Publish files as all records of a type, and print the version.
 
-    FILE is CSV, TSV, JSON, JSON Lines, Parquet or Arrow, compressed or not; - is standard input.
-    Once the type exists, its schema decides how the file is read. With --sql, FILE is a
-    postgresql:// URL or a SQLite database.
+    FILE is CSV, TSV, JSON, JSON Lines, Parquet, Arrow, a workbook or a log, compressed or not. It
+    may be a pattern in quotes, and - is standard input. Once the type exists, its schema decides
+    how the file is read. With --sql, FILE is a postgresql:// URL or a SQLite database.
     """
+    from corrie.cli.deleting import listed_keys
+    from corrie.sources.file_table import FileTable
+    from corrie.sources.files import open_files
+    from corrie.sources.sql import open_query
+
+    reading = take_file_options(flags)
     if update and delete:
         raise click.UsageError("a file holds records for --update or keys for --delete, not both")
     if any("=" not in tag for tag in tags):
         raise click.BadParameter("a tag is NAME=VALUE", param_hint="--tag")
-    if every is not None and (not every or dry_run or file == "-"):
+    if every is not None and (not every or dry_run or "-" in files):
         raise click.UsageError("--every takes a time above 0, and neither --dry-run nor - as FILE")
-    open_source = _opener(file, sql, format, text)
+    if sql is None and any("://" in file for file in files):
+        raise click.UsageError("FILE is a URL; to publish from a database, add --sql QUERY")
+    if sql is not None and (files[1:] or text or ignore or reading != FileOptions()):
+        raise click.UsageError("--sql takes one database, and none of the flags that read files")
     tagged = dict(tag.split("=", 1) for tag in tags)
     fields = None if key is None else [name.strip() for name in key.split(",")]
-    declared = (
-        None if schema is None else parse_schemas(Path(schema).read_text("utf-8-sig", "replace"))
-    )
+    declared = None if schema is None else _schemas_in(Path(schema).read_bytes())
     if delete:
         require_published(store)
+
+    bar = Bar()
+
+    @contextmanager
+    def open_source() -> Iterator[Source]:
+        if sql is not None:
+            with open_query(files[0], sql) as query:
+                yield query
+            return
+        with bar, open_files(files, reading) as opened:
+            table = FileTable(opened, reading, text, ignore, on_progress=bar.show)
+            yield table
+        for note in dict.fromkeys(table.notes):
+            say(printable(note))
 
     def publish(source: Source) -> None:
         before = producer.state
         schemas: Schemas = {**(before.schemas if before else {}), **(declared or {})}
+        if before is not None and type_name not in schemas and (delete or (update and key is None)):
+            before[type_name]  # Most likely misspelt; this names the nearest type.
+        shape = bind(schemas, type_name) if type_name in schemas else None
         if delete:
-            assert before is not None
+            assert before is not None and shape is not None
             with producer.update(tags=tagged) as changes:
-                changes.delete_all(type_name, _keys(source, schemas, before[type_name]))
-        else:
-            if update and before is not None and type_name not in schemas and key is None:
-                before[type_name]  # Most likely misspelt; this names the nearest type.
-            shape = bind(schemas, type_name) if type_name in schemas else None
-            rows = source.read(shape, key=fields or (), text=text)
-            given: dict[str, Any] = {"type": type_name, "key": fields, "alter": alter}
-            try:
-                if update:
-                    with producer.update(tags=tagged) as changes:
-                        changes.put_all(rows, **given)
-                else:
-                    producer.publish(rows, tags=tagged, allow_empty=allow_empty, **given)
-            except (DataError, SchemaError) as error:
-                if source.name in str(error):
-                    raise
-                raise click.ClickException(f"{source.name}: {error}") from error
+                changes.delete_all(type_name, listed_keys(source, shape, before[type_name]))
+            return
+        rows = [source.read(shape, key=fields or ())]
+        if isinstance(source, FileTable):
+            rows.insert(0, source.outline())
+        given: dict[str, Any] = {"type": type_name, "key": fields, "alter": alter}
+        with _naming(source, fields or (shape.key if shape else ())):
+            if update:
+                with producer.update(tags=tagged) as changes:
+                    changes.put_all(rows, **given)
+            else:
+                producer.publish(rows, tags=tagged, allow_empty=allow_empty, **given)
 
     def publish_again() -> None:
         before = producer.state
         with open_source() as source:
             publish(source)
         if producer.last_cycle and producer.last_cycle.changed:
-            report(store, producer, before, dry_run=False)
+            report(store, producer, before, dry_run=False, as_json=as_json)
 
-    with ExitStack() as stack:
+    with no_empty_store(store), ExitStack() as stack:
         # The source comes first, so that a misspelt one does not make a store.
         with open_source() as first:
             producer = Producer(
                 store,
                 schemas=declared,
-                validators=list(_validators(type_name, **rules)),
+                validators=list(_validators(type_name, **flags)),
                 dry_run=dry_run,
                 compression=compression,
                 wait=wait.total_seconds(),
@@ -146,23 +168,38 @@ def command(
             )
             before = stack.enter_context(producer).state
             publish(first)
-        report(store, producer, before, dry_run=dry_run)
+        report(store, producer, before, dry_run=dry_run, as_json=as_json)
         del before  # Or a long run would keep it in memory.
         if every is not None:
             repeat(publish_again, every.total_seconds())
 
 
-def _opener(
-    file: str, sql: str | None, format: str | None, text: tuple[str, ...]
-) -> Callable[[], AbstractContextManager[Source]]:
-    from corrie.sources.files import open_file
-    from corrie.sources.sql import open_query
+def _schemas_in(data: bytes) -> Schemas:
+    return parse_schemas(data.decode(wide_encoding(data) or "utf-8-sig", "replace"))
 
-    if sql is None and "://" in file:
-        raise click.UsageError("FILE is a URL; to publish from a database, add --sql QUERY")
-    if sql is not None and (format or text):
-        raise click.UsageError("--format and --text are for files; in a query, use CAST")
-    return partial(open_file, file, format) if sql is None else partial(open_query, file, sql)
+
+@contextmanager
+def _naming(source: Source, key: Sequence[str]) -> Iterator[None]:
+    """Adds to the producer's refusal what only the source knows: its name, and its lines."""
+    from corrie.sources.file_table import FileTable
+    from corrie.sources.repeats import explain_repeat
+
+    try:
+        yield
+    except (DataError, SchemaError) as error:
+        message = str(error)
+        if message.startswith(("cannot read", "cannot query")):
+            raise
+        if isinstance(source, FileTable):
+            if (
+                key
+                and "two different records" in message
+                and (found := explain_repeat(source, key))
+            ):
+                raise DataError(found) from error
+            if re.search("has (a|the new) column", message) and "lacks" not in message:
+                message += "; --ignore leaves a column out"
+        raise DataError(f"{source.name}: {message}") from error
 
 
 def _validators(
@@ -185,29 +222,3 @@ def _validators(
         )
     if no_null_keys:
         yield validators.NoNullKeys(name)
-
-
-def _keys(source: Source, schemas: Schemas, table: Table[Any]) -> Iterator[object]:
-    """The file has the key's fields, nested or by their dotted names; others are ignored."""
-    parts = key_parts(table)
-    shape = bind(schemas, table.schema.name)
-    # A column with a dotted name is no field, so its type would be guessed.
-    dotted = [Member(part.name, part.name, part.shape) for part in parts if "." in part.name]
-    for batch in source.read(Struct(shape.name, [*shape.members, *dotted])):
-        for row in batch.to_pylist():
-            found = (_at(row, part.name, source.name) for part in parts)
-            values = tuple(
-                key_value(part, value) if isinstance(value, str) else value
-                for part, value in zip(parts, found, strict=True)
-            )
-            yield values if len(values) > 1 else values[0]
-
-
-def _at(row: Any, path: str, file_name: str) -> Any:
-    if isinstance(row, dict):
-        if path in row:
-            return row[path]
-        first, _, rest = path.partition(".")
-        if first in row:
-            return _at(row[first], rest, file_name)
-    raise DataError(f"{file_name} lacks the key's field {path!r}; --delete needs all of them")

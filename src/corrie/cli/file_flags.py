@@ -1,0 +1,47 @@
+"""The flags that say how files are read, the same for `publish` and `collect`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import fields, replace
+from typing import Any, TypeVar
+
+import click
+
+from corrie.errors import UsageError
+from corrie.sources.file_options import CHOICES, FileOptions
+
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+
+
+def _choice(name: str, help: str) -> Callable[[_Command], _Command]:
+    return click.option(f"--{name}", type=click.Choice(CHOICES[name]), help=help)
+
+
+def file_flags(command: _Command) -> _Command:
+    flags: list[Callable[[_Command], _Command]] = [
+        _choice("format", "If neither the file's name nor its text tells."),
+        click.option("--pattern", metavar="REGEX", help="Read lines by these named groups."),
+        click.option("--encoding", metavar="NAME", help="Such as cp1251 or shift_jis."),
+        click.option("--separator", metavar="CHAR", help="What stands between cells, or 'tab'."),
+        click.option("--header-line", type=int, metavar="N", help="The line that names columns."),
+        click.option("--sheet", metavar="NAME", help="The sheet of a workbook."),
+        _choice("totals", "What to do with a row of totals."),
+        _choice("decimal", "The decimal mark."),
+        _choice("dates", "Whether the day or the month comes first."),
+        click.option("--null", "nulls", multiple=True, metavar="TEXT", help="Read this as null."),
+    ]
+    for flag in reversed(flags):
+        command = flag(command)
+    return command
+
+
+def take_file_options(arguments: dict[str, Any], base: FileOptions | None = None) -> FileOptions:
+    """Takes the flags out of a command's arguments. Those that were given outrank `base`."""
+    given = {field.name: arguments.pop(field.name) for field in fields(FileOptions)}
+    try:
+        changes = {name: value for name, value in given.items() if value not in (None, ())}
+        return replace(base or FileOptions(), **changes)
+    except UsageError as error:
+        name, _, cause = str(error).partition(": ")
+        raise click.BadParameter(cause, param_hint=f"--{name.replace('_', '-')}") from error

@@ -1,0 +1,50 @@
+"""A progress bar on stderr. Nothing is shown, or imported, in a pipe or for work that is quick."""
+
+from __future__ import annotations
+
+import sys
+import time
+from typing import TYPE_CHECKING, Self
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+_DELAY_SECONDS = 0.3
+
+
+class Bar:
+    def __init__(self, is_wanted: bool = True) -> None:
+        self.is_on = is_wanted and sys.stderr.isatty()
+        self._start = time.monotonic()
+        self._progress: Progress | None = None
+
+    def show(self, doing: str, share: float | None) -> None:
+        """Without a share, the bar only pulses."""
+        if not self.is_on or time.monotonic() - self._start < _DELAY_SECONDS:
+            return
+        if self._progress is None:
+            from rich import progress
+            from rich.console import Console
+
+            self._progress = progress.Progress(
+                progress.TextColumn("{task.description}", markup=False),
+                progress.BarColumn(),
+                progress.TaskProgressColumn(),
+                console=Console(stderr=True),
+                transient=True,
+                redirect_stdout=False,
+            )
+            self._progress.add_task(doing)
+        (task,) = self._progress.tasks
+        task.total = None if share is None else 1.0
+        self._progress.update(task.id, description=doing, completed=share or 0)
+        self._progress.start()
+
+    def __enter__(self) -> Self:
+        self._start = time.monotonic()
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        if self._progress is not None:
+            self._progress.stop()
+            self._progress = None

@@ -1,0 +1,3 @@
+from tests.cli.conftest import dump, publish, run
+
+__all__ = ["dump", "publish", "run"]
