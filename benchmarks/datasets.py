@@ -84,9 +84,10 @@ def run(folder: Path, count: int, chart_path: Path | None) -> str:
     if chart_path:
         title = f"{count:,} movies. Shorter is better."
         chart_path.write_text(chart.draw(title, HEADLINES, figures), encoding="utf-8")
+    usual, worst = duration(figures["gil_wait_p99"]), duration(figures["gil_wait_worst"])
     waits = (
-        f"Beside a load and 200 deltas, a thread waits for the GIL {duration(figures['gil_wait_p99'])}"
-        f" at the 99th percentile, and {duration(figures['gil_wait_worst'])} at worst."
+        f"Beside a load and 200 deltas, a thread waits for the GIL {usual} at the 99th "
+        f"percentile, and {worst} at worst."
     )
     return "\n\n".join([contests(TARGETS, figures), contests(OTHERS, figures), waits])
 
