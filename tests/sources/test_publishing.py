@@ -136,3 +136,12 @@ def test_the_bar_is_drawn_on_a_terminal(monkeypatch):
         with progress.Bar() as bar:
             bar.show("reading", 0.5)
         assert b"50%" in shown.read(10_000)
+
+
+def test_text_with_outer_space_survives_a_csv_dump(run):
+    texts = [" a", "b\t", 'c "d", e', "f\ng", None]
+    with corrie.Producer("store") as producer:
+        rows = [{"id": key, "text": text} for key, text in enumerate(texts)]
+        version = producer.publish(rows, type="T", key="id")
+    dumped = run("dump store T --format csv --raw").stdout_bytes
+    assert run("publish store - --type T", stdin=dumped).stdout == f"{version}\n"

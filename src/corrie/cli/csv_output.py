@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import csv
-import io
 import json
 import re
 import sys
@@ -14,23 +12,27 @@ from corrie.engine.plain import to_json
 
 # A spreadsheet runs such text as a formula. A plain negative number is harmless.
 _FORMULA = re.compile(r"(?!-[0-9]+(\.[0-9]+)?\Z)(\s*[=+\-@]|[\t\r])")
+# Unquoted, outer space would be trimmed by a reader, and empty text taken for null.
+_NEEDS_QUOTES = re.compile(r'[",\r\n]|\A\s|\s\Z|\A\Z')
 
 
 def write_csv(names: Iterable[str], rows: Iterable[object], *, raw: bool) -> None:
     """Each row is a record, a dict or a list. Unless `raw`, an apostrophe guards a formula."""
 
-    def cell(value: Any) -> Any:
-        if isinstance(value, bool | list | dict):
-            return json.dumps(value, ensure_ascii=False, separators=(",", ":"))
-        is_risky = not raw and isinstance(value, str) and _FORMULA.match(value)
-        return f"'{value}" if is_risky else value
+    def cell(value: Any) -> str:
+        if value is None:
+            return ""
+        if not isinstance(value, str):
+            value = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+        elif not raw and _FORMULA.match(value):
+            value = f"'{value}"
+        return '"' + value.replace('"', '""') + '"' if _NEEDS_QUOTES.search(value) else value
 
-    text = io.TextIOWrapper(sys.stdout.buffer, "utf-8", "backslashreplace", newline="")
-    try:
-        writer = csv.writer(text)
-        writer.writerow(map(cell, names))
-        for row in rows:
-            values = json.loads(to_json(row))
-            writer.writerow(map(cell, values.values() if isinstance(values, dict) else values))
-    finally:
-        text.detach()
+    def write(values: Iterable[Any]) -> None:
+        line = ",".join(map(cell, values)) + "\r\n"
+        sys.stdout.buffer.write(line.encode(errors="backslashreplace"))
+
+    write(names)
+    for row in rows:
+        values = json.loads(to_json(row))
+        write(values.values() if isinstance(values, dict) else values)

@@ -40,9 +40,9 @@ class Query:
     cursor: Cursor
 
     def read(
-        self, shape: Struct | None = None, *, key: Collection[str] = (), text: Collection[str] = ()
+        self, shape: Struct | None = None, *, key: Collection[str] = ()
     ) -> pa.RecordBatchReader:
-        """The rows, once. It is called as `DataFile.read` is, but has no types to guess."""
+        """The rows, once. It is called as `FileTable.read` is, but has no types to guess."""
         with _blaming(self.name):
             columns = self.cursor.columns(shape)
         schema = pa.schema(column.field for column in columns)
