@@ -90,6 +90,15 @@ def test_files_that_only_start_alike_are_both_counted(run, place):
     assert place.rows("R") == upto(5)
 
 
+def test_a_shorter_file_that_shares_a_long_header_is_counted(run, place):
+    header, blanks = "k,x," + ",".join(f"column{i}" for i in range(500)), "," * 500
+    for name, numbers in {"a.csv": range(20), "b.csv": range(20, 25)}.items():
+        Path(name).write_text("\n".join([header, *(f"é,{x}{blanks}" for x in numbers)]))
+    run("collect c.toml a.csv b.csv")
+    run("collect c.toml a.csv b.csv")
+    assert place.rows("R") == upto(25)
+
+
 def test_parquet_and_json_documents_count_once(run, place):
     pyarrow.parquet.write_table(pa.table({"k": ["é"] * 3, "x": range(3)}), "a.parquet")
     Path("b.json").write_text(json.dumps([{"k": "é", "x": 3}], indent=1))

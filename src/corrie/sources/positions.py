@@ -4,6 +4,9 @@ A position is a list of marks, each an offset and the hash of all bytes before i
 far the file was taken; the others are where it once ended, since an older copy may turn up. A file
 that matches the last mark goes on under the same source, and one that parts from it after an
 earlier mark starts a new source there.
+
+A file that ends between two marks can only be judged by its trail: a short hash of all bytes so
+far, each time that they have grown by an eighth.
 """
 
 from __future__ import annotations
@@ -11,7 +14,7 @@ from __future__ import annotations
 import json
 import uuid
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import IO
 
 import xxhash
@@ -38,15 +41,23 @@ class Place:
     head: bytes = b""
     tail: bytes = b""
     """The first and the last bytes taken, by which a file is seen to be still the same."""
+    trail: str = ""
+    trail_offset: int = _HEAD_BYTES
+    """Where the trail gets its next hash."""
 
     def pass_over(self, data: bytes) -> None:
-        self.hash.update(data)
+        view, start = memoryview(data), 0
+        while (end := self.trail_offset - self.offset) <= len(data):
+            self.hash.update(view[start:end])
+            self.trail += self.hash.hexdigest()[:8]
+            start, self.trail_offset = end, self.trail_offset * 9 // 8
+        self.hash.update(view[start:])
         self.offset += len(data)
         self.head += data[: _HEAD_BYTES - len(self.head)]
         self.tail = (self.tail + data[-_HEAD_BYTES:])[-_HEAD_BYTES:]
 
     def copy(self) -> Place:
-        return Place(offset=self.offset, hash=self.hash.copy(), head=self.head, tail=self.tail)
+        return replace(self, source=Place().source, position=None, marks=[], hash=self.hash.copy())
 
 
 class Positions:
@@ -55,12 +66,14 @@ class Positions:
     def __init__(self, saved: Mapping[str, str]) -> None:
         self.current = dict(saved)
         self._parsed: dict[str, tuple[str | None, list[tuple[int, str]]]] = {}
+        self._trails: dict[str, str] = {}
         for source, position in saved.items():
             if source.startswith(_PREFIX):
                 found = json.loads(position)
                 if found["version"] != _VERSION:
                     raise DataError("the files' positions were saved by a newer corrie; upgrade")
                 self._parsed[source] = found["head"], [tuple(it) for it in found["marks"]]
+                self._trails[source] = found["trail"]
 
     def find(self, stream: IO[bytes]) -> Place | None:
         """Where to go on in this content. None if it is an older, shorter copy of a known file."""
@@ -76,7 +89,11 @@ class Positions:
         for offset in sorted(waiting):
             while scan.offset < offset:
                 if not (data := stream.read(min(offset - scan.offset, _READ_BYTES))):
-                    is_copy = any(self._parsed[source][1][-1][0] > scan.offset for source in longer)
+                    is_copy = any(
+                        self._parsed[source][1][-1][0] > scan.offset
+                        and self._trails[source].startswith(scan.trail)
+                        for source in longer
+                    )
                     return None if is_copy and best.position is None else best
                 scan.pass_over(data)
             for source, expected in waiting[offset]:
@@ -98,7 +115,10 @@ class Positions:
         earlier = place.marks if keep_last_mark else place.marks[:-1]
         place.marks = [*earlier[1 - _KEPT_MARKS :], (place.offset, place.hash.hexdigest())]
         head, start = _head_digest(place.head), place.position
-        place.position = json.dumps({"version": _VERSION, "head": head, "marks": place.marks})
+        place.position = json.dumps(
+            {"version": _VERSION, "head": head, "marks": place.marks, "trail": place.trail}
+        )
+        self._trails[place.source] = place.trail
         self._parsed[place.source] = head, place.marks
         self.current[place.source] = place.position
         return Advance(place.source, start, place.position)
