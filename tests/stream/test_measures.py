@@ -5,7 +5,7 @@ import pytest
 
 import corrie
 from corrie.stream import DatabaseError, Rollup
-from tests.stream.places import MINUTE, T0
+from tests.stream.places import MINUTE, T0, bucket
 
 
 def timed(**measures):
@@ -159,3 +159,28 @@ def test_a_measure_of_your_own_merges_across_runs_and_fails_alone(place, caplog)
     place.run(rollup, [{"k": "a", "x": 8}, {"k": "b", "x": 5}])
     assert [(it["g"], it["n"]) for it in place.rows("R")] == [(pytest.approx(4), 2), (None, 2)]
     assert "geomean() of R raised ValueError" in caplog.text
+
+
+def test_a_large_integer_beside_a_float_in_a_top_does_not_stop_publishing(place):
+    rollup = Rollup("R", measures={"t": "top(x, 2, u)", "swapped": "top(u, 2, x)"})
+    place.run(rollup, [{"x": 1.5, "u": 1}, {"x": 2**60 + 1, "u": 2}])
+    (row,) = place.published("R")
+    assert row["t"] == [{"value": 2.0**60, "label": 2}, {"value": 1.5, "label": 1}]
+    assert row["swapped"] == [{"value": 2, "label": 2.0**60}, {"value": 1, "label": 1.5}]
+
+
+def test_a_column_of_times_and_numbers_is_published_as_text(place):
+    place.run(timed(x="max(t) if count() > 1 else 0"), [{"t": T0}, {"t": T0}, {"t": T0 + MINUTE}])
+    assert [row["x"][:10] for row in place.published("R_1m")] == ["2024-03-01", "0"]
+
+
+def test_min_and_max_take_the_time_of_the_rollup_however_it_is_written(place):
+    times = [bucket(0.5), "2024-03-01T13:00:10+13:00", T0 + 45_000]
+    place.run(timed(start="min(t)", end="max(t)", ms="end - start"), [{"t": it} for it in times])
+    (row,) = place.published("R_1m")
+    assert (row["start"], row["end"], row["ms"]) == (bucket(1 / 6), bucket(0.75), 35_000)
+
+
+def test_the_greatest_of_another_time_is_rejected_with_the_way_out(place):
+    place.run(Rollup("R", measures={"seen": "max(at)"}), [{"at": bucket(0)}], publish=None)
+    assert place.reasons()[0].endswith("declare its type in types")

@@ -1,10 +1,12 @@
 import os
 import shutil
+import signal
 import sqlite3
 import threading
 import time
 from contextlib import closing, contextmanager
 
+import polars as pl
 import pyarrow as pa
 import pytest
 
@@ -239,3 +241,37 @@ def test_a_database_in_a_newer_format_or_with_a_table_in_the_way_is_left_alone(p
     place.query("UPDATE corrie_database SET format = 2")
     with pytest.raises(DatabaseError, match="upgrade corrie"):
         place.open(COUNT)
+
+
+def test_batches_may_come_one_by_one(place):
+    place.run(COUNT, iter(keys(0, 5).to_batches(2)))
+    assert total(place) == 5
+
+
+@pytest.mark.parametrize("kind", [pl.Categorical, pl.Enum(["unused", "b", "a"])])
+def test_a_category_of_polars_is_a_key(place, kind):
+    metrics = place.run(COUNT, pl.DataFrame({"k": pl.Series(["a", "b", None, "a"], dtype=kind)}))
+    assert place.rows("R") == [{"k": "a", "n": 2}, {"k": "b", "n": 1}] and metrics.rejected == 1
+
+
+@pytest.mark.parametrize("call", ["flush", "close"])
+def test_a_signal_handler_that_interrupts_a_fold_is_refused_and_loses_nothing(
+    place, monkeypatch, call
+):
+    def interrupted(*_):
+        monkeypatch.undo()
+        signal.raise_signal(signal.SIGUSR1)
+
+    before = signal.signal(signal.SIGUSR1, lambda *_: getattr(pipeline, call)())
+    with place.open(COUNT, save_every="1h") as pipeline:
+        monkeypatch.setattr("corrie.stream.aggregating.Worker.fold", interrupted)
+        with pytest.raises(corrie.UsageError, match="signal handler"):
+            pipeline.add_all([{"k": 1}] * 8192)
+    signal.signal(signal.SIGUSR1, before)
+    assert total(place) == 8192
+
+
+@pytest.mark.parametrize("name", ["Long", "Integer", "ListOfLong"])
+def test_a_name_that_the_dataset_keeps_is_refused_before_anything_is_saved(name):
+    with pytest.raises(corrie.UsageError, match="reserved"):
+        Rollup(name, measures={"n": "count()"})

@@ -131,3 +131,10 @@ def test_records_are_filtered_appended_and_expired(place):
         ("00:10", "new"),
     ]
     assert "Slow" not in pipeline.metrics().records
+
+
+@pytest.mark.parametrize("unit", ["s", "ms"])
+def test_seconds_that_are_read_as_milliseconds_get_a_warning(place, caplog, unit):
+    rollup = Rollup("R", time="t", every="1m", time_unit=unit, measures={"n": "count()"})
+    place.run(rollup, [{"t": T0 // 1000}], publish=None)
+    assert ('set time_unit = "s"' in caplog.text) == (unit == "ms")

@@ -74,7 +74,9 @@ def _loadable(array: Any) -> tuple[str, pa.Array | None]:
     if array is None or types.is_null(kind := array.type):
         return "absent", None
     if types.is_dictionary(kind):
-        return _loadable(array.dictionary_decode())
+        # The values are cast first, since Arrow cannot decode those of Polars, which are views.
+        form, values = _loadable(array.dictionary)
+        return form, None if values is None else values.take(array.indices)
     if types.is_run_end_encoded(kind):
         return _loadable(_compute().run_end_decode(array))
     if extension_of(kind) == "arrow.uuid":

@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
 from typing import Any
 
-from corrie.stream.core.kinds import Kinds
+from corrie.stream.core.kinds import NUMBERS, Kinds
 from corrie.stream.database import ColumnType, DatabaseError
 from corrie.stream.durations import BEGINNING
 
@@ -74,6 +74,8 @@ class Description:
 
 
 def column_type(kinds: int) -> ColumnType | None:
+    if kinds & Kinds.TIME and kinds & NUMBERS:
+        return "text"
     return next((name for kind, name in _WIDEST_FIRST.items() if kinds & kind), None)
 
 

@@ -73,13 +73,19 @@ def _array(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
     if pa.types.is_timestamp(kind):
         return pa.array(values, pa.string()).cast(kind)
     if pa.types.is_list(kind):
-        # Integers that stand beside floats are read as floats, whatever their size.
-        entry = kind.value_type
-        is_float = pa.types.is_struct(entry) and all(it.type != pa.int64() for it in entry)
-        text = f"[{','.join([value or 'null' for value in values])}]"
-        return pa.array(json.loads(text, parse_int=float if is_float else int), kind)
+        values = json.loads(f"[{','.join([value or 'null' for value in values])}]")
     try:
         return pa.array(values, kind)
     except (pa.ArrowException, TypeError):
         # A column that has widened, or booleans that the database gave back as integers.
-        return pa.array([None if it is None else _CONVERTERS[kind](it) for it in values], kind)
+        return pa.array([_converted(value, kind) for value in values], kind)
+
+
+def _converted(value: Any, kind: pa.DataType) -> object:
+    if value is None:
+        return None
+    if isinstance(value, list):
+        return [_converted(entry, kind.value_type) for entry in value]
+    if isinstance(value, dict):
+        return {it.name: _converted(value[it.name], it.type) for it in kind}
+    return _CONVERTERS[kind](value)

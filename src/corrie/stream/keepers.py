@@ -11,9 +11,12 @@ from corrie.stream.core.storing import bucket_text
 from corrie.stream.database import Layout, Transaction
 from corrie.stream.durations import BEGINNING, SECOND, micros_of
 from corrie.stream.parts import RecordsPart, RollupPart
-from corrie.stream.reporting import Tally
+from corrie.stream.reporting import Tally, Warnings
 from corrie.stream.tables import Change, RollupTable
 from corrie.stream.totals import Totals
+
+_SECONDS_READ_AS_MILLIS = range(10**12, 4 * 10**12)
+"""The microseconds, in early 1970, at which the years 2001 to 2096 then land."""
 
 
 class RollupKeeper:
@@ -26,6 +29,7 @@ class RollupKeeper:
             label: RollupTable(part, f"last_{label}", micros_of(label)) for label in part.trailing
         }
         self.tables = [*self._widths.values(), *self._trailing.values()]
+        self._warnings = Warnings()
 
     def open(self, stored: Mapping[str, str]) -> None:
         """Forgets all that it knew, and goes on from these descriptions."""
@@ -37,6 +41,12 @@ class RollupKeeper:
             self._totals[width] = Totals(table, width, max(spans, default=0))
 
     def save(self, transaction: Transaction, partials: Any, now: int, tally: Tally) -> list[Change]:
+        if partials.newest_micros in _SECONDS_READ_AS_MILLIS:
+            self._warnings.warn(
+                "time_unit",
+                f"{self.part.name} has events of {bucket_text(partials.newest_micros)[:10]}; "
+                'if their times are in seconds, set time_unit = "s"',
+            )
         changes = [it.save(transaction, partials, now, tally) for it in self._totals.values()]
         for label, table in self._trailing.items():
             source = self._totals[self.part.trailing[label]]

@@ -172,6 +172,8 @@ class Measures:
 
         def read(tree: ast.expr, allowed: Kinds, settles: bool = False) -> Node:
             node = scope.compiler.value(tree)
+            if name in ("min", "max") and node is scope.undeclared_time and self._time:
+                node = self._time
             if name in ("min", "max") and node.kinds in (Kinds.TEXT, Kinds.TIME):
                 allowed = node.kinds
             if allowed == NUMBERS:

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 from corrie.errors import UsageError
+from corrie.schema.wellknown import WRAPPER_NAMES
 from corrie.stream.core.kinds import VALUES, Kinds
 from corrie.stream.definitions import Records, Rollup
 from corrie.stream.durations import DAY, ZONE_STEP, Width, micros_of, zone_of
@@ -20,6 +21,7 @@ from corrie.stream.scope import Scope
 _KEYS = Kinds.BOOL | Kinds.INT | Kinds.TEXT
 _MEASURE_METHODS = ("add", "merge", "result", "to_bytes", "from_bytes")
 _FINE_ENOUGH_BUCKETS = 120
+_DATASET_TYPES = (*WRAPPER_NAMES.values(), "DateTime", "ListOfLong")
 
 
 class RollupPart:
@@ -125,7 +127,7 @@ def part_of(definition: object, program: Program) -> Part:
     with blaming(str(name)):
         if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z]\w{0,47}", name, re.ASCII):
             raise UsageError("a name is a letter, then up to 47 letters, digits and underscores")
-        if name.lower().startswith(("corrie_", "sqlite_")) or name in ("String", "DateTime"):
+        if name.lower().startswith(("corrie_", "sqlite_")) or name in _DATASET_TYPES:
             raise UsageError("this name is reserved; choose another")
         if isinstance(definition, Rollup):
             return RollupPart(definition, program)

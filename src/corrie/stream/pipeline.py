@@ -8,8 +8,10 @@ import threading
 import time
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
+from itertools import chain, islice
 from typing import Any, Literal, Self
 
 from corrie.consumer import WaitTimeout
@@ -70,7 +72,8 @@ class Pipeline(Intake):
         super().__init__(self._plan.paths, _STAGED_EVENTS)
         self._workers = Workers(self._plan)
         self._folding = threading.Lock()
-        self._closing = threading.Lock()
+        self._closing = threading.RLock()
+        self._lock_holders: list[int] = []
         self._dropped = 0
         self._warnings = Warnings()
         self._failure: Exception | None = None
@@ -80,7 +83,7 @@ class Pipeline(Intake):
         self._service.start(self._fold_staged, self._fail)
 
     def add_all(self, events: Iterable[object] | Any) -> None:
-        """Takes any Arrow stream, or an iterable of dicts or objects."""
+        """Takes any Arrow stream, or an iterable of dicts, objects or Arrow batches."""
         self._check_usable()
         if is_arrow(events):
             for batch in self._batches(events):
@@ -88,7 +91,7 @@ class Pipeline(Intake):
                 if self._has_room():
                     self._hand_in([batch], Chunk(()))
                 else:
-                    with self._folding:
+                    with self._holding_locks(), self._folding:
                         self._drop(batch.count)
         elif isinstance(events, dict | str | bytes) or not isinstance(events, Iterable):
             raise UsageError(
@@ -96,7 +99,14 @@ class Pipeline(Intake):
                 "pass one event to add"
             )
         else:
-            self._add_each(events)
+            rest = iter(events)
+            first = list(islice(rest, 1))
+            if any(map(is_arrow, first)):
+                for table in chain(first, rest):
+                    self.add_all(table)
+            else:
+                self._add_each(first)
+                self._add_each(rest)
 
     def add_chunk(self, chunk: Chunk) -> None:
         """For a source that can be read again. It waits for room, whatever `on_full` says."""
@@ -122,6 +132,7 @@ class Pipeline(Intake):
     def flush(self, timeout: float | None = None) -> None:
         """Returns once all that was added is durable and announced."""
         self._check_usable()
+        self._check_not_interrupting()
         self._flush(timeout)
 
     def metrics(self) -> PipelineMetrics:
@@ -138,6 +149,7 @@ class Pipeline(Intake):
         """Flushes, and stops. What could not be saved within `timeout` is lost."""
         if self not in _open_pipelines:
             return
+        self._check_not_interrupting()
         with self._closing:
             if self in _open_pipelines:
                 self._refusal = "the pipeline is closed; open a new one"
@@ -166,7 +178,7 @@ class Pipeline(Intake):
             yield from intake._filled
 
     def _hand_in(self, batches: Iterable[Events], chunk: Chunk) -> None:
-        with self._workers.one() as worker:
+        with self._holding_locks(), self._workers.one() as worker:
             for batch in batches:
                 worker.fold(batch, chunk.origin)
             worker.reject(chunk.unreadable, len(chunk.unreadable))
@@ -179,7 +191,7 @@ class Pipeline(Intake):
         if self._has_room():
             self._fold_filled()
             return
-        with self._folding:
+        with self._holding_locks(), self._folding:
             while self._filled:
                 rows = self._filled.pop()
                 self._drop(rows.count + len(rows.strays))
@@ -190,7 +202,7 @@ class Pipeline(Intake):
 
     def _fold_filled(self) -> None:
         # Under the lock, so that a flush waits for its events though another thread took them.
-        with self._folding:
+        with self._holding_locks(), self._folding:
             while self._filled:
                 self._hand_in(self._oldest_filled(), Chunk(()))
 
@@ -198,6 +210,22 @@ class Pipeline(Intake):
         yield self._filled[0]
         # Only once they are folded, so that Ctrl-C in the meantime does not lose them.
         self._recycle(self._filled.pop(0))
+
+    @contextmanager
+    def _holding_locks(self) -> Iterator[None]:
+        self._lock_holders.append(thread := threading.get_ident())
+        try:
+            yield
+        finally:
+            self._lock_holders.remove(thread)
+
+    def _check_not_interrupting(self) -> None:
+        """A signal handler would wait for ever for the locks that its own thread holds."""
+        if threading.get_ident() in self._lock_holders:
+            raise UsageError(
+                "flush and close cannot run in the middle of an add, as they would in a signal "
+                "handler; let the handler set a flag or call sys.exit, and close afterwards"
+            )
 
     def _has_room(self) -> bool:
         return self._window.wait_for_room(0 if self._settings.drops else None)

@@ -80,4 +80,6 @@ class Plan:
             wanted = f"{in_words(self._settled[index])} as before; declare it in types"
         else:
             wanted = in_words(check.allowed & VALUES)
+            if kind == Kinds.TIME or (kind == Kinds.REAL and check.settles):
+                wanted += "; if that is meant, declare its type in types"
         return f"{check.owner}: {check.text} is {in_words(kind)}, not {wanted}"

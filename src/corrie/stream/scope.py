@@ -49,6 +49,8 @@ class Scope:
     ) -> None:
         self.owner, self.program = owner, program
         self.checks: list[Check] = []
+        self.undeclared_time: Node | None = None
+        """The input that holds the event's time, unless `types` says what it is."""
         if not isinstance(time_unit, str) or time_unit not in NANOS:
             with blaming("time_unit"):
                 raise UsageError(f'{time_unit!r:.40} is not "s", "ms", "us" or "ns"')
@@ -103,7 +105,9 @@ class Scope:
         if not isinstance(name, str):
             raise UsageError(f"expected the name of a field, not {name!r:.60}")
         tree = self.resolve(self.named(name))
-        node = self.program.apply("not_ahead", self.compiler.time(self.compiler.value(tree)))
+        if (given := self.compiler.value(tree)).operation == "input":
+            self.undeclared_time = given
+        node = self.program.apply("not_ahead", self.compiler.time(given))
         return self.checked(tree, node, Kinds.TIME), ast.unparse(tree)
 
     def _field(self, tree: ast.expr) -> Node | None:
