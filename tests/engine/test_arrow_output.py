@@ -132,12 +132,8 @@ def test_take_finds_integer_keys_in_arrays_of_other_kinds(publish, keys, expecte
     assert publish(FILMS)[1].take(keys, ["id"])["id"].to_pylist() == expected
 
 
-def test_take_finds_categories_and_the_rows_of_a_matrix():
-    polars = pytest.importorskip("polars")
+def test_take_finds_the_rows_of_a_matrix():
     rows = [{"sku": "A1", "x": 1, "y": 2}]
-    skus = polars.Series(["B2", None, "A1"], dtype=polars.Categorical)
-    by_sku = state_of(rows, type="Item", key="sku")["Item"]
-    assert by_sku.take(skus)["x"].to_pylist() == [None, None, 1]
     by_place = state_of(rows, type="Item", key=("x", "y"))["Item"]
     assert by_place.take(np.array([[2, 1], [1, 2]]))["sku"].to_pylist() == [None, "A1"]
 

@@ -16,8 +16,11 @@ import polars as pl
 import pytest
 
 import corrie
+from corrie.stream import Rollup
+from corrie.testing import state_of
 from examples.shop import Product, sample
 from tests.sharing.host import eventually
+from tests.stream.places import Place
 
 ROOT = Path(__file__).parent.parent.parent
 WORKERS = 3
@@ -100,3 +103,19 @@ def test_pandas_polars_and_duckdb_read_a_table(store):
         assert products.take(pd.Series([1, 2]))["price"].to_pylist() == [11.0, 12.0]
         query = "SELECT count(*), sum(price) FROM products WHERE maker.country <> 'XX'"
         assert duckdb.sql(query).fetchall() == [(18, total)]
+
+
+def test_take_finds_the_categories_of_polars():
+    items = state_of([{"sku": "A1", "x": 1}], type="Item", key="sku")["Item"]
+    skus = pl.Series(["B2", None, "A1"], dtype=pl.Categorical)
+    assert items.take(skus)["x"].to_pylist() == [None, None, 1]
+
+
+@pytest.mark.parametrize("kind", [pl.Categorical, pl.Enum(["unused", "b", "a"])])
+def test_a_category_of_polars_is_a_key_of_a_rollup(tmp_path, kind):
+    place, events = (
+        Place(tmp_path),
+        pl.DataFrame({"k": pl.Series(["a", "b", None, "a"], dtype=kind)}),
+    )
+    metrics = place.run(Rollup("R", by="k", measures={"n": "count()"}), events)
+    assert place.rows("R") == [{"k": "a", "n": 2}, {"k": "b", "n": 1}] and metrics.rejected == 1

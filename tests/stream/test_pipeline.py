@@ -6,7 +6,6 @@ import threading
 import time
 from contextlib import closing, contextmanager
 
-import polars as pl
 import pyarrow as pa
 import pytest
 
@@ -246,12 +245,6 @@ def test_a_database_in_a_newer_format_or_with_a_table_in_the_way_is_left_alone(p
 def test_batches_may_come_one_by_one(place):
     place.run(COUNT, iter(keys(0, 5).to_batches(2)))
     assert total(place) == 5
-
-
-@pytest.mark.parametrize("kind", [pl.Categorical, pl.Enum(["unused", "b", "a"])])
-def test_a_category_of_polars_is_a_key(place, kind):
-    metrics = place.run(COUNT, pl.DataFrame({"k": pl.Series(["a", "b", None, "a"], dtype=kind)}))
-    assert place.rows("R") == [{"k": "a", "n": 2}, {"k": "b", "n": 1}] and metrics.rejected == 1
 
 
 @pytest.mark.parametrize("call", ["flush", "close"])

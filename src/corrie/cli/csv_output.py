@@ -22,11 +22,11 @@ def write_csv(names: Iterable[str], rows: Iterable[object], *, raw: bool) -> Non
     def cell(value: Any) -> str:
         if value is None:
             return ""
-        if not isinstance(value, str):
-            value = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
-        elif not raw and _FORMULA.match(value):
-            value = f"'{value}"
-        return '"' + value.replace('"', '""') + '"' if _NEEDS_QUOTES.search(value) else value
+        if isinstance(value, str):
+            text = f"'{value}" if not raw and _FORMULA.match(value) else value
+        else:
+            text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
+        return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
 
     def write(values: Iterable[Any]) -> None:
         line = ",".join(map(cell, values)) + "\r\n"

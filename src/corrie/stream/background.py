@@ -9,7 +9,8 @@ from __future__ import annotations
 import math
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import TypeVar
 
@@ -67,7 +68,8 @@ class Outbox:
         self._changed = threading.Condition(threading.Lock())
         self._pending: list[Saved] = []
         self._values = 0
-        self._newest = self._wanted = self._published = -1
+        self._newest = self._published = -1
+        self._flushes = 0
         self._due = 0.0
         self._is_closed = False
 
@@ -84,7 +86,7 @@ class Outbox:
         """Waits until it is time to publish. None once closed."""
         with self._changed:
             while not self._is_closed:
-                delay = self._due - time.monotonic() if self._wanted <= self._published else 0
+                delay = 0 if self._flushes else self._due - time.monotonic()
                 if self._pending and delay <= 0:
                     # Catching up at the start does not keep the first results waiting for long.
                     most = math.inf if self._published >= 0 else _FIRST_PACE_SECONDS
@@ -99,10 +101,21 @@ class Outbox:
             self._published = number
             self._changed.notify_all()
 
+    @contextmanager
+    def unpaced(self) -> Iterator[None]:
+        """For a whole flush, so that what is saved already is published while the rest is saved."""
+        with self._changed:
+            self._flushes += 1
+            self._changed.notify_all()
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._flushes -= 1
+
     def wait_until_published(self, timeout: float | None) -> bool:
         with self._changed:
-            number = self._wanted = self._newest
-            self._changed.notify_all()
+            number = self._newest
             self._changed.wait_for(lambda: self._is_closed or self._published >= number, timeout)
             return self._published >= number
 

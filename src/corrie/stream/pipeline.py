@@ -8,7 +8,7 @@ import threading
 import time
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from datetime import timedelta
 from itertools import chain, islice
@@ -241,12 +241,13 @@ class Pipeline(Intake):
             return None if timeout is None else start + timeout - time.monotonic()
 
         step = "save"
-        if self._failure is None and self._window.wait_for_room(left()):
-            self._fold_staged()
-            if self._window.wait_until_saved(left()):
-                step = "publish"
-                if outbox is None or outbox.wait_until_published(left()):
-                    return
+        with nullcontext() if outbox is None else outbox.unpaced():
+            if self._failure is None and self._window.wait_for_room(left()):
+                self._fold_staged()
+                if self._window.wait_until_saved(left()):
+                    step = "publish"
+                    if outbox is None or outbox.wait_until_published(left()):
+                        return
         if self._failure is not None or timeout is None:
             self._check_usable()
         cause = self._service.retrier.troubles.get(step, "it is still at work")
