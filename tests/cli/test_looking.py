@@ -5,8 +5,14 @@ import os
 import pty
 import subprocess
 import sys
+from dataclasses import dataclass
+from datetime import timedelta
 
 import pytest
+from click.testing import CliRunner
+
+import corrie
+from corrie.cli import main
 
 
 @pytest.fixture
@@ -99,3 +105,34 @@ def test_a_terminal_gets_colour_and_a_pipe_none(run, versions, tmp_path, line):
     assert b"\x1b[3" in os.read(reader, 1 << 16)
     os.close(reader), os.close(writer)
     assert "\x1b" not in run(line).output
+
+
+def query(text):
+    return CliRunner().invoke(main, ["sql", "store", text], catch_exceptions=False)
+
+
+def test_sql_spells_nested_values_as_dump_does(run):
+    @dataclass(frozen=True)
+    class Place:
+        name: str
+
+    @dataclass
+    class Trip:
+        length: timedelta
+        stays: dict[Place, timedelta]
+
+    with corrie.Producer("store", Trip) as producer:
+        producer.publish([Trip(timedelta(seconds=-1.5), {Place("Oslo"): timedelta(days=2)})])
+    assert query("FROM Trip").stdout == run("dump store Trip").stdout
+    assert documents(query("SELECT [TIME '12:00'] AS t, {'n': 1::HUGEINT} AS s")) == [
+        {"t": ["12:00:00"], "s": {"n": 1}}
+    ]
+
+
+def test_sql_names_a_column_that_cannot_be_printed(versions):
+    result = query("SELECT 'infinity'::DATE AS until")
+    assert result.exit_code == 1 and "'until'" in result.stderr
+
+
+def test_history_does_not_take_version_zero_for_the_latest(run, versions):
+    assert "no version 0" in run("history store T 1 --version 0", 1).stderr

@@ -4,12 +4,16 @@ import asyncio
 import html
 import re
 import shutil
+from dataclasses import dataclass
+from datetime import datetime
 from urllib.parse import urljoin, urlsplit
+from uuid import UUID
 
 import pytest
 from starlette.applications import Starlette
 from starlette.routing import Mount
 
+import corrie
 from corrie.tools.explorer import create_app
 from tests.tools.test_codegen import VECTORS, odd_state
 
@@ -102,3 +106,20 @@ def test_a_page_says_what_it_found_or_why_not(chain, url, status, text):
 
 def test_it_is_read_only(chain):
     assert mounted(chain.store)("type?type=Film", "POST")[0] == 405
+
+
+def test_a_chart_names_groups_by_their_uuid_and_a_short_key_keeps_the_search_form(tmp_path):
+    @corrie.record(key=("device", "bucket"))
+    @dataclass
+    class Reading:
+        device: UUID
+        bucket: datetime
+        watts: float
+
+    device = UUID(int=2**128 - 1)
+    with corrie.Producer(tmp_path / "store", Reading) as producer:
+        producer.publish([Reading(device, datetime(2024, 1, 1), 1.5)])
+    get = mounted(tmp_path / "store")
+    assert f"<title>{device}</title>" in get("chart?type=Reading")[1]
+    status, page = get("type?type=Reading&q=x")
+    assert status == 200 and "is (device, bucket)" in page

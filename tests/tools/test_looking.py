@@ -96,3 +96,14 @@ def test_tables_and_records_display_in_a_notebook_with_their_text_escaped(chain)
     for thing in (films, films[6], films.by("cast")[CY], chain.states[3]["Film"][6]):
         html = thing._repr_html_()
         assert "<th>title</th>" in html and "&lt;b&gt;Six" in html and "<b>" not in html
+
+
+@pytest.mark.parametrize("model", [Film, "Film"])
+def test_one_type_to_compare_needs_no_list(chain, model):
+    assert [change.key for change in tools.compare(*chain.states[:2], model)] == [1]
+
+
+def test_a_query_that_fails_after_its_first_rows_gives_the_same_error(chain):
+    query = "SELECT CASE WHEN i > 1500000 THEN error('late') END FROM range(1600000) t(i)"
+    with pytest.raises(corrie.UsageError, match=r"the query failed: .*late"):
+        tools.sql(chain.states[0], query)

@@ -59,10 +59,13 @@ class RecordChange:
         return field_changes(self.old, self.new) if self.kind == "modified" else []
 
 
-def compare(old: State, new: State, types: Iterable[type | str] = ()) -> Iterator[RecordChange]:
+def compare(
+    old: State, new: State, types: type | str | Iterable[type | str] = ()
+) -> Iterator[RecordChange]:
     """The changes of `types`, or of the root types, in key order. The stores may differ."""
     diff = new.diff(old)
-    for model in list(types) or changeable_roots(old, new):
+    models = [types] if isinstance(types, type | str) else list(types)
+    for model in models or changeable_roots(old, new):
         changes = diff[model]
         yield from in_key_order((new if model in new else old)[model].schema.name, changes)
 

@@ -31,7 +31,8 @@ def sql(state: State, query: str, parameters: Any = None) -> Any:
             if result is None:
                 raise UsageError("the statement gives no rows; a dataset can only be queried")
             return pa.table(result)
-        except duckdb.Error as error:
+        # A failure after the first rows comes through Arrow's stream, as one of its errors.
+        except (duckdb.Error, pa.ArrowException, OSError) as error:
             raise UsageError(f"the query failed: {_cause(error, names)}") from error
 
 

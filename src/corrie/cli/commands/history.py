@@ -32,8 +32,8 @@ def command(
     as_json: bool,
 ) -> None:
     """Print each version that changed one record, newest first."""
-    versions = log(store, limit=None if version else limit)
-    newest = load(store, version or versions[0].version)
+    versions = log(store, limit=limit if version is None else None)
+    newest = load(store, versions[0].version if version is None else version)
     versions = [info for info in versions if info.version <= newest.version][:limit]
     sought, count = typed_key(newest[type_name], key), 0
     with open_store(store) as opened:

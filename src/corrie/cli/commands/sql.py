@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Iterator
-from datetime import time
 from typing import Any
 
 import click
@@ -13,6 +11,7 @@ from corrie.cli import options
 from corrie.cli.changes import value_text
 from corrie.cli.csv_output import write_csv
 from corrie.cli.output import emit, emit_table, printable
+from corrie.cli.query_rows import plain_rows
 from corrie.cli.reading import load
 from corrie.engine.plain import to_json
 from corrie.tools.querying import sql
@@ -39,9 +38,9 @@ def command(
     names = _distinct(result.column_names)
     format = "jsonl" if as_json else format or ("table" if sys.stdout.isatty() else "jsonl")
     if format == "csv":
-        write_csv(names, _rows(result), raw=raw)
+        write_csv(names, plain_rows(result), raw=raw)
     elif format == "jsonl":
-        for row in _rows(result):
+        for row in plain_rows(result):
             emit(to_json(dict(zip(names, row, strict=True))).decode())
     else:
         _print_table(names, result)
@@ -52,26 +51,13 @@ def _print_table(names: list[str], result: Any) -> None:
 
     rows = [
         [printable(value) if isinstance(value, str) else value_text(value) for value in row]
-        for row in _rows(result[:_MOST_SHOWN])
+        for row in plain_rows(result[:_MOST_SHOWN])
     ]
     kinds = enumerate(result.schema.types)
     right = [at for at, kind in kinds if types.is_integer(kind) or types.is_floating(kind)]
     emit_table(rows, right, list(map(printable, names)))
     if len(result) > _MOST_SHOWN:
         click.echo(f"and {len(result) - _MOST_SHOWN:,} more rows; --format jsonl has all", err=True)
-
-
-def _rows(result: Any) -> Iterator[list[Any]]:
-    for batch in result.to_batches(10_000):
-        columns = [_values(column) for column in batch.columns]
-        yield from map(list, zip(*columns, strict=True))
-
-
-def _values(column: Any) -> list[Any]:
-    values = column.to_pylist(maps_as_pydicts="lossy")
-    if getattr(column.type, "scale", None) == 0:  # A sum of integers comes as a decimal.
-        return [None if value is None else int(value) for value in values]
-    return [value.isoformat() if isinstance(value, time) else value for value in values]
 
 
 def _distinct(names: list[str]) -> list[str]:

@@ -13,6 +13,7 @@ from corrie.errors import UsageError
 from corrie.schema.schemas import FieldType
 from corrie.schema.shapes import Logical, LogicalKind, Scalar
 from corrie.tools.explorer.asking import Ask
+from corrie.tools.key_text import key_texts
 
 _NUMBERS = (FieldType.INT, FieldType.LONG, FieldType.FLOAT, FieldType.DOUBLE)
 _MOST_LINES = 6
@@ -100,7 +101,7 @@ def _series(
     if not len(times):
         return [], {}, 0
     rows = rows.filter(pc.greater_equal(rows["bucket"], times[0]))
-    names = [rows[name].cast(pa.string()).fill_null("null") for name in by]
+    names = [_texts(rows[name]).fill_null("null") for name in by]
     group = pc.binary_join_element_wise(*names, " · ") if by else pa.repeat("all", len(rows))
     value = rows[measure].cast(pa.float64(), safe=False)
     rows = pa.table({"group": group, "time": rows["bucket"], "value": value})
@@ -112,6 +113,16 @@ def _series(
     for row in rows.filter(pc.is_in(rows["group"], largest.combine_chunks())).to_pylist():
         series[row["group"]][row["time"]] = row["value"]
     return times.to_pylist(), series, len(totals)
+
+
+def _texts(column: Any) -> Any:
+    """Arrow would take the bytes of a UUID for UTF-8."""
+    import pyarrow as pa
+
+    if pa.types.is_primitive(column.type) or column.type in (pa.string(), pa.large_string()):
+        return column.cast(pa.string())
+    values = column.to_pylist()
+    return pa.array([None if it is None else key_texts(it)[0] for it in values], pa.string())
 
 
 def _ticks(low: float, high: float) -> list[float]:

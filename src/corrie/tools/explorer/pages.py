@@ -13,7 +13,7 @@ from corrie.engine.records import field_values
 from corrie.engine.state import State
 from corrie.engine.table import Table
 from corrie.engine.taking import find_each
-from corrie.errors import DataError, NotFoundError
+from corrie.errors import DataError, NotFoundError, UsageError
 from corrie.metrics import age_seconds
 from corrie.schema.recognise import Recogniser
 from corrie.schema.schemas import FieldType, ObjectSchema, targets
@@ -59,7 +59,7 @@ def records(ask: Ask) -> dict[str, Any]:
     if sought:
         try:
             found = _search(ask.state, table, path, sought)
-        except DataError as error:
+        except (DataError, UsageError) as error:
             problem, found = str(error), table.at(Buffer())
     paging = ask.paging(len(found))
     numbers = memoryview(found.ordinals).cast("I")  # type: ignore[attr-defined]
