@@ -206,3 +206,20 @@ def test_a_cell_that_a_workbook_has_spoilt_is_refused(publish, cell, cause):
     publish("id,x\n1,1\n")
     data = workbook(A=[["id", "x"], [1, 1], [], [2, cell]])
     assert cause in publish(data, name="a.xlsx", exit_code=1).stderr
+
+
+@pytest.mark.parametrize("header", ["id,x", "\ufeffid,x", '\ufeff"id","x"'])
+def test_the_header_of_a_joined_file_is_no_record(publish, dump, header):
+    publish(f"id,x\n1,id\n{header}\n2,x\n")
+    assert dump() == [{"id": 1, "x": "id"}, {"id": 2, "x": "x"}]
+
+
+def test_totals_under_text_are_told_from_a_firm_by_their_sum(publish, dump):
+    refusal = publish("id;x\nNorth;0,1\nSouth;0,2\nTotal;0,3\n", exit_code=1).stderr
+    assert "line 4" in refusal and "--totals skip" in refusal
+    publish("id,x\nBP,1\nShell,2\nTotal,4\n")
+    assert len(dump()) == 3
+
+
+def test_a_header_that_may_be_a_record_is_mentioned(publish):
+    assert "line 1 is the header" in publish("1,a\n2,b\n", "").stderr

@@ -1,13 +1,15 @@
 """Splits delimited text into rows of text. What the text means is decided elsewhere.
 
 Arrow does the splitting. A block that is not strictly spelt is first made so: spaces around a cell
-go, unless they are inside its quotes. Rows with no value are left out.
+go, unless they are inside its quotes. Rows with no value are left out, and so is the header
+where it comes again, as in files that were joined.
 """
 
 from __future__ import annotations
 
 import re
 from collections.abc import Collection, Sequence
+from decimal import Decimal
 from functools import reduce
 from typing import Any
 
@@ -78,6 +80,7 @@ class Delimited:
         rows = self._read(data + b"\n", flaws)
         if all(column.null_count for column in rows.columns):
             rows = rows.filter(reduce(pc.or_, (column.is_valid() for column in rows.columns)))
+        rows = self._without_headers(rows)
         if self._options.totals != "keep":
             rows = self._without_totals(rows, flaws)
         return Parsed(rows, flaws)
@@ -109,15 +112,28 @@ class Delimited:
         )
         return pa.record_batch([column.combine_chunks() for column in table.columns], self._names)
 
+    def _without_headers(self, rows: pa.RecordBatch) -> pa.RecordBatch:
+        named = [(i, name) for i, name in enumerate(self._layout.names) if name]
+        # One name alone could as well be a value, and so could numbers.
+        if len(named) < 2 or all(spelling.number(name).readings for _, name in named):
+            return rows
+        is_header = pa.scalar(True)
+        for i, name in named:
+            is_same = pc.is_in(rows.column(i), pa.array([name, f"\ufeff{name}", f'\ufeff"{name}"']))
+            if not (is_header := pc.and_(is_header, is_same)).true_count:
+                return rows
+        return rows.filter(pc.invert(is_header))
+
     def _without_totals(self, rows: pa.RecordBatch, flaws: list[Flaw]) -> pa.RecordBatch:
         is_named = pc.is_in(rows.column(0), pa.array(_TOTALS))
         if not is_named.true_count:
             return rows
-        is_total = []
+        is_total: list[bool] = []
         for row in rows.filter(is_named).to_pylist():
             first, *cells = (cell for name, cell in row.items() if name not in self.optional)
             sums = list(filter(None, cells))
             is_odd = len(sums) < len(cells) or self._layout.starts_with_number
+            is_odd = is_odd or (not is_total and _adds_up(rows, pc.index(is_named, True).as_py()))
             are_numbers = sums and all(spelling.number(it).readings for it in sums)
             is_total.append(bool(are_numbers and (is_odd or self._options.totals)))
             if is_total[-1] and self._options.totals is None:
@@ -146,3 +162,18 @@ class Delimited:
     def _sound_bytes(self, data: bytes) -> int:
         match = self._records.match(data)
         return match.end() if match else 0
+
+
+def _adds_up(rows: pa.RecordBatch, position: int) -> bool:
+    """Whether a cell of that row is the sum of several above it. Total is also a firm's name."""
+    for column in rows.columns[1:]:
+        if not column[position].is_valid:
+            continue
+        cells = [spelling.number(it).readings for it in column[: position + 1].drop_null().tolist()]
+        for mark in ".,":
+            plain = [(it.get(spelling.ANY) or it.get(mark) or (None, ""))[1] for it in cells]
+            if plain[-1] and not any("n" in it for it in plain):  # Neither nan nor inf.
+                *parts, total = map(Decimal, filter(None, plain))
+                if total and sum(map(bool, parts)) > 1 and sum(parts) == total:
+                    return True
+    return False
