@@ -223,3 +223,15 @@ def test_totals_under_text_are_told_from_a_firm_by_their_sum(publish, dump):
 
 def test_a_header_that_may_be_a_record_is_mentioned(publish):
     assert "line 1 is the header" in publish("1,a\n2,b\n", "").stderr
+
+
+def test_a_workbook_s_numbers_keep_their_value_beside_decimal_commas(publish, dump):
+    data = workbook(A=[["id", "x", "y"], [1, 1.234, "1,5"]])
+    assert "--decimal ," in publish(data, name="data.xlsx", exit_code=1).stderr
+    publish(data, "--key id --decimal ,", "data.xlsx")
+    assert dump() == [{"id": 1, "x": 1.234, "y": 1.5}]
+
+
+def test_a_formula_that_was_saved_without_its_result_is_not_null(publish, dump):
+    publish(workbook(A=[["id", "x"], [1, "=1<2"]]), name="data.xlsx")
+    assert dump() == [{"id": 1, "x": "=1<2"}]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+import html
 import io
 import re
 import zipfile
@@ -16,6 +17,7 @@ from xml.etree import ElementTree
 
 from corrie.errors import DataError
 from corrie.extras import needing
+from corrie.sources import spelling
 from corrie.sources.file_options import FileOptions
 from corrie.sources.formats import line_format
 from corrie.sources.packing import front_of
@@ -23,6 +25,10 @@ from corrie.sources.rows import LineRows, Rows
 
 _ERROR_CELL = re.compile(
     rb'<c (?=[^>]*\bt="e")[^>]*\br="([A-Z]+)(\d+)".*?<v>([^<]*)</v>', re.DOTALL
+)
+_UNSOLVED_CELL = re.compile(
+    rb'<c (?![^>]*\bt="str")[^>]*\br="([A-Z]+)(\d+)"[^>]*>'
+    rb"<f[^>]*>([^<]*)</f>(?:<v ?/>|<v></v>)?</c>"
 )
 
 
@@ -39,7 +45,10 @@ def sheet_rows(path: Path, options: FileOptions, copy: IO[bytes]) -> Rows:
     last_lines = [0]
     text = io.StringIO()
     writer = csv.writer(text)
-    for cells in _texts(sheet, _error_cells(path, sheet.name)):
+    values = sheet.to_python(skip_empty_area=False)
+    if options.decimal is None:
+        _check_one_mark(values)
+    for cells in _texts(values, _error_cells(path, sheet.name), options.decimal or "."):
         writer.writerow(cells if any(cells) else [])
         line = text.getvalue().encode()
         copy.write(line)
@@ -76,19 +85,41 @@ def _chosen(workbook: Any, name: str | None) -> tuple[Any, list[str]]:
     return tables[0], [f"the sheet {tables[0].name!r} is read"] * (len(filled) > 1)
 
 
-def _texts(sheet: Any, errors: dict[tuple[int, int], str]) -> Iterator[list[str]]:
-    for number, cells in enumerate(sheet.to_python(skip_empty_area=False), 1):
-        yield [errors.get((number, i)) or _text(cell, number) for i, cell in enumerate(cells, 1)]
+def _check_one_mark(values: list[list[Any]]) -> None:
+    """Beside text such as `1,5`, the number 1.234 would be read back as 1234."""
+
+    def marks(cell: object) -> set[str]:
+        return set(spelling.number(str(cell)).readings)
+
+    for column in zip(*values, strict=True):
+        fractions = [it for it in column if isinstance(it, float) and not it.is_integer()]
+        if fractions and all("," in marks(it) for it in fractions):
+            texts = {it for row in values for it in row if isinstance(it, str)}
+            if found := sorted(it for it in texts if marks(it) == {","}):
+                raise DataError(
+                    f"it has the number {fractions[0]} and the text {found[0]!r}; give "
+                    "--decimal , if such text is a number too, or else --decimal ."
+                )
+            return
 
 
-def _text(cell: Any, row: int) -> str:
+def _texts(
+    values: list[list[Any]], errors: dict[tuple[int, int], str], mark: str
+) -> Iterator[list[str]]:
+    for row, cells in enumerate(values, 1):
+        yield [errors.get((row, i)) or _text(cell, row, mark) for i, cell in enumerate(cells, 1)]
+
+
+def _text(cell: Any, row: int, mark: str) -> str:
     if isinstance(cell, float) and cell.is_integer():
         if 2**53 <= abs(cell) < 1e22:
             raise DataError(
                 f"row {row:,} has the number {cell:.0f}, of which a workbook keeps only 15 "
                 "digits; format that column as text, and enter its values again"
             )
-        return str(int(cell) if abs(cell) < 2**53 else cell)
+        cell = int(cell) if abs(cell) < 2**53 else cell
+    if isinstance(cell, float):
+        return str(cell).replace(".", mark)
     if isinstance(cell, bool):
         return str(cell).lower()
     if isinstance(cell, timedelta):
@@ -97,7 +128,10 @@ def _text(cell: Any, row: int) -> str:
 
 
 def _error_cells(path: Path, sheet_name: str) -> dict[tuple[int, int], str]:
-    """By row and column. Calamine gives `#DIV/0!` as an empty cell, which would pass for null."""
+    """By row and column. Calamine gives these as empty cells, which would pass for null.
+
+    They are errors such as `#DIV/0!`, and formulas that a program wrote without their results.
+    """
     try:
         with zipfile.ZipFile(path) as archive:
             sheets = ElementTree.fromstring(archive.read("xl/workbook.xml")).iterfind(".//{*}sheet")
@@ -108,7 +142,14 @@ def _error_cells(path: Path, sheet_name: str) -> dict[tuple[int, int], str]:
             cells = archive.read(target[1:] if target.startswith("/") else f"xl/{target}")
     except (zipfile.BadZipFile, KeyError):  # One of the older kinds of workbook.
         return {}
+    found = _ERROR_CELL.findall(cells) if b't="e"' in cells else []
+    if b"</f>" in cells:
+        found += [(*place, b"=" + formula) for *place, formula in _UNSOLVED_CELL.findall(cells)]
     return {
-        (int(row), sum((it - 64) * 26**i for i, it in enumerate(reversed(letters)))): text.decode()
-        for letters, row, text in (_ERROR_CELL.findall(cells) if b't="e"' in cells else ())
+        (int(row), _column_number(letters)): html.unescape(text.decode())
+        for letters, row, text in found
     }
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((it - 64) * 26**i for i, it in enumerate(reversed(letters)))
