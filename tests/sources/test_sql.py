@@ -48,6 +48,13 @@ def test_a_column_is_judged_by_all_of_its_values(database, column):
     assert publish(query="SELECT * FROM t ORDER BY id DESC -- the same").stdout == first
 
 
+@pytest.mark.parametrize("ending", ["; -- all; of it", ";\n/* done */\n", " /* ; */ ; -- done"])
+def test_a_comment_may_follow_the_semicolon(database, ending):
+    fill(database, "a")
+    publish(query=f"SELECT id, value || ';' AS value FROM t{ending}")
+    assert values() == ["a;"]
+
+
 def test_the_stored_type_takes_later_values(database, tmp_path):
     (tmp_path / "schema").write_text("T @PrimaryKey(id) { long id; boolean value; }")
     for column in ([1, 0, None], [None]):
@@ -78,6 +85,7 @@ def test_each_spelling_of_the_path_works(database, tmp_path):
         ("SELECT * FROM t WHERE 0", "--allow-empty"),
         ("SELECT * FROM absent", "cannot query shop.db: no such table: absent"),
         ("DELETE FROM t", "readonly"),
+        ("SELECT * FROM t; SELECT 1", "one statement"),
         ("SELECT id, iif(id = 4, 'x', 1) AS value FROM t", "value holds both integer and text"),
         ("SELECT id, iif(id = 4, 0.5, 9007199254740993) AS value FROM t", "value does not fit"),
         ("SELECT id, iif(id = 4, abs(-9223372036854775804 - id), 0) value FROM t", "overflow"),

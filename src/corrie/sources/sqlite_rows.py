@@ -51,7 +51,7 @@ def sqlite_cursor(path: Path, query: str) -> Iterator[Cursor]:
 class _Cursor:
     def __init__(self, connection: sqlite3.Connection, query: str) -> None:
         self._connection = connection
-        self._query = query
+        self._query = _without_ending(query)
         self._rows = connection.execute(query)
         if self._rows.description is None:
             raise DataError("the statement gives no rows; it must be a SELECT")
@@ -68,6 +68,14 @@ class _Cursor:
 
     def fetch(self, count: int) -> list[Any]:
         return self._rows.fetchmany(count)
+
+
+def _without_ending(query: str) -> str:
+    """A subquery cannot hold the closing semicolon, which a comment may follow."""
+    for end, character in enumerate(query):
+        if character == ";" and sqlite3.complete_statement(query[: end + 1]):
+            return query[:end]
+    return query
 
 
 def _column(name: str, found: str | None, stored: Shape | None) -> Column:
