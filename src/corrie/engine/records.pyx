@@ -138,20 +138,19 @@ def identity(value):
 
 def field_values(Record record not None):
     """The fields that the model declares, or all if there is no model, by stored name."""
-    cdef Field field
-    return {
-        field.member.name: read_field(field, record.data, record.row)
-        for field in (<RecordReader>record.reader).declared
-        if is_loaded(field)
-    }
+    return values_of(record, (<RecordReader>record.reader).declared)
 
 
 def stored_values(Record record not None):
     """Every field that the data has for the record, by stored name."""
+    return values_of(record, (<RecordReader>record.reader).fields)
+
+
+cdef dict values_of(Record record, tuple fields):
     cdef Field field
     return {
         field.member.name: read_field(field, record.data, record.row)
-        for field in (<RecordReader>record.reader).fields
+        for field in fields
         if is_loaded(field)
     }
 
