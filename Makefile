@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 # Many tests start processes, which would each compile corrie's Python anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: build test test-services test-examples soak fuzz lint demo bench clean
+.PHONY: build test test-services test-examples test-agents test-spark soak fuzz lint demo bench clean
 
 test: build $(VENV)/group-test $(VENV)/group-data
 	$(BIN)/pytest -n 2
@@ -17,6 +17,14 @@ test-examples: build $(VENV)/group-test $(VENV)/group-examples
 # Starts each server on loopback, or skips it if its program is absent; see .ci/install-services.
 test-services: build $(VENV)/group-test $(VENV)/group-services
 	$(BIN)/pytest -n 2 --dist loadfile tests/services
+
+# Real tracing agents in small web apps. SkyWalking's needs Python 3.12 or older.
+test-agents: build $(VENV)/group-test $(VENV)/group-services $(VENV)/group-agents
+	$(BIN)/pytest tests/agents
+
+# Needs Java 17 or later.
+test-spark: build $(VENV)/group-test $(VENV)/group-spark
+	$(BIN)/pytest tests/spark
 
 soak: build $(VENV)/group-test $(VENV)/group-data
 	CORRIE_SOAK=1 $(BIN)/pytest -n 2 -m soak --timeout 3600

@@ -13,8 +13,8 @@ import corrie
 from corrie.stream import DatabaseError, Rollup
 from corrie.stream import sqlite as sqlite_module
 from corrie.stream.database import Unavailable
+from corrie.stream.inlet import Chunk, Inlet
 from corrie.stream.partials import Advance
-from corrie.stream.pipeline import Chunk
 from tests.stream.places import Place
 
 COUNT = Rollup("R", by="k", measures={"n": "count()"})
@@ -204,8 +204,8 @@ def test_of_two_collectors_of_one_source_only_the_first_commits(place):
     chunk = Chunk([{"k": 1}], Advance("log", None, "1"))
     second = place.open(COUNT, publish=None)
     with place.open(COUNT) as first:
-        first.add_chunk(chunk)
-    second.add_chunk(chunk)
+        Inlet(first).add(chunk)
+    Inlet(second).add(chunk)
     with pytest.raises(DatabaseError, match="another collector has read log"):
         second.close()
     with pytest.raises(DatabaseError, match="has stopped"):

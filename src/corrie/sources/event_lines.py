@@ -6,25 +6,23 @@ chunk here, since what an event means must not depend on its neighbours.
 
 from __future__ import annotations
 
-import codecs
-import json
 import re
 from collections.abc import Iterator, Mapping
-from typing import IO, Any, NamedTuple
+from typing import IO, NamedTuple
 
 from corrie.errors import DataError
 from corrie.sources import encodings, lines
 from corrie.sources.file_options import FileOptions
 from corrie.sources.formats import format_of, line_format
-from corrie.stream.partials import Reject
-from corrie.stream.pipeline import Chunk
+from corrie.sources.json_events import json_events
+from corrie.stream.partials import Chunk, Reject
 from corrie.stream.reporting import logger
 
 
 class Reading(NamedTuple):
     options: FileOptions
     uses: Mapping[str, str | None]
-    """As `Pipeline.uses` gives them."""
+    """As `Inlet.uses` gives them."""
 
 
 class EventLines:
@@ -57,9 +55,7 @@ class EventLines:
         """`offset` is where the data starts in its file."""
         data = self._utf8(data[max(self._start_bytes - offset, 0) :])
         if self._text is None:
-            unreadable: list[Reject] = []
-            texts = list(filter(None, map(bytes.strip, data.splitlines())))
-            return Chunk(self._events(texts, unreadable), None, unreadable, self._name)
+            return json_events(list(filter(None, map(bytes.strip, data.splitlines()))), self._name)
         rows, flaws = self._text.parse(data)
         unreadable = [
             Reject(f"the line {reason}", text.replace("\0", "?"), self._name)
@@ -83,27 +79,6 @@ class EventLines:
             self._stream.seek(self._start_bytes)
             yield from map(self._utf8, lines.blocks(self._stream.read, self.whole, False))
             self._stream.seek(offset)
-
-    def _events(self, texts: list[bytes], unreadable: list[Reject]) -> list[Any]:
-        """All in one call if they are sound, and otherwise by halves."""
-        # Each line gets brackets of its own, so that two broken ones cannot mend each other.
-        text = b"[[" + b"],\n[".join(texts) + b"]]"
-        try:
-            lists = json.loads(text.decode())
-            if len(lists) == len(texts):
-                return [event for (event,) in lists]
-            cause = "it is not one value"
-        except (ValueError, TypeError, RecursionError) as error:
-            cause = getattr(error, "msg", None) or getattr(error, "reason", "it is not one value")
-        if len(texts) > 1:
-            front = self._events(texts[: len(texts) // 2], unreadable)
-            return front + self._events(texts[len(texts) // 2 :], unreadable)
-        if texts and texts[0].startswith(codecs.BOM_UTF8):
-            return self._events([line for line in [texts[0][3:]] if line], unreadable)
-        if texts:
-            shown = texts[0][:2000].decode(errors="backslashreplace")
-            unreadable.append(Reject(f"the line is not JSON: {cause}", shown, self._name))
-        return []
 
 
 def _code_page(front: bytes) -> str | None:

@@ -16,7 +16,7 @@ from corrie.sources.event_lines import EventLines, Reading
 from corrie.sources.formats import WHOLE_FORMATS, format_of
 from corrie.sources.packing import blaming, is_packed
 from corrie.sources.positions import Positions
-from corrie.stream.pipeline import Chunk
+from corrie.stream.partials import Chunk
 
 _POLL_SECONDS = 0.1
 

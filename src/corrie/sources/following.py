@@ -18,7 +18,7 @@ from corrie.sources.event_lines import Reading
 from corrie.sources.formats import matches
 from corrie.sources.packing import CutShort
 from corrie.sources.positions import Positions
-from corrie.stream.pipeline import Chunk
+from corrie.stream.partials import Chunk
 from corrie.stream.reporting import Warnings
 
 _POLL_SECONDS = 0.2

@@ -70,7 +70,7 @@ def newest_in_place(store: BlobStore, head: Head) -> int | None:
 
 def _describe(store: BlobStore, listing: Listing, head: Head, version: int) -> VersionInfo:
     parent = listing.parents.get(version)
-    header = _any_header(store, version, parent)
+    header = any_header(store, version, parent)
     lineage = lineage_of(header, version)
     # A Java producer may have copied corrie's tags from an earlier version.
     rollback_of = _number(header, tags.ROLLBACK_TAG) if lineage else None
@@ -93,7 +93,7 @@ def _describe(store: BlobStore, listing: Listing, head: Head, version: int) -> V
     )
 
 
-def _any_header(store: BlobStore, version: int, parent: int | None) -> Header:
+def any_header(store: BlobStore, version: int, parent: int | None) -> Header:
     """Damage leaves a version undescribed rather than hiding the log; `verify` reports it."""
     blobs = [names.header(version), names.snapshot(version)]
     if parent is not None:

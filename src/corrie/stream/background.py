@@ -16,7 +16,6 @@ from typing import TypeVar
 
 from corrie.errors import StoreError
 from corrie.metrics import Meter
-from corrie.store.errors import FencedError
 from corrie.stream.database import Unavailable
 from corrie.stream.reporting import Warnings
 from corrie.stream.saver import Saved
@@ -26,6 +25,7 @@ T = TypeVar("T")
 _FIRST_PAUSE_SECONDS = 0.05
 _LONGEST_PAUSE_SECONDS = 2.0
 _FIRST_PACE_SECONDS = 1.0
+_SHORTEST_POLL_SECONDS = 0.05
 _MOST_PENDING_VALUES = 2_000_000
 
 
@@ -43,8 +43,6 @@ class Retrier:
             try:
                 with self._meter.timing(step):
                     result = work()
-            except FencedError:
-                raise
             except (Unavailable, StoreError) as error:
                 self.troubles[step] = error
                 self._meter.failed()
@@ -83,7 +81,8 @@ class Outbox:
             self._changed.notify_all()
 
     def take(self) -> list[Saved] | None:
-        """Waits until it is time to publish. None once closed."""
+        """Waits until it is time to publish, or to look for others' saves. None once closed."""
+        start = time.monotonic()
         with self._changed:
             while not self._is_closed:
                 delay = 0 if self._flushes else self._due - time.monotonic()
@@ -93,7 +92,11 @@ class Outbox:
                     self._due = time.monotonic() + min(self._pace_seconds, most)
                     taken, self._pending, self._values = self._pending, [], 0
                     return taken
-                self._changed.wait(delay if self._pending else None)
+                if not self._pending:
+                    pause = max(0 if self._flushes else self._pace_seconds, _SHORTEST_POLL_SECONDS)
+                    if (delay := start + pause - time.monotonic()) <= 0:
+                        return []
+                self._changed.wait(delay)
             return None
 
     def mark_published(self, number: int) -> None:

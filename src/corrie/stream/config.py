@@ -23,7 +23,7 @@ _PASTED = {
     "\xa0": "retype its no-break spaces as plain ones",
     "```": "remove the lines with ```",
 }
-_SETTINGS = list(inspect.signature(Pipeline.__init__).parameters)[2:]
+SETTINGS = dict(list(inspect.signature(Pipeline.__init__).parameters.items())[2:])
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class Config:
     definitions: list[Rollup | Records]
     settings: Mapping[str, Any]
     reading: Mapping[str, Any]
-    """The keys that say how files are read."""
+    """The keys that say where events come from, and how files are read."""
 
     def open(self) -> Pipeline:
         try:
@@ -67,7 +67,7 @@ def _document(data: bytes) -> dict[str, Any]:
 
 
 def _config(name: str, document: dict[str, Any], reading: Collection[str]) -> Config:
-    _check_keys(document, [*_SETTINGS, *_SECTIONS, *reading], "database")
+    check_keys(document, {**SETTINGS, **dict.fromkeys([*_SECTIONS, *reading])})
     given = {key: document.pop(key) for key in reading if key in document}
     definitions = []
     for section, kind in _SECTIONS.items():
@@ -94,25 +94,29 @@ def _definition(
     reading: Collection[str],
 ) -> Rollup | Records:
     with blaming(name):
-        keys = list(inspect.signature(kind).parameters)[1:]
-        _check_keys(table, keys, keys[0], [*_SETTINGS, *reading])
+        keys = dict(list(inspect.signature(kind).parameters.items())[1:])
+        check_keys(table, keys, [*SETTINGS, *reading])
         if isinstance(functions := table.get("functions"), dict):
             table["functions"] = {key: _imported(key, it) for key, it in functions.items()}
     return kind(name, **table)
 
 
-def _check_keys(
-    table: Mapping[str, Any], known: Collection[str], required: str, top: Collection[str] = ()
+def check_keys(
+    table: Mapping[str, Any],
+    known: Mapping[str, inspect.Parameter | None],
+    top: Collection[str] = (),
 ) -> None:
+    """A key whose parameter has no default is required."""
     for key in table:
         with blaming(key):
             if key not in known and key in top:
                 raise UsageError("this belongs at the top of the file, before any [heading]")
             if key not in known:
                 raise UsageError(f"there is no such setting; {suggestion(key, known)}")
-    with blaming(required):
-        if required not in table:
-            raise UsageError("this setting is missing")
+    for key, parameter in known.items():
+        with blaming(key):
+            if key not in table and parameter and parameter.default is parameter.empty:
+                raise UsageError("this setting is missing")
 
 
 def _imported(key: str, target: object) -> object:

@@ -14,7 +14,8 @@ from dataclasses import dataclass
 from typing import Any, Literal, Protocol, TypeAlias
 
 from corrie.errors import CorrieError, UsageError
-from corrie.stream.partials import Advance, Reject
+from corrie.extras import needing
+from corrie.stream.partials import Hold, Once, Reject
 
 FORMAT_VERSION = 1
 STAMP = "_save"
@@ -53,6 +54,9 @@ class Snapshot(Protocol):
     def positions(self) -> dict[str, str]:
         """By source."""
 
+    def shown_by(self, version: int) -> int:
+        """What `mark_shown` was last told of a version, or 0."""
+
     def changed(self, table: str, names: Sequence[str], after_save: int) -> Iterator[Columns]: ...
 
 
@@ -75,8 +79,17 @@ class Transaction(Snapshot, Protocol):
 
     def delete(self, layout: Layout, before: str | None = None) -> None: ...
 
-    def advance(self, advance: Advance) -> bool:
-        """False if the source is not at the start of the move."""
+    def take(self, source: str) -> tuple[int, str | None]:
+        """Raises the source's epoch, and returns it with the position."""
+
+    def advance(self, hold: Hold) -> bool:
+        """False if the source is not at the start of the move, or is in another epoch."""
+
+    def remember(self, keys: Sequence[Once]) -> set[str]:
+        """Saves the keys, and returns those that it had already."""
+
+    def mark_shown(self, version: int, save: int) -> None:
+        """Notes that a version is true up to a later save than its tag says."""
 
     def add_rejects(self, rejects: Sequence[Reject], time: str) -> None: ...
 
@@ -99,11 +112,17 @@ class Database(Protocol):
 
 
 def open_database(location: str | os.PathLike[str]) -> Database:
+    expected = "database takes the path of a SQLite file or a postgresql:// URL"
     if not isinstance(location, str | os.PathLike) or os.fspath(location) in ("", ":memory:"):
-        raise UsageError(f"database takes the path of a SQLite file, not {location!r:.60}")
+        raise UsageError(f"{expected}, not {location!r:.60}")
     scheme, is_url, _ = os.fspath(location).partition("://")
-    if is_url:
-        raise UsageError(f"database takes the path of a SQLite file, not a {scheme}:// URL")
-    from corrie.stream.sqlite import SqliteDatabase
+    if not is_url:
+        from corrie.stream.sqlite import SqliteDatabase
 
-    return SqliteDatabase(os.fspath(location))
+        return SqliteDatabase(os.fspath(location))
+    if scheme.lower() not in ("postgres", "postgresql"):
+        raise UsageError(f"{expected}, not a {scheme}:// URL")
+    with needing("postgres", "a rollup database in PostgreSQL"):
+        from corrie.stream.postgres import PostgresDatabase
+
+    return PostgresDatabase(os.fspath(location))

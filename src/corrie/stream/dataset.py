@@ -21,11 +21,9 @@ from corrie.stream.catalog import Description
 from corrie.stream.database import Columns, Database
 from corrie.stream.dataset_rows import arrow_rows, arrow_schema, has_columns, retyped_columns
 from corrie.stream.durations import BEGINNING, datetime_of
+from corrie.stream.marks import Marks
 from corrie.stream.saver import Saved
 from corrie.stream.tables import Shape
-
-DATABASE_TAG = "rollups.database"
-SAVE_TAG = "rollups.save"
 
 
 class Dataset:
@@ -33,36 +31,39 @@ class Dataset:
         self,
         open_producer: Callable[..., Producer],
         database: Database,
-        database_id: str,
+        marks: Marks,
         shapes: Sequence[Shape],
     ) -> None:
         self._open_producer, self._database, self._shapes = open_producer, database, shapes
-        self._tags = {DATABASE_TAG: database_id}
+        self._marks = marks
         self._producer = open_producer()
         self.state = self._producer.state
         """The last that was announced."""
         self._is_open = True
         self._schemas: dict[str, pa.Schema] = {}
         self._horizons: dict[str, int] = {}
-        tags = {} if self._producer.state is None else self._producer.state.tags
-        if tags.get(DATABASE_TAG, database_id) != database_id:
+        try:
+            self.last_save, self._stale = marks.read({} if self.state is None else self.state.tags)
+        except UsageError:
             self.close()
-            raise UsageError(
-                f"the store holds the rollups of another database than {database.name}; "
-                "use that database, or publish to a new store"
-            )
-        tag = tags.get(SAVE_TAG, "")
-        self._save = int(tag) if tag.isdecimal() else None
+            raise
+
+    @property
+    def version(self) -> int | None:
+        return None if self.state is None else self.state.version
 
     def close(self) -> None:
         self._is_open = False
         self._producer.close()
 
     def publish(self, saves: Sequence[Saved]) -> int:
-        """Publishes up to the last of these saves or beyond, and returns how far."""
-        last, published = saves[-1], self._save
-        if published is not None and self._horizons:
-            if last.number <= published:
+        """Publishes up to the last of these saves or beyond, and returns how far.
+
+        Given none, it publishes all that the database has.
+        """
+        published = self.last_save
+        if saves and published is not None and self._horizons:
+            if (last := saves[-1]).number <= published:
                 return published
             saves = [saved for saved in saves if saved.number > published]
             descriptions = self._parsed(last.descriptions)
@@ -73,17 +74,23 @@ class Dataset:
                 return self._update(last.number, descriptions, *_newest_rows(saves))
         with self._database.snapshot() as snapshot:
             descriptions = self._parsed(snapshot.descriptions())
-            whole = self._reshaped(self._schemas_of(descriptions))
+            whole = self._reshaped(self._schemas_of(descriptions)) | self._stale
             whole |= {shape.name for shape in self._shapes if shape.is_replaced_whole}
             # A database that is behind its dataset was restored from a backup.
-            if self._save is None or self._save > snapshot.last_save:
+            if self.last_save is None or self.last_save > snapshot.last_save:
                 whole = set(descriptions)
-            after = {name: 0 if name in whole else self._save or 0 for name in descriptions}
+            after = {name: 0 if name in whole else published or 0 for name in descriptions}
             rows = {
                 it.name: snapshot.changed(it.name, it.columns, after[it.name])
                 for it in self._shapes
             }
-            return self._update(snapshot.last_save, descriptions, rows, whole)
+            before, number = self.version, snapshot.last_save
+            self._update(number, descriptions, rows, whole)
+        if self.version == before and number != published:
+            # No change gives no new version, so no tag tells the pipelines that wait for this.
+            with self._database.transaction() as transaction:
+                transaction.mark_shown(before or 0, number)
+        return number
 
     def _parsed(self, descriptions: Mapping[str, str]) -> dict[str, Description]:
         return {shape.name: Description.parse(descriptions[shape.name]) for shape in self._shapes}
@@ -104,7 +111,7 @@ class Dataset:
         if any(retyped.values()):
             # A field cannot change its type from one version to the next, so it leaves for one.
             # That has no save's tag, so after a crash here everything is published again.
-            self._save, self._schemas = None, {}
+            self.last_save, self._schemas = None, {}
             self._declare(
                 {
                     name: pa.schema([it for it in schemas[name] if it.name not in columns])
@@ -112,7 +119,7 @@ class Dataset:
                     if columns
                 }
             )
-            with self._producer.update(tags=self._tags):
+            with self._producer.update(tags=self._marks.tags(None)):
                 pass
         return {name for name, it in schemas.items() if not has_columns(stored, name, it)}
 
@@ -136,15 +143,15 @@ class Dataset:
             self._declare(schemas)
         horizons = {name: it.horizon_micros for name, it in descriptions.items()}
         if shapes := [it for it in self._shapes if it.name in rows and it.name in schemas]:
-            with self._producer.update(tags={**self._tags, SAVE_TAG: str(number)}) as update:
+            with self._producer.update(tags=self._marks.tags(number)) as update:
                 for shape in shapes:
                     schema, horizon = schemas[shape.name], horizons[shape.name]
                     self._delete(update, shape, horizon, shape.name in whole)
                     batches = _unexpired(schema, rows[shape.name], horizon)
                     reader = pa.RecordBatchReader.from_batches(schema, batches)
                     update.put_all(reader, type=shape.name)
-        self._schemas, self._horizons, self._save = schemas, horizons, number
-        self.state = self._producer.state
+        self._schemas, self._horizons, self.last_save = schemas, horizons, number
+        self.state, self._stale = self._producer.state, set()
         return number
 
     def _delete(self, update: Update, shape: Shape, horizon: int, is_whole: bool) -> None:

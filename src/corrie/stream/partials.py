@@ -5,9 +5,9 @@ It is saved whole or not at all, so a source's position can never part from the 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 from corrie.errors import UsageError
 from corrie.stream.core.groups import Groups
@@ -31,6 +31,47 @@ class Advance:
     source: str
     start: str | None
     end: str
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """What a source has read in one step. It is saved in one transaction, with its advance."""
+
+    events: Iterable[object] | Any
+    advance: Advance | None = None
+    unreadable: Sequence[Reject] = ()
+    origin: str | None = None
+    """For the rejects table."""
+    is_untyped: bool = False
+    """Whether text may spell numbers and booleans, as in a CSV file."""
+
+
+@dataclass(frozen=True)
+class Once:
+    """Work counts only if no save has had this key."""
+
+    key: str
+    keep_seconds: float | None
+    """How long the key is remembered; None is for ever."""
+
+    @property
+    def identity(self) -> Hashable:
+        return self.key
+
+
+@dataclass(frozen=True)
+class Hold:
+    """Work counts only if nobody has taken its source since this epoch."""
+
+    advance: Advance
+    epoch: int
+
+    @property
+    def identity(self) -> Hashable:
+        return self.advance.source, self.epoch
+
+
+Claim: TypeAlias = Once | Hold
 
 
 class Partials:
@@ -68,12 +109,17 @@ class Partials:
         for i, (own, more) in enumerate(zip(self.contents, other.contents, strict=True)):
             if not own.count:
                 self.contents[i], other.contents[i] = more, own
-            elif more.count:
+        self.add(other)
+        self.advances |= advances
+
+    def add(self, other: Partials) -> None:
+        """Adds the events of `other`, which stays as it is."""
+        for own, more in zip(self.contents, other.contents, strict=True):
+            if more.count:
                 own.merge(more)  # type: ignore[arg-type]
         self.events += other.events
         self.rejected += other.rejected
         self.rejects += other.rejects[: MAX_REJECTS - len(self.rejects)]
-        self.advances |= advances
 
     def clear(self) -> None:
         for content in self.contents:

@@ -7,9 +7,9 @@ import os
 import threading
 import time
 import weakref
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager, nullcontext
-from dataclasses import dataclass
 from datetime import timedelta
 from itertools import chain, islice
 from typing import Any, Literal, Self
@@ -22,7 +22,7 @@ from corrie.stream.aggregating import Workers
 from corrie.stream.core.intake import Intake, never_free
 from corrie.stream.core.rows import Events
 from corrie.stream.definitions import Records, Rollup
-from corrie.stream.partials import Advance, Reject
+from corrie.stream.partials import Chunk, Claim
 from corrie.stream.plan import Plan
 from corrie.stream.reporting import PipelineMetrics, Warnings, logger
 from corrie.stream.service import Service
@@ -30,19 +30,6 @@ from corrie.stream.settings import Settings
 
 _STAGED_EVENTS = 8192
 _EXIT_SECONDS = 30
-
-
-@dataclass(frozen=True)
-class Chunk:
-    """What a source has read in one step. It is saved in one transaction, with its advance."""
-
-    events: Iterable[object] | Any
-    advance: Advance | None = None
-    unreadable: Sequence[Reject] = ()
-    origin: str | None = None
-    """For the rejects table."""
-    is_untyped: bool = False
-    """Whether text may spell numbers and booleans, as in a CSV file."""
 
 
 class Pipeline(Intake):
@@ -108,26 +95,10 @@ class Pipeline(Intake):
                 self._add_each(first)
                 self._add_each(rest)
 
-    def add_chunk(self, chunk: Chunk) -> None:
-        """For a source that can be read again. It waits for room, whatever `on_full` says."""
-        self._check_usable()
-        self._window.wait_for_room()
-        self._hand_in(self._batches(chunk.events, chunk.is_untyped), chunk)
-
-    @property
-    def positions(self) -> dict[str, str]:
-        """Where each source stood when the pipeline was opened."""
-        return dict(self._service.saver.positions)
-
-    @property
-    def uses(self) -> dict[str, str | None]:
-        """The fields that are read, and as what, for a source whose format has no types."""
-        return self._plan.uses()
-
     @property
     def version(self) -> int | None:
         """The newest version that it has announced or found."""
-        return None if (state := self._service.state) is None else state.version
+        return self._service.version
 
     def flush(self, timeout: float | None = None) -> None:
         """Returns once all that was added is durable and announced."""
@@ -177,14 +148,20 @@ class Pipeline(Intake):
             intake._seal()
             yield from intake._filled
 
-    def _hand_in(self, batches: Iterable[Events], chunk: Chunk) -> None:
+    def _hand_in(
+        self,
+        batches: Iterable[Events],
+        chunk: Chunk,
+        claim: Claim | None = None,
+        outcome: Future[bool] | None = None,
+    ) -> None:
         with self._holding_locks(), self._workers.one() as worker:
             for batch in batches:
                 worker.fold(batch, chunk.origin)
             worker.reject(chunk.unreadable, len(chunk.unreadable))
             if chunk.advance is not None:
                 worker.partials.advances[chunk.advance.source] = chunk.advance
-            if not self._window.put(worker.partials):
+            if not self._window.put(worker.partials, claim, outcome):
                 self._check_usable()
 
     def _on_filled(self) -> None:

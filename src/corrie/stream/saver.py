@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import time
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
 from corrie.stream.core.storing import bucket_text
@@ -18,6 +18,7 @@ from corrie.stream.partials import Partials
 from corrie.stream.parts import RollupPart
 from corrie.stream.plan import Plan
 from corrie.stream.reporting import Tally, Warnings
+from corrie.stream.side import Side
 from corrie.stream.tables import Change
 
 
@@ -46,6 +47,7 @@ class Saver:
         self._attempt = Tally()
         self._writer = uuid.uuid4().hex
         self._receipt = 1
+        self._refused: set[Hashable] = set()
         self._last_save: int | None = None
         self._warnings = Warnings()
 
@@ -64,8 +66,9 @@ class Saver:
         self._last_save = number
         return Saved(number, self._descriptions, None)
 
-    def save(self, partials: Partials) -> Saved:
-        expected, self._last_save = self._last_save, None
+    def save(self, side: Side) -> Saved:
+        # Before the transaction, which holds up other writers, and as if every claim will hold.
+        expected, self._last_save, partials = self._last_save, None, side.merged()
         with self._database.transaction() as transaction:
             if transaction.last_save != expected:
                 self._read_catalog(transaction)
@@ -73,10 +76,13 @@ class Saver:
                 # The last attempt was committed after all.
                 saved = Saved(transaction.last_save, self._descriptions, None)
             else:
+                self._refused = self._settle_claims(transaction, side)
+                partials = side.merged(self._refused) if self._refused else partials
                 changes = self._write(transaction, partials)
                 saved = Saved(transaction.last_save + 1, self._descriptions, changes)
         self._last_save, self.tally = saved.number, self.tally.plus(self._attempt)
         self._receipt += 1
+        side.answer(self._refused)
         if partials.rejects:
             self._warnings.warn(
                 "rejects",
@@ -85,13 +91,19 @@ class Saver:
             )
         return saved
 
-    def _write(self, transaction: Transaction, partials: Partials) -> list[Change]:
-        for advance in partials.advances.values():
-            if not transaction.advance(advance):
+    def _settle_claims(self, transaction: Transaction, side: Side) -> set[Hashable]:
+        """Moves the positions and saves the keys. Returns the claims that do not hold."""
+        for move in side.advances:
+            if not transaction.advance(move):
                 raise DatabaseError(
-                    f"another collector has read {advance.source} into {self._database.name}; "
-                    "nothing was counted twice, and a new run goes on after it"
+                    f"another collector has read {move.advance.source} into "
+                    f"{self._database.name}; nothing was counted twice, and a new run goes on "
+                    "after it"
                 )
+        refused = {hold.identity for hold in side.holds if not transaction.advance(hold)}
+        return refused | transaction.remember(keys) if (keys := side.keys) else refused
+
+    def _write(self, transaction: Transaction, partials: Partials) -> list[Change]:
         now, changes = time.time_ns() // 1000, []
         self._attempt = Tally(partials.events, partials.rejected)
         for keeper, content in zip(self._keepers, partials.contents, strict=True):

@@ -5,14 +5,14 @@ from __future__ import annotations
 import os
 import threading
 import time
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
 from functools import partial
 from typing import TYPE_CHECKING
 
 from corrie.engine.state import State
+from corrie.errors import CorrieError
 from corrie.metrics import Meter
-from corrie.producer import Producer
 from corrie.store.opening import AnnouncerLike, StoreLike
 from corrie.stream.background import Outbox, Retrier
 from corrie.stream.database import Unavailable, open_database
@@ -23,7 +23,7 @@ from corrie.stream.settings import Settings
 from corrie.stream.window import Window
 
 if TYPE_CHECKING:
-    from corrie.stream.dataset import Dataset
+    from corrie.stream.election import Candidate
 
 _OPEN_SECONDS = 30
 
@@ -37,10 +37,10 @@ class Service:
         store: StoreLike | None,
         announcer: AnnouncerLike | None,
     ) -> None:
-        self._settings = settings
+        self._settings, self._location = settings, database
         self.window = Window(plan.parts, settings.save_rows, settings.max_bytes)
         self.outbox: Outbox | None = None
-        self._dataset: Dataset | None = None
+        self._candidate: Candidate | None = None
         self._threads: list[threading.Thread] = []
         with ExitStack() as stack:
             stack.callback((connection := open_database(database)).close)
@@ -50,22 +50,24 @@ class Service:
             opened = self._open()
             if store is not None and self.saver.shapes:
                 # Imported late, since it imports pyarrow.
-                from corrie.stream.dataset import Dataset
+                from corrie.stream.election import Candidate
 
-                producer = partial(
-                    Producer, store, announcer=announcer, keep=settings.keep_versions
-                )
                 stack.callback((reading := open_database(database)).close)
-                shapes, database_id = self.saver.shapes, self.saver.database_id
-                self._dataset = Dataset(producer, reading, database_id, shapes)
-                stack.callback(self._dataset.close)
+                self._candidate = Candidate(
+                    self.saver, reading, store, announcer, settings.keep_versions
+                )
+                stack.callback(self._candidate.close)
                 self.outbox = Outbox(settings.publish_seconds)
                 self.outbox.put(opened)
             self._resources = stack.pop_all()
 
     @property
     def state(self) -> State | None:
-        return None if self._dataset is None else self._dataset.state
+        return None if self._candidate is None else self._candidate.state
+
+    @property
+    def version(self) -> int | None:
+        return None if self._candidate is None else self._candidate.version
 
     def start(self, on_timer: Callable[[], None], on_error: Callable[[Exception], None]) -> None:
         def guarded(loop: Callable[[], None]) -> None:
@@ -77,6 +79,7 @@ class Service:
                 logger.debug("the pipeline has stopped", exc_info=error)
                 on_error(error)
                 self._end_waiting()
+                self.window.abandon(CorrieError(f"the pipeline has stopped: {error}"))
 
         loops = {"save": partial(self._save_loop, on_timer), "publish": self._publish_loop}
         for name, loop in loops.items():
@@ -84,10 +87,16 @@ class Service:
             self._threads.append(thread)
             thread.start()
 
+    def take(self, sources: Sequence[str]) -> dict[str, tuple[int, str | None]]:
+        """On a connection of its own, since it comes from a source's thread."""
+        with closing(open_database(self._location)) as database, database.transaction() as it:
+            return {source: it.take(source) for source in sources}
+
     def close(self) -> None:
         self._end_waiting()
         for thread in self._threads:
             thread.join()
+        self.window.abandon(CorrieError("the pipeline was closed before it could save"))
         self._resources.close()
 
     def _end_waiting(self) -> None:
@@ -113,14 +122,16 @@ class Service:
             if time.monotonic() >= deadline:
                 deadline = time.monotonic() + self._settings.save_seconds
                 on_timer()
-            if (partials := self.window.take()) is not None:
-                saved = self.retrier.run("save", partial(self.saver.save, partials))
+            if (side := self.window.take()) is not None:
+                saved = self.retrier.run("save", partial(self.saver.save, side))
                 self.meter.succeeded()
                 if self.outbox is not None:
                     self.outbox.put(saved)
                 self.window.release()
 
     def _publish_loop(self) -> None:
-        while self.outbox and self._dataset and (saves := self.outbox.take()):
-            number = self.retrier.run("publish", partial(self._dataset.publish, saves))
-            self.outbox.mark_published(number)
+        outbox, candidate = self.outbox, self._candidate
+        while outbox and candidate and (saves := outbox.take()) is not None:
+            if saves or candidate.has_work():
+                number = self.retrier.run("publish", partial(candidate.publish, saves))
+                outbox.mark_published(number)

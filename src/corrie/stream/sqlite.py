@@ -10,39 +10,21 @@ from __future__ import annotations
 import json
 import os
 import sqlite3
-import uuid
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
 
-from corrie.stream.database import (
-    FORMAT_VERSION,
-    STAMP,
-    Columns,
-    DatabaseError,
-    Layout,
-    Unavailable,
-)
-from corrie.stream.partials import MAX_REJECTS, Advance, Reject
+from corrie.stream.bookkeeping import Bookkeeping, listed, make_own_tables, quoted
+from corrie.stream.database import STAMP, Columns, DatabaseError, Layout, Unavailable
 
 _BUSY_SECONDS = 1.0
 _STATEMENT_ROWS = 1024
 _READ_ROWS = 50_000
-_KEPT_RECEIPTS = 1000
 _PASSING = {
     getattr(sqlite3, f"SQLITE_{name}")
     for name in ("BUSY", "LOCKED", "FULL", "IOERR", "CANTOPEN", "READONLY", "NOMEM", "PROTOCOL")
 }
 _TYPES = {"integer": "INTEGER", "float": "REAL", "bytes": "BLOB", "boolean": "INTEGER", None: ""}
-_OWN_TABLES = (
-    "corrie_database (format INTEGER NOT NULL, id TEXT NOT NULL, last_save INTEGER NOT NULL)",
-    "corrie_tables (name TEXT PRIMARY KEY COLLATE NOCASE, description TEXT NOT NULL)",
-    "corrie_positions (source TEXT PRIMARY KEY, position TEXT NOT NULL, "
-    "epoch INTEGER NOT NULL DEFAULT 0, save INTEGER NOT NULL)",
-    "corrie_receipts (writer TEXT PRIMARY KEY, receipt INTEGER NOT NULL, save INTEGER NOT NULL)",
-    "corrie_rejects (id INTEGER PRIMARY KEY, time TEXT NOT NULL, reason TEXT NOT NULL, "
-    "event TEXT NOT NULL, source TEXT)",
-)
 
 
 class SqliteDatabase:
@@ -89,10 +71,7 @@ class SqliteDatabase:
 
     def _make_own_tables(self) -> None:
         if not self._connection.execute("PRAGMA table_info(corrie_database)").fetchall():
-            for table in _OWN_TABLES:
-                self._connection.execute(f"CREATE TABLE {table}")
-            row = FORMAT_VERSION, uuid.uuid4().hex
-            self._connection.execute("INSERT INTO corrie_database VALUES (?, ?, 0)", row)
+            make_own_tables(self._connection.execute, "TEXT")
 
     @contextmanager
     def _blaming(self) -> Iterator[None]:
@@ -103,116 +82,71 @@ class SqliteDatabase:
             raise (Unavailable if may_pass else DatabaseError)(f"{self.name}: {error}") from error
 
 
-class SqliteTransaction:
+class SqliteTransaction(Bookkeeping):
     def __init__(self, connection: sqlite3.Connection, name: str) -> None:
         self._run = connection.execute
         self._most_values = connection.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER)
-        (version,) = self._run("SELECT format FROM corrie_database").fetchone()
-        if version != FORMAT_VERSION:
-            raise DatabaseError(f"{name} is in format {version}; upgrade corrie to use it")
-        row = self._run("SELECT id, last_save FROM corrie_database").fetchone()
-        self.database_id: str = row[0]
-        self.last_save: int = row[1]
-
-    def descriptions(self) -> dict[str, str]:
-        return dict(self._run("SELECT name, description FROM corrie_tables"))
-
-    def positions(self) -> dict[str, str]:
-        query = "SELECT json_group_object(source, position) FROM corrie_positions"
-        return dict(json.loads(self._run(query).fetchone()[0]))
+        super().__init__(connection.execute, name)
 
     def changed(self, table: str, names: Sequence[str], after_save: int) -> Iterator[Columns]:
-        query = f"SELECT {_listed(names)} FROM {_quoted(table)} WHERE {STAMP} > ?"
+        query = f"SELECT {listed(names)} FROM {quoted(table)} WHERE {STAMP} > ?"
         cursor = self._run(query, [after_save])
         while rows := cursor.fetchmany(_READ_ROWS):
             yield dict(zip(names, zip(*rows, strict=True), strict=True))
 
     def lay_out(self, layout: Layout) -> None:
-        table = _quoted(layout.name)
+        table = quoted(layout.name)
         wanted = {
-            name: f"{_quoted(name)} {_TYPES.get(kind, 'TEXT')}".strip()
+            name: f"{quoted(name)} {_TYPES.get(kind, 'TEXT')}".strip()
             for name, kind in layout.columns.items()
         }
         if layout.name not in self.descriptions():
-            key = [f"PRIMARY KEY ({_listed(layout.key)})"] if layout.key else []
+            key = [f"PRIMARY KEY ({listed(layout.key)})"] if layout.key else []
             self._run(f"CREATE TABLE {table} ({', '.join([*wanted.values(), *key])})")
         present = [row[1].lower() for row in self._run(f"PRAGMA table_info({table})").fetchall()]
         for name, definition in wanted.items():
             if name.lower() not in present:
                 self._run(f"ALTER TABLE {table} ADD COLUMN {definition}")
         if layout.time and not layout.key:
-            index = _quoted(f"corrie_{layout.name}_by_{layout.time}")
-            self._run(f"CREATE INDEX IF NOT EXISTS {index} ON {table} ({_quoted(layout.time)})")
-
-    def describe(self, table: str, description: str) -> None:
-        self._run("REPLACE INTO corrie_tables VALUES (?, ?)", [table, description])
+            index = quoted(f"corrie_{layout.name}_by_{layout.time}")
+            self._run(f"CREATE INDEX IF NOT EXISTS {index} ON {table} ({quoted(layout.time)})")
 
     def states(
         self, layout: Layout, names: Sequence[str], keys: Columns
     ) -> Iterator[tuple[Any, ...]]:
-        picked = [f"t.{_quoted(it)}" for it in layout.key]
-        picked += [f"hex(t.{_quoted(it)})" for it in names]
-        match = " AND ".join(f"t.{_quoted(it)} = k.column{i}" for i, it in enumerate(keys, 1))
+        picked = [f"t.{quoted(it)}" for it in layout.key]
+        picked += [f"hex(t.{quoted(it)})" for it in names]
+        match = " AND ".join(f"t.{quoted(it)} = k.column{i}" for i, it in enumerate(keys, 1))
         front = f"SELECT {', '.join(f'json_group_array({it})' for it in picked)}"
         # A bucket alone may match many rows, which together could be too long for one value.
         most_rows = _STATEMENT_ROWS if len(keys) == len(layout.key) else 1
         for marks, values in self._in_statements(keys, most_rows):
-            query = (
-                f"{front} FROM (VALUES {marks}) k CROSS JOIN {_quoted(layout.name)} t ON {match}"
-            )
+            query = f"{front} FROM (VALUES {marks}) k CROSS JOIN {quoted(layout.name)} t ON {match}"
             columns = list(map(json.loads, self._run(query, values).fetchone()))
             states = [map(bytes.fromhex, column) for column in columns[len(layout.key) :]]
             yield from zip(*columns[: len(layout.key)], *states, strict=True)
 
     def sizes(self, layout: Layout, buckets: Sequence[str]) -> list[int]:
-        count = f"SELECT count(*) FROM {_quoted(layout.name)} t"
+        count = f"SELECT count(*) FROM {quoted(layout.name)} t"
         if layout.time is None:
             return [self._run(count).fetchone()[0]]
-        size = f"({count} WHERE t.{_quoted(layout.time)} = k.value)"
+        size = f"({count} WHERE t.{quoted(layout.time)} = k.value)"
         query = f"SELECT json_group_object(k.value, {size}) FROM json_each(?) k"
         found = json.loads(self._run(query, [json.dumps(buckets)]).fetchone()[0])
         return [found[bucket] for bucket in buckets]
 
     def put(self, layout: Layout, rows: Columns) -> None:
-        self._insert(layout.name, rows)
+        front = f"REPLACE INTO {quoted(layout.name)} ({listed([*rows])}) VALUES"
+        for marks, values in self._in_statements(rows, _STATEMENT_ROWS):
+            self._run(f"{front} {marks}", values)
 
     def delete(self, layout: Layout, before: str | None = None) -> None:
         if before is None or layout.time is None:
-            self._run(f"DELETE FROM {_quoted(layout.name)}")
+            self._run(f"DELETE FROM {quoted(layout.name)}")
         else:
             self._run(
-                f"DELETE FROM {_quoted(layout.name)} WHERE {_quoted(layout.time)} < ?", [before]
+                f"DELETE FROM {quoted(layout.name)} WHERE {quoted(layout.time)} < ?", [before]
             )
-
-    def advance(self, advance: Advance) -> bool:
-        values = [advance.end, self.last_save + 1, advance.source]
-        if advance.start is None:
-            insert = "INSERT OR IGNORE INTO corrie_positions (position, save, source)"
-            return self._run(f"{insert} VALUES (?, ?, ?)", values).rowcount == 1
-        update = "UPDATE corrie_positions SET position = ?, save = ? WHERE source = ?"
-        return self._run(f"{update} AND position = ?", [*values, advance.start]).rowcount == 1
-
-    def add_rejects(self, rejects: Sequence[Reject], time: str) -> None:
-        columns = dict(zip(Reject._fields, zip(*rejects, strict=True), strict=True))
-        self._insert("corrie_rejects", {"time": [time] * len(rejects), **columns})
-        newest = "(SELECT max(id) FROM corrie_rejects)"
-        self._run(f"DELETE FROM corrie_rejects WHERE id <= {newest} - {MAX_REJECTS}")
-
-    def receipt(self, writer: str) -> int | None:
-        row = self._run("SELECT receipt FROM corrie_receipts WHERE writer = ?", [writer]).fetchone()
-        return None if row is None else int(row[0])
-
-    def number(self, writer: str, receipt: int) -> None:
-        save = self.last_save + 1
-        self._run("UPDATE corrie_database SET last_save = ?", [save])
-        self._run("REPLACE INTO corrie_receipts VALUES (?, ?, ?)", [writer, receipt, save])
-        if receipt == 1:
-            newest = f"SELECT writer FROM corrie_receipts ORDER BY save DESC LIMIT {_KEPT_RECEIPTS}"
-            self._run(f"DELETE FROM corrie_receipts WHERE writer NOT IN ({newest})")
-
-    def _insert(self, table: str, rows: Columns) -> None:
-        for marks, values in self._in_statements(rows, _STATEMENT_ROWS):
-            self._run(f"REPLACE INTO {_quoted(table)} ({_listed(rows)}) VALUES {marks}", values)
 
     def _in_statements(self, rows: Columns, most_rows: int) -> Iterator[tuple[str, list[Any]]]:
         """Cuts the rows into a few set sizes, so that each statement is compiled only once."""
@@ -226,11 +160,3 @@ class SqliteTransaction:
                 values[i::width] = column[start : start + count]
             yield ",".join([f"({','.join('?' * width)})"] * count), values
             start += count
-
-
-def _quoted(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
-
-
-def _listed(names: Iterable[str]) -> str:
-    return ", ".join(map(_quoted, names))

@@ -10,16 +10,18 @@ from __future__ import annotations
 import threading
 import time
 from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 
-from corrie.stream.partials import Partials
+from corrie.stream.partials import Claim, Hold, Partials
 from corrie.stream.parts import Part
+from corrie.stream.side import Side
 
 
 class Window:
     def __init__(self, parts: Sequence[Part], save_rows: int, max_bytes: int) -> None:
         self._save_rows, self._max_bytes = save_rows, max_bytes
         self._changed = threading.Condition(threading.Lock())
-        self._filling, self._draining = Partials(parts), Partials(parts)
+        self._filling, self._draining = Side(parts), Side(parts)
         self._number = 1
         self._saved = 0
         self._wanted = 0
@@ -38,11 +40,15 @@ class Window:
     def wait_for_room(self, timeout: float | None = None) -> bool:
         return not self.is_full or self._wait(lambda: not self.is_full, timeout)
 
-    def put(self, partials: Partials) -> bool:
+    def put(
+        self, partials: Partials, claim: Claim | None = None, outcome: Future[bool] | None = None
+    ) -> bool:
         """False once closed. It never waits, so each writer may pass the bound by a batch."""
         with self._changed:
             if not self._is_closed:
-                self._filling.take_over(partials)
+                self._filling.add(partials, claim, outcome)
+                if outcome is not None and not isinstance(claim, Hold):
+                    self._wanted = self._number
                 self._switch_if_due()
             return not self._is_closed
 
@@ -57,7 +63,7 @@ class Window:
     def wait_for_switch(self, deadline: float) -> None:
         self._wait(lambda: bool(self._draining), deadline - time.monotonic())
 
-    def take(self) -> Partials | None:
+    def take(self) -> Side | None:
         """For the saver: the side to save, which stays as it is until `release`."""
         with self._changed:
             self._switch()
@@ -75,6 +81,11 @@ class Window:
         with self._changed:
             self._is_closed = True
             self._changed.notify_all()
+
+    def abandon(self, error: Exception) -> None:
+        """Once it is closed and nothing more is saved: tells those who still wait for a save."""
+        self._draining.abandon(error)
+        self._filling.abandon(error)
 
     def _wait(self, is_done: Callable[[], bool], timeout: float | None) -> bool:
         with self._changed:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import logging
 import os
 import signal
 import sys
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
@@ -23,7 +24,8 @@ from corrie.sources.file_options import FileOptions
 if TYPE_CHECKING:
     from corrie.sources.event_lines import Reading
     from corrie.stream import Pipeline
-    from corrie.stream.pipeline import Chunk
+    from corrie.stream.inlet import Inlet
+    from corrie.stream.partials import Chunk
 
 _SIGNALS = (signal.SIGTERM, signal.SIGINT)
 
@@ -35,19 +37,24 @@ _SIGNALS = (signal.SIGTERM, signal.SIGINT)
 @click.option("--quiet", is_flag=True, help="Leave out the progress and the summary.")
 @file_flags
 def command(config: str, files: tuple[str, ...], follow: bool, quiet: bool, **flags: Any) -> None:
-    """Roll up the events in files, or on standard input, as CONFIG says.
+    """Roll up the events in files as CONFIG says.
 
     A FILE may be a pattern in quotes. Each event of a file counts once, however often this runs.
+    With no FILE, it runs the config's [[sources]] until it is stopped, or reads standard input.
     """
     from corrie.sources.event_lines import Reading
     from corrie.sources.formats import matches, names_of
-    from corrie.stream.config import read_config
+    from corrie.sources.live import running
+    from corrie.stream.config import SETTINGS, read_config
+    from corrie.stream.inlet import Inlet
 
     if follow and (not files or "-" in files):
         raise click.UsageError("--follow needs files; standard input is read as it comes anyway")
-    settings = read_config(config, [field.name for field in fields(FileOptions)])
+    file_keys = [field.name for field in fields(FileOptions)]
+    settings = read_config(config, [*file_keys, *running.KEYS])
     try:
-        configured = FileOptions(**settings.reading)
+        configured = FileOptions(**{k: v for k, v in settings.reading.items() if k in file_keys})
+        sources = [] if files else running.sources_of(settings.reading, [*SETTINGS])
     except UsageError as error:
         raise UsageError(f"{config}: {error}") from error
     options = take_file_options(flags, configured)
@@ -56,23 +63,33 @@ def command(config: str, files: tuple[str, ...], follow: bool, quiet: bool, **fl
             say(f"waiting for {pattern}")
         else:
             names_of(pattern)
-    with _stopping() as stop, settings.open() as pipeline, Bar(not quiet) as bar:
-        progress, reading = _Progress(pipeline, quiet, bar), Reading(options, pipeline.uses)
-        for chunk in _chunks(files or ["-"], follow, pipeline, reading, stop, progress):
-            pipeline.add_chunk(chunk)
-            progress.tick()
-            if stop.is_set():
-                break
+    with (
+        _stopping() as stop,
+        _telling(bool(sources) and not quiet),
+        settings.open() as pipeline,
+        Bar(not quiet and not sources) as bar,
+    ):
+        inlet, progress = Inlet(pipeline), _Progress(pipeline, quiet, bar)
+        if sources:
+            running.run_all(sources, inlet, stop, progress.tick)
+        else:
+            reading = Reading(options, inlet.uses)
+            for chunk in _chunks(files or ["-"], follow, inlet, reading, stop, progress):
+                inlet.add(chunk)
+                progress.tick()
+                if stop.is_set():
+                    break
     progress.finish()
     metrics = pipeline.metrics()
-    if metrics.rejected == metrics.events > 0 and not follow and not progress.known_files:
+    is_one_run = not (follow or sources or progress.known_files)
+    if metrics.rejected == metrics.events > 0 and is_one_run:
         raise DataError("every event was rejected; the table corrie_rejects gives the reasons")
 
 
 def _chunks(
     patterns: Sequence[str],
     is_following: bool,
-    pipeline: Pipeline,
+    inlet: Inlet,
     reading: Reading,
     stop: threading.Event,
     progress: _Progress,
@@ -82,9 +99,9 @@ def _chunks(
     from corrie.sources.following import follow
     from corrie.sources.formats import names_of
     from corrie.sources.positions import Positions
-    from corrie.stream.pipeline import Chunk
+    from corrie.stream.partials import Chunk
 
-    positions = Positions(pipeline.positions)
+    positions = Positions(inlet.positions)
     if is_following:
         yield from (chunk or Chunk(()) for chunk in follow(patterns, positions, reading, stop))
         return
@@ -120,6 +137,17 @@ def _stopping() -> Iterator[threading.Event]:
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
+
+
+@contextmanager
+def _telling(is_wanted: bool) -> Iterator[None]:
+    """A service says where it listens, which partitions it reads, and whether it publishes."""
+    loggers = [logging.getLogger(f"corrie.{it}") for it in ("sources", "stream") if is_wanted]
+    with ExitStack() as stack:
+        for logger in loggers:
+            stack.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.INFO)
+        yield
 
 
 class _Progress:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import ctypes
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -105,20 +105,26 @@ class KafkaAnnouncer:
             _clients.pop(id(consumer), None)
 
     def _new(self, kind: Any, own: dict[str, Any]) -> Any:
-        address = self._address
-        settings = {"bootstrap.servers": address.hosts, "client.id": "corrie", **own}
-        # It would log straight to stderr.
-        settings |= {"log_level": 0, "error_cb": self._complain}
-        if address.user:
-            settings |= {"security.protocol": "SASL_SSL", "sasl.mechanism": "PLAIN"}
-            settings |= {"sasl.username": address.user, "sasl.password": address.password}
-        client = kind(settings | address.options)
+        client = kind(client_settings(self._address, own, self._complain))
         _clients[id(client)] = client
         return client
 
     def _complain(self, error: Any) -> None:
         if error.code() != confluent_kafka.KafkaError._ALL_BROKERS_DOWN:
             self._trouble = error.str()
+
+
+def client_settings(
+    address: Address, own: dict[str, Any], on_error: Callable[[Any], None]
+) -> dict[str, Any]:
+    """The URL's options are librdkafka's settings, and have the last word."""
+    settings = {"bootstrap.servers": address.hosts, "client.id": "corrie", **own}
+    # It would log straight to stderr.
+    settings |= {"log_level": 0, "error_cb": on_error}
+    if address.user:
+        settings |= {"security.protocol": "SASL_SSL", "sasl.mechanism": "PLAIN"}
+        settings |= {"sasl.username": address.user, "sasl.password": address.password}
+    return settings | address.options
 
 
 def _keep_for_ever() -> None:

@@ -1,0 +1,36 @@
+"""Events from texts that should each be one JSON value. A bad one is set aside, and no more."""
+
+from __future__ import annotations
+
+import codecs
+import json
+from typing import Any
+
+from corrie.stream.partials import Chunk, Reject
+
+
+def json_events(texts: list[bytes], origin: str, noun: str = "line") -> Chunk:
+    flaws: list[tuple[str, str]] = []
+    events = _values(texts, flaws)
+    unreadable = [Reject(f"the {noun} is not JSON: {why}", text, origin) for why, text in flaws]
+    return Chunk(events, None, unreadable, origin)
+
+
+def _values(texts: list[bytes], flaws: list[tuple[str, str]]) -> list[Any]:
+    """All in one call if they are sound, and otherwise by halves."""
+    # Each text gets brackets of its own, so that two broken ones cannot mend each other.
+    text = b"[[" + b"],\n[".join(texts) + b"]]"
+    try:
+        lists = json.loads(text.decode())
+        if len(lists) == len(texts):
+            return [event for (event,) in lists]
+        cause = "it is not one value"
+    except (ValueError, TypeError, RecursionError) as error:
+        cause = getattr(error, "msg", None) or getattr(error, "reason", "it is not one value")
+    if len(texts) > 1:
+        return _values(texts[: len(texts) // 2], flaws) + _values(texts[len(texts) // 2 :], flaws)
+    if texts and texts[0].startswith(codecs.BOM_UTF8):
+        return _values([line for line in [texts[0][3:]] if line], flaws)
+    if texts:
+        flaws.append((cause, texts[0][:2000].decode(errors="backslashreplace")))
+    return []

@@ -1,0 +1,85 @@
+"""The `[[sources]]` of a config: which class each names, and running them side by side.
+
+A source's keyword arguments are the keys of its table. It checks them, and opens nothing before
+`run`.
+"""
+
+from __future__ import annotations
+
+import importlib
+import inspect
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import FIRST_COMPLETED, ThreadPoolExecutor, wait
+from typing import Any, Protocol
+
+from corrie.errors import UsageError
+from corrie.extras import needing
+from corrie.stream.config import check_keys
+from corrie.stream.expressions import blaming, suggestion
+from corrie.stream.inlet import Inlet
+
+KEYS = ("sources", "monitor")
+
+_CLASSES = {
+    "http": "HttpSource",
+    "kafka": "KafkaSource",
+    "otlp": "OtlpSource",
+    "skywalking": "SkyWalkingSource",
+}
+"""By type, which is also the name of the module and of the extra."""
+_TICK_SECONDS = 0.25
+
+
+class Source(Protocol):
+    def run(self, inlet: Inlet, stop: threading.Event) -> None:
+        """Returns soon after `stop` is set, and not before."""
+
+
+def sources_of(config: Mapping[str, Any], top: Sequence[str]) -> list[Source]:
+    """`top` is the keys that belong above every heading."""
+    tables, sources = config.get("sources", []), []
+    with blaming("sources"):
+        if not isinstance(tables, list) or not all(isinstance(it, dict) for it in tables):
+            raise UsageError("start each one with the heading [[sources]], in double brackets")
+    for number, table in enumerate(tables, 1):
+        with blaming(f"sources[{number}]"):
+            settings = dict(table)
+            with blaming("type"):
+                if (kind := settings.pop("type", None)) is None:
+                    raise UsageError(f"this setting is missing; choose from {', '.join(_CLASSES)}")
+                if str(kind) not in _CLASSES:
+                    raise UsageError(f"there is no such source; {suggestion(str(kind), _CLASSES)}")
+            sources.append(_made(kind, _CLASSES[kind], kind, settings, top))
+    if "monitor" in config:
+        with blaming("monitor"):
+            if not isinstance(config["monitor"], dict) or not sources:
+                raise UsageError("this is a heading, [monitor], for a config that has [[sources]]")
+            sources.append(_made("monitor", "Monitor", "http", config["monitor"], top))
+    return sources
+
+
+def run_all(
+    sources: Sequence[Source], inlet: Inlet, stop: threading.Event, on_tick: Callable[[], None]
+) -> None:
+    """Until `stop` is set, or the pipeline or a source fails, which stops the others too."""
+    with ThreadPoolExecutor(len(sources), "corrie-source") as threads:
+        runs = [threads.submit(source.run, inlet, stop) for source in sources]
+        try:
+            while not stop.is_set() and not wait(runs, _TICK_SECONDS, FIRST_COMPLETED).done:
+                inlet.wait_for_room(0)  # Raises if the pipeline has stopped.
+                on_tick()
+        finally:
+            stop.set()
+    for run in runs:
+        run.result()
+
+
+def _made(
+    module: str, name: str, extra: str, settings: dict[str, Any], top: Sequence[str]
+) -> Source:
+    with needing(extra, "it"):
+        kind = getattr(importlib.import_module(f"{__package__}.{module}"), name)
+    check_keys(settings, inspect.signature(kind).parameters, top)
+    source: Source = kind(**settings)
+    return source

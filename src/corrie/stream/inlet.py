@@ -1,0 +1,79 @@
+"""The way into a pipeline for corrie's own sources, which must know what became of their events."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from concurrent.futures import Future
+from typing import TYPE_CHECKING
+
+from corrie.errors import CorrieError
+from corrie.stream.partials import Chunk, Claim, Partials
+from corrie.stream.reporting import PipelineMetrics
+
+if TYPE_CHECKING:
+    from corrie.stream.pipeline import Pipeline
+
+__all__ = ["Chunk", "Inlet"]
+
+
+class Inlet:
+    """Any thread may call any method."""
+
+    def __init__(self, pipeline: Pipeline) -> None:
+        self._pipeline, self._service = pipeline, pipeline._service
+        self.plan = pipeline._plan
+        self.uses = self.plan.uses()
+        """The fields that are read, and as what, for a source whose format has no types."""
+        self.positions = self._service.saver.positions
+        """Where each source stood when the pipeline was opened."""
+        self.database_id = self._service.saver.database_id
+        self._complaints: dict[str, str | None] = {}
+
+    def add(self, chunk: Chunk) -> None:
+        """For a source that can be read again. It waits for room, whatever `on_full` says."""
+        self.wait_for_room(None)
+        self._pipeline._hand_in(self._pipeline._batches(chunk.events, chunk.is_untyped), chunk)
+
+    def submit(self, work: Chunk | Partials, claim: Claim | None = None) -> Future[bool]:
+        """Folds in this thread, and takes all or nothing. It does not wait for room.
+
+        The future tells, once the save is durable, whether the claim held and the events count.
+        Cancelling it withdraws nothing. Only work under a `Hold` waits for the timer.
+        """
+        pipeline, outcome = self._pipeline, Future[bool]()
+        pipeline._check_usable()
+        if isinstance(work, Chunk):
+            batches = pipeline._batches(work.events, work.is_untyped)
+            pipeline._hand_in(batches, work, claim, outcome)
+        elif not self._service.window.put(work, claim, outcome):
+            pipeline._check_usable()
+        return outcome
+
+    def wait_for_room(self, timeout: float | None) -> bool:
+        has_room = self._service.window.wait_for_room(timeout)
+        self._pipeline._check_usable()
+        return has_room
+
+    def hurry(self, timeout: float | None) -> bool:
+        """Saves what waits, without the timer. False if that takes longer."""
+        return self._service.window.wait_until_saved(timeout)
+
+    def take(self, sources: Sequence[str]) -> dict[str, tuple[int, str | None]]:
+        """Shuts out whoever read these sources before. Gives the new epoch and the position."""
+        return self._service.take(sources)
+
+    def complain(self, source: str, cause: str | None) -> None:
+        """Adds to `trouble`, until the source calls this with None."""
+        self._complaints[f"read {source}"] = cause
+
+    @property
+    def trouble(self) -> str | None:
+        try:
+            self._pipeline._check_usable()
+        except CorrieError as error:
+            return str(error)
+        troubles = self._service.retrier.troubles | self._complaints
+        return "; ".join(f"cannot {step}: {it}" for step, it in troubles.items() if it) or None
+
+    def metrics(self) -> PipelineMetrics:
+        return self._pipeline.metrics()
