@@ -1,4 +1,4 @@
-"""A Prometheus collector for producers and consumers. It needs the extra `corrie[prometheus]`."""
+"""A Prometheus collector for producers, consumers and pipelines, in the extra `prometheus`."""
 
 from __future__ import annotations
 
@@ -7,18 +7,27 @@ from collections.abc import Iterator
 from typing import Protocol
 
 from corrie.errors import UsageError
+from corrie.extras import needing
 from corrie.metrics import Metrics
 
-try:
+with needing("prometheus", "corrie.prometheus"):
     from prometheus_client import core, registry
-except ImportError as error:
-    raise ImportError(
-        "corrie.prometheus needs prometheus-client: pip install 'corrie[prometheus]'"
-    ) from error
 
 __all__ = ["Collector"]
 
 _LABELS = ["name", "role", "store"]
+_PIPELINE_COUNTERS = {
+    "events": "Events saved, with the rejected ones",
+    "rejected": "Events rejected",
+    "dropped": "Events dropped because saving was behind",
+    "late": "Events left out of an expired bucket, once for each width",
+    "overflowed": "Events put in an overflow row, once for each width",
+    "rows_saved": "Rows written to the database",
+}
+_PIPELINE_GAUGES = {
+    "waiting_rows": "Rows that wait to be saved",
+    "waiting_bytes": "Memory of the rows that wait to be saved",
+}
 
 
 class Measured(Protocol):
@@ -26,7 +35,7 @@ class Measured(Protocol):
 
 
 class Collector(registry.Collector):
-    """Register one, with each producer or consumer under a name: `Collector(movies=consumer)`.
+    """Register one, with each thing to watch under a name: `Collector(movies=consumer)`.
 
     A scrape makes no call to a store. The collector keeps nothing that it watches alive.
     """
@@ -38,7 +47,9 @@ class Collector(registry.Collector):
 
     def add(self, name: str, watched: Measured) -> None:
         if not hasattr(watched, "metrics"):
-            raise UsageError(f"{name} must be a Producer or a Consumer, not {watched!r:.60}")
+            raise UsageError(
+                f"{name} must be a Producer, a Consumer or a Pipeline, not {watched!r:.60}"
+            )
         self._watched[name] = watched
 
     def collect(self) -> Iterator[core.Metric]:
@@ -47,14 +58,23 @@ class Collector(registry.Collector):
         # A sample is a double, which cannot hold a version's 17 digits; a label can.
         version = core.InfoMetricFamily("corrie_version", "The version held", labels=_LABELS)
         age = gauge("corrie_age_seconds", "Since the version held was published", labels=_LABELS)
-        successes = counter("corrie_successes", "Cycles or refreshes that worked", labels=_LABELS)
-        failures = counter("corrie_failures", "Cycles or refreshes that failed", labels=_LABELS)
+        successes = counter(
+            "corrie_successes", "Cycles, refreshes or saves that worked", labels=_LABELS
+        )
+        failures = counter(
+            "corrie_failures", "Cycles, refreshes or saves that failed", labels=_LABELS
+        )
         in_a_row = gauge("corrie_consecutive_failures", "Failures in a row", labels=_LABELS)
         records = gauge("corrie_records", "Records held", labels=by_type)
         memory = gauge("corrie_memory_bytes", "Memory held, indexes included", labels=by_type)
         steps = core.SummaryMetricFamily(
             "corrie_step_seconds", "Time spent in each step", labels=[*_LABELS, "step"]
         )
+        of_pipelines = {
+            figure: kind(f"corrie_pipeline_{figure}", meaning, labels=_LABELS)
+            for kind, figures in ((counter, _PIPELINE_COUNTERS), (gauge, _PIPELINE_GAUGES))
+            for figure, meaning in figures.items()
+        }
         for name, watched in list(self._watched.items()):
             metrics = watched.metrics()
             labels = [name, metrics.role, metrics.store]
@@ -70,4 +90,8 @@ class Collector(registry.Collector):
                 memory.add_metric([*labels, type_name], metrics.bytes[type_name])
             for step, timing in metrics.durations.items():
                 steps.add_metric([*labels, step], timing.count, timing.total_seconds)
+            if metrics.role == "pipeline":
+                for figure, family in of_pipelines.items():
+                    family.add_metric(labels, getattr(metrics, figure))
         yield from (version, age, successes, failures, in_a_row, records, memory, steps)
+        yield from (family for family in of_pipelines.values() if family.samples)

@@ -1,0 +1,61 @@
+"""Undoes a request's Content-Encoding, without ever holding much more than the limit."""
+
+from __future__ import annotations
+
+import zlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import zstandard
+
+from corrie.errors import DataError
+
+ENCODINGS = ("gzip", "x-gzip", "deflate", "zstd", "identity")
+
+_ZLIB_STEP = 4096
+_ZSTD_STEP = 256
+"""Bytes of input. They come to at most 4 MiB with zlib, and 8 MiB with zstd."""
+
+
+class TooLarge(DataError):
+    """A body is over the limit, or stands for more than that."""
+
+
+def inflated(body: bytes, encoding: str, limit: int) -> bytes:
+    if encoding == "identity":
+        return body
+    pieces, size_bytes = [], 0
+    try:
+        for piece in _pieces(memoryview(body), *_decoding(body, encoding)):
+            size_bytes += len(piece)
+            if size_bytes > limit:
+                raise TooLarge(f"decompressed, the body is over {limit:,} bytes")
+            pieces.append(piece)
+    except (zlib.error, zstandard.ZstdError, EOFError) as error:
+        raise DataError(f"the body is not {encoding}, as Content-Encoding says: {error}") from error
+    return b"".join(pieces)
+
+
+def _decoding(body: bytes, encoding: str) -> tuple[Callable[[], Any], int]:
+    if encoding == "zstd":
+        return zstandard.ZstdDecompressor().decompressobj, _ZSTD_STEP
+    bits = zlib.MAX_WBITS + 16
+    if encoding == "deflate":
+        # Some clients leave out zlib's header.
+        has_header = int.from_bytes(body[:2]) % 31 == 0 and body[:1] and body[0] & 15 == 8
+        bits = zlib.MAX_WBITS if has_header else -zlib.MAX_WBITS
+    return lambda: zlib.decompressobj(bits), _ZLIB_STEP
+
+
+def _pieces(body: memoryview, new_decoder: Callable[[], Any], step: int) -> Iterator[bytes]:
+    """Of every member or frame, as several may follow one another."""
+    offset = 0
+    while offset < len(body):
+        decoder = new_decoder()
+        while not decoder.eof:
+            if not (some := body[offset : offset + step]):
+                raise EOFError("it is cut short")
+            if piece := decoder.decompress(some):
+                yield piece
+            offset += len(some)
+        offset -= len(decoder.unused_data)

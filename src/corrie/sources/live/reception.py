@@ -1,0 +1,161 @@
+"""Takes a request's body to the pipeline, in bounded memory.
+
+- A request is charged a fixed amount until it is answered, and its bytes until they are folded.
+- Bytes are charged as they arrive, so announcing a large body reserves nothing.
+- With no room, the body that has been arriving for longest is cut off, if it is slow. Otherwise the
+  request that needs the room gets 429.
+- Only the few folding threads hold a body decompressed.
+
+All but `_fold` runs on the event loop, so nothing here needs a lock.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import TypeAlias
+
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+
+from corrie.errors import CorrieError, DataError
+from corrie.sources.live.inflating import ENCODINGS, TooLarge, inflated
+from corrie.stream.inlet import Inlet
+from corrie.stream.partials import Chunk, Once
+
+Decode: TypeAlias = Callable[[bytes], Chunk]
+"""Gets the decompressed body, in a worker thread. It raises DataError for one that is no use."""
+
+RETRY_SOON = {"Retry-After": "1"}
+
+_THREADS = 2
+_LEAST_ROOM_BYTES = 32 << 20
+_REQUEST_BYTES = 32 << 10
+_SLOW_SECONDS = 2
+_ARRIVAL_SECONDS = 60
+
+
+@dataclass(eq=False)
+class _Body:
+    deadline: asyncio.Timeout
+    start: float = field(default_factory=time.monotonic)
+    pieces: list[bytes] = field(default_factory=list)
+    charged_bytes: int = 0
+
+
+class Reception:
+    def __init__(self, inlet: Inlet, max_body: int) -> None:
+        self._inlet, self._max_body = inlet, max_body
+        self._room_bytes = max(_LEAST_ROOM_BYTES, 4 * max_body)
+        self._arriving: dict[_Body, None] = {}
+        self._folders = ThreadPoolExecutor(_THREADS, "corrie-fold")
+
+    async def take(
+        self, request: Request, decode: Decode, claim: Once | None = None
+    ) -> Future[bool]:
+        """Returns what `Inlet.submit` did, once that is durable, or raises an HTTPException."""
+        try:
+            outcome = await self._submit(request, decode, claim)
+            self._room_bytes -= _REQUEST_BYTES
+            try:
+                await asyncio.wrap_future(outcome)
+            finally:
+                self._room_bytes += _REQUEST_BYTES
+        except CorrieError as error:
+            raise HTTPException(503, str(error), RETRY_SOON) from error
+        return outcome
+
+    def close(self) -> None:
+        self._folders.shutdown(cancel_futures=True)
+
+    def turn_away_arriving(self) -> None:
+        for body in list(self._arriving):
+            self._cut_off(body)
+
+    async def _submit(self, request: Request, decode: Decode, claim: Once | None) -> Future[bool]:
+        encoding = request.headers.get("content-encoding", "").strip().lower() or "identity"
+        if encoding not in ENCODINGS:
+            raise HTTPException(
+                415, f"Content-Encoding is gzip, deflate or zstd, not {encoding:.40}"
+            )
+        self._check_size(int(request.headers.get("content-length", 0)))
+        self._check_not_behind()
+        body = _Body(asyncio.timeout(_ARRIVAL_SECONDS))
+        self._charge(_REQUEST_BYTES, body)
+        try:
+            await self._read(request, body)
+            folded = self._folders.submit(self._fold, body.pieces, encoding, decode, claim)
+            return await asyncio.wrap_future(folded)
+        finally:
+            self._refund(body)
+
+    async def _read(self, request: Request, body: _Body) -> None:
+        received_bytes = 0
+        try:
+            async with body.deadline:
+                self._arriving[body] = None
+                async for piece in request.stream():
+                    if body not in self._arriving:
+                        raise TimeoutError
+                    received_bytes += len(piece)
+                    self._check_size(received_bytes)
+                    self._charge(len(piece), body)
+                    if body.pieces and len(body.pieces[-1]) < 4096:
+                        # Or a trickle of single bytes would weigh many times its charge.
+                        piece = body.pieces.pop() + piece
+                    body.pieces.append(piece)
+        except (TimeoutError, ClientDisconnect):
+            problem = "the body did not arrive in time; send it again"
+            raise HTTPException(408, problem, {"Connection": "close"}) from None
+        finally:
+            self._arriving.pop(body, None)
+
+    def _fold(
+        self, pieces: list[bytes], encoding: str, decode: Decode, claim: Once | None
+    ) -> Future[bool]:
+        data = b"".join(pieces)
+        pieces.clear()
+        self._check_not_behind()
+        try:
+            return self._inlet.submit(decode(inflated(data, encoding, self._max_body)), claim)
+        except TooLarge as error:
+            raise _too_large(str(error)) from None
+        except DataError as error:
+            # A pipeline that has stopped raises its own cause, which is not this body's fault.
+            self._inlet.wait_for_room(0)
+            raise HTTPException(400, str(error)) from None
+
+    def _check_size(self, size_bytes: int) -> None:
+        if size_bytes > self._max_body:
+            raise _too_large(f"the body is over {self._max_body:,} bytes")
+
+    def _check_not_behind(self) -> None:
+        if not self._inlet.wait_for_room(0):
+            raise HTTPException(429, "saving is behind; send it again later", RETRY_SOON)
+
+    def _charge(self, size_bytes: int, payer: _Body) -> None:
+        while size_bytes > self._room_bytes:
+            oldest = next(iter(self._arriving), payer)
+            if oldest is payer or time.monotonic() - oldest.start < _SLOW_SECONDS:
+                raise HTTPException(429, "too many requests wait; send it again later", RETRY_SOON)
+            self._cut_off(oldest)
+        self._room_bytes -= size_bytes
+        payer.charged_bytes += size_bytes
+
+    def _refund(self, body: _Body) -> None:
+        self._room_bytes += body.charged_bytes
+        body.charged_bytes = 0
+
+    def _cut_off(self, body: _Body) -> None:
+        del self._arriving[body]
+        self._refund(body)
+        body.pieces.clear()
+        if not body.deadline.expired():
+            body.deadline.reschedule(0)
+
+
+def _too_large(cause: str) -> HTTPException:
+    return HTTPException(413, f"{cause}; send fewer events at once, or raise `max_body`")

@@ -1,0 +1,172 @@
+"""A listener's HTTP server: its source's routes behind the token, with /healthz and /metrics."""
+
+from __future__ import annotations
+
+import asyncio
+import logging
+import resource
+import threading
+import time
+from collections import Counter
+from collections.abc import Awaitable, Callable, Iterator, Mapping
+from contextlib import closing, suppress
+from typing import Any, TypeAlias
+
+import uvicorn
+from prometheus_client import CollectorRegistry, ProcessCollector, core, generate_latest
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import JSONResponse, PlainTextResponse, Response
+from starlette.types import Message, Receive, Scope, Send
+
+from corrie.prometheus import Collector
+from corrie.sources.live.listener import Listener
+from corrie.sources.live.reception import RETRY_SOON, Reception
+from corrie.stream.inlet import Inlet
+
+Handler: TypeAlias = Callable[[Request, Reception], Awaitable[Response]]
+"""An HTTPException that it raises is answered as `{"error": detail}`."""
+
+_PROMETHEUS_TEXT = "text/plain; version=0.0.4; charset=utf-8"
+_IDLE_SECONDS = 75
+"""More than the 60 s for which load balancers keep a connection."""
+_DRAIN_SECONDS = 5
+_STOP_SECONDS = 10
+
+
+def serve(
+    listener: Listener, inlet: Inlet, stop: threading.Event, posts: Mapping[str, Handler]
+) -> None:
+    """Serves each path of `posts` until `stop`, and then answers what it has accepted."""
+    with listener.bind() as bound, closing(Reception(inlet, listener.max_body)) as reception:
+        cert, key = listener.tls or (None, None)
+        config = uvicorn.Config(
+            _App(listener, inlet, reception, posts),
+            interface="asgi3",
+            lifespan="off",
+            ws="none",
+            log_config=None,
+            # A client's malformed request is no reason to fill the log.
+            log_level=logging.ERROR,
+            access_log=False,
+            proxy_headers=False,
+            server_header=False,
+            ssl_certfile=cert,
+            ssl_keyfile=key,
+            timeout_keep_alive=_IDLE_SECONDS,
+            timeout_graceful_shutdown=_STOP_SECONDS,
+        )
+        bound.listen(config.backlog)
+        listener.announce("http", bound.getsockname()[1])
+        _Server(config, stop, reception).run([bound])
+
+
+class _App:
+    def __init__(
+        self, listener: Listener, inlet: Inlet, reception: Reception, posts: Mapping[str, Handler]
+    ) -> None:
+        self._listener, self._inlet, self._reception = listener, inlet, reception
+        self._posts = posts
+        self._gets = {"/healthz": self._health, "/metrics": self._metrics}
+        self._statuses = Counter[int]()
+        self._registry = CollectorRegistry()
+        self._registry.register(Collector(collect=inlet))
+        self._registry.register(self)
+        ProcessCollector(registry=self._registry)
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        has_more = True
+
+        async def noting_the_end() -> Message:
+            nonlocal has_more
+            message = await receive()
+            has_more = message.get("more_body", False)
+            return message
+
+        request = Request(scope, noting_the_end)
+        try:
+            response = await self._answer(request)
+        except HTTPException as refusal:
+            response = JSONResponse({"error": refusal.detail}, refusal.status_code, refusal.headers)
+        except asyncio.CancelledError:
+            problem = "the collector stopped before the events were saved; they may yet count"
+            response = JSONResponse({"error": problem}, 503, RETRY_SOON)
+        if scope["path"] in self._posts:
+            self._statuses[response.status_code] += 1
+        if response.status_code != 408 and "expect" not in request.headers:
+            # Most clients read no answer before they have sent all, and would see only a reset.
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_DRAIN_SECONDS):
+                    while has_more:
+                        await noting_the_end()
+        await response(scope, receive, send)
+
+    def collect(self) -> Iterator[core.Metric]:
+        answers = core.CounterMetricFamily(
+            "corrie_http_responses", "Answers to requests with events", labels=["source", "status"]
+        )
+        for status, count in self._statuses.copy().items():
+            answers.add_metric([self._listener.name, str(status)], count)
+        yield answers
+
+    async def _answer(self, request: Request) -> Response:
+        path = request.scope["path"]
+        if path != "/healthz":
+            self._check_sender(request)
+        if path not in self._posts and path not in self._gets:
+            paths = ", ".join([*self._posts, *self._gets])
+            raise HTTPException(404, f"there is no such path; this listener has {paths}")
+        methods = ["POST"] if path in self._posts else ["GET", "HEAD"]
+        if request.method not in methods:
+            raise HTTPException(405, f"{path} takes {methods[0]}", {"Allow": ", ".join(methods)})
+        if path in self._gets:
+            return self._gets[path]()
+        return await self._posts[path](request, self._reception)
+
+    def _check_sender(self, request: Request) -> None:
+        if not self._listener.admits(request.headers.get("authorization")):
+            problem = "the token is missing or wrong; send `Authorization: Bearer TOKEN`"
+            raise HTTPException(401, problem, {"WWW-Authenticate": "Bearer"})
+        if "origin" in request.headers and not self._listener.has_token:
+            # Any page that is open in a browser can post to that host's loopback.
+            raise HTTPException(403, "a request from a web page needs a listener with a `token`")
+
+    def _health(self) -> Response:
+        trouble = self._inlet.trouble
+        return PlainTextResponse(f"{trouble or 'ok'}\n", 503 if trouble else 200)
+
+    def _metrics(self) -> Response:
+        return Response(generate_latest(self._registry), media_type=_PROMETHEUS_TEXT)
+
+
+class _Server(uvicorn.Server):
+    """Stops on an event, and drops idle connections.
+
+    Uvicorn itself waits for ever for a request's head, so silent clients could use up the file
+    descriptors that the database and the store need.
+    """
+
+    def __init__(self, config: uvicorn.Config, stop: threading.Event, reception: Reception) -> None:
+        super().__init__(config)
+        self._stop, self._reception = stop, reception
+        self._idle_since: dict[tuple[Any, Any], float] = {}
+        descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+        self._most_connections = descriptors // 2 if 0 < descriptors < 8192 else 4096
+
+    async def on_tick(self, counter: int) -> bool:
+        if self._stop.is_set():
+            self._reception.turn_away_arriving()
+            return True
+        self._drop_idle()
+        return await super().on_tick(counter)
+
+    def _drop_idle(self) -> None:
+        now = time.monotonic()
+        connections: set[Any] = self.server_state.connections
+        idle = [(it, it.cycle) for it in connections if not it.cycle or it.cycle.response_complete]
+        self._idle_since = {each: self._idle_since.get(each, now) for each in idle}
+        excess = len(connections) - self._most_connections
+        for rank, each in enumerate(sorted(idle, key=self._idle_since.__getitem__)):
+            if rank >= excess and now - self._idle_since[each] < _IDLE_SECONDS:
+                break
+            each[0].transport.abort()
