@@ -295,6 +295,8 @@ class Kafka(Server):
             "advertised.listeners": f"PLAINTEXT://127.0.0.1:{self.port},CONTROLLER://{controller}",
             "log.dirs": self.folder / "data",
             "log.cleaner.enable": "false",
+            "group.initial.rebalance.delay.ms": 0,
+            "group.min.session.timeout.ms": 1000,
             "num.partitions": 3,
             "offsets.topic.num.partitions": 1,
             "offsets.topic.replication.factor": 1,

@@ -2,7 +2,7 @@
 
 import json
 import sqlite3
-from contextlib import closing
+from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 
 import corrie
@@ -19,7 +19,10 @@ def bucket(minute):
 class Place:
     def __init__(self, folder):
         folder.mkdir(exist_ok=True)
-        self.database, self.store = folder / "rollups.db", folder / "store"
+        self.folder, self.database, self.store = folder, folder / "rollups.db", folder / "store"
+
+    def another(self, name):
+        return Place(self.folder / name)
 
     def open(self, *rollups, **settings):
         return Pipeline(rollups, database=self.database, **{"publish": self.store, **settings})
@@ -34,8 +37,30 @@ class Place:
             connection.row_factory = sqlite3.Row
             return [dict(row) for row in connection.execute(sql)]
 
+    @contextmanager
+    def locked(self, pipeline):
+        with closing(sqlite3.connect(self.database, isolation_level=None)) as connection:
+            connection.execute("BEGIN IMMEDIATE")
+            yield
+
+    @contextmanager
+    def full(self, pipeline):
+        connection = pipeline._service.saver._database._connection
+        connection.execute("PRAGMA max_page_count = 1").fetchall()
+        yield
+        connection.execute("PRAGMA max_page_count = 1000000").fetchall()
+
+    @contextmanager
+    def restored_afterwards(self):
+        backup = self.database.read_bytes()
+        yield
+        self.database.write_bytes(backup)
+
+    def blob(self, digits):
+        return f"x'{digits}'"
+
     def saved(self, table):
-        rows = self.query(f"SELECT * FROM [{table}]")
+        rows = self.query(f'SELECT * FROM "{table}"')
         return _sorted([{k: _read(k, v) for k, v in row.items() if k[0] != "_"} for row in rows])
 
     def published(self, table):

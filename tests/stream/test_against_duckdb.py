@@ -11,7 +11,7 @@ from benchmarks.calls import calls
 from corrie.stream import Rollup, totals
 from examples.flights import read_flights
 from tests.rounds import rounds
-from tests.stream.places import MINUTE, T0, Place
+from tests.stream.places import MINUTE, T0
 
 PAIRS = {
     "n": ("count()", "count(*)"),
@@ -98,7 +98,7 @@ def test_the_flights_agree(place):
 
 @pytest.mark.soak
 @pytest.mark.parametrize("seed", range(rounds(4, 200)))
-def test_no_batching_order_thread_count_or_flush_changes_the_result(tmp_path, monkeypatch, seed):
+def test_no_batching_order_thread_count_or_flush_changes_the_result(place, monkeypatch, seed):
     chance = random.Random(seed)
     monkeypatch.setattr(totals, "CACHE_BYTES", chance.choice([1, 20_000, 1 << 20]))
     number = chance.choice(
@@ -118,7 +118,7 @@ def test_no_batching_order_thread_count_or_flush_changes_the_result(tmp_path, mo
         }
         for _ in range(chance.choice([300, 12_000]))
     ]
-    table, calm, wild = pa.Table.from_pylist(events), Place(tmp_path / "a"), Place(tmp_path / "b")
+    table, calm, wild = pa.Table.from_pylist(events), place.another("a"), place
     calm.run(rollup("1m", "2m"), table, publish=None)
     chance.shuffle(events)
 

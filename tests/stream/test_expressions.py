@@ -68,7 +68,7 @@ def test_an_expression_means_the_same_for_dicts_objects_and_arrow(place):
         pipeline.add(SimpleNamespace(**EVENT))
         pipeline.add({**EVENT, "n": np.int16(-7), "x": np.float32(2.5), "yes": np.True_})
         pipeline.add_all(pa.Table.from_pylist([{**EVENT, "n": 1}, EVENT]).slice(1))
-    rows = place.query("SELECT * FROM Row")
+    rows = place.query('SELECT * FROM "Row"')
     assert place.reasons() == [] and len(rows) == 4
     for row in rows:
         assert dict(zip(MEANINGS, row.values(), strict=True)) == MEANINGS

@@ -114,7 +114,7 @@ def test_stored_states_never_change(place):
         e="distinct(x)",
     )
     place.run(rollup, [{"t": 1, "x": 5, "u": "q"}, {"t": 2, "x": 500.5, "u": "z"}], publish=None)
-    (row,) = place.query("SELECT * FROM R_1m")
+    (row,) = place.query('SELECT * FROM "R_1m"')
     assert {name: value.hex() for name, value in row.items() if isinstance(value, bytes)} == {
         "_state": "0100010202130205000000000000487f4000000000000000000405d00f040171",
         "_sketch_3": "010607a0811801db0601",
@@ -125,7 +125,7 @@ def test_stored_states_never_change(place):
 
 def test_a_damaged_state_stops_the_save_and_is_not_written_over(place):
     place.run(timed(n="count()"), [{"t": T0}])
-    place.query("UPDATE R_1m SET _state = x'01007f'")
+    place.query(f'UPDATE "R_1m" SET _state = {place.blob("01007f")}')
     with pytest.raises(DatabaseError, match="R_1m: a state is damaged"):
         place.run(timed(n="count()"), [{"t": T0}])
     assert place.column("R_1m", "n") == [1]

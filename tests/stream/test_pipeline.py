@@ -1,10 +1,8 @@
 import os
-import shutil
 import signal
-import sqlite3
 import threading
 import time
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 
 import pyarrow as pa
 import pytest
@@ -13,9 +11,8 @@ import corrie
 from corrie.stream import DatabaseError, Rollup
 from corrie.stream import sqlite as sqlite_module
 from corrie.stream.database import Unavailable
-from corrie.stream.inlet import Chunk, Inlet
-from corrie.stream.partials import Advance
-from tests.stream.places import Place
+from corrie.stream.inlet import Inlet
+from corrie.stream.partials import Advance, Chunk
 
 COUNT = Rollup("R", by="k", measures={"n": "count()"})
 
@@ -33,21 +30,6 @@ def eventually(condition):
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.005)
-
-
-@contextmanager
-def locked(place, pipeline):
-    with closing(sqlite3.connect(place.database, isolation_level=None)) as connection:
-        connection.execute("BEGIN IMMEDIATE")
-        yield
-
-
-@contextmanager
-def full(place, pipeline):
-    connection = pipeline._service.saver._database._connection
-    connection.execute("PRAGMA max_page_count = 1").fetchall()
-    yield
-    connection.execute("PRAGMA max_page_count = 1000000").fetchall()
 
 
 @pytest.fixture(autouse=True)
@@ -82,7 +64,7 @@ def test_many_writers_lose_nothing_across_switches_and_each_flush_covers_its_own
             for _ in range(5_000):
                 pipeline.add({"k": key})
             pipeline.flush()
-            seen.append(place.query(f"SELECT n FROM R WHERE k = {key}") == [{"n": done}])
+            seen.append(place.query(f'SELECT n FROM "R" WHERE k = {key}') == [{"n": done}])
 
     seen = []
     with place.open(COUNT, publish=None, save_rows=1, save_every=0.001) as pipeline:
@@ -92,7 +74,7 @@ def test_many_writers_lose_nothing_across_switches_and_each_flush_covers_its_own
     assert seen == [True] * 30
 
 
-@pytest.mark.parametrize("trouble", [locked, full])
+@pytest.mark.parametrize("trouble", ["locked", "full"])
 def test_while_the_database_fails_writers_wait_and_nothing_is_lost(place, caplog, trouble):
     def write():
         for start in range(0, 30_000, 1000):
@@ -100,21 +82,21 @@ def test_while_the_database_fails_writers_wait_and_nothing_is_lost(place, caplog
 
     with place.open(COUNT, max_bytes=200_000) as pipeline:
         writer = threading.Thread(target=write)
-        with trouble(place, pipeline):
+        with getattr(place, trouble)(pipeline):
             writer.start()
             eventually(lambda: pipeline.metrics().failures >= 2)
             assert writer.is_alive() and pipeline.metrics().waiting_bytes < 700_000
-            with pytest.raises(corrie.WaitTimeout, match=f"rollups.db: .* is {trouble.__name__}"):
+            with pytest.raises(corrie.WaitTimeout, match=f"rollups.*: .* is {trouble}"):
                 pipeline.flush(timeout=0.01)
         writer.join()
-    assert place.query("SELECT count(*) AS c, sum(n) AS n FROM R") == [{"c": 30_000, "n": 30_000}]
+    assert place.query('SELECT count(*) AS c, sum(n) AS n FROM "R"') == [{"c": 30_000, "n": 30_000}]
     assert pipeline.metrics().records["R"] == 30_000
     assert "nothing is lost" in caplog.text and "able to save again" in caplog.text
 
 
 def test_with_on_full_drop_every_event_is_saved_or_counted_as_dropped(place):
     pipeline = place.open(COUNT, publish=None, max_bytes=1, on_full="drop")
-    with pipeline, locked(place, pipeline):
+    with pipeline, place.locked(pipeline):
         pipeline.add_all({"k": i % 100} for i in range(50_000))
         pipeline.add_all(keys(0, 100))
     dropped = pipeline.metrics().dropped
@@ -152,19 +134,18 @@ def test_the_dataset_catches_up_with_saves_that_were_never_published(place):
     assert place.column("R", "n") == [1, 1, 2, 1, 1]
 
 
-def test_the_dataset_follows_a_database_restored_from_a_backup(place, tmp_path):
+def test_the_dataset_follows_a_database_restored_from_a_backup(place):
     place.run(COUNT, keys(0, 1))
-    shutil.copy(place.database, tmp_path / "backup")
-    place.run(COUNT, keys(0, 3))
-    shutil.copy(tmp_path / "backup", place.database)
+    with place.restored_afterwards():
+        place.run(COUNT, keys(0, 3))
     place.run(COUNT, [])
     assert place.rows("R") == [{"k": 0, "n": 1}]
 
 
-def test_the_store_of_another_database_is_refused(place, tmp_path):
+def test_the_store_of_another_database_is_refused(place):
     place.run(COUNT, keys(0, 1))
     with pytest.raises(corrie.UsageError, match="another database"):
-        Place(tmp_path / "other").open(COUNT, publish=place.store)
+        place.another("other").open(COUNT, publish=place.store)
     place.run(COUNT, keys(0, 1))
     assert total(place) == 2
 
@@ -232,10 +213,10 @@ def test_a_forked_child_is_refused_and_saves_nothing_twice(place):
 
 
 def test_a_database_in_a_newer_format_or_with_a_table_in_the_way_is_left_alone(place):
-    place.query("CREATE TABLE R (mine)")
+    place.query('CREATE TABLE "R" (mine text)')
     with pytest.raises(DatabaseError, match="already exists"):
         place.open(COUNT)
-    place.query("DROP TABLE R")
+    place.query('DROP TABLE "R"')
     place.run(COUNT, [], publish=None)
     place.query("UPDATE corrie_database SET format = 2")
     with pytest.raises(DatabaseError, match="upgrade corrie"):

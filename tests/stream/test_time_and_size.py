@@ -46,7 +46,7 @@ def test_times_are_read_and_written_as_python_does(place):
     start = datetime(2, 1, 1, tzinfo=UTC)
     times = [start + timedelta(seconds=chance.uniform(0, 6.3e10)) for _ in range(2000)]
     place.run(Records("R", fields=[], time="t"), [{"t": it.isoformat()} for it in times])
-    assert [datetime.fromisoformat(row["t"]) for row in place.query("SELECT t FROM R")] == times
+    assert [datetime.fromisoformat(row["t"]) for row in place.query('SELECT t FROM "R"')] == times
 
 
 @pytest.mark.parametrize("zone", ["America/New_York", "Asia/Kathmandu"])
@@ -125,7 +125,9 @@ def test_records_are_filtered_appended_and_expired(place):
         pipeline.flush()
         pipeline.add_all(pa.Table.from_pylist(at(10, id="new", x=12)))
         pipeline.add_all(at(10, id="new", x=12))
-    assert [(row["t"][11:16], row["id"]) for row in place.query("SELECT * FROM Slow")] == [
+    assert [
+        (row["t"][11:16], row["id"]) for row in place.query('SELECT * FROM "Slow" ORDER BY t')
+    ] == [
         ("00:05", "old"),
         ("00:10", "new"),
         ("00:10", "new"),

@@ -20,8 +20,7 @@ from corrie.sources.event_lines import EventLines, Reading
 from corrie.sources.formats import WHOLE_FORMATS, format_of
 from corrie.sources.packing import as_utf8, blaming, front_of, unpacked
 from corrie.sources.positions import Place, Positions
-from corrie.stream.partials import Advance
-from corrie.stream.partials import Chunk
+from corrie.stream.partials import Advance, Chunk
 from corrie.stream.reporting import logger
 
 

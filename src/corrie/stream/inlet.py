@@ -3,17 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from concurrent.futures import Future
 from typing import TYPE_CHECKING
 
 from corrie.errors import CorrieError
-from corrie.stream.partials import Chunk, Claim, Partials
+from corrie.stream.partials import Chunk, Claim, Partials, Receipt
 from corrie.stream.reporting import PipelineMetrics
 
 if TYPE_CHECKING:
     from corrie.stream.pipeline import Pipeline
-
-__all__ = ["Chunk", "Inlet"]
 
 
 class Inlet:
@@ -34,19 +31,21 @@ class Inlet:
         self.wait_for_room(None)
         self._pipeline._hand_in(self._pipeline._batches(chunk.events, chunk.is_untyped), chunk)
 
-    def submit(self, work: Chunk | Partials, claim: Claim | None = None) -> Future[bool]:
+    def submit(self, work: Chunk | Partials, claim: Claim | None = None) -> Receipt:
         """Folds in this thread, and takes all or nothing. It does not wait for room.
 
         The future tells, once the save is durable, whether the claim held and the events count.
         Cancelling it withdraws nothing. Only work under a `Hold` waits for the timer.
         """
-        pipeline, outcome = self._pipeline, Future[bool]()
+        pipeline, outcome = self._pipeline, Receipt()
         pipeline._check_usable()
         if isinstance(work, Chunk):
             batches = pipeline._batches(work.events, work.is_untyped)
             pipeline._hand_in(batches, work, claim, outcome)
-        elif not self._service.window.put(work, claim, outcome):
-            pipeline._check_usable()
+        else:
+            outcome.describe(work)
+            if not self._service.window.put(work, claim, outcome):
+                pipeline._check_usable()
         return outcome
 
     def wait_for_room(self, timeout: float | None) -> bool:

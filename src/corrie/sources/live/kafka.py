@@ -161,7 +161,8 @@ class _Member:
         for number in sorted(self._unsought):
             place = TopicPartition(self._topic, number)
             if marks := self._consumer.get_watermark_offsets(place, _CALL_SECONDS):
-                place.offset = self._partitions[number].resume(*marks, self._skips_backlog)
+                low, high = marks
+                place.offset = self._partitions[number].resume(low, high, self._skips_backlog)
                 self._consumer.seek(place)
                 self._unsought.remove(number)
                 logger.info("kafka: reading %s[%d] from %d", self._topic, number, place.offset)

@@ -1,0 +1,255 @@
+"""`corrie collect` from a real broker, alone and in a group that shares PostgreSQL."""
+
+import json
+import random
+import re
+import signal
+import threading
+import uuid
+from contextlib import ExitStack, suppress
+
+import duckdb
+import pyarrow as pa
+import pytest
+
+import corrie
+from tests.rounds import rounds
+from tests.services.collectors import Collector, ask, until
+from tests.services.postgres_places import PostgresPlace
+from tests.services.servers import Absent, Kafka, Postgres
+from tests.stream.places import T0, Place
+
+SERVER = Kafka
+
+CONFIG = """
+database = "{database}"
+publish = "{store}"
+save_every = 0.1
+publish_every = 0.1
+
+[[sources]]
+type = "kafka"
+url = "kafka://127.0.0.1:{port}/{topic}?session.timeout.ms=2000&heartbeat.interval.ms=200"
+{more}
+
+[rollups.Call]
+by = ["k"]
+time = "t"
+every = ["1m"]
+measures = {{ n = "count()", total = "sum(x)", most = "max(x)", users = "distinct(u)" }}
+"""
+
+
+class Topic:
+    def __init__(self, server, partitions=3):
+        from confluent_kafka.admin import AdminClient
+
+        self.port, self.name, self.events = server.port, f"calls-{uuid.uuid4().hex}", []
+        self.settings = {"bootstrap.servers": f"127.0.0.1:{server.port}", "log_level": 0}
+        self.admin, self._chance = AdminClient(self.settings), random.Random(8)
+        self.create(partitions)
+
+    def create(self, partitions):
+        from confluent_kafka import Producer
+        from confluent_kafka.admin import NewTopic
+
+        self.admin.create_topics([NewTopic(self.name, partitions)])[self.name].result()
+        self._partitions = partitions
+        self._producer = Producer({**self.settings, "enable.idempotence": True})
+
+    def send(self, count):
+        pick = self._chance.randrange
+        events = [
+            {"k": f"key-{pick(40)}", "t": T0 + pick(300_000), "x": pick(1000), "u": pick(200)}
+            for _ in range(count)
+        ]
+        self.send_raw(map(json.dumps, events))
+        self.events += events
+
+    def send_raw(self, values):
+        for number, value in enumerate(values):
+            self._producer.produce(self.name, value, partition=number % self._partitions)
+        assert self._producer.flush(60) == 0
+
+    def collector(self, place, name="collector", more="", store=None):
+        names = {"database": place.database, "store": store or place.store, "topic": self.name}
+        config = CONFIG.format(port=self.port, more=more, **names)
+        return Collector(place.folder, config, name=name, listeners=0)
+
+
+@pytest.fixture
+def place(tmp_path):
+    return Place(tmp_path)
+
+
+@pytest.fixture
+def postgres():
+    try:
+        with Postgres() as started:
+            yield started
+    except Absent as error:
+        pytest.skip(str(error))
+
+
+def published(store):
+    with (
+        suppress(corrie.StoreError, corrie.WaitTimeout),
+        corrie.Consumer(store, follow=False, timeout=0) as consumer,
+    ):
+        return [corrie.to_dict(row) for row in consumer.state["Call_1m"].records()]
+    return []
+
+
+def counted(store):
+    return sum(row["n"] for row in published(store))
+
+
+def wait_for_all(store, topic):
+    until(lambda: counted(store) >= len(topic.events), "all events")
+
+
+def assert_equal_to_duckdb(rows, topic):
+    events = pa.Table.from_pylist(topic.events)  # noqa: F841
+    query = "SELECT k, t // 60000 * 60, count(*), sum(x), max(x), count(DISTINCT u) FROM events"
+    expected = duckdb.sql(f"{query} GROUP BY ALL ORDER BY ALL").fetchall()
+    found = [
+        (it["k"], it["bucket"].timestamp(), it["n"], it["total"], it["most"], it["users"])
+        for it in rows
+    ]
+    assert sorted(found) == expected
+
+
+def test_each_message_counts_once_across_stops_and_kills(server, place):
+    topic = Topic(server)
+    collector = topic.collector(place)
+    for end in (collector.kill, collector.stop, collector.kill):
+        topic.send(20_000)
+        with collector:
+            until(lambda: counted(place.store) > len(topic.events) - 20_000)
+            topic.send(5000)
+            end()
+    with collector:
+        wait_for_all(place.store, topic)
+        assert collector.stop() == 0
+    assert_equal_to_duckdb(place.rows("Call_1m"), topic)
+
+
+def test_bad_messages_are_set_aside_and_lag_tools_see_the_offsets(server, place):
+    from confluent_kafka import Consumer, TopicPartition
+
+    topic = Topic(server, 1)
+    topic.send_raw([b"{broken", None, b"\xff\xfe", b"[1]", json.dumps({"k": "a", "t": "soon"})])
+    topic.send(3)
+    with topic.collector(place, more=f'group = "{topic.name}"') as collector:
+        wait_for_all(place.store, topic)
+        assert collector.stop() == 0
+    rejects = place.query("SELECT reason, source FROM corrie_rejects")
+    assert len(rejects) == 4 and {it["source"] for it in rejects} == {f"{topic.name}[0]"}
+    assert sum("the message is not JSON" in it["reason"] for it in rejects) == 2
+    observer = Consumer({**topic.settings, "group.id": topic.name})
+    assert observer.committed([TopicPartition(topic.name, 0)], 20)[0].offset == 8
+    observer.close()
+
+
+def test_starting_at_the_latest_skips_the_backlog_only_the_first_time(server, place):
+    topic = Topic(server)
+    topic.send(50)
+    topic.events.clear()
+    collector = topic.collector(place, more='start = "latest"')
+    with collector:
+        collector.wait_for("kafka: reading", 3)
+        collector.stop()
+    topic.send(7)
+    with collector:
+        wait_for_all(place.store, topic)
+        collector.stop()
+    assert_equal_to_duckdb(place.rows("Call_1m"), topic)
+
+
+def test_a_topic_made_anew_is_read_from_its_start_and_expired_messages_are_reported(server, place):
+    from confluent_kafka import TopicPartition
+
+    def catch_up():
+        with collector:
+            wait_for_all(place.store, topic)
+            collector.stop()
+
+    topic = Topic(server, 1)
+    collector = topic.collector(place)
+    topic.send(10)
+    catch_up()
+    topic.admin.delete_topics([topic.name])[topic.name].result()
+    topic.create(1)
+    topic.send(20)
+    catch_up()
+    topic.send(5)
+    del topic.events[-5:]
+    for deleted in topic.admin.delete_records([TopicPartition(topic.name, 0, 25)]).values():
+        deleted.result()
+    topic.send(2)
+    catch_up()
+    assert "counted up to offset 20, but the broker has only 25 to 27" in collector.log
+    assert_equal_to_duckdb(place.rows("Call_1m"), topic)
+
+
+def test_a_broker_that_is_down_shows_in_the_health_and_costs_nothing(server, place):
+    topic = Topic(server)
+    with topic.collector(place, more="[monitor]\nlisten = 0") as collector:
+        health = collector.url_of("monitor") + "/healthz"
+        topic.send(100)
+        wait_for_all(place.store, topic)
+        with server.outage():
+            until(lambda: ask(health).status == 503)
+            assert b"cannot read kafka://" in ask(health).body
+        topic.send(100)
+        wait_for_all(place.store, topic)
+        until(lambda: ask(health).status == 200)
+        assert collector.stop() == 0
+    assert_equal_to_duckdb(place.rows("Call_1m"), topic)
+
+
+@pytest.mark.soak
+def test_collectors_that_are_killed_paused_and_added_agree_with_duckdb(server, postgres, tmp_path):
+    topic, place = Topic(server, 6), PostgresPlace(tmp_path, postgres, "lease=2")
+    store, enough = postgres.url("metrics", "lease=2"), threading.Event()
+
+    def feed():
+        while not enough.wait(0.02):
+            topic.send(100)
+
+    def goes_on():
+        """All that was sent by now is published, so every partition has a live reader."""
+        sent = len(topic.events) + 200
+        until(lambda: counted(store) >= sent, "the others to go on")
+
+    def publisher():
+        def newest_words(collector):
+            return re.findall("standing by|now publishing", collector.log)[-1:]
+
+        return next(it for it in running if newest_words(it) != ["standing by"])
+
+    with ExitStack() as stack:
+        running = [stack.enter_context(topic.collector(place, it, store=store)) for it in "abc"]
+        (feeder := threading.Thread(target=feed)).start()
+        stack.callback(feeder.join)
+        stack.callback(enough.set)
+        for collector in running:
+            collector.wait_for("kafka: reading")
+        for number in range(rounds(1, 15)):
+            goes_on()
+            for paused in (publisher(), running[number % 3]):
+                paused.signal(signal.SIGSTOP)
+                goes_on()
+                paused.signal(signal.SIGCONT)
+                goes_on()
+            running.remove(killed := publisher())
+            killed.kill()
+            goes_on()
+            running.append(stack.enter_context(topic.collector(place, f"d{number}", store=store)))
+            running[-1].wait_for("kafka: reading")
+        enough.set()
+        feeder.join()
+        wait_for_all(store, topic)
+        assert [collector.stop() for collector in running] == [0, 0, 0]
+    assert_equal_to_duckdb(published(store), topic)
+    assert_equal_to_duckdb(place.saved("Call_1m"), topic)

@@ -1,0 +1,108 @@
+"""All that is tested of rollups in SQLite, and what only a server can do."""
+
+import logging
+import random
+import time
+
+import pytest
+
+import corrie
+from corrie.stream import DatabaseError, Pipeline, Records, Rollup
+from tests.services.postgres_places import PostgresPlace
+from tests.services.servers import PASSWORD, Postgres, free_port
+from tests.stream.test_against_duckdb import *  # noqa: F403
+from tests.stream.test_expressions import *  # noqa: F403
+from tests.stream.test_measures import *  # noqa: F403
+from tests.stream.test_pipeline import *  # noqa: F403
+from tests.stream.test_pipeline import COUNT, eventually, keys, total
+from tests.stream.test_several_pipelines import *  # noqa: F403
+from tests.stream.test_time_and_size import *  # noqa: F403
+
+SERVER = Postgres
+
+
+@pytest.fixture
+def place(tmp_path, server, monkeypatch):
+    monkeypatch.setattr("corrie.stream.postgres._LOCK_MILLISECONDS", 100)
+    return PostgresPlace(tmp_path, server)
+
+
+def test_a_server_that_restarts_costs_no_event_and_no_password_is_shown(place, server, caplog):
+    caplog.set_level(logging.DEBUG, "corrie")
+    with place.open(COUNT, save_every=0.02) as pipeline:
+        pipeline.add_all(keys(0, 5))
+        pipeline.flush()
+        with server.outage():
+            pipeline.add_all(keys(0, 5))
+            eventually(lambda: pipeline.metrics().failures)
+    assert total(place) == 10
+    assert "nothing is lost" in caplog.text
+    assert PASSWORD not in caplog.text + repr(pipeline.metrics())
+
+
+def test_a_server_that_is_not_there_is_named_at_once(server):
+    url = server.database_url(port=free_port())
+    with pytest.raises(DatabaseError, match=r"postgresql://127.0.0.1:\d+/postgres: .*refused"):
+        Pipeline([COUNT], database=url)
+
+
+def test_a_writer_that_freezes_in_a_save_holds_the_others_up_only_for_its_lease(tmp_path, server):
+    place = PostgresPlace(tmp_path, server, "lease=0.5")
+    with place.open(COUNT, publish=None) as frozen, place.open(COUNT) as other:
+        with pytest.raises(DatabaseError), frozen._service.saver._database.transaction():
+            other.add({"k": 1})
+            other.flush(timeout=20)
+        frozen.add({"k": 1})
+        frozen.flush()
+        other.add({"k": 1})
+    assert total(place) == 3
+
+
+def test_a_key_too_long_for_an_index_and_odd_text_are_merged_like_any(place):
+    texts = [
+        random.Random(1).randbytes(9000).hex(),
+        "",
+        "\\N",
+        "a\tb\n\\",
+        "'?%s$1\"",
+        "é😀",
+        "null",
+    ]
+    for _ in range(2):
+        place.run(COUNT, [{"k": text} for text in texts])
+    assert place.rows("R") == [{"k": text, "n": 2} for text in sorted(texts)]
+
+
+def test_columns_have_the_types_that_a_sql_client_expects_and_widen_in_place(place):
+    def types():
+        query = "SELECT column_name, data_type FROM information_schema.columns "
+        rows = place.query(f"{query} WHERE table_schema = '{place.schema}' AND table_name = 'R_1m'")
+        return {row["column_name"]: row["data_type"] for row in rows if row["column_name"][0] > "_"}
+
+    measures = {"total": "sum(x)", "bins": "histogram(x, [1])", "never": "last(absent)"}
+    rollup = Rollup("R", by=["user", "k"], time="t", every="1m", measures=measures)
+    now = time.time() * 1000
+    place.run(rollup, [{"user": True, "k": 7, "t": now, "x": 2}])
+    assert types() == {
+        "user": "boolean",
+        "k": "bigint",
+        "bucket": "timestamp with time zone",
+        "total": "bigint",
+        "bins": "json",
+        "never": "text",
+    }
+    place.run(rollup, [{"user": False, "k": 7, "t": now, "x": 0.5}])
+    assert types()["total"] == "double precision" and place.column("R_1m", "total") == [0.5, 2]
+
+
+def test_a_name_that_postgresql_would_cut_short_is_refused(place):
+    with pytest.raises(DatabaseError, match="names of up to 63 bytes; shorten éé"):
+        place.open(Records("R", fields={"é" * 40: "k"}))
+
+
+def test_the_database_and_the_store_may_be_one_server(server):
+    url, store = server.database_url(), server.url("metrics")
+    with Pipeline([COUNT], database=url, publish=store) as pipeline:
+        pipeline.add({"k": 1})
+    with corrie.Consumer(store, follow=False) as consumer:
+        assert consumer.state["R"][1].n == 1

@@ -1,0 +1,119 @@
+"""Pipelines that share a database and a store."""
+
+import logging
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+import corrie
+from corrie.stream import Records, Rollup
+from corrie.stream.inlet import Inlet
+from corrie.stream.partials import Advance, Chunk, Hold, Once
+from tests.stream.test_pipeline import COUNT, eventually, keys, total
+
+QUICK = {"save_every": 0.02, "publish_every": 0}
+
+
+def test_many_may_start_at_once_and_each_flush_is_announced(place):
+    def run(number):
+        with place.open(COUNT, **QUICK) as pipeline:
+            for done in range(1, 4):
+                pipeline.add_all([{"k": -1}, {"k": number}])
+                pipeline.flush()
+                assert {"k": number, "n": done} in place.published("R")
+
+    with ThreadPoolExecutor(6) as threads:
+        list(threads.map(run, range(6)))
+    assert place.column("R", "n") == [18, *[3] * 6]
+
+
+def test_an_idle_publisher_publishes_for_the_others_and_one_takes_over_after_it(place):
+    with place.open(COUNT, **QUICK) as first, place.open(COUNT, **QUICK) as second:
+        second.add({"k": 1})
+        eventually(lambda: first.version and second.version)
+        assert total(place) == 1 and not second.metrics().records
+        first.close()
+        second.add({"k": 1})
+        second.flush()
+        assert total(place) == 2 and second.metrics().records["R"] == 1
+
+
+def test_a_standby_does_not_wait_for_a_version_that_no_change_brings(place):
+    most = Rollup("R", measures={"most": "max(k)"})
+    with place.open(most, **QUICK), place.open(most, **QUICK) as standby:
+        for event in ({"k": "no number"}, {"k": 5}, {"k": 4}):
+            standby.add(event)
+            standby.flush(timeout=20)
+    assert place.column("R", "most") == [5] and len(corrie.log(place.store)) == 1
+
+
+def test_a_standby_refuses_the_store_of_another_database(place):
+    with place.open(COUNT) as publisher:
+        publisher.add({"k": 1})
+        publisher.flush()
+        with pytest.raises(corrie.UsageError, match="another database"):
+            place.another("other").open(COUNT, publish=place.store)
+
+
+def test_a_rollup_that_the_publisher_lacked_is_caught_up_with(place, caplog):
+    other = Rollup("S", by="k", measures={"n": "count()"})
+    with place.open(COUNT, other) as pipeline:
+        pipeline.add({"k": 1})
+    with place.open(COUNT, **QUICK) as old, place.open(COUNT, other, **QUICK) as new:
+        new.add({"k": 1})
+        new.flush()
+        old.close()
+        eventually(lambda: place.published("S") == [{"k": 1, "n": 2}])
+    warned = [it.getMessage() for it in caplog.records if it.levelno == logging.WARNING]
+    assert any("S is saved but not published" in message for message in warned)
+
+
+def test_a_key_counts_once_across_pipelines_and_within_one_save(place):
+    rows = Records("Raw", fields=["k"])
+    with place.open(COUNT, rows) as first, place.open(COUNT, rows, publish=None) as second:
+        with place.locked(first):
+            outcomes = [
+                Inlet(pipeline).submit(Chunk(keys(0, 1)), Once(f"key {key}", 60))
+                for key in (1, 2, 2, 3, 1)
+                for pipeline in (first, second)
+            ]
+        assert sum(outcome.result(20) for outcome in outcomes) == 3
+    assert total(place) == len(place.saved("Raw")) == 3
+
+
+def test_a_key_is_forgotten_when_its_time_is_over(place):
+    with place.open(COUNT) as pipeline:
+        counted = [
+            Inlet(pipeline).submit(Chunk(keys(0, 1)), once).result(20)
+            for once in [Once("brief", -2), Once("for ever", None)] * 2
+        ]
+    assert counted == [True, True, True, False] and total(place) == 3
+
+
+def test_whoever_lost_a_source_saves_nothing_of_it_and_all_of_the_rest(place):
+    def read(inlet, source, epoch, start, end):
+        hold = Hold(Advance(source, start and str(start), str(end)), epoch)
+        return inlet.submit(Chunk(keys(start or 0, end)), hold)
+
+    with place.open(COUNT, save_every="1h") as first, place.open(COUNT, publish=None) as second:
+        old, new = Inlet(first), Inlet(second)
+        assert old.take(["a", "b"]) == {"a": (1, None), "b": (1, None)}
+        read(old, "a", 1, None, 2)
+        first.flush()
+        lost, kept = read(old, "a", 1, 2, 5), read(old, "b", 1, None, 1)
+        assert new.take(["a"]) == {"a": (2, "2")}
+        first.flush()
+        assert (lost.result(), kept.result()) == (False, True)
+        read(new, "a", 2, 2, 4)
+        second.close()
+        first.add({"k": 9})
+    assert place.column("R", "n") == [2, 1, 1, 1, 1]
+
+
+def test_those_who_wait_for_a_save_hear_that_the_pipeline_closed_first(place):
+    pipeline = place.open(COUNT, publish=None)
+    with place.locked(pipeline):
+        outcome = Inlet(pipeline).submit(Chunk(keys(0, 1)))
+        with pytest.raises(corrie.WaitTimeout):
+            pipeline.close(timeout=0.05)
+    assert "closed before it could save" in str(outcome.exception(20))
