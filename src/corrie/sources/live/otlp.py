@@ -1,0 +1,182 @@
+"""OpenTelemetry's traces, over gRPC and HTTP.
+
+An exporter that misses the answer sends the same bytes again. Spans have random ids, so a request's
+hash serves as its idempotency key.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import threading
+from collections.abc import AsyncIterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack
+from typing import Any
+
+import grpc
+import xxhash
+from google.protobuf import json_format
+from google.protobuf.message import DecodeError
+from google.rpc.error_details_pb2 import RetryInfo
+from google.rpc.status_pb2 import Status
+from opentelemetry.proto.collector.trace.v1 import trace_service_pb2 as messages
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import Response
+
+from corrie.errors import DataError, UsageError
+from corrie.sources.live import rpc, web
+from corrie.sources.live.listener import MAX_BODY, Listener, Token
+from corrie.sources.live.reception import Reception
+from corrie.sources.live.traces.callers import Callers
+from corrie.sources.live.traces.endpoints import Endpoints
+from corrie.sources.live.traces.otlp_json import parse_json
+from corrie.sources.live.traces.otlp_spans import span_calls
+from corrie.stream.expressions import blaming
+from corrie.stream.inlet import Inlet
+from corrie.stream.partials import Chunk, Once
+
+_EXPORT = "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
+_PROTOBUF, _JSON = "application/x-protobuf", "application/json"
+_KEY_SECONDS = 600
+"""Twice as long as the OpenTelemetry Collector goes on trying."""
+_FOLDING_THREADS = 2
+_LEAST_ROOM_BYTES = 32 << 20
+
+
+class OtlpSource:
+    def __init__(
+        self,
+        listen_grpc: str | int | None = None,
+        listen_http: str | int | None = None,
+        token: Token = None,
+        tls_cert: str | None = None,
+        tls_key: str | None = None,
+        max_body: int = MAX_BODY,
+        routes: Sequence[str] = (),
+        join_spans: int = 0,
+    ) -> None:
+        if listen_grpc is None and listen_http is None:
+            listen_grpc, listen_http = 4317, 4318
+        self._grpc, self._http = (
+            None
+            if at is None
+            else Listener("otlp", at, token, tls_cert, tls_key, max_body, key=key)
+            for key, at in (("listen_grpc", listen_grpc), ("listen_http", listen_http))
+        )
+        with blaming("join_spans"):
+            if type(join_spans) is not int or join_spans < 0:
+                raise UsageError(f"expected how many spans to remember, not {join_spans!r:.40}")
+        self._reader = _Reader(Endpoints(routes), Callers(join_spans) if join_spans else None)
+
+    def run(self, inlet: Inlet, stop: threading.Event) -> None:
+        with ExitStack() as stack:
+            if self._grpc:
+                folders = stack.enter_context(ThreadPoolExecutor(_FOLDING_THREADS, "corrie-fold"))
+                service = _GrpcService(inlet, self._reader, folders, self._grpc.max_body)
+                stack.enter_context(rpc.serving(self._grpc, service.method))
+            if self._http:
+                web.serve(self._http, inlet, stop, {"/v1/traces": self._post})
+            stop.wait()
+
+    async def _post(self, request: Request, reception: Reception) -> Response:
+        media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
+        answer, is_json = messages.ExportTraceServiceResponse(), media_type == _JSON
+        try:
+            if media_type not in (_PROTOBUF, _JSON):
+                raise HTTPException(415, f"Content-Type is {_PROTOBUF} or {_JSON}")
+            await reception.take(
+                request, lambda body: self._reader.read(body, answer, is_json), _claim
+            )
+        except HTTPException as refusal:
+            status = Status(message=refusal.detail)
+            return _response(status, is_json, refusal.status_code, refusal.headers)
+        return _response(answer, is_json)
+
+
+class _Reader:
+    def __init__(self, endpoints: Endpoints, callers: Callers | None) -> None:
+        self._endpoints, self._callers = endpoints, callers
+
+    def read(self, body: bytes, answer: Any, is_json: bool = False) -> Chunk:
+        """Notes in `answer` what it rejects."""
+        request = messages.ExportTraceServiceRequest()
+        try:
+            if is_json:
+                parse_json(body, request)
+            else:
+                request.ParseFromString(body)
+        except DecodeError as error:
+            raise DataError(f"this is not OTLP's request for traces: {error}") from None
+        calls = span_calls(request, self._endpoints, self._callers)
+        if calls.rejects:
+            answer.partial_success.rejected_spans = len(calls.rejects)
+            answer.partial_success.error_message = calls.rejects[0].reason
+        return calls.chunk()
+
+
+class _GrpcService:
+    def __init__(
+        self, inlet: Inlet, reader: _Reader, folders: ThreadPoolExecutor, max_body: int
+    ) -> None:
+        self._inlet, self._reader, self._folders = inlet, reader, folders
+        self._room_bytes = max(_LEAST_ROOM_BYTES, 4 * max_body)
+        """For requests that wait to be folded."""
+
+    def method(self, path: str) -> rpc.Method:
+        if path != _EXPORT:
+            raise rpc.Refusal(grpc.StatusCode.UNIMPLEMENTED, "corrie takes only OTLP's traces here")
+        return self._export
+
+    async def _export(self, bodies: AsyncIterator[bytes]) -> bytes:
+        answer = messages.ExportTraceServiceResponse()
+        await asyncio.wrap_future(await self._submit(bodies, answer))
+        return bytes(answer.SerializeToString())
+
+    async def _submit(self, bodies: AsyncIterator[bytes], answer: Any) -> Future[bool]:
+        if (body := await anext(aiter(bodies), None)) is None:
+            raise rpc.Refusal(grpc.StatusCode.INVALID_ARGUMENT, "the call has no message")
+        if len(body) > self._room_bytes:
+            raise _later("too many requests wait")
+        self._room_bytes -= len(body)
+        try:
+            return await asyncio.wrap_future(self._folders.submit(self._fold, body, answer))
+        finally:
+            self._room_bytes += len(body)
+
+    def _fold(self, body: bytes, answer: Any) -> Future[bool]:
+        if not self._inlet.wait_for_room(0):
+            raise _later("saving is behind")
+        try:
+            chunk = self._reader.read(body, answer)
+        except DataError as error:
+            raise rpc.Refusal(grpc.StatusCode.INVALID_ARGUMENT, str(error)) from None
+        return self._inlet.submit(chunk, _claim(body))
+
+
+def _claim(body: bytes) -> Once:
+    return Once(f"otlp:{xxhash.xxh3_128_hexdigest(body)}", _KEY_SECONDS)
+
+
+def _later(cause: str) -> rpc.Refusal:
+    """The protocol's signal to slow down. Exporters look for the delay in either trailer."""
+    code, problem = grpc.StatusCode.UNAVAILABLE, f"{cause}; send it again later"
+    delay, status = (
+        RetryInfo(retry_delay={"seconds": 1}),
+        Status(code=code.value[0], message=problem),
+    )
+    status.details.add().Pack(delay)
+    return rpc.Refusal(
+        code,
+        problem,
+        ("grpc-status-details-bin", status.SerializeToString()),
+        ("google.rpc.retryinfo-bin", delay.SerializeToString()),
+    )
+
+
+def _response(
+    message: Any, is_json: bool, status: int = 200, headers: Mapping[str, str] | None = None
+) -> Response:
+    if is_json:
+        return Response(json_format.MessageToJson(message, indent=None), status, headers, _JSON)
+    return Response(message.SerializeToString(), status, headers, _PROTOBUF)

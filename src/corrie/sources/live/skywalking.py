@@ -1,0 +1,139 @@
+"""SkyWalking's agents, over gRPC.
+
+An agent never sends a segment twice, and logs every refusal. So when saving is behind, the streams
+are left unread, and the agent's own queue takes the strain.
+"""
+
+from __future__ import annotations
+
+import asyncio
+import threading
+from collections.abc import AsyncIterator, Sequence
+from concurrent.futures import Future
+
+import grpc
+from google.protobuf.message import DecodeError
+
+from corrie.errors import CorrieError
+from corrie.sources.live import rpc
+from corrie.sources.live.listener import MAX_BODY, Listener, Token
+from corrie.sources.live.traces.endpoints import Endpoints
+from corrie.sources.live.traces.segments import segment_calls, split_collection
+from corrie.stream.inlet import Inlet
+
+_PACKAGE = "skywalking."
+_NO_COMMANDS = b""
+_GATHER_SECONDS = 0.02
+_BATCH_BYTES = 2 << 20
+_SEGMENT_BYTES = 100
+"""What holding one costs, beyond its own."""
+_TICK_SECONDS = 0.1
+
+
+class SkyWalkingSource:
+    def __init__(
+        self,
+        listen: str | int = 11800,
+        token: Token = None,
+        tls_cert: str | None = None,
+        tls_key: str | None = None,
+        max_body: int = MAX_BODY,
+        routes: Sequence[str] = (),
+    ) -> None:
+        self._listener = Listener("skywalking", listen, token, tls_cert, tls_key, max_body)
+        self._endpoints = Endpoints(routes)
+
+    def run(self, inlet: Inlet, stop: threading.Event) -> None:
+        service = _Service(inlet, stop, self._endpoints)
+        with rpc.serving(self._listener, service.method):
+            stop.wait()
+        rpc.on_loop(service.finish())
+
+
+class _Batch:
+    """Segments of all streams, since they come one to a message."""
+
+    def __init__(self) -> None:
+        self.segments: list[bytes] = []
+        self.size_bytes = 0
+        self.is_taken = asyncio.Event()
+
+
+class _Service:
+    """All but `_submit` runs on the event loop."""
+
+    def __init__(self, inlet: Inlet, stop: threading.Event, endpoints: Endpoints) -> None:
+        self._inlet, self._stop, self._endpoints = inlet, stop, endpoints
+        self._filling = _Batch()
+        self._folding = asyncio.Lock()
+        self._save: asyncio.Task[CorrieError | None] | None = None
+        """Of the newest batch with segments. Batches are saved in order."""
+
+    def method(self, path: str) -> rpc.Method:
+        service, _, name = path[1:].partition("/")
+        # The first agents of version 8 leave the package out.
+        if "." in service and not service.startswith(_PACKAGE):
+            raise rpc.Refusal(grpc.StatusCode.UNIMPLEMENTED, "this port is for SkyWalking's agents")
+        if service.rpartition(".")[2] != "TraceSegmentReportService":
+            return _discard
+        return self._collect_in_sync if name == "collectInSync" else self._collect
+
+    async def finish(self) -> None:
+        """Submits what is left of the streams that were cut off."""
+        if self._filling.segments:
+            await self._filling.is_taken.wait()
+        async with self._folding:
+            return
+
+    async def _collect(self, segments: AsyncIterator[bytes]) -> bytes:
+        save = None
+        async for segment in segments:
+            save = await self._add(segment)
+        if save is not None and (error := await asyncio.shield(save)):
+            raise error
+        return _NO_COMMANDS
+
+    async def _collect_in_sync(self, collections: AsyncIterator[bytes]) -> bytes:
+        try:
+            return await self._collect(
+                segment async for it in collections for segment in split_collection(it)
+            )
+        except DecodeError:
+            problem = "the message is not a SegmentCollection"
+            raise rpc.Refusal(grpc.StatusCode.INVALID_ARGUMENT, problem) from None
+
+    async def _add(self, segment: bytes) -> asyncio.Task[CorrieError | None] | None:
+        while self._filling.size_bytes >= _BATCH_BYTES:
+            await self._filling.is_taken.wait()
+        if not self._filling.segments:
+            self._save = asyncio.create_task(self._save_batch())
+        self._filling.segments.append(segment)
+        self._filling.size_bytes += len(segment) + _SEGMENT_BYTES
+        return self._save
+
+    async def _save_batch(self) -> CorrieError | None:
+        """It returns its error, as there may be no stream left to hear of it."""
+        await asyncio.sleep(_GATHER_SECONDS)
+        try:
+            async with self._folding:
+                batch, self._filling = self._filling, _Batch()
+                batch.is_taken.set()
+                outcome = await asyncio.to_thread(self._submit, batch.segments)
+            await asyncio.wrap_future(outcome)
+        except CorrieError as error:
+            return error
+        return None
+
+    def _submit(self, segments: list[bytes]) -> Future[bool]:
+        while not self._inlet.wait_for_room(_TICK_SECONDS) and not self._stop.is_set():
+            pass
+        chunk = segment_calls(segments, self._endpoints).chunk()
+        segments.clear()
+        return self._inlet.submit(chunk)
+
+
+async def _discard(messages: AsyncIterator[bytes]) -> bytes:
+    """For heartbeats, meters, logs, profiles and the rest. No bytes are any message, empty."""
+    async for _ in messages:
+        pass
+    return _NO_COMMANDS

@@ -1,0 +1,87 @@
+"""The event that every tracing protocol comes to: one for each call that a service answered."""
+
+from __future__ import annotations
+
+import json
+from typing import TypedDict
+
+from corrie.stream.partials import Chunk, Reject
+
+MAX_NAME_CHARS = 256
+"""Names become keys, and the sender of a request chooses its path."""
+
+
+class Call(TypedDict):
+    time: int
+    """The start, in milliseconds since the epoch."""
+    service: str
+    instance: str
+    endpoint: str
+    latency_ms: float
+    status: int | None
+    error: bool
+    caller: str | None
+    trace_id: str
+    repeat: bool
+    """Whether this call was given before, when its caller was not yet known."""
+
+
+class Calls:
+    """What some spans came to."""
+
+    def __init__(self, origin: str) -> None:
+        self._origin = origin
+        self.events: list[Call] = []
+        self.rejects: list[Reject] = []
+
+    def add(
+        self,
+        *,
+        service: str,
+        instance: str,
+        endpoint: str,
+        start_ns: int,
+        end_ns: int,
+        status: str | int | None,
+        is_marked_failed: bool,
+        caller: str | None,
+        trace_id: str,
+    ) -> Call | None:
+        """None if the span is rejected."""
+        code = _status_code(status)
+        call: Call = {
+            "time": start_ns // 1_000_000,
+            "service": service_name(service),
+            "instance": instance[:MAX_NAME_CHARS] or "unknown",
+            "endpoint": endpoint,
+            "latency_ms": (end_ns - start_ns) / 1e6,
+            "status": code,
+            # Agents disagree on whether a 4xx is the server's failure.
+            "error": is_marked_failed if code is None or code < 400 else code >= 500,
+            "caller": service_name(caller) if caller else None,
+            "trace_id": trace_id[:MAX_NAME_CHARS],
+            "repeat": False,
+        }
+        if not 0 < start_ns <= end_ns:
+            self.reject("the span has no start time, or ends before it starts", json.dumps(call))
+            return None
+        self.events.append(call)
+        return call
+
+    def reject(self, reason: str, shown: str) -> None:
+        self.rejects.append(Reject(reason, shown, self._origin))
+
+    def chunk(self) -> Chunk:
+        return Chunk(self.events, unreadable=self.rejects, origin=self._origin)
+
+
+def service_name(given: str) -> str:
+    return given[:MAX_NAME_CHARS] or "unknown"
+
+
+def _status_code(status: str | int | None) -> int | None:
+    try:
+        code = int(status or 0)
+    except ValueError:
+        return None
+    return code if 100 <= code <= 599 else None
