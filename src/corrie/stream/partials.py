@@ -6,6 +6,7 @@ It is saved whole or not at all, so a source's position can never part from the 
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
@@ -72,6 +73,19 @@ class Hold:
 
 
 Claim: TypeAlias = Once | Hold
+
+
+class Receipt(Future[bool]):
+    """Whether some work counts, once it is durable. What the work held is known at once."""
+
+    events = 0
+    """With the rejected ones."""
+    rejected = 0
+    first_reason: str | None = None
+
+    def describe(self, partials: Partials) -> None:
+        self.events, self.rejected = partials.events, partials.rejected
+        self.first_reason = partials.rejects[0].reason if partials.rejects else None
 
 
 class Partials:

@@ -8,7 +8,6 @@ import threading
 import time
 import weakref
 from collections.abc import Iterable, Iterator
-from concurrent.futures import Future
 from contextlib import contextmanager, nullcontext
 from datetime import timedelta
 from itertools import chain, islice
@@ -22,7 +21,7 @@ from corrie.stream.aggregating import Workers
 from corrie.stream.core.intake import Intake, never_free
 from corrie.stream.core.rows import Events
 from corrie.stream.definitions import Records, Rollup
-from corrie.stream.partials import Chunk, Claim
+from corrie.stream.partials import Chunk, Claim, Receipt
 from corrie.stream.plan import Plan
 from corrie.stream.reporting import PipelineMetrics, Warnings, logger
 from corrie.stream.service import Service
@@ -153,7 +152,7 @@ class Pipeline(Intake):
         batches: Iterable[Events],
         chunk: Chunk,
         claim: Claim | None = None,
-        outcome: Future[bool] | None = None,
+        outcome: Receipt | None = None,
     ) -> None:
         with self._holding_locks(), self._workers.one() as worker:
             for batch in batches:
@@ -161,6 +160,8 @@ class Pipeline(Intake):
             worker.reject(chunk.unreadable, len(chunk.unreadable))
             if chunk.advance is not None:
                 worker.partials.advances[chunk.advance.source] = chunk.advance
+            if outcome is not None:
+                outcome.describe(worker.partials)
             if not self._window.put(worker.partials, claim, outcome):
                 self._check_usable()
 

@@ -1,4 +1,4 @@
-"""Undoes a request's Content-Encoding, without ever holding much more than the limit."""
+"""Keeps a body within its limit, also as its Content-Encoding is undone."""
 
 from __future__ import annotations
 
@@ -19,6 +19,12 @@ _ZSTD_STEP = 256
 
 class TooLarge(DataError):
     """A body is over the limit, or stands for more than that."""
+
+
+def check_count(events: int, limit: int) -> None:
+    """An event of a few bytes, or of none as in Arrow, costs as much to fold as any other."""
+    if events > limit // 8:
+        raise TooLarge(f"the body has over {limit // 8:,} events")
 
 
 def inflated(body: bytes, encoding: str, limit: int) -> bytes:

@@ -39,9 +39,11 @@ class Listener:
         tls_cert: str | None = None,
         tls_key: str | None = None,
         max_body: int = MAX_BODY,
+        key: str = "listen",
     ) -> None:
-        self.name = name
-        with blaming("listen"):
+        """`key` is the name of the setting that gave `listen`."""
+        self.name, self._key = name, key
+        with blaming(key):
             self.host, self.port = _address(listen)
         with blaming("token"):
             self._token = None if token is None else _token(token).encode()
@@ -81,7 +83,7 @@ class Listener:
 
     def cannot_listen(self, cause: str) -> CorrieError:
         return CorrieError(
-            f"{self.name}: cannot listen on {self.address()}: {cause}; change its `listen`"
+            f"{self.name}: cannot listen on {self.address()}: {cause}; change its `{self._key}`"
         )
 
     def announce(self, scheme: str, port: int) -> None:

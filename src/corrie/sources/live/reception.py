@@ -14,7 +14,7 @@ from __future__ import annotations
 import asyncio
 import time
 from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import TypeAlias
 
@@ -24,10 +24,12 @@ from starlette.requests import ClientDisconnect, Request
 from corrie.errors import CorrieError, DataError
 from corrie.sources.live.inflating import ENCODINGS, TooLarge, inflated
 from corrie.stream.inlet import Inlet
-from corrie.stream.partials import Chunk, Once
+from corrie.stream.partials import Chunk, Once, Receipt
 
 Decode: TypeAlias = Callable[[bytes], Chunk]
 """Gets the decompressed body, in a worker thread. It raises DataError for one that is no use."""
+Claiming: TypeAlias = Once | Callable[[bytes], Once] | None
+"""A function gets the decompressed body."""
 
 RETRY_SOON = {"Retry-After": "1"}
 
@@ -53,9 +55,7 @@ class Reception:
         self._arriving: dict[_Body, None] = {}
         self._folders = ThreadPoolExecutor(_THREADS, "corrie-fold")
 
-    async def take(
-        self, request: Request, decode: Decode, claim: Once | None = None
-    ) -> Future[bool]:
+    async def take(self, request: Request, decode: Decode, claim: Claiming = None) -> Receipt:
         """Returns what `Inlet.submit` did, once that is durable, or raises an HTTPException."""
         try:
             outcome = await self._submit(request, decode, claim)
@@ -75,7 +75,7 @@ class Reception:
         for body in list(self._arriving):
             self._cut_off(body)
 
-    async def _submit(self, request: Request, decode: Decode, claim: Once | None) -> Future[bool]:
+    async def _submit(self, request: Request, decode: Decode, claim: Claiming) -> Receipt:
         encoding = request.headers.get("content-encoding", "").strip().lower() or "identity"
         if encoding not in ENCODINGS:
             raise HTTPException(
@@ -113,14 +113,13 @@ class Reception:
         finally:
             self._arriving.pop(body, None)
 
-    def _fold(
-        self, pieces: list[bytes], encoding: str, decode: Decode, claim: Once | None
-    ) -> Future[bool]:
+    def _fold(self, pieces: list[bytes], encoding: str, decode: Decode, claim: Claiming) -> Receipt:
         data = b"".join(pieces)
         pieces.clear()
         self._check_not_behind()
         try:
-            return self._inlet.submit(decode(inflated(data, encoding, self._max_body)), claim)
+            data = inflated(data, encoding, self._max_body)
+            return self._inlet.submit(decode(data), claim(data) if callable(claim) else claim)
         except TooLarge as error:
             raise _too_large(str(error)) from None
         except DataError as error:

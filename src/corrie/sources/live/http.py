@@ -1,0 +1,93 @@
+"""`type = "http"`: events by POST /events, answered once they are durable."""
+
+from __future__ import annotations
+
+import re
+import threading
+from collections.abc import Callable
+from typing import TypeAlias
+
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+
+from corrie.errors import DataError
+from corrie.sources.live.arrow_bodies import arrow_events
+from corrie.sources.live.arrow_sizes import CONTINUATION, FILE_MAGIC
+from corrie.sources.live.json_bodies import document_events, line_events
+from corrie.sources.live.listener import MAX_BODY, Listener, Token
+from corrie.sources.live.reception import Reception
+from corrie.sources.live.web import serve
+from corrie.stream.durations import SECOND, micros_of
+from corrie.stream.expressions import blaming
+from corrie.stream.inlet import Inlet
+from corrie.stream.partials import Chunk, Once
+
+_Reader: TypeAlias = Callable[[bytes, str, int], Chunk]
+
+
+class HttpSource:
+    def __init__(
+        self,
+        listen: str | int = 8600,
+        token: Token = None,
+        tls_cert: str | None = None,
+        tls_key: str | None = None,
+        max_body: int = MAX_BODY,
+        keep_keys: str = "1d",
+    ) -> None:
+        self._listener = Listener("http", listen, token, tls_cert, tls_key, max_body)
+        with blaming("keep_keys"):
+            self._keep_seconds = micros_of(keep_keys) / SECOND
+
+    def run(self, inlet: Inlet, stop: threading.Event) -> None:
+        serve(self._listener, inlet, stop, {"/events": self._post})
+
+    async def _post(self, request: Request, reception: Reception) -> Response:
+        read = _reader(request.headers.get("content-type", ""))
+        origin = f"http from {request.client.host}" if request.client else "http"
+
+        def decode(body: bytes) -> Chunk:
+            if not body or body.isspace():
+                raise DataError("the body is empty; send events as JSON, JSON Lines or Arrow")
+            return read(body, origin, self._listener.max_body)
+
+        receipt = await reception.take(request, decode, self._claim(request))
+        answer: dict[str, object] = {
+            "events": receipt.events,
+            "rejected": receipt.rejected,
+            "repeat": not receipt.result(),
+        }
+        if receipt.first_reason is not None:
+            answer["reason"] = receipt.first_reason
+        return JSONResponse(answer)
+
+    def _claim(self, request: Request) -> Once | None:
+        if (key := request.headers.get("idempotency-key")) is None:
+            return None
+        if not re.fullmatch("[ -~]{1,255}", key):
+            raise HTTPException(400, "an Idempotency-Key is 1 to 255 printable ASCII characters")
+        return Once(f"http:{key}", self._keep_seconds)
+
+
+def _reader(content_type: str) -> _Reader:
+    match content_type.partition(";")[0].strip().lower().split("/"):
+        case ["application", "json"]:
+            return document_events
+        case ["application", "x-ndjson" | "ndjson" | "jsonl" | "jsonlines" | "x-jsonlines"]:
+            return line_events
+        case ["application", "vnd.apache.arrow.stream" | "vnd.apache.arrow.file"]:
+            return arrow_events
+        case [""] | ["text", "plain"] | ["application", "x-www-form-urlencoded" | "octet-stream"]:
+            # What clients send when they are told nothing.
+            return _guessed_events
+    raise HTTPException(
+        415,
+        "Content-Type is application/json, application/x-ndjson or "
+        f"application/vnd.apache.arrow.stream, not {content_type:.60}",
+    )
+
+
+def _guessed_events(body: bytes, origin: str, limit: int) -> Chunk:
+    is_arrow = body.startswith((FILE_MAGIC, CONTINUATION))
+    return (arrow_events if is_arrow else document_events)(body, origin, limit)
