@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 # Many tests start processes, which would each compile corrie's Python anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: build test test-services test-examples test-agents test-spark soak fuzz lint demo bench clean
+.PHONY: build test test-services test-examples test-agents test-spark test-wheel soak fuzz lint demo bench clean
 
 test: build $(VENV)/group-test $(VENV)/group-data
 	$(BIN)/pytest -n 2
@@ -26,6 +26,11 @@ test-agents: build $(VENV)/group-test $(VENV)/group-services $(VENV)/group-agent
 test-spark: build $(VENV)/group-test $(VENV)/group-spark
 	$(BIN)/pytest tests/spark
 
+# Builds a wheel from the sdist, and runs the main job with it in an empty venv elsewhere.
+test-wheel: $(VENV)/group-wheel
+	rm -rf dist && $(BIN)/python -m build >/dev/null
+	PYTHON=$(BIN)/python tests/install/check dist/*.whl
+
 soak: build $(VENV)/group-test $(VENV)/group-data
 	CORRIE_SOAK=1 $(BIN)/pytest -n 2 -m soak --timeout 3600
 
@@ -44,6 +49,7 @@ lint: build $(VENV)/group-lint $(VENV)/group-test
 	$(BIN)/ruff format --check .
 	PATH="$(abspath $(BIN)):$$PATH" cython-lint $$(find src -name '*.pyx' -o -name '*.pxd')
 	$(BIN)/mypy
+	$(BIN)/python .ci/check_imports.py
 
 demo: build $(VENV)/group-demo $(VENV)/group-data
 	$(BIN)/python -m examples.demo
@@ -56,7 +62,7 @@ build: $(VENV)/installed
 	@$(BIN)/python setup.py -q build_ext --inplace
 
 clean:
-	rm -rf build $(VENV) src/*.egg-info
+	rm -rf build dist $(VENV) src/*.egg-info
 	find src -name '*.so' -delete
 
 $(BIN)/pip:

@@ -10,6 +10,8 @@ import corrie
 from corrie.stream import DatabaseError, Pipeline, Records, Rollup
 from tests.services.postgres_places import PostgresPlace
 from tests.services.servers import PASSWORD, Postgres, free_port
+from tests.stored.collecting import check_opens_whole_and_goes_on
+from tests.stored.test_stored import release  # noqa: F401
 from tests.stream.test_against_duckdb import *  # noqa: F403
 from tests.stream.test_expressions import *  # noqa: F403
 from tests.stream.test_measures import *  # noqa: F403
@@ -106,3 +108,9 @@ def test_the_database_and_the_store_may_be_one_server(server):
         pipeline.add({"k": 1})
     with corrie.Consumer(store, follow=False) as consumer:
         assert consumer.state["R"][1].n == 1
+
+
+def test_what_a_release_stored_opens_whole_and_counts_on(server, release):  # noqa: F811
+    place = PostgresPlace(release / "postgresql", server)
+    place.query((place.folder / "rollups.sql").read_text().replace("stored_rollups", place.schema))
+    check_opens_whole_and_goes_on(place)
