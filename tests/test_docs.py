@@ -9,15 +9,20 @@ from pathlib import Path
 
 import pytest
 
+import corrie
+
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
+TUTORIAL = ROOT / "docs" / "tutorial.md"
 
 
 def examples(page, language="python"):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
-@pytest.mark.parametrize("page", list(filter(examples, PAGES)), ids=lambda page: page.name)
+@pytest.mark.parametrize(
+    "page", [it for it in PAGES if examples(it) and it != TUTORIAL], ids=lambda page: page.name
+)
 def test_the_examples_of_a_page_run(page, tmp_path, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path))
     script = tmp_path / "examples.py"
@@ -28,8 +33,27 @@ def test_the_examples_of_a_page_run(page, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_links_of_a_page_lead_somewhere(page):
-    links = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
-    assert [link for link in links if not (page.parent / link).exists()] == []
+    for path, heading in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / path if path else page
+        assert target.exists(), path
+        if heading:
+            titles = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+            assert heading in [re.sub(r"[^\w -]", "", it).replace(" ", "-") for it in titles]
+
+
+def test_each_step_of_the_tutorial_runs_by_itself(tmp_path, monkeypatch):
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    steps = re.findall(r"^```(\w+)\n(.*?)^```", TUTORIAL.read_text(), re.DOTALL | re.MULTILINE)
+    for language, text in steps:
+        program = {"python": [sys.executable, "-c"], "sh": ["sh", "-ec"]}[language]
+        subprocess.run([*program, text], cwd=tmp_path, check=True)
+    assert len(corrie.log(tmp_path / "catalog")) == 3
+
+
+def test_the_readme_names_every_page():
+    readme = (ROOT / "README.md").read_text()
+    assert [it.name for it in PAGES[1:] if f"{it.relative_to(ROOT)})" not in readme] == []
 
 
 def test_the_example_of_the_command_line_runs(tmp_path, monkeypatch):
@@ -50,6 +74,7 @@ def test_every_exported_name_is_in_the_manual():
 
 def test_importing_corrie_loads_nothing_heavy():
     heavy = {"pyarrow", "numpy", "rich", "asyncio", "boto3", "duckdb", "psycopg", "redis"}
+    heavy |= {"azure", "confluent_kafka", "grpc", "pika", "pyspark", "sqlite3", "starlette"}
     script = "import sys, corrie, corrie.cli; corrie.cli.main(['--help'], standalone_mode=False)"
     script += "; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
