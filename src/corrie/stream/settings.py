@@ -31,27 +31,24 @@ class Settings:
         on_full: object,
         keep_versions: object,
     ) -> Settings:
-        with blaming("on_full"):
-            if on_full not in ("wait", "drop"):
-                raise UsageError(f'expected "wait" or "drop", not {on_full!r:.40}')
         return cls(
-            _count("save_rows", save_rows),
-            _seconds("save_every", save_every, 0.001),
-            _seconds("publish_every", publish_every, 0),
-            _count("max_bytes", max_bytes),
-            on_full == "drop",
-            None if keep_versions is None else _count("keep_versions", keep_versions),
+            checked_count("save_rows", save_rows),
+            checked_seconds("save_every", save_every, 0.001),
+            checked_seconds("publish_every", publish_every, 0),
+            checked_count("max_bytes", max_bytes),
+            drops_when_full(on_full),
+            None if keep_versions is None else checked_count("keep_versions", keep_versions),
         )
 
 
-def _count(key: str, given: object) -> int:
+def checked_count(key: str, given: object) -> int:
     with blaming(key):
         if type(given) is not int or given < 1:
             raise UsageError(f"expected a count from 1 up, not {given!r:.40}")
         return given
 
 
-def _seconds(key: str, given: object, least: float) -> float:
+def checked_seconds(key: str, given: object, least: float) -> float:
     with blaming(key):
         seconds = given.total_seconds() if isinstance(given, timedelta) else given
         seconds = micros_of(seconds) / SECOND if isinstance(seconds, str) else seconds
@@ -61,3 +58,10 @@ def _seconds(key: str, given: object, least: float) -> float:
                 f'expected seconds, up to a day, or a span such as "5s", not {given!r}'
             )
         return float(seconds)  # type: ignore[arg-type]
+
+
+def drops_when_full(on_full: object) -> bool:
+    with blaming("on_full"):
+        if on_full not in ("wait", "drop"):
+            raise UsageError(f'expected "wait" or "drop", not {on_full!r:.40}')
+        return on_full == "drop"
