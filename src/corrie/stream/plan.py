@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 
 from corrie.engine.memory import Buffer
-from corrie.errors import UsageError
+from corrie.errors import DataError, UsageError
+from corrie.stream.core.folding import settle
 from corrie.stream.core.intake import MAX_FIELDS
 from corrie.stream.core.kinds import FLAWS, VALUES, Kinds, in_words
 from corrie.stream.definitions import Records, Rollup
@@ -20,6 +21,7 @@ class Plan:
     def __init__(self, definitions: Iterable[Rollup | Records]) -> None:
         self.program = Program()
         given = list(definitions) if isinstance(definitions, Iterable) else [definitions]
+        self.definitions = given
         self.parts = [part_of(definition, self.program) for definition in given]
         if not self.parts:
             raise UsageError("a pipeline needs at least one Rollup or Records")
@@ -51,6 +53,27 @@ class Plan:
                         f"{in_words(possible)}; declare it as it was, or rename the rollup"
                     )
                 self._settled[i] = kinds
+
+    @property
+    def settled_kinds(self) -> list[int]:
+        """For each check, or 0."""
+        return list(self._settled[: len(self.checks)])
+
+    def adopt(self, settled_kinds: Sequence[int]) -> None:
+        """Takes over what a copy of this plan has settled, while other threads may be folding."""
+        self.agreed(self.settled_kinds, settled_kinds)
+        held = [kinds and settle(self.settled, i, kinds) for i, kinds in enumerate(settled_kinds)]
+        self.agreed(held, settled_kinds)
+
+    def agreed(self, ours: Sequence[int], theirs: Sequence[int]) -> list[int]:
+        """All that two copies of this plan have settled. Rows of both types cannot be merged."""
+        for check, own, other in zip(self.checks, ours, theirs, strict=True):
+            if own and other and own != other:
+                raise DataError(
+                    f"{check.owner}: {check.text} is {in_words(own)} in some events and "
+                    f"{in_words(other)} in others; declare it in types, or cast it, as str() does"
+                )
+        return [own or other for own, other in zip(ours, theirs, strict=True)]
 
     def stored_kinds(self, path: Path) -> tuple[int, int]:
         """For a field that is stored as it is, what it may be and what it has settled as."""

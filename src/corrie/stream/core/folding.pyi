@@ -5,6 +5,8 @@ from corrie.stream.core.frame import Frame
 from corrie.stream.core.groups import Groups
 from corrie.stream.core.rows import Events, Rows
 
+def settle(settled: Buffer, index: int, kinds: int) -> int: ...
+
 class Sink:
     is_ungated: bool
 

@@ -26,6 +26,13 @@ cdef extern from * nogil:
     bint compare_and_set "__sync_bool_compare_and_swap"(uint32_t* word, uint32_t old, uint32_t new)
 
 
+def settle(Buffer settled, size_t index, uint32_t kinds):
+    """Does as a folder would on meeting such a value, and gives what the check then allows."""
+    assert index < count32(settled)
+    compare_and_set(as32(settled) + index, 0, kinds)
+    return as32(settled)[index]
+
+
 cdef Buffer packed(numbers):
     cdef Buffer buffer = Buffer()
     for number in numbers:

@@ -1,0 +1,58 @@
+"""A table's columns in the Arrow types that Spark has, the same for every batch."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import pyarrow as pa
+from pyarrow import types
+
+from corrie.engine.table import Table
+
+
+def column_types(table: Table[Any], fields: Sequence[str]) -> list[pa.DataType]:
+    """A decimal's scale, and whether a time has a zone, show only in the whole column."""
+    found = []
+    for field in fields:
+        kind = table.take([], [field]).schema.types[0]
+        if any(types.is_decimal(leaf) or types.is_timestamp(leaf) for leaf in _leaves(kind)):
+            kind = table.to_arrow([field]).schema.types[0]
+        found.append(_for_spark(kind))
+    return found
+
+
+def conformed(array: pa.Array, kind: pa.DataType) -> pa.Array:
+    """`array` starts at its offset 0, as all do that a table gives."""
+    if array.type == kind:
+        return array
+    if array.type == pa.uuid():
+        return pa.array([it and str(it) for it in array.to_pylist()], kind)
+    if pa.uuid() not in _leaves(array.type):
+        return array.cast(kind)
+    if types.is_struct(kind):
+        children = [conformed(array.field(i), field.type) for i, field in enumerate(kind)]
+        return pa.StructArray.from_arrays(children, fields=list(kind), mask=array.is_null())
+    elements = conformed(array.values, kind.field(0).type)
+    return pa.Array.from_buffers(kind, len(array), array.buffers()[:2], children=[elements])
+
+
+def _for_spark(kind: pa.DataType) -> pa.DataType:
+    if kind in (pa.uuid(), pa.large_string()):
+        return pa.string()
+    if kind == pa.large_binary():
+        return pa.binary()
+    if types.is_timestamp(kind):
+        return pa.timestamp("us", kind.tz)
+    if types.is_struct(kind):
+        return pa.struct([(field.name, _for_spark(field.type)) for field in kind])
+    if types.is_map(kind):
+        return pa.map_(_for_spark(kind.key_type), _for_spark(kind.item_type))
+    return pa.list_(_for_spark(kind.value_type)) if kind.num_fields else kind
+
+
+def _leaves(kind: pa.DataType) -> Iterator[pa.DataType]:
+    if not kind.num_fields:
+        yield kind
+    for i in range(kind.num_fields):
+        yield from _leaves(kind.field(i).type)

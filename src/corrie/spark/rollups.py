@@ -1,0 +1,136 @@
+"""The first level on Spark's executors, and the second in the driver's pipeline.
+
+A backfill or a query is a source in the database, whose position is its last batch. It moves in the
+transaction that saves the batch's rows. Executors write nothing, so a task may run any number of
+times: Spark gives the driver the shipments of one attempt.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+
+import pyarrow as pa
+from pyspark.sql import DataFrame, functions
+
+from corrie.errors import DataError, UsageError
+from corrie.spark.frames import require_frame
+from corrie.stream.database import Unavailable
+from corrie.stream.inlet import Inlet
+from corrie.stream.partials import Advance, Hold, Partials
+from corrie.stream.pipeline import Pipeline
+from corrie.stream.reporting import Warnings
+from corrie.stream.shipping import Order, received
+
+_QUERY_ID = "sql.streaming.queryId"
+"""Spark keeps it in the checkpoint, so a restart has the same, and a new checkpoint another."""
+_NAME_CHARS = 200
+_PAUSE_SECONDS = 0.5
+
+
+def backfill(frame: DataFrame, pipeline: Pipeline, *, name: str) -> bool:
+    """Rolls up all rows in one transaction, and returns once that is durable.
+
+    False, with no job run, if the database has had a backfill of this name.
+    """
+    require_frame(frame)
+    if frame.isStreaming:
+        raise UsageError("a streaming DataFrame has no end; use foreachBatch(sink(pipeline))")
+    if not isinstance(name, str) or not name.isprintable() or not 0 < len(name) <= _NAME_CHARS:
+        raise UsageError(f"name= takes 1 to {_NAME_CHARS} printable characters, not {name!r:.60}")
+    inlet, source = _inlet_of(pipeline), f"spark:backfill:{name}"
+    epoch, position = _take(inlet, source)
+    if position is not None:
+        return False
+    # An iterator alone would fold one partition at a time, and `collect` would hold all shipments.
+    # Those of one task stay together, so that a retry after a lost shuffle cannot mix two attempts.
+    shipments = _shipments(frame, inlet, source).repartition("task").toLocalIterator(True)
+    partials = received((bytes(row.shipment) for row in shipments), inlet.plan)
+    _save(inlet, partials, Hold(Advance(source, None, "done"), epoch))
+    return True
+
+
+def sink(pipeline: Pipeline) -> Callable[[DataFrame, int], None]:
+    """A function for `foreachBatch`, which counts each batch of each checkpoint once."""
+    inlet = _inlet_of(pipeline)
+
+    def roll_up(frame: DataFrame, batch_id: int) -> None:
+        require_frame(frame)
+        source = f"spark:query:{_query_id(frame)}"
+        epoch, position = _take(inlet, source)
+        if position is not None and batch_id < int(position):
+            raise UsageError(
+                f"the database has counted {source} up to batch {position}, and its checkpoint has "
+                f"gone back to {batch_id}; restore the newest checkpoint, or start a new one"
+            )
+        if position == str(batch_id):
+            # A query with state needs every batch read to its end, or it does not commit that.
+            frame.write.format("noop").mode("overwrite").save()
+            return
+        shipments = _shipments(frame, inlet, source).collect()
+        partials = received((bytes(row.shipment) for row in shipments), inlet.plan)
+        _save(inlet, partials, Hold(Advance(source, position, str(batch_id)), epoch))
+
+    return roll_up
+
+
+def _inlet_of(pipeline: object) -> Inlet:
+    if not isinstance(pipeline, Pipeline):
+        raise UsageError(f"expected an open Pipeline, not {pipeline!r:.60}")
+    return Inlet(pipeline)
+
+
+def _query_id(frame: DataFrame) -> str:
+    query_id = frame.sparkSession.sparkContext.getLocalProperty(_QUERY_ID)
+    if query_id is None:
+        raise UsageError(
+            "a sink works only in the thread in which foreachBatch calls it; "
+            "for a DataFrame that is no stream, use backfill"
+        )
+    return str(query_id)
+
+
+def _take(inlet: Inlet, source: str) -> tuple[int, str | None]:
+    warnings = Warnings()
+    while True:
+        inlet.wait_for_room(None)  # Raises once the pipeline is closed.
+        try:
+            return inlet.take([source])[source]
+        except Unavailable as error:
+            warnings.warn(source, f"cannot start on {source} ({error}); trying again")
+            time.sleep(_PAUSE_SECONDS)
+
+
+def _save(inlet: Inlet, partials: Partials, hold: Hold) -> None:
+    outcome = inlet.submit(partials, hold)
+    inlet.hurry(None)
+    if not outcome.result():
+        raise UsageError(
+            f"another job has started on {hold.advance.source} since this one did, so this one "
+            "counted nothing; run one at a time"
+        )
+
+
+def _shipments(frame: DataFrame, inlet: Inlet, source: str) -> DataFrame:
+    """Only the columns that the rollups read leave the JVM, or are read from the files at all."""
+    paths, names = inlet.plan.paths, frame.columns
+    wanted = {path[0] for path in paths} | {".".join(map(str, path)) for path in paths}
+    chosen = {f"c{i}": name for i, name in enumerate(names) if name in wanted}
+    for name in chosen.values():
+        if names.count(name) > 1:
+            raise DataError(f"the DataFrame has two columns named {name}; rename one")
+    # By position, since Spark reads dots in a name as a path, and ignores its case.
+    numbered = frame.toDF(*(f"c{i}" for i in range(len(names))))
+    events = numbered.select(*chosen or [functions.lit(True)])
+    order = Order.of(inlet.plan, inlet._pipeline._settings.max_bytes, source)
+    shipments = events.mapInArrow(partial(_fold, order, [*chosen.values()]), "shipment binary")
+    return shipments.withColumn("task", functions.spark_partition_id())
+
+
+def _fold(
+    order: Order, names: list[str], batches: Iterable[pa.RecordBatch]
+) -> Iterator[pa.RecordBatch]:
+    named = (batch.rename_columns(names) if names else batch for batch in batches)
+    for shipment in order.shipments(named):
+        yield pa.record_batch({"shipment": [shipment]})

@@ -1,0 +1,119 @@
+"""The first level in other processes: an `Order` goes out, and shipments of partials come back.
+
+A shipment is the plan's fingerprint, a digest of the rest, a line of JSON, and each part's content.
+It is no stored format: both ends must run the same release.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cache
+from importlib import metadata
+from typing import Any
+
+import xxhash
+
+from corrie.errors import DataError, UsageError
+from corrie.stream.aggregating import Worker
+from corrie.stream.arrow_events import arrow_batches
+from corrie.stream.core import freight
+from corrie.stream.definitions import Records, Rollup
+from corrie.stream.partials import Partials, Reject
+from corrie.stream.parts import RollupPart
+from corrie.stream.plan import Plan
+
+_DIGEST_BYTES = 16
+
+
+@dataclass(frozen=True)
+class Order:
+    """All that another process needs to fold as the pipeline would. It pickles."""
+
+    definitions: Sequence[Rollup | Records]
+    settled_kinds: Sequence[int]
+    max_bytes: int
+    """Partials are shipped at this size, which they may pass by one batch."""
+    origin: str
+    """For the rejects table."""
+
+    @classmethod
+    def of(cls, plan: Plan, max_bytes: int, origin: str) -> Order:
+        return cls(plan.definitions, plan.settled_kinds, max_bytes, origin)
+
+    def shipments(self, batches: Iterable[Any]) -> Iterator[bytes]:
+        """What some Arrow batches come to."""
+        plan = Plan(self.definitions)
+        plan.adopt(self.settled_kinds)
+        worker = Worker(plan)
+        for batch in batches:
+            for events in arrow_batches(batch, plan):
+                worker.fold(events, self.origin)
+                if worker.partials.size_bytes >= self.max_bytes:
+                    yield _packed(worker.partials, plan)
+                    worker.partials.clear()
+        if worker.partials:
+            yield _packed(worker.partials, plan)
+
+
+def received(shipments: Iterable[bytes], plan: Plan) -> Partials:
+    """All of them as one. Only once all agree does `plan` take over the types they have settled."""
+    whole, arrived = Partials(plan.parts), Partials(plan.parts)
+    fingerprint, settled_kinds = _fingerprint(plan), plan.settled_kinds
+    for shipment in shipments:
+        settled_kinds = plan.agreed(settled_kinds, _unpack(shipment, fingerprint, arrived))
+        whole.take_over(arrived)
+        arrived.clear()
+    plan.adopt(settled_kinds)
+    return whole
+
+
+def _packed(partials: Partials, plan: Plan) -> bytes:
+    contents = [freight.pack(content) for content in partials.contents]
+    heading = {
+        "events": partials.events,
+        "rejected": partials.rejected,
+        "rejects": partials.rejects,
+        "settled_kinds": plan.settled_kinds,
+        "sizes": [len(content) for content in contents],
+    }
+    body = b"".join([json.dumps(heading).encode(), b"\n", *contents])
+    return _fingerprint(plan) + xxhash.xxh3_128_digest(body) + body
+
+
+def _unpack(shipment: bytes, fingerprint: bytes, into: Partials) -> list[int]:
+    """Returns the kinds that the sender has settled."""
+    if not shipment.startswith(fingerprint):
+        raise UsageError(
+            "another process folded with other rollups, or another release of corrie; install "
+            f"corrie {_release()} everywhere, and leave a pipeline's rollups as they are"
+        )
+    start = 2 * _DIGEST_BYTES
+    if xxhash.xxh3_128_digest(memoryview(shipment)[start:]) != shipment[_DIGEST_BYTES:start]:
+        raise DataError("partial results were damaged on their way here; run the work again")
+    end = shipment.index(b"\n", start) + 1
+    heading = json.loads(shipment[start:end])
+    for content, size in zip(into.contents, heading["sizes"], strict=True):
+        start, end = end, end + size
+        freight.unpack(shipment[start:end], content)
+    into.events, into.rejected = heading["events"], heading["rejected"]
+    into.rejects = [Reject(*reject) for reject in heading["rejects"]]
+    return list(heading["settled_kinds"])
+
+
+def _fingerprint(plan: Plan) -> bytes:
+    parts = [
+        (part.identity, part.grain_micros, [state.text for state in part.measures.states])
+        if isinstance(part, RollupPart)
+        else list(part.columns)
+        for part in plan.parts
+    ]
+    checks = [(check.owner, check.text) for check in plan.checks]
+    nodes = [(node.operation, node.value) for node in plan.program.nodes]
+    return xxhash.xxh3_128_digest(repr((_release(), parts, checks, nodes)).encode())
+
+
+@cache
+def _release() -> str:
+    return metadata.version("corrie")
