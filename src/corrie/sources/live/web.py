@@ -4,13 +4,11 @@ from __future__ import annotations
 
 import asyncio
 import logging
-import resource
 import threading
-import time
 from collections import Counter
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import closing, suppress
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import uvicorn
 from prometheus_client import CollectorRegistry, ProcessCollector, core, generate_latest
@@ -20,6 +18,7 @@ from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.types import Message, Receive, Scope, Send
 
 from corrie.prometheus import Collector
+from corrie.sources.live.gate import Gate, Peer
 from corrie.sources.live.listener import Listener
 from corrie.sources.live.reception import RETRY_SOON, Reception
 from corrie.stream.inlet import Inlet
@@ -38,11 +37,15 @@ def serve(
     listener: Listener, inlet: Inlet, stop: threading.Event, posts: Mapping[str, Handler]
 ) -> None:
     """Serves each path of `posts` until `stop`, and then answers what it has accepted."""
-    with listener.bind() as bound, closing(Reception(inlet, listener.max_body)) as reception:
+    with Gate(listener.bind()) as gate, closing(Reception(inlet, listener.max_body)) as reception:
         cert, key = listener.tls or (None, None)
         config = uvicorn.Config(
-            _App(listener, inlet, reception, posts),
+            _App(listener, inlet, reception, posts, gate.owed),
             interface="asgi3",
+            # Any other loop would accept connections without asking the gate.
+            loop="asyncio",
+            # Unlike httptools, it limits the size of a head.
+            http="h11",
             lifespan="off",
             ws="none",
             log_config=None,
@@ -56,17 +59,21 @@ def serve(
             timeout_keep_alive=_IDLE_SECONDS,
             timeout_graceful_shutdown=_STOP_SECONDS,
         )
-        bound.listen(config.backlog)
-        listener.announce("http", bound.getsockname()[1])
-        _Server(config, stop, reception).run([bound])
+        listener.announce("http", gate.getsockname()[1])
+        _Server(config, stop, reception).run([gate])
 
 
 class _App:
     def __init__(
-        self, listener: Listener, inlet: Inlet, reception: Reception, posts: Mapping[str, Handler]
+        self,
+        listener: Listener,
+        inlet: Inlet,
+        reception: Reception,
+        posts: Mapping[str, Handler],
+        owed: set[Peer],
     ) -> None:
         self._listener, self._inlet, self._reception = listener, inlet, reception
-        self._posts = posts
+        self._posts, self._owed = posts, owed
         self._gets = {"/healthz": self._health, "/metrics": self._metrics}
         self._statuses = Counter[int]()
         self._registry = CollectorRegistry()
@@ -75,12 +82,21 @@ class _App:
         ProcessCollector(registry=self._registry)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        try:
+            response = await self._response(scope, receive)
+        finally:
+            self._owed.discard(scope["client"])
+        await response(scope, receive, send)
+
+    async def _response(self, scope: Scope, receive: Receive) -> Response:
         has_more = True
 
         async def noting_the_end() -> Message:
             nonlocal has_more
             message = await receive()
             has_more = message.get("more_body", False)
+            if not has_more:
+                self._owed.add(scope["client"])
             return message
 
         request = Request(scope, noting_the_end)
@@ -99,7 +115,7 @@ class _App:
                 async with asyncio.timeout(_DRAIN_SECONDS):
                     while has_more:
                         await noting_the_end()
-        await response(scope, receive, send)
+        return response
 
     def collect(self) -> Iterator[core.Metric]:
         answers = core.CounterMetricFamily(
@@ -140,33 +156,12 @@ class _App:
 
 
 class _Server(uvicorn.Server):
-    """Stops on an event, and drops idle connections.
-
-    Uvicorn itself waits for ever for a request's head, so silent clients could use up the file
-    descriptors that the database and the store need.
-    """
-
     def __init__(self, config: uvicorn.Config, stop: threading.Event, reception: Reception) -> None:
         super().__init__(config)
         self._stop, self._reception = stop, reception
-        self._idle_since: dict[tuple[Any, Any], float] = {}
-        descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-        self._most_connections = descriptors // 2 if 0 < descriptors < 8192 else 4096
 
     async def on_tick(self, counter: int) -> bool:
         if self._stop.is_set():
             self._reception.turn_away_arriving()
             return True
-        self._drop_idle()
         return await super().on_tick(counter)
-
-    def _drop_idle(self) -> None:
-        now = time.monotonic()
-        connections: set[Any] = self.server_state.connections
-        idle = [(it, it.cycle) for it in connections if not it.cycle or it.cycle.response_complete]
-        self._idle_since = {each: self._idle_since.get(each, now) for each in idle}
-        excess = len(connections) - self._most_connections
-        for rank, each in enumerate(sorted(idle, key=self._idle_since.__getitem__)):
-            if rank >= excess and now - self._idle_since[each] < _IDLE_SECONDS:
-                break
-            each[0].transport.abort()

@@ -1,0 +1,49 @@
+"""A listening socket that keeps the number of its connections bounded.
+
+Uvicorn accepts without end and waits for ever for a request's head, so silent clients could use up
+the file descriptors that the database and the store need.
+"""
+
+from __future__ import annotations
+
+import resource
+import socket
+from contextlib import suppress
+from typing import Any, TypeAlias
+
+Peer: TypeAlias = tuple[str, int]
+
+_MOST_CONNECTIONS = 2048
+
+
+class Gate(socket.socket):
+    """At the bound, a newcomer takes the place of the oldest connection that is owed no answer."""
+
+    def __init__(self, bound: socket.socket) -> None:
+        super().__init__(fileno=bound.detach())
+        self.owed: set[Peer] = set()
+        self._peers: dict[socket.socket, Peer] = {}
+        self._has_evicted = False
+        descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+        is_unlimited = descriptors == resource.RLIM_INFINITY
+        self._most = _MOST_CONNECTIONS if is_unlimited else min(descriptors // 3, _MOST_CONNECTIONS)
+
+    def accept(self) -> tuple[socket.socket, Any]:
+        if self._has_evicted:
+            # Gives the loop a turn, in which to close that connection.
+            self._has_evicted = False
+            raise BlockingIOError
+        connection, address = super().accept()
+        if len(self._peers) >= self._most:
+            self._peers = {it: peer for it, peer in self._peers.items() if it.fileno() >= 0}
+        if len(self._peers) >= self._most:
+            oldest = next((it for it, peer in self._peers.items() if peer not in self.owed), None)
+            if oldest is None:
+                connection.close()
+                raise ConnectionAbortedError
+            del self._peers[oldest]
+            self._has_evicted = True
+            with suppress(OSError):
+                oldest.shutdown(socket.SHUT_RDWR)
+        self._peers[connection] = address[:2]
+        return connection, address

@@ -1,0 +1,59 @@
+"""An event as a line of JSON that a collector reads as a pipeline would read the event itself."""
+
+from __future__ import annotations
+
+import functools
+import json
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+from corrie.stream.core.kinds import plain_value
+
+_NO_EVENTS = (str, bytes, int, float, list, type(None))
+
+
+def json_line(event: object, fields: Sequence[str] | None) -> bytes:
+    if isinstance(event, _NO_EVENTS) or type(event) is tuple:
+        # As text, which the collector rejects with the reason that a pipeline gives.
+        event = repr(event)[:1000]
+    elif fields is not None and isinstance(event, Mapping):
+        event = {name: event.get(name) for name in fields}
+    elif fields is not None:
+        event = {name: getattr(event, name, None) for name in fields}
+    elif isinstance(event, tuple):
+        event = _attributes(event)
+    return f"{_encode(event)}\n".encode()
+
+
+def _plain(value: Any) -> object:
+    """For what `json` does not know."""
+    plain = value if type(value) is datetime else plain_value(value)
+    if type(plain) is datetime:
+        return plain.isoformat()
+    if plain is not value:
+        return plain
+    if isinstance(value, Mapping):
+        return dict(value)
+    if isinstance(value, Sequence) and not isinstance(value, bytes | bytearray | memoryview):
+        return list(value)
+    return _attributes(value)
+
+
+def _attributes(holder: Any) -> dict[str, object]:
+    names = (*_declared(holder.__class__), *getattr(holder, "__dict__", ()))
+    return {name: getattr(holder, name, None) for name in names if not name.startswith("_")}
+
+
+@functools.lru_cache(maxsize=256)
+def _declared(kind: type) -> tuple[str, ...]:
+    """The fields that are not in `__dict__`: slots, and those of a named tuple."""
+    names: list[str] = []
+    for base in kind.__mro__:
+        for listing in ("__slots__", "_fields"):
+            listed = vars(base).get(listing, ())
+            names += [listed] if isinstance(listed, str) else listed
+    return tuple(name for name in names if isinstance(name, str))
+
+
+_encode = json.JSONEncoder(separators=(",", ":"), default=_plain, skipkeys=True).encode
