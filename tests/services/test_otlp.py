@@ -118,13 +118,14 @@ def test_a_request_that_is_sent_again_counts_once(collector, send, export, servi
     assert calls(collector, "count(*)", service) == [(2,)]
 
 
-def test_spans_without_sound_times_are_a_partial_success(collector, send, service):
+def test_rejected_spans_make_a_partial_success(collector, send, service):
     answer = send(request(service, span(ms=-1), span(), span(start_time_unix_nano=0)))
     assert answer.partial_success.rejected_spans == 2
     assert "ends before it starts" in answer.partial_success.error_message
     assert calls(collector, "count(*)", service) == [(1,)]
     rejects = f"SELECT source FROM corrie_rejects WHERE event LIKE '%{service}%'"
     assert collector.query(rejects) == [("otlp",)] * 2
+    assert "NUL" in send(request(service, span(name="\0"))).partial_success.error_message
 
 
 @pytest.mark.parametrize(

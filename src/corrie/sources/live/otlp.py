@@ -9,8 +9,9 @@ from __future__ import annotations
 import asyncio
 import threading
 from collections.abc import AsyncIterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from typing import Any
 
 import grpc
@@ -27,14 +28,14 @@ from starlette.responses import Response
 from corrie.errors import DataError, UsageError
 from corrie.sources.live import rpc, web
 from corrie.sources.live.listener import MAX_BODY, Listener, Token
-from corrie.sources.live.reception import Reception
+from corrie.sources.live.reception import Decode, Reception
 from corrie.sources.live.traces.callers import Callers
 from corrie.sources.live.traces.endpoints import Endpoints
 from corrie.sources.live.traces.otlp_json import parse_json
 from corrie.sources.live.traces.otlp_spans import span_calls
 from corrie.stream.expressions import blaming
 from corrie.stream.inlet import Inlet
-from corrie.stream.partials import Chunk, Once
+from corrie.stream.partials import Chunk, Once, Receipt
 
 _EXPORT = "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
 _PROTOBUF, _JSON = "application/x-protobuf", "application/json"
@@ -67,13 +68,14 @@ class OtlpSource:
         with blaming("join_spans"):
             if type(join_spans) is not int or join_spans < 0:
                 raise UsageError(f"expected how many spans to remember, not {join_spans!r:.40}")
-        self._reader = _Reader(Endpoints(routes), Callers(join_spans) if join_spans else None)
+        self._callers = Callers(join_spans) if join_spans else None
+        self._endpoints = Endpoints(routes)
 
     def run(self, inlet: Inlet, stop: threading.Event) -> None:
         with ExitStack() as stack:
             if self._grpc:
                 folders = stack.enter_context(ThreadPoolExecutor(_FOLDING_THREADS, "corrie-fold"))
-                service = _GrpcService(inlet, self._reader, folders, self._grpc.max_body)
+                service = _GrpcService(inlet, self._read, folders, self._grpc.max_body)
                 stack.enter_context(rpc.serving(self._grpc, service.method))
             if self._http:
                 web.serve(self._http, inlet, stop, {"/v1/traces": self._post})
@@ -81,25 +83,17 @@ class OtlpSource:
 
     async def _post(self, request: Request, reception: Reception) -> Response:
         media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
-        answer, is_json = messages.ExportTraceServiceResponse(), media_type == _JSON
+        is_json = media_type == _JSON
         try:
             if media_type not in (_PROTOBUF, _JSON):
                 raise HTTPException(415, f"Content-Type is {_PROTOBUF} or {_JSON}")
-            await reception.take(
-                request, lambda body: self._reader.read(body, answer, is_json), _claim
-            )
+            receipt = await reception.take(request, partial(self._read, is_json=is_json), _claim)
         except HTTPException as refusal:
             status = Status(message=refusal.detail)
             return _response(status, is_json, refusal.status_code, refusal.headers)
-        return _response(answer, is_json)
+        return _response(_answer(receipt), is_json)
 
-
-class _Reader:
-    def __init__(self, endpoints: Endpoints, callers: Callers | None) -> None:
-        self._endpoints, self._callers = endpoints, callers
-
-    def read(self, body: bytes, answer: Any, is_json: bool = False) -> Chunk:
-        """Notes in `answer` what it rejects."""
+    def _read(self, body: bytes, is_json: bool = False) -> Chunk:
         request = messages.ExportTraceServiceRequest()
         try:
             if is_json:
@@ -108,18 +102,14 @@ class _Reader:
                 request.ParseFromString(body)
         except DecodeError as error:
             raise DataError(f"this is not OTLP's request for traces: {error}") from None
-        calls = span_calls(request, self._endpoints, self._callers)
-        if calls.rejects:
-            answer.partial_success.rejected_spans = len(calls.rejects)
-            answer.partial_success.error_message = calls.rejects[0].reason
-        return calls.chunk()
+        return span_calls(request, self._endpoints, self._callers).chunk()
 
 
 class _GrpcService:
     def __init__(
-        self, inlet: Inlet, reader: _Reader, folders: ThreadPoolExecutor, max_body: int
+        self, inlet: Inlet, read: Decode, folders: ThreadPoolExecutor, max_body: int
     ) -> None:
-        self._inlet, self._reader, self._folders = inlet, reader, folders
+        self._inlet, self._read, self._folders = inlet, read, folders
         self._room_bytes = max(_LEAST_ROOM_BYTES, 4 * max_body)
         """For requests that wait to be folded."""
 
@@ -129,26 +119,26 @@ class _GrpcService:
         return self._export
 
     async def _export(self, bodies: AsyncIterator[bytes]) -> bytes:
-        answer = messages.ExportTraceServiceResponse()
-        await asyncio.wrap_future(await self._submit(bodies, answer))
-        return bytes(answer.SerializeToString())
+        receipt = await self._submit(bodies)
+        await asyncio.wrap_future(receipt)
+        return bytes(_answer(receipt).SerializeToString())
 
-    async def _submit(self, bodies: AsyncIterator[bytes], answer: Any) -> Future[bool]:
+    async def _submit(self, bodies: AsyncIterator[bytes]) -> Receipt:
         if (body := await anext(aiter(bodies), None)) is None:
             raise rpc.Refusal(grpc.StatusCode.INVALID_ARGUMENT, "the call has no message")
         if len(body) > self._room_bytes:
             raise _later("too many requests wait")
         self._room_bytes -= len(body)
         try:
-            return await asyncio.wrap_future(self._folders.submit(self._fold, body, answer))
+            return await asyncio.wrap_future(self._folders.submit(self._fold, body))
         finally:
             self._room_bytes += len(body)
 
-    def _fold(self, body: bytes, answer: Any) -> Future[bool]:
+    def _fold(self, body: bytes) -> Receipt:
         if not self._inlet.wait_for_room(0):
             raise _later("saving is behind")
         try:
-            chunk = self._reader.read(body, answer)
+            chunk = self._read(body)
         except DataError as error:
             raise rpc.Refusal(grpc.StatusCode.INVALID_ARGUMENT, str(error)) from None
         return self._inlet.submit(chunk, _claim(body))
@@ -156,6 +146,14 @@ class _GrpcService:
 
 def _claim(body: bytes) -> Once:
     return Once(f"otlp:{xxhash.xxh3_128_hexdigest(body)}", _KEY_SECONDS)
+
+
+def _answer(receipt: Receipt) -> Any:
+    answer = messages.ExportTraceServiceResponse()
+    if receipt.rejected:
+        answer.partial_success.rejected_spans = receipt.rejected
+        answer.partial_success.error_message = receipt.first_reason or ""
+    return answer
 
 
 def _later(cause: str) -> rpc.Refusal:
