@@ -6,12 +6,12 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import datasets, services, streams
+from benchmarks import collectors, datasets, services, streams
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    names = "datasets, streams, scale, services"
+    names = "datasets, streams, scale, services, collectors"
     parser.add_argument("suites", nargs="*", default=["datasets", "streams"], help=names)
     parser.add_argument("--calls", type=int, default=5_000_000)
     parser.add_argument("--movies", type=int, default=1_000_000)
@@ -22,6 +22,7 @@ def main() -> None:
         "streams": lambda folder: streams.run(folder, arguments.calls),
         "scale": lambda folder: datasets.run_at_scale(folder, arguments.movies),
         "services": lambda _: services.run(arguments.movies),
+        "collectors": lambda folder: collectors.run(folder, arguments.calls),
     }
     if unknown := set(arguments.suites) - suites.keys():
         parser.error(f"there is no suite {unknown.pop()}; choose from {', '.join(suites)}")
