@@ -124,6 +124,16 @@ def test_a_bad_event_is_set_aside_and_the_rest_count(collector):
     assert answer["reason"] == rejects[-1][0]
 
 
+@pytest.mark.parametrize("field", ["class", "content-type", "__class__"])
+def test_a_member_may_have_any_name(tmp_path, field):
+    text = config().replace("sum(n)", f"sum(field('{field}'))")
+    events = [{"name": "a", field: 2, "other": [{}]}, {"name": "a"}]
+    with Collector(tmp_path, text) as collector:
+        post(collector, events, JSON)
+        post(collector, lines(events), LINES)
+        assert totals(collector, "a") == (4, 4)
+
+
 GOOD = lines([{"name": "refused", "n": 1}])
 
 
@@ -145,6 +155,7 @@ GOOD = lines([{"name": "refused", "n": 1}])
         (GOOD.ljust(MAX_BODY + 1), JSON, 413, "100,000 bytes"),
         (GOOD.ljust(200 * MAX_BODY), JSON, 413, "max_body"),
         (b"[" + b"1," * 20_000 + b"1]", JSON, 413, "12,500 events"),
+        (b"{}" * 20_000, JSON, 413, "12,500 events"),
         (GOOD + b"1\n" * 20_000, LINES, 413, "12,500 events"),
         (GOOD, {"Content-Type": "text/csv"}, 415, "application/x-ndjson"),
         (GOOD, {"Content-Encoding": "br"}, 415, "gzip"),
@@ -278,7 +289,7 @@ def test_arrow_with_a_flaw_anywhere_is_refused_whole(collector):
     table = pa.concat_tables(map(pa.Table.from_pylist, [events, [{"name": "=" * 77, "n": 1}] * 2]))
     body, offsets = ipc(table), b"".join(n.to_bytes(4, "little") for n in (0, 77, 154))
     for flawed in (
-        body.replace(offsets, offsets[:4] + (90_000).to_bytes(4, "little") + offsets[8:]),
+        body.replace(offsets, offsets[:4] + b"\xff\xff\xff\x7f" + offsets[8:]),
         body.replace(b"====", b"\xff\xfe\xfd\xfc"),
         body[:-30],
         body + body,

@@ -184,6 +184,17 @@ def test_on_a_signal_it_answers_what_it_took_and_waits_for_no_slow_client(tmp_pa
         assert "Traceback" not in collector.log
 
 
+def test_a_request_that_cannot_be_saved_before_it_stops_gets_503(tmp_path):
+    with Collector(tmp_path, config()) as collector:
+        with locked(collector):
+            taken = begin(collector, lines(some_events()[1]))
+            until(lambda: figure(collector.url, "corrie_pipeline_waiting_rows"))
+            collector.signal(signal.SIGTERM)
+            assert status_of(taken) == 503
+        assert collector.wait() == 0
+        assert "Traceback" not in collector.log
+
+
 def test_a_body_that_is_cut_short_counts_for_nothing(tmp_path):
     name, events = some_events()
     with Collector(tmp_path, config()) as collector:

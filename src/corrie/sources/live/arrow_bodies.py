@@ -19,6 +19,7 @@ from corrie.stream.partials import Chunk
 _MOST_EXPANSION = 16
 """Dictionaries, runs and views let a few bytes stand for many, and folding spells them out."""
 _CELL_BYTES = 8
+_END_TO_END = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
 
 
 def arrow_events(body: bytes, origin: str, limit: int) -> Chunk:
@@ -59,6 +60,8 @@ def _spelled_bytes(array: Any) -> int:
     if extension_of(kind) is not None:
         return _spelled_bytes(array.storage)
     size_bytes = len(array) * _CELL_BYTES
+    if kind in _END_TO_END:
+        return size_bytes + int(array.get_total_buffer_size())
     if types.is_dictionary(kind):
         values = array.dictionary
         if (lengths := _lengths(values)) is not None:
@@ -93,7 +96,7 @@ def _lengths(array: Any) -> Any:
         # A view is four 32-bit words, of which the first is its length.
         words = pa.Array.from_buffers(pa.int32(), 4 * len(array), [None, array.buffers()[1]])
         return pc.list_element(pa.FixedSizeListArray.from_arrays(words, 4), 0)
-    if array.type in (pa.string(), pa.large_string(), pa.binary(), pa.large_binary()):
+    if array.type in _END_TO_END:
         return pc.binary_length(array)
     return None
 

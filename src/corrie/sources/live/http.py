@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import threading
 from collections.abc import Callable
-from typing import TypeAlias
+from functools import partial
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -14,7 +14,7 @@ from starlette.responses import JSONResponse, Response
 from corrie.errors import DataError
 from corrie.sources.live.arrow_bodies import arrow_events
 from corrie.sources.live.arrow_sizes import CONTINUATION, FILE_MAGIC
-from corrie.sources.live.json_bodies import document_events, line_events
+from corrie.sources.live.json_bodies import JsonBodies
 from corrie.sources.live.listener import MAX_BODY, Listener, Token
 from corrie.sources.live.reception import Reception
 from corrie.sources.live.web import serve
@@ -22,8 +22,6 @@ from corrie.stream.durations import SECOND, micros_of
 from corrie.stream.expressions import blaming
 from corrie.stream.inlet import Inlet
 from corrie.stream.partials import Chunk, Once
-
-_Reader: TypeAlias = Callable[[bytes, str, int], Chunk]
 
 
 class HttpSource:
@@ -41,16 +39,17 @@ class HttpSource:
             self._keep_seconds = micros_of(keep_keys) / SECOND
 
     def run(self, inlet: Inlet, stop: threading.Event) -> None:
-        serve(self._listener, inlet, stop, {"/events": self._post})
+        readers = _Readers(inlet, self._listener.max_body)
+        serve(self._listener, inlet, stop, {"/events": partial(self._post, readers)})
 
-    async def _post(self, request: Request, reception: Reception) -> Response:
-        read = _reader(request.headers.get("content-type", ""))
+    async def _post(self, readers: _Readers, request: Request, reception: Reception) -> Response:
+        read = readers.of(request.headers.get("content-type", ""))
         origin = f"http from {request.client.host}" if request.client else "http"
 
         def decode(body: bytes) -> Chunk:
             if not body or body.isspace():
                 raise DataError("the body is empty; send events as JSON, JSON Lines or Arrow")
-            return read(body, origin, self._listener.max_body)
+            return read(body, origin)
 
         receipt = await reception.take(request, decode, self._claim(request))
         answer: dict[str, object] = {
@@ -70,24 +69,30 @@ class HttpSource:
         return Once(f"http:{key}", self._keep_seconds)
 
 
-def _reader(content_type: str) -> _Reader:
-    match content_type.partition(";")[0].strip().lower().split("/"):
-        case ["application", "json"]:
-            return document_events
-        case ["application", "x-ndjson" | "ndjson" | "jsonl" | "jsonlines" | "x-jsonlines"]:
-            return line_events
-        case ["application", "vnd.apache.arrow.stream" | "vnd.apache.arrow.file"]:
-            return arrow_events
-        case [""] | ["text", "plain"] | ["application", "x-www-form-urlencoded" | "octet-stream"]:
-            # What clients send when they are told nothing.
-            return _guessed_events
-    raise HTTPException(
-        415,
-        "Content-Type is application/json, application/x-ndjson or "
-        f"application/vnd.apache.arrow.stream, not {content_type:.60}",
-    )
+class _Readers:
+    def __init__(self, inlet: Inlet, limit: int) -> None:
+        self._json = JsonBodies({str(path[0]) for path in inlet.plan.paths}, limit)
+        self._arrow = partial(arrow_events, limit=limit)
 
+    def of(self, content_type: str) -> Callable[[bytes, str], Chunk]:
+        match content_type.partition(";")[0].strip().lower().split("/"):
+            case ["application", "json"]:
+                return self._json.document
+            case ["application", "x-ndjson" | "ndjson" | "jsonl" | "jsonlines" | "x-jsonlines"]:
+                return self._json.lines
+            case ["application", "vnd.apache.arrow.stream" | "vnd.apache.arrow.file"]:
+                return self._arrow
+            case (
+                [""] | ["text", "plain"] | ["application", "x-www-form-urlencoded" | "octet-stream"]
+            ):
+                # What clients send when they are told nothing.
+                return self._guessed
+        raise HTTPException(
+            415,
+            "Content-Type is application/json, application/x-ndjson or "
+            f"application/vnd.apache.arrow.stream, not {content_type:.60}",
+        )
 
-def _guessed_events(body: bytes, origin: str, limit: int) -> Chunk:
-    is_arrow = body.startswith((FILE_MAGIC, CONTINUATION))
-    return (arrow_events if is_arrow else document_events)(body, origin, limit)
+    def _guessed(self, body: bytes, origin: str) -> Chunk:
+        is_arrow = body.startswith((FILE_MAGIC, CONTINUATION))
+        return self._arrow(body, origin) if is_arrow else self._json.document(body, origin)

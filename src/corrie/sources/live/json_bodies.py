@@ -9,7 +9,7 @@ from __future__ import annotations
 import io
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import chain
 from typing import Any
 
@@ -24,43 +24,57 @@ _BLOCK_BYTES = 64 << 10
 """Lines are parsed a block at a time, so that their objects stay in the cache and few at once."""
 _MOST_UNREADABLE = 1000
 _SPACE = re.compile(r"[ \t\r\n]*")
-
-_decode = msgspec.json.Decoder().decode
-
-
-def document_events(body: bytes, origin: str, limit: int) -> Chunk:
-    """An event, an array of them, or several such in a row, as `curl -d @file` makes of lines."""
-    try:
-        values = [_decode(body)]
-    except (ValueError, RecursionError):
-        values = list(_values_in_a_row(body))
-    events = list(chain.from_iterable(it if type(it) is list else [it] for it in values))
-    check_count(len(events), limit)
-    return Chunk(events, origin=origin)
+_UNSOUND = (msgspec.DecodeError, ValueError, RecursionError)
 
 
-def line_events(body: bytes, origin: str, limit: int) -> Chunk:
-    """Its `unreadable` is complete once its events have been read."""
-    check_count(body.count(b"\n"), limit)
-    unreadable: list[Reject] = []
-    return Chunk(chain.from_iterable(_blocks(body, origin, unreadable)), None, unreadable, origin)
+class JsonBodies:
+    """Any thread may use it."""
 
+    def __init__(self, fields: Collection[str], limit: int) -> None:
+        """`fields` are the members of an event that are read."""
+        self._limit = limit
+        event: Any = dict
+        if all(name.isidentifier() and not name.startswith("_") for name in fields):
+            # Nearly twice as fast as a dict, since no keys are made and other members are skipped.
+            event = msgspec.defstruct("Event", [(name, Any, None) for name in fields], gc=False)
+        self._decode_line = msgspec.json.Decoder(event).decode
+        self._decode_document = msgspec.json.Decoder(list[event] | event).decode
 
-def _blocks(body: bytes, origin: str, unreadable: list[Reject]) -> Iterator[list[Any]]:
-    file, has_events = io.BytesIO(body), False
-    while lines := file.readlines(_BLOCK_BYTES):
+    def document(self, body: bytes, origin: str) -> Chunk:
+        """An event, an array, or several such in a row, as `curl -d @file` makes of lines."""
         try:
-            events = list(map(_decode, lines))
-        except (ValueError, RecursionError):
-            chunk = json_events(list(filter(None, map(bytes.strip, lines))), origin)
-            events = list(chunk.events)
-            unreadable += chunk.unreadable
-        if len(unreadable) > _MOST_UNREADABLE:
-            raise _not_lines(f"over {_MOST_UNREADABLE:,} lines cannot be read", unreadable[0])
-        has_events = has_events or bool(events)
-        yield events
-    if unreadable and not has_events:
-        raise _not_lines("no line can be read", unreadable[0])
+            values = [self._decode_document(body)]
+        except _UNSOUND:
+            values = []
+            for value in _values_in_a_row(body):
+                values.append(value)
+                check_count(len(values), self._limit)
+        events = list(chain.from_iterable(it if type(it) is list else [it] for it in values))
+        check_count(len(events), self._limit)
+        return Chunk(events, origin=origin)
+
+    def lines(self, body: bytes, origin: str) -> Chunk:
+        """Its `unreadable` is complete once its events have been read."""
+        check_count(body.count(b"\n"), self._limit)
+        unreadable: list[Reject] = []
+        events = chain.from_iterable(self._blocks(body, origin, unreadable))
+        return Chunk(events, None, unreadable, origin)
+
+    def _blocks(self, body: bytes, origin: str, unreadable: list[Reject]) -> Iterator[list[Any]]:
+        file, has_events = io.BytesIO(body), False
+        while lines := file.readlines(_BLOCK_BYTES):
+            try:
+                events = list(map(self._decode_line, lines))
+            except _UNSOUND:
+                chunk = json_events(list(filter(None, map(bytes.strip, lines))), origin)
+                events = list(chunk.events)
+                unreadable += chunk.unreadable
+            if len(unreadable) > _MOST_UNREADABLE:
+                raise _not_lines(f"over {_MOST_UNREADABLE:,} lines cannot be read", unreadable[0])
+            has_events = has_events or bool(events)
+            yield events
+        if unreadable and not has_events:
+            raise _not_lines("no line can be read", unreadable[0])
 
 
 def _not_lines(cause: str, first: Reject) -> DataError:
