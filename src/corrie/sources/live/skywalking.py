@@ -10,6 +10,7 @@ import asyncio
 import threading
 from collections.abc import AsyncIterator, Sequence
 from concurrent.futures import Future
+from contextlib import suppress
 
 import grpc
 from google.protobuf.message import DecodeError
@@ -23,7 +24,8 @@ from corrie.stream.inlet import Inlet
 
 _PACKAGE = "skywalking."
 _NO_COMMANDS = b""
-_GATHER_SECONDS = 0.02
+_GATHER_SECONDS = 0.5
+"""Unless someone waits. Each batch hurries a save."""
 _BATCH_BYTES = 2 << 20
 _SEGMENT_BYTES = 100
 """What holding one costs, beyond its own."""
@@ -53,10 +55,17 @@ class SkyWalkingSource:
 class _Batch:
     """Segments of all streams, since they come one to a message."""
 
+    save: asyncio.Task[CorrieError | None]
+    """From its first segment on. Batches are saved in order."""
+
     def __init__(self) -> None:
         self.segments: list[bytes] = []
         self.size_bytes = 0
-        self.is_taken = asyncio.Event()
+        self.is_wanted, self.is_taken = asyncio.Event(), asyncio.Event()
+
+    async def hurry(self) -> None:
+        self.is_wanted.set()
+        await self.is_taken.wait()
 
 
 class _Service:
@@ -66,8 +75,6 @@ class _Service:
         self._inlet, self._stop, self._endpoints = inlet, stop, endpoints
         self._filling = _Batch()
         self._folding = asyncio.Lock()
-        self._save: asyncio.Task[CorrieError | None] | None = None
-        """Of the newest batch with segments. Batches are saved in order."""
 
     def method(self, path: str) -> rpc.Method:
         service, _, name = path[1:].partition("/")
@@ -81,16 +88,18 @@ class _Service:
     async def finish(self) -> None:
         """Submits what is left of the streams that were cut off."""
         if self._filling.segments:
-            await self._filling.is_taken.wait()
+            await self._filling.hurry()
         async with self._folding:
             return
 
     async def _collect(self, segments: AsyncIterator[bytes]) -> bytes:
-        save = None
+        last = None
         async for segment in segments:
-            save = await self._add(segment)
-        if save is not None and (error := await asyncio.shield(save)):
-            raise error
+            last = await self._add(segment)
+        if last is not None:
+            await last.hurry()
+            if error := await asyncio.shield(last.save):
+                raise error
         return _NO_COMMANDS
 
     async def _collect_in_sync(self, collections: AsyncIterator[bytes]) -> bytes:
@@ -102,21 +111,22 @@ class _Service:
             problem = "the message is not a SegmentCollection"
             raise rpc.Refusal(grpc.StatusCode.INVALID_ARGUMENT, problem) from None
 
-    async def _add(self, segment: bytes) -> asyncio.Task[CorrieError | None] | None:
-        while self._filling.size_bytes >= _BATCH_BYTES:
-            await self._filling.is_taken.wait()
-        if not self._filling.segments:
-            self._save = asyncio.create_task(self._save_batch())
-        self._filling.segments.append(segment)
-        self._filling.size_bytes += len(segment) + _SEGMENT_BYTES
-        return self._save
+    async def _add(self, segment: bytes) -> _Batch:
+        while (batch := self._filling).size_bytes >= _BATCH_BYTES:
+            await batch.hurry()
+        if not batch.segments:
+            batch.save = asyncio.create_task(self._save(batch))
+        batch.segments.append(segment)
+        batch.size_bytes += len(segment) + _SEGMENT_BYTES
+        return batch
 
-    async def _save_batch(self) -> CorrieError | None:
+    async def _save(self, batch: _Batch) -> CorrieError | None:
         """It returns its error, as there may be no stream left to hear of it."""
-        await asyncio.sleep(_GATHER_SECONDS)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(batch.is_wanted.wait(), _GATHER_SECONDS)
         try:
             async with self._folding:
-                batch, self._filling = self._filling, _Batch()
+                self._filling = _Batch()
                 batch.is_taken.set()
                 outcome = await asyncio.to_thread(self._submit, batch.segments)
             await asyncio.wrap_future(outcome)
