@@ -102,7 +102,7 @@ def _saved(database: Path, job: str) -> set[object]:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(prog="python -m benchmarks.spark", description=__doc__)
-    parser.add_argument("--calls", type=int, default=5_000_000)
+    parser.add_argument("--calls", type=int, default=2_000_000)
     parser.add_argument("--records", type=int, default=1_000_000)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="bench-", dir="build") as folder:

@@ -19,7 +19,6 @@ def local_spark(folder, **settings):
         "spark.driver.bindAddress": "127.0.0.1",
         "spark.executorEnv.PYTHONPATH": str(ROOT),
         "spark.executorEnv.TMPDIR": str(folder),
-        "spark.local.dir": str(folder),
         "spark.sql.warehouse.dir": str(folder / "warehouse"),
         "spark.sql.shuffle.partitions": "2",
         "spark.ui.enabled": "false",

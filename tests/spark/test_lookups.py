@@ -117,7 +117,16 @@ def test_a_column_has_one_type_whatever_the_values_of_a_batch(spark, tmp_path):
     ]
 
 
-def test_a_version_that_the_store_no_longer_has_fails_the_job(spark, tmp_path):
+def test_a_version_that_was_cleaned_away_fails_the_job(spark, tmp_path):
+    state = published(tmp_path, PLACES)
+    with corrie.Producer(tmp_path, keep=1, snapshot_every=1) as producer:
+        for count in (1, 2):
+            producer.publish(PLACES[:count], type="Place")
+    with pytest.raises(PythonException, match=f"VersionError.*{state.version}"):
+        lookup(spark.range(0, 1, 1, 1), state, "Place").collect()
+
+
+def test_other_data_under_the_same_version_fails_the_job(spark, tmp_path):
     state = published(store := tmp_path / "store", PLACES)
     shutil.rmtree(store)
     with corrie.Producer(store, minter=lambda _: state.version) as producer:
@@ -143,6 +152,11 @@ def test_a_mistake_shows_at_the_call(spark, tmp_path, arguments, message):
     frame = spark.sql("SELECT 1 AS id, 'a' AS NAME")
     with pytest.raises(corrie.CorrieError, match=message):
         lookup(frame, published(tmp_path, PLACES[:1]), "Place", **arguments)
+
+
+def test_a_type_without_a_key_is_refused(spark, tmp_path):
+    with pytest.raises(corrie.CorrieError, match="Place has no"):
+        lookup(spark.range(1), published(tmp_path, PLACES[:1], key=None), "Place")
 
 
 def test_only_a_state_that_executors_can_reach_is_taken(spark, tmp_path):
