@@ -123,7 +123,7 @@ def _shipments(frame: DataFrame, inlet: Inlet, source: str) -> DataFrame:
     # By position, since Spark reads dots in a name as a path, and ignores its case.
     numbered = frame.toDF(*(f"c{i}" for i in range(len(names))))
     events = numbered.select(*chosen or [functions.lit(True)])
-    order = Order.of(inlet.plan, inlet._pipeline._settings.max_bytes, source)
+    order = Order.of(inlet.plan, inlet.max_bytes, source)
     shipments = events.mapInArrow(partial(_fold, order, [*chosen.values()]), "shipment binary")
     return shipments.withColumn("task", functions.spark_partition_id())
 

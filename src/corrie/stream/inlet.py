@@ -19,6 +19,7 @@ class Inlet:
     def __init__(self, pipeline: Pipeline) -> None:
         self._pipeline, self._service = pipeline, pipeline._service
         self.plan = pipeline._plan
+        self.max_bytes = pipeline._settings.max_bytes
         self.uses = self.plan.uses()
         """The fields that are read, and as what, for a source whose format has no types."""
         self.positions = self._service.saver.positions
