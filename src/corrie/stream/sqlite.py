@@ -34,7 +34,7 @@ class SqliteDatabase:
             raise DatabaseError(f"cannot open {path}: it must be a file, and {folder} a directory")
         with self._blaming():
             self._connection = sqlite3.connect(
-                path, _BUSY_SECONDS, isolation_level=None, check_same_thread=False
+                path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
             )
         self._is_set_up = False
 
