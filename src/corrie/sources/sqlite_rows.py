@@ -43,7 +43,7 @@ def sqlite_cursor(path: Path, query: str) -> Iterator[Cursor]:
     if not path.is_file():
         raise DataError("there is no such file")
     read_only = f"{path.absolute().as_uri()}?mode=ro"
-    with closing(sqlite3.connect(read_only, _BUSY_SECONDS, uri=True)) as connection:
+    with closing(sqlite3.connect(read_only, timeout=_BUSY_SECONDS, uri=True)) as connection:
         connection.execute("BEGIN")
         yield _Cursor(connection, query)
 
