@@ -16,7 +16,7 @@ from corrie.engine.header import BlobKind, Header
 from corrie.engine.layout import ORDINAL_LIMIT, TypeLayout
 from corrie.engine.memory import Buffer
 from corrie.engine.packing import repack, rows_of
-from corrie.engine.schema_wire import read_schema, read_schemas
+from corrie.engine.schema_wire import read_schema, read_schemas, schema_bytes, schemas_in
 from corrie.engine.segment import Segment
 from corrie.engine.selection import Selection
 from corrie.engine.stack import TypeStack
@@ -86,10 +86,7 @@ def _read_header(source: Source) -> Header:
     if source.integer(4) != MAGIC:
         raise BlobError("it does not start as a Hollow blob does")
     origin_tag, destination_tag = source.integer(8), source.integer(8)
-    schemas = {}
-    if source.var():
-        schemas = read_schemas(source)
-        source.run()
+    schemas = dict(schemas_in(bytes(body))) if (body := source.run()).size else {}
     tags = {source.text(): source.text() for _ in range(source.integer(2, signed=False))}
     return Header(origin_tag, destination_tag, schemas, tags)
 
@@ -107,8 +104,12 @@ def _join_part(header: Header, part: str, source: Source) -> Header:
 def _read_sections(
     source: Source, kind: BlobKind, header: Header, kept: Schemas | None, into: dict[str, Section]
 ) -> None:
+    expected = iter(header.schemas.values())
     for _ in range(source.var()):
-        schema = read_schema(source)
+        # Sections mostly come in the header's order, and comparing is quicker than parsing.
+        schema = next(expected, None)
+        if schema is None or not source.skip(schema_bytes(schema)):
+            schema = read_schema(source)
         if schema.name in into or header.schemas.get(schema.name, schema) != schema:
             raise BlobError(f"its section for {schema.name} is repeated, or belies the header")
         read = _read_base if kind is BlobKind.SNAPSHOT else _read_layer

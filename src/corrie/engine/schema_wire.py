@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import struct
 from functools import lru_cache
 
@@ -19,6 +20,12 @@ from corrie.schema.schemas import (
 )
 
 _OBJECT, _SET, _LIST, _MAP, _KEYED_SET, _KEYED_MAP, _KEYED_OBJECT = range(7)
+
+
+@lru_cache(maxsize=32)
+def schemas_in(data: bytes) -> Schemas:
+    """One delta after another has the same."""
+    return read_schemas(Source(io.BytesIO(data).readinto))
 
 
 def read_schemas(source: Source) -> dict[str, Schema]:

@@ -34,6 +34,12 @@ class Source:
         self._at += size
         return self._chunk[self._at - size : self._at]
 
+    def skip(self, expected: bytes) -> bool:
+        """Takes these bytes if they are next, and at hand."""
+        is_next = self._chunk.startswith(expected, self._at)
+        self._at += is_next * len(expected)
+        return is_next
+
     def integer(self, size: int, *, signed: bool = True) -> int:
         return int.from_bytes(self.take(size), signed=signed)
 

@@ -10,6 +10,7 @@ import ast
 import json
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
+from functools import cache
 from typing import Any
 
 from corrie.stream.core.kinds import NUMBERS, Kinds
@@ -73,6 +74,7 @@ class Description:
         self.kinds[column] = self.kinds.get(column, 0) | int(kinds) & ~int(Kinds.NONE | Kinds.BAD)
 
 
+@cache
 def column_type(kinds: int) -> ColumnType | None:
     if kinds & Kinds.TIME and kinds & NUMBERS:
         return "text"

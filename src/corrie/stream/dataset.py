@@ -17,6 +17,7 @@ from corrie.errors import UsageError
 from corrie.producer import Producer, Update
 from corrie.schema.arrow_types import shape_of_arrow
 from corrie.schema.derive import schemas_of
+from corrie.store.errors import FencedError
 from corrie.stream.catalog import Description
 from corrie.stream.database import Columns, Database
 from corrie.stream.dataset_rows import arrow_rows, arrow_schema, has_columns, retyped_columns
@@ -127,9 +128,12 @@ class Dataset:
         """Goes on with a new producer, since only so can several types change in one version."""
         keys = {shape.name: shape.key for shape in self._shapes}
         declared = schemas_of(shape_of_arrow(it, name, keys[name]) for name, it in schemas.items())
+        version = self._producer.version
         self.close()
         self._producer = self._open_producer(schemas=declared)
         self._is_open = True
+        if self._producer.version != version:
+            raise FencedError("another pipeline published while this one changed the schemas")
 
     def _update(
         self,

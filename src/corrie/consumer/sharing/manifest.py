@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import io
 import json
 from dataclasses import asdict, dataclass
 from functools import lru_cache
 
 from corrie.consumer.sharing import sealed
 from corrie.consumer.sharing.folder import MANIFEST, Folder
-from corrie.engine.schema_wire import read_schemas, schemas_bytes
-from corrie.engine.wire import Source
+from corrie.engine.schema_wire import schemas_bytes, schemas_in
 from corrie.errors import BlobError
 from corrie.schema.schemas import Schemas
 from corrie.store.announcement import Announcement
@@ -75,4 +73,4 @@ def schemas_to_text(schemas: Schemas) -> str:
 
 @lru_cache(maxsize=16)
 def schemas_from_text(text: str) -> Schemas:
-    return read_schemas(Source(io.BytesIO(bytes.fromhex(text)).readinto))
+    return dict(schemas_in(bytes.fromhex(text)))
