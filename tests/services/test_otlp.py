@@ -65,7 +65,8 @@ def exporter(collector, ca_file=None):
 @pytest.fixture(scope="module")
 def collector(tmp_path_factory):
     source = SOURCE + 'routes = ["/users/<name>"]\nmax_body = 65536\njoin_spans = 10'
-    with keeping_calls(tmp_path_factory.mktemp("otlp"), source, listeners=2) as started:
+    edges = '[records.Edge]\nfields = ["service", "endpoint", "caller"]\nwhere = "caller != None"'
+    with keeping_calls(tmp_path_factory.mktemp("otlp"), source, more=edges, listeners=2) as started:
         yield started
         assert started.stop() == 0
         assert "Traceback" not in started.log
@@ -106,9 +107,9 @@ def test_an_entry_span_is_a_saved_call_by_the_time_of_the_answer(collector, send
     others = [span(kind=kind) for kind in (0, INTERNAL, CLIENT, PRODUCER)]
     answer = send(request(service, *others, entry, resource={"service.instance.id": "pod-1"}))
     assert not answer.HasField("partial_success")
-    columns = "time, instance, endpoint, latency_ms, status, error, caller, trace_id, repeat"
+    columns = "time, instance, endpoint, latency_ms, status, error, caller, trace_id"
     assert calls(collector, columns, service) == [
-        (NOON_MS, "pod-1", "GET /item/{id}", 42.5, 200, False, "gateway", TRACE.hex(), False)
+        (NOON_MS, "pod-1", "GET /item/{id}", 42.5, 200, False, "gateway", TRACE.hex())
     ]
 
 
@@ -247,6 +248,10 @@ def test_what_can_never_be_taken_gets_an_answer_that_is_not_retried(collector, e
         assert code_of(logs, b"") == "UNIMPLEMENTED"
 
 
+def edges(collector, service):
+    return collector.query(f"SELECT endpoint, caller FROM Edge WHERE service = '{service}'")
+
+
 def test_a_caller_is_found_whichever_span_comes_first(collector, export, service):
     early, late = span(kind=CLIENT), span(kind=PRODUCER)
     export(request("early", early))
@@ -256,12 +261,34 @@ def test_a_caller_is_found_whichever_span_comes_first(collector, export, service
     stranger = span(name="c", trace_id=os.urandom(16), parent_span_id=late.span_id)
     for body in [request(service, consumed, stranger)] * 2 + [request("late", late)] * 2:
         assert post(collector, body).status == 200
-    assert calls(collector, "endpoint, caller, repeat", service) == [
-        ("a", "early", False),
-        ("b", None, False),
-        ("c", None, False),
-        ("b", "late", True),
-    ]
+    found = calls(collector, "endpoint, caller", service)
+    assert found == [("a", "early"), ("b", None), ("c", None)]
+    assert edges(collector, service) == [("a", "early"), ("b", "late")]
+
+
+def test_a_late_caller_reaches_the_rollups_that_need_one_and_none_counts_twice(tmp_path):
+    counts = {
+        "True": 2,
+        "caller is not None": 1,
+        "not error and caller == 'gateway'": 1,
+        "error and caller is not None": 0,
+        "caller in ['gateway', 'cron']": 1,
+        "caller not in ['cron', 'probe']": 1,
+        "startswith(lower(caller), 'gate')": 1,
+        "caller is not None or not error": 2,
+        "coalesce(caller, 'user') != 'probe'": 2,
+        "(caller if error else service) is not None": 2,
+    }
+    rollups = "".join(
+        f'[rollups.R{i}]\nwhere = "{where}"\nmeasures = {{ n = "count()" }}\n'
+        for i, where in enumerate(counts)
+    )
+    parent, source = span(kind=CLIENT), 'type = "otlp"\nlisten_http = 0\njoin_spans = 10'
+    with keeping_calls(tmp_path, source, more=rollups) as collector:
+        post(collector, request("shop", span(parent_span_id=parent.span_id), span()))
+        post(collector, request("gateway", parent))
+        found = [collector.query(f"SELECT total(n) FROM R{i}")[0][0] for i in range(len(counts))]
+    assert dict(zip(counts, found, strict=True)) == counts
 
 
 @pytest.mark.parametrize("order", [1, -1], ids=["parents first", "children first"])
@@ -270,9 +297,8 @@ def test_the_join_forgets_all_but_the_newest_spans(collector, export, service, o
     children = [span(name=str(i), parent_span_id=it.span_id) for i, it in enumerate(parents)]
     for body in [request("gateway", *parents), request(service, *children)][::order]:
         export(body)
-    found = calls(collector, "endpoint, caller, repeat", service)
-    assert [int(name) for name, caller, _ in found if caller] == list(range(15, 25))
-    assert sum(not repeat for *_, repeat in found) == 25
+    assert [int(name) for name, _ in edges(collector, service)] == list(range(15, 25))
+    assert calls(collector, "count(*)", service) == [(25,)]
 
 
 def test_by_default_each_span_is_one_event_and_a_resend_is_known_after_a_kill(tmp_path):

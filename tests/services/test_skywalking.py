@@ -97,9 +97,9 @@ def test_an_entry_span_is_a_saved_call_by_the_time_of_the_answer(collector, agen
     entry = span("/item/17", reference("pool", True), reference("gateway"), ms=42, tags=tags)
     others = span("/stock", kind=EXIT, id=1, parent=0), span("sum", kind=LOCAL, id=2, parent=0)
     assert collect(agent, segment("shop", *others, entry)) == "OK"
-    columns = "time, instance, endpoint, latency_ms, status, error, caller, trace_id, repeat"
+    columns = "time, instance, endpoint, latency_ms, status, error, caller, trace_id"
     assert calls(collector, columns, "shop") == [
-        (NOON_MS, "pod-1", "GET /item/{id}", 42.0, 200, False, "gateway", "t1", False)
+        (NOON_MS, "pod-1", "GET /item/{id}", 42.0, 200, False, "gateway", "t1")
     ]
 
 

@@ -22,13 +22,14 @@ database = "rollups.db"
 
 [records.Call]
 fields = ["time", "service", "instance", "endpoint", "latency_ms", "status", "error", "caller",
-          "trace_id", "repeat"]
+          "trace_id"]
+{more}
 """
 
 
-def keeping_calls(folder, source, top="", **options):
+def keeping_calls(folder, source, top="", more="", **options):
     """A collector that keeps each event as it is."""
-    return Collector(folder, _CONFIG.format(source=source, top=top), **options)
+    return Collector(folder, _CONFIG.format(source=source, top=top, more=more), **options)
 
 
 def apm(folder, more=""):
@@ -45,7 +46,7 @@ def calls(collector, columns, service=None):
 
 def failure_of(folder, source):
     """The exit status and the message of a collector that cannot start."""
-    (folder / "failing.toml").write_text(_CONFIG.format(source=source, top=""))
+    (folder / "failing.toml").write_text(_CONFIG.format(source=source, top="", more=""))
     command = [CORRIE, "collect", "failing.toml"]
     run = subprocess.run(command, cwd=folder, capture_output=True, timeout=PATIENCE_SECONDS)
     return run.returncode, " ".join(run.stderr.decode().split())

@@ -28,8 +28,9 @@ from starlette.responses import Response
 from corrie.errors import DataError, UsageError
 from corrie.sources.live import rpc, web
 from corrie.sources.live.listener import MAX_BODY, Listener, Token
-from corrie.sources.live.reception import Decode, Reception
+from corrie.sources.live.reception import FOLDING_THREADS, Decode, Reception, room_bytes
 from corrie.sources.live.traces.callers import Callers
+from corrie.sources.live.traces.edges import Edges
 from corrie.sources.live.traces.endpoints import Endpoints
 from corrie.sources.live.traces.otlp_json import parse_json
 from corrie.sources.live.traces.otlp_spans import span_calls
@@ -41,8 +42,6 @@ _EXPORT = "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
 _PROTOBUF, _JSON = "application/x-protobuf", "application/json"
 _KEY_SECONDS = 600
 """Twice as long as the OpenTelemetry Collector goes on trying."""
-_FOLDING_THREADS = 2
-_LEAST_ROOM_BYTES = 32 << 20
 
 
 class OtlpSource:
@@ -72,28 +71,31 @@ class OtlpSource:
         self._endpoints = Endpoints(routes)
 
     def run(self, inlet: Inlet, stop: threading.Event) -> None:
+        edges = Edges(inlet)
         with ExitStack() as stack:
             if self._grpc:
-                folders = stack.enter_context(ThreadPoolExecutor(_FOLDING_THREADS, "corrie-fold"))
-                service = _GrpcService(inlet, self._read, folders, self._grpc.max_body)
+                folders = stack.enter_context(ThreadPoolExecutor(FOLDING_THREADS, "corrie-fold"))
+                read = partial(self._read, edges)
+                service = _GrpcService(inlet, read, folders, self._grpc.max_body)
                 stack.enter_context(rpc.serving(self._grpc, service.method))
             if self._http:
-                web.serve(self._http, inlet, stop, {"/v1/traces": self._post})
+                web.serve(self._http, inlet, stop, {"/v1/traces": partial(self._post, edges)})
             stop.wait()
 
-    async def _post(self, request: Request, reception: Reception) -> Response:
+    async def _post(self, edges: Edges, request: Request, reception: Reception) -> Response:
         media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
         is_json = media_type == _JSON
         try:
             if media_type not in (_PROTOBUF, _JSON):
                 raise HTTPException(415, f"Content-Type is {_PROTOBUF} or {_JSON}")
-            receipt = await reception.take(request, partial(self._read, is_json=is_json), _claim)
+            read = partial(self._read, edges, is_json=is_json)
+            receipt = await reception.take(request, read, _claim)
         except HTTPException as refusal:
             status = Status(message=refusal.detail)
             return _response(status, is_json, refusal.status_code, refusal.headers)
         return _response(_answer(receipt), is_json)
 
-    def _read(self, body: bytes, is_json: bool = False) -> Chunk:
+    def _read(self, edges: Edges, body: bytes, is_json: bool = False) -> Chunk:
         request = messages.ExportTraceServiceRequest()
         try:
             if is_json:
@@ -102,7 +104,10 @@ class OtlpSource:
                 request.ParseFromString(body)
         except DecodeError as error:
             raise DataError(f"this is not OTLP's request for traces: {error}") from None
-        return span_calls(request, self._endpoints, self._callers).chunk()
+        calls = span_calls(request, self._endpoints, self._callers)
+        if calls.late:
+            edges.submit(calls.late, _claim(body, "otlp-edges"))
+        return calls.chunk()
 
 
 class _GrpcService:
@@ -110,7 +115,7 @@ class _GrpcService:
         self, inlet: Inlet, read: Decode, folders: ThreadPoolExecutor, max_body: int
     ) -> None:
         self._inlet, self._read, self._folders = inlet, read, folders
-        self._room_bytes = max(_LEAST_ROOM_BYTES, 4 * max_body)
+        self._room_bytes = room_bytes(max_body)
         """For requests that wait to be folded."""
 
     def method(self, path: str) -> rpc.Method:
@@ -144,8 +149,8 @@ class _GrpcService:
         return self._inlet.submit(chunk, _claim(body))
 
 
-def _claim(body: bytes) -> Once:
-    return Once(f"otlp:{xxhash.xxh3_128_hexdigest(body)}", _KEY_SECONDS)
+def _claim(body: bytes, kind: str = "otlp") -> Once:
+    return Once(f"{kind}:{xxhash.xxh3_128_hexdigest(body)}", _KEY_SECONDS)
 
 
 def _answer(receipt: Receipt) -> Any:

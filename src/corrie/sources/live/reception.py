@@ -32,12 +32,17 @@ Claiming: TypeAlias = Once | Callable[[bytes], Once] | None
 """A function gets the decompressed body."""
 
 RETRY_SOON = {"Retry-After": "1"}
+FOLDING_THREADS = 2
 
-_THREADS = 2
 _LEAST_ROOM_BYTES = 32 << 20
 _REQUEST_BYTES = 32 << 10
 _SLOW_SECONDS = 2
 _ARRIVAL_SECONDS = 60
+
+
+def room_bytes(max_body: int) -> int:
+    """For all the requests that a listener holds."""
+    return max(_LEAST_ROOM_BYTES, 4 * max_body)
 
 
 @dataclass(eq=False)
@@ -51,9 +56,9 @@ class _Body:
 class Reception:
     def __init__(self, inlet: Inlet, max_body: int) -> None:
         self._inlet, self._max_body = inlet, max_body
-        self._room_bytes = max(_LEAST_ROOM_BYTES, 4 * max_body)
+        self._room_bytes = room_bytes(max_body)
         self._arriving: dict[_Body, None] = {}
-        self._folders = ThreadPoolExecutor(_THREADS, "corrie-fold")
+        self._folders = ThreadPoolExecutor(FOLDING_THREADS, "corrie-fold")
 
     async def take(self, request: Request, decode: Decode, claim: Claiming = None) -> Receipt:
         """Returns what `Inlet.submit` did, once that is durable, or raises an HTTPException."""

@@ -2,7 +2,7 @@
 
 The parent is sent by another process, and as often after its child as before. A call cannot wait
 for it, since the child's request is answered only once it is saved. So the call goes on without a
-caller, and is given again, as a repeat, if the parent comes while the call is still remembered.
+caller, and is returned with one if the parent comes while the call is still remembered.
 """
 
 from __future__ import annotations
@@ -38,13 +38,13 @@ class Callers:
         self._orphan_count = 0
 
     def join(self, parents: Iterable[Parent], orphans: Iterable[Orphan]) -> list[Call]:
-        """Fills in the callers of these orphans where it can, and returns repeats of older ones."""
-        repeats: list[Call] = []
+        """Fills in the callers of these orphans where it can. Returns older ones with theirs."""
+        late: list[Call] = []
         with self._lock:
             for key, service in parents:
                 self._services[key] = service
                 for call in self._take_children(key):
-                    repeats.append({**call, "caller": service, "repeat": True})
+                    late.append({**call, "caller": service})
             for parent_key, span_id, call in orphans:
                 call["caller"] = self._services.get(parent_key)
                 if call["caller"] is None:
@@ -56,7 +56,7 @@ class Callers:
                 self._services.popitem(last=False)
             while self._orphan_count > self._capacity:
                 self._take_children(next(iter(self._orphans)))
-        return repeats
+        return late
 
     def _take_children(self, key: bytes) -> Iterable[Call]:
         children = self._orphans.pop(key, {})

@@ -22,8 +22,6 @@ class Call(TypedDict):
     error: bool
     caller: str | None
     trace_id: str
-    repeat: bool
-    """Whether this call was given before, when its caller was not yet known."""
 
 
 class Calls:
@@ -33,6 +31,8 @@ class Calls:
         self._origin = origin
         self.events: list[Call] = []
         self.rejects: list[Reject] = []
+        self.late: list[Call] = []
+        """Earlier calls, whose callers these spans have named."""
 
     def add(
         self,
@@ -60,7 +60,6 @@ class Calls:
             "error": is_marked_failed if code is None or code < 400 else code >= 500,
             "caller": service_name(caller) if caller else None,
             "trace_id": trace_id[:MAX_NAME_CHARS],
-            "repeat": False,
         }
         if not 0 < start_ns <= end_ns:
             self.reject("the span has no start time, or ends before it starts", json.dumps(call))

@@ -35,7 +35,7 @@ def span_calls(request: Any, endpoints: Endpoints, callers: Callers | None) -> C
                 elif callers and span.kind in _EXITS and (key := _key(span.trace_id, span.span_id)):
                     parents.append(Parent(key, service))
     if callers:
-        calls.events += callers.join(parents, orphans)
+        calls.late = callers.join(parents, orphans)
     return calls
 
 

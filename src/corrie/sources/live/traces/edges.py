@@ -1,0 +1,55 @@
+"""Gives a call whose caller came late to the rollups that passed it over for want of one.
+
+All others have counted it, or left it out for another reason, so no rollup gets a call twice.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import pyarrow as pa
+
+from corrie.sources.live.traces.calls import Call
+from corrie.stream.aggregating import Workers
+from corrie.stream.arrow_events import arrow_batches
+from corrie.stream.inlet import Inlet
+from corrie.stream.partials import Once
+from corrie.stream.program import Node
+
+
+class Edges:
+    """Any thread may use it."""
+
+    def __init__(self, inlet: Inlet) -> None:
+        self._inlet, self._workers = inlet, Workers(inlet.plan)
+        caller = inlet.plan.program.inputs.get(("caller",))
+        self._needs_caller = [_fails_without(caller, it.scope.gate) for it in inlet.plan.parts]
+
+    def submit(self, calls: Sequence[Call], claim: Once) -> None:
+        """They are durable once any work is that was submitted after them."""
+        if not any(self._needs_caller):
+            return
+        with self._workers.one() as worker:
+            for batch in arrow_batches(pa.RecordBatch.from_pylist(calls), self._inlet.plan):
+                worker.fold(batch, "otlp")
+            for content, is_edge in zip(worker.partials.contents, self._needs_caller, strict=True):
+                if not is_edge:
+                    content.clear()
+            self._inlet.submit(worker.partials, claim)
+
+
+def _fails_without(field: Node | None, test: Node) -> bool:
+    """Whether `test` is never true while `field` is null."""
+    if test.operation in ("and", "or"):
+        quantifier = any if test.operation == "and" else all
+        return quantifier(_fails_without(field, it) for it in test.operands)
+    if test.operation == "not" and test.operands[0].operation == "is_null":
+        return _is_null_without(field, test.operands[0].operands[0])
+    return _is_null_without(field, test)
+
+
+def _is_null_without(field: Node | None, node: Node) -> bool:
+    if node is field or node.operation == "is_null":
+        return node is field
+    quantifier = all if node.operation in ("and", "or", "if", "coalesce") else any
+    return quantifier(_is_null_without(field, it) for it in node.operands)
