@@ -60,6 +60,11 @@ BODIES = {
     "lines": (lines, LINES),
     "lines with CRLF and gaps": (lambda it: lines(it).replace(b"\n", b"\r\n\r\n"), LINES),
     "lines, the last unended": (lambda it: lines(it).strip(), LINES),
+    "array with a type of its own": (document, {"Content-Type": "application/vnd.shop+json"}),
+    "array, labelled as lines": (document, LINES),
+    "indented array, labelled as lines": (lambda it: json.dumps(it, indent=1).encode(), LINES),
+    "lines run together, as by curl -d": (lambda it: lines(it).replace(b"\n", b""), LINES),
+    "lines in UTF-16": (lambda it: lines(it).decode().encode("utf-16"), LINES),
     "lines, untyped": (lines, {}),
     "stream": (ipc, ARROW),
     "stream, untyped": (ipc, {}),
@@ -124,6 +129,12 @@ def test_a_bad_event_is_set_aside_and_the_rest_count(collector):
     assert answer["reason"] == rejects[-1][0]
 
 
+def test_a_broken_first_line_spoils_no_other(collector):
+    name, events = some_events()
+    assert post(collector, b'e": 1}\n' + lines(events), LINES).json["rejected"] == 1
+    assert totals(collector, name) == (3, 6)
+
+
 @pytest.mark.parametrize("field", ["class", "content-type", "__class__"])
 def test_a_member_may_have_any_name(tmp_path, field):
     text = config().replace("sum(n)", f"sum(field('{field}'))")
@@ -142,7 +153,7 @@ GOOD = lines([{"name": "refused", "n": 1}])
     [
         (b"", JSON, 400, "empty"),
         (GOOD + b'{"name": }', JSON, 400, "line 2 column 10"),
-        (b"name=a&n=1", {}, 400, "not JSON"),
+        (b"name=a&n=1", {}, 400, "at 'name=a&n=1'"),
         (b"[" * 50_000, JSON, 400, "nested too deeply"),
         (b"9" * 5000, JSON, 400, "not JSON"),
         (gzip.compress(GOOD), JSON, 400, "Content-Encoding"),
@@ -156,6 +167,7 @@ GOOD = lines([{"name": "refused", "n": 1}])
         (GOOD.ljust(200 * MAX_BODY), JSON, 413, "max_body"),
         (b"[" + b"1," * 20_000 + b"1]", JSON, 413, "12,500 events"),
         (b"{}" * 20_000, JSON, 413, "12,500 events"),
+        (b"{}" * 20_000, LINES, 413, "12,500 events"),
         (GOOD + b"1\n" * 20_000, LINES, 413, "12,500 events"),
         (GOOD, {"Content-Type": "text/csv"}, 415, "application/x-ndjson"),
         (GOOD, {"Content-Encoding": "br"}, 415, "gzip"),

@@ -76,7 +76,7 @@ class _Readers:
 
     def of(self, content_type: str) -> Callable[[bytes, str], Chunk]:
         match content_type.partition(";")[0].strip().lower().split("/"):
-            case ["application", "json"]:
+            case ["application" | "text", subtype] if subtype.rpartition("+")[2] == "json":
                 return self._json.document
             case ["application", "x-ndjson" | "ndjson" | "jsonl" | "jsonlines" | "x-jsonlines"]:
                 return self._json.lines

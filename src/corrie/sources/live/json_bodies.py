@@ -10,6 +10,7 @@ import io
 import json
 import re
 from collections.abc import Collection, Iterator
+from contextlib import suppress
 from itertools import chain
 from typing import Any
 
@@ -17,7 +18,7 @@ import msgspec
 
 from corrie.errors import DataError
 from corrie.sources.json_events import json_events
-from corrie.sources.live.inflating import check_count
+from corrie.sources.live.inflating import TooLarge, check_count
 from corrie.stream.partials import Chunk, Reject
 
 _BLOCK_BYTES = 64 << 10
@@ -56,9 +57,23 @@ class JsonBodies:
     def lines(self, body: bytes, origin: str) -> Chunk:
         """Its `unreadable` is complete once its events have been read."""
         check_count(body.count(b"\n"), self._limit)
+        if (whole := self._mislabelled(body, origin)) is not None:
+            return whole
         unreadable: list[Reject] = []
         events = chain.from_iterable(self._blocks(body, origin, unreadable))
         return Chunk(events, None, unreadable, origin)
+
+    def _mislabelled(self, body: bytes, origin: str) -> Chunk | None:
+        """Read by lines, an array or indented JSON would give fragments of events, or none."""
+        with suppress(*_UNSOUND):
+            self._decode_line(io.BytesIO(body).readline())
+            return None
+        try:
+            return self.document(body, origin)
+        except TooLarge:
+            raise
+        except DataError:
+            return None
 
     def _blocks(self, body: bytes, origin: str, unreadable: list[Reject]) -> Iterator[list[Any]]:
         file, has_events = io.BytesIO(body), False
@@ -86,7 +101,7 @@ def _not_lines(cause: str, first: Reject) -> DataError:
 
 def _values_in_a_row(body: bytes) -> Iterator[Any]:
     try:
-        text, decoder, end = body.decode("utf-8-sig"), json.JSONDecoder(), 0
+        text, decoder, end = body.decode(json.detect_encoding(body)), json.JSONDecoder(), 0
         while (start := _SPACE.match(text, end).end()) < len(text):  # type: ignore[union-attr]
             value, end = decoder.raw_decode(text, start)
             yield value
@@ -97,4 +112,7 @@ def _values_in_a_row(body: bytes) -> Iterator[Any]:
     except RecursionError:
         raise DataError("the body's JSON is nested too deeply") from None
     except ValueError as error:
-        raise DataError(f"the body is not JSON: {error}") from None
+        place = (
+            f", at {text[error.pos :][:30]!r}" if isinstance(error, json.JSONDecodeError) else ""
+        )
+        raise DataError(f"the body is not JSON: {error}{place}") from None
