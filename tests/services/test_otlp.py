@@ -15,6 +15,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 import corrie
 from tests.services.collectors import ask, certificate, until
+from tests.services.http_calls import figure, locked
 from tests.services.servers import new_name
 from tests.services.tracing import (
     NOON_MS,
@@ -24,7 +25,6 @@ from tests.services.tracing import (
     code_of,
     failure_of,
     keeping_calls,
-    locked_database,
 )
 
 SOURCE = 'type = "otlp"\nlisten_grpc = 0\nlisten_http = 0\n'
@@ -246,6 +246,8 @@ def test_what_can_never_be_taken_gets_an_answer_that_is_not_retried(collector, e
     with channel(collector.url_of("otlp", "grpc")) as opened:
         logs = opened.unary_unary("/opentelemetry.proto.collector.logs.v1.LogsService/Export")
         assert code_of(logs, b"") == "UNIMPLEMENTED"
+        for bodies in ([], [b"", b""]):
+            assert code_of(opened.stream_unary(EXPORT), iter(bodies)) == "INVALID_ARGUMENT"
 
 
 def edges(collector, service):
@@ -337,7 +339,7 @@ def test_exporters_are_told_to_try_later_while_saving_is_behind(tmp_path):
         exporter(collector) as export,
         ThreadPoolExecutor(2) as threads,
     ):
-        with locked_database(collector):
+        with locked(collector):
             # One is being saved, and one fills the other side of the window.
             answers = [threads.submit(export, request("shop", span()))]
             until(lambda: ask(collector.url_of("otlp", "http") + "/healthz").status == 503)
@@ -357,6 +359,22 @@ def test_exporters_are_told_to_try_later_while_saving_is_behind(tmp_path):
         assert [answer.result() for answer in answers] == [b"", b""]
         export(body)
         assert calls(collector, "count(*)") == [(3,)]
+
+
+def test_many_large_calls_at_once_take_bounded_memory(tmp_path):
+    body = request("shop", span({"padding": "x" * 2_000_000}))
+    with keeping_calls(tmp_path, SOURCE, listeners=2) as collector, exporter(collector) as export:
+
+        def resident_bytes():
+            return figure(collector.url_of("otlp", "http"), "process_resident_memory_bytes")
+
+        before = resident_bytes()
+        with locked(collector):
+            answers = [export.future(body) for _ in range(200)]
+            until(lambda: ask(collector.url_of("otlp", "http") + "/healthz").status == 503)
+            assert resident_bytes() < before + (150 << 20)
+        assert [answer.result() for answer in answers] == [b""] * 200
+        assert calls(collector, "count(*)") == [(1,)]
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from importlib.resources import files
 import pytest
 
 from tests.services.collectors import ask, certificate, until
+from tests.services.http_calls import locked
 from tests.services.servers import new_name
 from tests.services.tracing import (
     NOON_MS,
@@ -17,7 +18,6 @@ from tests.services.tracing import (
     code_of,
     failure_of,
     keeping_calls,
-    locked_database,
 )
 
 SOURCE = 'type = "skywalking"\nlisten = 0\n'
@@ -230,7 +230,7 @@ def test_a_stream_waits_while_saving_is_behind_and_loses_nothing(tmp_path):
         ThreadPoolExecutor(1) as thread,
     ):
         unsent = iter(segments)
-        with locked_database(collector):
+        with locked(collector):
             answer = thread.submit(code_of, agent.stream_unary(f"{TRACES}/collect"), unsent)
             until(lambda: ask(collector.url_of("monitor") + "/healthz").status == 503)
             assert unsent.__length_hint__() and not answer.done()

@@ -1,9 +1,7 @@
 """What the tests of the tracing protocols share."""
 
 import re
-import sqlite3
 import subprocess
-from contextlib import closing, contextmanager
 from pathlib import Path
 
 import grpc
@@ -65,10 +63,3 @@ def code_of(call, *arguments, **options):
     except grpc.RpcError as error:
         return error.code().name
     return "OK"
-
-
-@contextmanager
-def locked_database(collector):
-    with closing(sqlite3.connect(collector.folder / "rollups.db", timeout=30)) as connection:
-        connection.execute("BEGIN IMMEDIATE")
-        yield

@@ -28,7 +28,7 @@ from starlette.responses import Response
 from corrie.errors import DataError, UsageError
 from corrie.sources.live import rpc, web
 from corrie.sources.live.listener import MAX_BODY, Listener, Token
-from corrie.sources.live.reception import FOLDING_THREADS, Decode, Reception, room_bytes
+from corrie.sources.live.reception import FOLDING_THREADS, Decode, Reception
 from corrie.sources.live.traces.callers import Callers
 from corrie.sources.live.traces.edges import Edges
 from corrie.sources.live.traces.endpoints import Endpoints
@@ -42,6 +42,9 @@ _EXPORT = "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
 _PROTOBUF, _JSON = "application/x-protobuf", "application/json"
 _KEY_SECONDS = 600
 """Twice as long as the OpenTelemetry Collector goes on trying."""
+_MOST_CALLS, _MOST_MESSAGES = 1024, 8
+_ARRIVAL_SECONDS = 10
+"""As long as an exporter waits by default."""
 
 
 class OtlpSource:
@@ -76,7 +79,7 @@ class OtlpSource:
             if self._grpc:
                 folders = stack.enter_context(ThreadPoolExecutor(FOLDING_THREADS, "corrie-fold"))
                 read = partial(self._read, edges)
-                service = _GrpcService(inlet, read, folders, self._grpc.max_body)
+                service = _GrpcService(inlet, read, folders)
                 stack.enter_context(rpc.serving(self._grpc, service.method))
             if self._http:
                 web.serve(self._http, inlet, stop, {"/v1/traces": partial(self._post, edges)})
@@ -111,12 +114,11 @@ class OtlpSource:
 
 
 class _GrpcService:
-    def __init__(
-        self, inlet: Inlet, read: Decode, folders: ThreadPoolExecutor, max_body: int
-    ) -> None:
+    """A message's size is unknown until it is read, so only a few calls at a time may read."""
+
+    def __init__(self, inlet: Inlet, read: Decode, folders: ThreadPoolExecutor) -> None:
         self._inlet, self._read, self._folders = inlet, read, folders
-        self._room_bytes = room_bytes(max_body)
-        """For requests that wait to be folded."""
+        self._turns, self._calls = asyncio.Semaphore(_MOST_MESSAGES), 0
 
     def method(self, path: str) -> rpc.Method:
         if path != _EXPORT:
@@ -124,20 +126,27 @@ class _GrpcService:
         return self._export
 
     async def _export(self, bodies: AsyncIterator[bytes]) -> bytes:
-        receipt = await self._submit(bodies)
-        await asyncio.wrap_future(receipt)
+        if self._calls >= _MOST_CALLS:
+            raise _later("too many requests wait")
+        self._calls += 1
+        try:
+            async with self._turns:
+                receipt = await self._submit(bodies)
+            await asyncio.wrap_future(receipt)
+        finally:
+            self._calls -= 1
         return bytes(_answer(receipt).SerializeToString())
 
     async def _submit(self, bodies: AsyncIterator[bytes]) -> Receipt:
-        if (body := await anext(aiter(bodies), None)) is None:
-            raise rpc.Refusal(grpc.StatusCode.INVALID_ARGUMENT, "the call has no message")
-        if len(body) > self._room_bytes:
-            raise _later("too many requests wait")
-        self._room_bytes -= len(body)
         try:
-            return await asyncio.wrap_future(self._folders.submit(self._fold, body))
-        finally:
-            self._room_bytes += len(body)
+            async with asyncio.timeout(_ARRIVAL_SECONDS):
+                # To its end, or gRPC's iterator keeps the message until a garbage collection.
+                body, more = [await anext(aiter(bodies), None) for _ in range(2)]
+        except TimeoutError:
+            raise _later("the message did not arrive in time") from None
+        if body is None or more is not None:
+            raise rpc.Refusal(grpc.StatusCode.INVALID_ARGUMENT, "a call takes exactly one message")
+        return await asyncio.wrap_future(self._folders.submit(self._fold, body))
 
     def _fold(self, body: bytes) -> Receipt:
         if not self._inlet.wait_for_room(0):

@@ -40,11 +40,6 @@ _SLOW_SECONDS = 2
 _ARRIVAL_SECONDS = 60
 
 
-def room_bytes(max_body: int) -> int:
-    """For all the requests that a listener holds."""
-    return max(_LEAST_ROOM_BYTES, 4 * max_body)
-
-
 @dataclass(eq=False)
 class _Body:
     deadline: asyncio.Timeout
@@ -56,7 +51,7 @@ class _Body:
 class Reception:
     def __init__(self, inlet: Inlet, max_body: int) -> None:
         self._inlet, self._max_body = inlet, max_body
-        self._room_bytes = room_bytes(max_body)
+        self._room_bytes = max(_LEAST_ROOM_BYTES, 4 * max_body)
         self._arriving: dict[_Body, None] = {}
         self._folders = ThreadPoolExecutor(FOLDING_THREADS, "corrie-fold")
 

@@ -65,6 +65,8 @@ async def _start(listener: Listener, methods: Methods) -> Any:
         # Or a second collector would silently take half of the connections.
         "grpc.so_reuseport": 0,
         "grpc.max_receive_message_length": listener.max_body,
+        # Or each call would buffer megabytes before its method reads any.
+        "grpc.http2.bdp_probe": 0,
         # Agents may ping an idle connection, for which the default is to hang up on them.
         "grpc.keepalive_permit_without_calls": 1,
         "grpc.http2.min_ping_interval_without_data_ms": 5000,
