@@ -51,7 +51,7 @@ def stream(spark, place, tmp_path):
     return Stream(spark, place, tmp_path)
 
 
-def test_a_batch_that_is_replayed_after_a_restart_counts_once(stream):
+def test_a_batch_that_is_replayed_after_a_restart_counts_once(stream, caplog):
     stream.write(1, 2)
     assert stream.run() == [0]
     stream.write(10)
@@ -61,6 +61,7 @@ def test_a_batch_that_is_replayed_after_a_restart_counts_once(stream):
     stream.write(100)
     assert stream.run() == [1, 2]
     assert stream.total == (4, 113)
+    assert caplog.text.count("is counted already") == 1
     assert len(stream.place.query("SELECT * FROM corrie_positions")) == 1
 
 

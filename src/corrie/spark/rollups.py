@@ -20,7 +20,7 @@ from corrie.stream.database import Unavailable
 from corrie.stream.inlet import Inlet
 from corrie.stream.partials import Advance, Hold, Partials
 from corrie.stream.pipeline import Pipeline
-from corrie.stream.reporting import Warnings
+from corrie.stream.reporting import Warnings, logger
 from corrie.stream.shipping import Order, received
 
 _QUERY_ID = "sql.streaming.queryId"
@@ -65,6 +65,12 @@ def sink(pipeline: Pipeline) -> Callable[[DataFrame, int], None]:
                 f"gone back to {batch_id}; restore the newest checkpoint, or start a new one"
             )
         if position == str(batch_id):
+            logger.warning(
+                "batch %d of %s is counted already, so this call adds nothing; that is right after "
+                "a restart, but call the sink only once for each batch",
+                batch_id,
+                source,
+            )
             # A query with state needs every batch read to its end, or it does not commit that.
             frame.write.format("noop").mode("overwrite").save()
             return
