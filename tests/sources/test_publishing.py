@@ -30,6 +30,48 @@ def test_an_access_log_keeps_each_offset(run, publish, dump):
     assert "DateTime time" in run("schema store").stdout
 
 
+@pytest.mark.parametrize(
+    ("further", "columns"),
+    [
+        ("0.25", {"extra1": 0.25}),
+        ('"a \\"b" 0.25 .', {"extra1": 'a "b', "extra2": 0.25, "extra3": "."}),
+        ('rt=0.25 uct="0.5" urt=-', {"rt": 0.25, "uct": 0.5, "urt": None}),
+        (
+            "[a b] [] 1, 2 : 3 4",
+            {"extra1": "a b", "extra2": None, "extra3": "1, 2 : 3", "extra4": 4},
+        ),
+        ('status=up "open', {"extra1": "up", "extra2": '"open'}),
+    ],
+)
+def test_further_fields_of_an_access_log_are_columns(publish, dump, further, columns):
+    line = f'::1 - - [10/Oct/2024:13:55:36 +0000] "GET / HTTP/1.1" 200 5 "-" "curl" {further}\n'
+    publish(line, "--key client", "access.log")
+    [record] = dump()
+    assert record["status"] == 200 and dict(list(record.items())[11:]) == columns
+
+
+def test_the_manuals_config_gives_percentiles_of_an_access_log(run):
+    page = (Path(__file__).parents[2] / "docs/files.md").read_text()
+    Path("c.toml").write_text(page.partition("```toml")[2].partition("```")[0])
+    line = '::1 - - [10/Oct/2024:13:55:36 +0000] "GET /a/7?b HTTP/1.1" 502 5 "-" "curl" rt=0.025\n'
+    Path("access.log").write_text(line)
+    run("collect c.toml access.log")
+    row = json.loads(run("get metrics Endpoint_last_5m /a/{id}").stdout)
+    assert row == {"endpoint": "/a/{id}", "calls": 1, "errors": 1, "p99_ms": 25}
+
+
+def test_collect_names_a_column_that_a_file_lacks_once(run):
+    Path("c.toml").write_text(
+        'database = "r.db"\n[rollups.R]\nby = ["path"]\nmeasures = { s = "sum(secs)" }'
+    )
+    Path("a.csv").write_text("Path,seconds\n/,1\n")
+    warning = run("collect c.toml a.csv").stderr
+    assert "a.csv has no column 'secs'," in warning and "'seconds'" in warning
+    Path("a.csv").write_text("Path,seconds\n/,1\n/,2\n")
+    Path("b.csv").write_text("path,Secs\n/,1\n")
+    assert "no column" not in run("collect c.toml a.csv b.csv").stderr
+
+
 def test_logfmt_has_a_column_for_each_key(publish, dump):
     data = 'id=1 msg="a \\"b\\"" ms=2.5\nid=2 slow\n'
     assert "line 3 ('oops')" in publish(data + "oops\n", name="app.log", exit_code=1).stderr

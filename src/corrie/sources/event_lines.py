@@ -7,7 +7,7 @@ chunk here, since what an event means must not depend on its neighbours.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import IO, NamedTuple
 
 from corrie.errors import DataError
@@ -39,6 +39,7 @@ class EventLines:
         self._given = None if is_decoded else options.encoding
         self._guessed = None if self._given or is_decoded else _code_page(front)
         self.whole, self._start_bytes, self._text = lines.whole_lines, 0, None
+        self._warning: str | None = None
         if (kind := format_of(name, front, options)) != "jsonl":
             # Imported late, since it imports pyarrow.
             from corrie.sources.event_text import TextEvents
@@ -50,9 +51,13 @@ class EventLines:
             body = front[self._start_bytes :]
             first = self._utf8(body[: self.whole(body, False)])
             self._text = TextEvents(format, options, reading.uses, first, self._from_start)
+            if kind != "logfmt":  # There a key that only some lines have is usual.
+                self._warning = _lacking(self._text.names, reading.uses)
 
     def parse(self, data: bytes, offset: int) -> Chunk:
         """`offset` is where the data starts in its file."""
+        if self._warning and offset == 0:
+            logger.warning("%s %s", self._name, self._warning)
         data = self._utf8(data[max(self._start_bytes - offset, 0) :])
         if self._text is None:
             return json_events(list(filter(None, map(bytes.strip, data.splitlines()))), self._name)
@@ -79,6 +84,16 @@ class EventLines:
             self._stream.seek(self._start_bytes)
             yield from map(self._utf8, lines.blocks(self._stream.read, self.whole, False))
             self._stream.seek(offset)
+
+
+def _lacking(columns: Sequence[str], used: Iterable[str]) -> str | None:
+    """An absent field is null, so a misspelt one would give empty measures without a word."""
+    if not columns or not (absent := [name for name in used if name not in columns]):
+        return None
+    return (
+        f"has no column {' or '.join(map(repr, absent))}, which the rollups read as null; "
+        f"it has {', '.join(map(repr, columns)):.500}"
+    )
 
 
 def _code_page(front: bytes) -> str | None:

@@ -39,6 +39,8 @@ class TextEvents:
         self._surveys: dict[str, Survey] = {}
         self._count = 0
         rows = self._rows(front).rows
+        self.names: list[str] = rows.schema.names
+        """The columns of the first records."""
         self._values = {name for name, use in uses.items() if use == "value"}
         for name in rows.schema.names:
             if name in uses and uses[name] is None:

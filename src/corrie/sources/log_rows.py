@@ -18,7 +18,12 @@ _COMBINED = re.compile(
     rf'"(?:(?P<method>[A-Z-]+) (?P<path>(?:[^"\\ ]++|\\.)++)(?: (?P<protocol>[^" ]+))?'
     rf'|(?P<request>{_IN_QUOTES}))" (?P<status>\d{{3}}|-) (?P<bytes>\d+|-)'
     rf'(?: "(?P<referrer>{_IN_QUOTES})" "(?P<user_agent>{_IN_QUOTES})")?'
-    r"(?: (?P<extra>.+))?"
+    r"(?: (?P<further>.+))?"
+)
+# nginx joins the values of several upstream servers by ", " and " : ", without quotes.
+_FURTHER = re.compile(
+    rf'(?=\S)(?:([A-Za-z_][\w-]*+)=)?(?:"({_IN_QUOTES})"|\[([^][]*+)\](?!\S)'
+    r"|((?:\S++(?:(?<=,) | : ))*+\S*+))"
 )
 _PAIR = re.compile(rf'([^\s="]+)(?:(=)(?:("{_IN_QUOTES}")|(?!")(\S*+)))?(?:\s+|$)')
 _PAIRS = re.compile(rf"(?>{_PAIR.pattern})+")
@@ -37,7 +42,7 @@ class Log:
         self._read: Callable[[str], Row | None]
         if format == "combined":
             self._read, self._reason = _access, "is not in the combined log format"
-            self.optional = ("request", "extra")
+            self.optional = ("request",)
             self._nulls.add("-")
         elif format == "logfmt":
             self._read, self._reason = _pairs, "is not logfmt"
@@ -74,6 +79,9 @@ def _access(line: str) -> Row | None:
     if not (match := _COMBINED.fullmatch(line)):
         return None
     row = match.groupdict()
+    if further := row.pop("further"):
+        for place, (name, *forms) in enumerate(_FURTHER.findall(further), 1):
+            row.setdefault(name if name and name not in row else f"extra{place}", "".join(forms))
     if "\\" in line:
         return {name: text and re.sub(r'\\(["\\])', r"\1", text) for name, text in row.items()}
     return row
