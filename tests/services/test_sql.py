@@ -93,7 +93,8 @@ def test_a_query_that_fails_publishes_nothing(server, publish, tmp_path, query, 
     with server.client() as client:
         client.execute("CREATE SEQUENCE IF NOT EXISTS ids")
     publish("SELECT 0 AS id")
-    assert message in publish(query, exit_code=1).stderr
+    stderr = publish(query, exit_code=1).stderr
+    assert message in stderr and "DECLARE" not in stderr
     assert rows(tmp_path) == [{"id": 0}]
 
 

@@ -2,10 +2,12 @@ import json
 import sqlite3
 import subprocess
 import sys
+from functools import partial
 
 import pytest
 from click.testing import CliRunner
 
+import corrie
 from corrie.cli import main
 from corrie.sources import sql
 from corrie.testing.props import eventually
@@ -128,3 +130,22 @@ def test_every_publishes_each_change_and_outlasts_a_failed_round(database):
             job.terminate()
         assert job.stdout.read() == ""
     assert job.returncode == 0
+
+
+def test_consumers_learn_that_a_refresher_cannot_run_its_query(database, monkeypatch):
+    def two_rounds(publish_again, seconds):
+        with corrie.Consumer("store", follow=False) as consumer:
+            database.execute("ALTER TABLE t RENAME TO gone")
+            with pytest.raises(corrie.DataError, match="no such table"):
+                publish_again()
+            eventually(lambda: consumer.status().producer == "failing")
+            database.execute("ALTER TABLE gone RENAME TO t")
+            publish_again()
+            eventually(lambda: consumer.status().producer == "alive")
+
+    monkeypatch.setattr("corrie.cli.commands.publish.repeat", two_rounds)
+    quick = partial(corrie.Producer, heartbeat=0.05)
+    monkeypatch.setattr("corrie.cli.commands.publish.Producer", quick)
+    fill(database, "a")
+    publish("--every", "1s")
+    assert len(corrie.log("store")) == 1

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from corrie.cli.output import change_counts, changes_text, emit, emit_json, say
 from corrie.engine.state import State
-from corrie.errors import DataError, SchemaError, UsageError
+from corrie.errors import CorrieError, DataError, SchemaError, UsageError
 from corrie.producer import Producer
 from corrie.store.announcement import read_announcement
 from corrie.store.head import published_head
@@ -39,6 +39,22 @@ def no_empty_store(store: str) -> Iterator[None]:
         raise
 
 
+@contextmanager
+def as_failed_cycle(producer: Producer) -> Iterator[None]:
+    """A source that fails before its cycle starts must show in the heartbeat too.
+
+    Otherwise consumers would take the producer for alive, and their old data for current.
+    """
+    failures = producer.metrics().failures
+    try:
+        yield
+    except CorrieError:
+        if producer.metrics().failures == failures:
+            with producer.update():
+                raise
+        raise
+
+
 def report(
     store: str, producer: Producer, before: State | None, *, dry_run: bool, as_json: bool = False
 ) -> None:
@@ -56,6 +72,8 @@ def report(
         say(f"dry run, nothing written; {summary}")
         return
     say(summary)
+    if cycle.changed:
+        return  # The producer itself has warned of any pin.
     with open_store(store) as opened:
         announcement = read_announcement(opened)
     if announcement is not None and announcement.pinned:

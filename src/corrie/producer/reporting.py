@@ -84,7 +84,8 @@ class Reporter:
             case events.Announced(pin=None):
                 log.info("%s: announced version %s", url, version)
             case events.Announced(pin=pin):
-                log.warning("%s: committed %s, but consumers are pinned to %s", url, version, pin)
+                held = f"consumers are pinned to {pin} until `corrie unpin`"
+                log.warning("%s: committed %s, but %s", url, version, held)
             case events.CycleEnded(error=BaseException() as error):
                 # Not a warning: the caller gets the error, and would see it twice.
                 log.info("%s: the cycle failed: %r", url, error)

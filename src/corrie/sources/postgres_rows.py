@@ -16,6 +16,7 @@ from psycopg import Error, postgres
 from psycopg.adapt import Loader
 from psycopg.types.string import TextLoader
 
+from corrie.errors import DataError
 from corrie.producer.inference import DECIMAL_TEXT
 from corrie.schema.shapes import Struct
 from corrie.sources.sql import Column, Cursor
@@ -49,10 +50,20 @@ def postgres_cursor(address: Address, query: str) -> Iterator[Cursor]:
         connection.execute(_BEGIN)
         cursor = connection.cursor("corrie")
         try:
-            yield _Cursor(cursor.execute(query))
+            yield _Cursor(_declared(cursor, query))
         finally:
             with suppress(Error, TimeoutError):
                 cursor.close()
+
+
+def _declared(cursor: Any, query: str) -> Any:
+    try:
+        return cursor.execute(query)
+    except Error as error:
+        if not (cause := error.diag.message_primary):
+            raise
+        # The whole message quotes the DECLARE around the query, which the user never wrote.
+        raise DataError("; ".join(filter(None, [cause, error.diag.message_hint]))) from error
 
 
 class _Cursor:

@@ -17,7 +17,7 @@ from corrie.cli.file_flags import file_flags, take_file_options
 from corrie.cli.output import printable, say
 from corrie.cli.progress import Bar
 from corrie.cli.repeating import repeat
-from corrie.cli.writing import no_empty_store, report, require_published
+from corrie.cli.writing import as_failed_cycle, no_empty_store, report, require_published
 from corrie.errors import DataError, SchemaError
 from corrie.producer import Producer
 from corrie.producer.validation import Validator
@@ -149,7 +149,7 @@ def command(
 
     def publish_again() -> None:
         before = producer.state
-        with open_source() as source:
+        with as_failed_cycle(producer), open_source() as source:
             publish(source)
         if producer.last_cycle and producer.last_cycle.changed:
             report(store, producer, before, dry_run=False, as_json=as_json)
