@@ -10,6 +10,7 @@ from pathlib import Path
 import click
 import pytest
 
+import corrie
 from corrie.cli import COMMANDS, main
 
 CORRIE = [sys.executable, "-m", "corrie"]
@@ -127,10 +128,14 @@ def test_pin_unpin_and_rollback(run, publish, dump, versions):
     old = dump(f"--version {first}")
     run(f"pin store {first}")
     result = publish("id,name\n1,one\n")
-    assert "until `corrie unpin`" in result.stderr and dump() == old
+    for stderr in (result.stderr, publish("id,name\n1,one\n").stderr):
+        assert stderr.count("until `corrie unpin`") == 1
+    assert dump() == dump("--version announced") == old != dump("--version latest")
     assert run("unpin store").stdout == result.stdout and len(dump()) == 1
     assert int(run(f"rollback store {first}").stdout) > int(result.stdout) and dump() == old
     assert first in run("pin store 5", 1).stderr
+    with corrie.Producer("store"):
+        assert f"corrie pin STORE {first}" in run(f"rollback store {first}", 1).stderr
 
 
 def test_clean_removes_what_its_dry_run_lists(run, publish, dump, versions):

@@ -223,7 +223,7 @@ def _take_lease(store: BlobStore, wait_seconds: float) -> Lease:
             waited = f", and still is after {wait_seconds:g} s" if wait_seconds else ""
             raise LockedError(
                 f"another producer{who} is writing to {store.url}{waited}; "
-                "close it first, or use wait= to take over when it ends"
+                "close it first, or use wait= (in a command, --wait) to take over when it ends"
             )
         time.sleep(min(poll_seconds, remaining_seconds))
         # A standby may wait for months, on a store that charges for each request.

@@ -6,11 +6,13 @@ import re
 from datetime import UTC, datetime, timedelta
 
 from corrie.errors import UsageError
+from corrie.store.announcement import read_announcement
 from corrie.store.errors import VersionError
-from corrie.store.opening import StoreLike
+from corrie.store.head import published_head
+from corrie.store.opening import StoreLike, open_store
 from corrie.store.versions import VersionInfo, log
 
-FORMS = "a number, latest, latest~2, a time such as 2024-01-31T12:00, or one such as '2h ago'"
+FORMS = "a number, announced, latest, latest~2, or a time such as 2024-01-31T12:00 or '2h ago'"
 UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 
 _STEPS = re.compile(r"latest|(?:latest)?~([0-9]{1,9})|(?:latest)?-([0-9]{1,9})")
@@ -24,6 +26,10 @@ def find_version(store: StoreLike, name: str | int | datetime) -> int:
     text = str(name).strip()
     if re.fullmatch(r"[0-9]{1,19}", text):
         return int(text)
+    if text == "announced":
+        with open_store(store) as opened:
+            announcement = read_announcement(opened)
+            return announcement.version if announcement else published_head(opened)[1]
     if steps := _STEPS.fullmatch(text):
         back = int(steps[1] or steps[2] or 0)
         versions = log(store, limit=back + 1)

@@ -9,6 +9,7 @@ import click
 from corrie.cli import options
 from corrie.cli.writing import report, require_published
 from corrie.producer import Producer
+from corrie.store.errors import LockedError
 
 
 @click.command("rollback")
@@ -22,12 +23,16 @@ def command(
 ) -> None:
     """Publish an older version's content anew.
 
-    It prints the new version.
+    It prints the new version. Beside a running producer, use `corrie pin` instead.
     """
     require_published(store)
-    with Producer(
-        store, dry_run=dry_run, wait=wait.total_seconds(), announcer=announcer
-    ) as producer:
+    try:
+        producer = Producer(store, dry_run=dry_run, wait=wait.total_seconds(), announcer=announcer)
+    except LockedError as error:
+        raise LockedError(
+            f"{error}. To move consumers back while it runs, use `corrie pin STORE {version}`"
+        ) from error
+    with producer:
         before = producer.state
         producer.rollback(version)
         report(store, producer, before, dry_run=dry_run)
