@@ -12,6 +12,15 @@ from corrie.producer.model import stored_roots
 from corrie.schema.schemas import Field, FieldType, ObjectSchema
 
 VECTORS = sorted(Path(__file__).parent.parent.glob("compat/vectors/*/store"))
+READER = """
+import corrie
+
+class Movie:
+    title: str
+
+consumer = corrie.Consumer("movies", indexes={Movie: ["title", corrie.ByRange("year")]})
+title: str = consumer.table(Movie)[1].title
+"""
 ODD_NAMES = ["class", "a b", "a_b", "9", "", "int", "__x__", "é", 'x"""\nraise SystemExit #\'']
 
 
@@ -58,6 +67,8 @@ def test_the_classes_pass_mypy(tmp_path):
     paths = [tmp_path / f"generated_{number}.py" for number in range(len(states))]
     for path, state in zip(paths, states, strict=True):
         path.write_text(tools.python_source(state))
+    paths.append(tmp_path / "reader.py")
+    paths[-1].write_text(READER)
     options = ["--strict", "--follow-imports=silent", "--no-site-packages"]
     report, _, status = mypy.run([*options, "--config-file=", *map(str, paths), corrie.__file__])
     assert status == 0, report

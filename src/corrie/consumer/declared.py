@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 from corrie.engine.state import State
 from corrie.errors import FieldError, NotFoundError, SchemaError, UsageError
@@ -29,7 +29,8 @@ class ByPrefix:
 
 Index: TypeAlias = str | tuple[str, ...] | ByRange | ByPrefix
 """A path, or a tuple of paths, declares the index of `table.by`."""
-IndexesLike: TypeAlias = Mapping[type, Iterable[Index]] | Mapping[str, Iterable[Index]]
+IndexesLike: TypeAlias = Mapping[Any, Iterable[Index]]
+"""By class or type name. With a union of mappings, mypy would refuse a list of mixed indexes."""
 Declared: TypeAlias = tuple[tuple[type | str, tuple[Index, ...]], ...]
 
 
