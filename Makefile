@@ -54,7 +54,8 @@ lint: build $(VENV)/group-lint $(VENV)/group-test
 demo: build $(VENV)/group-demo $(VENV)/group-data
 	$(BIN)/python -m examples.demo
 
-bench: build $(VENV)/group-bench $(VENV)/group-services
+bench: build $(VENV)/group-bench $(VENV)/group-services \
+	$(if $(filter spark,$(ARGS)),$(VENV)/group-spark)
 	$(BIN)/python -m benchmarks $(ARGS)
 
 # Compiles only what changed.

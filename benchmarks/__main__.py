@@ -11,7 +11,7 @@ from benchmarks import collectors, datasets, services, streams
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    names = "datasets, streams, scale, services, collectors"
+    names = "datasets, streams, scale, services, collectors, spark"
     parser.add_argument("suites", nargs="*", default=["datasets", "streams"], help=names)
     parser.add_argument("--calls", type=int, default=5_000_000)
     parser.add_argument("--movies", type=int, default=1_000_000)
@@ -23,6 +23,7 @@ def main() -> None:
         "scale": lambda folder: datasets.run_at_scale(folder, arguments.movies),
         "services": lambda _: services.run(arguments.movies),
         "collectors": lambda folder: collectors.run(folder, arguments.calls),
+        "spark": lambda folder: _spark(folder, arguments.calls, arguments.movies),
     }
     if unknown := set(arguments.suites) - suites.keys():
         parser.error(f"there is no suite {unknown.pop()}; choose from {', '.join(suites)}")
@@ -30,6 +31,12 @@ def main() -> None:
         # Not under /tmp, which may be memory: updates are to be measured on a disk.
         with tempfile.TemporaryDirectory(prefix="bench-", dir="build") as folder:
             print(f"## {name}\n\n{suites[name](Path(folder).absolute())}\n", flush=True)
+
+
+def _spark(folder: Path, calls: int, movies: int) -> str:
+    from benchmarks import spark  # Only this suite needs pyspark.
+
+    return spark.run(folder, calls, movies)
 
 
 if __name__ == "__main__":

@@ -4,9 +4,7 @@ beside a broadcast join. Spark is warmed up first, and rivals must give the same
 
 from __future__ import annotations
 
-import argparse
 import sqlite3
-import tempfile
 from collections.abc import Callable
 from contextlib import closing
 from functools import partial
@@ -98,12 +96,3 @@ def _saved(database: Path, job: str) -> set[object]:
     columns = ", ".join(["bucket", "service", "endpoint", *MEASURES[job]])
     with closing(sqlite3.connect(database)) as connection:
         return set(connection.execute(f"SELECT {columns} FROM Endpoint_1m"))
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.spark", description=__doc__)
-    parser.add_argument("--calls", type=int, default=2_000_000)
-    parser.add_argument("--records", type=int, default=1_000_000)
-    arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory(prefix="bench-", dir="build") as folder:
-        print(run(Path(folder).absolute(), arguments.calls, arguments.records))

@@ -28,6 +28,7 @@ def as_dicts(table: pa.Table) -> list[Event]:
 def group_by(calls: pa.Table, job: str, users: str = "approx_count_distinct(user)") -> pa.Table:
     more = f", quantile_disc(latency_ms, 0.99), {users}" if job == "b" else ""
     with duckdb.connect(config={"threads": 1}) as connection:
+        connection.execute("SET enable_progress_bar = false")
         connection.register("calls", calls.set_column(0, "time", calls["time"].cast(pa.int64())))
         return connection.sql(
             f"SELECT service, endpoint, time // {MINUTE_MS}, count(*), "
