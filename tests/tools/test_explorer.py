@@ -121,5 +121,6 @@ def test_a_chart_names_groups_by_their_uuid_and_a_short_key_keeps_the_search_for
         producer.publish([Reading(device, datetime(2024, 1, 1), 1.5)])
     get = mounted(tmp_path / "store")
     assert f"<title>{device}</title>" in get("chart?type=Reading")[1]
+    assert "a3 3" in get("chart?type=Reading")[1], "a lone bucket is drawn as a ring"
     status, page = get("type?type=Reading&q=x")
     assert status == 200 and "is (device, bucket)" in page

@@ -19,6 +19,8 @@ _NUMBERS = (FieldType.INT, FieldType.LONG, FieldType.FLOAT, FieldType.DOUBLE)
 _MOST_LINES = 6
 _BUCKETS = 120
 _LEFT, _RIGHT, _TOP, _BOTTOM = 64, 944, 16, 332
+_RING = "m-3 0a3 3 0 1 0 6 0a3 3 0 1 0 -6 0"
+"""Marks a bucket with no neighbour, such as a rollup's first, which makes no line."""
 
 
 @dataclass(frozen=True)
@@ -59,10 +61,13 @@ def chart(ask: Ask) -> dict[str, Any]:
         return round(_BOTTOM - (value - ticks[0]) / (ticks[-1] - ticks[0]) * (_BOTTOM - _TOP), 1)
 
     def line(name: str, points: dict[datetime, float]) -> Line:
-        moves = [
-            f"{'L' if width and time - width in points else 'M'}{x(time)} {y(points[time])}h0"
-            for time in sorted(points)
-        ]
+        moves = []
+        for time in sorted(points):
+            place = f"{x(time)} {y(points[time])}"
+            if width and time - width in points:
+                moves.append(f"L{place}")
+            else:
+                moves.append(f"M{place}{'' if width and time + width in points else _RING}")
         return Line(name, "".join(moves), _number(points[max(points)]))
 
     style = "%H:%M:%S" if span < 600 else "%H:%M" if span < 86_400 else "%b %d %H:%M"
