@@ -29,7 +29,7 @@ publish_every = 0.1
 
 [[sources]]
 type = "kafka"
-url = "kafka://127.0.0.1:{port}/{topic}?session.timeout.ms=2000&heartbeat.interval.ms=200"
+url = "kafka://127.0.0.1:{port}/{topic}?session.timeout.ms=2000&heartbeat.interval.ms=200{options}"
 {more}
 
 [rollups.Call]
@@ -50,10 +50,14 @@ class Topic:
         self.create(partitions)
 
     def create(self, partitions):
-        from confluent_kafka import Producer
         from confluent_kafka.admin import NewTopic
 
         self.admin.create_topics([NewTopic(self.name, partitions)])[self.name].result()
+        self.connect(partitions)
+
+    def connect(self, partitions):
+        from confluent_kafka import Producer
+
         self._partitions = partitions
         self._producer = Producer({**self.settings, "enable.idempotence": True})
 
@@ -71,9 +75,9 @@ class Topic:
             self._producer.produce(self.name, value, partition=number % self._partitions)
         assert self._producer.flush(60) == 0
 
-    def collector(self, place, name="collector", more="", store=None):
+    def collector(self, place, name="collector", more="", store=None, options=""):
         names = {"database": place.database, "store": store or place.store, "topic": self.name}
-        config = CONFIG.format(port=self.port, more=more, **names)
+        config = CONFIG.format(port=self.port, more=more, options=options, **names)
         return Collector(place.folder, config, name=name, listeners=0)
 
 
@@ -190,6 +194,74 @@ def test_a_topic_made_anew_is_read_from_its_start_and_expired_messages_are_repor
     catch_up()
     assert "counted up to offset 20, but the broker has only 25 to 27" in collector.log
     assert_equal_to_duckdb(place.rows("Call_1m"), topic)
+
+
+def test_starting_at_the_latest_skips_nothing_of_a_partition_that_is_added(server, place):
+    from confluent_kafka.admin import NewPartitions
+
+    topic = Topic(server, 1)
+    watchful = "&topic.metadata.refresh.interval.ms=500"
+    with topic.collector(place, more='start = "latest"', options=watchful) as collector:
+        collector.wait_for("kafka: reading")
+        collector.signal(signal.SIGSTOP)
+        topic.admin.create_partitions([NewPartitions(topic.name, 2)])[topic.name].result()
+        topic.connect(2)
+        topic.send(10)
+        collector.signal(signal.SIGCONT)
+        assert collector.wait_for(r"reading \S+ from (\d+)\n", 2) == ["0", "0"]
+        wait_for_all(place.store, topic)
+
+
+def test_a_running_collector_reads_on_when_its_topic_is_made_anew(server, place):
+    topic = Topic(server, 1)
+    topic.send(10)
+    with topic.collector(place) as collector:
+        wait_for_all(place.store, topic)
+        topic.admin.delete_topics([topic.name])[topic.name].result()
+        topic.create(1)
+        topic.send(5)
+        wait_for_all(place.store, topic)
+        assert collector.stop() == 0
+    assert_equal_to_duckdb(place.rows("Call_1m"), topic)
+
+
+def test_a_running_collector_reads_on_when_retention_overtakes_it(server, place):
+    from confluent_kafka import TopicPartition
+
+    topic = Topic(server, 1)
+    topic.send(10)
+    with topic.collector(place, options="&session.timeout.ms=45000") as collector:
+        wait_for_all(place.store, topic)
+        collector.signal(signal.SIGSTOP)
+        for _ in range(2):  # The first may answer a fetch that is under way.
+            topic.send_raw([None])
+        for deleted in topic.admin.delete_records([TopicPartition(topic.name, 0, 12)]).values():
+            deleted.result()
+        topic.send(3)
+        collector.signal(signal.SIGCONT)
+        wait_for_all(place.store, topic)
+        assert collector.stop() == 0
+    assert "the broker has only 12 to 15" in collector.log
+    assert_equal_to_duckdb(place.rows("Call_1m"), topic)
+
+
+def test_a_name_that_no_topic_can_have_is_refused(server, place):
+    (topic := Topic(server, 1)).name = "calls,errors"
+    with topic.collector(place) as collector:
+        assert collector.wait() == 1
+    assert "sources[1].url: a topic's name has letters" in collector.log
+
+
+def test_a_stop_while_the_database_is_locked_says_what_it_waits_for(server, place):
+    topic = Topic(server, 1)
+    with topic.collector(place) as collector:
+        collector.wait_for("kafka: reading")
+        with place.locked(None):
+            topic.send(5)
+            collector.wait_for("cannot save")
+            collector.signal(signal.SIGTERM)
+            collector.wait_for("waiting to save what was read .*locked.*a second signal")
+        assert collector.wait() == 0
 
 
 def test_a_broker_that_is_down_shows_in_the_health_and_costs_nothing(server, place):

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from corrie.stream.partials import Chunk
 
 _SIGNALS = (signal.SIGTERM, signal.SIGINT)
+_PATIENCE_SECONDS = 2
 
 
 @click.command("collect")
@@ -79,6 +80,9 @@ def command(config: str, files: tuple[str, ...], follow: bool, quiet: bool, **fl
                 progress.tick()
                 if stop.is_set():
                     break
+        if stop.is_set() and not inlet.hurry(_PATIENCE_SECONDS):
+            cause = inlet.trouble or "the database is slow"
+            say(f"waiting to save what was read ({cause}); a second signal gives up on it")
     progress.finish()
     metrics = pipeline.metrics()
     is_one_run = not (follow or sources or progress.known_files)
@@ -179,9 +183,10 @@ class _Progress:
             "rejected": metrics.rejected,
             "too late": metrics.late,
             "in overflow rows": metrics.overflowed,
-            "rows saved": metrics.rows_saved,
+            "row saved" if metrics.rows_saved == 1 else "rows saved": metrics.rows_saved,
             "of the files seen before": self.known_files,
         }
-        parts = [f"{metrics.events:,} events in {time.monotonic() - self._start:.1f} s"]
+        noun = "event" if metrics.events == 1 else "events"
+        parts = [f"{metrics.events:,} {noun} in {time.monotonic() - self._start:.1f} s"]
         parts += [f"{count:,} {note}" for note, count in notes.items() if count]
         say(", ".join(parts + [f"version {metrics.version}"] * (metrics.version is not None)))

@@ -2,14 +2,16 @@
 
 The group only says which collector should read a partition. What counts is the database: a
 collector that is given a partition raises its epoch there, and reads on from the saved offset.
-Only an assignment leads to that, so one whose save is refused must join the group again.
+Only an assignment leads to that, so a collector that doubts its place joins the group anew.
 """
 
 from __future__ import annotations
 
 import logging
+import re
 import threading
 import time
+from concurrent.futures import Future
 from contextlib import closing, suppress
 from itertools import groupby
 from typing import Any
@@ -26,7 +28,7 @@ from confluent_kafka import (
 from confluent_kafka.admin import AdminClient
 
 from corrie.errors import CorrieError, UsageError
-from corrie.sources.live.partitions import Partition
+from corrie.sources.live.partitions import Partition, take_partitions
 from corrie.store.address import Address
 from corrie.store.backends.kafka import client_settings
 from corrie.stream.database import Unavailable
@@ -39,6 +41,8 @@ logger = logging.getLogger("corrie.sources")
 _BATCH_MESSAGES = 20_000
 _POLL_SECONDS = 0.05
 _CALL_SECONDS = 2.0
+_TOPIC = re.compile(r"[\w.-]{1,249}/", re.ASCII)
+_OUT_OF_RANGE = (KafkaError._AUTO_OFFSET_RESET, KafkaError._LOG_TRUNCATION)
 _DEFAULTS = {
     "session.timeout.ms": 15_000,
     "heartbeat.interval.ms": 1000,
@@ -59,6 +63,11 @@ class KafkaSource:
             is_url = isinstance(url, str) and url.lower().startswith("kafka://")
             if not is_url or not (address := Address(url)).hosts or not address.prefix:
                 raise UsageError('expected a broker and a topic, as in "kafka://host:9092/calls"')
+            if not _TOPIC.fullmatch(address.prefix):
+                raise UsageError(
+                    "a topic's name has letters, digits and . _ - alone; give each topic a "
+                    "[[sources]] of its own"
+                )
             if taken := address.options.keys() & {"group.id", *_FIXED}:
                 raise UsageError(f"{min(taken)} cannot be set here; see the keys group and start")
         with blaming("group"):
@@ -74,23 +83,26 @@ class KafkaSource:
         group = self._group or f"corrie-{inlet.database_id}"
         while not stop.is_set():
             with closing(_Member(self._address, group, inlet, self._skips_backlog)) as member:
-                while not stop.is_set() and not member.is_ousted:
+                while not stop.is_set() and member.doubt is None:
                     member.step()
-            if member.is_ousted:
-                logger.warning("kafka: another collector took a partition; joining the group anew")
+            if member.doubt is not None:
+                logger.warning("kafka: %s; joining the group anew", member.doubt)
 
 
 class _Member:
     """One membership of the group."""
 
     def __init__(self, address: Address, group: str, inlet: Inlet, skips_backlog: bool) -> None:
-        self.is_ousted = False
+        self.doubt: str | None = None
+        """Why it must end, if it must."""
         self._url, self._topic = address.url, address.prefix.rstrip("/")
         self._inlet, self._skips_backlog = inlet, skips_backlog
         self._partitions: dict[int, Partition] = {}
         self._untaken: set[int] = set()
         self._unsought: set[int] = set()
-        self._is_troubled, self._next_probe = False, 0.0
+        self._topic_id: str | None = None
+        self._probe: Future[Any] | None = None
+        self._next_probe = 0.0
         self._warnings = Warnings()
         own = {**_DEFAULTS, **_FIXED, "group.id": group}
         try:
@@ -107,8 +119,8 @@ class _Member:
         try:
             self._read(self._consumer.consume(_BATCH_MESSAGES, _POLL_SECONDS))
             self._report_progress()
+            self._watch_topic()
             self._take_and_seek()
-            self._probe()
         except KafkaException as error:
             self._complain(error.args[0])
         except Unavailable as error:
@@ -123,8 +135,9 @@ class _Member:
     def _read(self, messages: list[Any]) -> None:
         if any(map(Message.error, messages)):
             for message in filter(Message.error, messages):
-                if message.error().code() == KafkaError._AUTO_OFFSET_RESET:
-                    self._unsought |= {message.partition()} & self._partitions.keys()
+                if message.error().code() in _OUT_OF_RANGE:
+                    # The client has stopped fetching, and no seek would start it again.
+                    self.doubt = f"{self._topic}[{message.partition()}] lacks the next offset"
                 else:
                     self._complain(message.error())
             messages = [message for message in messages if not message.error()]
@@ -140,29 +153,24 @@ class _Member:
         for number, partition in self._partitions.items():
             if (offset := partition.newly_saved()) is not None:
                 saved.append(TopicPartition(self._topic, number, offset))
-            self.is_ousted |= partition.is_lost
+            if partition.is_lost:
+                self.doubt = f"{self._topic}[{number}] has a new reader or offset in the database"
         if saved:
             with suppress(KafkaException):
                 self._consumer.commit(offsets=saved, asynchronous=True)
 
     def _take_and_seek(self) -> None:
         if self._untaken:
-            # By its id, since another topic of the same name has other offsets.
-            topics = TopicCollection([self._topic])
-            found = self._admin.describe_topics(topics, request_timeout=_CALL_SECONDS)
-            front = f"kafka:{self._topic}:{found[self._topic].result().topic_id}"
-            names = {f"{front}:{number}": number for number in sorted(self._untaken)}
-            for name, (epoch, position) in self._inlet.take([*names]).items():
-                origin = f"{self._topic}[{names[name]}]"
-                self._partitions[names[name]] = Partition(
-                    self._inlet, name, origin, epoch, position
-                )
+            topic = self._describe_topic().result()
+            self._check_same(topic)
+            self._partitions |= take_partitions(
+                self._inlet, self._url, topic, self._untaken, self._skips_backlog
+            )
             self._unsought, self._untaken = self._unsought | self._untaken, set()
         for number in sorted(self._unsought):
             place = TopicPartition(self._topic, number)
             if marks := self._consumer.get_watermark_offsets(place, _CALL_SECONDS):
-                low, high = marks
-                place.offset = self._partitions[number].resume(low, high, self._skips_backlog)
+                place.offset = self._partitions[number].resume(*marks)
                 self._consumer.seek(place)
                 self._unsought.remove(number)
                 logger.info("kafka: reading %s[%d] from %d", self._topic, number, place.offset)
@@ -189,17 +197,31 @@ class _Member:
         if error.fatal():
             raise CorrieError(f"{self._url}: {error.str()}")
         if error.code() != KafkaError._ALL_BROKERS_DOWN:
-            self._is_troubled = True
             self._inlet.complain(self._url, error.str())
             self._warnings.warn("read", f"cannot read {self._url} ({error.str()}); trying again")
 
-    def _probe(self) -> None:
-        """The client tells of trouble, but not of its end."""
-        if self._is_troubled and time.monotonic() >= self._next_probe:
-            self._next_probe = time.monotonic() + _CALL_SECONDS
-            with suppress(KafkaException):
-                topic = self._consumer.list_topics(self._topic, 0.5).topics[self._topic]
-                if topic.error is None:
-                    self._is_troubled = False
-                    self._inlet.complain(self._url, None)
-                    self._warnings.resolve("read", f"able to read {self._url} again")
+    def _watch_topic(self) -> None:
+        """The client tells of no trouble's end, of no new id, and only late of a missing topic."""
+        if self._probe is None and time.monotonic() >= self._next_probe:
+            self._probe = self._describe_topic()
+        if (probe := self._probe) is None or not probe.done():
+            return
+        self._probe, self._next_probe = None, time.monotonic() + _CALL_SECONDS
+        if (failure := probe.exception()) is None:
+            self._check_same(probe.result())
+            self._inlet.complain(self._url, None)
+            self._warnings.resolve("read", f"able to read {self._url} again")
+        elif failure.args[0].code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
+            self._skips_backlog = False  # All that it will hold is new.
+            self._complain(failure.args[0])
+
+    def _describe_topic(self) -> Future[Any]:
+        topics = TopicCollection([self._topic])
+        found: Future[Any]
+        (found,) = self._admin.describe_topics(topics, request_timeout=_CALL_SECONDS).values()
+        return found
+
+    def _check_same(self, topic: Any) -> None:
+        if self._topic_id not in (None, str(topic.topic_id)):
+            self.doubt = f"{self._topic} was deleted and made again"
+        self._topic_id = str(topic.topic_id)
