@@ -8,6 +8,8 @@ import pytest
 
 import corrie
 from corrie.stream import DatabaseError, Pipeline, Records, Rollup
+from corrie.stream.inlet import Inlet
+from corrie.stream.partials import Chunk
 from tests.services.postgres_places import PostgresPlace
 from tests.services.servers import PASSWORD, Postgres, free_port
 from tests.stored.collecting import check_opens_whole_and_goes_on
@@ -46,6 +48,56 @@ def test_a_server_that_is_not_there_is_named_at_once(server):
     url = server.database_url(port=free_port())
     with pytest.raises(DatabaseError, match=r"postgresql://127.0.0.1:\d+/postgres: .*refused"):
         Pipeline([COUNT], database=url)
+
+
+def test_a_role_without_rights_is_told_which_it_needs(server):
+    with server.client() as connection:
+        connection.execute("CREATE ROLE guest LOGIN PASSWORD 'dummy'")
+    with pytest.raises(DatabaseError, match="denied for schema public; the role needs a schema"):
+        Pipeline([COUNT], database=f"postgresql://guest:dummy@127.0.0.1:{server.port}/template1")
+
+
+def test_a_database_that_cannot_hold_all_text_is_refused_at_the_start(server):
+    with server.client() as connection:
+        connection.execute("CREATE DATABASE latin ENCODING 'LATIN1' TEMPLATE template0")
+    with pytest.raises(DatabaseError, match="has the encoding LATIN1"):
+        Pipeline([COUNT], database=server.database_url("latin"))
+
+
+@pytest.mark.parametrize("own_saves", [0, 2])
+def test_the_dataset_follows_a_database_that_loses_saves_while_it_runs(place, caplog, own_saves):
+    def save(*numbers):
+        for number in numbers:
+            assert Inlet(pipeline).submit(Chunk([{"k": number}])).result(20)
+
+    place.run(COUNT, [{"k": 1}])
+    with place.open(COUNT, publish_every="1h") as pipeline:
+        for _ in range(own_saves):
+            save(1)
+            pipeline.flush()
+        with place.restored_afterwards():
+            save(2)
+            pipeline.flush()
+        save(3, 4)
+        pipeline.flush()
+        assert place.column("R", "k") == [1, 3, 4]
+    assert "has lost saves" in caplog.text
+
+
+def test_a_table_that_was_never_analysed_is_not_read_whole_for_a_few_rows(place):
+    def rows_scanned():
+        others = "SELECT pid FROM pg_stat_activity WHERE application_name = 'corrie'"
+        eventually(lambda: not place.query(others))
+        query = "SELECT seq_tup_read FROM pg_stat_user_tables WHERE relid = '\"R\"'::regclass"
+        return place.query(query)
+
+    place.run(COUNT, keys(0, 1))
+    place.query('ALTER TABLE "R" SET (autovacuum_enabled = off)')
+    place.run(COUNT, keys(0, 5000))
+    before = rows_scanned()
+    place.run(COUNT, keys(0, 1), publish=None)
+    place.run(COUNT, [])
+    assert rows_scanned() == before and total(place) == 5002
 
 
 def test_a_writer_that_freezes_in_a_save_holds_the_others_up_only_for_its_lease(tmp_path, server):

@@ -1,11 +1,13 @@
 """Pipelines that share a database and a store."""
 
 import logging
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import corrie
+from corrie.store.directory import DirectoryStore
 from corrie.stream import Records, Rollup
 from corrie.stream.inlet import Inlet
 from corrie.stream.partials import Advance, Chunk, Hold, Once
@@ -45,6 +47,47 @@ def test_a_standby_does_not_wait_for_a_version_that_no_change_brings(place):
             standby.add(event)
             standby.flush(timeout=20)
     assert place.column("R", "most") == [5] and len(corrie.log(place.store)) == 1
+
+
+def test_a_standbys_flush_waits_for_the_announcement_and_not_only_the_commit(place, monkeypatch):
+    swap, reached, released = DirectoryStore.swap, threading.Event(), threading.Event()
+
+    def held_swap(store, name, *rest):
+        if name == "announced.version":
+            reached.set()
+            released.wait(60)
+        return swap(store, name, *rest)
+
+    monkeypatch.setattr(DirectoryStore, "swap", held_swap)
+    with place.open(COUNT, **QUICK), place.open(COUNT, **QUICK) as standby:
+        standby.add({"k": 1})
+        try:
+            assert reached.wait(60)
+            with pytest.raises(corrie.WaitTimeout):
+                standby.flush(timeout=0.5)
+        finally:
+            released.set()
+        standby.flush()
+        assert total(place) == 1
+
+
+def test_a_standbys_flush_ends_under_a_pin(place):
+    with place.open(COUNT, **QUICK), place.open(COUNT, **QUICK) as standby:
+        standby.add({"k": 1})
+        standby.flush()
+        corrie.pin(place.store, pinned := standby.version)
+        standby.add({"k": 1})
+        standby.flush(timeout=20)
+        assert standby.version > pinned
+
+
+def test_a_standby_says_so_when_the_stores_writer_publishes_nothing(place, caplog, monkeypatch):
+    monkeypatch.setattr("corrie.stream.election._PATIENCE_SECONDS", 0)
+    with corrie.Producer(place.store) as stranger, place.open(COUNT, **QUICK) as standby:
+        standby.add({"k": 1})
+        eventually(lambda: "saves wait for the program that is writing to" in caplog.text)
+        stranger.close()
+    assert total(place) == 1
 
 
 def test_a_standby_refuses_the_store_of_another_database(place):
@@ -108,6 +151,14 @@ def test_whoever_lost_a_source_saves_nothing_of_it_and_all_of_the_rest(place):
         second.close()
         first.add({"k": 9})
     assert place.column("R", "n") == [2, 1, 1, 1, 1]
+
+
+def test_rejects_that_wait_for_a_save_fill_the_window_too(place):
+    with place.open(COUNT, max_bytes=200_000) as pipeline, place.locked(pipeline):
+        inlet = Inlet(pipeline)
+        for key in "ab":
+            inlet.submit(Chunk([{"k": None}] * 1000), Once(key, 60))
+        assert not inlet.wait_for_room(0)
 
 
 def test_those_who_wait_for_a_save_hear_that_the_pipeline_closed_first(place):

@@ -1,4 +1,4 @@
-"""The pipeline's two threads: one saves, and one publishes what was saved.
+"""What the thread that saves and the thread that publishes share: retries, and an outbox.
 
 What may pass, such as a locked database or a store that is down, is tried again for as long as it
 takes. Any other error stops the pipeline, and is raised to whoever next adds or flushes.
@@ -77,7 +77,8 @@ class Outbox:
             if self._pending and self._values > _MOST_PENDING_VALUES:
                 self._pending, self._values, saved = [], 0, replace(saved, changes=None)
             self._pending.append(saved)
-            self._newest = saved.number
+            # Numbers come again from a database that was set back.
+            self._newest, self._published = saved.number, min(self._published, saved.number - 1)
             self._changed.notify_all()
 
     def take(self) -> list[Saved] | None:

@@ -102,7 +102,11 @@ class Bookkeeping:
         self._ask("DELETE FROM corrie_rejects WHERE id <= ?", [newest + len(rows) - MAX_REJECTS])
 
     def receipt(self, writer: str) -> int | None:
-        return self._number("SELECT receipt FROM corrie_receipts WHERE writer = ?", writer)
+        found = self._number("SELECT receipt FROM corrie_receipts WHERE writer = ?", writer)
+        if found is not None:
+            return found
+        kept = self._number("SELECT count(*) FROM corrie_receipts") or 0
+        return 0 if kept < _KEPT_RECEIPTS else None
 
     def number(self, writer: str, receipt: int) -> None:
         save = self.last_save + 1

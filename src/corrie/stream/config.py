@@ -82,7 +82,7 @@ def _config(name: str, document: dict[str, Any], reading: Collection[str]) -> Co
         raise UsageError("there is nothing to collect; add a section such as [rollups.Calls]")
     for key in document.keys() & {"database", "publish", "announcer"}:
         if not isinstance(document[key], str) or not document[key]:
-            raise UsageError(f"{key}: expected a path or a URL in quotes, not {document[key]!r}")
+            raise UsageError(f"{key}: expected one path or URL, in quotes")
         document[key] = os.path.expanduser(document[key])
     return Config(name, definitions, document, given)
 

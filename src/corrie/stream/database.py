@@ -8,6 +8,7 @@ first locks the save number: saves are serial, and their numbers follow the orde
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -19,6 +20,11 @@ from corrie.stream.partials import Hold, Once, Reject
 
 FORMAT_VERSION = 1
 STAMP = "_save"
+
+_NEAR_URL = re.compile(
+    r"^postgres(ql)?:|^[^/\\]*:[^/\\]+@|(^|[\s;])(host|dbname|password)\s*=", re.I
+)
+"""A mistyped URL or libpq's keywords, which would make a file with a password in its name."""
 
 Columns: TypeAlias = Mapping[str, Sequence[Any]]
 ColumnType: TypeAlias = Literal["boolean", "integer", "float", "text", "time", "json", "bytes"]
@@ -94,7 +100,7 @@ class Transaction(Snapshot, Protocol):
     def add_rejects(self, rejects: Sequence[Reject], time: str) -> None: ...
 
     def receipt(self, writer: str) -> int | None:
-        """What the writer last passed to `number`, in a transaction that was committed."""
+        """What the writer last committed with `number`: 0 if nothing, None if long forgotten."""
 
     def number(self, writer: str, receipt: int) -> None:
         """Makes this transaction the save `last_save + 1`."""
@@ -117,6 +123,8 @@ def open_database(location: str | os.PathLike[str]) -> Database:
         raise UsageError(f"{expected}, not {location!r:.60}")
     scheme, is_url, _ = os.fspath(location).partition("://")
     if not is_url:
+        if _NEAR_URL.search(scheme):
+            raise UsageError(f"{expected}, as in postgresql://user:password@host:5432/db")
         from corrie.stream.sqlite import SqliteDatabase
 
         return SqliteDatabase(os.fspath(location))

@@ -6,12 +6,14 @@ producer fences a stale pipeline. The others stand by, and follow how far it has
 
 from __future__ import annotations
 
+import time
 from collections.abc import Sequence
 from contextlib import closing, suppress
 from functools import partial
 
 from corrie.engine.state import State
 from corrie.producer import Producer
+from corrie.store.announcement import read_announcement
 from corrie.store.errors import FencedError, LockedError
 from corrie.store.head import read_head
 from corrie.store.opening import AnnouncerLike, StoreLike, open_store
@@ -21,6 +23,9 @@ from corrie.stream.dataset import Dataset
 from corrie.stream.marks import Marks
 from corrie.stream.reporting import Warnings, logger
 from corrie.stream.saver import Saved, Saver
+from corrie.stream.settings import Settings
+
+_PATIENCE_SECONDS = 10
 
 
 class Candidate:
@@ -32,15 +37,18 @@ class Candidate:
         database: Database,
         store: StoreLike,
         announcer: AnnouncerLike | None,
-        keep_versions: int | None,
+        settings: Settings,
     ) -> None:
         self._database, self._store = database, open_store(store)
         self._names = {shape.name for shape in saver.shapes}
         self._marks = Marks(saver.database_id, database.name, self._names)
-        producer = partial(Producer, self._store, announcer=announcer, keep=keep_versions)
+        producer = partial(Producer, self._store, announcer=announcer, keep=settings.keep_versions)
         self._open_dataset = partial(Dataset, producer, database, self._marks, saver.shapes)
         self._dataset: Dataset | None = None
         self._found: int | None = None
+        self._setbacks = 0
+        self._patience_seconds = _PATIENCE_SECONDS + 3 * settings.publish_seconds
+        self._shown, self._moved_at = 0, time.monotonic()
         self._warnings = Warnings()
         try:
             self._dataset = self._open_dataset()
@@ -74,6 +82,9 @@ class Candidate:
             if self._dataset is None:
                 self._dataset = self._open_dataset()
                 logger.info("now publishing to %s", self._store.url)
+            if saves and saves[-1].setbacks != self._setbacks:
+                # The dataset may show saves that are gone, so its number says nothing.
+                self._setbacks, self._dataset.last_save = saves[-1].setbacks, None
             return self._dataset.publish(saves)
         except (LockedError, FencedError) as error:
             if self._dataset is not None:
@@ -92,7 +103,7 @@ class Candidate:
             dataset.close()
 
     def _follow(self) -> int:
-        self._found = version = newest_in_place(self._store, read_head(self._store))
+        self._found = version = self._newest_readable()
         tags = {} if version is None else any_header(self._store, version, None).tags
         tagged, lacking = self._marks.read(tags)
         if version is not None and lacking:
@@ -102,4 +113,19 @@ class Candidate:
                 f"{self._store.url} without it; this pipeline takes over when that one stops",
             )
         with self._database.snapshot() as snapshot:
-            return max(tagged or 0, snapshot.shown_by(version or 0))
+            shown = max(tagged or 0, snapshot.shown_by(version or 0))
+            if shown != self._shown or shown >= snapshot.last_save:
+                self._shown, self._moved_at = shown, time.monotonic()
+        if time.monotonic() - self._moved_at > self._patience_seconds:
+            self._warnings.warn(
+                "behind",
+                f"saves wait for the program that is writing to {self._store.url} to publish them",
+            )
+        return shown
+
+    def _newest_readable(self) -> int | None:
+        """The head runs ahead of the announcement, which under a pin does not move at all."""
+        if (head := read_head(self._store)).pin is not None:
+            return newest_in_place(self._store, head)
+        announced = read_announcement(self._store)
+        return None if announced is None else announced.version

@@ -17,6 +17,7 @@ from corrie.stream.parts import Part, RollupPart
 
 MAX_REJECTS = 10_000
 """How many the rejects table holds. All are counted."""
+_REJECT_BYTES = 512
 
 
 class Reject(NamedTuple):
@@ -110,7 +111,7 @@ class Partials:
 
     @property
     def size_bytes(self) -> int:
-        return sum(content.size_bytes for content in self.contents)
+        return sum(it.size_bytes for it in self.contents) + _REJECT_BYTES * len(self.rejects)
 
     def take_over(self, other: Partials) -> None:
         """Adds `other`, which must be cleared before it is used again."""

@@ -40,6 +40,8 @@ class PostgresDatabase:
             "statement_timeout": round(1000 * address.timeout_seconds),
             "extra_float_digits": 3,
             "jit": "off",
+            # Until a table is analysed, the planner would read all of it for a few rows.
+            "enable_seqscan": "off",
             **({"search_path": quoted(self._schema)} if self._schema else {}),
         }
         # For one transaction at a time, so that a pooler may stand in between.
@@ -88,6 +90,11 @@ class PostgresDatabase:
         # Even CREATE IF NOT EXISTS fails when two sessions run it at once.
         lock = "SELECT pg_advisory_xact_lock(hashtext('corrie_database'))"
         self._start(f"BEGIN ISOLATION LEVEL READ COMMITTED{self._settings}; {lock}")
+        if (encoding := self._connection.info.parameter_status("server_encoding")) != "UTF8":
+            raise DatabaseError(
+                f"{self.name} has the encoding {encoding}, in which one event's text could stop "
+                "every save; use a database made with ENCODING 'UTF8'"
+            )
         query = "SELECT FROM pg_namespace WHERE nspname = ?"
         if self._schema and not self._run(query, [self._schema]).rowcount:
             self._run(f"CREATE SCHEMA {quoted(self._schema)}", ())
@@ -114,5 +121,15 @@ class PostgresDatabase:
             code = getattr(error, "sqlstate", None) or ""
             is_lost = not code and isinstance(error, psycopg.OperationalError | TimeoutError)
             kind = Unavailable if is_lost or code.startswith(_PASSING) else DatabaseError
-            cause = "it is locked by another session" if code == "55P03" else str(error)
-            raise kind(f"{self.name}: {masked(' '.join(cause.split()))}") from error
+            raise kind(f"{self.name}: {_cause(error, code)}") from error
+
+
+def _cause(error: Any, code: str) -> str:
+    if code == "55P03":
+        return "it is locked by another session"
+    cause = error.diag.message_primary if code else None
+    cause = masked(" ".join((cause or str(error)).split()))
+    if code in ("42501", "3F000"):
+        cause += "; the role needs a schema, named as in #metrics, with USAGE and CREATE on it, "
+        cause += "and must own the tables there"
+    return cause

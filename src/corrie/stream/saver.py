@@ -28,6 +28,8 @@ class Saved:
     descriptions: Mapping[str, str]
     changes: Sequence[Change] | None
     """None if only the database knows them."""
+    setbacks: int = 0
+    """How often, so far, the database was found to have lost saves."""
 
 
 class Saver:
@@ -47,6 +49,7 @@ class Saver:
         self._attempt = Tally()
         self._writer = uuid.uuid4().hex
         self._receipt = 1
+        self._setbacks = 0
         self._refused: set[Hashable] = set()
         self._last_save: int | None = None
         self._warnings = Warnings()
@@ -70,17 +73,20 @@ class Saver:
         # Before the transaction, which holds up other writers, and as if every claim will hold.
         expected, self._last_save, partials = self._last_save, None, side.merged()
         with self._database.transaction() as transaction:
+            receipt = None
             if transaction.last_save != expected:
                 self._read_catalog(transaction)
-            if expected is None and transaction.receipt(self._writer) == self._receipt:
+                receipt = transaction.receipt(self._writer)
+            if receipt is not None and receipt < self._receipt - 1:
+                self._note_setback()
+            if receipt == self._receipt:
                 # The last attempt was committed after all.
-                saved = Saved(transaction.last_save, self._descriptions, None)
+                number, changes = transaction.last_save, None
             else:
                 self._refused = self._settle_claims(transaction, side)
                 partials = side.merged(self._refused) if self._refused else partials
-                changes = self._write(transaction, partials)
-                saved = Saved(transaction.last_save + 1, self._descriptions, changes)
-        self._last_save, self.tally = saved.number, self.tally.plus(self._attempt)
+                number, changes = transaction.last_save + 1, self._write(transaction, partials)
+        self._last_save, self.tally = number, self.tally.plus(self._attempt)
         self._receipt += 1
         side.answer(self._refused)
         if partials.rejects:
@@ -89,7 +95,15 @@ class Saver:
                 f"rejected {partials.rejected:,} of {partials.events:,} events, as the table "
                 f"corrie_rejects shows. The first: {partials.rejects[0].reason}",
             )
-        return saved
+        return Saved(number, self._descriptions, changes, self._setbacks)
+
+    def _note_setback(self) -> None:
+        self._setbacks += 1
+        self._warnings.warn(
+            "setback",
+            f"{self._database.name} has lost saves, as after a restore or a failover; their "
+            "events are missing unless their source can be read again",
+        )
 
     def _settle_claims(self, transaction: Transaction, side: Side) -> set[Hashable]:
         """Moves the positions and saves the keys. Returns the claims that do not hold."""

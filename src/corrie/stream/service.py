@@ -53,9 +53,7 @@ class Service:
                 from corrie.stream.election import Candidate
 
                 stack.callback((reading := open_database(database)).close)
-                self._candidate = Candidate(
-                    self.saver, reading, store, announcer, settings.keep_versions
-                )
+                self._candidate = Candidate(self.saver, reading, store, announcer, settings)
                 stack.callback(self._candidate.close)
                 self.outbox = Outbox(settings.publish_seconds)
                 self.outbox.put(opened)
@@ -111,7 +109,7 @@ class Service:
             try:
                 return self.saver.open()
             except Unavailable as error:
-                if "locked" not in str(error) or time.monotonic() > deadline:
+                if "is locked" not in str(error) or time.monotonic() > deadline:
                     raise
                 time.sleep(0.05)
 

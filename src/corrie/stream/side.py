@@ -61,7 +61,7 @@ class Side:
 
     @property
     def advances(self) -> list[Hold]:
-        """The moves that came without a claim, of sources that are never taken."""
+        """The moves that came without a claim. A source that is never taken is in epoch 0."""
         return [Hold(advance, 0) for advance in self._unclaimed.advances.values()]
 
     def merged(self, refused: Collection[Hashable] = ()) -> Partials:

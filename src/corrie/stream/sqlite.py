@@ -10,6 +10,7 @@ from __future__ import annotations
 import json
 import os
 import sqlite3
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
@@ -20,6 +21,7 @@ from corrie.stream.database import STAMP, Columns, DatabaseError, Layout, Unavai
 _BUSY_SECONDS = 1.0
 _STATEMENT_ROWS = 1024
 _READ_ROWS = 50_000
+_SCANS_BEFORE_INDEX = 3
 _PASSING = {
     getattr(sqlite3, f"SQLITE_{name}")
     for name in ("BUSY", "LOCKED", "FULL", "IOERR", "CANTOPEN", "READONLY", "NOMEM", "PROTOCOL")
@@ -37,11 +39,21 @@ class SqliteDatabase:
                 path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
             )
         self._is_set_up = False
+        self._scans: Counter[str] = Counter()
 
     def transaction(self) -> AbstractContextManager[SqliteTransaction]:
         return self._begin("BEGIN IMMEDIATE")
 
     def snapshot(self) -> AbstractContextManager[SqliteTransaction]:
+        # Only the publisher of others' saves keeps asking for rows by their stamps. An index
+        # from the start would slow every save of a pipeline that is alone.
+        for table in [it for it, count in self._scans.items() if count >= _SCANS_BEFORE_INDEX]:
+            index = quoted(f"corrie_{table}_by_{STAMP}")
+            with suppress(Unavailable), self._blaming():
+                self._connection.execute(
+                    f"CREATE INDEX IF NOT EXISTS {index} ON {quoted(table)} ({STAMP})"
+                )
+            del self._scans[table]
         return self._begin("BEGIN")
 
     def close(self) -> None:
@@ -61,7 +73,7 @@ class SqliteDatabase:
                 self._connection.execute(statement)
                 if not self._is_set_up:
                     self._make_own_tables()
-                yield SqliteTransaction(self._connection, self.name)
+                yield SqliteTransaction(self._connection, self.name, self._scans)
                 self._connection.execute("COMMIT")
                 self._is_set_up = True
             finally:
@@ -83,13 +95,14 @@ class SqliteDatabase:
 
 
 class SqliteTransaction(Bookkeeping):
-    def __init__(self, connection: sqlite3.Connection, name: str) -> None:
-        self._run = connection.execute
+    def __init__(self, connection: sqlite3.Connection, name: str, scans: Counter[str]) -> None:
+        self._run, self._scans = connection.execute, scans
         self._most_values = connection.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER)
         super().__init__(connection.execute, name)
 
     def changed(self, table: str, names: Sequence[str], after_save: int) -> Iterator[Columns]:
         query = f"SELECT {listed(names)} FROM {quoted(table)} WHERE {STAMP} > ?"
+        self._scans[table] += after_save > 0
         cursor = self._run(query, [after_save])
         while rows := cursor.fetchmany(_READ_ROWS):
             yield dict(zip(names, zip(*rows, strict=True), strict=True))

@@ -1,0 +1,38 @@
+"""What is true of a rollup database only where it is, or might be taken for, a SQLite file."""
+
+import os
+
+import pytest
+
+import corrie
+from corrie.stream import Pipeline
+from tests.stream.test_pipeline import COUNT, total
+
+
+@pytest.mark.parametrize(
+    "location",
+    [
+        "host=127.0.0.1 dbname=metrics password=hunter2",
+        "postgresql:/me:hunter2@127.0.0.1/metrics",
+        "me:hunter2@127.0.0.1/metrics",
+    ],
+)
+def test_what_is_nearly_a_url_makes_no_file_and_shows_no_password(location, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    with pytest.raises(corrie.UsageError, match="as in postgresql://user") as caught:
+        Pipeline([COUNT], database=location)
+    assert "hunter2" not in str(caught.value) and not os.listdir()
+
+
+def test_stamps_are_indexed_only_once_the_saves_of_others_are_published(place):
+    def plan_after_saves_of(pipeline):
+        for _ in range(6):
+            pipeline.add({"k": 1})
+            pipeline.flush()
+        return str(place.query("EXPLAIN QUERY PLAN SELECT * FROM R WHERE _save > 5"))
+
+    with place.open(COUNT, publish_every=0) as publisher:
+        assert "INDEX" not in plan_after_saves_of(publisher)
+        with place.open(COUNT) as standby:
+            assert "INDEX" in plan_after_saves_of(standby)
+    assert total(place) == 12
