@@ -12,6 +12,7 @@ import pytest
 
 import corrie
 from corrie import Float32, Inline, Int32
+from tests.producer.movies import Actor
 
 each_input = pytest.mark.parametrize("form", ["objects", "dicts", "arrow"])
 
@@ -151,13 +152,6 @@ def test_a_numpy_key_is_found_and_one_of_the_wrong_type_is_absent(tmp_path):
         with pytest.raises(KeyError, match=rf"Row.*{key!r}.*\bint\b") as caught:
             table[key]
         assert isinstance(caught.value, corrie.CorrieError)
-
-
-@corrie.record(key="id")
-@dataclass
-class Actor:
-    id: int
-    name: str
 
 
 @corrie.record(key="id")

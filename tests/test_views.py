@@ -14,13 +14,7 @@ import pytest
 
 import corrie
 from corrie.store.memory import MemoryStore
-
-
-@corrie.record(key="id")
-@dataclass(frozen=True)
-class Actor:
-    id: int
-    name: str
+from tests.producer.movies import Actor
 
 
 def shout(self, end):

@@ -6,7 +6,6 @@ closed. Reading checks everything, and unpacks gzip and zstd.
 
 from __future__ import annotations
 
-import os
 from collections.abc import Iterable, Mapping
 from io import BytesIO
 from types import MappingProxyType
@@ -19,14 +18,15 @@ from corrie.engine.ledger import Ledger
 from corrie.engine.merging import Merger
 from corrie.engine.state import State
 from corrie.errors import DataError, SchemaError, UsageError
+from corrie.producer.settings import text_mapping
 from corrie.schema.classes import shape_of
 from corrie.schema.derive import schemas_of, shards_of
 from corrie.schema.text import schema_hash
-from corrie.store.tags import PARTS_TAG, VERSION_TAG
+from corrie.store.arguments import checked_version
+from corrie.store.tags import NO_STATE_TAG, PARTS_TAG, VERSION_TAG, new_state_tag
 
 __all__ = ["Header", "Writer", "apply_delta", "read_header", "read_snapshot", "write_snapshot"]
 
-_NO_STATE_TAG = -1
 _NO_PARTS: Mapping[str, Readable] = MappingProxyType({})
 
 
@@ -64,7 +64,7 @@ def write_snapshot(state: State, stream: Writable, *, compression: str | None = 
     """Writes any state as one blob. The deltas that apply to the state apply to the copy too."""
     tags = {name: value for name, value in state.tags.items() if name != PARTS_TAG}
     tags |= {VERSION_TAG: str(state.version), SCHEMA_HASH_TAG: str(schema_hash(state.schemas))}
-    header = Header(_NO_STATE_TAG, state.state_tag, state.schemas, tags)
+    header = Header(NO_STATE_TAG, state.state_tag, state.schemas, tags)
     outlet = writing.Outlet(stream, compression=compression)
     writing.write_snapshot(outlet, header, state, state.shard_counts)
 
@@ -134,11 +134,10 @@ class Writer:
     def _header(self, prior: State | None, version: int | None, tags: Mapping[str, str]) -> Header:
         if version is None:
             version = 1 if prior is None else prior.version + 1
+        tags, version = text_mapping(tags, "tags"), checked_version(version)
         own = {VERSION_TAG: str(version), SCHEMA_HASH_TAG: str(schema_hash(self._schemas))}
-        origin_tag = _NO_STATE_TAG if prior is None else prior.state_tag
-        return Header(
-            origin_tag, int.from_bytes(os.urandom(8)) >> 1, self._schemas, {**tags, **own}
-        )
+        origin_tag = NO_STATE_TAG if prior is None else prior.state_tag
+        return Header(origin_tag, new_state_tag(), self._schemas, {**tags, **own})
 
 
 def _version_in(header: Header) -> int:

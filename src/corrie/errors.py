@@ -1,4 +1,4 @@
-"""Every error that corrie raises. A message names the thing, the cause and the way out."""
+"""The errors that all packages share. A message names the thing, the cause and the way out."""
 
 
 class CorrieError(Exception):

@@ -41,16 +41,12 @@ class Collector(registry.Collector):
     """
 
     def __init__(self, **watched: Measured) -> None:
-        self._watched: weakref.WeakValueDictionary[str, Measured] = weakref.WeakValueDictionary()
         for name, each in watched.items():
-            self.add(name, each)
-
-    def add(self, name: str, watched: Measured) -> None:
-        if not hasattr(watched, "metrics"):
-            raise UsageError(
-                f"{name} must be a Producer, a Consumer or a Pipeline, not {watched!r:.60}"
-            )
-        self._watched[name] = watched
+            if not hasattr(each, "metrics"):
+                raise UsageError(
+                    f"{name} must be a Producer, a Consumer or a Pipeline, not {each!r:.60}"
+                )
+        self._watched = weakref.WeakValueDictionary(watched)
 
     def collect(self) -> Iterator[core.Metric]:
         gauge, counter = core.GaugeMetricFamily, core.CounterMetricFamily

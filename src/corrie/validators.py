@@ -16,6 +16,9 @@ from corrie.engine.state import State
 from corrie.errors import UsageError
 from corrie.schema.classes import type_name_of
 from corrie.schema.schemas import ObjectSchema
+from corrie.store.arguments import (
+    checked_callback,
+)
 from corrie.store.tags import roots_of
 
 __all__ = ["ChangedShare", "CountChange", "EachRecord", "MinCount", "NoNullKeys"]
@@ -30,6 +33,7 @@ class MinCount:
     """There are at least `count` records."""
 
     count: int
+    _: KW_ONLY
     type: _Type | None = None
 
     def __post_init__(self) -> None:
@@ -46,6 +50,7 @@ class CountChange:
     """The number of records rises or falls by at most `share`."""
 
     share: float
+    _: KW_ONLY
     type: _Type | None = None
 
     def __post_init__(self) -> None:
@@ -101,6 +106,7 @@ class ChangedShare:
 class NoNullKeys:
     """No record that was added has a null in its primary key."""
 
+    _: KW_ONLY
     type: _Type | None = None
 
     def __call__(self, old: State | None, new: State) -> Iterator[str]:
@@ -121,12 +127,12 @@ class EachRecord:
 
     type: _Type
     predicate: Callable[[Any], object]
+    _: KW_ONLY
     message: str | None = None
     """What the rule is, for the error. By default, the predicate's name."""
 
     def __post_init__(self) -> None:
-        if not callable(self.predicate):
-            raise UsageError(f"EachRecord takes a type and a function, not {self.predicate!r}")
+        checked_callback(self.predicate, "predicate")
 
     def __call__(self, old: State | None, new: State) -> Iterator[str]:
         [name] = _names(self.type, new)

@@ -114,7 +114,7 @@ def test_log_info_and_schema_describe_the_store(run, versions):
     log = [json.loads(line) for line in run("log store --json").stdout.splitlines()]
     assert [(row["version"], row["parent"]) for row in log] == [(second, first), (first, None)]
     assert re.fullmatch(
-        rf"{second} .* T \+2 -1 +announced, by=test\n", run("log store -n 1").stdout
+        rf"{second} .* T \+2 -1 +announced, by=test\n", run("log store --limit 1").stdout
     )
     info = json.loads(run(f"info store --json --version {first}").stdout)
     assert (info["version"], info["announced"], info["types"]["T"]["records"]) == (first, second, 3)
@@ -132,6 +132,7 @@ def test_pin_unpin_and_rollback(run, publish, dump, versions):
         assert stderr.count("until `corrie unpin`") == 1
     assert dump() == dump("--version announced") == old != dump("--version latest")
     assert run("unpin store").stdout == result.stdout and len(dump()) == 1
+    assert json.loads(run(f"rollback store {first} --dry-run --json").stdout)["changed"]
     assert int(run(f"rollback store {first}").stdout) > int(result.stdout) and dump() == old
     assert first in run("pin store 5", 1).stderr
     with corrie.Producer("store"):

@@ -34,9 +34,9 @@ def test_diff_prints_each_change_by_key_and_field(run, versions):
         '+ T 3 {"id":3,"name":"=1+1"}',
     ]
     assert result.stderr == "1 added, 1 modified, 1 removed\n"
-    [change] = documents(run("diff store -2 -1 --json"))
+    [change] = documents(run("diff store latest~2 latest~1 --json"))
     assert change["fields"] == [{"path": "name", "old": "one", "new": "un"}]
-    assert [change["change"] for change in documents(run("diff store --json"))] == [
+    assert [change["kind"] for change in documents(run("diff store --json"))] == [
         "removed",
         "added",
     ]
@@ -45,18 +45,18 @@ def test_diff_prints_each_change_by_key_and_field(run, versions):
 def test_diff_compares_two_stores(run, versions):
     run("publish other data.csv --type T --key id")
     assert run("diff store --other other").stderr == "no difference\n"
-    assert len(documents(run("diff store ~1 --other other --json"))) == 2
+    assert len(documents(run("diff store latest~1 --other other --json"))) == 2
     assert "use --other" in run("diff store other", 2).stderr
 
 
 def test_history_follows_one_record_and_gives_versions_as_text(run, versions):
     found = documents(run("history store T 2 --json"))
-    assert [(it["version"], it["change"]) for it in found] == [
+    assert [(it["version"], it["kind"]) for it in found] == [
         (versions[2], "removed"),
         (versions[0], "added"),
     ]
     assert 'name: "one" -> "un"' in run("history store T 1").stdout
-    assert len(documents(run("history store T 1 --version ~2 --json"))) == 1
+    assert len(documents(run("history store T 1 --version latest~2 --json"))) == 1
     assert "none of the 3 versions" in run("history store T 9", 1).stderr
 
 
@@ -65,7 +65,7 @@ def test_sql_reads_any_version(versions, tmp_path):
         line = [sys.executable, "-m", "corrie", "sql", "store", *arguments]
         return subprocess.check_output(line, cwd=tmp_path, text=True)
 
-    assert sql("SELECT sum(id) AS n FROM T", "--version", "~1") == '{"n":3}\n'
+    assert sql("SELECT sum(id) AS n FROM T", "--version", "latest~1") == '{"n":3}\n'
     assert sql("SELECT name, name FROM T WHERE id = 3", "--format", "csv") == (
         "name,name_\n'=1+1,'=1+1\n"
     )
@@ -73,7 +73,7 @@ def test_sql_reads_any_version(versions, tmp_path):
 
 def test_a_version_may_be_named_wherever_one_is_taken(run, versions):
     assert json.loads(run("get --version latest~2 store T 1").stdout)["name"] == "one"
-    run("pin store ~2")
+    run("pin store latest~2")
     assert json.loads(run("get store T 1 --version latest").stdout)["name"] == "un"
 
 

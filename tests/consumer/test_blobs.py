@@ -45,3 +45,9 @@ def test_a_writer_goes_on_from_a_state_and_survives_bad_records():
             writer.write(bad, delta=delta)
     writer.write(items(4), delta=delta)
     assert list(blobs.apply_delta(first, BytesIO(delta.getvalue())).diff(first)[Item].added) == [3]
+
+
+@pytest.mark.parametrize("wrong", [{"tags": {"rows": 5}}, {"version": 2.0}], ids=str)
+def test_a_writer_refuses_what_a_header_cannot_hold(wrong):
+    with pytest.raises(corrie.UsageError, match=next(iter(wrong))):
+        blobs.Writer(Item).write([], **wrong)

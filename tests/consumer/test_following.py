@@ -92,7 +92,7 @@ def test_failures_back_off_and_following_resumes(link, producer, caplog):
         assert times[5] - times[4] >= 0.005 * 16
         link.is_down = False
         consumer.wait_for(bump(producer, 1)[0], timeout=10)
-        assert consumer.status().failures == 0
+        assert consumer.status().consecutive_failures == 0
     assert caplog.text.count("the link is down") == 1
 
 

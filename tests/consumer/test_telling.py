@@ -102,7 +102,7 @@ def test_status_tells_quiet_data_from_an_outage(link, producer):
         quiet = eventually(lambda: (s := consumer.status()).producer == "alive" and s)
         assert (quiet.condition, quiet.stale, quiet.error) == ("current", False, None)
         link.is_down = True
-        early = eventually(lambda: (s := consumer.status()).failures and s)
+        early = eventually(lambda: (s := consumer.status()).consecutive_failures and s)
         time.sleep(0.05)
         late = consumer.status()
         assert (late.condition, late.stale, late.version) == ("unreachable", True, quiet.version)

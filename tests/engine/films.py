@@ -2,13 +2,7 @@ from dataclasses import dataclass, field
 from datetime import date
 
 import corrie
-
-
-@corrie.record(key="id")
-@dataclass(frozen=True)
-class Actor:
-    id: int
-    name: str
+from tests.producer.movies import Actor
 
 
 @corrie.record(key="id")

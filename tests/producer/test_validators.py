@@ -26,14 +26,19 @@ def retitled(count):
             movies(89),
             "Movie has 89 records, fewer than the minimum of 90",
         ),
-        (MinCount(5, Actor), movies(5), movies(4), "Actor has 4 records"),
+        (MinCount(5, type=Actor), movies(5), movies(4), "Actor has 4 records"),
         (CountChange(0.07), movies(107), movies(108), "from 100 to 108 records.* more than 7%"),
-        (CountChange(0.07, "Movie"), movies(93), movies(92), "from 100 to 92"),
+        (CountChange(0.07, type="Movie"), movies(93), movies(92), "from 100 to 92"),
         (ChangedShare(added=0.02), movies(102, "b"), movies(103), "3 were added, more than 2%"),
         (ChangedShare(removed=0), movies(200, "b"), movies(99), "1 were removed"),
         (ChangedShare(modified=0.1), retitled(10), retitled(11), "11 were modified"),
         (EachRecord(Movie, is_titled), movies(1), [Movie(7, "")], "'is_titled' in the key 7"),
-        (EachRecord("Movie", is_titled, "titled"), movies(1), [Movie(700, "")], "'titled'.*700"),
+        (
+            EachRecord("Movie", is_titled, message="titled"),
+            movies(1),
+            [Movie(700, "")],
+            "'titled'.*700",
+        ),
     ],
 )
 def test_a_rule_refuses_only_what_is_beyond_its_limit(rule, at_the_limit, beyond_it, message):
@@ -92,14 +97,14 @@ def test_a_failure_names_every_broken_rule_and_writes_nothing(tmp_path):
 
 
 def test_a_rule_for_a_misspelt_type_fails_rather_than_passing_for_ever():
-    with Producer(MemoryStore(), Movie, validators=[CountChange(0.1, "Moive")]) as producer:
+    with Producer(MemoryStore(), Movie, validators=[CountChange(0.1, type="Moive")]) as producer:
         with pytest.raises(ValidationError, match="there is no type Moive"):
             producer.publish(movies(1))
         assert producer.version is None
 
 
 @pytest.mark.parametrize(
-    "make", [ChangedShare, lambda: MinCount(Movie, 5), lambda: CountChange(float("nan"))]
+    "make", [ChangedShare, lambda: MinCount(Movie), lambda: CountChange(float("nan"))]
 )
 def test_a_rule_that_could_never_fail_is_refused(make):
     with pytest.raises(UsageError):
@@ -123,3 +128,26 @@ def test_a_dry_run_creates_no_store(tmp_path):
     with Producer(tmp_path / "new", Movie, dry_run=True) as producer:
         producer.publish(movies(3))
     assert list(tmp_path.iterdir()) == []
+
+
+def test_an_async_rule_is_refused_rather_than_always_passed():
+    async def refuses(*given):
+        return False
+
+    class Refuser:
+        __call__ = refuses
+
+    for rule in (refuses, Refuser()):
+        with pytest.raises(corrie.UsageError, match="a validator is never awaited"):
+            Producer(MemoryStore(), Movie, validators=[rule])
+    with pytest.raises(corrie.UsageError, match="a predicate is never awaited"):
+        EachRecord(Movie, refuses)
+
+    async def objects(old, new):
+        yield "no"
+
+    with (
+        Producer(MemoryStore(), Movie, validators=[objects]) as producer,
+        pytest.raises(corrie.ValidationError, match="objects is never awaited"),
+    ):
+        producer.publish(movies(1))

@@ -18,6 +18,7 @@ from corrie.errors import SchemaError
 from corrie.schema.classes import shape_of
 from corrie.schema.derive import schemas_of, shards_of
 from corrie.schema.text import format_field, parse_schemas
+from tests.producer.movies import Actor
 
 UserId = NewType("UserId", int)
 
@@ -28,13 +29,6 @@ class Genre(enum.IntEnum):
 
 class Access(enum.Flag):
     READ = 1
-
-
-@corrie.record(key="id")
-@dataclass(frozen=True)
-class Actor:
-    id: int
-    name: str
 
 
 @corrie.record(key=("film", "day"))

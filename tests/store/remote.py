@@ -32,7 +32,7 @@ class RemoteSuite:
             put_item(producer, 1)
             consumer = Consumer(relayed, poll=0.05)
             relay.is_silent = True
-            eventually(lambda: consumer.status().failures)
+            eventually(lambda: consumer.status().consecutive_failures)
             assert consumer.status().condition == "unreachable"
             relay.is_silent = False
             consumer.wait_for(put_item(producer, 2), 60)

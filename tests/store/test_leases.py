@@ -53,7 +53,7 @@ def test_renewal_outlasts_an_outage_with_one_warning(caplog):
             return super().read(name)
 
     store = Flaky()
-    lease = take_lease(store, 0.1)
+    lease = take_lease(store, seconds=0.1)
     before, store.failures = store.read("corrie/lease"), 3
     eventually(lambda: not store.failures and store.read("corrie/lease") != before)
     lease.release()

@@ -69,13 +69,14 @@ def test_a_history_has_only_the_versions_that_changed_the_record(chain):
 
 def test_a_version_has_several_names(chain):
     times = [info.time for info in corrie.log(chain.store)]
-    for name, position in [("latest", 3), ("latest~1", 2), ("~3", 0), ("-2", 1), ("0s ago", 3)]:
+    for name, position in [("latest", 3), ("latest~1", 2), ("latest~3", 0), ("0s ago", 3)]:
         assert tools.find_version(chain.store, name) == chain.versions[position]
     assert tools.find_version(chain.store, times[0].isoformat()) == chain.versions[3]
     assert tools.find_version(chain.store, times[-1]) <= chain.versions[1]
     for name, message in [
-        ("~4", "holds 4 versions"),
+        ("latest~4", "holds 4 versions"),
         (datetime(2001, 1, 1, tzinfo=UTC), "no version as old as 2001"),
+        ("99999999w ago", "no version as old as 1970"),
         ("soon", "is not a version"),
     ]:
         with pytest.raises(corrie.CorrieError, match=message):
@@ -100,7 +101,7 @@ def test_tables_and_records_display_in_a_notebook_with_their_text_escaped(chain)
 
 @pytest.mark.parametrize("model", [Film, "Film"])
 def test_one_type_to_compare_needs_no_list(chain, model):
-    assert [change.key for change in tools.compare(*chain.states[:2], model)] == [1]
+    assert [change.key for change in tools.compare(*chain.states[:2], types=model)] == [1]
 
 
 def test_a_query_that_fails_after_its_first_rows_gives_the_same_error(chain):

@@ -19,7 +19,10 @@ def test_a_filter_keeps_nothing_that_its_records_do_not_need(chain):
 def test_the_parts_of_a_split_combine_to_the_whole(chain):
     parts = tools.split(chain.states[0], {Film: lambda film: film.id % 2})
     assert {part: sorted(state[Film]) for part, state in parts.items()} == {1: [1, 3, 5], 0: [2, 4]}
-    assert list(tools.compare(chain.states[0], tools.combine(*parts.values()), [Film, Actor])) == []
+    assert (
+        list(tools.compare(chain.states[0], tools.combine(*parts.values()), types=[Film, Actor]))
+        == []
+    )
 
 
 def test_in_a_combination_the_earlier_state_wins_wherever_a_key_is_held(chain):

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import math
-import re
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from corrie.errors import UsageError
-from corrie.tools.versions import UNIT_SECONDS, find_version
+from corrie.store.arguments import (
+    seconds_in,
+)
+from corrie.tools.versions import find_version
 
 if TYPE_CHECKING:
     _Parameter = click.ParamType[Any]
@@ -35,10 +37,9 @@ class _Duration(_Parameter):
     def convert(
         self, value: Any, param: click.Parameter | None, ctx: click.Context | None
     ) -> timedelta:
-        match = re.fullmatch(r"([0-9]{1,8}(?:\.[0-9]+)?)([smhdw])", str(value))
-        if match is None:
+        if (seconds := seconds_in(str(value))) is None:
             self.fail(f"{value!r} is not a duration such as 30s, 15m, 12h, 7d or 2w", param, ctx)
-        return timedelta(seconds=float(match[1]) * UNIT_SECONDS[match[2]])
+        return timedelta(seconds=seconds)
 
 
 class _Share(_Parameter):

@@ -12,7 +12,7 @@ from corrie.consumer import Consumer
 from corrie.engine.header import Header
 from corrie.engine.state import State
 from corrie.engine.table import Table, type_name_in
-from corrie.errors import BlobError
+from corrie.errors import BlobError, UsageError
 from corrie.store import names
 from corrie.store.announcement import read_announcement
 from corrie.store.fetching import fetch_header
@@ -45,8 +45,10 @@ def announced_header(store: str) -> Header | None:
 
 
 def typed_key(table: Table[Any], texts: Sequence[str]) -> Any:
-    if table.schema.key and len(texts) != len(table.key_parts):
-        fields = ", ".join(part.name for part in table.key_parts)
-        got = " ".join(texts)
-        raise click.UsageError(f"the key of {table.schema.name} is ({fields}), but got: {got}")
-    return parse_key(table, texts)
+    """The wrong number of texts is wrong usage, unlike a text that is no value of its field."""
+    try:
+        return parse_key(table, texts)
+    except UsageError as error:
+        if not table.schema.key:
+            raise
+        raise click.UsageError(str(error)) from error

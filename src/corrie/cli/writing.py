@@ -56,7 +56,7 @@ def as_failed_cycle(producer: Producer) -> Iterator[None]:
 
 
 def report(
-    store: str, producer: Producer, before: State | None, *, dry_run: bool, as_json: bool = False
+    store: str, producer: Producer, before: State | None, *, dry_run: bool, as_json: bool
 ) -> None:
     """The version goes to stdout, unless this was a dry run, and what changed to stderr."""
     state, cycle = producer.state, producer.last_cycle

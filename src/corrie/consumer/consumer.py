@@ -27,6 +27,13 @@ from corrie.engine.resources import Resources
 from corrie.engine.state import State
 from corrie.errors import UsageError
 from corrie.metrics import Metrics
+from corrie.store.arguments import (
+    Duration,
+    checked_callback,
+    checked_callbacks,
+    checked_seconds,
+    checked_version,
+)
 from corrie.store.opening import AnnouncerLike, StoreLike
 
 Model = TypeVar("Model")
@@ -35,7 +42,7 @@ Model = TypeVar("Model")
 class Consumer:
     """Loads a dataset, and keeps it current in the background. Any thread may use it.
 
-    docs/consuming.md describes each setting. Times are in seconds.
+    docs/consuming.md describes each setting.
     """
 
     loaded: Future[int]
@@ -47,10 +54,10 @@ class Consumer:
         *,
         follow: bool | None = None,
         version: int | None = None,
-        timeout: float | None = None,
+        timeout: Duration | None = None,
         wait: bool = True,
-        poll: float | None = None,
-        jitter: float = 0,
+        poll: Duration | None = None,
+        jitter: Duration = 0,
         announcer: AnnouncerLike | None = None,
         executor: Executor | None = None,
         include: settings.Names | None = None,
@@ -63,16 +70,22 @@ class Consumer:
         allow_reload: bool = True,
         max_deltas: int | None = None,
         listeners: Iterable[Listener] = (),
-        warn_after: float | None = 3600,
+        warn_after: Duration | None = 3600,
     ) -> None:
-        settings.check_seconds(timeout=timeout, poll=poll, jitter=jitter, warn_after=warn_after)
+        timeout, poll = checked_seconds("timeout", timeout), checked_seconds("poll", poll)
+        jitter = checked_seconds("jitter", jitter) or 0
+        warn_after = checked_seconds("warn_after", warn_after)
+        if poll == 0:
+            raise UsageError("poll= must be above 0; follow=False turns polling off")
+        if not isinstance(wait, bool):
+            raise UsageError("wait= is True or False; timeout= says how long to keep trying")
         settings.check_cache_dir(cache_dir, store)
         if version is not None:
-            version = settings.checked_version(version)
+            version = checked_version(version)
             if follow:
                 raise UsageError("a consumer either follows or stays at version=; choose one")
         follows = version is None if follow is None else follow
-        told = tuple(settings.checked_callback(each, "listener") for each in listeners)
+        told = checked_callbacks(listeners, "listener")
         wanted = settings.wanted_of(include, exclude, parts)
         policy = settings.policy_of(allow_reload, max_deltas)
         self._recipe = Recipe.of(
@@ -133,10 +146,10 @@ class Consumer:
         return None if state is None else state.version
 
     @overload
-    def table(self, model: type[Model]) -> LiveTable[Model]: ...
+    def table(self, model: type[Model], /) -> LiveTable[Model]: ...
     @overload
-    def table(self, model: str) -> LiveTable[Any]: ...
-    def table(self, model: type[Model] | str) -> LiveTable[Any]:
+    def table(self, model: str, /) -> LiveTable[Any]: ...
+    def table(self, model: type[Model] | str, /) -> LiveTable[Any]:
         """A table that always reads the newest state, and that keeps this consumer following."""
         if self.version is not None:
             self.state[model]  # A misspelt type fails here, and not at the first request.
@@ -145,37 +158,40 @@ class Consumer:
     def at(self, version: int) -> State:
         """Any version that the store still holds. The consumer stays where it is."""
         self._require_open()
-        return self._refresher.at(settings.checked_version(version))
+        return self._refresher.at(checked_version(version))
 
     def refresh(self, to: int | None = None) -> State:
         """Moves now, to the announced version or to `to`. After an error, nothing has changed."""
         return self._refresher.refresh(self._target(to))
 
-    def refresh_soon(self, to: int | None = None, *, within: float = 0) -> Future[State]:
+    def refresh_soon(self, to: int | None = None, *, within: Duration = 0) -> Future[State]:
         """Refreshes in the background, after a random delay of up to `within` seconds."""
-        settings.check_seconds(within=within)
+        most_seconds = checked_seconds("within", within) or 0
         target, runtime = self._target(to), self._runtime
 
         def refresh() -> State:
-            runtime.closed.wait(random_delay(within))
+            runtime.closed.wait(random_delay(most_seconds))
             return runtime.execute(lambda: self._refresher.refresh(target))
 
         return runtime.submit("refresh", refresh)
 
-    def wait_for(self, version: int, timeout: float | None = None, *, exact: bool = False) -> State:
+    def wait_for(
+        self, version: int, timeout: Duration | None = None, *, exact: bool = False
+    ) -> State:
         """The first state at or after `version`; with `exact`, as after a pin, only at it."""
+        timeout = checked_seconds("timeout", timeout)
         with waiting.arrival(self._refresher, version, timeout, exact) as future:
             return future.result(timeout)
 
     def subscribe(self, callback: Subscriber) -> Subscription:
         """Calls `callback(old, new)` after each change of version."""
         self._require_open()
-        return self._refresher.subscribers.add(settings.checked_callback(callback, "subscriber"))
+        return self._refresher.subscribers.add(checked_callback(callback, "subscriber"))
 
     def add_listener(self, listener: Listener) -> None:
         """Calls `listener(event)` at each step of a refresh; see `corrie.consumer.events`."""
         with self._runtime.lock:
-            self._refresher.reporter.listeners += (settings.checked_callback(listener, "listener"),)
+            self._refresher.reporter.listeners += (checked_callback(listener, "listener"),)
 
     def remove_listener(self, listener: Listener) -> None:
         reporter = self._refresher.reporter
@@ -227,8 +243,9 @@ class Consumer:
         return await waiting.result_of(self.refresh_soon(to))
 
     async def wait_for_async(
-        self, version: int, timeout: float | None = None, *, exact: bool = False
+        self, version: int, timeout: Duration | None = None, *, exact: bool = False
     ) -> State:
+        timeout = checked_seconds("timeout", timeout)
         with waiting.arrival(self._refresher, version, timeout, exact) as future:
             return await waiting.result_of(future, timeout)
 
@@ -257,7 +274,7 @@ class Consumer:
                 "this consumer follows the announcements, and would leave that version at once; "
                 "read it with consumer.at(version), or make the consumer with follow=False"
             )
-        return None if to is None else settings.checked_version(to)
+        return None if to is None else checked_version(to)
 
 
 class _Table(LiveTable[Any]):

@@ -37,8 +37,7 @@ class Status:
     seconds_since_check: float | None
     """Since the store last said which version is announced."""
     seconds_since_heartbeat: float | None
-    failures: int
-    """Refreshes that have failed in a row."""
+    consecutive_failures: int
     error: str | None
     old_versions: tuple[int, ...]
     """Replaced versions that something still keeps in memory."""
@@ -102,7 +101,7 @@ class Health:
             age_seconds=None if state is None else age_seconds(state.tags),
             seconds_since_check=None if checked is None else time.monotonic() - checked,
             seconds_since_heartbeat=None if heartbeat is None else max(0.0, now - heartbeat.time),
-            failures=self._failures,
+            consecutive_failures=self._failures,
             error=error,
             old_versions=old_versions,
         )

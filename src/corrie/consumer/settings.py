@@ -2,12 +2,9 @@
 
 from __future__ import annotations
 
-import inspect
-import math
-import operator
 import os
 from collections.abc import Iterable
-from typing import Any, TypeAlias, TypeVar
+from typing import TypeAlias
 
 from corrie.engine.selection import Selection
 from corrie.errors import UsageError
@@ -16,26 +13,6 @@ from corrie.store.plan import Policy
 from corrie.store.reach import Wanted
 
 Names: TypeAlias = str | type | Iterable[str | type]
-
-F = TypeVar("F")
-
-
-def checked_version(version: Any) -> int:
-    """Text is fine, as that is how a version travels in JSON. A float has lost its last digits."""
-    if isinstance(version, str) and version.isascii() and version.isdigit():
-        return int(version)
-    if isinstance(version, bool) or not hasattr(version, "__index__"):
-        raise UsageError(f"a version is an int, not {version!r}")
-    return operator.index(version)
-
-
-def check_seconds(**values: float | None) -> None:
-    for name, value in values.items():
-        is_number = isinstance(value, int | float) and not isinstance(value, bool)
-        if value is not None and not (is_number and 0 <= value < math.inf):
-            raise UsageError(f"{name}= takes a number of seconds, not {value!r}")
-    if values.get("poll") == 0:
-        raise UsageError("poll= must be above 0; follow=False turns polling off")
 
 
 def check_cache_dir(cache_dir: object, store: object) -> None:
@@ -46,16 +23,6 @@ def check_cache_dir(cache_dir: object, store: object) -> None:
         raise UsageError("cache_dir= takes the path of a folder on this host")
     if isinstance(store, str | os.PathLike) and _real(store) == _real(path):
         raise UsageError(f"cache_dir= is the store itself, {path}; give it a folder of its own")
-
-
-def checked_callback(callback: F, role: str) -> F:
-    if inspect.iscoroutinefunction(callback):
-        raise UsageError(
-            f"a {role} is a plain function; with asyncio, use `async for ... in consumer.changes()`"
-        )
-    if not callable(callback):
-        raise UsageError(f"a {role} is a function, not {callback!r}")
-    return callback
 
 
 def policy_of(allow_reload: bool, max_deltas: int | None) -> Policy:

@@ -8,11 +8,13 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 from typing import TypeVar
 
-from corrie.consumer import settings
 from corrie.consumer.arrivals import Test, WaitTimeout
 from corrie.consumer.refresher import Refresher
 from corrie.engine.state import State
 from corrie.errors import StoreError, UsageError
+from corrie.store.arguments import (
+    checked_version,
+)
 
 T = TypeVar("T")
 
@@ -65,8 +67,7 @@ def arrival(
     refresher: Refresher, version: int, timeout: float | None, exact: bool
 ) -> Iterator[Future[State]]:
     """A future for the version. A `TimeoutError` from the block gets its explanation."""
-    settings.check_seconds(timeout=timeout)
-    wanted = settings.checked_version(version)
+    wanted = checked_version(version)
     future = refresher.arrivals.when(
         lambda state: state.version == wanted if exact else state.version >= wanted
     )

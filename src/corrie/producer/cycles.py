@@ -15,9 +15,10 @@ from corrie.engine.state import State
 from corrie.errors import DataError, UsageError
 from corrie.producer.inputs import Input
 from corrie.producer.settings import TypeLike
-from corrie.producer.turns import Process
+from corrie.producer.turns import require_owner
 from corrie.producer.work import Work
 from corrie.schema.arrow_rows import is_arrow
+from corrie.store.process import Process
 
 
 class Block:
@@ -36,7 +37,7 @@ class Block:
         self._error: BaseException | None = None
 
     def _do(self, step: Callable[..., None], *arguments: object) -> None:
-        self._process.require_same()
+        require_owner(self._process)
         with self._lock:
             if self._work is None:
                 raise UsageError("this block has ended; start another cycle or update")

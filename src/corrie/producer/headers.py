@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Mapping
 
 from corrie.engine.header import SCHEMA_HASH_TAG, Header
@@ -12,7 +11,6 @@ from corrie.producer.model import Model
 from corrie.producer.settings import Parts, text_mapping
 from corrie.store import tags
 
-_NO_STATE_TAG = -1
 _MAX_TAG_BYTES = 65_535
 _MAX_USER_TAGS = 1000
 
@@ -39,7 +37,7 @@ def next_header(
     start_time: float,
     extra_tags: Mapping[str, str],
 ) -> Header:
-    state_tag = int.from_bytes(os.urandom(8)) >> 1
+    state_tag = tags.new_state_tag()
     all_tags = {
         **extra_tags,
         tags.VERSION_TAG: str(version),
@@ -52,7 +50,7 @@ def next_header(
         all_tags[tags.SCHEMA_CHANGED_TAG] = "true"
     if parts:
         all_tags[tags.PARTS_TAG] = tags.encode_parts(parts)
-    origin_tag = _NO_STATE_TAG if prior is None else prior.state_tag
+    origin_tag = tags.NO_STATE_TAG if prior is None else prior.state_tag
     return Header(origin_tag, state_tag, model.schemas, all_tags)
 
 

@@ -21,7 +21,7 @@ from corrie.schema.derive import schemas_of, shards_of
 from corrie.schema.evolve import evolve
 from corrie.schema.schemas import Schema, Schemas, targets
 from corrie.schema.shapes import ListOf, MapOf, SetOf, Shape, Struct
-from corrie.schema.text import format_schema, parse_schemas, schema_hash
+from corrie.schema.text import format_briefly, parse_schemas, schema_hash
 from corrie.store.tags import roots_of
 
 SchemasLike: TypeAlias = str | Schemas | Iterable[Schema]
@@ -141,7 +141,7 @@ class Model:
         way_out = "pass alter=True to change the schema"
         if old.name in self.declared.schemas:
             way_out = "change the class or schema that Producer is given"
-        stored, wanted = (" ".join(format_schema(schema).split()) for schema in (old, new))
+        stored, wanted = format_briefly(old), format_briefly(new)
         raise SchemaError(f"the input is `{wanted}`, but the type is `{stored}`; {way_out}")
 
 

@@ -8,7 +8,6 @@ import weakref
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from datetime import timedelta
 from functools import partial
 from types import MappingProxyType
 from typing import Any, Self, TypeVar
@@ -32,15 +31,21 @@ from corrie.producer.settings import (
     Settings,
     TypeLike,
     checked_parts,
-    functions,
     is_count,
 )
-from corrie.producer.turns import Process, Turns
+from corrie.producer.turns import Turns, require_owner
 from corrie.producer.validation import Validator
 from corrie.producer.work import Scope, Work
+from corrie.store.arguments import (
+    Duration,
+    checked_callbacks,
+    checked_seconds,
+    checked_version,
+)
 from corrie.store.head import read_head
 from corrie.store.opening import AnnouncerLike, StoreLike, open_announcers, open_store
 from corrie.store.pinning import require_version
+from corrie.store.process import Process
 from corrie.store.reach import reach
 from corrie.store.retention import Retention
 from corrie.store.tags import ROLLBACK_TAG
@@ -66,10 +71,10 @@ class Producer:
         validators: Iterable[Validator] = (),
         listeners: Iterable[Listener] = (),
         announcer: AnnouncerLike | None = None,
-        wait: float | bool = False,
+        wait: Duration | bool = False,
         dry_run: bool = False,
         keep: int | None = None,
-        keep_for: timedelta | float | None = None,
+        keep_for: Duration | None = None,
         snapshot_every: int | None = None,
         snapshot_executor: Executor | None = None,
         compression: Compression | None = None,
@@ -80,12 +85,14 @@ class Producer:
         minter: Minter = timestamp_version,
         metadata: Metadata = MappingProxyType({}),
         check_integrity: bool = True,
-        heartbeat: float | None = 10.0,
+        heartbeat: Duration | None = 10.0,
         threads: int | None = None,
     ) -> None:
         declared = Declaration.of(types, schemas, drop)
+        told = checked_callbacks(listeners, "listener")
+        heartbeat = checked_seconds("heartbeat", heartbeat)
         settings = Settings(
-            validators=functions(validators, "validators"),
+            validators=checked_callbacks(validators, "validator"),
             check_integrity=check_integrity,
             staging=staging,
             compression=compression,
@@ -98,14 +105,14 @@ class Producer:
             parts=checked_parts(parts),
             retention=Retention.of(keep, keep_for),
             heartbeat_seconds=heartbeat,
-            wait_seconds=math.inf if wait is True else wait or 0,
+            wait_seconds=math.inf if wait is True else checked_seconds("wait", wait or 0) or 0,
             dry_run=dry_run,
             resources=Resources(threads),
         )
         self._turns = Turns()
         with ExitStack() as stack:
             self._store = stack.enter_context(open_store(store))
-            self._reporter = Reporter(self._store.url, functions(listeners, "listeners"))
+            self._reporter = Reporter(self._store.url, told)
             announcers = open_announcers(self._store, announcer)
             for channel in announcers:
                 stack.callback(channel.close)
@@ -160,7 +167,7 @@ class Producer:
         """
         if isinstance(records, State):
             if (type, key, alter) != (None, None, False):
-                raise UsageError("a state brings its own types, so type=, key= and alter= are idle")
+                raise UsageError("a state brings its own types; leave out type=, key= and alter=")
             copy = partial(Work.copy_from, old=records)
             return self._run(Scope.ALL_TYPES, copy, tags, allow_empty).version
         given = Input(records, type, key, alter)
@@ -178,8 +185,7 @@ class Producer:
 
     def rollback(self, version: int, *, tags: Mapping[str, str] | None = None) -> int:
         """Publishes an older version's content anew, and returns the new version."""
-        if isinstance(version, bool) or not isinstance(version, int):
-            raise UsageError(f"a version is an int, not {version!r}")
+        version = checked_version(version)
 
         def populate(work: Work) -> None:
             require_version(self._store, read_head(self._store), version)
@@ -241,7 +247,7 @@ class Producer:
                     yield block
                 finally:
                     block._end()
-                self._turns.process.require_same()
+                require_owner(self._turns.process)
                 block._require_unspoilt()
             block.version = self.version
 

@@ -28,11 +28,11 @@ from corrie.producer.settings import Parts, Settings
 from corrie.producer.snapshots import Snapshots
 from corrie.producer.staging import Stage
 from corrie.producer.tip import Tip, restore
-from corrie.producer.turns import Process
 from corrie.producer.validation import broken_rules, refusal
 from corrie.producer.work import Scope, Work
 from corrie.store.errors import AnnounceError
 from corrie.store.lineage import Lineage
+from corrie.store.process import Process
 from corrie.store.protocols import BlobStore
 
 

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import math
 import os
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from concurrent.futures import Executor
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Literal, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from corrie.engine.resources import Resources
 from corrie.errors import UsageError
@@ -24,8 +23,6 @@ TypeLike: TypeAlias = type | str
 Compression: TypeAlias = Literal["gzip", "zstd"]
 Metadata: TypeAlias = Mapping[str, str] | Callable[["State"], Mapping[str, str]]
 Parts: TypeAlias = Mapping[str, frozenset[str]]
-
-F = TypeVar("F")
 
 
 @dataclass(frozen=True)
@@ -48,21 +45,12 @@ class Settings:
     resources: Resources
 
     def __post_init__(self) -> None:
-        every, beat = self.snapshot_every, self.heartbeat_seconds
+        every = self.snapshot_every
         _require(self.compression in (None, "gzip", "zstd"), "compression", "'gzip' or 'zstd'")
         _require(every is None or is_count(every), "snapshot_every", "a count from 1 up")
         _require(is_count(self.target_shard_bytes), "target_shard_bytes", "a count from 1 up")
         _require(callable(self.minter), "minter", "a function of the prior version")
-        _require(
-            beat is None or (_is_number(beat) and 0 < beat < math.inf),
-            "heartbeat",
-            "seconds above 0, or None for no heartbeat",
-        )
-        _require(
-            _is_number(self.wait_seconds) and self.wait_seconds >= 0,
-            "wait",
-            "seconds, or True to wait for ever",
-        )
+        _require(self.heartbeat_seconds != 0, "heartbeat", "a time above 0, or None for none")
         _require(
             self.snapshot_executor is None or hasattr(self.snapshot_executor, "submit"),
             "snapshot_executor",
@@ -84,13 +72,6 @@ class Settings:
 
 def is_count(value: object) -> bool:
     return type(value) is int and value >= 1
-
-
-def functions(given: Iterable[F], setting: str) -> tuple[F, ...]:
-    _require(isinstance(given, Iterable), setting, "a list of callables")
-    found = tuple(given)
-    _require(all(map(callable, found)), setting, "a list of callables")
-    return found
 
 
 def text_mapping(given: object, setting: str) -> dict[str, str]:
@@ -128,10 +109,6 @@ def checked_parts(given: Mapping[str, Collection[TypeLike]] | None) -> Parts | N
                 raise UsageError(f"{min(names & taken)} is in both parts {other} and {part}")
         parts[part] = names
     return parts
-
-
-def _is_number(value: object) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool)
 
 
 def _require(holds: bool, setting: str, wanted: str) -> None:

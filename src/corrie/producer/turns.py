@@ -2,30 +2,20 @@
 
 from __future__ import annotations
 
-import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from corrie.errors import UsageError
+from corrie.store.process import Process
 
 
-class Process:
-    """The process that made this object."""
-
-    def __init__(self) -> None:
-        self._pid = os.getpid()
-
-    @property
-    def is_current(self) -> bool:
-        return self._pid == os.getpid()
-
-    def require_same(self) -> None:
-        if not self.is_current:
-            raise UsageError(
-                f"this producer belongs to process {self._pid}, and cannot be used after a fork; "
-                "publish from that process, or close it there and open a new one here"
-            )
+def require_owner(process: Process) -> None:
+    if not process.is_current:
+        raise UsageError(
+            f"this producer belongs to process {process.pid}, and cannot be used after a fork; "
+            "publish from that process, or close it there and open a new one here"
+        )
 
 
 class Turns:
@@ -38,7 +28,7 @@ class Turns:
     @contextmanager
     def take(self, *, even_if_closed: bool = False) -> Iterator[None]:
         """Waits for other threads. This thread waiting for itself would never end."""
-        self.process.require_same()
+        require_owner(self.process)
         with self._lock:
             if self._taken:
                 raise UsageError(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import AsyncIterable, Awaitable, Callable, Iterable
 from typing import TYPE_CHECKING, TypeAlias
 
 from corrie.errors import DataError
@@ -36,6 +36,8 @@ def _run(validator: Validator, old: State | None, new: State) -> list[str]:
         verdict = validator(old, new)
         if verdict is None:
             return []
+        if isinstance(verdict, Awaitable | AsyncIterable):
+            return [f"{name} is never awaited; make it a plain function"]
         if isinstance(verdict, str):
             return [verdict or f"{name} refused it"]
         if isinstance(verdict, Iterable):

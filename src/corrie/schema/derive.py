@@ -29,7 +29,7 @@ from corrie.schema.shapes import (
     Unloaded,
     Wrapper,
 )
-from corrie.schema.text import format_schema
+from corrie.schema.text import format_briefly
 from corrie.schema.wellknown import WRAPPER_NAMES
 
 _WRAPPER_FIELDS = {name: (Field("value", kind),) for kind, name in WRAPPER_NAMES.items()}
@@ -52,14 +52,15 @@ def schemas_of(shapes: Iterable[Reference]) -> dict[str, Schema]:
             )
         if name in _WRAPPER_FIELDS and getattr(schema, "fields", None) != _WRAPPER_FIELDS[name]:
             raise SchemaError(
-                f"{place} would be stored as `{_one_line(schema)}`, but the name {name} is kept "
-                "for plain values; choose another with corrie.record(name=...) or corrie.TypeName"
+                f"{place} would be stored as `{format_briefly(schema)}`, but the name {name} is "
+                "kept for plain values; choose another with corrie.record(name=...) or "
+                "corrie.TypeName"
             )
         places.setdefault(name, place)
         if schemas.setdefault(name, schema) != schema:
             raise SchemaError(
-                f"two types would be stored as {name}: `{_one_line(schemas[name])}` "
-                f"(at {places[name]}) and `{_one_line(schema)}` (at {place}); {_RENAME}"
+                f"two types would be stored as {name}: `{format_briefly(schemas[name])}` "
+                f"(at {places[name]}) and `{format_briefly(schema)}` (at {place}); {_RENAME}"
             )
     return schemas
 
@@ -120,10 +121,6 @@ def _field(member: Member) -> Field:
     if isinstance(member.shape, Scalar):
         return Field(member.name, member.shape.type)
     return Field(member.name, FieldType.REFERENCE, member.shape.name)
-
-
-def _one_line(schema: Schema) -> str:
-    return " ".join(format_schema(schema).split())
 
 
 def _full_name(cls: type) -> str:

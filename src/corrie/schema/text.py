@@ -49,6 +49,11 @@ def format_schema(schema: Schema) -> str:
             return f"{name} Map<{key_type},{value_type}>{_format_paths('HashKey', hash_key)};"
 
 
+def format_briefly(schema: Schema) -> str:
+    """On one line, for a message."""
+    return " ".join(format_schema(schema).split())
+
+
 def format_schemas(schemas: Schemas) -> str:
     """All the schemas by name, with a blank line between them."""
     return "\n".join(f"{text}\n" for text in _printed_in_order(schemas))

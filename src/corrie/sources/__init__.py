@@ -1,1 +1,1 @@
-"""Ways in: data from outside, as Arrow streams that a producer takes."""
+"""Ways in: data from outside, as rows for a producer or as events for a pipeline."""

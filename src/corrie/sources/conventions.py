@@ -13,7 +13,7 @@ from corrie.sources.file_options import FileOptions
 from corrie.sources.spelling import ANY, Doubt
 from corrie.sources.survey import INTEGER, Example, Survey
 
-_MARKS, _ORDERS = {".", ","}, {"dmy", "mdy"}
+_MARKS = {".", ","}
 
 
 def conventions_of(

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-import os
 import threading
 from collections.abc import Callable
 from contextlib import suppress
 from queue import Empty, SimpleQueue
+
+from corrie.store.process import Process
 
 
 class Background:
@@ -14,7 +15,7 @@ class Background:
 
     def __init__(self, name: str, work: Callable[[Background], None]) -> None:
         self.is_stopped = False
-        self._pid = os.getpid()
+        self._process = Process()
         self._wakeups: SimpleQueue[None] = SimpleQueue()
         self._thread = threading.Thread(
             target=work, args=(self,), name=f"corrie-{name}", daemon=True
@@ -33,7 +34,7 @@ class Background:
             self._wakeups.put(None)
 
     def stop(self, wait_seconds: float) -> None:
-        if os.getpid() == self._pid and not self.is_stopped:
+        if self._process.is_current and not self.is_stopped:
             self.is_stopped = True
             self.wake()
             if self._thread is not threading.current_thread():

@@ -24,7 +24,7 @@ _log = logging.getLogger("corrie.store")
 _RELEASE_SECONDS = 5.0
 
 
-def take_lease(store: BlobStore, seconds: float = LEASE_SECONDS) -> Lease | None:
+def take_lease(store: BlobStore, *, seconds: float = LEASE_SECONDS) -> Lease | None:
     """A back end's `lock`: the lease, renewed until it is released, or `None` if it is held."""
     holder = os.urandom(8).hex()
     before = store.read(names.LEASE)

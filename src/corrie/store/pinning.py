@@ -8,7 +8,9 @@ from __future__ import annotations
 from contextlib import ExitStack
 from dataclasses import replace
 
-from corrie.errors import UsageError
+from corrie.store.arguments import (
+    checked_version,
+)
 from corrie.store.errors import VersionError
 from corrie.store.finishing import finish
 from corrie.store.guarded import GuardedStore
@@ -19,8 +21,7 @@ from corrie.store.opening import AnnouncerLike, StoreLike, open_announcers, open
 
 def pin(store: StoreLike, version: int, *, announcer: AnnouncerLike | None = None) -> None:
     """Moves all consumers, Java's too, to `version`, and keeps them there until `unpin`."""
-    if isinstance(version, bool) or not isinstance(version, int):
-        raise UsageError(f"a version is an int, not {version!r}")
+    version = checked_version(version)
     with open_store(store) as opened:
         _set_pin(opened, version, announcer)
 

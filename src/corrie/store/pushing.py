@@ -7,13 +7,13 @@ waits for only while sending is quick. If news piles up, only the newest is sent
 from __future__ import annotations
 
 import logging
-import os
 import threading
 from collections import deque
 
 from corrie.store.announcement import Announcement
 from corrie.store.background import Background
 from corrie.store.masking import cause_of
+from corrie.store.process import Process
 from corrie.store.protocols import Announcer, Callback, Stop
 
 _log = logging.getLogger("corrie.store")
@@ -25,7 +25,7 @@ _LAST_NEWS_SECONDS = 5.0
 class Pusher:
     def __init__(self, announcer: Announcer) -> None:
         self._announcer = announcer
-        self._pid = os.getpid()
+        self._process = Process()
         self._waiting: deque[tuple[Announcement, threading.Event]] = deque(maxlen=1)
         self._is_quick = True
         self._sender: Background | None = None
@@ -44,7 +44,7 @@ class Pusher:
     def close(self) -> None:
         if self._sender is not None:
             self._sender.stop(_LAST_NEWS_SECONDS)
-        elif os.getpid() == self._pid:
+        elif self._process.is_current:
             self._announcer.close()
 
     def _send(self, thread: Background) -> None:

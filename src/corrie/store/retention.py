@@ -11,10 +11,13 @@ import math
 import time
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import timedelta
 
 from corrie.errors import BlobError, UsageError
 from corrie.store import names
+from corrie.store.arguments import (
+    Duration,
+    checked_seconds,
+)
 from corrie.store.fetching import fetch_lineage
 from corrie.store.head import Head, change_head, published_head
 from corrie.store.listing import Listing
@@ -30,13 +33,10 @@ class Retention:
     seconds: float | None = None
 
     @classmethod
-    def of(cls, keep: int | None, keep_for: timedelta | float | None) -> Retention:
+    def of(cls, keep: int | None, keep_for: Duration | None) -> Retention:
         if keep is not None and (type(keep) is not int or keep < 1):
             raise UsageError(f"keep= is a count of versions, at least 1, not {keep!r}")
-        seconds = keep_for.total_seconds() if isinstance(keep_for, timedelta) else keep_for
-        if seconds is not None and not (isinstance(seconds, int | float) and seconds >= 0):
-            raise UsageError(f"keep_for= is a timedelta or seconds from 0 up, not {keep_for!r}")
-        return cls(keep, seconds)
+        return cls(keep, checked_seconds("keep_for", keep_for))
 
     def __bool__(self) -> bool:
         return self.versions is not None or self.seconds is not None
@@ -55,7 +55,7 @@ def clean(
     store: StoreLike,
     *,
     keep: int | None = None,
-    keep_for: timedelta | float | None = None,
+    keep_for: Duration | None = None,
     dry_run: bool = False,
 ) -> Cleaned:
     """Removes what the newest `keep` versions and those younger than `keep_for` do not need.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Collection, Mapping
 
 from corrie.store import documents
@@ -15,6 +16,14 @@ PARTS_TAG = "corrie.parts"
 ROLLBACK_TAG = "corrie.rollback.of"
 
 RESERVED_PREFIXES = ("hollow.", "corrie.")
+
+NO_STATE_TAG = -1
+"""The origin in the header of a first state."""
+
+
+def new_state_tag() -> int:
+    """Random, and never negative, so never `NO_STATE_TAG`."""
+    return int.from_bytes(os.urandom(8)) >> 1
 
 
 def user_tags(tags: Mapping[str, str]) -> dict[str, str]:

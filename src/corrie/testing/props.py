@@ -1,4 +1,4 @@
-"""The data and the small helpers that the suites share."""
+"""The data and the small functions that the suites share."""
 
 from __future__ import annotations
 

@@ -182,7 +182,7 @@ class StoreContract(FileContract):
                         put_item(producer, 2, "lost")
                     with pytest.raises(corrie.StoreError):
                         Producer(location, Item)  # It must not take the store for empty.
-                    eventually(lambda: consumer.status().failures)
+                    eventually(lambda: consumer.status().consecutive_failures)
                     assert labels(consumer.state) == {1: "before"}
                 eventually(lambda: put_item(producer, 3, "after"))
                 eventually(lambda: labels(consumer.state) == {1: "before", 3: "after"})

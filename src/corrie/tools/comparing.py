@@ -60,7 +60,7 @@ class RecordChange:
 
 
 def compare(
-    old: State, new: State, types: type | str | Iterable[type | str] = ()
+    old: State, new: State, *, types: type | str | Iterable[type | str] = ()
 ) -> Iterator[RecordChange]:
     """The changes of `types`, or of the root types, in key order. The stores may differ."""
     diff = new.diff(old)

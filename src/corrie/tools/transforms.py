@@ -6,7 +6,6 @@ Records are copied as they are stored, and a result holds nothing that its recor
 from __future__ import annotations
 
 import io
-import os
 from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from typing import Any, TypeVar
@@ -22,8 +21,8 @@ from corrie.engine.writing import Outlet, write_snapshot
 from corrie.errors import SchemaError, UsageError
 from corrie.producer.model import stored_roots
 from corrie.schema.schemas import ObjectSchema, Schema, Schemas, targets
-from corrie.schema.text import format_schema
-from corrie.store.tags import ROOTS_TAG, encode_roots
+from corrie.schema.text import format_briefly
+from corrie.store.tags import NO_STATE_TAG, ROOTS_TAG, encode_roots, new_state_tag
 
 Part = TypeVar("Part", bound=Hashable)
 
@@ -102,7 +101,7 @@ def _all_schemas(states: Iterable[State]) -> dict[str, Schema]:
     for state in states:
         for name, schema in state.schemas.items():
             if schemas.setdefault(name, schema) != schema:
-                one, other = (" ".join(format_schema(s).split()) for s in (schemas[name], schema))
+                one, other = format_briefly(schemas[name]), format_briefly(schema)
                 raise SchemaError(f"`{one}` and `{other}` differ; filter them to the same fields")
     return schemas
 
@@ -113,8 +112,8 @@ def _build(schemas: Schemas, roots: Collection[str], copies: Iterable[_Copy]) ->
     for source, name, picked in copies:
         if name in source.schemas:
             draft.copy(source, name, picked)
-    state_tag, stream = int.from_bytes(os.urandom(7)), io.BytesIO()
-    header = Header(-1, state_tag, schemas, {ROOTS_TAG: encode_roots(roots, state_tag)})
+    state_tag, stream = new_state_tag(), io.BytesIO()
+    header = Header(NO_STATE_TAG, state_tag, schemas, {ROOTS_TAG: encode_roots(roots, state_tag)})
     write_snapshot(Outlet(stream), header, draft.finish(), ledger.shards)
     stream.seek(0)
     return State.load(read_blob(stream, BlobKind.SNAPSHOT, "the result"), 0)

@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import re
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
 from corrie.errors import UsageError
 from corrie.store.announcement import read_announcement
+from corrie.store.arguments import (
+    seconds_in,
+)
 from corrie.store.errors import VersionError
 from corrie.store.head import published_head
 from corrie.store.opening import StoreLike, open_store
 from corrie.store.versions import VersionInfo, log
 
-FORMS = "a number, announced, latest, latest~2, or a time such as 2024-01-31T12:00 or '2h ago'"
-UNIT_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
-
-_STEPS = re.compile(r"latest|(?:latest)?~([0-9]{1,9})|(?:latest)?-([0-9]{1,9})")
-_AGO = re.compile(r"([0-9]{1,4}(?:\.[0-9]+)?) ?([smhdw])(?:[ -]ago)?")
+_FORMS = "a number, announced, latest, latest~2, or a time such as 2024-01-31T12:00 or '2h ago'"
+_STEPS = re.compile(r"latest(?:~([0-9]{1,9}))?")
 
 
 def find_version(store: StoreLike, name: str | int | datetime) -> int:
@@ -31,20 +31,23 @@ def find_version(store: StoreLike, name: str | int | datetime) -> int:
             announcement = read_announcement(opened)
             return announcement.version if announcement else published_head(opened)[1]
     if steps := _STEPS.fullmatch(text):
-        back = int(steps[1] or steps[2] or 0)
+        back = int(steps[1] or 0)
         versions = log(store, limit=back + 1)
         if back >= len(versions):
             raise VersionError(f"there is no {text}: the store holds {len(versions)} versions")
         return versions[back].version
-    if ago := _AGO.fullmatch(text):
-        return _at(
-            store, datetime.now(UTC) - timedelta(seconds=float(ago[1]) * UNIT_SECONDS[ago[2]])
-        )
+    if (seconds := seconds_in(text.removesuffix(" ago"))) is not None:
+        return _at(store, _ago(seconds))
     try:
         time = datetime.fromisoformat(text)
     except ValueError:
-        raise UsageError(f"{text!r} is not a version; give {FORMS}") from None
+        raise UsageError(f"{text!r} is not a version; give {_FORMS}") from None
     return _at(store, time)
+
+
+def _ago(seconds: float) -> datetime:
+    """No version is older than the epoch, and a `datetime` does not go back for ever."""
+    return datetime.fromtimestamp(max(0, datetime.now(UTC).timestamp() - seconds), UTC)
 
 
 def _at(store: StoreLike, time: datetime) -> int:

@@ -18,8 +18,7 @@ from corrie.tools.comparing import RecordChange, compare
 from corrie.tools.versions import find_version
 
 
-# Unknown options are let through so that -1 may be a step back.
-@click.command("diff", context_settings={"ignore_unknown_options": True})
+@click.command("diff")
 @options.store
 @click.argument("old", metavar="[A]", required=False)
 @click.argument("new", metavar="[B]", required=False)
@@ -31,7 +30,7 @@ def command(
     old: str | None,
     new: str | None,
     other: str | None,
-    types: tuple[str],
+    types: tuple[str, ...],
     as_json: bool,
 ) -> None:
     """Print what changed from version A to version B, by key and field.
@@ -41,10 +40,10 @@ def command(
     before = _version(store, old or ("latest" if other else "latest~1"))
     after = _version(other or store, new or "latest")
     counts: Counter[str] = Counter()
-    for change in compare(*_states(store, before, other, after), types):
+    for change in compare(*_states(store, before, other, after), types=types):
         counts[change.kind] += 1
         if as_json:
-            document = {"type": change.type, "key": change.key, "change": change.kind}
+            document = {"type": change.type, "key": change.key, "kind": change.kind}
             fields = {
                 "old": change.old,
                 "new": change.new,

@@ -61,7 +61,7 @@ def _print_json(revision: Revision) -> None:
     document = {
         "version": str(revision.version),
         "time": revision.time,
-        "change": revision.kind,
+        "kind": revision.kind,
         "record": revision.record,
         "fields": fields_document(revision.fields),
     }

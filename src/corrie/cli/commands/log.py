@@ -12,7 +12,7 @@ from corrie.tools.sizes import size_text
 
 @click.command("log")
 @options.store
-@click.option("-n", "--limit", type=click.IntRange(1), help="List only the newest so many.")
+@click.option("--limit", type=click.IntRange(1), help="List only the newest so many.")
 @options.as_json
 def command(store: str, limit: int | None, as_json: bool) -> None:
     """List the versions, newest first."""

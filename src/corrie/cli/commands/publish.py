@@ -213,12 +213,12 @@ def _validators(
     no_null_keys: bool,
 ) -> Iterator[Validator]:
     if min_count is not None:
-        yield validators.MinCount(min_count, name)
+        yield validators.MinCount(min_count, type=name)
     if max_count_change is not None:
-        yield validators.CountChange(max_count_change, name)
+        yield validators.CountChange(max_count_change, type=name)
     if (max_added, max_removed, max_modified) != (None, None, None):
         yield validators.ChangedShare(
             added=max_added, removed=max_removed, modified=max_modified, type=name
         )
     if no_null_keys:
-        yield validators.NoNullKeys(name)
+        yield validators.NoNullKeys(type=name)

@@ -18,8 +18,9 @@ from corrie.store.errors import LockedError
 @click.option("--dry-run", is_flag=True, help="Say what would change, and write nothing.")
 @options.wait
 @options.announcer
+@options.as_json
 def command(
-    store: str, version: int, dry_run: bool, wait: timedelta, announcer: str | None
+    store: str, version: int, dry_run: bool, wait: timedelta, announcer: str | None, as_json: bool
 ) -> None:
     """Publish an older version's content anew.
 
@@ -35,4 +36,4 @@ def command(
     with producer:
         before = producer.state
         producer.rollback(version)
-        report(store, producer, before, dry_run=dry_run)
+        report(store, producer, before, dry_run=dry_run, as_json=as_json)

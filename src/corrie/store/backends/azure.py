@@ -118,7 +118,7 @@ class AzureStore:
         """A write is durable once it is answered."""
 
     def lock(self) -> Lease | None:
-        return take_lease(self, self._address.lease_seconds)
+        return take_lease(self, seconds=self._address.lease_seconds)
 
     def close(self) -> None:
         self._container.close()

@@ -174,7 +174,7 @@ class PostgresStore(PostgresAnnouncer):
         """A commit is durable, unless the server has `synchronous_commit` off."""
 
     def lock(self) -> Lease | None:
-        return take_lease(self, self._address.lease_seconds)
+        return take_lease(self, seconds=self._address.lease_seconds)
 
     def _query(self, statement: str, **values: object) -> Any:
         """Its rows. Before the first write there are no tables, and so no rows."""

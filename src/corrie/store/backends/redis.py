@@ -163,7 +163,7 @@ class RedisStore(RedisAnnouncer):
         """What survives a power cut is up to the server's `appendfsync`."""
 
     def lock(self) -> Lease | None:
-        return take_lease(self, self._address.lease_seconds)
+        return take_lease(self, seconds=self._address.lease_seconds)
 
     def _file(self, name: str) -> str:
         return f"{self._prefix}file:{name}"

@@ -130,7 +130,7 @@ class S3Store:
         """A write is durable once it is answered."""
 
     def lock(self) -> Lease | None:
-        return take_lease(self, self._address.lease_seconds)
+        return take_lease(self, seconds=self._address.lease_seconds)
 
     def close(self) -> None:
         self._client.close()
