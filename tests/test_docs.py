@@ -5,11 +5,17 @@ import os
 import re
 import subprocess
 import sys
+import tomllib
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 
 import corrie
+from corrie.cli import main
+from corrie.extras import MissingExtra
+from corrie.sources.live.running import sources_of
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -63,13 +69,45 @@ def test_the_example_of_the_command_line_runs(tmp_path, monkeypatch):
     assert '{"zip":"00501","town":"Holtsville","people":0}' in output
 
 
-def test_every_exported_name_is_in_the_manual():
-    manual = "\n".join(page.read_text() for page in PAGES)
-    sources = "\n".join(path.read_text() for path in ROOT.glob("src/corrie/**/*.py"))
-    exports = re.findall(r"^__all__ = (\[.*?\])", sources, re.DOTALL | re.MULTILINE)
-    names = {name for export in exports for name in ast.literal_eval(export)}
-    assert "Consumer" in names
-    assert {name for name in names if not re.search(rf"\b{name}\b", manual)} == set()
+def test_every_exported_name_is_in_the_reference():
+    reference = (ROOT / "docs" / "api.md").read_text()
+    of_corrie, _, others = reference.partition("## Other packages")
+    rows = {row[1]: row[0] for row in re.finditer(r"^\| \[?`(corrie[\w.]+)`.*", others, re.M)}
+    seen, lacking = set(), []
+    for path in ROOT.glob("src/corrie/**/*.py"):
+        if export := re.search(r"^__all__ = (\[.*?\])", path.read_text(), re.DOTALL | re.M):
+            module = ".".join(path.relative_to(ROOT / "src").with_suffix("").parts)
+            seen.add(module := module.removesuffix(".__init__"))
+            for name in ast.literal_eval(export[1]):
+                place = of_corrie if name in corrie.__all__ else rows.get(module, "")
+                if f"{module}.{name}" not in rows and not re.search(rf"`{name}\b", place):
+                    lacking.append(f"{module}.{name}")
+    assert lacking == []
+    assert seen == {"corrie", *rows}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        pytest.param(text, id=page.name)
+        for page in PAGES
+        for text in examples(page, "toml")
+        if "database" in tomllib.loads(text)  # Any other is a fragment, and need only be TOML.
+    ],
+)
+def test_a_config_in_the_manual_is_accepted(text, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    # The servers that it names are not to be called.
+    for key, place in [("database", "rollups.db"), ("publish", "store")]:
+        text = re.sub(rf'^{key} = "\w+://.*', f'{key} = "{place}"', text, flags=re.M)
+    Path("config.toml").write_text(text)
+    Path("none.jsonl").touch()
+    result = CliRunner().invoke(main, ["collect", "config.toml", "none.jsonl"])
+    assert result.exit_code == 0, result.output
+    # Given a file, the command leaves the sources alone. Making one opens nothing.
+    for source in tomllib.loads(text).get("sources", []):
+        with suppress(MissingExtra):
+            sources_of({"sources": [source]}, ())
 
 
 def test_importing_corrie_loads_nothing_heavy():

@@ -110,3 +110,9 @@ def test_a_wrong_password_shows_nowhere_and_makes_no_store(server, publish, tmp_
     with pytest.raises(corrie.DataError) as caught, open_query(url, "SELECT 1"):
         pass
     assert_keeps_secret(caplog, caught.value)
+
+
+@pytest.mark.parametrize("ending", [";", " ;\n", "; -- all; of it"])
+def test_a_query_may_end_in_a_semicolon(publish, tmp_path, ending):
+    publish(f"SELECT 1 AS id{ending}")
+    assert list(corrie.Consumer(tmp_path / "store", follow=False).state["T"]) == [1]

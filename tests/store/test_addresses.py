@@ -1,6 +1,5 @@
 """Server URLs, and that their passwords stay out of sight."""
 
-import sys
 from pathlib import Path
 
 import pytest
@@ -8,7 +7,6 @@ import pytest
 import corrie
 from corrie.store import MemoryStore, open_store
 from corrie.store.address import Address
-from corrie.store.opening import open_announcers
 from tests.store.remote import assert_keeps_secret
 
 
@@ -68,25 +66,3 @@ def test_a_password_in_a_clients_error_is_cut_from_the_whole_chain(caplog):
         with pytest.raises(corrie.StoreError, match=r"in mine://u:\*\*\*@host") as caught:
             call("x")
         assert_keeps_secret(caplog, caught.value, store)
-
-
-@pytest.mark.parametrize(
-    ("scheme", "client", "extra"),
-    [
-        ("s3", "boto3", "s3"),
-        ("az", "azure.core", "azure"),
-        ("rediss", "redis", "redis"),
-        ("postgres", "psycopg", "postgres"),
-        ("kafka", "confluent_kafka", "kafka"),
-        ("amqps", "pika", "rabbitmq"),
-    ],
-)
-def test_a_missing_client_names_its_extra(scheme, client, extra, monkeypatch):
-    monkeypatch.setitem(sys.modules, client, None)
-    for name in [name for name in sys.modules if name.startswith("corrie.store.backends.")]:
-        monkeypatch.delitem(sys.modules, name)
-    url = f"{scheme}://127.0.0.1/x"
-    with pytest.raises(corrie.UsageError, match=rf'run pip install "corrie\[{extra}\]"'):
-        is_broker = extra in ("kafka", "rabbitmq")
-        open_announcers(open_store(MemoryStore()), url) if is_broker else open_store(url)
-    assert f"\n{extra} = [" in (Path(__file__).parents[2] / "pyproject.toml").read_text()

@@ -14,10 +14,10 @@ from typing import Any, NamedTuple, Protocol
 import pyarrow as pa
 
 from corrie.errors import CorrieError, DataError, UsageError
+from corrie.extras import needing
 from corrie.schema.shapes import Struct
 from corrie.store.address import Address
 from corrie.store.masking import cause_of, if_harmless
-from corrie.store.opening import lacking_client
 
 BATCH_ROWS = 10_000
 SILENCE_SECONDS = 600.0
@@ -58,7 +58,7 @@ class Query:
 @contextmanager
 def open_query(database: str, query: str) -> Iterator[Query]:
     """`database` is a `postgresql://` URL, or a SQLite file's path or `sqlite:///` URL."""
-    name, opening = _opening(database, query.strip().rstrip(";"))
+    name, opening = _opening(database, query)
     with ExitStack() as stack:
         with _blaming(name):
             cursor = stack.enter_context(opening)
@@ -68,10 +68,8 @@ def open_query(database: str, query: str) -> Iterator[Query]:
 def _opening(database: str, query: str) -> tuple[str, AbstractContextManager[Cursor]]:
     scheme, is_url, _ = database.partition("://")
     if is_url and scheme in ("postgres", "postgresql"):
-        try:
+        with needing("postgres", "postgresql://"):
             from corrie.sources.postgres_rows import postgres_cursor
-        except ImportError as error:
-            raise lacking_client(database, error) from error
         address = Address(database, timeout_seconds=SILENCE_SECONDS)
         return address.url, postgres_cursor(address, query)
     if (is_url and scheme != "sqlite") or (not is_url and "password=" in database):

@@ -29,10 +29,6 @@ class MemoryStore:
         self._writer = threading.Lock()
         _all.add(self)
 
-    @classmethod
-    def named(cls, url: str) -> MemoryStore:
-        return _by_url.setdefault(url, cls(url))
-
     def __repr__(self) -> str:
         return f"MemoryStore({self.url!r})"
 
@@ -102,6 +98,10 @@ class MemoryStore:
 
     def close(self) -> None:
         """The files stay, for whoever opens the store next."""
+
+
+def store_at(url: str) -> MemoryStore:
+    return _by_url.setdefault(url, MemoryStore(url))
 
 
 class _Lease:

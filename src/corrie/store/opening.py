@@ -10,9 +10,11 @@ import os
 import pkgutil
 import re
 from collections.abc import Callable, Mapping
+from contextlib import nullcontext
 from typing import Any, TypeAlias
 
 from corrie.errors import CorrieError, StoreError, UsageError
+from corrie.extras import needing
 from corrie.store.announcement import Announcement
 from corrie.store.directory import DirectoryStore
 from corrie.store.guarded import GuardedStore
@@ -25,7 +27,7 @@ AnnouncerLike: TypeAlias = "str | Announcer"
 
 STORE_SCHEMES = {
     "file": "corrie.store.opening:_directory_at",
-    "memory": "corrie.store.memory:MemoryStore.named",
+    "memory": "corrie.store.memory:store_at",
     "s3": "corrie.store.backends.s3:S3Store",
     "az": "corrie.store.backends.azure:AzureStore",
     "http": "corrie.store.backends.http:HttpStore",
@@ -33,7 +35,7 @@ STORE_SCHEMES = {
     "redis": "corrie.store.backends.redis:RedisStore",
 }
 ANNOUNCER_SCHEMES = {
-    "memory": "corrie.store.memory:MemoryStore.named",
+    "memory": "corrie.store.memory:store_at",
     "amqp": "corrie.store.backends.rabbitmq:RabbitAnnouncer",
     "kafka": "corrie.store.backends.kafka:KafkaAnnouncer",
     "postgresql": "corrie.store.backends.postgres:PostgresAnnouncer",
@@ -90,12 +92,6 @@ def open_announcers(store: GuardedStore, announcer: AnnouncerLike | None) -> lis
     return found
 
 
-def lacking_client(url: str, error: ImportError) -> UsageError:
-    scheme = _scheme_of(url)
-    way_out = f'run pip install "corrie[{_EXTRAS[scheme]}]"' if scheme in _EXTRAS else "install it"
-    return UsageError(f"{scheme}:// needs {error.name or cause_of(error)}; {way_out}")
-
-
 def _scheme_of(url: str) -> str:
     scheme = url.partition(":")[0].lower()
     return _SAME_AS.get(scheme, scheme)
@@ -122,11 +118,13 @@ def _connector(url: str, schemes: Mapping[str, str], group: str) -> Callable[[],
     def connect() -> Any:
         # The URL may hold a password, so only its scheme goes into a message.
         try:
-            return pkgutil.resolve_name(schemes[scheme])(url)
+            with needing(_EXTRAS[scheme], f"{scheme}://") if scheme in _EXTRAS else nullcontext():
+                return pkgutil.resolve_name(schemes[scheme])(url)
         except CorrieError:
             raise
         except ImportError as error:
-            raise lacking_client(url, error) from error
+            lacking = error.name or cause_of(error)
+            raise UsageError(f"{scheme}:// needs {lacking}; install it") from error
         except Exception as error:
             message = f"cannot open the {scheme}:// back end: {cause_of(error)}"
             raise StoreError(message) from if_harmless(error)

@@ -1,0 +1,77 @@
+"""Without any one package of an extra, its feature gives the command that installs the extra."""
+
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+
+import corrie
+
+PROJECT = tomllib.loads((Path(__file__).parent.parent / "pyproject.toml").read_text())["project"]
+ROLLUP = '[rollups.R]\nby = ["k"]\nmeasures = { n = "count()" }\n'
+KAFKA = 'url = "kafka://127.0.0.1:1/t"'
+
+# Each use fails at its import, so nothing is ever called.
+USES = [
+    ("azure", "azure", "log az://container"),
+    ("explore", "jinja2 starlette uvicorn", "explore store"),
+    ("http", "msgspec prometheus_client starlette uvicorn", "collect http.toml"),
+    ("kafka", "confluent_kafka", "unpin store --announcer kafka://127.0.0.1:1"),
+    ("kafka", "confluent_kafka", "collect kafka.toml"),
+    ("otlp", "google grpc opentelemetry prometheus_client", "collect otlp.toml"),
+    ("postgres", "psycopg", "log postgresql://127.0.0.1:1/db#x"),
+    ("postgres", "psycopg", "publish store postgresql://127.0.0.1:1/db --type T --sql x"),
+    ("postgres", "psycopg", "collect postgres.toml"),
+    ("prometheus", "prometheus_client", "corrie.prometheus"),
+    ("rabbitmq", "pika", "unpin store --announcer amqps://127.0.0.1:1"),
+    ("redis", "redis", "log rediss://127.0.0.1:1#x"),
+    ("s3", "boto3", "log s3://bucket"),
+    ("skywalking", "google grpc", "collect skywalking.toml"),
+    ("spark", "pyspark", "corrie.spark"),
+    ("sql", "duckdb", "sql store x"),
+    ("xlsx", "python_calamine", "publish store book.xlsx --type T"),
+]
+
+SCRIPT = """
+import importlib, sys
+from corrie.cli import main
+
+_, package, use = sys.argv
+sys.modules[package] = None
+if use.startswith("corrie."):
+    try:
+        importlib.import_module(use)
+    except ImportError as error:
+        sys.exit(str(error))
+main(use.split())
+"""
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("extras")
+    with corrie.Producer(folder / "store") as producer:
+        producer.publish([{"id": 1}], type="T", key="id")
+    for kind, more in {"http": "", "kafka": KAFKA, "otlp": "", "skywalking": ""}.items():
+        source = f'[[sources]]\ntype = "{kind}"\n{more}'
+        (folder / f"{kind}.toml").write_text(f'database = "r.db"\n{ROLLUP}{source}')
+    (folder / "postgres.toml").write_text(f'database = "postgresql://127.0.0.1:1/db"\n{ROLLUP}')
+    (folder / "book.xlsx").write_bytes(b"\xd0\xcf\x11\xe0")
+    return folder
+
+
+def test_every_extra_is_tried():
+    assert {extra for extra, *_ in USES} == PROJECT["optional-dependencies"].keys() - {"all"}
+
+
+@pytest.mark.parametrize(
+    ("extra", "package", "use"),
+    [(extra, package, use) for extra, packages, use in USES for package in packages.split()],
+)
+def test_a_missing_package_names_its_extra(folder, extra, package, use):
+    command = [sys.executable, "-c", SCRIPT, package, use]
+    run = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=60)
+    assert run.returncode == 1 and "Traceback" not in run.stderr
+    assert f'run pip install "corrie[{extra}]"' in run.stderr
