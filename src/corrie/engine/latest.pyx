@@ -32,6 +32,9 @@ cdef class LiveLookup:
     cdef Latest latest
     cdef object model
 
+    def __cinit__(self):
+        self.latest = Latest()  # Never None, even if `__init__` is not called.
+
     def __init__(self, Latest latest not None, model):
         self.latest, self.model = latest, model
 

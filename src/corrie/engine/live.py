@@ -76,10 +76,10 @@ class LiveTable(LiveLookup, TableMapping[Model]):
         return iter(self.fixed)
 
     def _repr_html_(self) -> str | None:
-        return self.fixed._repr_html_()
+        return self.fixed._repr_html_() if self.is_loaded else None
 
     def __repr__(self) -> str:
-        return f"<live {repr(self.fixed)[1:]}"
+        return f"<live {repr(self.fixed)[1:]}" if self.is_loaded else "<live Table, not loaded yet>"
 
 
 class LiveFinder:

@@ -50,6 +50,8 @@ cdef class Lookup:
             yield codec.read(self.data.stacks, row)
 
     def key_codec(self):
+        if self.reader is None:  # Every first lookup passes here, so later ones need not ask.
+            raise UsageError("a table comes from a state, as in consumer.state[Movie]")
         shape = self.reader.shape
         if not shape.key:
             raise UsageError(f"{shape.name} has no primary key; read it with records()")

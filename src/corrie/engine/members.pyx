@@ -84,7 +84,7 @@ cdef class Picked:
     cdef Reader reader
     cdef readonly Buffer ordinals
 
-    def __init__(self, Dataset data not None, Reader reader not None, Buffer ordinals not None):
+    def __cinit__(self, Dataset data not None, Reader reader not None, Buffer ordinals not None):
         self.data, self.reader, self.ordinals = data, reader, ordinals
 
     def __len__(self):

@@ -3,7 +3,7 @@
 from cpython.float cimport PyFloat_AS_DOUBLE
 from libc.math cimport isfinite
 
-from corrie.engine.readers cimport Field, View, is_vector, read_field
+from corrie.engine.readers cimport Field, View, is_loaded, is_vector, read_field
 from corrie.engine.records cimport Record, RecordReader
 
 import json
@@ -91,7 +91,7 @@ cdef object convert_record(Record record, Form form, int depth):
     by_attribute = form == OBJECTS and shape.model is not None
     values = {}
     for field in (<RecordReader>record.reader).declared:
-        if field.position >= 0 or field.when_null is not None:
+        if is_loaded(field):
             name = field.member.attribute if by_attribute else field.member.name
             values[name] = convert(read_field(field, record.data, record.row), form, depth)
     if form != OBJECTS:

@@ -8,9 +8,13 @@ from corrie.engine.values cimport NULL_BITS, Value, from_value
 
 cdef extern from *:
     """
-    #define corrie_new(cls) ((PyTypeObject*)(cls))->tp_new((PyTypeObject*)(cls), NULL, NULL)
+    #define corrie_allocate(cls) ((PyTypeObject*)(cls))->tp_alloc((PyTypeObject*)(cls), 0)
+    #define corrie_hold(view, its_data, its_reader) ( \\
+        (view)->data = (its_data), Py_INCREF((PyObject*)(its_data)), \\
+        (view)->reader = (its_reader), Py_INCREF((PyObject*)(its_reader)))
     """
-    object new_instance "corrie_new"(object cls)
+    object allocate "corrie_allocate"(object cls)
+    void hold "corrie_hold"(View view, Dataset data, Reader reader)
 
 
 cdef class Reader:
@@ -54,9 +58,15 @@ cdef inline object read_field(Field field, Dataset data, Row row):
     return field.read_unusual(data, row)
 
 
+cdef inline bint is_loaded(Field field) noexcept:
+    return field.position >= 0 or field.when_null is not None
+
+
 cdef inline View new_view(object cls, Reader reader, Dataset data, Row row):
-    cdef View view = <View>new_instance(cls)
-    view.data, view.reader, view.row = data, reader, row
+    # Not by `__new__`, which refuses. So the fields start as NULL, which Cython cannot assign over.
+    cdef View view = <View>allocate(cls)
+    hold(view, data, reader)
+    view.row = row
     return view
 
 

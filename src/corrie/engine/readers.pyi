@@ -1,13 +1,11 @@
 from collections.abc import Iterable
 from typing import Any, final
 
-from corrie.engine.dataset import Dataset
 from corrie.schema.shapes import Logical, Member, Reference, VectorForm, Wrapper
 
 class Reader:
     shape: Any
     def __init__(self, shape: Reference, type_number: int) -> None: ...
-    def read(self, data: Dataset, ordinal: int) -> Any: ...
 
 @final
 class Field:

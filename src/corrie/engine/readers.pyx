@@ -24,9 +24,6 @@ cdef class Reader:
     def __init__(self, shape, int type_number):
         self.shape, self.type_number = shape, type_number
 
-    def read(self, Dataset data not None, uint64_t ordinal):
-        return read(self, data, ordinal)
-
     cdef object make(self, Dataset data, Row row):
         raise NotImplementedError
 
@@ -91,7 +88,7 @@ cdef class LogicalReader(Reader):
 cdef class View:
     """A stored record. It keeps its dataset alive, so it can be held for any length of time."""
 
-    def __init__(self, *args, **kwargs):
+    def __cinit__(self):
         raise UsageError("a view comes from a table; call the model class to make a new record")
 
 

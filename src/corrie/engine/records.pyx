@@ -10,7 +10,9 @@ from cpython.ref cimport PyObject
 
 from corrie.engine.block cimport Row
 from corrie.engine.dataset cimport Dataset
-from corrie.engine.readers cimport Field, Reader, View, equal, is_vector, new_view, read_field
+from corrie.engine.readers cimport (
+    Field, Reader, View, equal, is_loaded, is_vector, new_view, read_field,
+)
 
 import keyword
 import sys
@@ -157,10 +159,6 @@ cdef dict values_of(Record record, tuple fields):
 
 def shape_of_view(View view not None):
     return view.reader.shape
-
-
-cdef bint is_loaded(Field field) noexcept:
-    return field.position >= 0 or field.when_null is not None
 
 
 cdef object as_object(Record record):

@@ -90,6 +90,8 @@ cdef int add(Intake intake, object event) except -1:
     cdef Cell[MOST_FIELDS] cells
     cdef PyObject* held[MOST_FIELDS]
     cdef Py_ssize_t i, count = 0
+    if intake.rows is None:
+        raise UsageError(f"{type(intake).__name__}.__init__ must call that of Pipeline")
     cdef bint is_object = type(event) is not dict and type(event) is intake.object_type
     if type(event) is not dict and not is_object and not is_event(intake, event):
         stray = repr(event)[:1000]
@@ -183,4 +185,5 @@ cdef bint is_event(Intake intake, object event) except -1:
 
 
 def never_free(thing):
+    """Keeps its finalizers from ever running, even at exit."""
     Py_INCREF(thing)
