@@ -200,3 +200,17 @@ def test_the_diff_from_no_state_adds_everything():
     assert state.diff(None)[Actor] == corrie.Changes({1: Actor(1, "Ada")}, {}, {})
     with pytest.raises(corrie.UsageError, match="diff takes a state"):
         state.diff(state.version)
+
+
+def test_records_with_collections_of_vectors_can_be_compared_and_diffed():
+    pair = corrie.Vector[corrie.Float32, 2]
+
+    @dataclass
+    class Track:
+        points: list[pair]
+        marks: dict[str, pair]
+
+    tracks = [Track([[1, 2]], {"end": [3, 4]}), Track([[1, 2]], {"end": [3, 5]})]
+    old, new = published(Track, tracks[:1]), published(Track, tracks)
+    assert old[Track].records() == tracks[:1] != new[Track].records()[1:]
+    assert list(new.diff(old)[Track].added) == tracks[1:]

@@ -9,6 +9,7 @@ from corrie.engine.display import records_html
 from corrie.engine.members import HashedMembers, ListMembers, MapMembers, Picked
 from corrie.engine.readers import all_equal
 from corrie.engine.records import identity, shape_of_view
+from corrie.engine.vectors import hashable
 
 T = TypeVar("T")
 
@@ -31,7 +32,7 @@ class _ListLike(_ByValue, Sequence[T]):
         return len(self) == len(other) and all_equal(self, other)
 
     def __hash__(self) -> int:
-        return hash(tuple(self))
+        return hash(tuple(map(hashable, self)))
 
     def __add__(self, other: Iterable[T]) -> list[T]:
         return [*self, *other]
@@ -100,8 +101,14 @@ class MapView(MapMembers, _ByValue, Mapping[Any, Any]):
     def values(self) -> ValuesView[Any]:
         return _MapValues(self)
 
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Mapping):
+            return NotImplemented
+        mine, theirs = dict(self._pairs()), dict(other.items())
+        return mine.keys() == theirs.keys() and all_equal(mine.values(), map(theirs.get, mine))
+
     def __hash__(self) -> int:
-        return hash(frozenset(self._pairs()))
+        return hash(frozenset((key, hashable(value)) for key, value in self._pairs()))
 
     def __repr__(self) -> str:
         return repr(dict(self._pairs()))
