@@ -33,6 +33,8 @@ MEANINGS = {
     "n / 0": None,
     "abs(n)": 7,
     "round(x / 3, 2)": 0.83,
+    "round(123456, -5)": 100000.0,
+    "round(x * 1e307, 2)": 2.5 * 1e307,
     "int(x)": 2,
     "int(digits) + float('1e2')": 142.0,
     "str(n)": "-7",
@@ -72,6 +74,14 @@ def test_an_expression_means_the_same_for_dicts_objects_and_arrow(place):
     assert place.reasons() == [] and len(rows) == 4
     for row in rows:
         assert dict(zip(MEANINGS, row.values(), strict=True)) == MEANINGS
+
+
+def test_a_duration_counts_in_milliseconds_whatever_its_type(place):
+    spans = np.array([5_000_000, "NaT"], "timedelta64[ns]")
+    with place.open(Records("Row", fields=["x"])) as pipeline:
+        pipeline.add_all(pa.table({"x": spans}))
+        pipeline.add_all({"x": x} for x in [*spans, np.timedelta64(5, "ms"), timedelta(0, 0.005)])
+    assert [row["x"] for row in place.query('SELECT x FROM "Row"')] == [5, None, 5, None, 5, 5]
 
 
 @pytest.mark.parametrize(
@@ -157,6 +167,9 @@ def test_the_rejects_table_is_bounded(place):
         ({"measures": {}}, "R.measures: a rollup needs at least one"),
         ({"where": "__import__('os')"}, "R.where: there is no function __import__"),
         ({"where": "a = 1"}, "equality is =="),
+        ({"where": "+".join("a" * 5000)}, "R.where: the expression is nested too deeply"),
+        ({"where": "-" * 100_000 + "a"}, "R.where: the expression is nested too deeply"),
+        ({"by": frozenset("ab")}, "R.by: expected a list"),
         ({"fields": {"f": "[1]"}}, "R.fields.f: [1] is not something"),
         ({"types": {"x": "integer"}}, "R.types.x: there is no type integer"),
         ({"by": ["N"]}, "two columns would be named n"),

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import ast
-import difflib
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial, reduce
 
+from corrie.engine.spelling import closest
 from corrie.errors import UsageError
 from corrie.stream.core.kinds import NUMBERS, Kinds
 from corrie.stream.program import Node, Path, Program
@@ -29,6 +29,7 @@ _ARGUMENT_COUNTS = {
 }
 FUNCTIONS = (*_ARGUMENT_COUNTS, "field")
 _OTHER_SPELLINGS = {"true": True, "false": False, "null": None}
+_TOO_DEEP = "the expression is nested too deeply"
 
 
 @contextmanager
@@ -36,19 +37,18 @@ def blaming(key: str) -> Iterator[None]:
     """Puts the name of the setting in front of a mistake's message."""
     try:
         yield
-    except UsageError as error:
+    except (UsageError, RecursionError) as error:
+        cause = error if isinstance(error, UsageError) else _TOO_DEEP
         joint = "." if hasattr(error, "has_key") else ": "
-        blamed = UsageError(f"{key}{joint}{error}")
+        blamed = UsageError(f"{key}{joint}{cause}")
         blamed.has_key = True  # type: ignore[attr-defined]
         raise blamed from None
-    except RecursionError:
-        raise UsageError(f"{key}: the expression is nested too deeply") from None
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
     known = list(known)
-    close = difflib.get_close_matches(name.lower(), known, 1)
-    return f"did you mean {close[0]}?" if close else f"choose from {', '.join(known)}"
+    meant = closest(name, known)
+    return f"did you mean {meant}?" if meant else f"choose from {', '.join(known)}"
 
 
 def parse(text: object) -> ast.expr:
@@ -58,6 +58,8 @@ def parse(text: object) -> ast.expr:
         raise UsageError("the expression is empty; write one, or leave the setting out")
     try:
         return ast.parse(text.strip(), mode="eval").body
+    except MemoryError:  # This is how the parser says that its stack is full.
+        raise UsageError(_TOO_DEEP) from None
     except (SyntaxError, ValueError) as error:
         if "\xa0" in text:
             raise UsageError(f"{text!r} has no-break spaces; retype them as plain ones") from None
@@ -71,7 +73,7 @@ def parse(text: object) -> ast.expr:
 def reference(name: str) -> ast.expr:
     """The expression for the field with just this name."""
     try:
-        if isinstance(tree := parse(name), ast.Name) and tree.id == name not in _OTHER_SPELLINGS:
+        if isinstance(tree := parse(name), ast.Name) and path_of(tree) == (name,):
             return tree
     except UsageError:
         pass

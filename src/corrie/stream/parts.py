@@ -27,7 +27,7 @@ _DATASET_TYPES = (*WRAPPER_NAMES.values(), "DateTime", "ListOfLong")
 class RollupPart:
     def __init__(self, rollup: Rollup, program: Program) -> None:
         self.name, self.max_groups = rollup.name, rollup.max_groups
-        fields, types = _table(rollup, "fields"), _table(rollup, "types")
+        fields, types = _mapping(rollup, "fields"), _mapping(rollup, "types")
         scope = Scope(self.name, program, fields, types, rollup.time_unit, rollup.where)
         self.scope = scope
         self.time, time_text = _time(scope, rollup.time)
@@ -47,7 +47,7 @@ class RollupPart:
         with blaming("max_groups"):
             if type(self.max_groups) is not int or not 0 < self.max_groups < 2**31:
                 raise UsageError(f"expected a count from 1 up, not {self.max_groups!r:.40}")
-        texts, functions = _table(rollup, "measures"), _functions(_table(rollup, "functions"))
+        texts, functions = _mapping(rollup, "measures"), _functions(_mapping(rollup, "functions"))
         with blaming("measures"):
             if not texts:
                 raise UsageError('a rollup needs at least one, such as calls = "count()"')
@@ -90,8 +90,8 @@ class RollupPart:
 class RecordsPart:
     def __init__(self, records: Records, program: Program) -> None:
         self.name = records.name
-        computed = _table(records, "fields") if isinstance(records.fields, Mapping) else {}
-        types = _table(records, "types")
+        computed = _mapping(records, "fields") if isinstance(records.fields, Mapping) else {}
+        types = _mapping(records, "types")
         scope = Scope(self.name, program, computed, types, records.time_unit, records.where)
         self.scope = scope
         self.time, _ = _time(scope, records.time)
@@ -111,9 +111,8 @@ class RecordsPart:
         with blaming("keep"):
             if records.keep is not None and self.time is None:
                 raise UsageError("it counts back from event times, so it needs time=")
-            self.width = Width(
-                "", 1, None, None if records.keep is None else micros_of(records.keep)
-            )
+            keep_micros = None if records.keep is None else micros_of(records.keep)
+        self.width = Width("", 1, keep_micros=keep_micros)
         self.table_names = [self.name]
 
 
@@ -175,6 +174,7 @@ def _functions(functions: Mapping[str, Any]) -> Mapping[str, Any]:
 
 
 def _claim(name: str, taken: list[str]) -> None:
+    """Adds the name of a column to `taken`, if it may have that name."""
     if not name or name[0] == "_" or "." in name or not name.isprintable() or len(name) > 63:
         raise UsageError(
             f"{name!r:.70} cannot name a column, which has no dot, no underscore in front and at "
@@ -187,12 +187,13 @@ def _claim(name: str, taken: list[str]) -> None:
 
 def _list(given: object) -> Sequence[str]:
     names = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-    if isinstance(given, Mapping | set) or not all(isinstance(name, str) for name in names):
+    is_unordered = isinstance(given, Mapping | set | frozenset)
+    if is_unordered or not all(isinstance(name, str) for name in names):
         raise UsageError(f"expected a list of text in quotes, not {given!r:.60}")
     return [str(name) for name in names]
 
 
-def _table(definition: object, key: str) -> Mapping[str, Any]:
+def _mapping(definition: object, key: str) -> Mapping[str, Any]:
     given = getattr(definition, key)
     with blaming(key):
         if not isinstance(given, Mapping) or not all(isinstance(name, str) for name in given):

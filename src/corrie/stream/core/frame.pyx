@@ -5,7 +5,7 @@ in order. Logic is SQL's: an operation on null gives null, and so does a divisio
 """
 
 cimport cython
-from libc.math cimport fabs, floor, pow, rint
+from libc.math cimport fabs, floor, isfinite, pow, rint
 from libc.stdint cimport INT64_MAX, int64_t, uint8_t, uint32_t
 from libc.string cimport memcmp
 
@@ -19,6 +19,7 @@ from corrie.stream.core.cells cimport (
     publishable, sub_overflows, text_cell, to_cell,
 )
 
+# In the order of OPERATIONS. Each line is a family, and the code tells them apart by that order.
 cdef enum:
     INPUT, CONSTANT
     ADD, SUBTRACT, MULTIPLY, DIVIDE, FLOOR_DIVIDE, MODULO, ROUND, ABS
@@ -92,14 +93,15 @@ cdef class Frame:
 
 
 cdef uint32_t kinds_of(const Cell* cells, size_t rows) noexcept nogil:
-    cdef uint32_t kinds = 0, first = cells.kind
+    """A bit for each kind found. Most columns have one, which is quicker to confirm."""
+    cdef uint32_t differing = 0, first = cells.kind, kinds = 1 << first
     cdef size_t i
     for i in range(0, rows - rows % 4, 4):
-        kinds |= (cells[i].kind ^ first) | (cells[i + 1].kind ^ first)
-        kinds |= (cells[i + 2].kind ^ first) | (cells[i + 3].kind ^ first)
-    for i in range(0 if kinds else rows - rows % 4, rows):
-        kinds |= 256 << cells[i].kind
-    return kinds >> 8 | 1 << first
+        differing |= (cells[i].kind ^ first) | (cells[i + 1].kind ^ first)
+        differing |= (cells[i + 2].kind ^ first) | (cells[i + 3].kind ^ first)
+    for i in range(0 if differing else rows - rows % 4, rows):
+        kinds |= 1 << cells[i].kind
+    return kinds
 
 
 cdef bint changes_nothing(Frame frame, Step* step, size_t rows) noexcept nogil:
@@ -126,6 +128,7 @@ cdef void compute(Frame frame, Step* step, Cell* out, size_t rows) noexcept nogi
     cdef size_t i
     if operation == CHOOSE:
         for i in range(rows):
+            # A bad condition is passed on, to reject its event.
             out[i] = (b if is_true(a[i]) else a if a[i].kind == BAD else c)[i]
     elif operation == TRUTH:
         for i in range(rows):
@@ -173,7 +176,7 @@ cdef Cell arithmetic(int operation, Cell a, Cell b) noexcept nogil:
     if operation == DIVIDE:
         return real_cell(x / y)
     if operation == ROUND:
-        return real_cell(rint(x * pow(10, y)) / pow(10, y))
+        return real_cell(rounded(x, y))
     if a.kind != REAL and b.kind != REAL:
         return integer_arithmetic(operation, a.integer, b.integer)
     if operation == ADD:
@@ -185,6 +188,14 @@ cdef Cell arithmetic(int operation, Cell a, Cell b) noexcept nogil:
     if operation == ABS:
         return real_cell(fabs(x))
     return real_cell(floor(x / y) if operation == FLOOR_DIVIDE else x - y * floor(x / y))
+
+
+cdef inline double rounded(double number, double digits) noexcept nogil:
+    # Never by a negative power of ten, which no double holds exactly.
+    cdef double scale = pow(10, fabs(digits))
+    if digits < 0:
+        return rint(number / scale) * scale if isfinite(scale) else 0
+    return rint(number * scale) / scale if isfinite(number * scale) else number
 
 
 cdef inline Cell integer_arithmetic(int operation, int64_t x, int64_t y) noexcept nogil:

@@ -25,6 +25,7 @@ class Kinds(IntFlag):
 
 NUMBERS = Kinds.BOOL | Kinds.INT | Kinds.REAL
 VALUES = NUMBERS | Kinds.TEXT | Kinds.TIME
+KIND_OF_TYPE = {bool: Kinds.BOOL, int: Kinds.INT, float: Kinds.REAL, str: Kinds.TEXT}
 
 FLAWS = (
     "meets a value of the wrong type",
@@ -58,6 +59,8 @@ def plain_value(value: Any) -> object:
     """A subclass or a stand-in, such as NumPy's, as the built-in value that it means."""
     if isinstance(value, str):
         return str.__str__(value)
+    if type(value).__name__ == "timedelta64":  # NumPy counts it among the integers.
+        return float(value / type(value)(1, "ms"))
     if isinstance(value, numbers.Integral):
         return int(value)
     if isinstance(value, Enum):
