@@ -5,6 +5,7 @@ from corrie.engine.stage import Stage
 from corrie.schema.shapes import Member, Reference, VectorForm
 
 class Encoder:
+    def __init__(self, shape: Reference, stage: Stage) -> None: ...
     def give_some(self, records: Iterator[object], if_absent: bool, batch_rows: int) -> int: ...
 
 @final

@@ -1,3 +1,6 @@
+from typing import final
+
 from corrie.stream.core.accumulator import Accumulator
 
+@final
 class Distinct(Accumulator): ...

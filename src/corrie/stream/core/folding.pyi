@@ -1,4 +1,5 @@
 from collections.abc import Sequence
+from typing import final
 
 from corrie.engine.memory import Buffer
 from corrie.stream.core.frame import Frame
@@ -10,16 +11,19 @@ def settle(settled: Buffer, index: int, kinds: int) -> int: ...
 class Sink:
     is_ungated: bool
 
+@final
 class Appender(Sink):
     content: Rows
     def __init__(self, gate: int, nodes: Sequence[int]) -> None: ...
 
+@final
 class Grouper(Sink):
     content: Groups
     def __init__(
         self, gate: int, key_nodes: Sequence[int], time_node: int, grain_micros: int
     ) -> None: ...
 
+@final
 class Folder:
     def __init__(
         self,

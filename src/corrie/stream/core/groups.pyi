@@ -1,4 +1,5 @@
 from collections.abc import Callable, Sequence
+from typing import final
 
 from corrie.stream.core.accumulator import Accumulator
 
@@ -6,6 +7,7 @@ MAX_ACCUMULATORS: int
 
 def lay_out(accumulators: Sequence[Accumulator]) -> None: ...
 
+@final
 class Groups:
     def __init__(self, accumulators: Sequence[Accumulator]) -> None: ...
     @property

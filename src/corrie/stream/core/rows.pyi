@@ -1,9 +1,10 @@
-from typing import Any
+from typing import Any, final
 
 class Events:
     @property
     def count(self) -> int: ...
 
+@final
 class Rows(Events):
     def __init__(self, width: int, expected: int = 0) -> None: ...
     @property

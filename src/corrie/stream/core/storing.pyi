@@ -1,5 +1,5 @@
 from collections.abc import Iterable, Mapping
-from typing import Any
+from typing import Any, final
 
 from corrie.engine.memory import Buffer
 from corrie.stream.core.accumulator import Accumulator
@@ -20,6 +20,7 @@ def listings_of(
     groups: Groups, selection: Buffer, accumulator: Accumulator, needs: int
 ) -> list[list[Any] | None]: ...
 
+@final
 class StateColumn:
     def __init__(self, ids: Mapping[int, int]) -> None: ...
     def values(self, groups: Groups, selection: Buffer) -> list[bytearray]: ...
