@@ -13,7 +13,8 @@ from corrie.engine.memory cimport Buffer, count32, extend, push32
 from corrie.engine.stage cimport Stage, add_row, give, put_value, run_since
 from corrie.engine.text cimport is_ascii, text_from_utf8
 from corrie.engine.values cimport (
-    BOOLEAN, BYTES, DOUBLE, FLOAT, INT, LONG, NULL_BITS, REFERENCE, Value, integer_bits, real_bits,
+    BOOLEAN, BYTES, DOUBLE, FLOAT, INT, LONG, NULL_BITS, REFERENCE, Value, integer_bits, is_run,
+    real_bits,
 )
 
 from corrie.engine.refusal import Refused
@@ -51,7 +52,7 @@ cdef class Column:
         if array.null_count:
             self.validity = <const uint8_t*><uintptr_t>addresses[0]
         self.ends = <const int64_t*><uintptr_t>addresses[1]
-        self.values = <const uint8_t*><uintptr_t>addresses[2 if field_type > REFERENCE else 1]
+        self.values = <const uint8_t*><uintptr_t>addresses[2 if is_run(field_type) else 1]
 
     def give_some(self, int64_t start, size_t batch_rows):
         """Stages rows from `start` until they end or the batch is full. Returns how many."""
@@ -125,14 +126,15 @@ cdef inline int encode_run(
 ) except -1 nogil:
     cdef const uint8_t* data = column.values + first
     cdef size_t start = owner.runs.size, size = end - first
+    cdef int64_t written
     if size == 0:
         into[0] = run_since(owner, start)
     elif column.field_type == BYTES or is_ascii(data, size):
         put_value(owner, into, Value(size, data))
     else:
-        end = text_from_utf8(data, size, extend(owner.runs, 2 * size))
-        if end >= 0:
-            owner.runs.size = start + end
+        written = text_from_utf8(data, size, extend(owner.runs, 2 * size))
+        if written >= 0:  # Otherwise the value stays null, which the caller refuses.
+            owner.runs.size = start + written
             into[0] = run_since(owner, start)
     return 0
 
@@ -141,7 +143,7 @@ cdef int refuse(Column column, int64_t index) except -1 with gil:
     cell = column.array[index]
     if not cell.is_valid:
         refused = column.null_refusal()
-    elif column.field_type > REFERENCE:
+    elif is_run(column.field_type):
         refused = Refused(cell.as_buffer().to_pybytes(), "which is not UTF-8; decode it first")
     else:
         refused = Refused.out_of_range(cell.as_py(), column.field_type)

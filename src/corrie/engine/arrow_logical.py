@@ -13,6 +13,8 @@ from corrie.errors import DataError
 from corrie.schema.shapes import LogicalKind
 
 _MAX_DIGITS = 38
+_EPOCH_DAY = 719_469
+"""1970-01-01, where 0000-03-01 is day 1."""
 _PLAIN_DECIMAL = r"^-?(?P<whole>\d+)\.?(?P<fraction>\d*)$"
 
 
@@ -53,7 +55,7 @@ def _days(year: Any, month: Any, day: Any) -> Any:
     leap_days = pc.add(pc.subtract(pc.divide(year, 4), pc.divide(year, 100)), pc.divide(year, 400))
     day_of_year = pc.add(pc.divide(pc.add(pc.multiply(month, 153), 2), 5), day)
     days = pc.add(pc.add(pc.multiply(year, 365), leap_days), day_of_year)
-    return pc.subtract(days, 719_469).cast(pa.int32())
+    return pc.subtract(days, _EPOCH_DAY).cast(pa.int32())
 
 
 def _uuids(most: Any, least: Any) -> Any:

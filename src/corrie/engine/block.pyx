@@ -81,11 +81,12 @@ cdef class Block:
 
 
 cdef uint64_t null_bits(int field_type, int width) noexcept nogil:
+    """Hollow's null: the NaN after the standard one, an end offset's top bit, or else all ones."""
     if field_type == FLOAT:
         return 0x7fc00001
     if field_type == DOUBLE:
         return 0x7ff8000000000001ULL
-    return ones(width) ^ ones(width) >> 1 if is_run(field_type) else ones(width)
+    return ones(width) ^ (ones(width) >> 1) if is_run(field_type) else ones(width)
 
 
 cdef int unpack_members(Row row, Value* value, Buffer scratch) except -1 nogil:

@@ -9,7 +9,7 @@ from corrie.engine.block cimport (
 )
 from corrie.engine.dataset cimport Dataset
 from corrie.engine.gil cimport will_loop
-from corrie.engine.layout cimport LIST, MAP, OBJECT, UNLOADED
+from corrie.engine.layout cimport LIST, MAP, MAX_ORDINALS, OBJECT, UNLOADED
 from corrie.engine.memory cimport Buffer, as64, count64
 from corrie.engine.segment cimport Span, ordinal_at, row_at
 from corrie.engine.stack cimport Stack, TypeStack, is_current, locate, span_at
@@ -54,7 +54,7 @@ def check_rows(Dataset data, name, int level):
     cdef TypeStack typed = data.by_name[name]
     cdef const Stack* stack = &typed.stack
     cdef const Span* span = span_at(stack, level)
-    cdef Flaw flaw = Flaw(-1, 0)
+    cdef Flaw flaw = Flaw(NO_FLAW, 0)
     cdef uint32_t row = 0
     cdef bint all_current = level == stack.depth and span.populated == NULL
     cdef Buffer fields = Buffer(stack.layout.value_count * sizeof(int))
@@ -71,18 +71,19 @@ def check_rows(Dataset data, name, int level):
                     flaw = flaw_in_fields(
                         data.stacks, stack, row_at(span, row), <int*>fields.data, count
                     )
-                if flaw.position != -1:
+                if flaw.position != NO_FLAW:
                     break
-    if flaw.position != -1:
+    if flaw.position != NO_FLAW:
         raise BlobError(f"{name} {ordinal_at(span, row)} {describe(typed.type.schema, flaw)}")
 
 
 cdef struct Flaw:
-    int position  # the field or the side of a member; -1 for no flaw; BAD_SIZE
+    int position  # the field or the side of a member, or one of the two below
     uint64_t number
 
 
 cdef enum:
+    NO_FLAW = -1
     BAD_SIZE = -2
 
 
@@ -136,7 +137,9 @@ cdef inline bint is_missing(const Stack* stacks, int target, uint64_t ordinal) n
     cdef const Stack* stack = stacks + target
     if stack.depth == 0 and ordinal < stack.base.row_count:
         return stack.base.populated != NULL and not get_bit(stack.base.populated, ordinal)
-    return ordinal >> 29 != 0 if target == UNLOADED else locate(stack, ordinal).packed == NULL
+    if target == UNLOADED:
+        return ordinal >= MAX_ORDINALS
+    return locate(stack, ordinal).packed == NULL
 
 
 cdef inline Flaw flaw_in_fields(
@@ -155,7 +158,7 @@ cdef inline Flaw flaw_in_fields(
                 return Flaw(field, bits)
         elif bits > (1 if field_type == BOOLEAN else 0xfffffffeULL):
             return Flaw(field, bits)
-    return Flaw(-1, 0)
+    return Flaw(NO_FLAW, 0)
 
 
 cdef inline Flaw flaw_in_members(const Stack* stacks, const Stack* stack, Row row) noexcept nogil:
@@ -175,4 +178,4 @@ cdef inline Flaw flaw_in_members(const Stack* stacks, const Stack* stack, Row ro
         size = read_column(row.packed, row.slot, SIZE)
         if size != found or bucket_count(size) != entries.end - entries.start:
             return Flaw(BAD_SIZE, size)
-    return Flaw(-1, 0)
+    return Flaw(NO_FLAW, 0)

@@ -77,6 +77,7 @@ cdef Buffer salts_for(schema):
 
 
 cdef uint64_t digest(const Walk* walk, int type, uint64_t ordinal, int depth) except? 0 nogil:
+    """The seeds 1, 2 and 3 keep a missing record, an empty one and a member apart."""
     cdef const Stack* stack = walk.stacks + type
     cdef Row row = locate(stack, ordinal)
     if row.packed == NULL:

@@ -28,7 +28,7 @@ from corrie.engine.vectors import vector_bytes
 
 
 cdef class Encoder:
-    cdef readonly object shape
+    cdef object shape
     cdef Stage stage
 
     def __init__(self, shape, Stage stage not None):

@@ -19,6 +19,10 @@ from corrie.engine.memory cimport Buffer, as64
 from corrie.engine.values cimport BOOLEAN, DOUBLE, FLOAT, NULL_BITS, Value, is_run
 
 
+cdef enum:
+    CACHE_LINE_BYTES = 64
+
+
 @cython.final
 cdef class Extents:
     cdef TypeLayout type
@@ -79,8 +83,9 @@ cdef class Extents:
     cdef int count(self, Buffer rows, int shard, int sign) except -1:
         # In a copy, as threads that count other shards would share its cache lines.
         cdef uint64_t* stored = as64(self.figures) + shard * self.width_count
-        cdef Buffer copy = Buffer(8 * self.width_count + 128)
-        cdef uint64_t* figures = <uint64_t*>memcpy(copy.data + 64, stored, 8 * self.width_count)
+        cdef Buffer copy = Buffer(8 * self.width_count + 2 * CACHE_LINE_BYTES)
+        cdef uint64_t* figures = <uint64_t*>(copy.data + CACHE_LINE_BYTES)
+        memcpy(figures, stored, 8 * self.width_count)
         cdef const Row* sources = <const Row*>rows.data
         cdef size_t i
         will_loop(rows.size // sizeof(Row))
@@ -119,6 +124,7 @@ cdef inline void count_entries(uint64_t* figures, Row row, int sign) noexcept no
     for i in range(entries.start, entries.end):
         key = entry_key(row.packed, i)
         if key != NULL_BITS:
+            # One more in a bucket, where all ones is kept for an empty one.
             members[0] = max(members[0], key + has_buckets)
             if row.packed.kind == MAP:
                 members[1] = max(members[1], entry_value(row.packed, i))
@@ -132,4 +138,4 @@ cdef int width_for(const Layout* layout, int index, uint64_t figure) noexcept:
         return 64
     if field_type == BOOLEAN:
         return 2
-    return max(bit_length(figure), 1) + is_run(field_type)
+    return max(bit_length(figure), 1) + is_run(field_type)  # An end offset has a bit for null.

@@ -29,7 +29,7 @@ from corrie.schema.shapes import Logical, LogicalKind, Scalar
 Found = TypeVar("Found")
 
 _UNORDERED = (LogicalKind.DECIMAL, LogicalKind.UUID, LogicalKind.ENUM)
-_INTEGER_BITS = {FieldType.INT: 31, FieldType.LONG: 63}
+_MAGNITUDE_BITS = {FieldType.INT: 31, FieldType.LONG: 63}
 _PAST_ALL_NUMBERS = b"\xff" * 9
 
 
@@ -58,22 +58,25 @@ class HashFinder(Generic[Found]):
 
     def __getitem__(self, value: Any) -> Found:
         found: Any = self._matches(value)
-        if not self._unique:
-            return found  # type: ignore[no-any-return]
-        if not found:
-            raise NotFoundError(f"there is no {self._name} {shown(value)}")
-        if len(found) > 1:
-            raise DataError(f"{self._name} is not unique: {len(found)} have {shown(value)}")
-        return found[0]  # type: ignore[no-any-return]
+        return self._only(found, value) if self._unique else found  # type: ignore[no-any-return]
 
     def __contains__(self, value: object) -> bool:
         return bool(self._matches(value))
 
     def get(self, value: Any, default: Any = None) -> Any:
-        return self[value] if self._matches(value) else default
+        if not (found := self._matches(value)):
+            return default
+        return self._only(found, value) if self._unique else found
 
     def __repr__(self) -> str:
         return f"<index of {self._name}>"
+
+    def _only(self, found: Sequence[Any], value: object) -> Any:
+        if not found:
+            raise NotFoundError(f"there is no {self._name} {shown(value)}")
+        if len(found) > 1:
+            raise DataError(f"{self._name} is not unique: {len(found)} have {shown(value)}")
+        return found[0]
 
     def _matches(self, value: object) -> Sequence[Any]:
         if len(self._codec.parts) > 1 and isinstance(value, tuple):
@@ -151,7 +154,7 @@ class RangeFinder(_OrderedFinder[Found]):
 
     @property
     def _is_integer(self) -> bool:
-        return isinstance(self._shape, Scalar) and self._shape.type in _INTEGER_BITS
+        return isinstance(self._shape, Scalar) and self._shape.type in _MAGNITUDE_BITS
 
     def _term(self, bound: Any) -> bytes:
         if self._is_text:
@@ -159,7 +162,7 @@ class RangeFinder(_OrderedFinder[Found]):
         value: Any = bound
         if self._is_integer and isinstance(value, Real) and bound == bound:
             assert isinstance(self._shape, Scalar)
-            limit = 1 << _INTEGER_BITS[self._shape.type]
+            limit = 1 << _MAGNITUDE_BITS[self._shape.type]
             value = math.ceil(max(-limit, min(bound, limit)))
             if abs(value) == limit:
                 return _PAST_ALL_NUMBERS if value > 0 else b""

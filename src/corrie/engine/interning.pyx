@@ -170,6 +170,7 @@ cdef inline void prefetch_runs(Row row) noexcept nogil:
 
 
 cdef inline uint32_t find(Sheet sheet, const Value* values, uint32_t hash) except REMOVED nogil:
+    """The ordinal of the equal record, or NOTHING. So errors need another number that is free."""
     cdef const Slots* slots = &sheet.book.contents.slots
     cdef uint32_t at = home(slots, hash), ordinal = probe(slots, hash, &at)
     while ordinal != NOTHING:

@@ -20,6 +20,7 @@ cdef uint32_t hash_key_values(const Value* key, Paths paths) noexcept nogil:
 
 
 cdef uint32_t code_of(Value value, int field_type) noexcept nogil:
+    """Java's `hashCode` of the value. A null float hashes as the NaN that stands for it."""
     cdef uint64_t bits = value.bits
     if bits == NULL_BITS:
         return 0x7fc00001 if field_type == FLOAT else 0x7ff80001 if field_type == DOUBLE else 0
@@ -61,4 +62,4 @@ cdef inline uint32_t scramble(uint32_t word) noexcept nogil:
 
 
 cdef inline uint32_t rotate(uint32_t word, int count) noexcept nogil:
-    return word << count | word >> 32 - count
+    return word << count | word >> (32 - count)

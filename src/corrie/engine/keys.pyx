@@ -13,6 +13,7 @@ from corrie.engine.refusal import Refused
 from corrie.schema.paths import key_parts
 from corrie.schema.shapes import Logical, LogicalKind, Scalar
 
+# By `FieldType`, and by `LogicalKind`.
 SCALAR_NAMES = ("int", "int", "float", "float", "bool", "int", "str", "bytes")
 LOGICAL_NAMES = ("datetime", "timedelta", "Decimal", "date", "UUID", "str", "datetime", "datetime")
 

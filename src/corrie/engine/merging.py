@@ -18,7 +18,7 @@ log = logging.getLogger("corrie.engine")
 
 RATIO = 8
 SMALL_ROWS = 256
-FEWEST = 4
+FEWEST_SEGMENTS = 4
 """A small merge waits until it can take this many segments, so most deltas cause none."""
 BACKGROUND_ROWS = 50_000
 """A merge of more rows than this would hold up a refresh noticeably."""
@@ -115,7 +115,9 @@ def _level_due(stack: TypeStack, floor: int) -> int | None:
     weights = [segment.weight for segment in stack.segments]
     for level in range(floor, len(weights) - 1):
         is_light = weights[level] < max(SMALL_ROWS, RATIO * sum(weights[level + 1 :]))
-        is_worthwhile = len(weights) - level >= FEWEST or sum(weights[level:]) > BACKGROUND_ROWS
+        is_worthwhile = (
+            len(weights) - level >= FEWEST_SEGMENTS or sum(weights[level:]) > BACKGROUND_ROWS
+        )
         if is_light and is_worthwhile and (level or _is_dense(stack)):
             return level
     return None

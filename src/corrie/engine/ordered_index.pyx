@@ -169,6 +169,7 @@ cdef inline int add_text(Context* context, Value text) except -1 nogil:
         return 0
     cdef size_t i, start = (<TermList>context.terms).text.size
     cdef uint8_t byte
+    # One step past the end closes the last word. Setting the bit 32 makes a letter lower case.
     for i in range(text.bits + context.splits):
         byte = text.data[i] if i < text.bits else 0
         if not context.splits or b"0" <= byte <= b"9" or b"a" <= byte | 32 <= b"z":

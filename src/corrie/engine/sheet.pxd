@@ -19,7 +19,7 @@ cdef class Sheet:
     cdef readonly Segment segment
     cdef Stage stage
     cdef const Layout* layout
-    cdef readonly bint is_strict
+    cdef bint is_strict
     cdef Dataset data
     cdef const Stack* stack
     cdef Buffer siblings
@@ -29,7 +29,7 @@ cdef class Sheet:
 
     cdef Block block
     cdef Buffer hashes
-    cdef Buffer journal
+    cdef Buffer journal  # for each entry that was edited: its holders before << 32 | its ordinal
     cdef SlotTable claims
     cdef SlotTable successors
     cdef SlotTable added_keys

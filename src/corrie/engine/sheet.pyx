@@ -26,6 +26,7 @@ from corrie.engine.values cimport Value
 
 from corrie.engine.packing import empty_block
 
+# Bits that fit any value: by `FieldType`, and in the order of a collection's widths in a blob.
 FIELD_WIDTHS = (32, 64, 32, 64, 2, 32, 48, 48)
 COLLECTION_WIDTHS = {LIST: (48, 32), SET: (48, 32, 32), MAP: (48, 32, 32, 32)}
 

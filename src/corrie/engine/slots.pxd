@@ -17,7 +17,7 @@ cdef struct Slots:
 cdef class SlotTable:
     cdef Slots slots
     cdef readonly Buffer entries
-    cdef readonly size_t count
+    cdef size_t count
 
     cdef int make_room(self, size_t more) except -1 nogil
     cdef int add(self, uint32_t hash, uint32_t number) except -1 nogil

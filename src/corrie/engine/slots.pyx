@@ -57,11 +57,13 @@ cdef class SlotTable:
 
 
 cdef size_t capacity_for(size_t count) noexcept nogil:
+    """A power of two. A table is never more than 5/8 full, so every probe meets a free slot."""
     return <size_t>1 << max(bit_length(count * 8 // 5), 2)
 
 
 cdef void use(SlotTable table, Buffer entries) noexcept:
     table.entries = entries
+    # The shift leaves as many of a hash's top bits as it takes to number the slots.
     table.slots = Slots(as64(entries), count64(entries) - 1, 33 - bit_length(count64(entries)))
 
 

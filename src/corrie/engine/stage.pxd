@@ -13,7 +13,7 @@ cdef class Stage:
     cdef Buffer values
     cdef Buffer runs
     cdef Buffer ordinals
-    cdef Buffer given
+    cdef Buffer given  # for each row given by itself: its position << 1 | whether only if absent
 
     cdef void clear(self) noexcept nogil
 

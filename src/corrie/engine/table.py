@@ -110,7 +110,7 @@ class Table(Lookup, TableMapping[Model]):
         return self._stack.count - ordinals.count(self._hidden)
 
     def __iter__(self) -> Iterator[Any]:
-        self.key_codec()
+        self.key_codec()  # Without a key it fails here, and not at the first `next`.
         return self.keys_at(self.served())
 
     def items(self) -> ItemsView[Any, Model]:

@@ -84,6 +84,7 @@ cdef int sort(TermList terms, uint64_t* order, size_t count, Buffer groups) exce
         start = group.start
         for i in range(group.start + 1, group.end + 1):
             if i == group.end or order[i] >> 32 != order[start] >> 32:
+                # Several terms, with bytes left beyond these three.
                 if i - start > 1 and (order[start] >> 32) & 0xff > 3:
                     (<Group*>extend(groups, sizeof(Group)))[0] = Group(start, i, group.depth + 3)
                 start = i

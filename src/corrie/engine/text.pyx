@@ -33,7 +33,7 @@ cdef object encode_text(object text, Value* value):
     cdef uint8_t* out = start
     for i in range(length):
         character = PyUnicode_READ(kind, data, i)
-        if before >> 10 == 0x36 and character >> 10 == 0x37:
+        if 0xd800 <= before <= 0xdbff and 0xdc00 <= character <= 0xdfff:
             raise Refused(text, "whose two surrogates would read as one character; join them")
         out = put_character(out, character)
         before = character
@@ -80,7 +80,7 @@ cdef int64_t text_from_utf8(const uint8_t* data, size_t size, uint8_t* out) noex
                     return -1
                 character = character << 6 | data[0] & 0x3f
                 data += 1
-            if character < least[more] or character > 0x10ffff or character >> 11 == 0x1b:
+            if character < least[more] or character > 0x10ffff or is_surrogate(character):
                 return -1
         out = put_character(out, character)
     return out - start
@@ -94,16 +94,21 @@ cdef int64_t text_to_utf8(const uint8_t* data, size_t size, uint8_t* out) noexce
     cdef int more
     while data < end:
         character = next_character(&data, end)
-        if character >> 11 == 0x1b:
+        if is_surrogate(character):
             return -1
         more = (character >= 0x80) + (character >= 0x800) + (character >= 0x10000)
-        out[0] = (0xff80 >> more) & 0xff | character >> 6 * more if more else character
+        # The first byte of several starts with a one for each of them.
+        out[0] = ((0xff80 >> more) & 0xff) | (character >> 6 * more) if more else character
         out += 1
         while more:
             more -= 1
             out[0] = 0x80 | (character >> 6 * more) & 0x3f
             out += 1
     return out - start
+
+
+cdef inline bint is_surrogate(uint32_t character) noexcept nogil:
+    return 0xd800 <= character <= 0xdfff
 
 
 cdef inline uint8_t* put_character(uint8_t* out, uint32_t character) noexcept nogil:

@@ -3,7 +3,7 @@
 from libc.stdint cimport UINT64_MAX, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcmp, memcpy
 
-from corrie.engine.bits cimport load_word
+from corrie.engine.bits cimport load_word, zigzag
 
 
 cdef extern from * nogil:
@@ -94,7 +94,7 @@ cdef inline double real_of(uint64_t bits, int field_type) noexcept nogil:
 
 cdef inline uint64_t integer_bits(int64_t number, int field_type) noexcept nogil:
     # NULL_BITS if the field cannot hold the number: its least value stands for null.
-    cdef uint64_t bits = (<uint64_t>number << 1) ^ <uint64_t>(number >> 63)
+    cdef uint64_t bits = zigzag(number)
     return NULL_BITS if field_type == INT and bits >= 0xffffffffULL else bits
 
 
@@ -108,6 +108,7 @@ cdef inline uint64_t real_bits(double number, int field_type) noexcept nogil:
         memcpy(&narrow, &rounded, 4)
     if field_type == DOUBLE:
         return wide
+    # Without its sign, that is infinity: the number was too large, unless it was infinite itself.
     return NULL_BITS if narrow << 1 == 0xff000000U and rounded != number else narrow
 
 

@@ -60,6 +60,7 @@ class Worker:
 
     def _explained(self, rows: Rows, source: str | None) -> Iterator[Reject]:
         names = [".".join(map(str, path)) for path in self._plan.paths]
+        # After the inputs come the check that failed, the kind found and the flaw.
         columns = [rows.column(i)[0] for i in range(len(names) + 3)]
         for *values, check, kind, flaw in zip(*columns, strict=True):
             event = json.dumps(dict(zip(names, values, strict=True)), ensure_ascii=False)

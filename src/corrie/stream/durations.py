@@ -19,6 +19,8 @@ EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 _UNITS = {"s": SECOND, "m": 60 * SECOND, "h": 3600 * SECOND, "d": DAY}
 _LONGEST = 36_600 * DAY
+_EARLIEST_HORIZON = -700_000 * DAY
+"""In the year 53, safely within what a `datetime` holds."""
 
 
 def micros_of(span: object) -> int:
@@ -54,12 +56,13 @@ class Width:
         if self.zone is None:
             return micros - micros % self.micros if self.micros else 0
         day = datetime_of(micros).astimezone(self.zone).toordinal()
-        first = date.fromordinal(max(day - (day - EPOCH.toordinal()) % (self.micros // DAY), 2))
+        days_in = (day - EPOCH.toordinal()) % (self.micros // DAY)
+        first = date.fromordinal(max(day - days_in, 2))  # Day 1 of a zone may begin in year 0.
         midnight = datetime(first.year, first.month, first.day, tzinfo=self.zone)
         return (midnight - EPOCH) // timedelta(microseconds=1)
 
     def horizon(self, watermark: int) -> int:
         """The first bucket that has not expired."""
-        if self.keep_micros is None or watermark - self.keep_micros < -700_000 * DAY:
+        if self.keep_micros is None or watermark - self.keep_micros < _EARLIEST_HORIZON:
             return BEGINNING
         return self.bucket_of(watermark - self.keep_micros)

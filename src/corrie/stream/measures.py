@@ -37,7 +37,8 @@ USAGES = {
 SPANS = {"seconds": 1, "minutes": 60, "hours": 3600}
 """What a derived measure calls the width of its bucket."""
 
-_SKETCHES = ("percentile", "distinct", "histogram", "top")
+_LISTS = ("histogram", "top")
+_SKETCHES = ("percentile", "distinct", *_LISTS)
 _RESULTS = {"count": Kinds.INT, "distinct": Kinds.INT, "mean": Kinds.REAL, "percentile": Kinds.REAL}
 
 
@@ -88,6 +89,8 @@ class Measures:
         self.results = Program()
         self._scope, self._functions, self._time = scope, functions, time
         self._warnings = Warnings()
+        self._needs = 0
+        """The `Output.needs` of the one being compiled, so far."""
         self._trees: dict[str, ast.expr] = {}
         for name, text in texts.items():
             with blaming(name):
@@ -102,7 +105,7 @@ class Measures:
     def _output(self, name: str) -> Output:
         tree = self._expanded(self._trees[name], (name,))
         self._needs = 0
-        if isinstance(tree, ast.Call) and _called(tree) in ("histogram", "top"):
+        if isinstance(tree, ast.Call) and _called(tree) in _LISTS:
             return Output(name, ast.unparse(tree), 1 << self._state(tree)[0], None)
         node = Compiler(self.results, self._result, self._scope.unit_nanos).value(tree)
         if not self._needs:
@@ -149,14 +152,13 @@ class Measures:
             raise UsageError(f"{text} is no measure of this rollup; write, say, sum({text})")
         if not isinstance(tree, ast.Call) or not self._is_measure(tree):
             return None
-        if _called(tree) in ("histogram", "top"):
+        if _called(tree) in _LISTS:
             raise UsageError(f"{_called(tree)}() is a list, so nothing can be derived from it")
         position, argument, kinds = self._state(tree)
         self._needs |= 1 << position
         node = self.results.input((position, argument), kinds)
-        if (finish := (node.index, self.states[position].accumulator, argument)) not in (
-            self.finishes
-        ):
+        finish = (node.index, self.states[position].accumulator, argument)
+        if finish not in self.finishes:
             self.finishes.append(finish)
         return node
 
@@ -223,7 +225,7 @@ class Measures:
             case (_, 1, _) | ("count", 0, _) if name in plain:
                 return plain[name], int(name == "mean"), arguments
             case "percentile", 2, int(share) | float(share) if 0 <= share <= 100:
-                return partial(Percentiles), round(share * ARGUMENT_PER_PERCENT), arguments[:1]
+                return Percentiles, round(share * ARGUMENT_PER_PERCENT), arguments[:1]
             case "histogram", 2, [*edges] if 0 < len(edges) <= 1000 and _rise(edges):
                 return partial(Histogram, edges), 0, arguments
             case "top", 2 | 3, int(most) if 0 < most <= 1000:

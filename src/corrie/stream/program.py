@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from corrie.stream.core.kinds import NUMBERS, VALUES, Kinds
+from corrie.stream.core.kinds import KIND_OF_TYPE, NUMBERS, VALUES, Kinds
 
 Path: TypeAlias = tuple[str | int, ...]
 
@@ -19,7 +19,6 @@ _RESULTS = {
     **dict.fromkeys(("time", "not_ahead"), Kinds.TIME),
     **dict.fromkeys(("str", "route", "lower"), Kinds.TEXT),
 }
-_CONSTANTS = {bool: Kinds.BOOL, int: Kinds.INT, float: Kinds.REAL, str: Kinds.TEXT}
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +45,7 @@ class Program:
         return self.inputs[path]
 
     def constant(self, value: object) -> Node:
-        return self._node("constant", (), value, _CONSTANTS.get(type(value), Kinds(0)))
+        return self._node("constant", (), value, KIND_OF_TYPE.get(type(value), Kinds(0)))
 
     def apply(self, operation: str, *operands: Node) -> Node:
         peers = operands[1:] if operation == "if" else operands

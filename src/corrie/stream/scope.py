@@ -67,9 +67,7 @@ class Scope:
         for name, text in fields.items():
             with blaming(f"fields.{name}"):
                 self._computed[name] = self.resolve(parse(text))
-                Compiler(unused := Program(), lambda tree: _any_field(unused, tree), 1).value(
-                    self._computed[name]
-                )
+                _try_compiling(self._computed[name])
         self.gate = program.constant(True)
         self.where_text = None
         if where is not None:
@@ -119,5 +117,11 @@ class Scope:
         return self.compiler.time(node) if cast == "time" else self.program.apply(cast, node)
 
 
-def _any_field(program: Program, tree: ast.expr) -> Node | None:
-    return program.input(path) if (path := path_of(tree)) else None
+def _try_compiling(tree: ast.expr) -> None:
+    """Finds a mistake in a computed field, even if nothing uses it, without reading its inputs."""
+    program = Program()
+
+    def any_field(part: ast.expr) -> Node | None:
+        return program.input(path) if (path := path_of(part)) else None
+
+    Compiler(program, any_field, 1).value(tree)

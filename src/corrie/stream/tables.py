@@ -14,7 +14,7 @@ from corrie.stream.catalog import Description, column_type
 from corrie.stream.core import storing
 from corrie.stream.core.frame import Frame
 from corrie.stream.core.groups import Groups
-from corrie.stream.core.kinds import Kinds
+from corrie.stream.core.kinds import KIND_OF_TYPE, Kinds
 from corrie.stream.database import STAMP, Columns, ColumnType, DatabaseError, Layout, Transaction
 from corrie.stream.durations import SECOND
 from corrie.stream.parts import RollupPart
@@ -22,7 +22,6 @@ from corrie.stream.reporting import Warnings
 
 _ONLY_KEY = "key", "all"
 """The column and its value that key a table with neither `by` nor buckets."""
-_LABEL_KINDS = {bool: Kinds.BOOL, int: Kinds.INT, float: Kinds.REAL, str: Kinds.TEXT}
 
 
 @dataclass(frozen=True)
@@ -58,7 +57,7 @@ class RollupTable:
         seconds = SimpleNamespace(operation="constant", operands=(), value=span_micros // SECOND)
         nodes = part.measures.results.nodes
         self._frame = Frame([seconds if it.value == ("seconds",) else it for it in nodes])
-        key = (*part.keys, *["bucket"] * self.has_buckets) or _ONLY_KEY[:1]
+        key = (*part.keys, "bucket") if self.has_buckets else tuple(part.keys) or _ONLY_KEY[:1]
         expected = {"bucket": Kinds.TIME} if self.has_buckets else {key[0]: Kinds.TEXT}
         expected |= {name: node.kinds for name, node in part.keys.items()}
         expected |= {it.name: it.node.kinds for it in outputs if it.node}
@@ -81,9 +80,8 @@ class RollupTable:
         ids: dict[str, dict[int, int]] = {}
         for position, state in enumerate(() if self.is_trailing else measures.states):
             number = self.description.id_of(state.text)
-            ids.setdefault(f"_sketch_{number}" if state.is_sketch else "_state", {})[position] = (
-                number
-            )
+            column = f"_sketch_{number}" if state.is_sketch else "_state"
+            ids.setdefault(column, {})[position] = number
         self._state_columns = {name: storing.StateColumn(found) for name, found in ids.items()}
 
     @property
@@ -121,7 +119,7 @@ class RollupTable:
         before = self.layout
         rows = self.keys_of(groups, selection)
         for name in self.part.keys if selection.size else ():
-            self.description.observe(name, _LABEL_KINDS[type(rows[name][0])])
+            self.description.observe(name, KIND_OF_TYPE[type(rows[name][0])])
         rows |= self._measures_of(groups, selection)
         if self.layout != before:
             transaction.lay_out(self.layout)
@@ -142,7 +140,8 @@ class RollupTable:
         found = storing.measures_of(
             groups, selection, self._frame, measures.finishes, list(plain.values())
         )
-        for name, (columns[name], kinds) in zip(plain, found, strict=True):
+        for name, (values, kinds) in zip(plain, found, strict=True):
+            columns[name] = values
             self.description.observe(name, kinds)
             if kinds & Kinds.BAD:
                 problem = "is null where it does not fit in 64 bits, or mixes types"
@@ -156,8 +155,8 @@ class RollupTable:
 
     def _as_json(self, name: str, lists: Sequence[list[Any] | None]) -> list[str | None]:
         if self.shape.lists[name] == "histogram":
-            return [counts and str(counts) for counts in lists]  # type: ignore[misc]
+            return [str(counts) if counts else None for counts in lists]
         for part in ("value", "label"):
             for kind in {type(entry[part]) for entries in lists for entry in entries or ()}:
-                self.description.observe(f"{name}.{part}", _LABEL_KINDS.get(kind, 0))
+                self.description.observe(f"{name}.{part}", KIND_OF_TYPE.get(kind, 0))
         return [json.dumps(it, ensure_ascii=False) if it else None for it in lists]

@@ -108,6 +108,7 @@ cdef Cell to_time(Cell cell, int64_t unit_nanos) noexcept nogil:
         if cell.kind == TEXT:
             return bad(NOT_A_TIME)
     if cell.kind == INT and unit_nanos < 1000:
+        # Nanoseconds. The bound keeps rounding down from passing the least integer.
         micros = floor_to(max(cell.integer, -9_223_372_036_854_775_000LL), 1000) // 1000
     elif cell.kind == INT:
         if mul_overflows(cell.integer, unit_nanos // 1000, &micros):
@@ -136,11 +137,11 @@ cdef Cell to_text(Cell cell, uint8_t* into) noexcept nogil:
         return text_cell(into, write_time(cell.integer, into, True))
     if cell.kind != REAL:
         return cell if cell.kind == TEXT else refused(cell)
-    for digits in range(15, 18):
+    for digits in range(15, 18):  # The fewest that read back as the same double.
         size = snprintf(text, SPELT_CHARS, "%.*g", digits, cell.real)
         if strtod(text, NULL) == cell.real:
             break
-    text = strpbrk(text, ",")
+    text = strpbrk(text, ",")  # The locale may have written a decimal comma.
     if text != NULL:
         text[0] = c"."
     return text_cell(into, size)

@@ -18,10 +18,6 @@ cdef extern from * nogil:
         __builtin_memcpy(&cell, &words, sizeof cell);
         return cell;
     }
-    static inline uint64_t corrie_mix(uint64_t a, uint64_t b) {
-        unsigned __int128 product = (unsigned __int128)a * b;
-        return (uint64_t)product ^ (uint64_t)(product >> 64);
-    }
     """
     # The last three share their memory.
     ctypedef struct Cell "corrie_cell":
@@ -34,7 +30,6 @@ cdef extern from * nogil:
     Cell make "corrie_make"(uint64_t kind, int64_t integer)
 
     ctypedef long long wide "corrie_wide"
-    uint64_t mix "corrie_mix"(uint64_t a, uint64_t b)
     bint add_overflows "__builtin_add_overflow"(int64_t a, int64_t b, int64_t* result)
     bint sub_overflows "__builtin_sub_overflow"(int64_t a, int64_t b, int64_t* result)
     bint mul_overflows "__builtin_mul_overflow"(int64_t a, int64_t b, int64_t* result)
@@ -57,7 +52,7 @@ cdef inline Cell bad(uint32_t flaw) noexcept nogil:
 
 cdef inline Cell real_cell(double real) noexcept nogil:
     cdef Cell cell = make(REAL, 0)
-    if real - real != 0:
+    if real - real != 0:  # NaN or infinite.
         return make(NONE, 0) if real != real else bad(INFINITE)
     if real != 0:
         cell.real = real

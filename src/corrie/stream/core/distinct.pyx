@@ -106,6 +106,7 @@ cdef double estimate(const uint8_t* registers) noexcept nogil:
     for i in range(RANK_BITS, 0, -1):
         z = (z + counts[i]) / 2
     z += REGISTERS * sigma(counts[0] / <double>REGISTERS)
+    # The factor is 1 / (2 ln 2), and the bound is the number of hashes that there are.
     return min(0.7213475204444817 * REGISTERS * REGISTERS / z, 4294967296.0)
 
 

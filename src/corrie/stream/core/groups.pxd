@@ -3,12 +3,14 @@ from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from corrie.engine.bits cimport load_word
 from corrie.engine.memory cimport Buffer, as64
 from corrie.engine.slots cimport NOTHING, SlotTable, home, probe
+from corrie.engine.values cimport fold
 from corrie.stream.core.accumulator cimport Heap
-from corrie.stream.core.cells cimport TEXT, Cell, last_word, make, mix, text_cell
+from corrie.stream.core.cells cimport TEXT, Cell, last_word, make, text_cell
 
 
 cdef enum:
     LOOK_AHEAD = 8
+    MOST_ACCUMULATORS = 64  # One for each bit of `Row.incomplete`.
 
 
 cdef struct Row:
@@ -31,7 +33,7 @@ cdef struct Key:
 
 cdef class Groups:
     cdef readonly tuple accumulators
-    cdef void* pointers[64]
+    cdef void* pointers[MOST_ACCUMULATORS]
     cdef size_t accumulator_count
     cdef size_t stride
     cdef readonly size_t count
@@ -55,7 +57,7 @@ cdef inline Key key_at(Groups groups, size_t index) noexcept nogil:
 
 
 cdef inline uint32_t slot_hash(const Key* key) noexcept nogil:
-    return key.hash ^ <uint32_t>mix(key.bucket, 0x9e3779b97f4a7c15ULL)
+    return key.hash ^ <uint32_t>fold(key.bucket, 0x9e3779b97f4a7c15ULL)
 
 
 cdef inline bint has_key(const Row* row, const uint64_t* keys, const Key* key) noexcept nogil:
@@ -84,7 +86,7 @@ cdef inline int64_t find_or_append(Groups groups, const Key* key) except -1 nogi
 
 
 cdef inline uint64_t stirred(uint64_t hash, uint64_t word) noexcept nogil:
-    return mix(hash ^ word ^ 0xa0761d0078bd642fULL, 0xe7037ed1a0b428dbULL)
+    return fold(hash ^ word ^ 0xa0761d0078bd642fULL, 0xe7037ed1a0b428dbULL)
 
 
 cdef inline size_t most_words(Cell cell) noexcept nogil:
@@ -110,7 +112,8 @@ cdef inline void put_part(Key* key, const Cell* cell) noexcept nogil:
 
 cdef inline Cell take_part(const uint64_t** words) noexcept nogil:
     cdef const uint64_t* part = words[0]
-    words[0] += 2 + (part[0] >> 35)
+    cdef size_t size = part[0] >> 32
+    words[0] += 2 + size // 8
     if <uint32_t>part[0] == TEXT:
-        return text_cell(<const uint8_t*>(part + 1), part[0] >> 32)
+        return text_cell(<const uint8_t*>(part + 1), size)
     return make(part[0], part[1])

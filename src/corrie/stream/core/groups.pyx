@@ -14,11 +14,13 @@ from corrie.stream.core.accumulator cimport Accumulator, Heap
 from corrie.stream.core.cells cimport floor_to
 from corrie.stream.core.spelling cimport FIRST_MICROS
 
-MAX_ACCUMULATORS = 64
+MAX_ACCUMULATORS = MOST_ACCUMULATORS
 
 cdef enum:
     # A guess, since the objects of a user's measure cannot be weighed.
     OBJECT_BYTES = 256
+    # A row's share of the sparse table, on average.
+    SLOT_BYTES = 40
 
 
 def lay_out(accumulators):
@@ -44,7 +46,7 @@ cdef class Groups:
     @property
     def size_bytes(self):
         heap_bytes = self.heap.bytes.size + OBJECT_BYTES * len(self.heap.objects)
-        return self.rows.size + self.keys.size + 40 * self.count + heap_bytes
+        return self.rows.size + self.keys.size + SLOT_BYTES * self.count + heap_bytes
 
     def clear(self):
         """Keeps the memory, for the next use."""

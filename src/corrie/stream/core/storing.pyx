@@ -20,7 +20,8 @@ from corrie.stream.core.cells cimport (
 )
 from corrie.stream.core.frame cimport Frame, column
 from corrie.stream.core.groups cimport (
-    Groups, Key, Row, find_or_append, key_at, most_words, put_part, row_at, take_part,
+    MOST_ACCUMULATORS, Groups, Key, Row, find_or_append, key_at, most_words, put_part, row_at,
+    take_part,
 )
 from corrie.stream.core.spelling cimport TIME_CHARS, write_time
 
@@ -110,8 +111,8 @@ def listings_of(Groups groups, Buffer selection, Accumulator accumulator, uint64
 @cython.final
 cdef class StateColumn:
     cdef size_t count
-    cdef uint64_t positions[64]
-    cdef uint64_t ids[64]
+    cdef uint64_t positions[MOST_ACCUMULATORS]
+    cdef uint64_t ids[MOST_ACCUMULATORS]
 
     def __init__(self, ids):
         """`ids` has the stored id of each accumulator in the column, by its position."""
@@ -153,6 +154,7 @@ cdef class StateColumn:
         cdef Accumulator accumulator
         cdef uint64_t tag, size
         cdef size_t i
+        # Each state is incomplete until the column turns out to have all of it.
         for i in range(self.count):
             row.incomplete |= 1ULL << self.positions[i]
         if not data:
