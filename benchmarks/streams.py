@@ -26,7 +26,7 @@ from benchmarks.report import megabytes, table
 from corrie.stream import Pipeline, Rollup
 from corrie.stream.aggregating import Worker
 from corrie.stream.arrow_events import arrow_batches
-from corrie.stream.plan import Plan
+from corrie.stream.compiler.plan import Plan
 
 _A = {
     "calls": "count()",

@@ -11,12 +11,12 @@ from io import BytesIO
 from types import MappingProxyType
 
 from corrie.consumer.settings import Names, wanted_of
-from corrie.engine import reading, writing
-from corrie.engine.envelope import Readable, Writable
-from corrie.engine.header import SCHEMA_HASH_TAG, BlobKind, Header
-from corrie.engine.ledger import Ledger
-from corrie.engine.merging import Merger
+from corrie.engine.blobs import reading, writing
+from corrie.engine.blobs.envelope import Readable, Writable
+from corrie.engine.blobs.header import SCHEMA_HASH_TAG, BlobKind, Header
+from corrie.engine.drafts.ledger import Ledger
 from corrie.engine.state import State
+from corrie.engine.storage.merging import Merger
 from corrie.errors import DataError, SchemaError, UsageError
 from corrie.producer.settings import text_mapping
 from corrie.schema.classes import shape_of

@@ -16,10 +16,10 @@ import pyarrow.parquet
 import pytest
 import zstandard
 
-from corrie.sources.event_lines import Reading
-from corrie.sources.file_options import FileOptions
-from corrie.sources.following import follow
-from corrie.sources.positions import Positions
+from corrie.sources.events.following import follow
+from corrie.sources.events.lines import Reading
+from corrie.sources.events.positions import Positions
+from corrie.sources.files.options import FileOptions
 from corrie.stream.config import read_config
 from corrie.stream.inlet import Inlet
 from tests.rounds import rounds

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import zstandard
 
-from corrie.sources import lines
+from corrie.sources.files import lines
 
 PACKERS = {"gz": gzip.compress, "bz2": bz2.compress, "xz": lzma.compress, "zst": zstandard.compress}
 

@@ -64,7 +64,7 @@ def miss_extras():
 
 
 def find_data_files():
-    for name in ("py.typed", "engine/records.pyi", "tools/explorer/templates/base.html"):
+    for name in ("py.typed", "engine/views/records.pyi", "tools/explorer/templates/base.html"):
         assert files("corrie").joinpath(name).is_file(), name
     assert any(it.name.endswith(".binpb") for it in files("corrie.sources.live.traces").iterdir())
 

@@ -27,7 +27,7 @@ SERVER = Postgres
 
 @pytest.fixture
 def place(tmp_path, server, monkeypatch):
-    monkeypatch.setattr("corrie.stream.postgres._LOCK_MILLISECONDS", 100)
+    monkeypatch.setattr("corrie.stream.databases.postgres._LOCK_MILLISECONDS", 100)
     return PostgresPlace(tmp_path, server)
 
 

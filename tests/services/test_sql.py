@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 import corrie
 from corrie.cli import main
-from corrie.sources.sql import BATCH_ROWS, open_query
+from corrie.sources.sql.query import BATCH_ROWS, open_query
 from tests.services.servers import Postgres
 from tests.services.suites import with_wrong_password
 from tests.store.relay import Relay

@@ -10,10 +10,10 @@ from pathlib import Path
 import openpyxl
 import pytest
 
-from corrie.sources import lines
-from corrie.sources.file_options import FileOptions
-from corrie.sources.file_table import FileTable
-from corrie.sources.files import open_files
+from corrie.sources.files import lines
+from corrie.sources.files.opening import open_files
+from corrie.sources.files.options import FileOptions
+from corrie.sources.files.table import FileTable
 
 HEADER = "id,name,zip,price,day,ok\n"
 ROWS = ["1,Zoë Müller,00501,1234.5,2024-01-31,true\n", "2,NA,10001,-0.25,2024-03-04,false\n"]

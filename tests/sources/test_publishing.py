@@ -13,7 +13,7 @@ import pytest
 
 import corrie
 from corrie.cli import progress
-from corrie.sources import lines
+from corrie.sources.files import lines
 
 
 def test_an_access_log_keeps_each_offset(run, publish, dump):

@@ -9,7 +9,7 @@ from click.testing import CliRunner
 
 import corrie
 from corrie.cli import main
-from corrie.sources import sql
+from corrie.sources.sql import query as sql
 from corrie.testing.props import eventually
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from corrie.engine.header import BlobKind, Header
+from corrie.engine.blobs.header import BlobKind, Header
 from corrie.errors import StoreError
 from corrie.store import Announcement, MemoryStore, names, tags
 from corrie.store.head import Head, read_head

@@ -8,7 +8,8 @@ import pyarrow as pa
 import pytest
 
 from benchmarks.calls import calls
-from corrie.stream import Rollup, totals
+from corrie.stream import Rollup
+from corrie.stream.saving import totals
 from examples.flights import read_flights
 from tests.rounds import rounds
 from tests.stream.places import MINUTE, T0

@@ -9,8 +9,8 @@ import pytest
 
 import corrie
 from corrie.stream import DatabaseError, Rollup
-from corrie.stream import sqlite as sqlite_module
-from corrie.stream.database import Unavailable
+from corrie.stream.databases import sqlite as sqlite_module
+from corrie.stream.databases.protocols import Unavailable
 from corrie.stream.inlet import Inlet
 from corrie.stream.partials import Advance, Chunk
 

@@ -82,7 +82,7 @@ def test_a_standbys_flush_ends_under_a_pin(place):
 
 
 def test_a_standby_says_so_when_the_stores_writer_publishes_nothing(place, caplog, monkeypatch):
-    monkeypatch.setattr("corrie.stream.election._PATIENCE_SECONDS", 0)
+    monkeypatch.setattr("corrie.stream.publishing.election._PATIENCE_SECONDS", 0)
     with corrie.Producer(place.store) as stranger, place.open(COUNT, **QUICK) as standby:
         standby.add({"k": 1})
         eventually(lambda: "saves wait for the program that is writing to" in caplog.text)

@@ -5,8 +5,8 @@ import pytest
 
 from corrie import DataError, UsageError
 from corrie.stream import Rollup
+from corrie.stream.compiler.plan import Plan
 from corrie.stream.inlet import Inlet
-from corrie.stream.plan import Plan
 from corrie.stream.shipping import Order, received
 from tests.stream.places import Place
 from tests.stream.shipped import ROLLUPS, events, outcome

@@ -6,7 +6,8 @@ from zoneinfo import ZoneInfo
 import pyarrow as pa
 import pytest
 
-from corrie.stream import Records, Rollup, totals
+from corrie.stream import Records, Rollup
+from corrie.stream.saving import totals
 from tests.stream.places import MINUTE, T0, bucket
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from corrie.cli.output import emit_coloured, printable
-from corrie.engine.plain import to_json
+from corrie.engine.views.plain import to_json
 from corrie.tools.comparing import ABSENT, FieldChange
 
 MARKS = {"added": "+", "removed": "-", "modified": "~", "present": "="}

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Iterable
 from typing import Any
 
-from corrie.engine.plain import to_json
+from corrie.engine.views.plain import to_json
 
 # A spreadsheet runs such text as a formula. A plain negative number is harmless.
 _FORMULA = re.compile(r"(?!-[0-9]+(\.[0-9]+)?\Z)(\s*[=+\-@]|[\t\r])")

@@ -9,8 +9,8 @@ from typing import Any
 from corrie.engine.table import Table
 from corrie.errors import DataError
 from corrie.schema.shapes import Member, Struct
-from corrie.sources.file_table import FileTable
-from corrie.sources.sql import Query
+from corrie.sources.files.table import FileTable
+from corrie.sources.sql.query import Query
 from corrie.tools.key_text import key_parts, key_value
 
 

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import click
 
 from corrie.errors import UsageError
-from corrie.sources.file_options import CHOICES, FileOptions
+from corrie.sources.files.options import CHOICES, FileOptions
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 

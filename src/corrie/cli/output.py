@@ -10,8 +10,8 @@ from contextlib import AbstractContextManager, nullcontext
 
 import click
 
-from corrie.engine.plain import to_json
 from corrie.engine.state import State
+from corrie.engine.views.plain import to_json
 from corrie.store.tags import roots_of
 
 

@@ -9,7 +9,7 @@ import click
 
 from corrie.cli.output import busy
 from corrie.consumer import Consumer
-from corrie.engine.header import Header
+from corrie.engine.blobs.header import Header
 from corrie.engine.state import State
 from corrie.engine.table import Table, type_name_in
 from corrie.errors import BlobError, UsageError

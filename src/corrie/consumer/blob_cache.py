@@ -14,7 +14,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from corrie.engine.header import BlobKind
+from corrie.engine.blobs.header import BlobKind
 from corrie.store import names
 from corrie.store.directory import DirectoryStore
 from corrie.store.filelock import FileLock

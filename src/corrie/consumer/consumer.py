@@ -15,15 +15,15 @@ from corrie.consumer.follower import Follower, random_delay
 from corrie.consumer.forking import revive_after_fork
 from corrie.consumer.health import Status
 from corrie.consumer.outfit import Outfit
-from corrie.consumer.recipe import Recipe, reduce_consumer
+from corrie.consumer.pickling import Recipe, reduce_consumer
 from corrie.consumer.refresher import Refresher, closed_error
 from corrie.consumer.reporting import Listener
 from corrie.consumer.runtime import Runtime
 from corrie.consumer.sharing.source import SharedSource
 from corrie.consumer.source import Source, StoreSource
 from corrie.consumer.subscribers import Subscriber, Subscription
+from corrie.engine.base.resources import Resources
 from corrie.engine.live import LiveTable
-from corrie.engine.resources import Resources
 from corrie.engine.state import State
 from corrie.errors import UsageError
 from corrie.metrics import Metrics

@@ -5,8 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 
 from corrie.consumer.declared import Declared, build_declared
-from corrie.consumer.recipe import Recipe
-from corrie.engine.resources import Resources
+from corrie.consumer.pickling import Recipe
+from corrie.engine.base.resources import Resources
 from corrie.engine.state import State
 
 

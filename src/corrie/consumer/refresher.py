@@ -18,8 +18,8 @@ from corrie.consumer.runtime import Runtime
 from corrie.consumer.source import Source, Target
 from corrie.consumer.subscribers import Subscribers
 from corrie.engine.latest import Latest
-from corrie.engine.merging import Merger
 from corrie.engine.state import State
+from corrie.engine.storage.merging import Merger
 from corrie.errors import UsageError
 from corrie.store.errors import VersionError
 

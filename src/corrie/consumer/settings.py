@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable
 from typing import TypeAlias
 
-from corrie.engine.selection import Selection
+from corrie.engine.blobs.selection import Selection
 from corrie.errors import UsageError
 from corrie.schema.classes import type_name_of
 from corrie.store.plan import Policy

@@ -6,8 +6,8 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from typing import NamedTuple, Protocol
 
-from corrie.engine.merging import Merger
 from corrie.engine.state import State
+from corrie.engine.storage.merging import Merger
 from corrie.errors import StoreError
 from corrie.store import names
 from corrie.store.announcement import Announcement, read_announcement

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
 
-from corrie.engine import ordinals
-from corrie.engine.blob import changed_ordinals
-from corrie.engine.digests import Digests
-from corrie.engine.memory import Buffer
+from corrie.engine.base.memory import Buffer
+from corrie.engine.blobs.blob import changed_ordinals
+from corrie.engine.storage import ordinals
+from corrie.engine.storage.digests import Digests
 from corrie.schema.recognise import Recogniser
 from corrie.schema.schemas import ObjectSchema
 from corrie.schema.shapes import Struct

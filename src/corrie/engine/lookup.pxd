@@ -1,8 +1,8 @@
-from corrie.engine.block cimport Row
-from corrie.engine.dataset cimport Dataset
-from corrie.engine.key_index cimport KeyIndex
-from corrie.engine.keys cimport KeyCodec
-from corrie.engine.readers cimport Reader
+from corrie.engine.indexes.key_index cimport KeyIndex
+from corrie.engine.indexes.keys cimport KeyCodec
+from corrie.engine.storage.block cimport Row
+from corrie.engine.storage.dataset cimport Dataset
+from corrie.engine.views.readers cimport Reader
 
 
 cdef class Lookup:

@@ -1,11 +1,11 @@
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from corrie.engine.dataset import Dataset
-from corrie.engine.key_index import KeyIndex
-from corrie.engine.keys import KeyCodec
-from corrie.engine.memory import Buffer
-from corrie.engine.readers import Reader
+from corrie.engine.base.memory import Buffer
+from corrie.engine.indexes.key_index import KeyIndex
+from corrie.engine.indexes.keys import KeyCodec
+from corrie.engine.storage.dataset import Dataset
+from corrie.engine.views.readers import Reader
 
 class Lookup:
     data: Dataset

@@ -2,17 +2,17 @@
 
 from libc.stdint cimport uint64_t
 
-from corrie.engine.block cimport Row
-from corrie.engine.dataset cimport Dataset
-from corrie.engine.key_index cimport KeyIndex, hash_key
-from corrie.engine.keys cimport KeyCodec
-from corrie.engine.memory cimport Buffer, as32, count32
-from corrie.engine.paths cimport MAX_PATHS
-from corrie.engine.readers cimport Reader
-from corrie.engine.stack cimport locate
-from corrie.engine.values cimport Value
+from corrie.engine.base.memory cimport Buffer, as32, count32
+from corrie.engine.base.values cimport Value
+from corrie.engine.indexes.key_index cimport KeyIndex, hash_key
+from corrie.engine.indexes.keys cimport KeyCodec
+from corrie.engine.indexes.paths cimport MAX_PATHS
+from corrie.engine.storage.block cimport Row
+from corrie.engine.storage.dataset cimport Dataset
+from corrie.engine.storage.stack cimport locate
+from corrie.engine.views.readers cimport Reader
 
-from corrie.engine.refusal import Refused, shown
+from corrie.engine.base.refusal import Refused, shown
 from corrie.errors import NotFoundError, UsageError
 
 

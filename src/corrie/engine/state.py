@@ -7,16 +7,16 @@ from dataclasses import dataclass, field, replace
 from types import MappingProxyType
 from typing import Any, TypeVar, overload
 
-from corrie.engine.blob import Blob
-from corrie.engine.checks import check_rows
-from corrie.engine.dataset import Dataset
+from corrie.engine.blobs.blob import Blob
+from corrie.engine.blobs.header import SCHEMA_HASH_TAG
+from corrie.engine.blobs.loading import apply_delta, load_snapshot
+from corrie.engine.blobs.reading import blaming
+from corrie.engine.blobs.selection import Selection
 from corrie.engine.diff import Diff
-from corrie.engine.header import SCHEMA_HASH_TAG
-from corrie.engine.history import History
-from corrie.engine.layout import Layouts
-from corrie.engine.loading import apply_delta, load_snapshot
-from corrie.engine.reading import blaming
-from corrie.engine.selection import Selection
+from corrie.engine.storage.checks import check_rows
+from corrie.engine.storage.dataset import Dataset
+from corrie.engine.storage.layout import Layouts
+from corrie.engine.storage.recent_changes import RecentChanges
 from corrie.engine.table import Table, type_name_in
 from corrie.errors import BlobError, CorrieError, NotFoundError, UsageError
 from corrie.schema.schemas import ObjectSchema, Schemas
@@ -49,7 +49,7 @@ class State:
     selection: Selection | None = None
     recipe: Callable[[int], State] | None = None
     """Gets a version of this dataset in another process. It is what a pickle holds."""
-    history: History = field(default_factory=History)
+    history: RecentChanges = field(default_factory=RecentChanges)
     tables: dict[str | type, Table[Any]] = field(default_factory=dict, init=False)
 
     @staticmethod
@@ -98,7 +98,7 @@ class State:
             return self
         tags = {name: value for name, value in self.tags.items() if name != SCHEMA_HASH_TAG}
         data = self.data.seen_as(Layouts(schemas))
-        return replace(self, tags=tags, data=data, stored_schemas=schemas, history=History())
+        return replace(self, tags=tags, data=data, stored_schemas=schemas, history=RecentChanges())
 
     @property
     def schemas(self) -> Schemas:

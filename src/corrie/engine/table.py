@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections.abc import Callable, ItemsView, Iterable, Iterator, Sequence, ValuesView
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypeVar, overload
 
-from corrie.engine import ordinals
-from corrie.engine.compiling import record_reader
-from corrie.engine.containers import PairedItems, RecordList
-from corrie.engine.dataset import Dataset
-from corrie.engine.display import records_html
-from corrie.engine.finders import HashFinder, PrefixFinder, RangeFinder
+from corrie.engine.base.memory import Buffer
+from corrie.engine.base.refusal import shown
+from corrie.engine.indexes.finders import HashFinder, PrefixFinder, RangeFinder
 from corrie.engine.lookup import Lookup
 from corrie.engine.mapping import TableMapping
-from corrie.engine.memory import Buffer
-from corrie.engine.refusal import shown
-from corrie.engine.spelling import nearest
+from corrie.engine.storage import ordinals
+from corrie.engine.storage.dataset import Dataset
+from corrie.engine.suggestions import nearest
+from corrie.engine.views.compiling import record_reader
+from corrie.engine.views.containers import PairedItems, RecordList
+from corrie.engine.views.display import records_html
 from corrie.errors import NotFoundError, UsageError
 from corrie.schema.classes import type_name_of
 from corrie.schema.paths import KeyPart
@@ -88,14 +88,14 @@ class Table(Lookup, TableMapping[Model]):
 
     def to_arrow(self, columns: Sequence[str] | None = None) -> Any:
         """A `pyarrow.Table` of every record."""
-        from corrie.engine.arrow_output import to_arrow
+        from corrie.engine.arrow.output import to_arrow
 
         return to_arrow(self.data, self.reader.shape, self._stack.ordinals(), columns)
 
     def take(self, keys: Any, columns: Sequence[str] | None = None) -> Any:
         """A `pyarrow.Table` with a row for each key, in order, and nulls where it is absent."""
-        from corrie.engine.arrow_keys import find_all
-        from corrie.engine.arrow_output import to_arrow
+        from corrie.engine.arrow.keys import find_all
+        from corrie.engine.arrow.output import to_arrow
 
         found = find_all(self.key_index(), self.key_codec(), keys)
         return to_arrow(self.data, self.reader.shape, found, columns)

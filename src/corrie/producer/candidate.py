@@ -9,17 +9,17 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from corrie.engine.change import Change
-from corrie.engine.header import Header
-from corrie.engine.ledger import Ledger
-from corrie.engine.state import State
-from corrie.engine.writing import (
+from corrie.engine.blobs.header import Header
+from corrie.engine.blobs.writing import (
     check_snapshot,
     write_delta,
     write_header,
     write_reverse_delta,
     write_snapshot,
 )
+from corrie.engine.drafts.change import Change
+from corrie.engine.drafts.ledger import Ledger
+from corrie.engine.state import State
 from corrie.producer.headers import reverse_header
 from corrie.producer.settings import Parts
 from corrie.producer.staging import Stage

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from corrie.engine.header import SCHEMA_HASH_TAG, Header
+from corrie.engine.blobs.header import SCHEMA_HASH_TAG, Header
 from corrie.engine.state import State
 from corrie.errors import UsageError
 from corrie.producer.model import Model

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from corrie.engine.detached import Detached
 from corrie.engine.live import LiveTable
-from corrie.engine.records import Record, shape_of_view
 from corrie.engine.table import Table
+from corrie.engine.views.detached import Detached
+from corrie.engine.views.records import Record, shape_of_view
 from corrie.errors import DataError, SchemaError, UsageError
 from corrie.producer.model import Model
 from corrie.producer.settings import TypeLike, name_of

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeAlias
 
-from corrie.engine.ledger import find_roots
+from corrie.engine.drafts.ledger import find_roots
 from corrie.engine.state import State
 from corrie.errors import SchemaError, UsageError
 from corrie.producer.settings import TypeLike, name_of, names_of

@@ -12,18 +12,18 @@ from functools import partial
 from types import MappingProxyType
 from typing import Any, Self, TypeVar
 
-from corrie.engine.resources import Resources
+from corrie.engine.base.resources import Resources
 from corrie.engine.state import State
 from corrie.errors import UsageError
 from corrie.metrics import Metrics
 from corrie.producer.cycles import Block, Cycle, Update
+from corrie.producer.dry_run import AnyWriter, DryRunWriter
 from corrie.producer.headers import checked_tags
+from corrie.producer.heartbeat import HeartbeatThread
 from corrie.producer.inputs import Input
 from corrie.producer.minting import Minter, timestamp_version
 from corrie.producer.model import Declaration, SchemasLike
 from corrie.producer.publisher import Publisher
-from corrie.producer.pulse import Pulse
-from corrie.producer.rehearsal import AnyWriter, Rehearsal
 from corrie.producer.reporting import CycleResult, Listener, Reporter
 from corrie.producer.settings import (
     Compression,
@@ -118,15 +118,17 @@ class Producer:
                 stack.callback(channel.close)
             writer: AnyWriter
             if dry_run:
-                writer = Rehearsal(self._store)
+                writer = DryRunWriter(self._store)
             else:
                 writer = Writer(self._store, announcers, settings.wait_seconds)
             stack.callback(writer.close)
             give_up = [writer.release]
             if heartbeat is not None and not dry_run:
-                pulse = Pulse(self._store, writer.head.writer, heartbeat, self._reporter)
-                stack.callback(pulse.close)
-                give_up.append(pulse.stop)
+                beating = HeartbeatThread(
+                    self._store, writer.head.writer, heartbeat, self._reporter
+                )
+                stack.callback(beating.close)
+                give_up.append(beating.stop)
             self._publisher = Publisher(self._store, writer, declared, settings, self._reporter)
             stack.callback(self._publisher.close)
             self._resources = stack.pop_all()

@@ -12,17 +12,17 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
-from corrie.engine.change import Change
-from corrie.engine.merging import Merger
+from corrie.engine.drafts.change import Change
 from corrie.engine.state import State
+from corrie.engine.storage.merging import Merger
 from corrie.errors import SchemaError, StoreError
 from corrie.producer import events
 from corrie.producer.candidate import Candidate
+from corrie.producer.dry_run import AnyWriter
 from corrie.producer.headers import next_header
 from corrie.producer.lineages import next_lineage
 from corrie.producer.minting import mint
 from corrie.producer.model import Declaration, Model
-from corrie.producer.rehearsal import AnyWriter
 from corrie.producer.reporting import CycleResult, Reporter, Stopwatch
 from corrie.producer.settings import Parts, Settings
 from corrie.producer.snapshots import Snapshots

@@ -9,7 +9,7 @@ from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
-from corrie.engine.resources import Resources
+from corrie.engine.base.resources import Resources
 from corrie.errors import UsageError
 from corrie.producer.minting import Minter
 from corrie.producer.validation import Validator

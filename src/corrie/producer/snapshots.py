@@ -12,13 +12,13 @@ from concurrent.futures import Future, wait
 from dataclasses import replace
 from functools import partial
 
-from corrie.engine.header import Header
+from corrie.engine.blobs.header import Header
+from corrie.engine.blobs.writing import check_snapshot
 from corrie.engine.state import State
-from corrie.engine.writing import check_snapshot
 from corrie.errors import CorrieError
 from corrie.producer import events
 from corrie.producer.candidate import stage_snapshot
-from corrie.producer.rehearsal import AnyWriter
+from corrie.producer.dry_run import AnyWriter
 from corrie.producer.reporting import Reporter, Stopwatch, log
 from corrie.producer.settings import Parts, Settings
 from corrie.producer.staging import Stage

@@ -11,9 +11,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import IO, Any
 
-from corrie.engine.blob import Blob
-from corrie.engine.reading import read_blob
-from corrie.engine.writing import Outlet
+from corrie.engine.blobs.blob import Blob
+from corrie.engine.blobs.reading import read_blob
+from corrie.engine.blobs.writing import Outlet
 from corrie.errors import StoreError
 from corrie.producer.settings import Parts, Settings
 from corrie.store.names import BlobName

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from corrie.engine.ledger import Ledger
-from corrie.engine.merging import Merger
+from corrie.engine.drafts.ledger import Ledger
 from corrie.engine.state import State
+from corrie.engine.storage.merging import Merger
 from corrie.errors import SchemaError
 from corrie.producer import events
 from corrie.producer.lineages import recover_lineage

@@ -11,10 +11,10 @@ from collections.abc import Iterable
 from dataclasses import replace
 from enum import Enum, auto
 
-from corrie.engine.change import Change
-from corrie.engine.detached import Detached
-from corrie.engine.draft import Draft
+from corrie.engine.drafts.change import Change
+from corrie.engine.drafts.draft import Draft
 from corrie.engine.state import State
+from corrie.engine.views.detached import Detached
 from corrie.errors import DataError, UsageError
 from corrie.producer.candidate import Candidate
 from corrie.producer.headers import next_header

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame, functions
 from pyspark.sql.pandas.types import from_arrow_type
 
-from corrie.consumer.recipe import Recipe
+from corrie.consumer.pickling import Recipe
 from corrie.engine.state import State
 from corrie.engine.table import Table
 from corrie.errors import StoreError, UsageError

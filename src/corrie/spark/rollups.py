@@ -16,7 +16,7 @@ from pyspark.sql import DataFrame, functions
 
 from corrie.errors import DataError, UsageError
 from corrie.spark.frames import require_frame
-from corrie.stream.database import Unavailable
+from corrie.stream.databases.protocols import Unavailable
 from corrie.stream.inlet import Inlet
 from corrie.stream.partials import Advance, Hold, Partials
 from corrie.stream.pipeline import Pipeline

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Iterable
 from contextlib import ExitStack
 
-from corrie.engine.blob import Blob
-from corrie.engine.header import Header
-from corrie.engine.reading import read_blob, read_header
+from corrie.engine.blobs.blob import Blob
+from corrie.engine.blobs.header import Header
+from corrie.engine.blobs.reading import read_blob, read_header
 from corrie.errors import StoreError
 from corrie.store import names
 from corrie.store.lineage import Lineage, lineage_of

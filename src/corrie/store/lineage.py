@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from corrie.engine.header import Header
+from corrie.engine.blobs.header import Header
 from corrie.store import documents
 
 LINEAGE_TAG = "corrie.lineage"

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from bisect import bisect_left
 
-from corrie.engine.header import BlobKind
+from corrie.engine.blobs.header import BlobKind
 from corrie.store import names
 from corrie.store.names import BlobName
 from corrie.store.protocols import BlobStore, Entry

@@ -16,8 +16,8 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from queue import Empty, SimpleQueue
 
-from corrie.engine.envelope import Unwrapper
-from corrie.engine.header import BlobKind
+from corrie.engine.blobs.envelope import Unwrapper
+from corrie.engine.blobs.header import BlobKind
 from corrie.errors import BlobError, StoreError, UsageError
 from corrie.store import names
 from corrie.store.announcement import Announcement, read_announcement

@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from corrie.engine.header import BlobKind
+from corrie.engine.blobs.header import BlobKind
 
 TOP = ""
 PRIVATE = "corrie/"

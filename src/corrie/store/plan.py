@@ -14,7 +14,7 @@ from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
-from corrie.engine.header import BlobKind
+from corrie.engine.blobs.header import BlobKind
 from corrie.errors import BlobError
 from corrie.store import names
 from corrie.store.fetching import fetch_lineage

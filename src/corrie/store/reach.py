@@ -12,12 +12,12 @@ from collections.abc import Collection
 from contextlib import ExitStack
 from dataclasses import dataclass
 
-from corrie.engine.blob import Blob
-from corrie.engine.header import BlobKind, Header
-from corrie.engine.merging import Merger
-from corrie.engine.reading import read_blob, read_header
-from corrie.engine.selection import Selection
+from corrie.engine.blobs.blob import Blob
+from corrie.engine.blobs.header import BlobKind, Header
+from corrie.engine.blobs.reading import read_blob, read_header
+from corrie.engine.blobs.selection import Selection
 from corrie.engine.state import SchemaChanged, State
+from corrie.engine.storage.merging import Merger
 from corrie.errors import BlobError, CorrieError, StoreError
 from corrie.store import names, tags
 from corrie.store.errors import UnlistableError, VanishedError, VersionError

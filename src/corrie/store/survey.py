@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
-from corrie.engine.header import BlobKind
+from corrie.engine.blobs.header import BlobKind
 from corrie.store import names, tags
 from corrie.store.errors import UnlistableError
 from corrie.store.fetching import fetch_header

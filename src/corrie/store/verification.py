@@ -10,10 +10,10 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 
-from corrie.engine.blob import Blob
-from corrie.engine.merging import Merger
+from corrie.engine.blobs.blob import Blob
+from corrie.engine.blobs.writing import check_snapshot
 from corrie.engine.state import SchemaChanged, State
-from corrie.engine.writing import check_snapshot
+from corrie.engine.storage.merging import Merger
 from corrie.errors import BlobError
 from corrie.store import names, tags
 from corrie.store.announcement import read_announcement

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from corrie.engine.header import Header
+from corrie.engine.blobs.header import Header
 from corrie.errors import BlobError, UsageError
 from corrie.store import names, tags
 from corrie.store.fetching import fetch_header

@@ -1,12 +1,12 @@
 """Rollups: events are merged by key, saved in a database, and published as a dataset."""
 
-from corrie.stream.client import Client
-from corrie.stream.database import DatabaseError
+from corrie.stream.compiler.measures import Measure
+from corrie.stream.databases.protocols import DatabaseError
 from corrie.stream.definitions import Records, Rollup
-from corrie.stream.measures import Measure
 from corrie.stream.pipeline import Pipeline
 from corrie.stream.reporting import PipelineMetrics
-from corrie.stream.sender import ClientMetrics
+from corrie.stream.sending.client import Client
+from corrie.stream.sending.sender import ClientMetrics
 
 __all__ = [
     "Client",

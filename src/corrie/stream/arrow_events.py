@@ -14,10 +14,10 @@ from pyarrow import types
 from corrie.errors import DataError
 from corrie.schema.arrow_rows import open_arrow
 from corrie.schema.arrow_types import extension_of, is_list, is_text
+from corrie.stream.compiler.plan import Plan
+from corrie.stream.compiler.program import Path
 from corrie.stream.core.arrow_batch import ArrowBatch
 from corrie.stream.core.kinds import Kinds
-from corrie.stream.plan import Plan
-from corrie.stream.program import Path
 
 BATCH_ROWS = 65_536
 
@@ -62,12 +62,19 @@ def _select(batch: pa.RecordBatch, path: Path) -> pa.Array | None:
         elif types.is_map(array.type) and is_text(array.type.key_type) == isinstance(step, str):
             array = _compute().map_lookup(array, pa.scalar(step, array.type.key_type), "last")
         elif is_list(array.type) and isinstance(step, int):
-            is_long = _compute().greater(_compute().list_value_length(array), step)
-            array = _compute().if_else(is_long, array, pa.scalar(None, array.type))
-            array = _compute().list_element(array, step)
+            array = _element(array, step)
         else:
             return None
     return array
+
+
+def _element(lists: Any, index: int) -> Any:
+    if types.is_fixed_size_list(lists.type):
+        lists = lists.cast(pa.large_list(lists.type.value_field))
+    compute = _compute()
+    is_long = compute.greater(compute.list_value_length(lists), index)
+    positions = compute.add(lists.offsets[: len(lists)].cast(pa.int64()), index)
+    return lists.values.take(compute.if_else(is_long, positions, pa.scalar(None, pa.int64())))
 
 
 def _loadable(array: Any) -> tuple[str, pa.Array | None]:

@@ -16,9 +16,9 @@ from typing import TypeVar
 
 from corrie.errors import StoreError
 from corrie.metrics import Meter
-from corrie.stream.database import Unavailable
+from corrie.stream.databases.protocols import Unavailable
 from corrie.stream.reporting import Warnings
-from corrie.stream.saver import Saved
+from corrie.stream.saving.saver import Saved
 
 T = TypeVar("T")
 

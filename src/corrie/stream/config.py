@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any
 
 from corrie.errors import UsageError
+from corrie.stream.compiler.expressions import blaming, suggestion
 from corrie.stream.definitions import Records, Rollup
-from corrie.stream.expressions import blaming, suggestion
 from corrie.stream.pipeline import Pipeline
 
 _SECTIONS: dict[str, Callable[..., Rollup | Records]] = {"rollups": Rollup, "records": Records}

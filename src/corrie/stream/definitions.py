@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
 from typing import TYPE_CHECKING
 
-from corrie.stream.program import Program
+from corrie.stream.compiler.program import Program
 
 if TYPE_CHECKING:
-    from corrie.stream.measures import Measure
+    from corrie.stream.compiler.measures import Measure
 
 
 @dataclass(frozen=True)
@@ -36,7 +36,7 @@ class Rollup:
     functions: Mapping[str, type[Measure]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        from corrie.stream.parts import part_of
+        from corrie.stream.compiler.parts import part_of
 
         part_of(self, Program())
 
@@ -58,6 +58,6 @@ class Records:
     time_unit: str = "ms"
 
     def __post_init__(self) -> None:
-        from corrie.stream.parts import part_of
+        from corrie.stream.compiler.parts import part_of
 
         part_of(self, Program())

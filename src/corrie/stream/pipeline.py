@@ -18,11 +18,11 @@ from corrie.errors import CorrieError, UsageError
 from corrie.schema.arrow_rows import is_arrow
 from corrie.store.opening import AnnouncerLike, StoreLike
 from corrie.stream.aggregating import Workers
+from corrie.stream.compiler.plan import Plan
 from corrie.stream.core.intake import Intake, never_free
 from corrie.stream.core.rows import Events
 from corrie.stream.definitions import Records, Rollup
 from corrie.stream.partials import Chunk, Claim, Receipt
-from corrie.stream.plan import Plan
 from corrie.stream.reporting import PipelineMetrics, Warnings, logger
 from corrie.stream.service import Service
 from corrie.stream.settings import Settings

@@ -15,15 +15,15 @@ from corrie.errors import CorrieError
 from corrie.metrics import Meter
 from corrie.store.opening import AnnouncerLike, StoreLike
 from corrie.stream.background import Outbox, Retrier
-from corrie.stream.database import Unavailable, open_database
-from corrie.stream.plan import Plan
+from corrie.stream.compiler.plan import Plan
+from corrie.stream.databases.protocols import Unavailable, open_database
 from corrie.stream.reporting import logger
-from corrie.stream.saver import Saved, Saver
+from corrie.stream.saving.saver import Saved, Saver
 from corrie.stream.settings import Settings
 from corrie.stream.window import Window
 
 if TYPE_CHECKING:
-    from corrie.stream.election import Candidate
+    from corrie.stream.publishing.election import Candidate
 
 _OPEN_SECONDS = 30
 
@@ -50,7 +50,7 @@ class Service:
             opened = self._open()
             if store is not None and self.saver.shapes:
                 # Imported late, since it imports pyarrow.
-                from corrie.stream.election import Candidate
+                from corrie.stream.publishing.election import Candidate
 
                 stack.callback((reading := open_database(database)).close)
                 self._candidate = Candidate(self.saver, reading, store, announcer, settings)

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from corrie.errors import UsageError
+from corrie.stream.compiler.expressions import blaming
 from corrie.stream.durations import SECOND, micros_of
-from corrie.stream.expressions import blaming
 
 _LONGEST_SECONDS = 86_400
 

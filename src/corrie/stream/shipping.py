@@ -18,11 +18,11 @@ import xxhash
 from corrie.errors import DataError, UsageError
 from corrie.stream.aggregating import Worker
 from corrie.stream.arrow_events import arrow_batches
+from corrie.stream.compiler.parts import RollupPart
+from corrie.stream.compiler.plan import Plan
 from corrie.stream.core import freight
 from corrie.stream.definitions import Records, Rollup
 from corrie.stream.partials import Partials, Reject
-from corrie.stream.parts import RollupPart
-from corrie.stream.plan import Plan
 
 _DIGEST_BYTES = 16
 

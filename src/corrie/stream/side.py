@@ -10,8 +10,8 @@ from collections.abc import Collection, Hashable, Sequence
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 
+from corrie.stream.compiler.parts import Part
 from corrie.stream.partials import Claim, Hold, Once, Partials
-from corrie.stream.parts import Part
 
 _CLAIM_BYTES = 4096
 """About what empty partials weigh, so that many tiny requests fill the window too."""

@@ -12,8 +12,8 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 
+from corrie.stream.compiler.parts import Part
 from corrie.stream.partials import Claim, Hold, Partials
-from corrie.stream.parts import Part
 from corrie.stream.side import Side
 
 

@@ -11,7 +11,7 @@ import keyword
 import re
 from collections.abc import Iterable
 
-from corrie.engine import gathering
+from corrie.engine.arrow import gathering
 from corrie.engine.state import State
 from corrie.schema.recognise import Recogniser
 from corrie.schema.schemas import Field, FieldType, ObjectSchema, targets

@@ -10,8 +10,8 @@ from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
-from corrie.engine.plain import to_json
 from corrie.engine.table import Table
+from corrie.engine.views.plain import to_json
 from corrie.errors import DataError, UsageError
 from corrie.schema.paths import KeyPart
 from corrie.schema.schemas import FieldType

@@ -11,13 +11,13 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from typing import Any, TypeVar
 
 from corrie.consumer.settings import Names, wanted_of
-from corrie.engine import ordinals
-from corrie.engine.header import BlobKind, Header
-from corrie.engine.ledger import Ledger
-from corrie.engine.memory import Buffer
-from corrie.engine.reading import read_blob
+from corrie.engine.base.memory import Buffer
+from corrie.engine.blobs.header import BlobKind, Header
+from corrie.engine.blobs.reading import read_blob
+from corrie.engine.blobs.writing import Outlet, write_snapshot
+from corrie.engine.drafts.ledger import Ledger
 from corrie.engine.state import State
-from corrie.engine.writing import Outlet, write_snapshot
+from corrie.engine.storage import ordinals
 from corrie.errors import SchemaError, UsageError
 from corrie.producer.model import stored_roots
 from corrie.schema.schemas import ObjectSchema, Schema, Schemas, targets

@@ -19,10 +19,10 @@ from corrie.cli.file_flags import file_flags, take_file_options
 from corrie.cli.output import say
 from corrie.cli.progress import Bar
 from corrie.errors import DataError, UsageError
-from corrie.sources.file_options import FileOptions
+from corrie.sources.files.options import FileOptions
 
 if TYPE_CHECKING:
-    from corrie.sources.event_lines import Reading
+    from corrie.sources.events.lines import Reading
     from corrie.stream import Pipeline
     from corrie.stream.inlet import Inlet
     from corrie.stream.partials import Chunk
@@ -43,8 +43,8 @@ def command(config: str, files: tuple[str, ...], follow: bool, quiet: bool, **fl
     A FILE may be a pattern in quotes. Each event of a file counts once, however often this runs.
     With no FILE, it runs the config's [[sources]] until it is stopped, or reads standard input.
     """
-    from corrie.sources.event_lines import Reading
-    from corrie.sources.formats import matches, names_of
+    from corrie.sources.events.lines import Reading
+    from corrie.sources.files.formats import matches, names_of
     from corrie.sources.live import running
     from corrie.stream.config import SETTINGS, read_config
     from corrie.stream.inlet import Inlet
@@ -98,11 +98,11 @@ def _chunks(
     stop: threading.Event,
     progress: _Progress,
 ) -> Iterator[Chunk]:
-    from corrie.sources.event_files import EventFile
-    from corrie.sources.event_pipes import pipe_chunks
-    from corrie.sources.following import follow
-    from corrie.sources.formats import names_of
-    from corrie.sources.positions import Positions
+    from corrie.sources.events.files import EventFile
+    from corrie.sources.events.following import follow
+    from corrie.sources.events.pipes import pipe_chunks
+    from corrie.sources.events.positions import Positions
+    from corrie.sources.files.formats import names_of
     from corrie.stream.partials import Chunk
 
     positions = Positions(inlet.positions)

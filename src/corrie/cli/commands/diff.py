@@ -11,8 +11,8 @@ from corrie.cli.changes import COLOURS, MARKS, emit_fields, fields_document, val
 from corrie.cli.output import emit, emit_coloured, printable, say
 from corrie.cli.reading import load
 from corrie.consumer import Consumer
-from corrie.engine.plain import to_json
 from corrie.engine.state import State
+from corrie.engine.views.plain import to_json
 from corrie.errors import UsageError
 from corrie.tools.comparing import RecordChange, compare
 from corrie.tools.versions import find_version

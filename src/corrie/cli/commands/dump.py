@@ -11,8 +11,8 @@ import click
 from corrie.cli import options
 from corrie.cli.csv_output import write_csv
 from corrie.cli.reading import load_table
-from corrie.engine.plain import to_json
 from corrie.engine.table import Table
+from corrie.engine.views.plain import to_json
 from corrie.tools.ordering import rank
 
 _BATCH_ROWS = 65_536

@@ -8,7 +8,7 @@ from corrie.cli import options
 from corrie.cli.changes import COLOURS, emit_fields, fields_document, value_text
 from corrie.cli.output import emit, emit_coloured
 from corrie.cli.reading import load, typed_key
-from corrie.engine.plain import to_json
+from corrie.engine.views.plain import to_json
 from corrie.errors import NotFoundError
 from corrie.store.opening import open_store
 from corrie.store.versions import log

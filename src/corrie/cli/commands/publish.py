@@ -24,12 +24,12 @@ from corrie.producer.validation import Validator
 from corrie.schema.binding import bind
 from corrie.schema.schemas import Schemas
 from corrie.schema.text import parse_schemas
-from corrie.sources.encodings import wide_encoding
-from corrie.sources.file_options import FileOptions
+from corrie.sources.files.encodings import wide_encoding
+from corrie.sources.files.options import FileOptions
 
 if TYPE_CHECKING:
-    from corrie.sources.file_table import FileTable
-    from corrie.sources.sql import Query
+    from corrie.sources.files.table import FileTable
+    from corrie.sources.sql.query import Query
 
     Source = FileTable | Query
 
@@ -90,9 +90,9 @@ def command(
     how the file is read. With --sql, FILE is a postgresql:// URL or a SQLite database.
     """
     from corrie.cli.deleting import listed_keys
-    from corrie.sources.file_table import FileTable
-    from corrie.sources.files import open_files
-    from corrie.sources.sql import open_query
+    from corrie.sources.files.opening import open_files
+    from corrie.sources.files.table import FileTable
+    from corrie.sources.sql.query import open_query
 
     reading = take_file_options(flags)
     if update and delete:
@@ -181,8 +181,8 @@ def _schemas_in(data: bytes) -> Schemas:
 @contextmanager
 def _naming(source: Source, key: Sequence[str]) -> Iterator[None]:
     """Adds to the producer's refusal what only the source knows: its name, and its lines."""
-    from corrie.sources.file_table import FileTable
-    from corrie.sources.repeats import explain_repeat
+    from corrie.sources.files.repeats import explain_repeat
+    from corrie.sources.files.table import FileTable
 
     try:
         yield

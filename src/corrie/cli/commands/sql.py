@@ -13,7 +13,7 @@ from corrie.cli.csv_output import write_csv
 from corrie.cli.output import emit, emit_table, printable
 from corrie.cli.query_rows import plain_rows
 from corrie.cli.reading import load
-from corrie.engine.plain import to_json
+from corrie.engine.views.plain import to_json
 from corrie.tools.querying import sql
 
 _MOST_SHOWN = 1000

@@ -20,7 +20,7 @@ import xxhash
 
 from corrie.consumer.sharing.posts import Post
 from corrie.consumer.sharing.sealed import PARTIAL, open_sealed
-from corrie.engine.images import LAYOUT
+from corrie.engine.storage.images import LAYOUT
 from corrie.errors import BlobError, UsageError
 from corrie.store.filelock import FileLock
 

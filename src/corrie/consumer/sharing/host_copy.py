@@ -13,9 +13,9 @@ from contextlib import contextmanager
 
 from corrie.consumer.sharing.folder import Folder
 from corrie.consumer.sharing.manifest import Manifest, ManifestReader
-from corrie.consumer.sharing.mirror import Mirror
-from corrie.engine import resources
-from corrie.engine.selection import Selection
+from corrie.consumer.sharing.state_files import StateFiles
+from corrie.engine.base import resources
+from corrie.engine.blobs.selection import Selection
 from corrie.engine.state import State
 from corrie.errors import BlobError
 from corrie.store.announcement import Announcement
@@ -31,7 +31,7 @@ class HostCopy:
         self._folder = folder
         self._url = url
         self._manifests = ManifestReader(folder)
-        self._mirror = Mirror(folder, selection)
+        self._files = StateFiles(folder, selection)
         self._builder = folder.post("builder")
         self._disowned: Manifest | None = None
         self._retry_time = 0.0
@@ -57,7 +57,7 @@ class HostCopy:
 
     def attach(self, manifest: Manifest | None, held: State | None) -> State | None:
         try:
-            return None if manifest is None else self._mirror.attach(manifest, held)
+            return None if manifest is None else self._files.attach(manifest, held)
         except (OSError, BlobError) as error:
             log.debug("the shared copy has moved on, or is damaged: %s", error)
             return None
@@ -83,7 +83,7 @@ class HostCopy:
         self, state: State, before: Manifest | None, chain: str | None, news: Announcement | None
     ) -> State | None:
         try:
-            return self._mirror.publish(state, before, chain, news)
+            return self._files.publish(state, before, chain, news)
         except (OSError, BlobError) as error:
             self._give_up(error)
             return None

@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from corrie.consumer.sharing import sealed
 from corrie.consumer.sharing.folder import MANIFEST, Folder
-from corrie.engine.schema_wire import schemas_bytes, schemas_in
+from corrie.engine.blobs.schema_wire import schemas_bytes, schemas_in
 from corrie.errors import BlobError
 from corrie.schema.schemas import Schemas
 from corrie.store.announcement import Announcement

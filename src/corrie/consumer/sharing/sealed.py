@@ -17,7 +17,7 @@ from typing import NamedTuple
 
 import xxhash
 
-from corrie.engine.memory import Buffer
+from corrie.engine.base.memory import Buffer
 from corrie.errors import BlobError
 
 PARTIAL = ".partial"

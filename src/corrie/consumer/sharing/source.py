@@ -15,8 +15,8 @@ from corrie.consumer.settings import wanted_arguments
 from corrie.consumer.sharing.folder import Folder
 from corrie.consumer.sharing.host_copy import HostCopy
 from corrie.consumer.sharing.manifest import Manifest, ManifestReader
-from corrie.consumer.sharing.mirror import serial_of
 from corrie.consumer.sharing.polling import Polling
+from corrie.consumer.sharing.state_files import serial_of
 from corrie.consumer.source import StoreSource, Target
 from corrie.engine.state import State
 from corrie.errors import BlobError, StoreError

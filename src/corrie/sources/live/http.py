@@ -18,8 +18,8 @@ from corrie.sources.live.json_bodies import JsonBodies
 from corrie.sources.live.listener import MAX_BODY, Listener, Token
 from corrie.sources.live.reception import Reception
 from corrie.sources.live.web import serve
+from corrie.stream.compiler.expressions import blaming
 from corrie.stream.durations import SECOND, micros_of
-from corrie.stream.expressions import blaming
 from corrie.stream.inlet import Inlet
 from corrie.stream.partials import Chunk, Once
 

@@ -17,7 +17,7 @@ from typing import Any
 import msgspec
 
 from corrie.errors import DataError
-from corrie.sources.json_events import json_events
+from corrie.sources.events.json_events import json_events
 from corrie.sources.live.inflating import TooLarge, check_count
 from corrie.stream.partials import Chunk, Reject
 

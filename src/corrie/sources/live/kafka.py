@@ -31,8 +31,8 @@ from corrie.errors import CorrieError, UsageError
 from corrie.sources.live.partitions import Partition, take_partitions
 from corrie.store.address import Address
 from corrie.store.backends.kafka import client_settings
-from corrie.stream.database import Unavailable
-from corrie.stream.expressions import blaming
+from corrie.stream.compiler.expressions import blaming
+from corrie.stream.databases.protocols import Unavailable
 from corrie.stream.inlet import Inlet
 from corrie.stream.reporting import Warnings
 

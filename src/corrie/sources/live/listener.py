@@ -14,8 +14,8 @@ from pathlib import Path
 from typing import TypeAlias
 
 from corrie.errors import CorrieError, UsageError
-from corrie.stream.expressions import blaming
-from corrie.stream.tokens import checked_token
+from corrie.stream.compiler.expressions import blaming
+from corrie.stream.sending.tokens import checked_token
 
 logger = logging.getLogger("corrie.sources")
 

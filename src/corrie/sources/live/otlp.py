@@ -34,7 +34,7 @@ from corrie.sources.live.traces.edges import Edges
 from corrie.sources.live.traces.endpoints import Endpoints
 from corrie.sources.live.traces.otlp_json import parse_json
 from corrie.sources.live.traces.otlp_spans import span_calls
-from corrie.stream.expressions import blaming
+from corrie.stream.compiler.expressions import blaming
 from corrie.stream.inlet import Inlet
 from corrie.stream.partials import Chunk, Once, Receipt
 

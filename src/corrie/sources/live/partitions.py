@@ -8,7 +8,7 @@ from collections.abc import Collection
 from concurrent.futures import Future
 from typing import Any
 
-from corrie.sources.json_events import json_events
+from corrie.sources.events.json_events import json_events
 from corrie.stream.inlet import Inlet
 from corrie.stream.partials import Advance, Chunk, Hold
 

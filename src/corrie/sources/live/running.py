@@ -15,8 +15,8 @@ from typing import Any, Protocol
 
 from corrie.errors import UsageError
 from corrie.extras import needing
+from corrie.stream.compiler.expressions import blaming, suggestion
 from corrie.stream.config import check_keys
-from corrie.stream.expressions import blaming, suggestion
 from corrie.stream.inlet import Inlet
 
 KEYS = ("sources", "monitor")

@@ -1,7 +1,7 @@
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memset
 
-from corrie.engine.memory cimport Buffer, extend
+from corrie.engine.base.memory cimport Buffer, extend
 from corrie.stream.core.cells cimport Cell
 
 

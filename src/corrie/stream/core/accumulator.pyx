@@ -13,7 +13,7 @@ each group's row, all zero when empty, and what does not fit there is in the gro
 cimport cython
 from libc.stdint cimport int64_t
 
-from corrie.engine.memory cimport Buffer
+from corrie.engine.base.memory cimport Buffer
 from corrie.stream.core.cells cimport Cell
 
 

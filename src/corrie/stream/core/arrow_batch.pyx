@@ -6,8 +6,8 @@ The arrays are in the few forms that `stream.arrow_events` casts all others to.
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t, uintptr_t
 
-from corrie.engine.bits cimport get_bit
-from corrie.engine.memory cimport Buffer
+from corrie.engine.base.bits cimport get_bit
+from corrie.engine.base.memory cimport Buffer
 from corrie.stream.core.casts cimport epoch_time, guess
 from corrie.stream.core.cells cimport (
     BOOL, INT, NONE, NOT_TEXT, OTHER, TEXT, TOO_LARGE, Cell, bad, make, real_cell, text_cell,

@@ -1,7 +1,7 @@
 from libc.stdint cimport INT64_MIN, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcmp, memcpy
 
-from corrie.engine.bits cimport load_word
+from corrie.engine.base.bits cimport load_word
 
 
 cdef extern from * nogil:

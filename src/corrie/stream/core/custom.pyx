@@ -7,7 +7,7 @@ and the measure is null in that row from then on.
 cimport cython
 from libc.stdint cimport int64_t, uint8_t
 
-from corrie.engine.memory cimport Buffer
+from corrie.engine.base.memory cimport Buffer
 from corrie.stream.core.accumulator cimport (
     Accumulator, Block, Heap, Reader, read_varint, write_bytes, write_varint,
 )

@@ -9,9 +9,9 @@ from libc.math cimport INFINITY, sqrt
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memset
 
-from corrie.engine.bits cimport bit_length, load_word
-from corrie.engine.memory cimport Buffer, as32
-from corrie.engine.sorting cimport sort_unique32
+from corrie.engine.base.bits cimport bit_length, load_word
+from corrie.engine.base.memory cimport Buffer, as32
+from corrie.engine.base.sorting cimport sort_unique32
 from corrie.stream.core.accumulator cimport (
     Accumulator, Block, Heap, Reader, allocate, read_bytes, write_bytes,
 )

@@ -1,7 +1,7 @@
 from collections.abc import Sequence
 from typing import final
 
-from corrie.engine.memory import Buffer
+from corrie.engine.base.memory import Buffer
 from corrie.stream.core.frame import Frame
 from corrie.stream.core.groups import Groups
 from corrie.stream.core.rows import Events, Rows

@@ -7,10 +7,10 @@ cimport cython
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memset
 
-from corrie.engine.bits cimport prefetch
-from corrie.engine.gil cimport will_loop
-from corrie.engine.memory cimport Buffer, as32, as64, count32, push32
-from corrie.engine.slots cimport NOTHING, Slots, home, prefetch_home, probe
+from corrie.engine.base.bits cimport prefetch
+from corrie.engine.base.gil cimport will_loop
+from corrie.engine.base.memory cimport Buffer, as32, as64, count32, push32
+from corrie.engine.base.slots cimport NOTHING, Slots, home, prefetch_home, probe
 from corrie.stream.core.accumulator cimport Accumulator, Block
 from corrie.stream.core.cells cimport (
     BAD, BLOCK_ROWS, BOOL, INT, NONE, REAL, Cell, floor_to, is_true, make,

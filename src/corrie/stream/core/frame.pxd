@@ -1,6 +1,6 @@
 from libc.stdint cimport int64_t, uint32_t
 
-from corrie.engine.memory cimport Buffer
+from corrie.engine.base.memory cimport Buffer
 from corrie.stream.core.cells cimport Cell
 
 

@@ -9,7 +9,7 @@ from libc.math cimport fabs, floor, isfinite, pow, rint
 from libc.stdint cimport INT64_MAX, int64_t, uint8_t, uint32_t
 from libc.string cimport memcmp
 
-from corrie.engine.memory cimport Buffer
+from corrie.engine.base.memory cimport Buffer
 from corrie.stream.core.casts cimport (
     SPELT_CHARS, epoch_time, to_boolean, to_integer, to_real, to_route, to_text, to_time,
 )

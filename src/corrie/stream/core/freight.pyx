@@ -5,7 +5,7 @@ Nothing keeps this form, so it may change with any release. The states in it are
 
 from libc.stdint cimport uint8_t, uint64_t
 
-from corrie.engine.memory cimport Buffer, as64
+from corrie.engine.base.memory cimport Buffer, as64
 from corrie.stream.core.accumulator cimport (
     Accumulator, Reader, read_bytes, read_varint, take_bytes, write_bytes, write_varint,
 )

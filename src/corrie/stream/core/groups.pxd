@@ -1,9 +1,9 @@
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 
-from corrie.engine.bits cimport load_word
-from corrie.engine.memory cimport Buffer, as64
-from corrie.engine.slots cimport NOTHING, SlotTable, home, probe
-from corrie.engine.values cimport fold
+from corrie.engine.base.bits cimport load_word
+from corrie.engine.base.memory cimport Buffer, as64
+from corrie.engine.base.slots cimport NOTHING, SlotTable, home, probe
+from corrie.engine.base.values cimport fold
 from corrie.stream.core.accumulator cimport Heap
 from corrie.stream.core.cells cimport TEXT, Cell, last_word, make, text_cell
 

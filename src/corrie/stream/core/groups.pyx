@@ -7,9 +7,9 @@ cimport cython
 from libc.stdint cimport INT64_MAX, INT64_MIN, int64_t, uint8_t
 from libc.string cimport memcpy, memset
 
-from corrie.engine.gil cimport will_loop
-from corrie.engine.memory cimport Buffer, count64, extend
-from corrie.engine.slots cimport SlotTable, prefetch_home
+from corrie.engine.base.gil cimport will_loop
+from corrie.engine.base.memory cimport Buffer, count64, extend
+from corrie.engine.base.slots cimport SlotTable, prefetch_home
 from corrie.stream.core.accumulator cimport Accumulator, Heap
 from corrie.stream.core.cells cimport floor_to
 from corrie.stream.core.spelling cimport FIRST_MICROS

@@ -9,9 +9,9 @@ within 0.79%. The counts are a small hash table, so an outlier costs one entry.
 cimport cython
 from libc.stdint cimport int64_t, uint32_t, uint64_t
 
-from corrie.engine.bits cimport bit_length
-from corrie.engine.memory cimport Buffer, as64
-from corrie.engine.sorting cimport sort_unique64
+from corrie.engine.base.bits cimport bit_length
+from corrie.engine.base.memory cimport Buffer, as64
+from corrie.engine.base.sorting cimport sort_unique64
 from corrie.stream.core.accumulator cimport (
     Accumulator, Block, Heap, Reader, allocate, read_varint, write_varint,
 )

@@ -7,8 +7,8 @@ cimport cython
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy, memmove
 
-from corrie.engine.bits cimport unzigzag, zigzag
-from corrie.engine.memory cimport Buffer
+from corrie.engine.base.bits cimport unzigzag, zigzag
+from corrie.engine.base.memory cimport Buffer
 from corrie.stream.core.accumulator cimport (
     Accumulator, Block, Heap, Reader, allocate, read_bytes, read_varint, take_bytes, write_bytes,
     write_varint,

@@ -1,6 +1,6 @@
 from libc.string cimport memcpy
 
-from corrie.engine.memory cimport Buffer, extend
+from corrie.engine.base.memory cimport Buffer, extend
 from corrie.stream.core.cells cimport TEXT, Cell
 
 

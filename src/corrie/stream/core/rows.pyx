@@ -2,7 +2,7 @@
 
 cimport cython
 
-from corrie.engine.memory cimport Buffer, extend
+from corrie.engine.base.memory cimport Buffer, extend
 from corrie.stream.core.cells cimport Cell, to_value
 
 

@@ -3,7 +3,7 @@
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memchr, memcpy
 
-from corrie.engine.bits cimport load_word
+from corrie.engine.base.bits cimport load_word
 
 
 cdef int64_t days_from_civil(int64_t year, int64_t month, int64_t day) noexcept nogil:

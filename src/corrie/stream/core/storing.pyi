@@ -1,7 +1,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, final
 
-from corrie.engine.memory import Buffer
+from corrie.engine.base.memory import Buffer
 from corrie.stream.core.accumulator import Accumulator
 from corrie.stream.core.frame import Frame
 from corrie.stream.core.groups import Groups

@@ -9,8 +9,8 @@ from cpython.bytearray cimport PyByteArray_FromStringAndSize
 from cpython.unicode cimport PyUnicode_DecodeASCII
 from libc.stdint cimport INT64_MIN, int64_t, uint8_t, uint32_t, uint64_t
 
-from corrie.engine.gil cimport will_loop
-from corrie.engine.memory cimport Buffer, as32, as64, count32, extend, push64
+from corrie.engine.base.gil cimport will_loop
+from corrie.engine.base.memory cimport Buffer, as32, as64, count32, extend, push64
 from corrie.stream.core.accumulator cimport (
     Accumulator, Reader, read_varint, take_bytes, write_bytes, write_varint,
 )

@@ -4,8 +4,8 @@ cimport cython
 from libc.math cimport fabs
 from libc.stdint cimport INT64_MAX, INT64_MIN, int64_t, uint64_t
 
-from corrie.engine.bits cimport unzigzag, zigzag
-from corrie.engine.memory cimport Buffer
+from corrie.engine.base.bits cimport unzigzag, zigzag
+from corrie.engine.base.memory cimport Buffer
 from corrie.stream.core.accumulator cimport (
     Accumulator, Block, Heap, Reader, read_bytes, read_varint, write_bytes, write_varint,
 )

@@ -1,4 +1,4 @@
-from corrie.engine.memory import Buffer
+from corrie.engine.base.memory import Buffer
 from corrie.stream.core.groups import Groups
 
 def everything(groups: Groups) -> Buffer: ...

@@ -5,9 +5,9 @@ A selection is a `Buffer` of the 32-bit indexes of some rows.
 
 from libc.stdint cimport INT64_MAX, INT64_MIN, int64_t, uint8_t, uint32_t, uint64_t
 
-from corrie.engine.gil cimport will_loop
-from corrie.engine.memory cimport Buffer, as32, as64, count32, push32
-from corrie.engine.slots cimport NOTHING, prefetch_home
+from corrie.engine.base.gil cimport will_loop
+from corrie.engine.base.memory cimport Buffer, as32, as64, count32, push32
+from corrie.engine.base.slots cimport NOTHING, prefetch_home
 from corrie.stream.core.cells cimport INT, TEXT, Cell, make, text_cell
 from corrie.stream.core.groups cimport (
     LOOK_AHEAD, Groups, Key, Row, find, find_or_append, key_at, put_part, row_at, slot_hash,

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from corrie.engine import ordinals
-from corrie.engine.holders import holders_of
-from corrie.engine.index_paths import value_path
-from corrie.engine.memory import Buffer
-from corrie.engine.records import field_values
+from corrie.engine.arrow.taking import find_each
+from corrie.engine.base.memory import Buffer
+from corrie.engine.drafts.holders import holders_of
+from corrie.engine.indexes.index_paths import value_path
 from corrie.engine.state import State
+from corrie.engine.storage import ordinals
 from corrie.engine.table import Table
-from corrie.engine.taking import find_each
+from corrie.engine.views.records import field_values
 from corrie.errors import DataError, NotFoundError, UsageError
 from corrie.metrics import age_seconds
 from corrie.schema.recognise import Recogniser

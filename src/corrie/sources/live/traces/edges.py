@@ -12,9 +12,9 @@ import pyarrow as pa
 from corrie.sources.live.traces.calls import Call
 from corrie.stream.aggregating import Workers
 from corrie.stream.arrow_events import arrow_batches
+from corrie.stream.compiler.program import Node
 from corrie.stream.inlet import Inlet
 from corrie.stream.partials import Once
-from corrie.stream.program import Node
 
 
 class Edges:

@@ -1,0 +1,1 @@
+"""Records as Arrow, a column at a time."""

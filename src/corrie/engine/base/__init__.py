@@ -1,0 +1,1 @@
+"""What every loop stands on: memory, bits, hash slots, text, values and threads."""

@@ -1,0 +1,1 @@
+"""Hollow's blobs, read from streams and written to them."""

@@ -1,0 +1,1 @@
+"""The producer's side: from objects and Arrow to the change that makes the next state."""

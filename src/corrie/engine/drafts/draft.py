@@ -1,0 +1,211 @@
+"""A draft: the next state of a ledger, while it is being put together.
+
+Records are staged as they arrive and interned a batch at a time. `finish` passes replacements up to
+the records that hold them, settles what is added and removed, and judges the keys. After any error,
+the one thing to do is `abort`.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from corrie.engine.base.memory import Buffer
+from corrie.engine.base.refusal import Refused
+from corrie.engine.drafts import claims, rewriting, settling
+from corrie.engine.drafts.change import Change, TypeChange
+from corrie.engine.drafts.conflict import Conflict
+from corrie.engine.drafts.explaining import explain_conflict, explain_key, explain_refusal
+from corrie.engine.drafts.holders import holders_of
+from corrie.engine.drafts.interning import check_rewritten_maps, twins
+from corrie.engine.drafts.interning_thread import InterningThread
+from corrie.engine.drafts.sheet import Sheet
+from corrie.engine.drafts.stage import stage_copies
+from corrie.engine.indexes.keys import KeyCodec
+from corrie.engine.state import State
+from corrie.engine.storage import ordinals
+from corrie.engine.storage.stack import TypeStack
+from corrie.errors import UsageError
+from corrie.schema.schemas import targets
+from corrie.schema.shapes import Struct
+
+if TYPE_CHECKING:
+    from corrie.engine.drafts.ledger import Ledger
+
+BATCH_ROWS = 2048
+
+
+class Draft:
+    def __init__(self, ledger: Ledger, replace: Collection[str]) -> None:
+        self._ledger, self._replace = ledger, replace
+        self.prior = ledger.data
+        self.sheets = {name: Sheet(book, bool(replace)) for name, book in ledger.books.items()}
+        self.data = self.prior.replace(
+            {
+                name: TypeStack(stack.type, [*stack.segments, self.sheets[name].segment], 0, stack)
+                for name, stack in self.prior.by_name.items()
+            }
+        )
+        for sheet in self.sheets.values():
+            sheet.open(self.prior, self.data, list(self.sheets.values()))
+        self._leaves_first = [self.sheets[name] for name in ledger.order]
+        self._interning = InterningThread(self._leaves_first, may_overlap=ledger.has_second_thread)
+        self._given = dict.fromkeys(self.sheets, 0)
+        self._absent_deletes: list[tuple[Sheet, KeyCodec, object]] = []
+        self._moves: dict[str, Buffer] = {}
+        self._change: Change | None = None
+        self._lock = threading.RLock()
+        self._is_open = True
+
+    def add(self, shape: Struct, records: Iterable[object], *, if_absent: bool = False) -> int:
+        encoder, stage = self._ledger.encoding.encoder(shape), self.sheets[shape.name].book.stage
+        rest = iter(records)
+        with self._lock:
+            self._check_open()
+            before = self._given[shape.name]
+            try:
+                while True:
+                    self._given[shape.name] += encoder.give_some(rest, if_absent, BATCH_ROWS)
+                    if stage.given_count < BATCH_ROWS:
+                        return self._given[shape.name] - before
+                    self._flush(more_to_come=True)
+            except Refused as refused:
+                raise explain_refusal(refused, shape, self._given[shape.name]) from None
+
+    def add_arrow(self, shape: Struct, rows: Any) -> int:
+        """`rows` is a StructArray from `schema.arrow_rows.conform`."""
+        column = self._ledger.encoding.column(shape, rows)
+        done = 0
+        with self._lock:
+            self._check_open()
+            try:
+                while done < len(rows):
+                    done += column.give_some(done, BATCH_ROWS)
+                    self._flush(more_to_come=True)
+            except Refused as refused:
+                refused.record = rows[done + refused.position]
+                raise explain_refusal(refused, shape, self._given[shape.name] + done) from None
+            self._given[shape.name] += done
+        return done
+
+    def copy(self, state: State, type_name: str, picked: Buffer | None = None) -> int:
+        """Adds a type's records from another state, or those picked, matching fields by name."""
+        source = state.seen_as(self.data.layouts.schemas).data
+        stack = source.by_name[type_name]
+        live = stack.ordinals() if picked is None else picked
+        stages = [sheet.book.stage for sheet in self.sheets.values()]
+        with self._lock:
+            self._check_open()
+            for start in range(0, ordinals.count(live), BATCH_ROWS):
+                stage_copies(stages, source, stack.type.number, live, start, start + BATCH_ROWS)
+                self._flush(more_to_come=True)
+        return ordinals.count(live)
+
+    def delete(self, shape: Struct, keys: Iterable[object]) -> None:
+        if not shape.key:
+            raise UsageError(f"{shape.name} has no key to delete by; publish it whole instead")
+        sheet = self.sheets[shape.name]
+        codec = KeyCodec.of(self.prior.layouts, shape)
+        with self._lock:
+            for key in keys:
+                self._check_open()
+                self._flush()
+                try:
+                    if not claims.delete(sheet, codec, key) and sheet.book.is_nested:
+                        self._absent_deletes.append((sheet, codec, key))
+                except Refused:
+                    raise explain_key(shape, codec, key) from None
+
+    def compact(self, max_records: int) -> int:
+        """Moves some of the highest records down into holes, and returns how many."""
+        moved = 0
+        for name in self._ledger.order:
+            count = self.prior.by_name[name].count
+            self._moves[name] = rewriting.movable(self.sheets[name], count, max_records - moved)
+            moved += ordinals.count(self._moves[name])
+            if moved:  # Its holders will be rewritten, which moves them anyway.
+                break
+        return moved
+
+    def finish(self) -> Change:
+        with self._lock, self._explaining():
+            self._check_open()
+            self._is_open = False
+            self._flush()
+            self._interning.close()
+            for name in self._replace:
+                settling.drop_all_but_kept(self.sheets[name])
+            for name in self._ledger.order:
+                self._rewrite(name)
+            for name in reversed(self._ledger.order):
+                sheet = self.sheets[name]
+                settling.settle(sheet, name in self._replace, name in self._ledger.rekeyed)
+                check_rewritten_maps(sheet)
+            for sheet, codec, key in self._absent_deletes:
+                claims.check_stayed_deleted(sheet, codec, key)
+        changed = {
+            n: sheet for n, sheet in self.sheets.items() if sheet.added.size + sheet.removed.size
+        }
+        types = {name: self._type_change(name, sheet) for name, sheet in changed.items()}
+        self._change = Change(self.prior, self.data, types)
+        return self._change
+
+    def commit(self, state: State) -> None:
+        assert self._change is not None
+        self._ledger.sharding.commit(self._change)
+        for sheet in self._leaves_first:
+            sheet.commit()
+        self._ledger.advance(state)
+
+    def abort(self) -> None:
+        with self._lock:
+            self._is_open = False
+            self._interning.close()
+            for sheet in self._leaves_first:
+                sheet.abort()
+
+    def holders(self, holder_type: str, held_type: str, held: Buffer) -> Buffer:
+        """The records, old and new, that refer directly to any of `held`."""
+        number = self.sheets[held_type].book.type.number
+        new = rewriting.drafted_holders(self.sheets[holder_type], number, ordinals.union([held]))
+        return ordinals.union([holders_of(self.prior, holder_type, held_type, held), new])
+
+    def _rewrite(self, name: str) -> None:
+        sheet = self.sheets[name]
+        superseded = rewriting.superseded(sheet)
+        equals = Buffer()
+        if name in self._ledger.narrowed:
+            equals = twins(sheet, self.prior.by_name[name].ordinals())
+        holders = [
+            self.holders(name, target, self.sheets[target].replaced)
+            for target in set(targets(sheet.book.type.schema))
+            if self.sheets[target].replaced.size
+        ]
+        if holders:
+            rewriting.rewrite(sheet, ordinals.union(holders))
+        elif name in self._moves:
+            rewriting.rewrite(sheet, self._moves[name], as_copies=True)
+        rewriting.unite(sheet, equals)
+        rewriting.supersede(sheet, superseded)
+
+    def _type_change(self, name: str, sheet: Sheet) -> TypeChange:
+        prior, drafted = self.prior.by_name[name], self.data.by_name[name]
+        extents = self._ledger.sharding.extents_with(prior, drafted, sheet.added)
+        return TypeChange(sheet.added, sheet.removed, extents, sheet.book.limit)
+
+    def _flush(self, *, more_to_come: bool = False) -> None:
+        with self._explaining():
+            self._interning.intern(more_to_come=more_to_come)
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except Conflict as conflict:
+            raise explain_conflict(conflict, self) from None
+
+    def _check_open(self) -> None:
+        if not self._is_open:
+            raise UsageError("this cycle has ended; start another")

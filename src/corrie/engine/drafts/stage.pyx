@@ -1,0 +1,67 @@
+"""A stage: records of one type that have been copied out of the input, but not yet looked up.
+
+Objects, Arrow and other states are all staged in the same form, a batch at a time, so that the
+lookups can run without the GIL and prefetch for one another. A staged reference is the position
+of a row on its own type's stage.
+"""
+
+cimport cython
+from libc.stdint cimport uint32_t
+
+from corrie.engine.base.memory cimport Buffer, as32, count32, push32
+from corrie.engine.base.slots cimport NOTHING
+from corrie.engine.base.values cimport NULL_BITS, REFERENCE, Value
+from corrie.engine.storage.block cimport Row, entry_key, entry_range, entry_value, read_value
+from corrie.engine.storage.dataset cimport Dataset
+from corrie.engine.storage.layout cimport MAP, OBJECT, TypeLayout
+from corrie.engine.storage.stack cimport locate
+
+from corrie.errors import BlobError
+
+
+@cython.final
+cdef class Stage:
+    def __init__(self, TypeLayout type):
+        self.type, self.layout = type, &type.layout
+        self.values, self.runs, self.ordinals, self.given = Buffer(), Buffer(), Buffer(), Buffer()
+
+    @property
+    def given_count(self):
+        return count32(self.given)
+
+    cdef void clear(self) noexcept nogil:
+        self.count = self.values.size = self.runs.size = self.given.size = 0
+
+
+def stage_copies(list stages, Dataset source, int type, Buffer ordinals, size_t start, size_t end):
+    """Gives `ordinals[start:end]` of a dataset that has the same schemas as the stages."""
+    cdef size_t i
+    for i in range(start, min(end, count32(ordinals))):
+        give(stages[type], stage_copy(stages, source, type, as32(ordinals)[i]), False)
+
+
+cdef uint32_t stage_copy(list stages, Dataset source, int type, size_t ordinal) except NOTHING:
+    cdef Stage stage = stages[type]
+    cdef Row row = locate(source.stacks + type, ordinal)
+    if row.packed == NULL:
+        raise BlobError(f"{stage.type.schema.name} {ordinal} is referred to, but is not there")
+    cdef const int* targets = stage.layout.targets
+    cdef Value* values = add_row(stage)
+    cdef Value value
+    cdef int field
+    if stage.layout.kind == OBJECT:
+        for field in range(stage.layout.value_count):
+            value = read_value(row, field)
+            if stage.layout.types[field] == REFERENCE and value.bits != NULL_BITS:
+                value.bits = stage_copy(stages, source, targets[field], value.bits)
+            put_value(stage, values + field, value)
+        return stage.count - 1
+    cdef size_t i, start = stage.runs.size
+    for i in range(entry_range(row).start, entry_range(row).end):
+        if entry_key(row.packed, i) != NULL_BITS:
+            push32(stage.runs, stage_copy(stages, source, targets[0], entry_key(row.packed, i)))
+            if stage.layout.kind == MAP:
+                ordinal = entry_value(row.packed, i)
+                push32(stage.runs, stage_copy(stages, source, targets[1], ordinal))
+    values[0] = run_since(stage, start)
+    return stage.count - 1

@@ -1,0 +1,1 @@
+"""Finding records by key, by value, by range and by prefix."""

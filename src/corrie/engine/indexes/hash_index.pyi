@@ -1,0 +1,15 @@
+from corrie.engine.base.memory import Buffer
+from corrie.engine.indexes.index_paths import Route
+from corrie.engine.indexes.keys import KeyCodec
+from corrie.engine.storage.dataset import Dataset
+
+def build_part(data: Dataset, type_name: str, level: int, paths: tuple[Route, ...]) -> Buffer: ...
+def search(
+    data: Dataset,
+    type_name: str,
+    paths: tuple[Route, ...],
+    select: Route,
+    parts: list[Buffer],
+    codec: KeyCodec,
+    key: object,
+) -> Buffer: ...

@@ -1,3 +1,0 @@
-from corrie.engine.records import Record
-
-def key_of(record: Record) -> object: ...

@@ -1,9 +1,0 @@
-from typing import final
-
-from corrie.engine.memory import Buffer
-
-@final
-class SlotTable:
-    def __init__(self, expected: int = 0, entries: Buffer | None = None) -> None: ...
-    @property
-    def entries(self) -> Buffer: ...

@@ -1,0 +1,42 @@
+"""The ordinals that a state's last few deltas named, so that a diff need look at no others."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import accumulate
+
+from corrie.engine.base.memory import Buffer
+from corrie.engine.blobs.blob import Blob, changed_ordinals
+from corrie.engine.storage import ordinals
+
+MAX_STEPS = 64
+MAX_BYTES = 4 << 20
+
+
+@dataclass(frozen=True)
+class _Step:
+    origin_tag: int
+    named: dict[str, tuple[Buffer, Buffer]]
+    size_bytes: int
+
+
+@dataclass(frozen=True)
+class RecentChanges:
+    steps: tuple[_Step, ...] = ()
+    """Newest first."""
+
+    def after(self, origin_tag: int, delta: Blob) -> RecentChanges:
+        named = {name: changed_ordinals(found.segment) for name, found in delta.sections.items()}
+        size_bytes = sum(removed.size + added.size for removed, added in named.values())
+        steps = (_Step(origin_tag, named, size_bytes), *self.steps[: MAX_STEPS - 1])
+        totals = accumulate(step.size_bytes for step in steps)
+        return RecentChanges(steps[: sum(total <= MAX_BYTES for total in totals)])
+
+    def named_since(self, state_tag: int, type_name: str) -> Buffer | None:
+        """The type's ordinals that may differ from that state's, or None if it is too far back."""
+        lists: list[Buffer] = []
+        for step in self.steps:
+            lists += step.named.get(type_name, ())
+            if step.origin_tag == state_tag:
+                return ordinals.union(lists)
+        return None

@@ -1,0 +1,114 @@
+"""Stored lists, sets and maps as read-only Python collections that compare by value."""
+
+from __future__ import annotations
+
+from collections.abc import ItemsView, Iterable, Iterator, Mapping, Sequence, Set, ValuesView
+from typing import Any, TypeVar
+
+from corrie.engine.views.display import records_html
+from corrie.engine.views.members import HashedMembers, ListMembers, MapMembers, Picked
+from corrie.engine.views.readers import all_equal
+from corrie.engine.views.records import identity, shape_of_view
+from corrie.engine.views.vectors import hashable
+
+T = TypeVar("T")
+
+
+class _ByValue:
+    __slots__ = ()
+
+    def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
+        from corrie.engine.views.plain import to_object
+
+        return identity, (to_object(self),)
+
+
+class _ListLike(_ByValue, Sequence[T]):
+    __slots__ = ()
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, list | tuple | _ListLike):
+            return NotImplemented
+        return len(self) == len(other) and all_equal(self, other)
+
+    def __hash__(self) -> int:
+        return hash(tuple(map(hashable, self)))
+
+    def __add__(self, other: Iterable[T]) -> list[T]:
+        return [*self, *other]
+
+    def __radd__(self, other: Iterable[T]) -> list[T]:
+        return [*other, *self]
+
+
+class ListView(ListMembers, _ListLike[Any]):
+    __slots__ = ()
+
+    def __repr__(self) -> str:
+        return repr(tuple(self) if shape_of_view(self).container is tuple else list(self))
+
+
+class RecordList(Picked, _ListLike[T]):
+    """Records of one table, each read when it is asked for."""
+
+    __slots__ = ()
+
+    def _repr_html_(self) -> str | None:
+        return records_html(self)
+
+    def __repr__(self) -> str:
+        more = f", ... {len(self):,} in all" if len(self) > 10 else ""
+        return f"[{', '.join(map(repr, self[:10]))}{more}]"
+
+
+class SetView(HashedMembers, _ByValue, Set[Any]):
+    __slots__ = ()
+
+    @classmethod
+    def _from_iterable(cls, members: Iterable[Any]) -> frozenset[Any]:
+        return frozenset(members)
+
+    def __hash__(self) -> int:
+        return hash(frozenset(self))
+
+    def __repr__(self) -> str:
+        return repr(set(self) if shape_of_view(self).container is set else frozenset(self))
+
+
+class PairedItems(ItemsView[Any, Any]):
+    """For a mapping that can go through its pairs faster than it can look each key up."""
+
+    _mapping: Any
+
+    def __iter__(self) -> Iterator[tuple[Any, Any]]:
+        pairs: Iterator[tuple[Any, Any]] = self._mapping._pairs()
+        return pairs
+
+
+class _MapValues(ValuesView[Any]):
+    _mapping: Any
+
+    def __iter__(self) -> Iterator[Any]:
+        return (value for _, value in self._mapping._pairs())
+
+
+class MapView(MapMembers, _ByValue, Mapping[Any, Any]):
+    __slots__ = ()
+
+    def items(self) -> ItemsView[Any, Any]:
+        return PairedItems(self)
+
+    def values(self) -> ValuesView[Any]:
+        return _MapValues(self)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, Mapping):
+            return NotImplemented
+        mine, theirs = dict(self._pairs()), dict(other.items())
+        return mine.keys() == theirs.keys() and all_equal(mine.values(), map(theirs.get, mine))
+
+    def __hash__(self) -> int:
+        return hash(frozenset((key, hashable(value)) for key, value in self._pairs()))
+
+    def __repr__(self) -> str:
+        return repr(dict(self._pairs()))

@@ -1,0 +1,37 @@
+"""Tables and records as HTML, which is how a notebook shows them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from html import escape
+from typing import Any
+
+from corrie.engine.views.records import field_values
+
+_MOST_ROWS = 10
+_MOST_CHARACTERS = 80
+
+
+def records_html(records: Sequence[Any]) -> str | None:
+    """None for what are not records, such as the text that an index selected."""
+    try:
+        rows = [field_values(record) for record in records[:_MOST_ROWS]]
+    except TypeError:
+        return None
+    head = "".join(f"<th>{escape(name)}</th>" for name in (rows[0] if rows else ()))
+    body = "".join(f"<tr>{''.join(map(_cell, row.values()))}</tr>" for row in rows)
+    shown = f"the first {len(rows)} of " if len(rows) < len(records) else ""
+    table = f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
+    return f"{table}<p>{shown}{len(records):,} records</p>"
+
+
+def record_html(record: Any) -> str:
+    fields = field_values(record).items()
+    rows = "".join(f"<tr><th>{escape(name)}</th>{_cell(value)}</tr>" for name, value in fields)
+    return f"<table><caption>{escape(type(record).__name__)}</caption>{rows}</table>"
+
+
+def _cell(value: object) -> str:
+    text = str(value).encode(errors="backslashreplace").decode()
+    cut = text if len(text) <= _MOST_CHARACTERS else text[: _MOST_CHARACTERS - 1] + "…"
+    return f"<td>{escape(cut)}</td>"

@@ -1,0 +1,3 @@
+from corrie.engine.views.records import Record
+
+def key_of(record: Record) -> object: ...

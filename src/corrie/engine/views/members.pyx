@@ -1,0 +1,155 @@
+"""Reading the members of lists, sets and maps. `containers` adds Python's protocols to these."""
+
+cimport cython
+from cpython.number cimport PyNumber_AsSsize_t
+from libc.stdint cimport uint64_t
+
+from corrie.engine.base.memory cimport Buffer, as32, count32
+from corrie.engine.base.values cimport NULL_BITS, Value, same_values
+from corrie.engine.indexes.java_hash cimport hash_key_values
+from corrie.engine.indexes.keys cimport KeyCodec
+from corrie.engine.indexes.paths cimport MAX_PATHS, read_key
+from corrie.engine.storage.block cimport (
+    Range, Row, entry_key, entry_range, entry_value, member_count,
+)
+from corrie.engine.storage.dataset cimport Dataset
+from corrie.engine.storage.stack cimport locate
+from corrie.engine.views.readers cimport Reader, View, equal, new_view, read
+
+from corrie.engine.base.refusal import Refused, shown
+from corrie.errors import NotFoundError, PositionError
+
+
+@cython.final
+cdef class MembersReader(Reader):
+    cdef Reader keys
+    cdef Reader values
+    cdef KeyCodec hash_key
+    cdef object view_class
+
+    def complete(self, view_class, Reader keys, Reader values=None, KeyCodec hash_key=None):
+        """`keys` reads elements too. `hash_key` is given if a member is its own hash key."""
+        self.view_class, self.keys, self.values, self.hash_key = view_class, keys, values, hash_key
+
+    cdef object make(self, Dataset data, Row row):
+        return new_view(self.view_class, self, data, row)
+
+
+@cython.no_gc
+cdef class Members(View):
+    def __len__(self):
+        return member_count(self.row)
+
+    def __iter__(self):
+        cdef Range entries = entry_range(self.row)
+        cdef uint64_t i
+        for i in range(entries.start, entries.end):
+            if entry_key(self.row.packed, i) != NULL_BITS:
+                yield key_at(self, i)
+
+
+@cython.no_gc
+cdef class ListMembers(Members):
+    def __getitem__(self, index):
+        cdef Range entries = entry_range(self.row)
+        if isinstance(index, slice):
+            return [self[i] for i in range(entries.end - entries.start)[index]]
+        return key_at(self, entries.start + position(index, entries.end - entries.start))
+
+
+@cython.no_gc
+cdef class HashedMembers(Members):
+    def __contains__(self, key):
+        return find(self, key) != NULL_BITS
+
+
+@cython.no_gc
+cdef class MapMembers(HashedMembers):
+    def __getitem__(self, key):
+        cdef uint64_t bucket = find(self, key)
+        if bucket == NULL_BITS:
+            raise NotFoundError(f"this {self.reader.shape.name} has no key {shown(key)}")
+        return value_at(self, bucket)
+
+    def _pairs(self):
+        cdef Range entries = entry_range(self.row)
+        cdef uint64_t i
+        for i in range(entries.start, entries.end):
+            if entry_key(self.row.packed, i) != NULL_BITS:
+                yield key_at(self, i), value_at(self, i)
+
+
+cdef class Picked:
+    """Records that were picked by ordinal."""
+
+    cdef Dataset data
+    cdef Reader reader
+    cdef readonly Buffer ordinals
+
+    def __cinit__(self, Dataset data not None, Reader reader not None, Buffer ordinals not None):
+        self.data, self.reader, self.ordinals = data, reader, ordinals
+
+    def __len__(self):
+        return count32(self.ordinals)
+
+    def __getitem__(self, index):
+        if isinstance(index, slice):
+            return [self[i] for i in range(count32(self.ordinals))[index]]
+        cdef size_t at = position(index, count32(self.ordinals))
+        return read(self.reader, self.data, as32(self.ordinals)[at])
+
+    def __iter__(self):
+        cdef size_t i
+        for i in range(count32(self.ordinals)):
+            yield read(self.reader, self.data, as32(self.ordinals)[i])
+
+
+cdef inline Py_ssize_t position(object index, Py_ssize_t length) except -1:
+    cdef Py_ssize_t at = PyNumber_AsSsize_t(index, PositionError)
+    if not -length <= at < length:
+        raise PositionError(f"position {at} is outside a list of {length}")
+    return at + length if at < 0 else at
+
+
+cdef inline object key_at(Members view, uint64_t index):
+    return read((<MembersReader>view.reader).keys, view.data, entry_key(view.row.packed, index))
+
+
+cdef inline object value_at(Members view, uint64_t index):
+    return read((<MembersReader>view.reader).values, view.data, entry_value(view.row.packed, index))
+
+
+cdef uint64_t find(Members view, object key) except? NULL_BITS:
+    """The bucket of a member, or NULL_BITS."""
+    cdef MembersReader reader = <MembersReader>view.reader
+    cdef Range buckets = entry_range(view.row)
+    cdef Value[MAX_PATHS] sought
+    cdef uint64_t i
+    if reader.hash_key is not None:
+        try:
+            _owner = reader.hash_key.encode(key, sought)
+            return probe(view, reader, buckets, sought)
+        except Refused:
+            pass  # It may still be equal to a member, as 1.0 is to 1.
+    for i in range(buckets.start, buckets.end):
+        if entry_key(view.row.packed, i) != NULL_BITS and equal(key_at(view, i), key):
+            return i
+    return NULL_BITS
+
+
+cdef uint64_t probe(Members view, MembersReader reader, Range buckets, Value* sought) noexcept:
+    cdef Value[MAX_PATHS] found
+    cdef uint64_t step, bucket, ordinal, count = buckets.end - buckets.start
+    cdef uint64_t home = hash_key_values(sought, reader.hash_key.paths)
+    cdef Row row
+    for step in range(count):
+        bucket = buckets.start + ((home + step) & (count - 1))
+        ordinal = entry_key(view.row.packed, bucket)
+        if ordinal == NULL_BITS:
+            break
+        row = locate(view.data.stacks + reader.keys.type_number, ordinal)
+        if row.packed != NULL:
+            read_key(view.data.stacks, row, reader.hash_key.paths, found)
+            if same_values(found, sought, reader.hash_key.paths.count):
+                return bucket
+    return NULL_BITS

@@ -1,0 +1,130 @@
+"""Readers turn stored records into Python values, a field at a time. There is one for each shape.
+
+A reader knows no state: it is given the dataset with each call, and serves every state with the
+same schemas. Those here give plain values; `records` and `members` have the ones that give views.
+"""
+
+cimport cython
+from cpython.buffer cimport PyBuffer_FillInfo
+from libc.stdint cimport uint64_t
+
+from corrie.engine.base.values cimport NULL_BITS, Value
+from corrie.engine.storage.block cimport Row, read_value
+from corrie.engine.storage.dataset cimport Dataset
+from corrie.engine.views.logical cimport join
+
+from corrie.engine.views.vectors import vector_over
+from corrie.errors import BlobError, FieldError, UsageError
+from corrie.schema.shapes import Unloaded
+
+
+cdef class Reader:
+    """By itself, the reader of a type that is not loaded."""
+
+    def __init__(self, shape, int type_number):
+        self.shape, self.type_number = shape, type_number
+
+    cdef object make(self, Dataset data, Row row):
+        raise NotImplementedError
+
+    cdef object fail(self, uint64_t ordinal):
+        name = self.shape.name
+        if isinstance(self.shape, Unloaded):
+            raise FieldError(f"{name} is not loaded; add it to include=, or publish its part")
+        raise BlobError(f"{name} {ordinal} is referred to, but a delta removed it; reload the data")
+
+
+@cython.final
+cdef class Field:
+    def __init__(self, member, int position, int field_type, Reader target, vector):
+        """`position` is -1 for a field that is not stored."""
+        self.member, self.position, self.field_type = member, position, field_type
+        self.target, self.vector = target, vector
+        # Records that are older than a field hold null in it, whatever the class declares.
+        if member is not None and (not member.stored or not member.nullable):
+            self.when_null = member.default
+
+    cdef object read_unusual(self, Dataset data, Row row):
+        cdef Value value
+        if self.position >= 0:
+            value = read_value(row, self.position)
+            if value.bits != NULL_BITS:
+                return vector_over(lend(data, value), self.vector)
+        elif self.when_null is None:
+            raise FieldError(f"{self.member.name} is not loaded; add it to include=")
+        return None if self.when_null is None else self.when_null()
+
+
+@cython.final
+cdef class WrapperReader(Reader):
+    cdef Field field
+
+    def __init__(self, shape, int type_number, Field field):
+        super().__init__(shape, type_number)
+        self.field = field
+
+    cdef object make(self, Dataset data, Row row):
+        return read_field(self.field, data, row)
+
+
+@cython.final
+cdef class LogicalReader(Reader):
+    cdef tuple fields
+    cdef int kind
+    cdef object enum
+
+    def __init__(self, shape, int type_number, fields):
+        super().__init__(shape, type_number)
+        self.fields, self.kind, self.enum = tuple(fields), shape.kind, shape.enum
+
+    cdef object make(self, Dataset data, Row row):
+        cdef Field field
+        return join(
+            self.kind, self.enum, tuple([read_field(field, data, row) for field in self.fields])
+        )
+
+
+@cython.no_gc
+cdef class View:
+    """A stored record. It keeps its dataset alive, so it can be held for any length of time."""
+
+    def __cinit__(self):
+        raise UsageError("a view comes from a table; call the model class to make a new record")
+
+
+@cython.final
+@cython.no_gc
+cdef class Loan:
+    """Read-only bytes inside a dataset."""
+
+    cdef Dataset data
+    cdef Value value
+
+    def __getbuffer__(self, Py_buffer* view, int flags):
+        PyBuffer_FillInfo(view, self, <void*>self.value.data, self.value.bits, True, flags)
+
+
+cdef Loan lend(Dataset data, Value value):
+    cdef Loan loan = Loan.__new__(Loan)
+    loan.data, loan.value = data, value
+    return loan
+
+
+cdef bint equal(object a, object b) except -1:
+    """`a` was read from a dataset. Unlike `==`, this is true of two NaNs, and of equal vectors."""
+    if a is b:
+        return True
+    if is_vector(a):
+        return hasattr(b, "__len__") and len(a) == len(b) and all_equal(a.tolist(), b)
+    return a == b or (isinstance(a, float) and a != a and b != b)
+
+
+def all_equal(these, those):
+    for a, b in zip(these, those):
+        if not equal(a, b):
+            return False
+    return True
+
+
+cdef bint is_vector(object value) except -1:
+    return isinstance(value, memoryview) or type(value).__name__ == "ndarray"

@@ -1,0 +1,106 @@
+"""Files of events, as chunks that carry their positions.
+
+Lines can be taken as they come. Any other format is taken only whole: such a file is known by the
+hash of all its bytes, and its position is a count of rows.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import IO
+
+import xxhash
+
+from corrie.sources.events.lines import EventLines, Reading
+from corrie.sources.events.positions import Place, Positions
+from corrie.sources.files import lines
+from corrie.sources.files.encodings import wide_encoding
+from corrie.sources.files.formats import WHOLE_FORMATS, format_of
+from corrie.sources.files.unpacking import as_utf8, blaming, front_of, unpacked
+from corrie.stream.partials import Advance, Chunk
+from corrie.stream.reporting import logger
+
+
+class EventFile:
+    """An open file, which may be renamed, and may grow or be emptied, between calls of `chunks`."""
+
+    def __init__(self, name: str, positions: Positions, reading: Reading) -> None:
+        self.name, self._positions, self._reading = name, positions, reading
+        with blaming(name):
+            # Unbuffered, since a buffer would hide that the file was written anew.
+            self.file = open(name, "rb", buffering=0)  # noqa: SIM115
+        self._place: Place | None = None
+        self.was_known = False
+
+    def close(self) -> None:
+        self.file.close()
+
+    @property
+    def share(self) -> float:
+        """How much of it has been read."""
+        return self.file.tell() / max(os.fstat(self.file.fileno()).st_size, 1)
+
+    def chunks(self, is_complete: bool) -> Iterator[Chunk]:
+        """What is new. Each chunk must be handed to the pipeline before the next is asked for."""
+        with blaming(self.name):
+            stream = unpacked(self.file)
+            is_complete = is_complete or stream is not self.file
+            if encoding := wide_encoding(front_of(stream, 400)):
+                stream = as_utf8(stream, encoding, is_complete)
+            front = front_of(stream)
+            if format_of(self.name, front, self._reading.options) in WHOLE_FORMATS:
+                yield from self._document_chunks()
+            elif front.strip() and (
+                is_complete or lines.whole_lines(front.lstrip(), False) or front[9999:]
+            ):
+                events = EventLines(self.name, front, self._reading, stream, bool(encoding))
+                yield from self._line_chunks(stream, events, is_complete)
+
+    def _line_chunks(
+        self, stream: IO[bytes], events: EventLines, is_complete: bool
+    ) -> Iterator[Chunk]:
+        place = self._place
+        if place is None or not self._positions.is_current(place) or not _holds(stream, place):
+            stream.seek(0)
+            place = self._place = self._positions.find(stream)
+        self.was_known = place is None or place.offset > 0
+        if place is None:
+            logger.info("%s is a shorter copy of a file that was already counted", self.name)
+            return
+        stream.seek(place.offset)
+        for count, data in enumerate(lines.blocks(stream.read, events.whole, is_complete)):
+            chunk = events.parse(data, place.offset)
+            yield replace(chunk, advance=self._positions.advance(place, data, count == 0))
+
+    def _document_chunks(self) -> Iterator[Chunk]:
+        # Imported late, since it imports pyarrow.
+        from corrie.sources.files.opening import open_files
+        from corrie.sources.files.table import FileTable
+
+        digest = xxhash.xxh3_128()
+        self.file.seek(0)
+        while data := self.file.read(lines.BLOCK_BYTES):
+            digest.update(data)
+        source, current = f"whole:{digest.hexdigest()}", self._positions.current
+        self.was_known = source in current
+        taken, passed = json.loads(current[source])["rows"] if self.was_known else 0, 0
+        options, uses = self._reading
+        names = dict.fromkeys(name for path in uses for name in (path, path.partition(".")[0]))
+        with open_files([self.name], options) as files:
+            for batch in FileTable(files, options, only=names or None).read():
+                start, passed = max(taken - passed, 0), passed + batch.num_rows
+                if passed > taken:
+                    end = json.dumps({"version": 1, "rows": passed})
+                    advance, current[source] = Advance(source, current.get(source), end), end
+                    yield Chunk(batch.slice(start), advance, origin=self.name)
+
+
+def _holds(stream: IO[bytes], place: Place) -> bool:
+    stream.seek(0)
+    if stream.read(len(place.head)) != place.head:
+        return False
+    stream.seek(place.offset - len(place.tail))
+    return place.offset > 0 and stream.read(len(place.tail)) == place.tail

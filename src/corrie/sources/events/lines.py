@@ -1,0 +1,108 @@
+"""Events from the formats that can be cut into chunks of whole lines.
+
+Unlike in a file to publish, a bad line is set aside and the rest go on. No type is guessed from a
+chunk here, since what an event means must not depend on its neighbours.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import IO, NamedTuple
+
+from corrie.errors import DataError
+from corrie.sources.events.json_events import json_events
+from corrie.sources.files import encodings, lines
+from corrie.sources.files.formats import format_of, line_format
+from corrie.sources.files.options import FileOptions
+from corrie.stream.partials import Chunk, Reject
+from corrie.stream.reporting import logger
+
+
+class Reading(NamedTuple):
+    options: FileOptions
+    uses: Mapping[str, str | None]
+    """As `Inlet.uses` gives them."""
+
+
+class EventLines:
+    def __init__(
+        self,
+        name: str,
+        front: bytes,
+        reading: Reading,
+        stream: IO[bytes] | None = None,
+        is_decoded: bool = False,
+    ) -> None:
+        """`stream` is the whole content, unless that is a pipe's."""
+        self._name, self._stream, options = name, stream, reading.options
+        self._given = None if is_decoded else options.encoding
+        self._guessed = None if self._given or is_decoded else _code_page(front)
+        self.whole, self._start_bytes, self._text = lines.whole_lines, 0, None
+        self._warning: str | None = None
+        if (kind := format_of(name, front, options)) != "jsonl":
+            # Imported late, since it imports pyarrow.
+            from corrie.sources.events.text import TextEvents
+
+            format = line_format(kind, front, options, self._given or self._guessed or "utf-8")
+            self.whole, self._start_bytes = format.whole, format.start_bytes
+            for note in format.notes:
+                logger.info("%s: %s", name, note)
+            body = front[self._start_bytes :]
+            first = self._utf8(body[: self.whole(body, False)])
+            self._text = TextEvents(format, options, reading.uses, first, self._from_start)
+            if kind != "logfmt":  # There a key that only some lines have is usual.
+                self._warning = _lacking(self._text.names, reading.uses)
+
+    def parse(self, data: bytes, offset: int) -> Chunk:
+        """`offset` is where the data starts in its file."""
+        if self._warning and offset == 0:
+            logger.warning("%s %s", self._name, self._warning)
+        data = self._utf8(data[max(self._start_bytes - offset, 0) :])
+        if self._text is None:
+            return json_events(list(filter(None, map(bytes.strip, data.splitlines()))), self._name)
+        rows, flaws = self._text.parse(data)
+        unreadable = [
+            Reject(f"the line {reason}", text.replace("\0", "?"), self._name)
+            for reason, text in flaws
+        ]
+        return Chunk(rows if rows.num_rows else (), None, unreadable, self._name, is_untyped=True)
+
+    def _utf8(self, data: bytes) -> bytes:
+        if not self._given and encodings.is_utf8(data):
+            return data
+        decoded = []
+        for line in data.splitlines(keepends=True):
+            guessed = None if encodings.is_utf8(line) else self._guessed
+            decoded.append(line.decode(self._given or guessed or "utf-8", "surrogateescape"))
+        # As NUL, a byte that means nothing rejects only the events that need its cell.
+        return re.sub("[\udc80-\udcff]", "\0", "".join(decoded)).encode()
+
+    def _from_start(self) -> Iterator[bytes]:
+        if self._stream is not None:
+            offset = self._stream.seek(0, 1)
+            self._stream.seek(self._start_bytes)
+            yield from map(self._utf8, lines.blocks(self._stream.read, self.whole, False))
+            self._stream.seek(offset)
+
+
+def _lacking(columns: Sequence[str], used: Iterable[str]) -> str | None:
+    """An absent field is null, so a misspelt one would give empty measures without a word."""
+    if not columns or not (absent := [name for name in used if name not in columns]):
+        return None
+    return (
+        f"has no column {' or '.join(map(repr, absent))}, which the rollups read as null; "
+        f"it has {', '.join(map(repr, columns)):.500}"
+    )
+
+
+def _code_page(front: bytes) -> str | None:
+    front = front[: lines.whole_lines(front, False) or None]
+    try:
+        return None if encodings.is_utf8(front) else encodings.code_page([front])
+    except DataError:
+        # A stray byte costs its own event, but an unknown encoding would cost many.
+        texts = front.splitlines()
+        if sum(not encodings.is_utf8(text) for text in texts) > max(len(texts) / 10, 1):
+            raise
+        return None

@@ -1,0 +1,151 @@
+"""The columns of one file: what they hold, and their values in the types that were chosen.
+
+A stored field decides for itself, and a value that does not fit is an error with its line. A new
+column is judged by all of its values. JSON, Parquet and Arrow keep their own types.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass
+
+import pyarrow as pa
+from pyarrow import types
+
+from corrie.errors import DataError
+from corrie.schema.shapes import Logical, LogicalKind, Shape, Struct
+from corrie.sources.files import nested, survey
+from corrie.sources.files.arrow_merging import converted, unified
+from corrie.sources.files.conventions import conventions_of
+from corrie.sources.files.layout import matched
+from corrie.sources.files.options import FileOptions
+from corrie.sources.files.rows import Rows
+from corrie.sources.files.spelling import Kind
+from corrie.sources.files.survey import NULL, Survey, Target, respelt
+
+_LOGICAL_TARGETS = {
+    LogicalKind.DECIMAL: survey.DECIMAL,
+    LogicalKind.DATE: survey.DATE,
+    LogicalKind.DATETIME: survey.TIME,
+    LogicalKind.JAVA_INSTANT: survey.TIME,
+    LogicalKind.JAVA_DATE: survey.TIME,
+}
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """What is known of the columns before a file is read."""
+
+    shape: Struct | None
+    key: Collection[str]
+    text: Collection[str]
+    ignored: Collection[str]
+    only: Collection[str] | None
+
+    @property
+    def stored(self) -> dict[str, Shape]:
+        return {member.name: member.shape for member in self.shape.members} if self.shape else {}
+
+    def renamed(self, names: list[str]) -> list[str]:
+        return matched(
+            names, [*self.stored, *self.key, *self.text, *self.ignored, *(self.only or ())]
+        )
+
+    def takes(self, name: str) -> bool:
+        return name not in self.ignored and (self.only is None or name in self.only)
+
+
+class Columns:
+    def __init__(self, rows: Rows, wanted: Wanted, on_share: Callable[[float], None]) -> None:
+        """Reads the file once, unless it declares its types."""
+        self.rows, self._wanted, self._stored = rows, wanted, wanted.stored
+        self.types: dict[str, pa.DataType] = {}
+        self.surveys: dict[str, Survey] = {}
+        """Of the columns whose text spells something else."""
+        self.conventions: dict[str, str] = {}
+        self.count = 0
+        if rows.schema is not None:
+            self.types = {name: it.type for name, it in self._taken(rows.schema.empty_table())}
+            return
+        filled = set()
+        for batch, share in rows.batches(wanted.shape):
+            for name, values in self._taken(batch):
+                self.types[name] = unified(self.types.get(name, pa.null()), values.type, name)
+                if values.null_count < len(values):
+                    filled.add(name)
+                if values.type == pa.string() and (target := self._target(name)):
+                    self.surveys.setdefault(name, Survey(target)).add(values, self.count)
+            self.count += batch.num_rows
+            on_share(share)
+        for name in set(rows.optional) - filled - self._stored.keys():
+            self.types.pop(name, None)
+            self.surveys.pop(name, None)
+
+    def settle(self, options: FileOptions) -> None:
+        """Chooses the conventions, and checks the values of stored fields."""
+        rows = self.rows
+        self.conventions = conventions_of(self.surveys, options, rows.separator, rows.where)
+        misfits = [
+            (example, name, found.target)
+            for name, found in self.surveys.items()
+            for form, example in found.forms.items()
+            if name in self._stored
+            and form != NULL
+            and form.kind(self.conventions[name]) not in found.target.kinds
+        ]
+        if misfits:
+            example, name, target = min(misfits, key=lambda misfit: misfit[0])
+            raise DataError(
+                f"{name} is {example.text!r:.80} in {rows.where(example.row)}, but the stored "
+                f"field takes {target.description}, spelt one way throughout; mend the value, "
+                f"name it with --null, or publish to a new store with --text {name}"
+            )
+
+    def kinds(self, name: str) -> set[Kind | None]:
+        return {form.kind(self.conventions[name]) for form in self.surveys[name].forms}
+
+    def batches(self, schema: pa.Schema) -> Iterator[tuple[pa.RecordBatch, float]]:
+        first_row = 0
+        for batch, share in self.rows.batches(self._wanted.shape):
+            given: Mapping[str, pa.Array] = dict(self._taken(batch))
+            arrays = [
+                self._typed(field.name, given[field.name], field.type, first_row)
+                if field.name in given
+                else pa.nulls(batch.num_rows, field.type)
+                for field in schema
+            ]
+            yield pa.record_batch(arrays, schema=schema), share
+            first_row += batch.num_rows
+
+    def _taken(self, batch: pa.RecordBatch) -> Iterator[tuple[str, pa.Array]]:
+        names = self._wanted.renamed(batch.schema.names)
+        if len(set(names)) < len(names):
+            raise DataError(f"two columns are named {max(names, key=names.count)!r}; rename one")
+        for name, values in zip(names, batch.columns, strict=True):
+            if self._wanted.takes(name):
+                yield name, values
+
+    def _target(self, name: str) -> Target | None:
+        if (shape := self._stored.get(name)) is None:
+            return survey.ANYTHING if self.rows.is_text and name not in self._wanted.text else None
+        if isinstance(shape, Logical):
+            return _LOGICAL_TARGETS.get(shape.kind)
+        return nested.TARGETS.get(nested.arrow_type(shape))
+
+    def _typed(self, name: str, values: pa.Array, kind: pa.DataType, first_row: int) -> pa.Array:
+        if types.is_string(values.type) and (found := self.surveys.get(name)):
+            convention = self.conventions[name]
+            if not found.is_plain or convention == ",":
+                values = respelt(values, found.target, convention)
+            return values.cast(kind)
+        if not self.rows.is_text or values.type == kind or name not in self._stored:
+            return converted(values, kind, name)
+        cells = []
+        for row, text in enumerate(values.to_pylist(), first_row):
+            try:
+                cells.append(
+                    text if text is None else nested.from_cell(text, self._stored[name], name)
+                )
+            except DataError as error:
+                raise DataError(f"{self.rows.where(row)}: {error}") from None
+        return pa.array(cells, kind)

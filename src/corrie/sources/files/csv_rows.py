@@ -1,0 +1,179 @@
+"""Splits delimited text into rows of text. What the text means is decided elsewhere.
+
+Arrow does the splitting. A block that is not strictly spelt is first made so: spaces around a cell
+go, unless they are inside its quotes. Rows with no value are left out, and so is the header
+where it comes again, as in files that were joined.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection, Sequence
+from decimal import Decimal
+from functools import reduce
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+
+from corrie.sources.files import spelling
+from corrie.sources.files.layout import Layout
+from corrie.sources.files.lines import MAX_RECORD_BYTES, Flaw, Parsed, whole_lines
+from corrie.sources.files.options import FileOptions
+
+_QUOTED = rb'"(?:[^"]++|"")*+"'
+_TOTALS = [
+    spell(word) + end
+    for word in ("total", "totals", "subtotal", "grand total", "sum", "summe", "gesamt", "totale")
+    for spell in (str.lower, str.upper, str.title, str.capitalize)
+    for end in ("", ":")
+]
+
+
+class Delimited:
+    def __init__(self, layout: Layout, options: FileOptions) -> None:
+        self._layout, self._options = layout, options
+        self._names = [name or f"column{i}" for i, name in enumerate(layout.names, 1)]
+        self.start_bytes = layout.start_bytes
+        self.separator: str | None = layout.separator
+        self.optional: Collection[str] = set(self._names) - set(layout.names)
+        self.notes: Sequence[str] = layout.notes
+
+        mark = f"\\x{ord(layout.separator):02x}"
+        self._spaces = " \t".replace(layout.separator, "")
+        end, space = rf"{mark}\r\n", self._spaces
+        strict = rf'(?:"(?:[^"]|"")*"|[^"{end}{space}](?:[^{end}]*[^{end}{space}])?)?'
+        self._strict = rf"\A(?:{strict}[{end}])*{strict}\z"
+        self._last_strict = b""
+        # Text may follow a closing quote, as in `"Weird Al" Yankovic`, but only on one line.
+        quoted = _QUOTED.decode()
+        cell = (
+            rf'[{space}]*+((?>{quoted}[{space}]*+(?![^{end}])|"(?:[^"\r\n]++|"")*+"[^{end}]*+'
+            rf'|(?!")[^{end}]*+))'
+        )
+        record = rf"{cell}(?:{mark}{cell})*+[\r\n]"
+        self._cells = re.compile(rf"{cell}([{end}])".encode())
+        self._record = re.compile(rf"{record}|[^\r\n]+[\r\n]?".encode())
+        self._records = re.compile(rf"(?>{record})*".encode())
+
+    def whole(self, data: bytes, is_end: bool) -> int:
+        size = whole_lines(data, is_end)
+        if b'"' not in data or (size and self._is_strict(data[:size])):
+            return size
+        size = min(self._sound_bytes(data + b"\n" * is_end), len(data))
+        if size == 0 and (is_end or len(data) > MAX_RECORD_BYTES):
+            # A quote that never closes costs its own line, and not the rest of the file.
+            return len(data.splitlines(keepends=True)[0])
+        return size
+
+    def split(self, data: bytes) -> list[bytes]:
+        return [match[0] for match in self._record.finditer(data + b"\n")]
+
+    def parse(self, data: bytes) -> Parsed:
+        flaws: list[Flaw] = []
+        if not self._is_strict(data):
+            if (size := self._sound_bytes(data + b"\n")) <= len(data):
+                reason = "has a quote that is never closed; the file may be cut short"
+                flaws.append(Flaw(reason, data[size : size + 2000].decode(errors="replace")))
+            data = self._made_strict((data + b"\n")[:size])
+        rows = self._read(data + b"\n", flaws)
+        if all(column.null_count for column in rows.columns):
+            rows = rows.filter(reduce(pc.or_, (column.is_valid() for column in rows.columns)))
+        rows = self._without_headers(rows)
+        if self._options.totals != "keep":
+            rows = self._without_totals(rows, flaws)
+        return Parsed(rows, flaws)
+
+    def _read(self, data: bytes, flaws: list[Flaw]) -> pa.RecordBatch:
+        def set_aside(row: Any) -> str:
+            if row.text.strip(f'{self.separator}"') and row.text != "```":
+                reason = f"has {row.actual_columns} of the {len(self._names)} cells in the header"
+                if row.actual_columns > len(self._names):
+                    reason = f"has {row.actual_columns} cells, but the header {len(self._names)}"
+                flaws.append(Flaw(reason, row.text))
+            return "skip"
+
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(data),
+            pyarrow.csv.ReadOptions(
+                use_threads=False, block_size=len(data) + 1, column_names=self._names
+            ),
+            pyarrow.csv.ParseOptions(
+                delimiter=self.separator, newlines_in_values=True, invalid_row_handler=set_aside
+            ),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(self._names, pa.string()),
+                null_values=["", *self._options.nulls],
+                strings_can_be_null=True,
+                # Where only some cells are quoted, "" is how empty text is told from null.
+                quoted_strings_can_be_null=self._layout.quotes_all,
+            ),
+        )
+        return pa.record_batch([column.combine_chunks() for column in table.columns], self._names)
+
+    def _without_headers(self, rows: pa.RecordBatch) -> pa.RecordBatch:
+        named = [(i, name) for i, name in enumerate(self._layout.names) if name]
+        # One name alone could as well be a value, and so could numbers.
+        if len(named) < 2 or all(spelling.number(name).readings for _, name in named):
+            return rows
+        is_header = pa.scalar(True)
+        for i, name in named:
+            is_same = pc.is_in(rows.column(i), pa.array([name, f"\ufeff{name}", f'\ufeff"{name}"']))
+            if not (is_header := pc.and_(is_header, is_same)).true_count:
+                return rows
+        return rows.filter(pc.invert(is_header))
+
+    def _without_totals(self, rows: pa.RecordBatch, flaws: list[Flaw]) -> pa.RecordBatch:
+        is_named = pc.is_in(rows.column(0), pa.array(_TOTALS))
+        if not is_named.true_count:
+            return rows
+        is_total: list[bool] = []
+        for row in rows.filter(is_named).to_pylist():
+            first, *cells = (cell for name, cell in row.items() if name not in self.optional)
+            sums = list(filter(None, cells))
+            is_odd = len(sums) < len(cells) or self._layout.starts_with_number
+            is_odd = is_odd or (not is_total and _adds_up(rows, pc.index(is_named, True).as_py()))
+            are_numbers = sums and all(spelling.number(it).readings for it in sums)
+            is_total.append(bool(are_numbers and (is_odd or self._options.totals)))
+            if is_total[-1] and self._options.totals is None:
+                reason = "looks like totals, not a record; give --totals skip, or --totals keep"
+                flaws.append(Flaw(reason, self._layout.separator.join([first, *sums])))
+        return rows.filter(pc.invert(pc.replace_with_mask(is_named, is_named, pa.array(is_total))))
+
+    def _is_strict(self, data: bytes) -> bool:
+        # `whole` and `parse` ask about the same block. RE2 is several times faster than `re`.
+        if data != self._last_strict:
+            if not pc.match_substring_regex(pa.scalar(data), self._strict).as_py():
+                return False
+            self._last_strict = data
+        return True
+
+    def _made_strict(self, data: bytes) -> bytes:
+        parts: list[bytes] = []
+        spaces, quoted = self._spaces.encode(), re.compile(_QUOTED)
+        for cell, end in self._cells.findall(data):
+            cell = cell.rstrip(spaces)
+            if cell.startswith(b'"') and not quoted.fullmatch(cell):
+                cell = b'"' + cell.replace(b'"', b'""') + b'"'
+            parts += cell, end
+        return b"".join(parts)
+
+    def _sound_bytes(self, data: bytes) -> int:
+        match = self._records.match(data)
+        return match.end() if match else 0
+
+
+def _adds_up(rows: pa.RecordBatch, position: int) -> bool:
+    """Whether a cell of that row is the sum of several above it. Total is also a firm's name."""
+    for column in rows.columns[1:]:
+        if not column[position].is_valid:
+            continue
+        cells = [spelling.number(it).readings for it in column[: position + 1].drop_null().tolist()]
+        for mark in ".,":
+            plain = [(it.get(spelling.ANY) or it.get(mark) or (None, ""))[1] for it in cells]
+            if plain[-1] and not any("n" in it for it in plain):  # Neither nan nor inf.
+                *parts, total = map(Decimal, filter(None, plain))
+                if total and sum(map(bool, parts)) > 1 and sum(parts) == total:
+                    return True
+    return False

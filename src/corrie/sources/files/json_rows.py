@@ -1,0 +1,207 @@
+"""Parses JSON into batches of rows, each batch with the types that its own values have.
+
+Arrow does the parsing, and two of its guesses are undone: text that looks like a time stays text,
+and an integer that a double would round is refused. A batch that does not fit the stored type as it
+is goes the slow way of `nested`.
+"""
+
+from __future__ import annotations
+
+import codecs
+import json
+import re
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator, Sequence
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.json
+
+from corrie.errors import DataError
+from corrie.schema.shapes import Struct
+from corrie.sources.files import lines, nested
+from corrie.sources.files.json_scanner import Scanner
+from corrie.sources.files.layout import matched
+from corrie.sources.files.rows import Rows
+
+_EXACT_IN_A_DOUBLE = 2**53
+_NOT_FINITE = re.compile(rb"NaN|Infinity")
+
+
+class JsonRows(Rows):
+    def __init__(self, path: Path, is_lines: bool) -> None:
+        self._path = path
+        self._blocks = self._line_blocks if is_lines else self._document_blocks
+
+    def batches(self, shape: Struct | None) -> Iterator[tuple[pa.RecordBatch, float]]:
+        done_bytes, size_bytes = 0, self._path.stat().st_size
+        for numbers, texts in self._blocks():
+            done_bytes += sum(map(len, texts))
+            if any(map(bytes.strip, texts)):
+                rows = _parse(texts, numbers, shape)
+                if not rows.type.num_fields:
+                    raise DataError(f"the records from line {numbers[0]:,} on have no fields")
+                yield pa.RecordBatch.from_struct_array(rows), done_bytes / size_bytes
+
+    def where(self, row: int) -> str:
+        for numbers, texts in self._blocks():
+            filled = [number for number, text in zip(numbers, texts, strict=True) if text.strip()]
+            if row < len(filled):
+                return f"line {filled[row]:,}"
+            row -= len(filled)
+        return "its end"
+
+    def _line_blocks(self) -> Iterator[tuple[Sequence[int], list[bytes]]]:
+        with self._path.open("rb") as file:
+            first = 1
+            while block := b"".join(file.readlines(lines.BLOCK_BYTES)):
+                texts = block.removeprefix(codecs.BOM_UTF8).splitlines(keepends=True)
+                yield range(first, first + len(texts)), texts
+                first += len(texts)
+
+    def _document_blocks(self) -> Iterator[tuple[Sequence[int], list[bytes]]]:
+        with self._path.open(encoding="utf-8-sig") as file:
+            numbers, texts, size = [], [], 0
+            for number, text in Scanner(file).records():
+                numbers.append(number)
+                texts.append(text.encode() + b"\n")
+                size += len(text)
+                if size >= lines.BLOCK_BYTES:
+                    yield numbers, texts
+                    numbers, texts, size = [], [], 0
+            yield numbers, texts
+
+
+def _parse(texts: list[bytes], numbers: Sequence[int], shape: Struct | None) -> pa.StructArray:
+    try:
+        rows = _parse_quickly(texts)
+    except pa.ArrowInvalid:
+        for number, text in zip(numbers, texts, strict=True):
+            _check_object(text, f"line {number:,}")
+        if shape is None and not any(map(_NOT_FINITE.search, texts)):
+            raise _fault(texts, numbers) from None
+    else:
+        if shape is None or nested.fits(rows.type, shape):
+            return rows
+    return _parse_slowly(texts, numbers, shape)
+
+
+def _parse_quickly(texts: list[bytes]) -> pa.StructArray:
+    block = b"".join(texts)
+    rows = _read(block, None)
+    if (plain := _without_times(rows.type)) != rows.type:
+        rows = _read(block, pa.schema(plain))
+    rows.validate(full=True)
+    if _has_huge_doubles(rows):
+        _refuse_rounding((json.loads(text) for text in texts if text.strip()), rows.type, "")
+    return rows
+
+
+def _fault(texts: list[bytes], numbers: Sequence[int]) -> DataError:
+    """Why Arrow refuses sound JSON, and from which line on."""
+
+    def cause(last: int) -> str:
+        try:
+            _read(b"".join(texts[: last + 1]) + b"{}", None).validate(full=True)
+        except pa.ArrowInvalid as error:
+            return re.sub(r"^JSON parse error: | in row \d+$", "", str(error))
+        return ""
+
+    position = bisect_left(range(len(texts) - 1), True, key=lambda last: bool(cause(last)))
+    way_out = "; a field has one type, so spell it one way, or set it with --schema"
+    text = re.sub(r"Column\(/(.*)\) changed(.*)", rf"\1 changes\2{way_out}", cause(position))
+    return DataError(f"line {numbers[position]:,}: {text}")
+
+
+def _parse_slowly(
+    texts: list[bytes], numbers: Sequence[int], shape: Struct | None
+) -> pa.StructArray:
+    records = [(n, text) for n, text in zip(numbers, texts, strict=True) if text.strip()]
+    objects = [nested.decode(text.decode()) for _, text in records]
+    members = {member.name: member.shape for member in shape.members} if shape else {}
+    names = list(dict.fromkeys(name for found in objects for name in found))
+    columns = []
+    for name, field in zip(names, matched(names, members), strict=True):
+        if field not in members:
+            values = [found.get(name) for found in objects]
+            columns.append(_new_column(name, values, [number for number, _ in records]))
+            continue
+        values = []
+        for (number, _), found in zip(records, objects, strict=True):
+            try:
+                values.append(nested.shaped(found.get(name), members[field], name))
+            except DataError as error:
+                raise DataError(f"line {number:,}: {error}") from None
+        columns.append(pa.array(values, nested.arrow_type(members[field])))
+    return pa.StructArray.from_arrays(columns, names)
+
+
+def _new_column(name: str, values: list[Any], numbers: Sequence[int]) -> pa.Array:
+    """Among numbers, NaN and infinity are numbers too, in quotes or not."""
+    rest = [it for it in values if it not in (None, "NaN", "Infinity", "-Infinity")]
+    has_floats = any(isinstance(it, float | str) for it in values)
+    if rest and has_floats and all(type(it) in (int, float, Decimal) for it in rest):
+        _refuse_rounding(rest, pa.float64(), f".{name}")
+        return pa.array([None if it is None else float(it) for it in values], pa.float64())
+    texts = [json.dumps({name: it}, default=float).encode() + b"\n" for it in values]
+    try:
+        return _parse_quickly(texts).field(0)
+    except pa.ArrowInvalid:
+        raise _fault(texts, numbers) from None
+
+
+def _read(block: bytes, schema: pa.Schema | None) -> pa.StructArray:
+    table = pyarrow.json.read_json(
+        pa.BufferReader(block),
+        pyarrow.json.ReadOptions(use_threads=False, block_size=len(block) + 1),
+        pyarrow.json.ParseOptions(explicit_schema=schema),
+    )
+    return table.to_struct_array().combine_chunks()
+
+
+def _check_object(text: bytes, where: str) -> None:
+    def integer(digits: str) -> None:
+        if not -(2**63) <= int(digits) < 2**63:
+            raise DataError(f"{where} holds {digits}, which would lose digits; put it in quotes")
+
+    try:
+        value = json.loads(text, parse_int=integer) if text.strip() else {}
+    except json.JSONDecodeError as error:
+        raise DataError(f"{where} is not JSON: {error.msg}") from error
+    if not isinstance(value, dict):
+        raise DataError(f"{where} is not a JSON object, as a record must be")
+
+
+def _without_times(kind: pa.DataType) -> pa.DataType:
+    if pa.types.is_struct(kind):
+        return pa.struct([(field.name, _without_times(field.type)) for field in kind])
+    if pa.types.is_list(kind):
+        return pa.list_(_without_times(kind.value_type))
+    return pa.string() if pa.types.is_timestamp(kind) else kind
+
+
+def _has_huge_doubles(values: pa.Array) -> bool:
+    if pa.types.is_struct(values.type):
+        return any(map(_has_huge_doubles, values.flatten()))
+    if pa.types.is_list(values.type):
+        return _has_huge_doubles(values.flatten())
+    return values.type == pa.float64() and (
+        (pc.max(pc.abs(values)).as_py() or 0) >= _EXACT_IN_A_DOUBLE
+    )
+
+
+def _refuse_rounding(values: Iterable[Any], kind: pa.DataType, path: str) -> None:
+    for value in values:
+        if isinstance(value, dict):
+            for name, member in value.items():
+                _refuse_rounding([member], kind.field(name).type, f"{path}.{name}")
+        elif isinstance(value, list):
+            _refuse_rounding(value, kind.value_type, path)
+        elif isinstance(value, int) and kind == pa.float64() and abs(value) > _EXACT_IN_A_DOUBLE:
+            raise DataError(
+                f"{path[1:]} holds {value}, which would lose digits as a float; "
+                "write that field as text, in quotes"
+            )

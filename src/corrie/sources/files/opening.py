@@ -1,0 +1,86 @@
+"""The one way in for whole files, of any format, compressed or not. Every failure names the file.
+
+Text is read twice, first to settle the types. So what is piped, packed or not UTF-8 is first
+written out plainly to a temporary file.
+"""
+
+from __future__ import annotations
+
+import shutil
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import IO, NamedTuple
+
+from corrie.sources.files import encodings, formats, lines
+from corrie.sources.files.json_rows import JsonRows
+from corrie.sources.files.options import FileOptions
+from corrie.sources.files.rows import ArrowRows, LineRows, ParquetRows, Rows
+from corrie.sources.files.sheet_rows import sheet_rows
+from corrie.sources.files.unpacking import as_utf8, blaming, front_of, unpacked
+
+
+class DataFile(NamedTuple):
+    name: str
+    rows: Rows
+
+
+@contextmanager
+def open_files(patterns: Sequence[str], options: FileOptions) -> Iterator[list[DataFile]]:
+    """Each pattern is a path, a glob, or `-` for standard input."""
+    paths = dict.fromkeys(name for pattern in patterns for name in formats.names_of(pattern))
+    with ExitStack() as stack:
+        files = []
+        for path in paths:
+            with blaming(name := "standard input" if path == "-" else path):
+                files.append(DataFile(name, _rows(path, options, stack)))
+        yield files
+
+
+def _rows(name: str, options: FileOptions, stack: ExitStack) -> Rows:
+    def temporary() -> IO[bytes]:
+        return stack.enter_context(tempfile.NamedTemporaryFile(prefix="corrie-"))
+
+    def spooled(stream: IO[bytes]) -> IO[bytes]:
+        shutil.copyfileobj(stream, copy := temporary(), lines.BLOCK_BYTES)
+        copy.flush()
+        return copy
+
+    notes = []
+    with ExitStack() as reading:  # A glob may match more files than can be open at once.
+        file = sys.stdin.buffer if name == "-" else reading.enter_context(open(name, "rb"))
+        if name == "-" or not file.seekable():
+            file = spooled(file)
+        if (stream := unpacked(file)) is not file:
+            file = spooled(stream)
+        if not formats.binary_format(front := front_of(file)):
+            encoding = encodings.wide_encoding(front) or options.encoding
+            if not encoding and (encoding := _code_page(file)):
+                notes.append(f"it is read as {encoding}; give --encoding if it is not")
+            if encoding:
+                file = spooled(as_utf8(file, encoding))
+        path, front = Path(file.name), front_of(file)
+    rows: Rows
+    match formats.format_of(name, front, options):
+        case "parquet":
+            rows = ParquetRows(path)
+        case "arrow":
+            rows = ArrowRows(path)
+        case "xlsx":
+            rows = sheet_rows(path, options, temporary())
+        case "json" | "jsonl" as format:
+            rows = JsonRows(path, is_lines=format == "jsonl")
+        case format:
+            rows = LineRows(path, formats.line_format(format, front, options, "utf-8"))
+    rows.notes = [*notes, *rows.notes]
+    return rows
+
+
+def _code_page(file: IO[bytes]) -> str | None:
+    """None for UTF-8. The first odd byte may come late, so all are looked at."""
+    if all(map(encodings.is_utf8, lines.blocks(file.read, lines.whole_lines))):
+        return None
+    file.seek(0)
+    return encodings.code_page(lines.blocks(file.read, lines.whole_lines))

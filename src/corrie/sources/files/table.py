@@ -1,0 +1,138 @@
+"""Several files as one Arrow stream. They must have the same columns, in any order.
+
+Each file follows its own conventions, and a new column's type holds the values of all of them.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+import pyarrow as pa
+
+from corrie.errors import DataError, UsageError
+from corrie.schema.shapes import Struct
+from corrie.sources.files import guessing, nested, survey
+from corrie.sources.files.arrow_merging import unified
+from corrie.sources.files.columns import Columns, Wanted
+from corrie.sources.files.opening import DataFile
+from corrie.sources.files.options import FileOptions
+from corrie.sources.files.spelling import Doubt
+from corrie.sources.files.unpacking import blaming
+
+
+@dataclass
+class FileTable:
+    files: Sequence[DataFile]
+    options: FileOptions
+    text: Collection[str] = ()
+    """New columns that stay text."""
+    ignored: Collection[str] = ()
+    only: Collection[str] | None = None
+    on_progress: Callable[[str, float], None] = lambda step, share: None
+    notes: list[str] = field(default_factory=list)
+    """What was assumed in reading, for the user to check."""
+
+    @property
+    def name(self) -> str:
+        more = len(self.files) - 1
+        return self.files[0].name + f" and {more} more" * (more > 0)
+
+    def read(
+        self, shape: Struct | None = None, *, key: Collection[str] = ()
+    ) -> pa.RecordBatchReader:
+        """`shape` is the stored type, if any, and `key` that of a new one."""
+        wanted = Wanted(shape, key, self.text, self.ignored, self.only)
+        self._zoned: set[str] = set()
+        self._parts: list[tuple[str, Columns]] = []
+        for position, (name, rows) in enumerate(self.files):
+            self.notes += [f"{name}: {note}" for note in rows.notes]
+            with blaming(name):
+                on_share = partial(self._report, "checking", position)
+                self._parts.append((name, Columns(rows, wanted, on_share)))
+        names = self._names(wanted)
+        for name in names:
+            surveys = [part.surveys[name] for _, part in self._parts if name in part.surveys]
+            if name not in wanted.stored and guessing.is_text(surveys, name in key, self.options):
+                self._keep_as_text(name)
+        for file_name, part in self._parts:
+            with blaming(file_name):
+                part.settle(self.options)
+        with blaming(self.name):
+            self._schema = pa.schema([self._field(name, wanted) for name in names])
+        return pa.RecordBatchReader.from_batches(self._schema, (it for _, it in self.batches()))
+
+    def outline(self) -> pa.Table:
+        """No rows, but the types that are meant: times with several offsets are read as text."""
+        instant = pa.timestamp("us", "UTC")
+        fields = (it.with_type(instant) if it.name in self._zoned else it for it in self._schema)
+        return pa.Table.from_batches([], pa.schema(fields))
+
+    def batches(self) -> Iterator[tuple[DataFile, pa.RecordBatch]]:
+        """What `read` gives, again, with each batch's file."""
+        for position, (name, part) in enumerate(self._parts):
+            with blaming(name):
+                for batch, share in part.batches(self._schema):
+                    yield self.files[position], batch
+                    self._report("reading", position, share)
+        self.on_progress("writing", 1.0)
+
+    def _report(self, step: str, position: int, share: float) -> None:
+        self.on_progress(step, (position + share) / len(self.files))
+
+    def _names(self, wanted: Wanted) -> list[str]:
+        owners = {name: file for file, part in self._parts for name in part.types}
+        optional = {name for _, part in self._parts for name in part.rows.optional}
+        for file, part in self._parts:
+            # Only a header or a schema promises columns. JSON and logs name what has a value.
+            if part.rows.separator or part.rows.schema:
+                for name in sorted(owners.keys() - part.types.keys() - optional):
+                    raise DataError(f"{file} lacks the column {name!r}, which {owners[name]} has")
+        if unknown := [name for name in self.text if name not in owners]:
+            raise UsageError(f"{self.name} has no column {unknown[0]!r} to keep as text")
+        if owners:
+            return list(owners)
+        if any(part.count for _, part in self._parts):
+            wanted_names = ", ".join(self.only or ["that are not ignored"])
+            raise DataError(f"{self.name} lacks the columns {wanted_names}")
+        if wanted.shape is None:
+            raise DataError(f"cannot read {self.name}: it has no records")
+        return list(wanted.stored)
+
+    def _field(self, name: str, wanted: Wanted) -> pa.Field:
+        surveyed = [part for _, part in self._parts if name in part.surveys]
+        kind = guessing.type_of({kind for part in surveyed for kind in part.kinds(name)})
+        if (shape := wanted.stored.get(name)) is None:
+            if kind == pa.string():
+                self._keep_as_text(name)
+        elif not surveyed or surveyed[0].surveys[name].target not in (survey.DATE, survey.TIME):
+            kind = nested.arrow_type(shape)
+        elif kind == pa.date32() and surveyed[0].surveys[name].target is survey.TIME:
+            kind = pa.timestamp("us")
+        self._note_losses(name)
+        common = pa.null()
+        for _, part in self._parts:
+            is_read = name in part.surveys or (part.rows.is_text and name in part.types)
+            common = unified(common, kind if is_read else part.types.get(name, pa.null()), name)
+        if surveyed and kind == guessing.ZONED:
+            self._zoned.add(name)
+        return pa.field(name, common)
+
+    def _keep_as_text(self, name: str) -> None:
+        for file, part in self._parts:
+            found = part.surveys.pop(name, None)
+            if found and found.count > found.plain_count > found.count / 2:
+                odd = [it for form, it in found.forms.items() if not form.kinds]
+                odd += [it for form, it in found.forms.items() if form.doubt is Doubt.CODE]
+                if odd and not odd[0].text.isdigit():  # Zeros in front need no excuse.
+                    where = part.rows.where(odd[0].row)
+                    self.notes.append(f"{file}: {name} is text, as {where} has {odd[0].text!r:.60}")
+
+    def _note_losses(self, name: str) -> None:
+        for file, part in self._parts:
+            for form, example in part.surveys[name].forms.items() if name in part.surveys else ():
+                if form == survey.NULL and example.text:
+                    self.notes.append(f"{file}: {example.text!r} in {name} is read as null")
+                elif form.sign and not form.sign.isalpha():
+                    self.notes.append(f"{file}: {name} is read without its {form.sign}")

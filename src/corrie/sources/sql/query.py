@@ -1,0 +1,98 @@
+"""The one way in for databases: a query on PostgreSQL or SQLite, as an Arrow stream.
+
+Rows come a batch at a time, all from one moment, over a connection that cannot write. Every failure
+names the database, and none its password.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
+
+import pyarrow as pa
+
+from corrie.errors import CorrieError, DataError, UsageError
+from corrie.extras import needing
+from corrie.schema.shapes import Struct
+from corrie.store.address import Address
+from corrie.store.masking import cause_of, if_harmless
+
+BATCH_ROWS = 10_000
+SILENCE_SECONDS = 600.0
+"""How long a server may work on a batch, unless the URL has a `timeout`."""
+
+
+class Column(NamedTuple):
+    field: pa.Field
+    to_arrow: Callable[[Sequence[Any], pa.DataType], pa.Array] = pa.array
+
+
+class Cursor(Protocol):
+    def columns(self, stored: Struct | None) -> list[Column]: ...
+    def fetch(self, count: int) -> Sequence[Sequence[Any]]: ...
+
+
+@dataclass(frozen=True)
+class Query:
+    name: str
+    cursor: Cursor
+
+    def read(
+        self, shape: Struct | None = None, *, key: Collection[str] = ()
+    ) -> pa.RecordBatchReader:
+        """The rows, once. It is called as `FileTable.read` is, but has no types to guess."""
+        with _blaming(self.name):
+            columns = self.cursor.columns(shape)
+        schema = pa.schema(column.field for column in columns)
+        return pa.RecordBatchReader.from_batches(schema, self._batches(columns, schema))
+
+    def _batches(self, columns: list[Column], schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+        with _blaming(self.name):
+            while rows := self.cursor.fetch(BATCH_ROWS):
+                arrays = map(_array, columns, zip(*rows, strict=True))
+                yield pa.record_batch(list(arrays), schema=schema)
+
+
+@contextmanager
+def open_query(database: str, query: str) -> Iterator[Query]:
+    """`database` is a `postgresql://` URL, or a SQLite file's path or `sqlite:///` URL."""
+    name, opening = _opening(database, query)
+    with ExitStack() as stack:
+        with _blaming(name):
+            cursor = stack.enter_context(opening)
+        yield Query(name, cursor)
+
+
+def _opening(database: str, query: str) -> tuple[str, AbstractContextManager[Cursor]]:
+    scheme, is_url, _ = database.partition("://")
+    if is_url and scheme in ("postgres", "postgresql"):
+        with needing("postgres", "postgresql://"):
+            from corrie.sources.sql.postgres import postgres_cursor
+        address = Address(database, timeout_seconds=SILENCE_SECONDS)
+        return address.url, postgres_cursor(address, query)
+    if (is_url and scheme != "sqlite") or (not is_url and "password=" in database):
+        raise UsageError("a database is a postgresql:// URL, or the path of a SQLite file")
+    from corrie.sources.sql.sqlite import sqlite_cursor, sqlite_path
+
+    path = sqlite_path(database)
+    return str(path), sqlite_cursor(path, query)
+
+
+def _array(column: Column, values: Sequence[Any]) -> pa.Array:
+    try:
+        return column.to_arrow(values, column.field.type)
+    except (pa.ArrowException, ValueError, OverflowError) as error:
+        name = column.field.name
+        raise DataError(f"{name} does not fit {column.field.type} ({error}); CAST it") from None
+
+
+@contextmanager
+def _blaming(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if isinstance(error, CorrieError) and not isinstance(error, DataError):
+            raise
+        raise DataError(f"cannot query {name}: {cause_of(error)}") from if_harmless(error)

@@ -1,0 +1,1 @@
+"""From the definitions of rollups to one program for the first level."""

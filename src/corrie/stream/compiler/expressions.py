@@ -1,0 +1,212 @@
+"""From Python's expression syntax to the nodes of a program. Nothing is ever evaluated."""
+
+from __future__ import annotations
+
+import ast
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial, reduce
+
+from corrie.engine.suggestions import closest
+from corrie.errors import UsageError
+from corrie.stream.compiler.program import Node, Path, Program
+from corrie.stream.core.kinds import NUMBERS, Kinds
+
+_OPERATORS = {
+    ast.Add: "+",
+    ast.Sub: "-",
+    ast.Mult: "*",
+    ast.Div: "/",
+    ast.FloorDiv: "//",
+    ast.Mod: "%",
+}
+_ARGUMENT_COUNTS = {
+    **dict.fromkeys(("int", "float", "str", "bool", "time", "abs", "route", "lower"), (1,)),
+    **dict.fromkeys(("startswith", "endswith"), (2,)),
+    "round": (1, 2),
+    "coalesce": tuple(range(2, 33)),
+}
+FUNCTIONS = (*_ARGUMENT_COUNTS, "field")
+_OTHER_SPELLINGS = {"true": True, "false": False, "null": None}
+_TOO_DEEP = "the expression is nested too deeply"
+
+
+@contextmanager
+def blaming(key: str) -> Iterator[None]:
+    """Puts the name of the setting in front of a mistake's message."""
+    try:
+        yield
+    except (UsageError, RecursionError) as error:
+        cause = error if isinstance(error, UsageError) else _TOO_DEEP
+        joint = "." if hasattr(error, "has_key") else ": "
+        blamed = UsageError(f"{key}{joint}{cause}")
+        blamed.has_key = True  # type: ignore[attr-defined]
+        raise blamed from None
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    known = list(known)
+    meant = closest(name, known)
+    return f"did you mean {meant}?" if meant else f"choose from {', '.join(known)}"
+
+
+def parse(text: object) -> ast.expr:
+    if not isinstance(text, str):
+        raise UsageError(f"an expression is text in quotes, not {text!r:.60}")
+    if not text.strip():
+        raise UsageError("the expression is empty; write one, or leave the setting out")
+    try:
+        return ast.parse(text.strip(), mode="eval").body
+    except MemoryError:  # This is how the parser says that its stack is full.
+        raise UsageError(_TOO_DEEP) from None
+    except (SyntaxError, ValueError) as error:
+        if "\xa0" in text:
+            raise UsageError(f"{text!r} has no-break spaces; retype them as plain ones") from None
+        cause = getattr(error, "msg", error)
+        raise UsageError(
+            f"{text!r} is not in Python's syntax ({cause}); equality is ==, and "
+            "field('a-b') names a field that is no Python name"
+        ) from None
+
+
+def reference(name: str) -> ast.expr:
+    """The expression for the field with just this name."""
+    try:
+        if isinstance(tree := parse(name), ast.Name) and path_of(tree) == (name,):
+            return tree
+    except UsageError:
+        pass
+    return ast.Call(ast.Name("field"), [ast.Constant(name)], [])
+
+
+def inlined(tree: ast.expr, fields: Mapping[str, ast.expr]) -> ast.expr:
+    """A copy with each computed field replaced by its expression."""
+
+    class Inliner(ast.NodeTransformer):
+        def visit_Name(self, node: ast.Name) -> ast.expr:
+            return fields.get(node.id, node)
+
+        def visit_Call(self, node: ast.Call) -> ast.AST:
+            if (path := path_of(node)) is not None:
+                return fields.get(str(path[0]), node)
+            node.args = [self.visit(argument) for argument in node.args]
+            node.keywords = [self.visit(keyword) for keyword in node.keywords]
+            if isinstance(node.func, ast.Attribute):
+                node.func = self.visit(node.func)
+            return node
+
+    result: ast.expr = Inliner().visit(parse(ast.unparse(tree)))
+    return result
+
+
+def path_of(tree: ast.expr) -> Path | None:
+    match tree:
+        case ast.Name(name) if name not in _OTHER_SPELLINGS:
+            return (name,)
+        case ast.Call(ast.Name("field"), [ast.Constant(str(name))], []):
+            return (name,)
+        case ast.Attribute(holder, step) | ast.Subscript(holder, ast.Constant(str(step))):
+            return (*path, step) if (path := path_of(holder)) else None
+        case ast.Subscript(holder, ast.Constant(int(position))):
+            return (*path, int(position)) if (path := path_of(holder)) else None
+    return None
+
+
+class Compiler:
+    """`special` gives the node of each field, and of any other tree that it knows; else None."""
+
+    def __init__(
+        self, program: Program, special: Callable[[ast.expr], Node | None], unit_nanos: int
+    ) -> None:
+        self.program = program
+        self._special = special
+        self._unit_nanos = unit_nanos
+
+    def condition(self, tree: ast.expr) -> Node:
+        node = self.value(tree)
+        if node.kinds and not node.kinds & NUMBERS:
+            raise UsageError(f"{ast.unparse(tree)} is not true or false; compare it with something")
+        return node if node.kinds == Kinds.BOOL else self.program.apply("truth", node)
+
+    def time(self, node: Node) -> Node:
+        return self.program.apply("time", node, self.program.constant(self._unit_nanos))
+
+    def value(self, tree: ast.expr) -> Node:
+        if (node := self._special(tree)) is not None:
+            return node
+        apply, constant = self.program.apply, self.program.constant
+        match tree:
+            case ast.Name(name):
+                return constant(_OTHER_SPELLINGS[name])
+            case ast.Constant(None | str() as value):
+                return constant(value)
+            case ast.Constant(int() | float() as number):
+                if not abs(number) < (2**63 if isinstance(number, int) else math.inf):
+                    raise UsageError(f"{ast.unparse(tree):.60} is too large")
+                return constant(number)
+            case ast.UnaryOp(ast.Not(), operand):
+                return apply("not", self.condition(operand))
+            case ast.UnaryOp(ast.USub(), operand):
+                return apply("-", constant(0), self.value(operand))
+            case ast.BinOp(left, operator, right) if type(operator) in _OPERATORS:
+                operands = self.value(left), self.value(right)
+                if any(operand.kinds == Kinds.TEXT for operand in operands):
+                    raise UsageError(f"{ast.unparse(tree)} does arithmetic on text")
+                return apply(_OPERATORS[type(operator)], *operands)
+            case ast.BoolOp(joint, values):
+                join = partial(apply, "and" if isinstance(joint, ast.And) else "or")
+                return reduce(join, map(self.condition, values))
+            case ast.IfExp(test, body, otherwise):
+                return apply("if", self.condition(test), self.value(body), self.value(otherwise))
+            case ast.Compare(left, operators, rights):
+                links = map(self._comparison, [left, *rights], operators, rights)
+                return reduce(partial(apply, "and"), links)
+            case ast.Call(ast.Name(name), arguments, []):
+                return self._call(name, arguments)
+            case ast.Call(ast.Attribute(text, "startswith" | "endswith" | "lower" as name), _, []):
+                return self._call(name, [text, *tree.args])
+        raise UsageError(f"{ast.unparse(tree)} is not something that an expression can do")
+
+    def _comparison(self, left: ast.expr, operator: ast.cmpop, right: ast.expr) -> Node:
+        apply, a = self.program.apply, self.value(left)
+        match operator, right:
+            case ast.In() | ast.NotIn(), ast.List(items) | ast.Tuple(items) | ast.Set(items):
+                tests = [self._comparison(left, ast.Eq(), item) for item in items]
+                node = reduce(partial(apply, "or"), tests or [self.program.constant(False)])
+            case ast.In() | ast.NotIn(), _:
+                node = apply("contains", self.value(right), a)
+            case (
+                ast.Is() | ast.IsNot() | ast.Eq() | ast.NotEq(),
+                ast.Constant(None) | ast.Name("null"),
+            ):
+                node = apply("is_null", a)
+            case ast.Is() | ast.IsNot(), ast.Constant(bool()):
+                node = apply("==", a, self.value(right))
+                node = apply("coalesce", node, self.program.constant(False))
+            case ast.Is() | ast.IsNot(), _:
+                raise UsageError("`is` takes only None, True or False; use ==")
+            case ast.Eq() | ast.NotEq(), _:
+                node = apply("==", a, self.value(right))
+            case ast.Lt() | ast.GtE(), _:
+                node = apply("<", a, self.value(right))
+            case _:
+                node = apply("<", self.value(right), a)
+        is_negated = isinstance(operator, ast.NotIn | ast.IsNot | ast.NotEq | ast.GtE | ast.LtE)
+        return apply("not", node) if is_negated else node
+
+    def _call(self, name: str, arguments: list[ast.expr]) -> Node:
+        if name == "field":
+            raise UsageError("field() takes one name, in quotes")
+        if name not in _ARGUMENT_COUNTS:
+            raise UsageError(f"there is no function {name} here; {suggestion(name, FUNCTIONS)}")
+        if len(arguments) not in _ARGUMENT_COUNTS[name]:
+            raise UsageError(f"{name}() cannot take {len(arguments)} arguments")
+        operands = [self.value(argument) for argument in arguments]
+        if name == "time":
+            return self.time(operands[0])
+        if name == "coalesce":
+            return reduce(partial(self.program.apply, name), operands)
+        if name in ("abs", "round") and len(operands) == 1:
+            operands.append(self.program.constant(0))
+        return self.program.apply(name, *operands)

@@ -1,0 +1,262 @@
+"""From a rollup's measures to accumulators, and to a program that turns those into columns.
+
+Measures that need the same state share it: a sum and a mean, or all percentiles of one value.
+"""
+
+from __future__ import annotations
+
+import ast
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
+from typing import Any, Protocol, Self
+
+from corrie.errors import UsageError
+from corrie.stream.compiler.expressions import (
+    FUNCTIONS,
+    Compiler,
+    blaming,
+    parse,
+    path_of,
+    suggestion,
+)
+from corrie.stream.compiler.program import Node, Program
+from corrie.stream.compiler.scope import Scope
+from corrie.stream.core.accumulator import Accumulator
+from corrie.stream.core.custom import Custom
+from corrie.stream.core.distinct import Distinct
+from corrie.stream.core.groups import MAX_ACCUMULATORS, lay_out
+from corrie.stream.core.kinds import NUMBERS, VALUES, Kinds
+from corrie.stream.core.percentiles import ARGUMENT_PER_PERCENT, Percentiles
+from corrie.stream.core.picks import Edge, Extreme, Top
+from corrie.stream.core.sums import Count, Histogram, Sum
+from corrie.stream.reporting import Warnings
+
+USAGES = {
+    "count": "count() or count(x)",
+    **{name: f"{name}(x)" for name in ("sum", "min", "max", "mean", "first", "last", "distinct")},
+    "percentile": "percentile(x, p), with p from 0 to 100",
+    "histogram": "histogram(x, [edges]), with 1 to 1,000 edges that rise",
+    "top": "top(x, n, label), with n from 1 to 1,000",
+}
+SPANS = {"seconds": 1, "minutes": 60, "hours": 3600}
+"""What a derived measure calls the width of its bucket."""
+
+_LISTS = ("histogram", "top")
+_SKETCHES = ("percentile", "distinct", *_LISTS)
+_RESULTS = {"count": Kinds.INT, "distinct": Kinds.INT, "mean": Kinds.REAL, "percentile": Kinds.REAL}
+
+
+class Measure(Protocol):
+    """A measure of your own. One is made, with no arguments, for each group that has a value."""
+
+    def add(self, value: Any) -> None: ...
+
+    def merge(self, other: Self) -> None:
+        """Takes in what `other` has seen, without changing it or keeping any part of it."""
+
+    def result(self) -> float | None: ...
+
+    def to_bytes(self) -> bytes: ...
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> Self: ...
+
+
+@dataclass(frozen=True)
+class State:
+    text: str
+    accumulator: Accumulator
+    is_sketch: bool
+
+
+@dataclass(frozen=True)
+class Output:
+    name: str
+    definition: str
+    needs: int
+    """A bit for the position of each state that it comes from."""
+    node: Node | None
+    """In the program of results. None for a list, which is the state's own listing."""
+    is_derived: bool = False
+
+
+class Measures:
+    def __init__(
+        self,
+        scope: Scope,
+        texts: Mapping[str, str],
+        functions: Mapping[str, type[Measure]],
+        time: Node | None,
+    ) -> None:
+        self.states: list[State] = []
+        self.finishes: list[tuple[int, Accumulator, int]] = []
+        self.results = Program()
+        self._scope, self._functions, self._time = scope, functions, time
+        self._warnings = Warnings()
+        self._needs = 0
+        """The `Output.needs` of the one being compiled, so far."""
+        self._trees: dict[str, ast.expr] = {}
+        for name, text in texts.items():
+            with blaming(name):
+                self._trees[name] = parse(text)
+        self.outputs: list[Output] = []
+        for name in texts:
+            with blaming(name):
+                self.outputs.append(self._output(name))
+        self.accumulators = [state.accumulator for state in self.states]
+        lay_out(self.accumulators)
+
+    def _output(self, name: str) -> Output:
+        tree = self._expanded(self._trees[name], (name,))
+        self._needs = 0
+        if isinstance(tree, ast.Call) and _called(tree) in _LISTS:
+            return Output(name, ast.unparse(tree), 1 << self._state(tree)[0], None)
+        node = Compiler(self.results, self._result, self._scope.unit_nanos).value(tree)
+        if not self._needs:
+            raise UsageError(f"{ast.unparse(tree)} measures nothing; use one such as count()")
+        return Output(name, ast.unparse(tree), self._needs, node, not self._is_measure(tree))
+
+    def _is_measure(self, tree: ast.AST) -> bool:
+        return _called(tree) in USAGES or _called(tree) in self._functions
+
+    def _expanded(self, tree: ast.expr, within: tuple[str, ...]) -> ast.expr:
+        """A copy with other measures, and computed fields, replaced by what they stand for."""
+        outer = self
+
+        class Expander(ast.NodeTransformer):
+            def visit_Name(self, node: ast.Name) -> ast.expr:
+                if node.id not in outer._trees:
+                    return node
+                if node.id in within:
+                    raise UsageError(
+                        f"{node.id} is derived from itself; measure it, as sum(x) does"
+                    )
+                return outer._expanded(outer._trees[node.id], (*within, node.id))
+
+            def visit_Call(self, node: ast.Call) -> ast.expr:
+                if outer._is_measure(node):
+                    return outer._scope.resolve(node)
+                if (called := _called(node)) and called not in FUNCTIONS:
+                    hint = suggestion({"avg": "mean"}.get(called, called), USAGES)
+                    raise UsageError(f"there is no measure {called}; {hint}")
+                node.args = [self.visit(argument) for argument in node.args]
+                return node
+
+        expanded: ast.expr = Expander().visit(parse(ast.unparse(tree)))
+        return expanded
+
+    def _result(self, tree: ast.expr) -> Node | None:
+        if isinstance(tree, ast.Name) and tree.id in SPANS:
+            if self._time is None:
+                raise UsageError(f"{tree.id} is the width of a bucket, so the rollup needs time=")
+            seconds = self.results.input(("seconds",), Kinds.INT)
+            return self.results.apply("/", seconds, self.results.constant(SPANS[tree.id]))
+        if path_of(tree) is not None:
+            text = ast.unparse(tree)
+            raise UsageError(f"{text} is no measure of this rollup; write, say, sum({text})")
+        if not isinstance(tree, ast.Call) or not self._is_measure(tree):
+            return None
+        if _called(tree) in _LISTS:
+            raise UsageError(f"{_called(tree)}() is a list, so nothing can be derived from it")
+        position, argument, kinds = self._state(tree)
+        self._needs |= 1 << position
+        node = self.results.input((position, argument), kinds)
+        finish = (node.index, self.states[position].accumulator, argument)
+        if finish not in self.finishes:
+            self.finishes.append(finish)
+        return node
+
+    def _state(self, call: ast.Call) -> tuple[int, int, Kinds]:
+        """The position of the state, the argument that finishes it, and the result's kinds."""
+        name, scope = _called(call), self._scope
+        if [keyword.arg for keyword in call.keywords] not in ([], ["where"]):
+            raise UsageError(f"{name}() takes no keyword but where=")
+        make, argument, stored = self._accumulator(name, call.args)
+        condition = scope.compiler.condition(call.keywords[0].value) if call.keywords else None
+        if condition is not None:
+            scope.checked(call.keywords[0].value, condition, Kinds.BOOL | Kinds.NONE)
+
+        def read(tree: ast.expr, allowed: Kinds, settles: bool = False) -> Node:
+            node = scope.compiler.value(tree)
+            if name in ("min", "max") and node is scope.undeclared_time and self._time:
+                node = self._time
+            if name in ("min", "max") and node.kinds in (Kinds.TEXT, Kinds.TIME):
+                allowed = node.kinds
+            if allowed == NUMBERS:
+                scope.program.used_as_number.add(node)
+            if condition is not None:
+                node = scope.program.apply("if", condition, node, scope.program.constant(None))
+            return scope.checked(tree, node, allowed | Kinds.NONE, settles)
+
+        allowed = {"count": VALUES | Kinds.OTHER, "distinct": VALUES}.get(name, NUMBERS)
+        if name in ("first", "last") or name in self._functions:
+            allowed = VALUES
+        value = read(
+            call.args[0] if call.args else ast.Constant(1), allowed, name in ("first", "last")
+        )
+        companion = self._time or value
+        if name == "top":
+            companion = read(call.args[2] if call.args[2:] else ast.Constant(None), VALUES, True)
+        state_name = "sum" if name == "mean" else name
+        text = ast.unparse(ast.Call(ast.Name(state_name), stored, call.keywords))
+        if text not in (texts := [state.text for state in self.states]):
+            if len(texts) == MAX_ACCUMULATORS:
+                raise UsageError(f"a rollup takes {MAX_ACCUMULATORS} measures; split it in two")
+            accumulator = make()
+            accumulator.value_node, accumulator.companion_node = value.index, companion.index
+            self.states.append(State(text, accumulator, name in (*_SKETCHES, *self._functions)))
+            texts.append(text)
+        kinds = _RESULTS.get(name, Kinds.REAL if name in self._functions else value.kinds)
+        return texts.index(text), argument, kinds
+
+    def _accumulator(
+        self, name: str, arguments: list[ast.expr]
+    ) -> tuple[Callable[[], Accumulator], int, list[ast.expr]]:
+        """What makes it, the argument that finishes it, and the arguments that define it."""
+        if name in ("first", "last") and self._time is None:
+            raise UsageError(f"{name}() goes by event time, so the rollup needs time=")
+        plain: dict[str, Callable[[], Accumulator]] = {
+            **dict.fromkeys(("sum", "mean"), Sum),
+            **{word: partial(Extreme, word == "max") for word in ("min", "max")},
+            **{word: partial(Edge, word == "last") for word in ("first", "last")},
+            "count": Count,
+            "distinct": Distinct,
+        }
+        match name, len(arguments), _literal(arguments[1]) if arguments[1:] else None:
+            case _, 1, _ if name in self._functions:
+                failed = partial(self._report_failure, name)
+                return partial(Custom, self._functions[name], failed), 0, arguments
+            case (_, 1, _) | ("count", 0, _) if name in plain:
+                return plain[name], int(name == "mean"), arguments
+            case "percentile", 2, int(share) | float(share) if 0 <= share <= 100:
+                return Percentiles, round(share * ARGUMENT_PER_PERCENT), arguments[:1]
+            case "histogram", 2, [*edges] if 0 < len(edges) <= 1000 and _rise(edges):
+                return partial(Histogram, edges), 0, arguments
+            case "top", 2 | 3, int(most) if 0 < most <= 1000:
+                return partial(Top, most), 0, arguments
+        raise UsageError(f"write {USAGES.get(name, f'{name}(x)')}")
+
+    def _report_failure(self, name: str, error: Exception) -> None:
+        subject = f"{name}() of {self._scope.owner}"
+        self._warnings.warn(name, f"{subject} raised {error!r}, so it is null in that row")
+
+
+def _called(tree: ast.AST) -> str:
+    return tree.func.id if isinstance(tree, ast.Call) and isinstance(tree.func, ast.Name) else ""
+
+
+def _literal(tree: ast.expr) -> Any:
+    try:
+        return ast.literal_eval(tree)
+    except (ValueError, TypeError):
+        return None
+
+
+def _rise(edges: list[Any]) -> bool:
+    limits = {int: 2**63, float: math.inf}
+    if not all(type(edge) in limits and abs(edge) < limits[type(edge)] for edge in edges):
+        return False
+    return all(low < high for low, high in pairwise(edges))

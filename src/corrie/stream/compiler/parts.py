@@ -1,0 +1,201 @@
+"""A part of a pipeline is one `Rollup` or `Records`, checked and compiled into its program."""
+
+from __future__ import annotations
+
+import ast
+import math
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any, TypeAlias
+
+from corrie.errors import UsageError
+from corrie.schema.wellknown import WRAPPER_NAMES
+from corrie.stream.compiler.expressions import FUNCTIONS, blaming
+from corrie.stream.compiler.measures import USAGES, Measures
+from corrie.stream.compiler.program import Node, Program
+from corrie.stream.compiler.scope import Scope
+from corrie.stream.core.kinds import VALUES, Kinds
+from corrie.stream.definitions import Records, Rollup
+from corrie.stream.durations import DAY, ZONE_STEP, Width, micros_of, zone_of
+
+_KEYS = Kinds.BOOL | Kinds.INT | Kinds.TEXT
+_MEASURE_METHODS = ("add", "merge", "result", "to_bytes", "from_bytes")
+_FINE_ENOUGH_BUCKETS = 120
+_DATASET_TYPES = (*WRAPPER_NAMES.values(), "DateTime", "ListOfLong")
+
+
+class RollupPart:
+    def __init__(self, rollup: Rollup, program: Program) -> None:
+        self.name, self.max_groups = rollup.name, rollup.max_groups
+        fields, types = _mapping(rollup, "fields"), _mapping(rollup, "types")
+        scope = Scope(self.name, program, fields, types, rollup.time_unit, rollup.where)
+        self.scope = scope
+        self.time, time_text = _time(scope, rollup.time)
+        self.keys: dict[str, Node] = {}
+        self.key_texts: dict[str, str] = {}
+        taken = ["bucket"] if self.time else []
+        with blaming("by"):
+            for name in _list(rollup.by):
+                _claim(name, taken)
+                tree = scope.resolve(scope.named(name))
+                self.keys[name] = scope.checked(tree, scope.compiler.value(tree), _KEYS, True)
+                scope.checked(tree, program.apply("publishable", self.keys[name]), _KEYS)
+                self.key_texts[name] = ast.unparse(tree)
+        self.widths = _widths(rollup)
+        with blaming("last"):
+            self.trailing = {label: self._source_of(label) for label in _list(rollup.last)}
+        with blaming("max_groups"):
+            if type(self.max_groups) is not int or not 0 < self.max_groups < 2**31:
+                raise UsageError(f"expected a count from 1 up, not {self.max_groups!r:.40}")
+        texts, functions = _mapping(rollup, "measures"), _functions(_mapping(rollup, "functions"))
+        with blaming("measures"):
+            if not texts:
+                raise UsageError('a rollup needs at least one, such as calls = "count()"')
+            for name in texts:
+                _claim(name, taken if self.keys else [*taken, "key"])
+                taken.append(name)
+            self.measures = Measures(scope, texts, functions, self.time)
+        # Events are first cut so finely that each of their buckets lies in one of every width.
+        self.grain_micros = math.gcd(*(ZONE_STEP if it.zone else it.micros for it in self.widths))
+        self.identity = {
+            "by": self.key_texts,
+            "time": time_text if self.widths[0].micros else None,
+            "where": scope.where_text,
+        }
+        """What may not change once there are rows."""
+
+    def table_name(self, label: str) -> str:
+        return f"{self.name}_{label}" if label else self.name
+
+    @property
+    def table_names(self) -> list[str]:
+        labels = [*(it.label for it in self.widths), *(f"last_{it}" for it in self.trailing)]
+        return [self.table_name(label) for label in labels]
+
+    def _source_of(self, label: str) -> Width:
+        span = micros_of(label)
+        fitting = [
+            width
+            for width in self.widths
+            if width.micros and span % width.micros == 0 and not width.zone
+            if width.keep_micros is None or width.keep_micros >= span
+        ]
+        if not fitting:
+            raise UsageError(
+                f"{label} must be a multiple of a width in every= that is kept so long"
+            )
+        return next((it for it in fitting if span <= it.micros * _FINE_ENOUGH_BUCKETS), fitting[-1])
+
+
+class RecordsPart:
+    def __init__(self, records: Records, program: Program) -> None:
+        self.name = records.name
+        computed = _mapping(records, "fields") if isinstance(records.fields, Mapping) else {}
+        types = _mapping(records, "types")
+        scope = Scope(self.name, program, computed, types, records.time_unit, records.where)
+        self.scope = scope
+        self.time, _ = _time(scope, records.time)
+        self.time_column = records.time and (records.time if "." not in records.time else "time")
+        self.columns: dict[str, Node] = {}
+        if self.time is not None and self.time_column is not None:
+            self.columns[self.time_column] = self.time
+        with blaming("fields"):
+            for name in list(computed) or _list(records.fields):
+                if name != self.time_column:
+                    _claim(name, list(self.columns))
+                    tree = scope.resolve(scope.named(name))
+                    node = scope.compiler.value(tree)
+                    self.columns[name] = scope.checked(tree, node, VALUES | Kinds.NONE, True)
+            if not self.columns:
+                raise UsageError("name at least one field to keep")
+        with blaming("keep"):
+            if records.keep is not None and self.time is None:
+                raise UsageError("it counts back from event times, so it needs time=")
+            keep_micros = None if records.keep is None else micros_of(records.keep)
+        self.width = Width("", 1, keep_micros=keep_micros)
+        self.table_names = [self.name]
+
+
+Part: TypeAlias = RollupPart | RecordsPart
+
+
+def part_of(definition: object, program: Program) -> Part:
+    if not isinstance(definition, Rollup | Records):
+        raise UsageError(f"a pipeline takes a list of Rollup and Records, not {definition!r:.60}")
+    name = definition.name
+    with blaming(str(name)):
+        if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z]\w{0,47}", name, re.ASCII):
+            raise UsageError("a name is a letter, then up to 47 letters, digits and underscores")
+        if name.lower().startswith(("corrie_", "sqlite_")) or name in _DATASET_TYPES:
+            raise UsageError("this name is reserved; choose another")
+        if isinstance(definition, Rollup):
+            return RollupPart(definition, program)
+        return RecordsPart(definition, program)
+
+
+def _time(scope: Scope, name: str | None) -> tuple[Node | None, str | None]:
+    with blaming("time"):
+        return (None, None) if name is None else scope.time(name)
+
+
+def _widths(rollup: Rollup) -> list[Width]:
+    with blaming("every"):
+        spans = {label: micros_of(label) for label in _list(rollup.every)}
+        if bool(spans) != (rollup.time is not None):
+            raise UsageError('time= and every= go together, as in time="time", every=["1m"]')
+        finest = min(spans, key=spans.__getitem__, default="")
+        for label, span in spans.items():
+            if span % spans[finest]:
+                raise UsageError(f"{label} is not a multiple of the finest width, {finest}")
+    with blaming("timezone"):
+        zone = None if rollup.timezone is None else zone_of(rollup.timezone)
+    with blaming("keep"):
+        keep = rollup.keep
+        if keep is not None and not spans:
+            raise UsageError("a running total has no buckets to expire; add time= and every=")
+        by_label = dict(keep) if isinstance(keep, Mapping) else dict.fromkeys(spans, keep)
+        if unknown := by_label.keys() - spans.keys():
+            raise UsageError(f"{min(map(str, unknown))} is not one of the widths in every=")
+        kept = {label: micros_of(span) for label, span in by_label.items() if span is not None}
+    return [
+        Width(label, span, None if span % DAY else zone, kept.get(label))
+        for label, span in sorted(spans.items(), key=lambda item: item[1])
+    ] or [Width("", 0)]
+
+
+def _functions(functions: Mapping[str, Any]) -> Mapping[str, Any]:
+    for name, kind in functions.items():
+        with blaming(f"functions.{name}"):
+            if name in USAGES or name in FUNCTIONS:
+                raise UsageError("this name is built in; choose another")
+            if not isinstance(kind, type) or not all(hasattr(kind, it) for it in _MEASURE_METHODS):
+                raise UsageError(f"expected a class with {', '.join(_MEASURE_METHODS)}")
+    return functions
+
+
+def _claim(name: str, taken: list[str]) -> None:
+    """Adds the name of a column to `taken`, if it may have that name."""
+    if not name or name[0] == "_" or "." in name or not name.isprintable() or len(name) > 63:
+        raise UsageError(
+            f"{name!r:.70} cannot name a column, which has no dot, no underscore in front and at "
+            "most 63 characters; give it another name in fields="
+        )
+    if name.lower() in map(str.lower, taken):
+        raise UsageError(f"two columns would be named {name}; rename one, if need be in fields=")
+    taken.append(name)
+
+
+def _list(given: object) -> Sequence[str]:
+    names = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    is_unordered = isinstance(given, Mapping | set | frozenset)
+    if is_unordered or not all(isinstance(name, str) for name in names):
+        raise UsageError(f"expected a list of text in quotes, not {given!r:.60}")
+    return [str(name) for name in names]
+
+
+def _mapping(definition: object, key: str) -> Mapping[str, Any]:
+    given = getattr(definition, key)
+    with blaming(key):
+        if not isinstance(given, Mapping) or not all(isinstance(name, str) for name in given):
+            raise UsageError(f"expected a table of names, not {given!r:.60}")
+    return given

@@ -1,0 +1,108 @@
+"""All parts of a pipeline as one program, so that each field of an event is read once."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+
+from corrie.engine.base.memory import Buffer
+from corrie.errors import DataError, UsageError
+from corrie.stream.compiler.parts import part_of
+from corrie.stream.compiler.program import Path, Program
+from corrie.stream.core.folding import settle
+from corrie.stream.core.intake import MAX_FIELDS
+from corrie.stream.core.kinds import FLAWS, VALUES, Kinds, in_words
+from corrie.stream.definitions import Records, Rollup
+
+
+class Plan:
+    """All threads share it. Only `settled` changes: a word of it goes from 0 to a type, once."""
+
+    def __init__(self, definitions: Iterable[Rollup | Records]) -> None:
+        self.program = Program()
+        given = list(definitions) if isinstance(definitions, Iterable) else [definitions]
+        self.definitions = given
+        self.parts = [part_of(definition, self.program) for definition in given]
+        if not self.parts:
+            raise UsageError("a pipeline needs at least one Rollup or Records")
+        names = Counter(name.lower() for part in self.parts for name in part.table_names)
+        if (commonest := names.most_common(1)[0])[1] > 1:
+            raise UsageError(f"two tables would be named {commonest[0]}; rename a rollup")
+        self.paths = list(self.program.inputs)
+        if len(self.paths) > MAX_FIELDS:
+            raise UsageError(f"a pipeline reads at most {MAX_FIELDS} fields; split it in two")
+        self.checks = list(dict.fromkeys(it for part in self.parts for it in part.scope.checks))
+        self.settled = Buffer(4 * len(self.checks) + 4)
+        self._settled = memoryview(self.settled).cast("I")
+
+    def settled_types(self, owner: str) -> dict[str, int]:
+        return {
+            check.text: kinds
+            for check, kinds in zip(self.checks, self._settled, strict=False)
+            if check.owner == owner and kinds
+        }
+
+    def settle(self, owner: str, types: Mapping[str, int]) -> None:
+        """Takes over the types that a table's values already have."""
+        for i, check in enumerate(self.checks):
+            if check.owner == owner and check.settles and (kinds := types.get(check.text)):
+                possible = self._settled[i] or check.node.kinds
+                if not possible & kinds:
+                    raise UsageError(
+                        f"{owner} holds {check.text} as {in_words(kinds)}, and it is now "
+                        f"{in_words(possible)}; declare it as it was, or rename the rollup"
+                    )
+                self._settled[i] = kinds
+
+    @property
+    def settled_kinds(self) -> list[int]:
+        """For each check, or 0."""
+        return list(self._settled[: len(self.checks)])
+
+    def adopt(self, settled_kinds: Sequence[int]) -> None:
+        """Takes over what a copy of this plan has settled, while other threads may be folding."""
+        self.agreed(self.settled_kinds, settled_kinds)
+        held = [kinds and settle(self.settled, i, kinds) for i, kinds in enumerate(settled_kinds)]
+        self.agreed(held, settled_kinds)
+
+    def agreed(self, ours: Sequence[int], theirs: Sequence[int]) -> list[int]:
+        """All that two copies of this plan have settled. Rows of both types cannot be merged."""
+        for check, own, other in zip(self.checks, ours, theirs, strict=True):
+            if own and other and own != other:
+                raise DataError(
+                    f"{check.owner}: {check.text} is {in_words(own)} in some events and "
+                    f"{in_words(other)} in others; declare it in types, or cast it, as str() does"
+                )
+        return [own or other for own, other in zip(ours, theirs, strict=True)]
+
+    def stored_kinds(self, path: Path) -> tuple[int, int]:
+        """For a field that is stored as it is, what it may be and what it has settled as."""
+        allowed, settled, node = 0, 0, self.program.inputs[path]
+        for check, kinds in zip(self.checks, self._settled, strict=False):
+            sources = check.node.operands[1:] if check.node.operation == "if" else [check.node]
+            if check.settles and node in sources:
+                allowed, settled = (allowed or VALUES) & check.allowed, settled | kinds
+        return allowed, settled
+
+    def uses(self) -> dict[str, str | None]:
+        """For each field by its dotted name: "value" for a number or a time, "text", or None."""
+        program = self.program
+        times = {node.operands[0] for node in program.nodes if node.operation == "time"}
+        uses = dict.fromkeys(program.used_as_text, "text")
+        uses |= dict.fromkeys(program.used_as_number | times, "value")
+        return {".".join(map(str, path)): uses.get(node) for path, node in program.inputs.items()}
+
+    def reason(self, index: int, kind: int, flaw: int) -> str:
+        """Why an event failed a check."""
+        check = self.checks[index]
+        if kind == Kinds.BAD:
+            return f"{check.owner}: {check.text} {FLAWS[flaw]}"
+        if kind == Kinds.NONE:
+            return f"{check.owner}: {check.text} is missing or null"
+        if kind & check.allowed:
+            wanted = f"{in_words(self._settled[index])} as before; declare it in types"
+        else:
+            wanted = in_words(check.allowed & VALUES)
+            if kind == Kinds.TIME or (kind == Kinds.REAL and check.settles):
+                wanted += "; if that is meant, declare its type in types"
+        return f"{check.owner}: {check.text} is {in_words(kind)}, not {wanted}"

@@ -1,0 +1,1 @@
+"""Where rollups are saved: the protocol, SQLite and PostgreSQL."""

@@ -1,0 +1,162 @@
+"""A pipeline's own tables, in the SQL that SQLite and PostgreSQL share.
+
+docs/rollup-database.md describes them. Each back end adds the rollups' tables in its own way.
+"""
+
+from __future__ import annotations
+
+import time
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeAlias
+
+from corrie.stream.databases.protocols import FORMAT_VERSION, DatabaseError
+from corrie.stream.partials import MAX_REJECTS, Hold, Once, Reject
+
+Run: TypeAlias = Callable[[str, Sequence[Any]], Any]
+"""Runs a statement whose parameters are question marks, and returns its cursor."""
+
+_KEPT_RECEIPTS = 1000
+_KEPT_VERSIONS = 100
+_STATEMENT_ROWS = 128
+_TABLES = (
+    "corrie_database (format INTEGER NOT NULL, id TEXT PRIMARY KEY, last_save BIGINT NOT NULL)",
+    "corrie_tables (name TEXT PRIMARY KEY, description TEXT NOT NULL)",
+    "corrie_positions (source TEXT PRIMARY KEY, position TEXT, epoch BIGINT NOT NULL, "
+    "save BIGINT NOT NULL)",
+    "corrie_keys (key TEXT PRIMARY KEY, expires BIGINT)",
+    "corrie_receipts (writer TEXT PRIMARY KEY, receipt BIGINT NOT NULL, save BIGINT NOT NULL)",
+    "corrie_versions (version BIGINT PRIMARY KEY, save BIGINT NOT NULL)",
+    "corrie_rejects (id BIGINT PRIMARY KEY, time {time} NOT NULL, reason TEXT NOT NULL, "
+    "event TEXT NOT NULL, source TEXT)",
+)
+
+
+def make_own_tables(run: Run, time_type: str) -> None:
+    for table in _TABLES:
+        run(f"CREATE TABLE {table.format(time=time_type)}", ())
+    run("CREATE INDEX corrie_keys_by_expiry ON corrie_keys (expires)", ())
+    run("INSERT INTO corrie_database VALUES (?, ?, 0)", [FORMAT_VERSION, uuid.uuid4().hex])
+
+
+class Bookkeeping:
+    def __init__(self, run: Run, name: str, locking: str = "") -> None:
+        self._ask = run
+        version, *rest = run(f"SELECT * FROM corrie_database {locking}", ()).fetchone()
+        if version != FORMAT_VERSION:
+            raise DatabaseError(f"{name} is in format {version}; upgrade corrie to use it")
+        self.database_id: str = rest[0]
+        self.last_save: int = rest[1]
+
+    def descriptions(self) -> dict[str, str]:
+        return dict(self._ask("SELECT name, description FROM corrie_tables", ()).fetchall())
+
+    def describe(self, table: str, description: str) -> None:
+        self._set("corrie_tables", name=table, description=description)
+
+    def positions(self) -> dict[str, str]:
+        query = "SELECT source, position FROM corrie_positions WHERE position IS NOT NULL"
+        return dict(self._ask(query, ()).fetchall())
+
+    def take(self, source: str) -> tuple[int, str | None]:
+        self._ask(
+            "INSERT INTO corrie_positions VALUES (?, NULL, 1, 0) "
+            "ON CONFLICT (source) DO UPDATE SET epoch = corrie_positions.epoch + 1",
+            [source],
+        )
+        query = "SELECT epoch, position FROM corrie_positions WHERE source = ?"
+        epoch, position = self._ask(query, [source]).fetchone()
+        return epoch, position
+
+    def advance(self, hold: Hold) -> bool:
+        move = hold.advance
+        values = [move.end, self.last_save + 1, move.source, hold.epoch]
+        if move.start is None and not hold.epoch:
+            statement = "INSERT INTO corrie_positions (position, save, source, epoch) "
+            statement += "VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING"
+        else:
+            statement = "UPDATE corrie_positions SET position = ?, save = ? "
+            statement += "WHERE source = ? AND epoch = ? AND coalesce(position, '') = ?"
+            values.append(move.start or "")
+        return bool(self._ask(statement, values).rowcount)
+
+    def remember(self, keys: Sequence[Once]) -> set[str]:
+        now = int(time.time())
+        self._ask("DELETE FROM corrie_keys WHERE expires < ?", [now])
+        known = set()
+        for some in _in_parts(keys):
+            query = f"SELECT key FROM corrie_keys WHERE key IN ({_marks(some)})"
+            known |= {key for (key,) in self._ask(query, [it.key for it in some]).fetchall()}
+        rows = [
+            (it.key, None if it.keep_seconds is None else now + int(it.keep_seconds))
+            for it in keys
+            if it.key not in known
+        ]
+        self._append("corrie_keys", rows)
+        return known
+
+    def add_rejects(self, rejects: Sequence[Reject], time: str) -> None:
+        newest = self._number("SELECT max(id) FROM corrie_rejects") or 0
+        rows = [(number, time, *it) for number, it in enumerate(rejects, newest + 1)]
+        self._append("corrie_rejects", rows)
+        self._ask("DELETE FROM corrie_rejects WHERE id <= ?", [newest + len(rows) - MAX_REJECTS])
+
+    def receipt(self, writer: str) -> int | None:
+        found = self._number("SELECT receipt FROM corrie_receipts WHERE writer = ?", writer)
+        if found is not None:
+            return found
+        kept = self._number("SELECT count(*) FROM corrie_receipts") or 0
+        return 0 if kept < _KEPT_RECEIPTS else None
+
+    def number(self, writer: str, receipt: int) -> None:
+        save = self.last_save + 1
+        self._ask("UPDATE corrie_database SET last_save = ?", [save])
+        self._set("corrie_receipts", writer=writer, receipt=receipt, save=save)
+        if receipt == 1:
+            self._keep_newest("corrie_receipts", "save", _KEPT_RECEIPTS)
+
+    def shown_by(self, version: int) -> int:
+        return self._number("SELECT save FROM corrie_versions WHERE version = ?", version) or 0
+
+    def mark_shown(self, version: int, save: int) -> None:
+        self._set("corrie_versions", version=version, save=save)
+        self._keep_newest("corrie_versions", "version", _KEPT_VERSIONS)
+
+    def _number(self, query: str, *values: object) -> int | None:
+        row = self._ask(query, values).fetchone()
+        return None if row is None else row[0]
+
+    def _set(self, table: str, **row: object) -> None:
+        """The first column is the key."""
+        key, *rest = row
+        changes = ", ".join(f"{name} = excluded.{name}" for name in rest)
+        self._ask(
+            f"INSERT INTO {table} ({', '.join(row)}) VALUES ({_marks([*row])}) "
+            f"ON CONFLICT ({key}) DO UPDATE SET {changes}",
+            [*row.values()],
+        )
+
+    def _append(self, table: str, rows: Sequence[Sequence[object]]) -> None:
+        for some in _in_parts(rows):
+            marks = ", ".join(f"({_marks(row)})" for row in some)
+            self._ask(f"INSERT INTO {table} VALUES {marks}", [it for row in some for it in row])
+
+    def _keep_newest(self, table: str, by: str, count: int) -> None:
+        oldest = f"SELECT {by} FROM {table} ORDER BY {by} DESC LIMIT 1 OFFSET {count - 1}"
+        self._ask(f"DELETE FROM {table} WHERE {by} < ({oldest})", ())
+
+
+def quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def listed(names: Sequence[str]) -> str:
+    return ", ".join(map(quoted, names))
+
+
+def _marks(values: Sequence[object]) -> str:
+    return ", ".join("?" * len(values))
+
+
+def _in_parts(items: Sequence[Any]) -> Iterator[Sequence[Any]]:
+    return (items[at : at + _STATEMENT_ROWS] for at in range(0, len(items), _STATEMENT_ROWS))

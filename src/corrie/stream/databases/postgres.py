@@ -1,0 +1,135 @@
+"""The rollup database in PostgreSQL: the connection, and transactions on it.
+
+A transaction starts by locking the row of the save number, so a writer that freezes there would
+hold up all others. The server ends its session after the URL's `lease`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from typing import Any
+
+import psycopg
+
+from corrie.errors import UsageError
+from corrie.store.address import Address
+from corrie.store.backends.postgres_client import connect
+from corrie.store.masking import masked
+from corrie.stream.databases.bookkeeping import make_own_tables, quoted
+from corrie.stream.databases.postgres_tables import MAX_NAME_BYTES, PostgresTransaction
+from corrie.stream.databases.protocols import DatabaseError, Unavailable
+
+_TIMEOUT_SECONDS = 120.0
+_LOCK_MILLISECONDS = 5000
+_PASSING = ("08", "25", "40", "53", "55P03", "57", "58")
+"""SQLSTATE classes: connection, read-only or timed out, rolled back, full, locked, stopped, I/O."""
+
+
+class PostgresDatabase:
+    def __init__(self, url: str) -> None:
+        self._address = address = Address(url, timeout_seconds=_TIMEOUT_SECONDS)
+        self.name, self._schema = address.url, address.checked_dataset(required=False)
+        if len(self._schema) > MAX_NAME_BYTES:
+            raise UsageError(f"the schema in {self.name} has over {MAX_NAME_BYTES} characters")
+        lease_ms = round(1000 * address.lease_seconds)
+        settings = {
+            "lock_timeout": _LOCK_MILLISECONDS,
+            "idle_in_transaction_session_timeout": lease_ms,
+            "tcp_user_timeout": lease_ms,
+            "statement_timeout": round(1000 * address.timeout_seconds),
+            "extra_float_digits": 3,
+            "jit": "off",
+            # Until a table is analysed, the planner would read all of it for a few rows.
+            "enable_seqscan": "off",
+            **({"search_path": quoted(self._schema)} if self._schema else {}),
+        }
+        # For one transaction at a time, so that a pooler may stand in between.
+        self._settings = "".join(f"; SET LOCAL {name} = {it}" for name, it in settings.items())
+        self._connection: Any = None
+        self._is_set_up = False
+
+    def transaction(self) -> AbstractContextManager[PostgresTransaction]:
+        durable = (
+            "SELECT set_config('synchronous_commit', 'on', true) "
+            "WHERE current_setting('synchronous_commit') = 'off'"
+        )
+        return self._begin("READ COMMITTED", durable, "FOR UPDATE")
+
+    def snapshot(self) -> AbstractContextManager[PostgresTransaction]:
+        # A table that is rewritten meanwhile would look empty; `lay_out` waits for this lock.
+        lock = "LOCK corrie_tables IN ACCESS SHARE MODE"
+        return self._begin("REPEATABLE READ READ ONLY", lock, "")
+
+    def close(self) -> None:
+        if self._connection is not None:
+            self._connection.close()
+            self._connection = None
+
+    @contextmanager
+    def _begin(self, mode: str, first: str, locking: str) -> Iterator[PostgresTransaction]:
+        with self._blaming():
+            if not self._is_set_up:
+                self._set_up()
+            self._start(f"BEGIN ISOLATION LEVEL {mode}{self._settings}; {first}")
+            yield PostgresTransaction(self._connection, self._run, self.name, locking)
+            self._connection.execute("COMMIT")
+
+    def _start(self, statements: str) -> None:
+        if self._connection is not None:
+            # The server may have dropped it while it was idle, which is no outage.
+            with suppress(psycopg.OperationalError):
+                self._connection.execute(statements)
+                return
+            self.close()
+        self._connection = connect(self._address)
+        self._connection.cursor_factory = psycopg.RawCursor
+        self._connection.execute(statements)
+
+    def _set_up(self) -> None:
+        # Even CREATE IF NOT EXISTS fails when two sessions run it at once.
+        lock = "SELECT pg_advisory_xact_lock(hashtext('corrie_database'))"
+        self._start(f"BEGIN ISOLATION LEVEL READ COMMITTED{self._settings}; {lock}")
+        if (encoding := self._connection.info.parameter_status("server_encoding")) != "UTF8":
+            raise DatabaseError(
+                f"{self.name} has the encoding {encoding}, in which one event's text could stop "
+                "every save; use a database made with ENCODING 'UTF8'"
+            )
+        query = "SELECT FROM pg_namespace WHERE nspname = ?"
+        if self._schema and not self._run(query, [self._schema]).rowcount:
+            self._run(f"CREATE SCHEMA {quoted(self._schema)}", ())
+        query = "SELECT FROM pg_class WHERE relname = ? AND pg_table_is_visible(oid)"
+        if not self._run(query, ["corrie_database"]).rowcount:
+            make_own_tables(self._run, "timestamptz")
+        self._connection.execute("COMMIT")
+        self._is_set_up = True
+
+    def _run(self, statement: str, values: Sequence[Any]) -> Any:
+        first, *rest = statement.split("?") if values else [statement]
+        numbered = first + "".join(f"${i}{part}" for i, part in enumerate(rest, 1))
+        return self._connection.execute(numbered, values or None)
+
+    @contextmanager
+    def _blaming(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException as error:
+            # Which also rolls back, whatever state the connection is in.
+            self.close()
+            if not isinstance(error, psycopg.Error | TimeoutError):
+                raise
+            code = getattr(error, "sqlstate", None) or ""
+            is_lost = not code and isinstance(error, psycopg.OperationalError | TimeoutError)
+            kind = Unavailable if is_lost or code.startswith(_PASSING) else DatabaseError
+            raise kind(f"{self.name}: {_cause(error, code)}") from error
+
+
+def _cause(error: Any, code: str) -> str:
+    if code == "55P03":
+        return "it is locked by another session"
+    cause = error.diag.message_primary if code else None
+    cause = masked(" ".join((cause or str(error)).split()))
+    if code in ("42501", "3F000"):
+        cause += "; the role needs a schema, named as in #metrics, with USAGE and CREATE on it, "
+        cause += "and must own the tables there"
+    return cause

@@ -1,0 +1,175 @@
+"""The rollups' tables in PostgreSQL.
+
+Rows go in by COPY, after the ones that they replace are deleted; keys go as one JSON array a
+column. A table has no primary key, since an index entry holds only 2,704 bytes and one long key
+would stop every save. Saves are serial, which keeps keys unique, and the index has text's hash.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Sequence
+from hashlib import sha256
+from typing import Any
+
+from corrie.stream.databases.bookkeeping import Bookkeeping, Run, listed, quoted
+from corrie.stream.databases.protocols import STAMP, Columns, DatabaseError, Layout
+
+MAX_NAME_BYTES = 63
+
+_READ_ROWS = 50_000
+_TYPES = {
+    "boolean": "boolean",
+    "integer": "bigint",
+    "float": "double precision",
+    "time": "timestamp with time zone",
+    "text": "text",
+    "json": "json",
+    "bytes": "bytea",
+    None: "text",
+}
+_NARROWEST_FIRST = ["boolean", "bigint", "double precision"]
+_TIME_FORMAT = 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"'
+
+
+class PostgresTransaction(Bookkeeping):
+    def __init__(self, connection: Any, run: Run, name: str, locking: str) -> None:
+        self._connection, self._run, self._name = connection, connection.execute, name
+        super().__init__(run, name, locking)
+
+    def changed(self, table: str, names: Sequence[str], after_save: int) -> Iterator[Columns]:
+        types = {name.lower(): (name, kind) for name, kind in self._columns_of(table).items()}
+        picked = ", ".join(_as_plain(*types[name.lower()]) for name in names)
+        query = f"SELECT {picked} FROM {quoted(table)} WHERE {STAMP} > {after_save:d}"
+        self._run(f"DECLARE changed NO SCROLL CURSOR FOR {query}")
+        while rows := self._run(f"FETCH {_READ_ROWS} FROM changed").fetchall():
+            yield dict(zip(names, zip(*rows, strict=True), strict=True))
+        self._run("CLOSE changed")
+
+    def lay_out(self, layout: Layout) -> None:
+        table = quoted(layout.name)
+        for name in (layout.name, *layout.columns):
+            if len(name.encode()) > MAX_NAME_BYTES:
+                raise DatabaseError(
+                    f"{self._name} takes names of up to {MAX_NAME_BYTES} bytes; shorten {name}"
+                )
+        if layout.name not in self.descriptions():
+            columns = [f"{quoted(name)} {_TYPES[kind]}" for name, kind in layout.columns.items()]
+            self._run(f"CREATE TABLE {table} ({', '.join(columns)})")
+            # Without a primary key, logical replication would refuse to let rows be deleted.
+            self._run(f"ALTER TABLE {table} REPLICA IDENTITY FULL")
+        if changes := list(self._changes(layout)):
+            self._run("LOCK corrie_tables IN ACCESS EXCLUSIVE MODE")
+            for change in changes:
+                self._run(f"ALTER TABLE {table} {change}")
+        if not layout.key and layout.time:
+            self._index(layout, "time", [quoted(layout.time)])
+        elif layout.key and all(layout.columns[name] for name in layout.key):
+            self._index(layout, "key", [_indexed(layout, it, quoted(it)) for it in layout.key])
+            self._index(layout, "save", [STAMP])
+
+    def states(
+        self, layout: Layout, names: Sequence[str], keys: Columns
+    ) -> Iterator[tuple[Any, ...]]:
+        if all(layout.columns[name] for name in keys):  # Or else it has never had a row.
+            picked = [_as_plain(it, _TYPES[layout.columns[it]]) for it in (*layout.key, *names)]
+            source, match, values = _matching(layout, keys)
+            query = f"SELECT {', '.join(picked)} FROM {quoted(layout.name)} t, {source} {match}"
+            yield from self._run(query, values, binary=True).fetchall()
+
+    def sizes(self, layout: Layout, buckets: Sequence[str]) -> list[int]:
+        count = f"SELECT count(*) FROM {quoted(layout.name)} t"
+        if layout.time is None:
+            return [self._run(count).fetchone()[0]]
+        size = f"({count} WHERE t.{quoted(layout.time)} = k.bucket::timestamptz)"
+        source = "json_array_elements_text($1) WITH ORDINALITY k (bucket, place)"
+        query = f"SELECT {size} FROM {source} ORDER BY k.place"
+        return [size for (size,) in self._run(query, [json.dumps(buckets)])]
+
+    def put(self, layout: Layout, rows: Columns) -> None:
+        table = quoted(layout.name)
+        if not len(next(iter(rows.values()))):
+            return
+        if layout.key:
+            source, match, values = _matching(layout, {name: rows[name] for name in layout.key})
+            self._run(f"DELETE FROM {table} t USING {source} {match}", values)
+        columns = map(_with_numeric_booleans, rows.values())
+        with self._connection.cursor().copy(f"COPY {table} ({listed([*rows])}) FROM STDIN") as copy:
+            for row in zip(*columns, strict=True):
+                copy.write_row(row)
+
+    def delete(self, layout: Layout, before: str | None = None) -> None:
+        statement = f"DELETE FROM {quoted(layout.name)}"
+        if before is None or layout.time is None:
+            self._run(statement)
+        else:
+            older = f"{quoted(layout.time)} < $1::timestamp AT TIME ZONE 'UTC'"
+            self._run(f"{statement} WHERE {older}", [before])
+
+    def _columns_of(self, table: str) -> dict[str, str]:
+        query = (
+            "SELECT attname::text, atttypid::regtype::text FROM pg_attribute "
+            "WHERE attrelid = $1::regclass AND attnum > 0 AND NOT attisdropped"
+        )
+        return dict(self._run(query, [quoted(table)]).fetchall())
+
+    def _changes(self, layout: Layout) -> Iterator[str]:
+        types = self._columns_of(layout.name)
+        spellings = {name.lower(): name for name in types}
+        for name, kind in layout.columns.items():
+            column, wanted = quoted(name), _TYPES[kind]
+            if (known := spellings.get(name.lower())) is None:
+                yield f"ADD COLUMN {column} {wanted}"
+                continue
+            if known != name:
+                yield f"RENAME {quoted(known)} TO {column}"
+            if kind is None or (present := types[known]) == wanted:
+                continue
+            filled = f"SELECT FROM {quoted(layout.name)} WHERE {quoted(known)} IS NOT NULL LIMIT 1"
+            if not self._run(filled).rowcount:
+                yield f"ALTER {column} TYPE {wanted} USING NULL"
+            elif (wider := _holding_both(present, wanted)) != present:
+                value = f"{column}::integer" if present == "boolean" else _as_plain(name, present)
+                yield f"ALTER {column} TYPE {wider} USING {value}"
+
+    def _index(self, layout: Layout, purpose: str, terms: Sequence[str]) -> None:
+        # Unlike the table's name, its digest always leaves room for the rest.
+        index = f"corrie_{sha256(layout.name.encode()).hexdigest()[:16]}_by_{purpose}"
+        # Asked first, since CREATE INDEX IF NOT EXISTS would lock the table.
+        if self._run("SELECT to_regclass($1)", [index]).fetchone()[0] is None:
+            self._run(f"CREATE INDEX {index} ON {quoted(layout.name)} ({', '.join(terms)})")
+
+
+def _matching(layout: Layout, keys: Columns) -> tuple[str, str, list[str]]:
+    """A source of these keys, the clause that joins the table `t` to it, and its parameters."""
+    arrays = ", ".join(f"json_array_elements_text(${i})" for i in range(1, len(keys) + 1))
+    source = f"ROWS FROM ({arrays}) k ({', '.join(f'_key{i}' for i in range(len(keys)))})"
+    pairs: dict[str, str] = {}
+    for i, name in enumerate(keys):
+        stored, given = f"t.{quoted(name)}", f"k._key{i}::{_TYPES[layout.columns[name]]}"
+        pairs |= {stored: given, _indexed(layout, name, stored): _indexed(layout, name, given)}
+    match = " AND ".join(f"{stored} = {given}" for stored, given in pairs.items())
+    return source, f"WHERE {match}", [json.dumps(column) for column in keys.values()]
+
+
+def _indexed(layout: Layout, name: str, value: str) -> str:
+    return f"hashtextextended({value}, 0)" if layout.columns[name] == "text" else value
+
+
+def _as_plain(name: str, stored_type: str) -> str:
+    if stored_type == _TYPES["time"]:
+        return f"to_char({quoted(name)} AT TIME ZONE 'UTC', '{_TIME_FORMAT}')"
+    return quoted(name) + "::text" * (stored_type == "json")
+
+
+def _holding_both(one: str, other: str) -> str:
+    if one in _NARROWEST_FIRST and other in _NARROWEST_FIRST:
+        return max(one, other, key=_NARROWEST_FIRST.index)
+    return "text"
+
+
+def _with_numeric_booleans(values: Sequence[Any]) -> Sequence[Any]:
+    """A column of booleans takes 0 and 1, and so does one that has widened to numbers."""
+    if bool not in set(map(type, values)):
+        return values
+    return [int(value) if type(value) is bool else value for value in values]

@@ -1,0 +1,175 @@
+"""The rollup database in a SQLite file.
+
+The sqlite3 module gives up the GIL for each row that it writes or reads, and beside a busy thread
+waits milliseconds to have it back. So a statement carries many rows, and a read returns its rows
+as one JSON value.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import sqlite3
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
+from typing import Any
+
+from corrie.stream.databases.bookkeeping import Bookkeeping, listed, make_own_tables, quoted
+from corrie.stream.databases.protocols import STAMP, Columns, DatabaseError, Layout, Unavailable
+
+_BUSY_SECONDS = 1.0
+_STATEMENT_ROWS = 1024
+_READ_ROWS = 50_000
+_SCANS_BEFORE_INDEX = 3
+_PASSING = {
+    getattr(sqlite3, f"SQLITE_{name}")
+    for name in ("BUSY", "LOCKED", "FULL", "IOERR", "CANTOPEN", "READONLY", "NOMEM", "PROTOCOL")
+}
+_TYPES = {"integer": "INTEGER", "float": "REAL", "bytes": "BLOB", "boolean": "INTEGER", None: ""}
+
+
+class SqliteDatabase:
+    def __init__(self, path: str) -> None:
+        self.name = path
+        if not os.path.isdir(folder := os.path.dirname(path) or ".") or os.path.isdir(path):
+            raise DatabaseError(f"cannot open {path}: it must be a file, and {folder} a directory")
+        with self._blaming():
+            self._connection = sqlite3.connect(
+                path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
+            )
+        self._is_set_up = False
+        self._scans: Counter[str] = Counter()
+
+    def transaction(self) -> AbstractContextManager[SqliteTransaction]:
+        return self._begin("BEGIN IMMEDIATE")
+
+    def snapshot(self) -> AbstractContextManager[SqliteTransaction]:
+        # Only the publisher of others' saves keeps asking for rows by their stamps. An index
+        # from the start would slow every save of a pipeline that is alone.
+        for table in [it for it, count in self._scans.items() if count >= _SCANS_BEFORE_INDEX]:
+            index = quoted(f"corrie_{table}_by_{STAMP}")
+            with suppress(Unavailable), self._blaming():
+                self._connection.execute(
+                    f"CREATE INDEX IF NOT EXISTS {index} ON {quoted(table)} ({STAMP})"
+                )
+            del self._scans[table]
+        return self._begin("BEGIN")
+
+    def close(self) -> None:
+        self._connection.close()
+
+    @contextmanager
+    def _begin(self, statement: str) -> Iterator[SqliteTransaction]:
+        with self._blaming():
+            try:
+                if not self._is_set_up:
+                    self._connection.execute("PRAGMA page_size = 16384")
+                    # With the log, a dashboard's query never holds up a save.
+                    self._connection.execute("PRAGMA journal_mode = WAL").fetchall()
+                    self._connection.execute("PRAGMA synchronous = FULL")
+                    self._connection.execute("PRAGMA cache_size = -16384")
+                    self._connection.execute("PRAGMA journal_size_limit = 67108864").fetchall()
+                self._connection.execute(statement)
+                if not self._is_set_up:
+                    self._make_own_tables()
+                yield SqliteTransaction(self._connection, self.name, self._scans)
+                self._connection.execute("COMMIT")
+                self._is_set_up = True
+            finally:
+                if self._connection.in_transaction:
+                    with suppress(sqlite3.Error):
+                        self._connection.execute("ROLLBACK")
+
+    def _make_own_tables(self) -> None:
+        if not self._connection.execute("PRAGMA table_info(corrie_database)").fetchall():
+            make_own_tables(self._connection.execute, "TEXT")
+
+    @contextmanager
+    def _blaming(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            may_pass = getattr(error, "sqlite_errorcode", 0) & 255 in _PASSING
+            raise (Unavailable if may_pass else DatabaseError)(f"{self.name}: {error}") from error
+
+
+class SqliteTransaction(Bookkeeping):
+    def __init__(self, connection: sqlite3.Connection, name: str, scans: Counter[str]) -> None:
+        self._run, self._scans = connection.execute, scans
+        self._most_values = connection.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER)
+        super().__init__(connection.execute, name)
+
+    def changed(self, table: str, names: Sequence[str], after_save: int) -> Iterator[Columns]:
+        query = f"SELECT {listed(names)} FROM {quoted(table)} WHERE {STAMP} > ?"
+        self._scans[table] += after_save > 0
+        cursor = self._run(query, [after_save])
+        while rows := cursor.fetchmany(_READ_ROWS):
+            yield dict(zip(names, zip(*rows, strict=True), strict=True))
+
+    def lay_out(self, layout: Layout) -> None:
+        table = quoted(layout.name)
+        wanted = {
+            name: f"{quoted(name)} {_TYPES.get(kind, 'TEXT')}".strip()
+            for name, kind in layout.columns.items()
+        }
+        if layout.name not in self.descriptions():
+            key = [f"PRIMARY KEY ({listed(layout.key)})"] if layout.key else []
+            self._run(f"CREATE TABLE {table} ({', '.join([*wanted.values(), *key])})")
+        present = [row[1].lower() for row in self._run(f"PRAGMA table_info({table})").fetchall()]
+        for name, definition in wanted.items():
+            if name.lower() not in present:
+                self._run(f"ALTER TABLE {table} ADD COLUMN {definition}")
+        if layout.time and not layout.key:
+            index = quoted(f"corrie_{layout.name}_by_{layout.time}")
+            self._run(f"CREATE INDEX IF NOT EXISTS {index} ON {table} ({quoted(layout.time)})")
+
+    def states(
+        self, layout: Layout, names: Sequence[str], keys: Columns
+    ) -> Iterator[tuple[Any, ...]]:
+        picked = [f"t.{quoted(it)}" for it in layout.key]
+        picked += [f"hex(t.{quoted(it)})" for it in names]
+        match = " AND ".join(f"t.{quoted(it)} = k.column{i}" for i, it in enumerate(keys, 1))
+        front = f"SELECT {', '.join(f'json_group_array({it})' for it in picked)}"
+        # A bucket alone may match many rows, which together could be too long for one value.
+        most_rows = _STATEMENT_ROWS if len(keys) == len(layout.key) else 1
+        for marks, values in self._in_statements(keys, most_rows):
+            query = f"{front} FROM (VALUES {marks}) k CROSS JOIN {quoted(layout.name)} t ON {match}"
+            columns = list(map(json.loads, self._run(query, values).fetchone()))
+            states = [map(bytes.fromhex, column) for column in columns[len(layout.key) :]]
+            yield from zip(*columns[: len(layout.key)], *states, strict=True)
+
+    def sizes(self, layout: Layout, buckets: Sequence[str]) -> list[int]:
+        count = f"SELECT count(*) FROM {quoted(layout.name)} t"
+        if layout.time is None:
+            return [self._run(count).fetchone()[0]]
+        size = f"({count} WHERE t.{quoted(layout.time)} = k.value)"
+        query = f"SELECT json_group_object(k.value, {size}) FROM json_each(?) k"
+        found = json.loads(self._run(query, [json.dumps(buckets)]).fetchone()[0])
+        return [found[bucket] for bucket in buckets]
+
+    def put(self, layout: Layout, rows: Columns) -> None:
+        front = f"REPLACE INTO {quoted(layout.name)} ({listed([*rows])}) VALUES"
+        for marks, values in self._in_statements(rows, _STATEMENT_ROWS):
+            self._run(f"{front} {marks}", values)
+
+    def delete(self, layout: Layout, before: str | None = None) -> None:
+        if before is None or layout.time is None:
+            self._run(f"DELETE FROM {quoted(layout.name)}")
+        else:
+            self._run(
+                f"DELETE FROM {quoted(layout.name)} WHERE {quoted(layout.time)} < ?", [before]
+            )
+
+    def _in_statements(self, rows: Columns, most_rows: int) -> Iterator[tuple[str, list[Any]]]:
+        """Cuts the rows into a few set sizes, so that each statement is compiled only once."""
+        width, start = len(rows), 0
+        total = len(next(iter(rows.values())))
+        while start < total:
+            count = min(total - start, most_rows, max(self._most_values // width, 1))
+            count = 1 << (count.bit_length() - 1 & ~1)
+            values: list[Any] = [None] * (count * width)
+            for i, column in enumerate(rows.values()):
+                values[i::width] = column[start : start + count]
+            yield ",".join([f"({','.join('?' * width)})"] * count), values
+            start += count

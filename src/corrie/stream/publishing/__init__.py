@@ -1,0 +1,1 @@
+"""From saved rows to versions of a dataset."""

@@ -1,0 +1,1 @@
+"""The second level: merging partials with the stored rows."""

@@ -1,0 +1,147 @@
+"""The second level: saves one side of the window, for all parts, in one transaction.
+
+The partials are only read, so a failed save can be tried again. All else that is held here is a
+cache of the database, and is read afresh after a failure or another writer's save.
+"""
+
+from __future__ import annotations
+
+import time
+import uuid
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass
+
+from corrie.stream.compiler.parts import RollupPart
+from corrie.stream.compiler.plan import Plan
+from corrie.stream.core.storing import bucket_text
+from corrie.stream.databases.protocols import Database, DatabaseError, Transaction
+from corrie.stream.partials import Partials
+from corrie.stream.reporting import Tally, Warnings
+from corrie.stream.saving.keepers import RecordsKeeper, RollupKeeper
+from corrie.stream.saving.tables import Change
+from corrie.stream.side import Side
+
+
+@dataclass(frozen=True)
+class Saved:
+    number: int
+    descriptions: Mapping[str, str]
+    changes: Sequence[Change] | None
+    """None if only the database knows them."""
+    setbacks: int = 0
+    """How often, so far, the database was found to have lost saves."""
+
+
+class Saver:
+    def __init__(self, plan: Plan, database: Database) -> None:
+        self._plan, self._database = plan, database
+        self._keepers = [
+            RollupKeeper(part) if isinstance(part, RollupPart) else RecordsKeeper(part)
+            for part in plan.parts
+        ]
+        self.shapes = [
+            table.shape
+            for it in self._keepers
+            if isinstance(it, RollupKeeper)
+            for table in it.tables
+        ]
+        self.tally = Tally()
+        self._attempt = Tally()
+        self._writer = uuid.uuid4().hex
+        self._receipt = 1
+        self._setbacks = 0
+        self._refused: set[Hashable] = set()
+        self._last_save: int | None = None
+        self._warnings = Warnings()
+
+    def open(self) -> Saved:
+        """Makes or migrates the tables."""
+        with self._database.transaction() as transaction:
+            self._read_catalog(transaction)
+            self.database_id, self.positions = transaction.database_id, transaction.positions()
+            for keeper in self._keepers:
+                for table in keeper.tables:
+                    transaction.lay_out(table.layout)
+            number = transaction.last_save
+            if self._write_catalog(transaction):
+                transaction.number(self._writer, 0)
+                number += 1
+        self._last_save = number
+        return Saved(number, self._descriptions, None)
+
+    def save(self, side: Side) -> Saved:
+        # Before the transaction, which holds up other writers, and as if every claim will hold.
+        expected, self._last_save, partials = self._last_save, None, side.merged()
+        with self._database.transaction() as transaction:
+            receipt = None
+            if transaction.last_save != expected:
+                self._read_catalog(transaction)
+                receipt = transaction.receipt(self._writer)
+            if receipt is not None and receipt < self._receipt - 1:
+                self._note_setback()
+            if receipt == self._receipt:
+                # The last attempt was committed after all.
+                number, changes = transaction.last_save, None
+            else:
+                self._refused = self._settle_claims(transaction, side)
+                partials = side.merged(self._refused) if self._refused else partials
+                number, changes = transaction.last_save + 1, self._write(transaction, partials)
+        self._last_save, self.tally = number, self.tally.plus(self._attempt)
+        self._receipt += 1
+        side.answer(self._refused)
+        if partials.rejects:
+            self._warnings.warn(
+                "rejects",
+                f"rejected {partials.rejected:,} of {partials.events:,} events, as the table "
+                f"corrie_rejects shows. The first: {partials.rejects[0].reason}",
+            )
+        return Saved(number, self._descriptions, changes, self._setbacks)
+
+    def _note_setback(self) -> None:
+        self._setbacks += 1
+        self._warnings.warn(
+            "setback",
+            f"{self._database.name} has lost saves, as after a restore or a failover; their "
+            "events are missing unless their source can be read again",
+        )
+
+    def _settle_claims(self, transaction: Transaction, side: Side) -> set[Hashable]:
+        """Moves the positions and saves the keys. Returns the claims that do not hold."""
+        for move in side.advances:
+            if not transaction.advance(move):
+                raise DatabaseError(
+                    f"another collector has read {move.advance.source} into "
+                    f"{self._database.name}; nothing was counted twice, and a new run goes on "
+                    "after it"
+                )
+        refused = {hold.identity for hold in side.holds if not transaction.advance(hold)}
+        return refused | transaction.remember(keys) if (keys := side.keys) else refused
+
+    def _write(self, transaction: Transaction, partials: Partials) -> list[Change]:
+        now, changes = time.time_ns() // 1000, []
+        self._attempt = Tally(partials.events, partials.rejected)
+        for keeper, content in zip(self._keepers, partials.contents, strict=True):
+            if content.count:
+                changes += keeper.save(transaction, content, now, self._attempt)
+        if partials.rejects:
+            transaction.add_rejects(partials.rejects, bucket_text(now))
+        self._write_catalog(transaction)
+        transaction.number(self._writer, self._receipt)
+        return changes
+
+    def _read_catalog(self, transaction: Transaction) -> None:
+        self._descriptions = transaction.descriptions()
+        for keeper in self._keepers:
+            keeper.open(self._descriptions)
+            for table in keeper.tables:
+                self._plan.settle(keeper.part.name, table.description.settled)
+
+    def _write_catalog(self, transaction: Transaction) -> bool:
+        before, self._descriptions = self._descriptions, dict(self._descriptions)
+        for keeper in self._keepers:
+            for table in keeper.tables:
+                table.description.settled |= self._plan.settled_types(keeper.part.name)
+                if (text := table.description.text()) != before.get(table.name):
+                    transaction.describe(table.name, text)
+                    self._descriptions[table.name] = text
+        return self._descriptions != before

@@ -1,0 +1,180 @@
+"""One table of a rollup: its layout, and the way between groups and its rows."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from types import SimpleNamespace
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from corrie.engine.base.memory import Buffer
+from corrie.stream.compiler.parts import RollupPart
+from corrie.stream.core import storing
+from corrie.stream.core.frame import Frame
+from corrie.stream.core.groups import Groups
+from corrie.stream.core.kinds import KIND_OF_TYPE, Kinds
+from corrie.stream.databases.protocols import (
+    STAMP,
+    Columns,
+    ColumnType,
+    DatabaseError,
+    Layout,
+    Transaction,
+)
+from corrie.stream.durations import SECOND
+from corrie.stream.reporting import Warnings
+from corrie.stream.saving.catalog import Description, column_type
+
+_ONLY_KEY = "key", "all"
+"""The column and its value that key a table with neither `by` nor buckets."""
+
+
+@dataclass(frozen=True)
+class Shape:
+    """What the dataset needs to know of a table."""
+
+    name: str
+    key: tuple[str, ...]
+    columns: tuple[str, ...]
+    expected: Mapping[str, int]
+    """The kinds of the columns that have only one."""
+    lists: Mapping[str, str]
+    """"histogram" or "top", by column."""
+    is_replaced_whole: bool
+
+
+@dataclass(frozen=True)
+class Change:
+    shape: Shape
+    rows: Columns
+
+
+class RollupTable:
+    def __init__(
+        self, part: RollupPart, label: str, span_micros: int, zone: ZoneInfo | None = None
+    ) -> None:
+        self.part, self.name = part, part.table_name(label)
+        self.is_trailing = label.startswith("last_")
+        self.has_buckets = bool(span_micros) and not self.is_trailing
+        self._identity = {**part.identity, "kind": "rollup", "timezone": zone and zone.key}
+        self._warnings = Warnings()
+        outputs = part.measures.outputs
+        seconds = SimpleNamespace(operation="constant", operands=(), value=span_micros // SECOND)
+        nodes = part.measures.results.nodes
+        self._frame = Frame([seconds if it.value == ("seconds",) else it for it in nodes])
+        key = (*part.keys, "bucket") if self.has_buckets else tuple(part.keys) or _ONLY_KEY[:1]
+        expected = {"bucket": Kinds.TIME} if self.has_buckets else {key[0]: Kinds.TEXT}
+        expected |= {name: node.kinds for name, node in part.keys.items()}
+        expected |= {it.name: it.node.kinds for it in outputs if it.node}
+        self.shape = Shape(
+            self.name,
+            key,
+            (*key, *(output.name for output in outputs)),
+            {name: kinds for name, kinds in expected.items() if kinds.bit_count() == 1},
+            {it.name: it.definition.partition("(")[0] for it in outputs if it.node is None},
+            self.is_trailing,
+        )
+
+    def open(self, stored: str | None) -> None:
+        """Goes on from the database's description, if it has one."""
+        measures = self.part.measures
+        self.description = Description.parse(stored) if stored else Description(self._identity)
+        definitions = {output.name: output.definition for output in measures.outputs}
+        # A trailing window is worked out afresh each time, so it has no history to protect.
+        self.description.adopt(self.name, self._identity, {} if self.is_trailing else definitions)
+        ids: dict[str, dict[int, int]] = {}
+        for position, state in enumerate(() if self.is_trailing else measures.states):
+            number = self.description.id_of(state.text)
+            column = f"_sketch_{number}" if state.is_sketch else "_state"
+            ids.setdefault(column, {})[position] = number
+        self._state_columns = {name: storing.StateColumn(found) for name, found in ids.items()}
+
+    @property
+    def layout(self) -> Layout:
+        shape, columns = self.shape, dict[str, ColumnType | None]()
+        for name in shape.columns:
+            kinds = shape.expected.get(name, 0) | self.description.kinds.get(name, 0)
+            columns[name] = "json" if name in shape.lists else column_type(kinds)
+        columns |= {STAMP: "integer", **dict.fromkeys(self._state_columns, "bytes")}
+        # With the bucket in front, new rows go at the end of the index, and old ones expire fast.
+        key = ("bucket", *shape.key[:-1]) if self.has_buckets else shape.key
+        return Layout(self.name, columns, key, "bucket" if self.has_buckets else None)
+
+    def keys_of(self, groups: Groups, selection: Buffer) -> dict[str, list[Any]]:
+        names = list(self.part.keys)
+        keys = dict(zip(names, storing.keys_of(groups, selection, len(names)), strict=True))
+        if self.has_buckets:
+            return {**keys, "bucket": storing.buckets_of(groups, selection)}
+        return keys or {_ONLY_KEY[0]: [_ONLY_KEY[1]] * (selection.size // 4)}
+
+    def load(self, transaction: Transaction, groups: Groups, keys: Columns) -> None:
+        """Adds the stored rows that match, none of which `groups` may have."""
+        layout = self.layout
+        rows = transaction.states(layout, list(self._state_columns), keys)
+        if not self.part.keys and not self.has_buckets:
+            rows = (row[1:] for row in rows)
+        booleans = [self.description.kinds.get(name) == Kinds.BOOL for name in self.part.keys]
+        try:
+            columns = list(self._state_columns.values())
+            storing.load(groups, rows, self.has_buckets, booleans, columns)
+        except ValueError as error:
+            raise DatabaseError(f"cannot read the table {self.name}: {error}") from error
+
+    def write(self, transaction: Transaction, groups: Groups, selection: Buffer) -> Change:
+        before = self.layout
+        rows = self.keys_of(groups, selection)
+        for name in self.part.keys if selection.size else ():
+            self.description.observe(name, KIND_OF_TYPE[type(rows[name][0])])
+        known = set(self.description.kinds)
+        rows |= self._measures_of(groups, selection)
+        if selection.size and self.name == self.part.table_names[0]:
+            self._warn_of_nulls(self.description.kinds.keys() - known)
+        if self.layout != before:
+            transaction.lay_out(self.layout)
+        stamps = [transaction.last_save + 1] * (selection.size // 4)
+        states = {name: it.values(groups, selection) for name, it in self._state_columns.items()}
+        transaction.put(self.layout, {**rows, STAMP: stamps, **states})
+        return Change(self.shape, rows)
+
+    def _measures_of(self, groups: Groups, selection: Buffer) -> dict[str, list[Any]]:
+        measures, columns = self.part.measures, {}
+        # A measure that is younger than its row is null, lest a part pass for the whole. Only a
+        # running total, whose rows never end, shows what it has seen since.
+        needs = {
+            output.name: output.needs if self.part.time or output.is_derived else 0
+            for output in measures.outputs
+        }
+        plain = {it.name: (it.node.index, needs[it.name]) for it in measures.outputs if it.node}
+        found = storing.measures_of(
+            groups, selection, self._frame, measures.finishes, list(plain.values())
+        )
+        for name, (values, kinds) in zip(plain, found, strict=True):
+            columns[name] = values
+            self.description.observe(name, kinds)
+            if kinds & Kinds.BAD:
+                problem = "is null where it does not fit in 64 bits, or mixes types"
+                self._warnings.warn(name, f"{self.name}.{name} {problem}; try sum(float(x))")
+        for output in measures.outputs:
+            if output.node is None:
+                accumulator = measures.accumulators[output.needs.bit_length() - 1]
+                lists = storing.listings_of(groups, selection, accumulator, needs[output.name])
+                columns[output.name] = self._as_json(output.name, lists)
+        return columns
+
+    def _warn_of_nulls(self, new_columns: Collection[str]) -> None:
+        """An absent field is null, so a misspelt one would otherwise never show."""
+        for it in self.part.measures.outputs:
+            is_null = it.name in new_columns and not self.description.kinds[it.name]
+            if is_null and not it.is_derived and "where=" not in it.definition:
+                problem = f"{self.part.name}.{it.name} has no value yet"
+                self._warnings.warn(it.name, f"{problem}; check the fields in {it.definition}")
+
+    def _as_json(self, name: str, lists: Sequence[list[Any] | None]) -> list[str | None]:
+        if self.shape.lists[name] == "histogram":
+            return [str(counts) if counts else None for counts in lists]
+        for part in ("value", "label"):
+            for kind in {type(entry[part]) for entries in lists for entry in entries or ()}:
+                self.description.observe(f"{name}.{part}", KIND_OF_TYPE.get(kind, 0))
+        return [json.dumps(it, ensure_ascii=False) if it else None for it in lists]

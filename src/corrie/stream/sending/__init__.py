@@ -1,0 +1,1 @@
+"""The `Client`, which sends events to a collector's HTTP source."""

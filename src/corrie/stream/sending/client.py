@@ -1,0 +1,146 @@
+"""The `Client`: its arguments, the ways in, and its lifetime in each process."""
+
+from __future__ import annotations
+
+import atexit
+import os
+import sys
+import time
+import weakref
+from collections.abc import Iterable
+from datetime import timedelta
+from typing import Literal, Self
+
+from corrie.consumer import WaitTimeout
+from corrie.errors import UsageError
+from corrie.schema.arrow_rows import is_arrow
+from corrie.stream.reporting import logger
+from corrie.stream.sending.event_json import json_line
+from corrie.stream.sending.posting import Endpoint
+from corrie.stream.sending.sender import ClientMetrics, Sender, Sending
+from corrie.stream.settings import checked_count, checked_seconds, drops_when_full
+
+_EXIT_SECONDS = 5
+
+
+class Client:
+    """Sends events to a collector's HTTP source, in the background.
+
+    Any thread may add, and so may a forked child. docs/http.md describes each setting.
+    """
+
+    def __init__(
+        self,
+        url: str,
+        *,
+        token: str | None = None,
+        ca_file: str | os.PathLike[str] | None = None,
+        fields: Iterable[str] | None = None,
+        send_every: float | str | timedelta = 0.5,
+        timeout: float | str | timedelta = 30.0,
+        max_bytes: int = 32 << 20,
+        on_full: Literal["drop", "wait"] = "drop",
+    ) -> None:
+        self._settings = Sending(
+            Endpoint(url, token, ca_file, checked_seconds("timeout", timeout, 0.001)),
+            checked_seconds("send_every", send_every, 0),
+            checked_count("max_bytes", max_bytes),
+            drops_when_full(on_full),
+        )
+        self._fields = None if fields is None else _names(fields)
+        self._senders: dict[int, Sender] = {}
+        self._is_closed = False
+
+    def add(self, event: object, /) -> None:
+        """Takes one event, a dict or an object, as it is now."""
+        if self._is_closed:
+            raise UsageError("the client is closed; open a new one")
+        if type(event) is not dict and is_arrow(event):
+            raise _no_arrow(event)
+        try:
+            line = json_line(event, self._fields)
+        except Exception as error:
+            self._sender().drop(1, "encode", f"one cannot be written as JSON: {error!r:.200}")
+        else:
+            self._sender().put(line)
+
+    def add_all(self, events: Iterable[object]) -> None:
+        if is_arrow(events):
+            raise _no_arrow(events)
+        if isinstance(events, dict | str | bytes) or not isinstance(events, Iterable):
+            raise UsageError(
+                f"add_all takes an iterable of events, not a {type(events).__name__}; "
+                "pass one event to add"
+            )
+        for event in events:
+            self.add(event)
+
+    def flush(self, timeout: float | None = None) -> None:
+        """Returns once all that this process has added is durable, or was dropped."""
+        if (problem := self._sender().flush(timeout)) is not None:
+            raise WaitTimeout(problem)
+
+    def metrics(self) -> ClientMetrics:
+        return self._sender().metrics()
+
+    def close(self, timeout: float | None = 30.0) -> None:
+        """Flushes, and stops. What is not acknowledged within `timeout` is dropped."""
+        if not self._is_closed:
+            self._is_closed = True
+            try:
+                self.flush(timeout)
+            finally:
+                self._sender().close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"Client({self._settings.endpoint.url!r})"
+
+    def _sender(self) -> Sender:
+        """By process, and not by a fork hook, since servers such as uWSGI fork without those."""
+        if (sender := self._senders.get(pid := os.getpid())) is None:
+            sender = self._senders.setdefault(pid, Sender(self._settings))
+            _flush_at_exit(sender, pid)
+        return sender
+
+
+def _names(fields: Iterable[str]) -> tuple[str, ...]:
+    names = tuple(fields) if isinstance(fields, Iterable) and not isinstance(fields, str) else ()
+    if not names or not all(isinstance(name, str) for name in names):
+        raise UsageError(f"fields: expected a list of names, not {fields!r:.60}")
+    return names
+
+
+def _no_arrow(given: object) -> UsageError:
+    return UsageError(
+        f"a client takes dicts and objects, not a {type(given).__name__}; pass its rows, or post "
+        "it to the collector as Arrow"
+    )
+
+
+_senders: dict[int, weakref.WeakSet[Sender]] = {}
+"""By process. A sender with events to send is kept alive by its thread."""
+
+
+def _flush_at_exit(sender: Sender, pid: int) -> None:
+    multiprocessing = sys.modules.get("multiprocessing")
+    if pid not in _senders and multiprocessing and multiprocessing.parent_process():
+        # Its forked children leave by os._exit, and run only these.
+        sys.modules["multiprocessing.util"].Finalize(None, _flush_all, exitpriority=0)
+    _senders.setdefault(pid, weakref.WeakSet()).add(sender)
+
+
+@atexit.register
+def _flush_all() -> None:
+    deadline = time.monotonic() + _EXIT_SECONDS
+    senders = list(_senders.pop(os.getpid(), ()))
+    for sender in senders:
+        sender.flush(0)
+    for sender in senders:
+        if (problem := sender.flush(deadline - time.monotonic())) is not None:
+            logger.error("at exit, %s", problem)

@@ -1,0 +1,115 @@
+"""A client's way to its collector: the URL, and one attempt to post a body."""
+
+from __future__ import annotations
+
+# Imported now, since a fork in the middle of a thread's import leaves that module locked.
+import encodings.idna  # noqa: F401
+import http.client
+import json
+import os
+import re
+import ssl
+from typing import NamedTuple
+from urllib.parse import urlsplit
+
+from corrie.errors import UsageError
+from corrie.stream.compiler.expressions import blaming
+from corrie.stream.sending.tokens import checked_token
+
+_ANSWER_BYTES = 1 << 16
+
+
+class Answer(NamedTuple):
+    status: int | None
+    """None if no collector answered."""
+    cause: str = ""
+    """Of the failure, or of the first rejected event."""
+    may_count: bool = False
+    """Whether the collector may have taken the events."""
+    rejected: int = 0
+    retry_seconds: float = 0
+
+
+class Endpoint:
+    def __init__(
+        self, url: str, token: str | None, ca_file: str | os.PathLike[str] | None, timeout: float
+    ) -> None:
+        try:
+            parts = urlsplit(url if isinstance(url, str) and re.fullmatch("[!-~]+", url) else "")
+            self._host, port = parts.hostname or "", parts.port
+            self._host.encode("idna")
+        except ValueError:
+            self._host = ""
+        # The URL is not shown, as it may hold a secret.
+        if not self._host or parts.scheme not in ("http", "https") or "@" in url or parts.query:
+            raise UsageError(
+                'url: expected one such as "http://127.0.0.1:8600", with no login and no query'
+            )
+        self._port = port or (443 if parts.scheme == "https" else 80)
+        self._path = parts.path.rstrip("/").removesuffix("/events") + "/events"
+        self.url = f"{parts.scheme}://{parts.netloc}{self._path}"
+        self._timeout = timeout
+        self._headers = {"Content-Type": "application/x-ndjson"}
+        if token is not None:
+            with blaming("token"):
+                self._headers["Authorization"] = f"Bearer {checked_token(token)}"
+        with blaming("ca_file"):
+            if ca_file is not None and parts.scheme == "http":
+                raise UsageError("this is for a URL that starts with https://")
+            self._tls = _tls(ca_file) if parts.scheme == "https" else None
+
+    def connection(self) -> http.client.HTTPConnection:
+        """It connects on first use, and again after a failure."""
+        if self._tls is None:
+            return http.client.HTTPConnection(self._host, self._port, timeout=self._timeout)
+        return http.client.HTTPSConnection(
+            self._host, self._port, timeout=self._timeout, context=self._tls
+        )
+
+    def post(self, connection: http.client.HTTPConnection, body: bytes, key: str) -> Answer:
+        is_connected = connection.sock is not None
+        try:
+            if not is_connected:
+                connection.connect()
+                is_connected = True
+            connection.request("POST", self._path, body, self._headers | {"Idempotency-Key": key})
+            response = connection.getresponse()
+            text = response.read(_ANSWER_BYTES)
+        except (OSError, http.client.HTTPException, ValueError) as error:
+            connection.close()
+            return Answer(None, str(error) or type(error).__name__, may_count=is_connected)
+        if not response.isclosed():
+            connection.close()
+        return _answer(response, text)
+
+
+def _answer(response: http.client.HTTPResponse, text: bytes) -> Answer:
+    try:
+        said = json.loads(text)
+    except (ValueError, RecursionError):
+        said = None
+    match response.status, said:
+        case 200, {"rejected": int(rejected), "repeat": bool()}:
+            return Answer(200, str(said.get("reason")), True, rejected)
+        case 200, _:
+            return Answer(None, "the answer is not a collector's", may_count=True)
+        case _, {"error": str(cause)}:
+            pass
+        case _:
+            cause = response.reason
+    wait = response.getheader("Retry-After", "")
+    return Answer(
+        response.status,
+        f"{response.status} {cause:.300}",
+        may_count=response.status >= 500,
+        retry_seconds=int(wait) if re.fullmatch("[0-9]{1,9}", wait) else 0,
+    )
+
+
+def _tls(ca_file: str | os.PathLike[str] | None) -> ssl.SSLContext:
+    try:
+        return ssl.create_default_context(cafile=ca_file)
+    except ssl.SSLError as error:
+        raise UsageError(f"{ca_file} holds no PEM certificate") from error
+    except OSError as error:
+        raise UsageError(f"cannot read {ca_file}: {error.strerror}") from error
