@@ -217,7 +217,7 @@ def test_text_annotations_find_the_local_names_of_running_and_finished_functions
 def test_reading_a_dataclass_imports_no_other_library():
     program = (
         "import sys, dataclasses, corrie.schema.binding, corrie.schema.arrow_rows\n"
-        "corrie.schema.classes.shape_of(dataclasses.make_dataclass('A', [('x', int)]))\n"
+        "corrie.schema.classes.shape_of(make_dataclass('A', [('x', int)]))\n"
         "print(*{'attr', 'msgspec', 'numpy', 'pyarrow', 'pydantic'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == ""
@@ -227,3 +227,12 @@ def test_a_refusal_is_of_the_public_class():
     with pytest.raises(SchemaError) as raised:
         shape_of(make_dataclass("Row", [("anything", Any)]))
     assert raised.type is SchemaError
+
+
+@pytest.mark.parametrize(
+    "annotation", [frozenset[corrie.Vector[float, 2]], dict[corrie.Vector[float, 2], int]]
+)
+def test_a_vector_is_refused_where_python_would_hash_it(annotation):
+    model = make_dataclass("Model", [("seen", annotation)])
+    with pytest.raises(corrie.SchemaError, match=r"Model\.seen .* Vector cannot be in a set"):
+        corrie.Producer("memory://vectors", model)

@@ -186,3 +186,23 @@ def test_the_rejects_table_is_bounded(place):
 def test_a_mistake_is_named_with_its_key(settings, message):
     with pytest.raises(UsageError, match=re.escape(message)):
         Rollup("R", **{"measures": {"n": "count()"}, **settings})
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [pa.large_list(pa.int8()), pa.list_view(pa.int8()), pa.list_(pa.int8(), 2)],
+    ids=str,
+)
+def test_every_arrow_layout_of_lists_can_be_indexed(place, kind):
+    events = pa.table({"x": pa.array([[0, 0], [1, 2], None, [3, None], [5, 6]], kind)}).slice(1)
+    measures = {"second": "sum(x[1])", "third": "count(x[2])"}
+    place.run(Rollup("R", measures=measures), events)
+    assert place.rows("R") == [{"key": "all", "second": 8, "third": 0}]
+
+
+def test_a_measure_of_a_misspelt_field_gets_one_warning(place, caplog):
+    measures = {"p50": "percentile(latncy, 50)", "worst": "max(latency, where=latency > 9)"}
+    for _ in range(2):
+        rollup = Rollup("R", time="t", every=["1m", "1h"], measures=measures)
+        place.run(rollup, [{"t": 1_700_000_000_000, "latency": 5}])
+    assert caplog.messages == ["R.p50 has no value yet; check the fields in percentile(latncy, 50)"]

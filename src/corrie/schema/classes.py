@@ -151,17 +151,22 @@ class _Reader:
         def inner(annotation: object) -> Shape:
             return self.shape(peel(annotation), scope)
 
+        def hashed(annotation: object) -> Shape:
+            if peel(annotation).marker(VectorForm):
+                raise SchemaError("a Vector cannot be in a set or be a key; use a list, or bytes")
+            return inner(annotation)
+
         origin, arguments = get_origin(core) or core, get_args(core)
         if origin in _LISTS and len(arguments) == 1:
             return list_of(inner(arguments[0]))
         if origin is tuple and arguments[1:] == (...,):
             return list_of(inner(arguments[0]), tuple)
         if origin in _MAPS and len(arguments) == 2:
-            return map_of(inner(arguments[0]), inner(arguments[1]))
+            return map_of(hashed(arguments[0]), inner(arguments[1]))
         if not isinstance(origin, type):
             raise SchemaError(_why_not(core))
         if origin in _SETS and len(arguments) == 1:
-            return set_of(inner(arguments[0]), _SETS[origin])
+            return set_of(hashed(arguments[0]), _SETS[origin])
         if origin in _LOGICALS:
             return logical(_LOGICALS[origin])
         if issubclass(origin, enum.Enum):
