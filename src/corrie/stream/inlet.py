@@ -22,6 +22,8 @@ class Inlet:
         self.max_bytes = pipeline._settings.max_bytes
         self.uses = self.plan.uses()
         """The fields that are read, and as what, for a source whose format has no types."""
+        self.members = list(dict.fromkeys(str(path[0]) for path in self.plan.paths))
+        """The names at the top of an event that are read."""
         self.positions = self._service.saver.positions
         """Where each source stood when the pipeline was opened."""
         self.database_id = self._service.saver.database_id

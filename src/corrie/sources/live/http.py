@@ -71,7 +71,7 @@ class HttpSource:
 
 class _Readers:
     def __init__(self, inlet: Inlet, limit: int) -> None:
-        self._json = JsonBodies({str(path[0]) for path in inlet.plan.paths}, limit)
+        self._json = JsonBodies(inlet.members, limit)
         self._arrow = partial(arrow_events, limit=limit)
 
     def of(self, content_type: str) -> Callable[[bytes, str], Chunk]:

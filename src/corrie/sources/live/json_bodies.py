@@ -1,8 +1,4 @@
-"""Events from a body of JSON or JSON Lines.
-
-msgspec reads what is sound, several times as fast as `json`. All else goes to `json`, which knows
-NaN, so that a text means the same here as in a file.
-"""
+"""Events from a body of JSON or JSON Lines."""
 
 from __future__ import annotations
 
@@ -14,18 +10,15 @@ from contextlib import suppress
 from itertools import chain
 from typing import Any
 
-import msgspec
-
 from corrie.errors import DataError
-from corrie.sources.events.json_events import json_events
 from corrie.sources.live.inflating import TooLarge, check_count
+from corrie.sources.live.json_texts import UNSOUND, JsonTexts
 from corrie.stream.partials import Chunk, Reject
 
 _BLOCK_BYTES = 64 << 10
 """Lines are parsed a block at a time, so that their objects stay in the cache and few at once."""
 _MOST_UNREADABLE = 1000
 _SPACE = re.compile(r"[ \t\r\n]*")
-_UNSOUND = (msgspec.DecodeError, ValueError, RecursionError)
 
 
 class JsonBodies:
@@ -33,19 +26,13 @@ class JsonBodies:
 
     def __init__(self, fields: Collection[str], limit: int) -> None:
         """`fields` are the members of an event that are read."""
-        self._limit = limit
-        event: Any = dict
-        if all(name.isidentifier() and not name.startswith("_") for name in fields):
-            # Nearly twice as fast as a dict, since no keys are made and other members are skipped.
-            event = msgspec.defstruct("Event", [(name, Any, None) for name in fields], gc=False)
-        self._decode_line = msgspec.json.Decoder(event).decode
-        self._decode_document = msgspec.json.Decoder(list[event] | event).decode
+        self._texts, self._limit = JsonTexts(fields), limit
 
     def document(self, body: bytes, origin: str) -> Chunk:
         """An event, an array, or several such in a row, as `curl -d @file` makes of lines."""
         try:
-            values = [self._decode_document(body)]
-        except _UNSOUND:
+            values = [self._texts.decode_one_or_list(body)]
+        except UNSOUND:
             values = []
             for value in _values_in_a_row(body):
                 values.append(value)
@@ -65,8 +52,8 @@ class JsonBodies:
 
     def _mislabelled(self, body: bytes, origin: str) -> Chunk | None:
         """Read by lines, an array or indented JSON would give fragments of events, or none."""
-        with suppress(*_UNSOUND):
-            self._decode_line(io.BytesIO(body).readline())
+        with suppress(*UNSOUND):
+            self._texts.decode_one(io.BytesIO(body).readline())
             return None
         try:
             return self.document(body, origin)
@@ -78,12 +65,9 @@ class JsonBodies:
     def _blocks(self, body: bytes, origin: str, unreadable: list[Reject]) -> Iterator[list[Any]]:
         file, has_events = io.BytesIO(body), False
         while lines := file.readlines(_BLOCK_BYTES):
-            try:
-                events = list(map(self._decode_line, lines))
-            except _UNSOUND:
-                chunk = json_events(list(filter(None, map(bytes.strip, lines))), origin)
-                events = list(chunk.events)
-                unreadable += chunk.unreadable
+            chunk = self._texts.events(lines, origin)
+            events = list(chunk.events)
+            unreadable += chunk.unreadable
             if len(unreadable) > _MOST_UNREADABLE:
                 raise _not_lines(f"over {_MOST_UNREADABLE:,} lines cannot be read", unreadable[0])
             has_events = has_events or bool(events)

@@ -8,7 +8,7 @@ from collections.abc import Collection
 from concurrent.futures import Future
 from typing import Any
 
-from corrie.sources.events.json_events import json_events
+from corrie.sources.live.json_texts import JsonTexts
 from corrie.stream.inlet import Inlet
 from corrie.stream.partials import Advance, Chunk, Hold
 
@@ -50,7 +50,7 @@ class Partition:
         self.is_lost = False
         self._inlet, self._source, self._origin = inlet, source, origin
         self._epoch, self._position = epoch, position
-        self._skips_backlog = skips_backlog
+        self._texts, self._skips_backlog = JsonTexts(inlet.members), skips_backlog
         self._unsaved: deque[tuple[Future[bool], int]] = deque()
 
     def resume(self, low: int, high: int) -> int:
@@ -71,7 +71,7 @@ class Partition:
 
     def add(self, values: list[bytes | None], end: int) -> None:
         """A message without a value deletes a key, and is no event."""
-        chunk = json_events(list(filter(None, values)), self._origin, "message")
+        chunk = self._texts.events(list(filter(None, values)), self._origin, "message")
         hold = Hold(Advance(self._source, self._position, str(end)), self._epoch)
         self._unsaved.append((self._inlet.submit(chunk, hold), end))
         self._position = str(end)
