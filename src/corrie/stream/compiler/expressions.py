@@ -38,9 +38,9 @@ def blaming(key: str) -> Iterator[None]:
     try:
         yield
     except (UsageError, RecursionError) as error:
-        cause = error if isinstance(error, UsageError) else _TOO_DEEP
+        cause = error if isinstance(error, UsageError) else UsageError(_TOO_DEEP)
         joint = "." if hasattr(error, "has_key") else ": "
-        blamed = UsageError(f"{key}{joint}{cause}")
+        blamed = type(cause)(f"{key}{joint}{cause}")
         blamed.has_key = True  # type: ignore[attr-defined]
         raise blamed from None
 
