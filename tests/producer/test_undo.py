@@ -1,5 +1,7 @@
 """Rolling back, and compaction: versions that the producer makes from what it already has."""
 
+import shutil
+
 import pytest
 
 import corrie
@@ -63,3 +65,20 @@ def test_compaction_closes_holes_in_small_steps_that_change_no_record(tmp_path):
     assert sum(size.holes for size in fresh(tmp_path).sizes().values()) == 0
     steps = [entry for entry in corrie.log(tmp_path) if entry.version > sparse]
     assert len(steps) > 2 and all(entry.changes.get("Movie", [0])[0] <= 40 for entry in steps)
+
+
+def test_what_a_foreign_producer_left_unannounced_after_ours_is_deleted(tmp_path):
+    ours, theirs = tmp_path / "ours", tmp_path / "theirs"
+
+    def publish(store, number):
+        with corrie.Producer(store, minter=lambda _: 100 + number) as producer:
+            producer.publish([{"id": number}], type="T", key="id")
+
+    publish(ours, 1)
+    shutil.copytree(ours, theirs)
+    publish(theirs, 2)
+    for blob in theirs.glob("*-102*"):
+        shutil.copy(blob, ours)
+    publish(ours, 3)
+    assert [blob.name for blob in ours.glob("delta-*")] == ["delta-101-103"]
+    assert list(ours.glob("*102*")) == []

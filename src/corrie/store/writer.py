@@ -232,9 +232,10 @@ def _take_lease(store: BlobStore, wait_seconds: float) -> Lease:
 
 
 def _orphans(store: BlobStore, head: Head) -> list[BlobName]:
-    if head.version is not None and not head.adopted:
-        return []
     listing = Listing(store)
+    if head.version is not None and not head.adopted:
+        # A Java producer whose first cycle failed has left blobs, and no other sign.
+        return [blob for blob in listing.blobs if max(blob.versions) > head.version]
     if head.version is None:
         if listing.versions:
             raise StoreError(
