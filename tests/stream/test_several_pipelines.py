@@ -9,6 +9,8 @@ import pytest
 import corrie
 from corrie.store.directory import DirectoryStore
 from corrie.stream import Records, Rollup
+from corrie.stream.databases.bookkeeping import Bookkeeping
+from corrie.stream.databases.protocols import Unavailable
 from corrie.stream.inlet import Inlet
 from corrie.stream.partials import Advance, Chunk, Hold, Once
 from tests.stream.test_pipeline import COUNT, eventually, keys, total
@@ -47,6 +49,26 @@ def test_a_standby_does_not_wait_for_a_version_that_no_change_brings(place):
             standby.add(event)
             standby.flush(timeout=20)
     assert place.column("R", "most") == [5] and len(corrie.log(place.store)) == 1
+
+
+@pytest.mark.parametrize("outages", [0, 1])
+def test_nor_for_one_that_a_save_of_the_publisher_did_not_bring(place, monkeypatch, outages):
+    most, mark_shown = Rollup("R", measures={"most": "max(k)"}), Bookkeeping.mark_shown
+    errors = [Unavailable("no answer")] * outages
+
+    def failing(*arguments):
+        if errors:
+            raise errors.pop()
+        mark_shown(*arguments)
+
+    with place.open(most, **QUICK) as publisher:
+        publisher.add({"k": 5})
+        publisher.flush()
+        monkeypatch.setattr(Bookkeeping, "mark_shown", failing)
+        publisher.add({"k": 4})
+        publisher.flush()
+        place.open(most, **QUICK).close(timeout=20)
+    assert not errors and len(corrie.log(place.store)) == 1
 
 
 def test_a_standbys_flush_waits_for_the_announcement_and_not_only_the_commit(place, monkeypatch):

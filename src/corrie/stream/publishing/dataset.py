@@ -45,7 +45,7 @@ class Dataset:
         self._producer = open_producer()
         self.state = self._producer.state
         """The last that was announced."""
-        self._is_open = True
+        self._is_open, self._owes_mark = True, False
         self._schemas: dict[str, pa.Schema] = {}
         self._horizons: dict[str, int] = {}
         try:
@@ -67,6 +67,17 @@ class Dataset:
 
         Given none, it publishes all that the database has.
         """
+        version, published = self.version, self.last_save
+        number = self._catch_up(saves)
+        # No change gives no new version, so no tag tells the pipelines that wait for this save.
+        self._owes_mark = self.version == version and (number != published or self._owes_mark)
+        if self._owes_mark:
+            with self._database.transaction() as transaction:
+                transaction.mark_shown(version or 0, number)
+            self._owes_mark = False
+        return number
+
+    def _catch_up(self, saves: Sequence[Saved]) -> int:
         published = self.last_save
         if saves and published is not None and self._horizons:
             if (last := saves[-1]).number <= published:
@@ -90,13 +101,7 @@ class Dataset:
                 it.name: snapshot.changed(it.name, it.columns, after[it.name])
                 for it in self._shapes
             }
-            before, number = self.version, snapshot.last_save
-            self._update(number, descriptions, rows, whole)
-        if self.version == before and number != published:
-            # No change gives no new version, so no tag tells the pipelines that wait for this.
-            with self._database.transaction() as transaction:
-                transaction.mark_shown(before or 0, number)
-        return number
+            return self._update(snapshot.last_save, descriptions, rows, whole)
 
     def _parsed(self, descriptions: Mapping[str, str]) -> dict[str, Description]:
         return {shape.name: Description.parse(descriptions[shape.name]) for shape in self._shapes}
