@@ -5,8 +5,8 @@ import os
 import pytest
 
 import corrie
-from corrie.stream import Pipeline
-from tests.stream.test_pipeline import COUNT, total
+from corrie.stream import Pipeline, Rollup
+from tests.stream.test_pipeline import COUNT, eventually, total
 
 
 @pytest.mark.parametrize(
@@ -36,3 +36,18 @@ def test_stamps_are_indexed_only_once_the_saves_of_others_are_published(place):
         with place.open(COUNT) as standby:
             assert "INDEX" in plan_after_saves_of(standby)
     assert total(place) == 12
+
+
+def test_a_pipelines_own_long_save_is_no_outage_to_its_publisher(place, caplog, monkeypatch):
+    monkeypatch.setattr("corrie.stream.databases.sqlite._BUSY_SECONDS", 0.02)
+    highest = Rollup("R", by="k", measures={"x": "max(x)"})
+    with place.open(highest, save_every=0.01, publish_every="1h") as pipeline:
+        pipeline.add({"k": 1, "x": 2})
+        pipeline.flush()
+        # A save that changes nothing gets no version, so its publisher writes to the database.
+        pipeline.add({"k": 1, "x": 1})
+        eventually(lambda: pipeline.metrics().events == 2)
+        with pipeline._service.saver._database.transaction(), pytest.raises(corrie.WaitTimeout):
+            pipeline.flush(timeout=0.3)
+        pipeline.flush()
+    assert (pipeline.metrics().failures, caplog.messages) == (0, [])

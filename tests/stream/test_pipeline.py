@@ -108,7 +108,7 @@ def test_a_commit_that_fails_counts_once_whether_or_not_it_landed(place, has_lan
     with place.open(COUNT) as pipeline:
         pipeline.add({"k": 1})
         pipeline.flush()
-        database = pipeline._service.saver._database
+        database, failures = pipeline._service.saver._database, pipeline.metrics().failures
 
         @contextmanager
         def failing():
@@ -124,7 +124,8 @@ def test_a_commit_that_fails_counts_once_whether_or_not_it_landed(place, has_lan
         pipeline.flush()
         assert total(place) == 2
         pipeline.add({"k": 1})
-    assert (total(place), pipeline.metrics().events, pipeline.metrics().failures) == (3, 3, 1)
+    metrics = pipeline.metrics()
+    assert (total(place), metrics.events, metrics.failures) == (3, 3, failures + 1)
 
 
 def test_the_dataset_catches_up_with_saves_that_were_never_published(place):

@@ -10,10 +10,12 @@ from __future__ import annotations
 import json
 import os
 import sqlite3
+import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
+from weakref import WeakValueDictionary
 
 from corrie.stream.databases.bookkeeping import Bookkeeping, listed, make_own_tables, quoted
 from corrie.stream.databases.protocols import STAMP, Columns, DatabaseError, Layout, Unavailable
@@ -28,6 +30,10 @@ _PASSING = {
 }
 _TYPES = {"integer": "INTEGER", "float": "REAL", "bytes": "BLOB", "boolean": "INTEGER", None: ""}
 
+# A process's writers to one file take turns, or a long save would look like an outage to the rest.
+# The process id is in the key, since a forked child may have inherited a lock that is held.
+_turns: WeakValueDictionary[tuple[int, str], threading.Lock] = WeakValueDictionary()
+
 
 class SqliteDatabase:
     def __init__(self, path: str) -> None:
@@ -38,18 +44,21 @@ class SqliteDatabase:
             self._connection = sqlite3.connect(
                 path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
             )
+        self._turn = _turns.setdefault((os.getpid(), os.path.realpath(path)), threading.Lock())
         self._is_set_up = False
         self._scans: Counter[str] = Counter()
 
-    def transaction(self) -> AbstractContextManager[SqliteTransaction]:
-        return self._begin("BEGIN IMMEDIATE")
+    @contextmanager
+    def transaction(self) -> Iterator[SqliteTransaction]:
+        with self._turn, self._begin("BEGIN IMMEDIATE") as transaction:
+            yield transaction
 
     def snapshot(self) -> AbstractContextManager[SqliteTransaction]:
         # Only the publisher of others' saves keeps asking for rows by their stamps. An index
         # from the start would slow every save of a pipeline that is alone.
         for table in [it for it, count in self._scans.items() if count >= _SCANS_BEFORE_INDEX]:
             index = quoted(f"corrie_{table}_by_{STAMP}")
-            with suppress(Unavailable), self._blaming():
+            with self._turn, suppress(Unavailable), self._blaming():
                 self._connection.execute(
                     f"CREATE INDEX IF NOT EXISTS {index} ON {quoted(table)} ({STAMP})"
                 )
