@@ -100,16 +100,62 @@ def test_a_table_that_was_never_analysed_is_not_read_whole_for_a_few_rows(place)
     assert rows_scanned() == before and total(place) == 5002
 
 
-def test_a_writer_that_freezes_in_a_save_holds_the_others_up_only_for_its_lease(tmp_path, server):
+def between_statements(connection):
+    pass
+
+
+def amid_rows(connection):
+    connection.pgconn.exec_(b"COPY corrie_rejects FROM STDIN")
+
+
+def amid_a_statement(connection):
+    connection.pgconn.enter_pipeline_mode()
+    connection.pgconn.send_query_params(b"SELECT 1", None)
+    connection.pgconn.flush()
+
+
+@pytest.mark.parametrize("freeze", [between_statements, amid_rows, amid_a_statement])
+def test_a_writer_that_freezes_in_a_save_holds_the_others_up_only_for_its_lease(
+    tmp_path, server, monkeypatch, freeze
+):
+    monkeypatch.setattr("corrie.stream.databases.postgres._LOCK_MILLISECONDS", 100)
     place = PostgresPlace(tmp_path, server, "lease=0.5")
     with place.open(COUNT, publish=None) as frozen, place.open(COUNT) as other:
-        with pytest.raises(DatabaseError), frozen._service.saver._database.transaction():
+        database, start, waited = frozen._service.saver._database, time.monotonic(), []
+        with pytest.raises(DatabaseError), database.transaction():
+            freeze(database._connection)
             other.add({"k": 1})
             other.flush(timeout=20)
+            waited.append(time.monotonic() - start)
+        # Outside, since the transaction makes a DatabaseError of the flush's timeout too.
+        assert waited and waited[0] >= 0.5
         frozen.add({"k": 1})
         frozen.flush()
         other.add({"k": 1})
     assert total(place) == 3
+
+
+def test_a_slow_backup_is_not_taken_for_a_frozen_writer(tmp_path, server, monkeypatch):
+    monkeypatch.setattr("corrie.stream.databases.postgres._LOCK_MILLISECONDS", 100)
+    place = PostgresPlace(tmp_path, server, "lease=0.5")
+    query = "COPY (SELECT lpad('', 999), generate_series(1, 50000) FROM corrie_database) TO STDOUT"
+    with (
+        place.open(COUNT) as pipeline,
+        place.session() as backup,
+        backup.cursor().copy(query) as copy,
+    ):
+        with place.locked(pipeline):
+            pipeline.add({"k": 1})
+            with pytest.raises(corrie.WaitTimeout):
+                pipeline.flush(timeout=1.5)
+        assert sum(1 for _ in copy) == 50_000
+    assert total(place) == 1
+
+
+def test_a_save_of_more_rows_than_a_statement_takes_is_whole(place):
+    place.run(COUNT, keys(0, 45_000), publish=None, save_every="1h")
+    query = "SELECT count(DISTINCT k) AS keys, count(*) AS rows, count(DISTINCT _save) AS saves"
+    assert place.query(f'{query} FROM "R"') == [{"keys": 45_000, "rows": 45_000, "saves": 1}]
 
 
 def test_a_key_too_long_for_an_index_and_odd_text_are_merged_like_any(place):

@@ -1,7 +1,8 @@
 """The rollup database in PostgreSQL: the connection, and transactions on it.
 
 A transaction starts by locking the row of the save number, so a writer that freezes there would
-hold up all others. The server ends its session after the URL's `lease`.
+hold up all others. After the URL's `lease` the server ends its session if it froze between two
+statements. No timeout covers the middle of one, so there a writer that waits for the row ends it.
 """
 
 from __future__ import annotations
@@ -24,6 +25,13 @@ _TIMEOUT_SECONDS = 120.0
 _LOCK_MILLISECONDS = 5000
 _PASSING = ("08", "25", "40", "53", "55P03", "57", "58")
 """SQLSTATE classes: connection, read-only or timed out, rolled back, full, locked, stopped, I/O."""
+# The lock's mode is that of FOR UPDATE, which no reader or backup takes.
+_END_FROZEN_WRITERS = """
+    SELECT pg_terminate_backend(pid) FROM pg_stat_activity JOIN pg_locks USING (pid)
+    WHERE datname = current_database() AND relation = to_regclass('corrie_database')
+    AND mode = 'RowShareLock' AND state = 'active' AND wait_event_type = 'Client'
+    AND query_start < now() - current_setting('idle_in_transaction_session_timeout')::interval
+"""
 
 
 class PostgresDatabase:
@@ -72,7 +80,14 @@ class PostgresDatabase:
             if not self._is_set_up:
                 self._set_up()
             self._start(f"BEGIN ISOLATION LEVEL {mode}{self._settings}; {first}")
-            yield PostgresTransaction(self._connection, self._run, self.name, locking)
+            try:
+                transaction = PostgresTransaction(self._connection, self._run, self.name, locking)
+            except psycopg.errors.LockNotAvailable:
+                # Another role's session may not be ours to end.
+                with suppress(psycopg.errors.InsufficientPrivilege):
+                    self._start(f"ROLLBACK; BEGIN{self._settings}; {_END_FROZEN_WRITERS}")
+                raise
+            yield transaction
             self._connection.execute("COMMIT")
 
     def _start(self, statements: str) -> None:

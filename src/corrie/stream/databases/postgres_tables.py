@@ -10,6 +10,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator, Sequence
 from hashlib import sha256
+from itertools import islice
 from typing import Any
 
 from corrie.stream.databases.bookkeeping import Bookkeeping, Run, listed, quoted
@@ -18,6 +19,8 @@ from corrie.stream.databases.protocols import STAMP, Columns, DatabaseError, Lay
 MAX_NAME_BYTES = 63
 
 _READ_ROWS = 50_000
+_COPY_ROWS = 20_000
+"""A statement that outlasts the lease would be taken for a frozen writer's."""
 _TYPES = {
     "boolean": "boolean",
     "integer": "bigint",
@@ -88,15 +91,17 @@ class PostgresTransaction(Bookkeeping):
 
     def put(self, layout: Layout, rows: Columns) -> None:
         table = quoted(layout.name)
-        if not len(next(iter(rows.values()))):
+        if not (count := len(next(iter(rows.values())))):
             return
         if layout.key:
             source, match, values = _matching(layout, {name: rows[name] for name in layout.key})
             self._run(f"DELETE FROM {table} t USING {source} {match}", values)
-        columns = map(_with_numeric_booleans, rows.values())
-        with self._connection.cursor().copy(f"COPY {table} ({listed([*rows])}) FROM STDIN") as copy:
-            for row in zip(*columns, strict=True):
-                copy.write_row(row)
+        unsent = zip(*map(_with_numeric_booleans, rows.values()), strict=True)
+        statement = f"COPY {table} ({listed([*rows])}) FROM STDIN"
+        for _ in range(0, count, _COPY_ROWS):
+            with self._connection.cursor().copy(statement) as copy:
+                for row in islice(unsent, _COPY_ROWS):
+                    copy.write_row(row)
 
     def delete(self, layout: Layout, before: str | None = None) -> None:
         statement = f"DELETE FROM {quoted(layout.name)}"
