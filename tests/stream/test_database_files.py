@@ -1,6 +1,8 @@
 """What is true of a rollup database only where it is, or might be taken for, a SQLite file."""
 
+import multiprocessing
 import os
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
 import pytest
 
@@ -40,6 +42,7 @@ def test_stamps_are_indexed_only_once_the_saves_of_others_are_published(place):
 
 def test_a_pipelines_own_long_save_is_no_outage_to_its_publisher(place, caplog, monkeypatch):
     monkeypatch.setattr("corrie.stream.databases.sqlite._BUSY_SECONDS", 0.02)
+    monkeypatch.setattr("corrie.stream.databases.sqlite_files._TURN_SECONDS", 0.02)
     highest = Rollup("R", by="k", measures={"x": "max(x)"})
     with place.open(highest, save_every=0.01, publish_every="1h") as pipeline:
         pipeline.add({"k": 1, "x": 2})
@@ -51,3 +54,30 @@ def test_a_pipelines_own_long_save_is_no_outage_to_its_publisher(place, caplog, 
             pipeline.flush(timeout=0.3)
         pipeline.flush()
     assert (pipeline.metrics().failures, caplog.messages) == (0, [])
+
+
+def test_close_does_not_outwait_its_timeout_for_the_save_of_another_pipeline(place):
+    with place.open(COUNT, publish=None) as slow, ThreadPoolExecutor(1) as thread:
+        hurried = place.open(COUNT, publish=None)
+        with slow._service.saver._database.transaction():
+            hurried.add({"k": 1})
+            error = thread.submit(hurried.close, timeout=0.1).exception(timeout=20)
+    assert isinstance(error, corrie.WaitTimeout) and not place.query("SELECT n FROM R")
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_child_is_refused_only_the_file_that_was_open_when_it_was_forked(place):
+    def count_in_a_child(place):
+        with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as child:
+            child.submit(count_one, place).result()
+
+    with place.open(COUNT):
+        with pytest.raises(corrie.UsageError, match=r"had .*rollups.db open when it forked"):
+            count_in_a_child(place)
+        count_in_a_child(other := place.another("other"))
+    count_in_a_child(place)
+    assert (total(place), total(other)) == (1, 1)
+
+
+def count_one(place):
+    place.run(COUNT, [{"k": 1}])

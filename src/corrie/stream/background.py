@@ -16,7 +16,7 @@ from typing import TypeVar
 
 from corrie.errors import StoreError
 from corrie.metrics import Meter
-from corrie.stream.databases.protocols import Unavailable
+from corrie.stream.databases.protocols import Queued, Unavailable
 from corrie.stream.reporting import Warnings
 from corrie.stream.saving.saver import Saved
 
@@ -43,6 +43,9 @@ class Retrier:
             try:
                 with self._meter.timing(step):
                     result = work()
+            except Queued:
+                if self.stopping.is_set():
+                    raise
             except (Unavailable, StoreError) as error:
                 self.troubles[step] = error
                 self._meter.failed()

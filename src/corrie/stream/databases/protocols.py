@@ -38,6 +38,10 @@ class Unavailable(DatabaseError):
     """It is locked, full or out of reach, so trying again may work."""
 
 
+class Queued(Unavailable):
+    """Another writer of this process has its turn, which is no outage."""
+
+
 @dataclass(frozen=True)
 class Layout:
     name: str

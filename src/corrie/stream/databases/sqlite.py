@@ -10,15 +10,14 @@ from __future__ import annotations
 import json
 import os
 import sqlite3
-import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
-from weakref import WeakValueDictionary
 
 from corrie.stream.databases.bookkeeping import Bookkeeping, listed, make_own_tables, quoted
 from corrie.stream.databases.protocols import STAMP, Columns, DatabaseError, Layout, Unavailable
+from corrie.stream.databases.sqlite_files import FileUse, check_not_inherited
 
 _BUSY_SECONDS = 1.0
 _STATEMENT_ROWS = 1024
@@ -30,27 +29,24 @@ _PASSING = {
 }
 _TYPES = {"integer": "INTEGER", "float": "REAL", "bytes": "BLOB", "boolean": "INTEGER", None: ""}
 
-# A process's writers to one file take turns, or a long save would look like an outage to the rest.
-# The process id is in the key, since a forked child may have inherited a lock that is held.
-_turns: WeakValueDictionary[tuple[int, str], threading.Lock] = WeakValueDictionary()
-
 
 class SqliteDatabase:
     def __init__(self, path: str) -> None:
         self.name = path
         if not os.path.isdir(folder := os.path.dirname(path) or ".") or os.path.isdir(path):
             raise DatabaseError(f"cannot open {path}: it must be a file, and {folder} a directory")
+        check_not_inherited(path)
         with self._blaming():
             self._connection = sqlite3.connect(
                 path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
             )
-        self._turn = _turns.setdefault((os.getpid(), os.path.realpath(path)), threading.Lock())
+        self._use = FileUse(path)
         self._is_set_up = False
         self._scans: Counter[str] = Counter()
 
     @contextmanager
     def transaction(self) -> Iterator[SqliteTransaction]:
-        with self._turn, self._begin("BEGIN IMMEDIATE") as transaction:
+        with self._use.turn(), self._begin("BEGIN IMMEDIATE") as transaction:
             yield transaction
 
     def snapshot(self) -> AbstractContextManager[SqliteTransaction]:
@@ -58,7 +54,7 @@ class SqliteDatabase:
         # from the start would slow every save of a pipeline that is alone.
         for table in [it for it, count in self._scans.items() if count >= _SCANS_BEFORE_INDEX]:
             index = quoted(f"corrie_{table}_by_{STAMP}")
-            with self._turn, suppress(Unavailable), self._blaming():
+            with suppress(Unavailable), self._use.turn(), self._blaming():
                 self._connection.execute(
                     f"CREATE INDEX IF NOT EXISTS {index} ON {quoted(table)} ({STAMP})"
                 )
@@ -67,6 +63,7 @@ class SqliteDatabase:
 
     def close(self) -> None:
         self._connection.close()
+        self._use.end()
 
     @contextmanager
     def _begin(self, statement: str) -> Iterator[SqliteTransaction]:
