@@ -71,6 +71,27 @@ def test_nor_for_one_that_a_save_of_the_publisher_did_not_bring(place, monkeypat
     assert not errors and len(corrie.log(place.store)) == 1
 
 
+def test_nor_for_one_after_a_version_whose_announcement_failed_at_first(place, monkeypatch):
+    most, swap = Rollup("R", measures={"most": "max(k)"}), DirectoryStore.swap
+
+    def failing_swap(store, name, *rest):
+        if name == "announced.version":
+            raise corrie.StoreError("the store is down")
+        return swap(store, name, *rest)
+
+    with place.open(most, **QUICK) as publisher, place.open(most, **QUICK) as standby:
+        standby.add({"k": 1})
+        standby.flush()
+        with monkeypatch.context() as outage:
+            outage.setattr(DirectoryStore, "swap", failing_swap)
+            standby.add({"k": 5})
+            eventually(lambda: publisher.metrics().failures)
+            standby.add({"k": 4})
+            eventually(lambda: standby.metrics().events == 3)
+        standby.close(timeout=10)
+    assert place.column("R", "most") == [5]
+
+
 def test_a_standbys_flush_waits_for_the_announcement_and_not_only_the_commit(place, monkeypatch):
     swap, reached, released = DirectoryStore.swap, threading.Event(), threading.Event()
 

@@ -45,7 +45,8 @@ class Dataset:
         self._producer = open_producer()
         self.state = self._producer.state
         """The last that was announced."""
-        self._is_open, self._owes_mark = True, False
+        self._is_open = True
+        self._marked: tuple[int, int] | None = None
         self._schemas: dict[str, pa.Schema] = {}
         self._horizons: dict[str, int] = {}
         try:
@@ -67,14 +68,13 @@ class Dataset:
 
         Given none, it publishes all that the database has.
         """
-        version, published = self.version, self.last_save
         number = self._catch_up(saves)
+        tagged, _ = self._marks.read({} if self.state is None else self.state.tags)
         # No change gives no new version, so no tag tells the pipelines that wait for this save.
-        self._owes_mark = self.version == version and (number != published or self._owes_mark)
-        if self._owes_mark:
+        if number != tagged and (mark := (self.version or 0, number)) != self._marked:
             with self._database.transaction() as transaction:
-                transaction.mark_shown(version or 0, number)
-            self._owes_mark = False
+                transaction.mark_shown(*mark)
+            self._marked = mark
         return number
 
     def _catch_up(self, saves: Sequence[Saved]) -> int:
