@@ -282,7 +282,7 @@ def test_a_broker_that_is_down_shows_in_the_health_and_costs_nothing(server, pla
 
 @pytest.mark.soak
 def test_collectors_that_are_killed_paused_and_added_agree_with_duckdb(server, postgres, tmp_path):
-    topic, place = Topic(server, 6), PostgresPlace(tmp_path, postgres, "lease=2")
+    topic, place = Topic(server, 6), PostgresPlace(tmp_path, postgres, "lease=2&timeout=10")
     store, enough = postgres.url("metrics", "lease=2"), threading.Event()
 
     def feed():

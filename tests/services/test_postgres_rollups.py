@@ -114,12 +114,19 @@ def amid_a_statement(connection):
     connection.pgconn.flush()
 
 
-@pytest.mark.parametrize("freeze", [between_statements, amid_rows, amid_a_statement])
-def test_a_writer_that_freezes_in_a_save_holds_the_others_up_only_for_its_lease(
-    tmp_path, server, monkeypatch, freeze
+@pytest.mark.parametrize(
+    ("freeze", "options", "seconds"),
+    [
+        (between_statements, "lease=0.5", 0.5),
+        (amid_rows, "lease=0.5", 0.5),
+        (amid_a_statement, "lease=0.5&timeout=3", 3),
+    ],
+)
+def test_a_writer_that_freezes_in_a_save_holds_the_others_up_only_for_a_while(
+    tmp_path, server, monkeypatch, freeze, options, seconds
 ):
     monkeypatch.setattr("corrie.stream.databases.postgres._LOCK_MILLISECONDS", 100)
-    place = PostgresPlace(tmp_path, server, "lease=0.5")
+    place = PostgresPlace(tmp_path, server, options)
     with place.open(COUNT, publish=None) as frozen, place.open(COUNT) as other:
         database, start, waited = frozen._service.saver._database, time.monotonic(), []
         with pytest.raises(DatabaseError), database.transaction():
@@ -128,7 +135,7 @@ def test_a_writer_that_freezes_in_a_save_holds_the_others_up_only_for_its_lease(
             other.flush(timeout=20)
             waited.append(time.monotonic() - start)
         # Outside, since the transaction makes a DatabaseError of the flush's timeout too.
-        assert waited and waited[0] >= 0.5
+        assert waited and waited[0] >= seconds
         frozen.add({"k": 1})
         frozen.flush()
         other.add({"k": 1})
@@ -152,10 +159,13 @@ def test_a_slow_backup_is_not_taken_for_a_frozen_writer(tmp_path, server, monkey
     assert total(place) == 1
 
 
-def test_a_save_of_more_rows_than_a_statement_takes_is_whole(place):
-    place.run(COUNT, keys(0, 45_000), publish=None, save_every="1h")
-    query = "SELECT count(DISTINCT k) AS keys, count(*) AS rows, count(DISTINCT _save) AS saves"
-    assert place.query(f'{query} FROM "R"') == [{"keys": 45_000, "rows": 45_000, "saves": 1}]
+def test_wide_rows_are_saved_whole_in_statements_that_a_slow_link_carries_within_the_lease(place):
+    events = [{"k": str(i).zfill(10_000)} for i in range(350)]
+    place.run(COUNT, events, save_every="1h")
+    # A row's cmin numbers the statement that wrote it.
+    sizes = place.query('SELECT sum(length(k)) AS size FROM "R" GROUP BY cmin::text')
+    assert max(row["size"] for row in sizes) <= 1 << 20
+    assert sorted(place.column("R", "k")) == [event["k"] for event in events]
 
 
 def test_a_key_too_long_for_an_index_and_odd_text_are_merged_like_any(place):

@@ -25,7 +25,8 @@ from corrie.stream.window import Window
 if TYPE_CHECKING:
     from corrie.stream.publishing.election import Candidate
 
-_OPEN_SECONDS = 30
+_OPEN_SECONDS = 45
+"""Enough to outlast a frozen writer, at PostgreSQL's default lease."""
 
 
 class Service:

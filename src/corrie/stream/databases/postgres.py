@@ -2,7 +2,8 @@
 
 A transaction starts by locking the row of the save number, so a writer that freezes there would
 hold up all others. After the URL's `lease` the server ends its session if it froze between two
-statements. No timeout covers the middle of one, so there a writer that waits for the row ends it.
+statements. No timeout covers the middle of one, so there a writer that waits for the row ends it:
+after the lease in a COPY, which is kept small, and in any other after the URL's `timeout`.
 """
 
 from __future__ import annotations
@@ -30,7 +31,8 @@ _END_FROZEN_WRITERS = """
     SELECT pg_terminate_backend(pid) FROM pg_stat_activity JOIN pg_locks USING (pid)
     WHERE datname = current_database() AND relation = to_regclass('corrie_database')
     AND mode = 'RowShareLock' AND state = 'active' AND wait_event_type = 'Client'
-    AND query_start < now() - current_setting('idle_in_transaction_session_timeout')::interval
+    AND now() - query_start > current_setting(CASE WHEN starts_with(query, 'COPY')
+        THEN 'idle_in_transaction_session_timeout' ELSE 'statement_timeout' END)::interval
 """
 
 
@@ -41,11 +43,12 @@ class PostgresDatabase:
         if len(self._schema) > MAX_NAME_BYTES:
             raise UsageError(f"the schema in {self.name} has over {MAX_NAME_BYTES} characters")
         lease_ms = round(1000 * address.lease_seconds)
+        timeout_ms = round(1000 * address.timeout_seconds)
         settings = {
-            "lock_timeout": _LOCK_MILLISECONDS,
+            "lock_timeout": min(_LOCK_MILLISECONDS, timeout_ms // 2),
             "idle_in_transaction_session_timeout": lease_ms,
             "tcp_user_timeout": lease_ms,
-            "statement_timeout": round(1000 * address.timeout_seconds),
+            "statement_timeout": timeout_ms,
             "extra_float_digits": 3,
             "jit": "off",
             # Until a table is analysed, the planner would read all of it for a few rows.

@@ -11,6 +11,7 @@ import json
 from collections.abc import Iterator, Sequence
 from hashlib import sha256
 from itertools import islice
+from operator import length_hint
 from typing import Any
 
 from corrie.stream.databases.bookkeeping import Bookkeeping, Run, listed, quoted
@@ -19,8 +20,8 @@ from corrie.stream.databases.protocols import STAMP, Columns, DatabaseError, Lay
 MAX_NAME_BYTES = 63
 
 _READ_ROWS = 50_000
-_COPY_ROWS = 20_000
-"""A statement that outlasts the lease would be taken for a frozen writer's."""
+_COPY_BYTES = 1 << 20
+"""A COPY that outlasts the lease would be taken for a frozen writer's."""
 _TYPES = {
     "boolean": "boolean",
     "integer": "bigint",
@@ -98,9 +99,11 @@ class PostgresTransaction(Bookkeeping):
             self._run(f"DELETE FROM {table} t USING {source} {match}", values)
         unsent = zip(*map(_with_numeric_booleans, rows.values()), strict=True)
         statement = f"COPY {table} ({listed([*rows])}) FROM STDIN"
-        for _ in range(0, count, _COPY_ROWS):
+        size = sum(8 * count + sum(map(length_hint, column)) for column in rows.values())
+        most_rows = max(count * _COPY_BYTES // size, 1)
+        for _ in range(0, count, most_rows):
             with self._connection.cursor().copy(statement) as copy:
-                for row in islice(unsent, _COPY_ROWS):
+                for row in islice(unsent, most_rows):
                     copy.write_row(row)
 
     def delete(self, layout: Layout, before: str | None = None) -> None:
