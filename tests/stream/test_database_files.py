@@ -1,13 +1,13 @@
 """What is true of a rollup database only where it is, or might be taken for, a SQLite file."""
 
-import multiprocessing
 import os
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 import corrie
 from corrie.stream import Pipeline, Rollup
+from corrie.testing.props import in_child
 from tests.stream.test_pipeline import COUNT, eventually, total
 
 
@@ -67,17 +67,15 @@ def test_close_does_not_outwait_its_timeout_for_the_save_of_another_pipeline(pla
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_a_child_is_refused_only_the_file_that_was_open_when_it_was_forked(place):
-    def count_in_a_child(place):
-        with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as child:
-            child.submit(count_one, place).result()
+    other = place.another("other")
 
-    with place.open(COUNT):
+    def count_in_both():
         with pytest.raises(corrie.UsageError, match=r"had .*rollups.db open when it forked"):
-            count_in_a_child(place)
-        count_in_a_child(other := place.another("other"))
-    count_in_a_child(place)
+            place.run(COUNT, [{"k": 1}])
+        other.run(COUNT, [{"k": 1}])
+
+    with place.open(COUNT), in_child(count_in_both):
+        pass
+    with in_child(lambda: place.run(COUNT, [{"k": 1}])):
+        pass
     assert (total(place), total(other)) == (1, 1)
-
-
-def count_one(place):
-    place.run(COUNT, [{"k": 1}])

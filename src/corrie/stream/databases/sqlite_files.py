@@ -44,8 +44,9 @@ def check_not_inherited(path: str) -> None:
 
     So the parent would take itself for the last user, and delete the log with the child's saves.
     """
+    real_path = os.path.realpath(path)
     for use in list(_uses):
-        if use.path == os.path.realpath(path) and not use.process.is_current:
+        if use.path == real_path and not use.process.is_current:
             raise UsageError(
                 f"process {use.process.pid} had {path} open when it forked, so SQLite would lose "
                 "what this one saves there; fork before opening it, start the child with spawn, "

@@ -50,7 +50,7 @@ class Dataset:
         self._schemas: dict[str, pa.Schema] = {}
         self._horizons: dict[str, int] = {}
         try:
-            self.last_save, self._stale = marks.read({} if self.state is None else self.state.tags)
+            self.last_save, self._stale = self._read_tags()
         except UsageError:
             self.close()
             raise
@@ -69,13 +69,16 @@ class Dataset:
         Given none, it publishes all that the database has.
         """
         number = self._catch_up(saves)
-        tagged, _ = self._marks.read({} if self.state is None else self.state.tags)
+        tagged, _ = self._read_tags()
         # No change gives no new version, so no tag tells the pipelines that wait for this save.
         if number != tagged and (mark := (self.version or 0, number)) != self._marked:
             with self._database.transaction() as transaction:
                 transaction.mark_shown(*mark)
             self._marked = mark
         return number
+
+    def _read_tags(self) -> tuple[int | None, set[str]]:
+        return self._marks.read({} if self.state is None else self.state.tags)
 
     def _catch_up(self, saves: Sequence[Saved]) -> int:
         published = self.last_save
