@@ -9,6 +9,7 @@ from __future__ import annotations
 import asyncio
 import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -43,9 +44,25 @@ def on_loop(work: Coroutine[Any, Any, _T]) -> _T:
     global _loop
     with _loop_lock:
         if _loop is None:
-            _loop = asyncio.new_event_loop()
-            threading.Thread(target=_loop.run_forever, name="corrie-grpc", daemon=True).start()
+            started: Future[asyncio.AbstractEventLoop] = Future()
+            run = partial(asyncio.run, _run_for_good(started))
+            threading.Thread(target=run, name="corrie-grpc", daemon=True).start()
+            _loop = started.result()
     return asyncio.run_coroutine_threadsafe(work, _loop).result()
+
+
+async def _run_for_good(started: Future[asyncio.AbstractEventLoop]) -> None:
+    """Holds a server that never starts, so that no real one is the last to be freed.
+
+    Whichever thread frees the last one closes gRPC's socket, which this loop may be reading.
+    """
+    try:
+        idle = grpc.aio.server()
+    except Exception as error:
+        started.set_exception(error)
+    else:
+        started.set_result(asyncio.get_running_loop())
+        await idle.wait_for_termination()
 
 
 @contextmanager
