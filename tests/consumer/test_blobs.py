@@ -27,6 +27,32 @@ def test_a_snapshot_a_delta_and_its_reverse_round_trip(compression):
         blobs.apply_delta(second, BytesIO(delta.getvalue()))
 
 
+def flips(sound):
+    for bit in range(8 * len(sound)):
+        yield sound[: bit // 8] + bytes([sound[bit // 8] ^ 1 << bit % 8]) + sound[bit // 8 + 1 :]
+
+
+def zeroed_tails(sound):
+    return (sound[:size].ljust(len(sound), b"\0") for size in range(len(sound)))
+
+
+@pytest.mark.parametrize("harms", [flips, zeroed_tails])
+@pytest.mark.parametrize("compression", [None, "gzip", "zstd"])
+def test_no_single_fault_makes_a_blob_pass_for_one_without_a_checksum(compression, harms):
+    writer, delta, tags = blobs.Writer(Item), BytesIO(), {"by": "corrie"}
+    first = writer.write(items(3))
+    second = writer.write(items(4), delta=delta, tags=tags, compression=compression)
+    refused = 0
+    for damaged in harms(delta.getvalue()):
+        try:
+            state = blobs.apply_delta(first, BytesIO(damaged))
+        except corrie.BlobError:
+            refused += 1
+        else:
+            assert (content(state), state.tags["by"]) == (content(second), "corrie")
+    assert refused > len(delta.getvalue()) / 2
+
+
 def test_a_stores_deltas_apply_to_a_saved_copy_of_its_state(link, producer):
     (second,) = bump(producer, 1)
     saved = BytesIO()

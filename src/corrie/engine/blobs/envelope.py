@@ -4,6 +4,11 @@ The trailer is a mark and the XXH3 of every byte before it, taken before compres
 reads that far. A blob that ends in the mark is always checked; a header tag says that one is due,
 so that cutting the trailer off does not pass either. Java copies tags into blobs of its own, so the
 tag names the blob that it is meant for.
+
+A blob that has lost both the tag and the trailer would pass for one of Java's. One fault can do
+that in two ways. Compression makes the two share bytes, so gzip and zstd add checksums of their
+own. And zeros from within the header to the end read as a blob without records, which
+`check_not_blank` refuses.
 """
 
 from __future__ import annotations
@@ -18,7 +23,7 @@ from typing import Any, Protocol
 import xxhash
 
 from corrie.engine.blobs.header import BlobKind, Header
-from corrie.engine.blobs.wire import Sink
+from corrie.engine.blobs.wire import Sink, Source
 from corrie.errors import BlobError, UsageError
 
 CHECKSUM_TAG = "corrie.checksum"
@@ -43,6 +48,16 @@ class Writable(Protocol):
 
 def checksum_tag(kind: BlobKind, header: Header) -> str:
     return f"xxh3 {kind} {header.origin_tag} {header.destination_tag}"
+
+
+def expects_checksum(kind: BlobKind, header: Header) -> bool:
+    return header.tags.get(CHECKSUM_TAG) == checksum_tag(kind, header)
+
+
+def check_not_blank(after_header: Source) -> None:
+    """Refuses zeros in place of the count of sections and of a trailer."""
+    if after_header.skip(bytes(1 + _TRAILER_BYTES)):
+        raise BlobError("only zeros follow its header, so a part of it was lost")
 
 
 class Unwrapper:
@@ -117,7 +132,7 @@ def _packer(stream: Any, compression: str | None) -> AbstractContextManager[Writ
     if compression == "zstd":
         import zstandard
 
-        return zstandard.ZstdCompressor().stream_writer(stream, closefd=False)
+        return zstandard.ZstdCompressor(write_checksum=True).stream_writer(stream, closefd=False)
     raise UsageError(f"compression is {compression!r}; choose one of {COMPRESSIONS}, or None")
 
 

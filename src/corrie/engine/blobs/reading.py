@@ -9,7 +9,7 @@ from types import MappingProxyType
 
 from corrie.engine.base.memory import Buffer
 from corrie.engine.blobs.blob import MAGIC, MAX_SHARDS, PART_MAGIC, Blob, Section
-from corrie.engine.blobs.envelope import CHECKSUM_TAG, Readable, Unwrapper, checksum_tag
+from corrie.engine.blobs.envelope import Readable, Unwrapper, check_not_blank, expects_checksum
 from corrie.engine.blobs.header import BlobKind, Header
 from corrie.engine.blobs.schema_wire import read_schema, read_schemas, schema_bytes, schemas_in
 from corrie.engine.blobs.selection import Selection
@@ -25,13 +25,15 @@ from corrie.errors import BlobError
 from corrie.schema.schemas import FieldType, ListSchema, ObjectSchema, Schema, Schemas, SetSchema
 
 
-def read_header(stream: Readable, name: str, kind: BlobKind = BlobKind.HEADER) -> Header:
-    """A header blob is checked whole. Of any other kind, only the front is read."""
+def read_header(
+    stream: Readable, name: str, kind: BlobKind = BlobKind.HEADER, *, checked: bool = False
+) -> Header:
+    """Only the front is read, unless the checksum is to be `checked`, as a header blob's is."""
     with blaming(name):
         content = Unwrapper(stream)
         header = _read_header(Source(content.readinto))
-        if kind is BlobKind.HEADER:
-            content.finish(is_checksum_due=_is_checksum_due(kind, header))
+        if checked or kind is BlobKind.HEADER:
+            content.finish(is_checksum_due=expects_checksum(kind, header))
     return header
 
 
@@ -62,7 +64,7 @@ def read_blob(
     for label, content, source in files:
         with blaming(label):
             _read_sections(source, kind, header, kept, sections)
-            content.finish(is_checksum_due=_is_checksum_due(kind, header))
+            content.finish(is_checksum_due=expects_checksum(kind, header))
     if not header.schemas:  # Very old blobs have their schemas only in the sections.
         header = replace(header, schemas={key: found.schema for key, found in sections.items()})
     if selection and kind is BlobKind.SNAPSHOT:
@@ -78,16 +80,13 @@ def blaming(name: str) -> Iterator[None]:
         raise type(error)(f"{name} cannot be used: {error}") from None
 
 
-def _is_checksum_due(kind: BlobKind, header: Header) -> bool:
-    return header.tags.get(CHECKSUM_TAG) == checksum_tag(kind, header)
-
-
 def _read_header(source: Source) -> Header:
     if source.integer(4) != MAGIC:
         raise BlobError("it does not start as a Hollow blob does")
     origin_tag, destination_tag = source.integer(8), source.integer(8)
     schemas = dict(schemas_in(bytes(body))) if (body := source.run()).size else {}
     tags = {source.text(): source.text() for _ in range(source.integer(2, signed=False))}
+    check_not_blank(source)
     return Header(origin_tag, destination_tag, schemas, tags)
 
 

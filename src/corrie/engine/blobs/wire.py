@@ -16,6 +16,7 @@ from corrie.errors import BlobError, SchemaError
 _CHUNK_BYTES = 64 << 10
 _TRUSTED_BYTES = 32 << 20
 _MINUS_ONE = 0xFFFFFFFF
+_TOO_SOON = "it ends too soon"
 _ASTRAL = re.compile("[\U00010000-\U0010ffff]")
 
 
@@ -27,16 +28,14 @@ class Source:
 
     def take(self, size: int) -> bytes:
         """A few bytes. For many, use `buffer`."""
-        while self._at + size > len(self._chunk):
-            more = memoryview(bytearray(_CHUNK_BYTES))
-            self._chunk = self._chunk[self._at :] + more[: self._read(more)]
-            self._at = 0
+        if self._at + size > len(self._chunk) and not self._fill(size):
+            raise BlobError(_TOO_SOON)
         self._at += size
         return self._chunk[self._at - size : self._at]
 
     def skip(self, expected: bytes) -> bool:
-        """Takes these bytes if they are next, and at hand."""
-        is_next = self._chunk.startswith(expected, self._at)
+        """Takes these bytes if they are next."""
+        is_next = self._fill(len(expected)) and self._chunk.startswith(expected, self._at)
         self._at += is_next * len(expected)
         return is_next
 
@@ -75,7 +74,9 @@ class Source:
             if filled == buffer.size:
                 buffer.grow(min(size, 4 * filled))
             with memoryview(buffer) as whole, whole[filled:] as rest:
-                filled += self._read(rest)
+                if not (count := self._readinto(rest)):
+                    raise BlobError(_TOO_SOON)
+            filled += count
         return buffer
 
     def run(self) -> Buffer:
@@ -86,11 +87,14 @@ class Source:
         swap_words(words)
         return words
 
-    def _read(self, into: memoryview) -> int:
-        count = self._readinto(into)
-        if not count:
-            raise BlobError("it ends too soon")
-        return count
+    def _fill(self, size: int) -> bool:
+        """Brings so many bytes to hand, if the stream has them."""
+        while self._at + size > len(self._chunk):
+            more = memoryview(bytearray(_CHUNK_BYTES))
+            if not (count := self._readinto(more)):
+                return False
+            self._chunk, self._at = self._chunk[self._at :] + more[:count], 0
+        return True
 
 
 class Sink:
