@@ -96,19 +96,39 @@ def test_what_was_cleaned_from_a_mirror_is_not_copied_again(source, mirror, prod
     assert len(Consumer(mirror, follow=False).state[Item]) == 12
 
 
-@pytest.mark.parametrize("harm", ["flip", "delete"])
-def test_a_version_with_a_bad_blob_is_not_announced(source, mirror, producer, harm):
-    first = corrie.copy(source, mirror).version
-    delta = source / f"delta-{first}-{put_item(producer, 1)}"
-    sound = delta.read_bytes()
-    delta.write_bytes(sound[:20] + bytes([sound[20] ^ 1]) + sound[21:])
-    if harm == "delete":
+def zeroed_from_its_tags(sound):
+    return sound[: sound.index(b"hollow.")].ljust(len(sound), b"\0")
+
+
+def flipped(sound):
+    return sound[:-20] + bytes([sound[-20] ^ 1]) + sound[-19:]
+
+
+@pytest.mark.parametrize(
+    ("kind", "harm", "cause"),
+    [
+        ("delta", flipped, "checksum does not match"),
+        ("delta", lambda sound: sound[:-20], "cut short"),
+        ("delta", zeroed_from_its_tags, "only zeros"),
+        ("delta", None, "cannot be mirrored"),
+        ("delta_text", flipped, "checksum does not match"),
+        ("delta_text", lambda sound: sound[:-20], "cut short"),
+    ],
+)
+def test_a_version_with_a_bad_blob_is_not_announced(source, mirror, kind, harm, cause):
+    with Producer(source, Item, parts={"text": ["String"]}, snapshot_every=3) as producer:
+        put_item(producer, 0)
+        first = corrie.copy(source, mirror).version
+        delta = source / f"{kind}-{first}-{put_item(producer, 1, 'new')}"
+        sound = delta.read_bytes()
         delta.unlink()
-    with pytest.raises(corrie.CorrieError, match=r"checksum does not match|cannot be mirrored"):
+        if harm:
+            delta.write_bytes(harm(sound))
+        with pytest.raises(corrie.CorrieError, match=cause):
+            corrie.copy(source, mirror)
+        assert Consumer(mirror, follow=False).version == first
+        delta.write_bytes(sound)
         corrie.copy(source, mirror)
-    assert Consumer(mirror, follow=False).version == first
-    delta.write_bytes(sound)
-    corrie.copy(source, mirror)
     assert corrie.verify(mirror).problems == []
 
 

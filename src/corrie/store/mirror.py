@@ -16,13 +16,12 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from queue import Empty, SimpleQueue
 
-from corrie.engine.blobs.envelope import Unwrapper
 from corrie.engine.blobs.header import BlobKind
 from corrie.errors import BlobError, StoreError, UsageError
 from corrie.store import names
 from corrie.store.announcement import Announcement, read_announcement
 from corrie.store.errors import VanishedError, VersionError
-from corrie.store.fetching import fetch_header
+from corrie.store.fetching import check_checksum, fetch_header
 from corrie.store.finishing import finish
 from corrie.store.head import Head, change_head, read_head
 from corrie.store.heartbeat import read_heartbeat, write_heartbeat
@@ -158,10 +157,7 @@ class Mirror:
             return []
         with stream, self._target.create(str(blob)) as copy:
             tee = Tee(stream, copy.write)
-            try:
-                Unwrapper(tee).finish(is_checksum_due=False)
-            except BlobError as error:
-                raise BlobError(f"{blob} in {self._source.url} is damaged: {error}") from None
+            check_checksum(self._source, blob, tee)
             tee.readall()
             return [copy.tell()]
 
