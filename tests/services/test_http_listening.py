@@ -1,11 +1,13 @@
 """A listener's settings, its health, and how it behaves under strain."""
 
+import re
 import resource
 import select
 import signal
 import socket
 import subprocess
 from contextlib import ExitStack
+from pathlib import Path
 from urllib.error import URLError
 
 import pytest
@@ -207,9 +209,13 @@ def test_stalled_bodies_take_bounded_memory_and_give_way(tmp_path):
     name, events = some_events(20_000)
     with Collector(tmp_path, config(f"max_body = {1 << 20}")) as collector, ExitStack() as stack:
         before = figure(collector.url, "process_resident_memory_bytes")
+        collector.signal(signal.SIGSTOP)  # So that it finds them all at once, which costs most.
         for _ in range(300):
             stack.enter_context(begin(collector, b" " * 1_000_000, length=1 << 20))
-        assert figure(collector.url, "process_resident_memory_bytes") < before + (100 << 20)
+        collector.signal(signal.SIGCONT)
+        until(lambda: figure(collector.url, "corrie_http_responses_total") > 200)
+        status = Path(f"/proc/{collector.process.pid}/status").read_text()
+        assert int(re.search(r"VmHWM:\s*(\d+) kB", status)[1]) << 10 < before + (100 << 20)
         until(lambda: post(collector, lines(events).ljust(1 << 20)).status == 200)
         assert totals(collector, name)[0] == 20_000
 

@@ -1,4 +1,4 @@
-"""A listening socket that keeps the number of its connections bounded.
+"""A listening socket that bounds the number of its connections, and what each reads at once.
 
 Uvicorn accepts without end and waits for ever for a request's head, so silent clients could use up
 the file descriptors that the database and the store need.
@@ -14,6 +14,13 @@ from typing import Any, TypeAlias
 Peer: TypeAlias = tuple[str, int]
 
 _MOST_CONNECTIONS = 2048
+_READ_BYTES = 64 << 10
+
+
+class _Connection(socket.socket):
+    def recv(self, size: int, flags: int = 0, /) -> bytes:
+        """asyncio would read 256 KiB from each connection before any request is charged for it."""
+        return super().recv(min(size, _READ_BYTES), flags)
 
 
 class Gate(socket.socket):
@@ -33,7 +40,8 @@ class Gate(socket.socket):
             # Gives the loop a turn, in which to close that connection.
             self._has_evicted = False
             raise BlockingIOError
-        connection, address = super().accept()
+        accepted, address = super().accept()
+        connection = _Connection(fileno=accepted.detach())
         if len(self._peers) >= self._most:
             self._peers = {it: peer for it, peer in self._peers.items() if it.fileno() >= 0}
         if len(self._peers) >= self._most:
