@@ -1,5 +1,6 @@
 """Blobs on plain streams."""
 
+from functools import partial
 from io import BytesIO
 
 import pytest
@@ -38,19 +39,25 @@ def zeroed_tails(sound):
 
 @pytest.mark.parametrize("harms", [flips, zeroed_tails])
 @pytest.mark.parametrize("compression", [None, "gzip", "zstd"])
-def test_no_single_fault_makes_a_blob_pass_for_one_without_a_checksum(compression, harms):
-    writer, delta, tags = blobs.Writer(Item), BytesIO(), {"by": "corrie"}
-    first = writer.write(items(3))
-    second = writer.write(items(4), delta=delta, tags=tags, compression=compression)
+@pytest.mark.parametrize("kind", ["snapshot", "delta", "reverse_delta"])
+def test_no_single_fault_makes_a_blob_pass_for_one_without_a_checksum(kind, compression, harms):
+    writer, blob, tags = blobs.Writer(Item), BytesIO(), {"by": "corrie"}
+    first = writer.write(items(4)[1:], tags=tags)
+    second = writer.write(items(3), tags=tags, compression=compression, **{kind: blob})
+    read, expected = {
+        "snapshot": (blobs.read_snapshot, second),
+        "delta": (partial(blobs.apply_delta, first), second),
+        "reverse_delta": (partial(blobs.apply_delta, second), first),
+    }[kind]
     refused = 0
-    for damaged in harms(delta.getvalue()):
+    for damaged in harms(blob.getvalue()):
         try:
-            state = blobs.apply_delta(first, BytesIO(damaged))
+            state = read(BytesIO(damaged))
         except corrie.BlobError:
             refused += 1
         else:
-            assert (content(state), state.tags["by"]) == (content(second), "corrie")
-    assert refused > len(delta.getvalue()) / 2
+            assert (content(state), state.tags["by"]) == (content(expected), "corrie")
+    assert refused > len(blob.getvalue()) / 2
 
 
 def test_a_stores_deltas_apply_to_a_saved_copy_of_its_state(link, producer):

@@ -33,6 +33,7 @@ FREE_BYTES = 64 << 20
 MAX_RATIO = 2000
 """A compressed blob may unpack to `FREE_BYTES`, plus this many bytes for each byte of its own."""
 
+_DELTAS = (BlobKind.DELTA, BlobKind.REVERSE_DELTA)
 _MARK = b"corrie\x00\x01"
 _TRAILER_BYTES = len(_MARK) + 8
 _STEP_BYTES = 1 << 20  # Hashed while it is still in the processor's cache.
@@ -51,11 +52,13 @@ def checksum_tag(kind: BlobKind, header: Header) -> str:
 
 
 def expects_checksum(kind: BlobKind, header: Header) -> bool:
-    return header.tags.get(CHECKSUM_TAG) == checksum_tag(kind, header)
+    """A delta and a reverse delta are read alike, so a reader may take one for the other."""
+    kinds = _DELTAS if kind in _DELTAS else (kind,)
+    return any(header.tags.get(CHECKSUM_TAG) == checksum_tag(it, header) for it in kinds)
 
 
 def check_not_blank(after_header: Source) -> None:
-    """Refuses zeros in place of the count of sections and of a trailer."""
+    """One zero is a sound blob without records, so this looks for a zeroed trailer as well."""
     if after_header.skip(bytes(1 + _TRAILER_BYTES)):
         raise BlobError("only zeros follow its header, so a part of it was lost")
 
