@@ -61,8 +61,8 @@ def ipc(table, writer=pa.ipc.new_stream, **options):
     return file.getvalue()
 
 
-def figure(url, name, **labels):
-    families = text_string_to_metric_families(ask(f"{url}/metrics").body.decode())
+def figure(url, name, ca_file=None, **labels):
+    families = text_string_to_metric_families(ask(f"{url}/metrics", ca_file=ca_file).body.decode())
     samples = [sample for family in families for sample in family.samples]
     return sum(
         it.value for it in samples if it.name == name and labels.items() <= it.labels.items()

@@ -5,8 +5,10 @@ import resource
 import select
 import signal
 import socket
+import ssl
 import subprocess
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from urllib.error import URLError
 
@@ -205,6 +207,11 @@ def test_a_body_that_is_cut_short_counts_for_nothing(tmp_path):
         assert totals(collector, name) is None
 
 
+def peak_bytes(collector):
+    status = Path(f"/proc/{collector.process.pid}/status").read_text()
+    return int(re.search(r"VmHWM:\s*(\d+) kB", status)[1]) << 10
+
+
 def test_stalled_bodies_take_bounded_memory_and_give_way(tmp_path):
     name, events = some_events(20_000)
     with Collector(tmp_path, config(f"max_body = {1 << 20}")) as collector, ExitStack() as stack:
@@ -214,10 +221,26 @@ def test_stalled_bodies_take_bounded_memory_and_give_way(tmp_path):
             stack.enter_context(begin(collector, b" " * 1_000_000, length=1 << 20))
         collector.signal(signal.SIGCONT)
         until(lambda: figure(collector.url, "corrie_http_responses_total") > 200)
-        status = Path(f"/proc/{collector.process.pid}/status").read_text()
-        assert int(re.search(r"VmHWM:\s*(\d+) kB", status)[1]) << 10 < before + (100 << 20)
+        assert peak_bytes(collector) < before + (100 << 20)
         until(lambda: post(collector, lines(events).ljust(1 << 20)).status == 200)
         assert totals(collector, name)[0] == 20_000
+
+
+def test_stalled_bodies_take_bounded_memory_with_tls_too(tmp_path):
+    cert, key = certificate(tmp_path)
+    context = ssl.create_default_context(cafile=cert)
+    settings = f'max_body = {1 << 20}\ntls_cert = "{cert}"\ntls_key = "{key}"'
+    head = b"POST /events HTTP/1.1\r\nHost: x\r\nContent-Length: 1048576\r\n\r\n"
+    with Collector(tmp_path, config(settings)) as collector, ExitStack() as stack:
+        secure = partial(context.wrap_socket, server_hostname="localhost")
+        connections = [stack.enter_context(secure(connect(collector))) for _ in range(300)]
+        before = peak_bytes(collector)
+        collector.signal(signal.SIGSTOP)
+        for connection in connections:
+            connection.sendall(head + b" " * 1_000_000)
+        collector.signal(signal.SIGCONT)
+        until(lambda: figure(collector.url, "corrie_http_responses_total", ca_file=cert) > 200)
+        assert peak_bytes(collector) < before + (160 << 20)
 
 
 def test_silent_connections_do_not_use_up_its_file_descriptors(tmp_path):

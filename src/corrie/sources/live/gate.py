@@ -18,9 +18,14 @@ _READ_BYTES = 64 << 10
 
 
 class _Connection(socket.socket):
+    """Otherwise asyncio reads 256 KiB from each before any request is charged for it."""
+
     def recv(self, size: int, flags: int = 0, /) -> bytes:
-        """asyncio would read 256 KiB from each connection before any request is charged for it."""
         return super().recv(min(size, _READ_BYTES), flags)
+
+    def recv_into(self, buffer: Any, nbytes: int = 0, flags: int = 0) -> int:
+        """How it reads under TLS."""
+        return super().recv_into(buffer, min(nbytes or len(buffer), _READ_BYTES), flags)
 
 
 class Gate(socket.socket):
