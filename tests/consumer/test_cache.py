@@ -10,7 +10,17 @@ import pytest
 
 import corrie
 from corrie import Consumer
-from tests.consumer.stores import Item, Link, bump, content, counting, eventually, items, wipe
+from tests.consumer.stores import (
+    Item,
+    Link,
+    bump,
+    content,
+    counting,
+    damage,
+    eventually,
+    items,
+    wipe,
+)
 from tests.rounds import rounds
 
 VECTORS = Path(__file__).parents[1] / "compat/vectors"
@@ -111,6 +121,19 @@ def test_the_cache_stays_bounded_and_usable(link, start, cached, tmp_path):
         if count % 10 == 0:
             most = max(most, len(files(tmp_path)))
     assert most < 120
+    link.is_down = True
+    assert content(cached().state) == content(producer.state)
+
+
+def test_a_damaged_snapshot_does_not_replace_the_cached_one(link, start, cached, caplog):
+    producer = start(size=20, snapshot_every=40)
+    consumer = cached()
+    for _ in range(75):
+        (version,) = bump(producer, 1)
+        if link.store.size(name := f"snapshot-{version}"):
+            damage(link.store, name)
+        consumer.refresh()
+    eventually(lambda: "checksum does not match" in caplog.text)
     link.is_down = True
     assert content(cached().state) == content(producer.state)
 

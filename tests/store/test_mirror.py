@@ -132,6 +132,56 @@ def test_a_version_with_a_bad_blob_is_not_announced(source, mirror, kind, harm, 
     assert corrie.verify(mirror).problems == []
 
 
+def test_deleting_a_damaged_blob_lets_the_copy_go_on(source, mirror, producer):
+    first = corrie.copy(source, mirror).version
+    second = put_item(producer, 1)
+    reverse = source / f"reversedelta-{second}-{first}"
+    reverse.write_bytes(reverse.read_bytes()[:-20])
+    with pytest.raises(corrie.BlobError, match=f"{reverse.name} in .* or delete it"):
+        corrie.copy(source, mirror)
+    reverse.unlink()
+    assert corrie.copy(source, mirror).version == Consumer(mirror, follow=False).version == second
+
+
+@pytest.mark.parametrize("vector", sorted(VECTORS.glob("*/store")), ids=lambda it: it.parent.name)
+def test_no_blob_of_javas_is_mirrored_before_it_is_whole(source, mirror, vector):
+    shutil.copytree(vector, source)
+    corrie.copy(source, mirror)
+    whole = {name: data for name, data in blobs(mirror).items() if not name.startswith("header")}
+    assert whole
+    for name, data in whole.items():
+        shutil.rmtree(mirror, ignore_errors=True)
+        (source / name).write_bytes(data[:-1])
+        with pytest.raises(corrie.BlobError, match=f"{name} in .* cannot be used"):
+            corrie.copy(source, mirror)
+        (source / name).write_bytes(data)
+
+
+def test_a_snapshot_that_is_finished_during_a_copy_comes_with_its_parts(source, mirror, tmp_path):
+    class Finishing(DirectoryStore):
+        def open(self, name):
+            stream = super().open(name)
+            if name == late[0]:
+                finish()
+            return stream
+
+    def finish():
+        shutil.copytree(aside, source, dirs_exist_ok=True)
+
+    with Producer(source, Item, parts={"text": ["String"]}, snapshot_every=1) as producer:
+        put_item(producer, 0)
+        version = put_item(producer, 1)
+    late, aside = [f"snapshot_text-{version}", f"snapshot-{version}"], tmp_path / "aside"
+    aside.mkdir()
+    for name in late:
+        (source / name).rename(aside / name)
+    assert corrie.copy(Finishing(source), mirror).version == version
+    assert corrie.verify(mirror).problems == []
+    finish()
+    corrie.copy(source, mirror)
+    assert corrie.verify(mirror).problems == []
+
+
 def test_a_mirror_can_be_promoted_and_is_then_left_alone(source, mirror, producer):
     corrie.copy(source, mirror)
     with Producer(mirror, Item) as promoted:

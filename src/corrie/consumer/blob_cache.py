@@ -9,14 +9,16 @@ from __future__ import annotations
 import logging
 import os
 import shutil
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from corrie.engine.blobs.header import BlobKind
 from corrie.store import names
 from corrie.store.directory import DirectoryStore
+from corrie.store.fetching import copy_checked
 from corrie.store.filelock import FileLock
 from corrie.store.names import BlobName
 from corrie.store.protocols import BlobStore, Stream
@@ -54,15 +56,20 @@ class BlobCache:
             if (stream := self.local.open(name)) is not None:
                 self.hits.add(blob.of_part(None))
                 return stream
-            if not self._download(blob):
+            if not self._download(blob, partial(shutil.copyfileobj, length=_COPY_BYTES)):
                 return None
             if (stream := self.local.open(name)) is not None:
                 return stream
         return self._remote.open(name)
 
     def keep(self, blob: BlobName) -> bool:
-        """Fetches a blob unless it is here; false if the store lacks it."""
-        return self.local.size(str(blob)) is not None or self._download(blob)
+        """Fetches a blob unless it is here; false if the store lacks it.
+
+        Nobody is about to read it, so it is checked as it comes.
+        """
+        if self.local.size(str(blob)) is not None:
+            return True
+        return self._download(blob, partial(copy_checked, self._remote, blob))
 
     def evict(self, unwanted: Collection[BlobName]) -> None:
         """Removes these blobs, with their parts."""
@@ -81,20 +88,20 @@ class BlobCache:
     @contextmanager
     def replacing(self, path: Path, *, durably: bool = False) -> Iterator[Any]:
         """A file that becomes `path` as the block ends. Its lock says that its writer lives."""
-        partial = self.folder / _PARTIAL / os.urandom(8).hex()
-        if not partial.parent.is_dir():
-            partial.parent.mkdir(parents=True, exist_ok=True)
+        draft = self.folder / _PARTIAL / os.urandom(8).hex()
+        if not draft.parent.is_dir():
+            draft.parent.mkdir(parents=True, exist_ok=True)
             self.was_lost = True
-        lock = FileLock.take(str(partial))
+        lock = FileLock.take(str(draft))
         try:
-            with partial.open("wb") as file:
+            with draft.open("wb") as file:
                 yield file
                 if durably:
                     file.flush()
                     os.fsync(file.fileno())
-            partial.replace(path)
+            draft.replace(path)
         finally:
-            partial.unlink(missing_ok=True)
+            draft.unlink(missing_ok=True)
             if lock is not None:
                 lock.release()
 
@@ -108,14 +115,14 @@ class BlobCache:
                 log.warning("cannot use the cache in %s: %s", self.folder, error)
             self._has_warned = self.was_lost = True
 
-    def _download(self, blob: BlobName) -> bool:
+    def _download(self, blob: BlobName, copy: Callable[[Any, Any], None]) -> bool:
         stream = self._remote.open(str(blob))
         if stream is None:
             return False
         # A delta that a power cut tears is quick to fetch again, and not worth the wait.
         durably = blob.kind is BlobKind.SNAPSHOT
         with stream, self.replacing(self.folder / str(blob), durably=durably) as file:
-            shutil.copyfileobj(stream, file, _COPY_BYTES)
+            copy(stream, file)
             size_bytes = file.tell()
         self.count += 1
         self.size_bytes += size_bytes

@@ -6,14 +6,16 @@ from collections.abc import Iterable
 from contextlib import ExitStack
 
 from corrie.engine.blobs.blob import Blob
-from corrie.engine.blobs.envelope import Readable, Unwrapper, expects_checksum
+from corrie.engine.blobs.envelope import Writable
 from corrie.engine.blobs.header import Header
-from corrie.engine.blobs.reading import blaming, read_blob, read_header
+from corrie.engine.blobs.reading import check_blob, check_part, read_blob, read_header
 from corrie.errors import StoreError
 from corrie.store import names
+from corrie.store.errors import VanishedError
 from corrie.store.lineage import Lineage, lineage_of
 from corrie.store.names import BlobName
 from corrie.store.protocols import BlobStore, Stream
+from corrie.store.streams import Tee
 
 
 def fetch_header(store: BlobStore, blob: BlobName) -> Header | None:
@@ -25,17 +27,16 @@ def fetch_header(store: BlobStore, blob: BlobName) -> Header | None:
         return read_header(stream, str(blob), blob.kind)
 
 
-def check_checksum(store: BlobStore, blob: BlobName, stream: Readable) -> None:
-    """Reads `stream`, which has that blob or optional part, without parsing its records."""
-    name = f"{blob} in {store.url}"
+def copy_checked(store: BlobStore, blob: BlobName, stream: Stream, copy: Writable) -> None:
+    """`stream` has that blob or optional part. If it is damaged, this raises as it copies."""
+    name, tee = f"{blob} in {store.url}", Tee(stream, copy.write)
     if blob.part is None:
-        read_header(stream, name, blob.kind, checked=True)
-        return
-    # A part has no tags. Its blob is written after it, so that may not be there yet.
-    header = fetch_header(store, blob.of_part(None))
-    is_due = header is not None and expects_checksum(blob.kind, header)
-    with blaming(name):
-        Unwrapper(stream).finish(is_checksum_due=is_due)
+        check_blob(tee, blob.kind, name)
+    elif header := fetch_header(store, blob.of_part(None)):
+        check_part(tee, blob.kind, name, blob.part, header)
+    else:
+        raise VanishedError.of(str(blob.of_part(None)), store.url)
+    tee.readall()
 
 
 def fetch_lineage(store: BlobStore, version: int) -> Lineage | None:

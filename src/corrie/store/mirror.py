@@ -21,7 +21,7 @@ from corrie.errors import BlobError, StoreError, UsageError
 from corrie.store import names
 from corrie.store.announcement import Announcement, read_announcement
 from corrie.store.errors import VanishedError, VersionError
-from corrie.store.fetching import check_checksum, fetch_header
+from corrie.store.fetching import copy_checked, fetch_header
 from corrie.store.finishing import finish
 from corrie.store.head import Head, change_head, read_head
 from corrie.store.heartbeat import read_heartbeat, write_heartbeat
@@ -29,7 +29,6 @@ from corrie.store.names import BlobName
 from corrie.store.opening import AnnouncerLike, StoreLike, open_announcers, open_store
 from corrie.store.plan import Planner, Policy
 from corrie.store.protocols import Announcer, BlobStore
-from corrie.store.streams import Tee
 from corrie.store.survey import NO_VERSION, survey
 
 _log = logging.getLogger("corrie.store")
@@ -131,9 +130,8 @@ class Mirror:
         held, newest = _version_of(head), news.newest or news.version
         if newest < held and news.chain is not None:
             raise StoreError(f"{target.url} has version {held}, newer than any in {source.url}")
-        for blob in survey(source, newest, after=held).blobs:
-            if min(blob.versions) >= (head.oldest or 0) and target.size(str(blob)) is None:
-                sizes += self._copy_blob(blob)
+        for blob in self._wanted(newest, held, head.oldest or 0):
+            sizes += self._copy_blob(blob)
         target.sync(names.TOP)
         for version in {newest, news.version}:
             self._require_loadable(version, held)
@@ -150,15 +148,30 @@ class Mirror:
 
         finish(target, change_head(target, advance), self._told)
 
+    def _wanted(self, newest: int, held: int, oldest: int) -> list[BlobName]:
+        """What the mirror lacks, in the order to copy it."""
+        lacking = [
+            blob
+            for blob in survey(self._source, newest, after=held).blobs
+            if min(blob.versions) >= oldest and self._target.size(str(blob)) is None
+        ]
+        # Else a snapshot that is finished meanwhile would come without its parts.
+        parted = {blob.of_part(None) for blob in lacking if blob.part is not None}
+        unfinished = {blob for blob in parted if self._source.size(str(blob)) is None}
+        return [blob for blob in lacking if blob.of_part(None) not in unfinished]
+
     def _copy_blob(self, blob: BlobName) -> list[int]:
         """Its size, or nothing if the source lacks it. A damaged one is not passed on."""
         stream = self._source.open(str(blob))
         if stream is None:
             return []
         with stream, self._target.create(str(blob)) as copy:
-            tee = Tee(stream, copy.write)
-            check_checksum(self._source, blob, tee)
-            tee.readall()
+            try:
+                copy_checked(self._source, blob, stream, copy)
+            except BlobError as error:
+                raise BlobError(
+                    f"{error}. Restore it in {self._source.url}, or delete it to copy the rest"
+                ) from None
             return [copy.tell()]
 
     def _require_mirror(self, head: Head, chain: str) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -25,14 +26,12 @@ from corrie.errors import BlobError
 from corrie.schema.schemas import FieldType, ListSchema, ObjectSchema, Schema, Schemas, SetSchema
 
 
-def read_header(
-    stream: Readable, name: str, kind: BlobKind = BlobKind.HEADER, *, checked: bool = False
-) -> Header:
-    """Only the front is read, unless the checksum is to be `checked`, as a header blob's is."""
+def read_header(stream: Readable, name: str, kind: BlobKind = BlobKind.HEADER) -> Header:
+    """A header blob is checked whole. Of any other kind, only the front is read."""
     with blaming(name):
         content = Unwrapper(stream)
         header = _read_header(Source(content.readinto))
-        if checked or kind is BlobKind.HEADER:
+        if kind is BlobKind.HEADER:
             content.finish(is_checksum_due=expects_checksum(kind, header))
     return header
 
@@ -63,7 +62,9 @@ def read_blob(
     sections: dict[str, Section] = {}
     for label, content, source in files:
         with blaming(label):
-            _read_sections(source, kind, header, kept, sections)
+            for section in _read_sections(source, kind, header):
+                _add_section(section, kept, sections)
+                del section  # One that was left out is freed before the next is read.
             content.finish(is_checksum_due=expects_checksum(kind, header))
     if not header.schemas:  # Very old blobs have their schemas only in the sections.
         header = replace(header, schemas={key: found.schema for key, found in sections.items()})
@@ -72,12 +73,36 @@ def read_blob(
     return Blob(kind, name, header, sections, selection)
 
 
+def check_blob(stream: Readable, kind: BlobKind, name: str) -> None:
+    """Raises `BlobError` if the blob is damaged, and keeps nothing of it."""
+    with blaming(name):
+        content = Unwrapper(stream)
+        source = Source(content.readinto)
+        _check_rest(content, source, kind, _read_header(source))
+
+
+def check_part(stream: Readable, kind: BlobKind, name: str, part: str, header: Header) -> None:
+    """The same for an optional part of the blob that has this header."""
+    with blaming(name):
+        content = Unwrapper(stream)
+        source = Source(content.readinto)
+        _check_rest(content, source, kind, _join_part(header, part, source))
+
+
 @contextmanager
 def blaming(name: str) -> Iterator[None]:
     try:
         yield
     except BlobError as error:
         raise type(error)(f"{name} cannot be used: {error}") from None
+
+
+def _check_rest(content: Unwrapper, source: Source, kind: BlobKind, header: Header) -> None:
+    """Without a checksum, only reading each section tells whether all are there."""
+    is_due = expects_checksum(kind, header)
+    if not is_due and kind is not BlobKind.HEADER:
+        deque(_read_sections(source, kind, header), maxlen=0)
+    content.finish(is_checksum_due=is_due)
 
 
 def _read_header(source: Source) -> Header:
@@ -100,26 +125,30 @@ def _join_part(header: Header, part: str, source: Source) -> Header:
     return replace(header, schemas={**header.schemas, **schemas})
 
 
-def _read_sections(
-    source: Source, kind: BlobKind, header: Header, kept: Schemas | None, into: dict[str, Section]
-) -> None:
+def _read_sections(source: Source, kind: BlobKind, header: Header) -> Iterator[Section]:
     expected = iter(header.schemas.values())
     for _ in range(source.var()):
         # Sections mostly come in the header's order, and comparing is quicker than parsing.
         schema = next(expected, None)
         if schema is None or not source.skip(schema_bytes(schema)):
             schema = read_schema(source)
-        if schema.name in into or header.schemas.get(schema.name, schema) != schema:
-            raise BlobError(f"its section for {schema.name} is repeated, or belies the header")
+        if header.schemas.get(schema.name, schema) != schema:
+            raise BlobError(f"its section for {schema.name} belies the header")
         read = _read_base if kind is BlobKind.SNAPSHOT else _read_layer
         try:
-            section = read(source, TypeLayout(schema), _read_shard_count(source))
+            yield read(source, TypeLayout(schema), _read_shard_count(source))
         except BlobError as error:
             raise BlobError(f"in {schema.name}, {error}") from None
-        if not kept or kept.get(schema.name) == schema:
-            into[schema.name] = section
-        elif schema.name in kept:
-            into[schema.name] = _narrowed(section, kept[schema.name])
+
+
+def _add_section(section: Section, kept: Schemas | None, into: dict[str, Section]) -> None:
+    name = section.schema.name
+    if name in into:
+        raise BlobError(f"its section for {name} is repeated")
+    if not kept or kept.get(name) == section.schema:
+        into[name] = section
+    elif name in kept:
+        into[name] = _narrowed(section, kept[name])
 
 
 def _read_shard_count(source: Source) -> int:
