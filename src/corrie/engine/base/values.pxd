@@ -43,8 +43,23 @@ cdef inline bint is_run(int field_type) noexcept nogil:
     return field_type >= STRING
 
 
+cdef inline bint same_bytes(const uint8_t* a, const uint8_t* b, size_t size) noexcept nogil:
+    # For short runs, memcmp costs a call, and its wide loads reach into the next cache line.
+    cdef size_t at
+    cdef uint64_t unlike = 0
+    if size > 32:
+        return memcmp(a, b, size) == 0
+    if size < 8:
+        for at in range(size):
+            unlike |= a[at] ^ b[at]
+        return not unlike
+    for at in range(size // 8):
+        unlike |= load_word(a + 8 * at) ^ load_word(b + 8 * at)
+    return not unlike and load_word(a + size - 8) == load_word(b + size - 8)
+
+
 cdef inline bint same_value(Value a, Value b) noexcept nogil:
-    return a.bits == b.bits and (a.data == NULL or memcmp(a.data, b.data, a.bits) == 0)
+    return a.bits == b.bits and (a.data == NULL or same_bytes(a.data, b.data, a.bits))
 
 
 cdef inline bint same_values(const Value* a, const Value* b, int count) noexcept nogil:

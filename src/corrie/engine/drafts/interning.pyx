@@ -163,10 +163,14 @@ cdef inline Row first_candidate(Sheet sheet, const Slots* slots, uint32_t hash) 
 
 cdef inline void prefetch_runs(Row row) noexcept nogil:
     cdef int field
+    cdef Value value
     if row.packed != NULL and row.packed.kind == OBJECT:
         for field in range(row.packed.column_count):
             if row.packed.columns[field].run != NULL:
-                prefetch(read_value(row, field).data)
+                value = read_value(row, field)
+                if value.data != NULL:
+                    prefetch(value.data)
+                    prefetch(value.data + value.bits)
 
 
 cdef inline uint32_t find(Sheet sheet, const Value* values, uint32_t hash) except REMOVED nogil:
