@@ -138,6 +138,29 @@ def test_a_damaged_snapshot_does_not_replace_the_cached_one(link, start, cached,
     assert content(cached().state) == content(producer.state)
 
 
+def test_a_snapshot_that_lacks_a_part_does_not_replace_the_cached_one(link, start, cached, caplog):
+    producer = start(size=20, snapshot_every=20, parts={"text": ["String"]})
+    consumer = cached()
+    for _ in range(45):
+        (version,) = bump(producer, 1)
+        link.store.delete(f"snapshot_text-{version}")
+        consumer.refresh()
+    eventually(lambda: "snapshot_text-" in caplog.text)
+    link.is_down = True
+    assert content(cached().state) == content(producer.state)
+
+
+def test_a_part_that_the_producer_gave_up_does_not_stop_trimming(link, start, cached, tmp_path):
+    first = start(size=20, parts={"text": ["String"]})
+    consumer = cached()
+    first.close()
+    producer = start(size=20, snapshot_every=20, parts={})
+    for _ in range(75):
+        bump(producer, 1)
+        consumer.refresh()
+    eventually(lambda: not any("_text" in path.name for path in files(tmp_path)))
+
+
 def test_a_download_that_was_killed_is_fetched_again(tmp_path):
     store, cache = tmp_path / "store", tmp_path / "cache"
     with corrie.Producer(store) as producer:

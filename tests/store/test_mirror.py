@@ -113,6 +113,7 @@ def flipped(sound):
         ("delta", None, "cannot be mirrored"),
         ("delta_text", flipped, "checksum does not match"),
         ("delta_text", lambda sound: sound[:-20], "cut short"),
+        ("delta_text", None, "cannot be mirrored"),
     ],
 )
 def test_a_version_with_a_bad_blob_is_not_announced(source, mirror, kind, harm, cause):
@@ -132,15 +133,27 @@ def test_a_version_with_a_bad_blob_is_not_announced(source, mirror, kind, harm, 
     assert corrie.verify(mirror).problems == []
 
 
-def test_deleting_a_damaged_blob_lets_the_copy_go_on(source, mirror, producer):
-    first = corrie.copy(source, mirror).version
-    second = put_item(producer, 1)
-    reverse = source / f"reversedelta-{second}-{first}"
-    reverse.write_bytes(reverse.read_bytes()[:-20])
-    with pytest.raises(corrie.BlobError, match=f"{reverse.name} in .* or delete it"):
+@pytest.mark.parametrize("kind", ["reversedelta", "reversedelta_text", "snapshot_text", "header"])
+def test_deleting_a_damaged_blob_lets_the_copy_go_on(source, mirror, kind):
+    with Producer(source, Item, parts={"text": ["String"]}, snapshot_every=1) as producer:
+        put_item(producer, 0)
         corrie.copy(source, mirror)
-    reverse.unlink()
+        second = put_item(producer, 1, "new")
+    (path,) = source.glob(f"{kind}-{second}*")
+    path.write_bytes(path.read_bytes()[:-20])
+    with pytest.raises(corrie.BlobError, match=f"{path.name} .* in .*source, or delete it"):
+        corrie.copy(source, mirror)
+    path.unlink()
     assert corrie.copy(source, mirror).version == Consumer(mirror, follow=False).version == second
+    assert not any("its part" in problem for problem in corrie.verify(mirror).problems)
+
+
+def test_every_blob_comes_with_its_own_parts_when_the_parts_change(source, mirror):
+    for item_id, parts in enumerate([{"text": ["String"]}, {"words": ["String"]}, {}]):
+        with Producer(source, Item, parts=parts) as producer:
+            put_item(producer, item_id, str(item_id))
+        corrie.copy(source, mirror)
+        assert blobs(mirror) == blobs(source)
 
 
 @pytest.mark.parametrize("vector", sorted(VECTORS.glob("*/store")), ids=lambda it: it.parent.name)
@@ -152,7 +165,7 @@ def test_no_blob_of_javas_is_mirrored_before_it_is_whole(source, mirror, vector)
     for name, data in whole.items():
         shutil.rmtree(mirror, ignore_errors=True)
         (source / name).write_bytes(data[:-1])
-        with pytest.raises(corrie.BlobError, match=f"{name} in .* cannot be used"):
+        with pytest.raises(corrie.BlobError, match=f"{name} .*cannot be used.*Java.* in .*source"):
             corrie.copy(source, mirror)
         (source / name).write_bytes(data)
 
@@ -161,7 +174,7 @@ def test_a_snapshot_that_is_finished_during_a_copy_comes_with_its_parts(source, 
     class Finishing(DirectoryStore):
         def open(self, name):
             stream = super().open(name)
-            if name == late[0]:
+            if name in late:
                 finish()
             return stream
 

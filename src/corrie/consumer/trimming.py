@@ -9,7 +9,10 @@ from __future__ import annotations
 import time
 
 from corrie.consumer.blob_cache import BlobCache
+from corrie.store import tags
 from corrie.store.errors import VersionError
+from corrie.store.fetching import fetch_header
+from corrie.store.names import BlobName
 from corrie.store.plan import Plan, Planner, Policy
 from corrie.store.protocols import BlobStore
 
@@ -66,8 +69,12 @@ class Trimmer:
             raise VersionError(f"no snapshot in {self._remote.url} leads to version {version}")
         parts = {blob.part for blob in self._cache.blobs()} - {None}
         for blob in plan.blobs:
-            for part in parts:
-                self._cache.keep(blob.of_part(part))
-            if not self._cache.keep(blob):
-                raise VersionError(f"{blob} is no longer in {self._remote.url}")
+            for file in (*map(blob.of_part, parts), blob):
+                if not self._cache.keep(file) and self._is_needed(file):
+                    raise VersionError(f"{file} is no longer in {self._remote.url}")
         return plan
+
+    def _is_needed(self, file: BlobName) -> bool:
+        """A part that other blobs in the cache have may be one that this blob never had."""
+        header = fetch_header(self._remote, file.of_part(None))
+        return header is None or file.part in (None, *(tags.named_parts(header) or ()))

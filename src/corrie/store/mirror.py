@@ -18,7 +18,7 @@ from queue import Empty, SimpleQueue
 
 from corrie.engine.blobs.header import BlobKind
 from corrie.errors import BlobError, StoreError, UsageError
-from corrie.store import names
+from corrie.store import names, tags
 from corrie.store.announcement import Announcement, read_announcement
 from corrie.store.errors import VanishedError, VersionError
 from corrie.store.fetching import copy_checked, fetch_header
@@ -130,8 +130,15 @@ class Mirror:
         held, newest = _version_of(head), news.newest or news.version
         if newest < held and news.chain is not None:
             raise StoreError(f"{target.url} has version {held}, newer than any in {source.url}")
-        for blob in self._wanted(newest, held, head.oldest or 0):
-            sizes += self._copy_blob(blob)
+        try:
+            for blob in survey(source, newest, after=held):
+                if min(blob.versions) >= (head.oldest or 0) and target.size(str(blob)) is None:
+                    sizes += self._copy_with_parts(blob)
+        except BlobError as error:
+            raise BlobError(
+                f"{error}. If Java is still writing it, copy again. Otherwise restore it in "
+                f"{source.url}, or delete it to copy the rest"
+            ) from None
         target.sync(names.TOP)
         for version in {newest, news.version}:
             self._require_loadable(version, held)
@@ -148,31 +155,22 @@ class Mirror:
 
         finish(target, change_head(target, advance), self._told)
 
-    def _wanted(self, newest: int, held: int, oldest: int) -> list[BlobName]:
-        """What the mirror lacks, in the order to copy it."""
-        lacking = [
-            blob
-            for blob in survey(self._source, newest, after=held).blobs
-            if min(blob.versions) >= oldest and self._target.size(str(blob)) is None
-        ]
-        # Else a snapshot that is finished meanwhile would come without its parts.
-        parted = {blob.of_part(None) for blob in lacking if blob.part is not None}
-        unfinished = {blob for blob in parted if self._source.size(str(blob)) is None}
-        return [blob for blob in lacking if blob.of_part(None) not in unfinished]
-
-    def _copy_blob(self, blob: BlobName) -> list[int]:
-        """Its size, or nothing if the source lacks it. A damaged one is not passed on."""
-        stream = self._source.open(str(blob))
-        if stream is None:
-            return []
-        with stream, self._target.create(str(blob)) as copy:
-            try:
-                copy_checked(self._source, blob, stream, copy)
-            except BlobError as error:
-                raise BlobError(
-                    f"{error}. Restore it in {self._source.url}, or delete it to copy the rest"
-                ) from None
-            return [copy.tell()]
+    def _copy_with_parts(self, blob: BlobName) -> Iterator[int]:
+        """The size of each file copied. A blob that is damaged or lacks a part is not passed on."""
+        source, target = self._source, self._target
+        header = fetch_header(source, blob.of_part(None))
+        if header is None:
+            return
+        may_have_parts = blob.part is None and blob.kind is not BlobKind.HEADER
+        parts = map(blob.of_part, (may_have_parts and tags.named_parts(header)) or ())
+        for file in [*(part for part in parts if target.size(str(part)) is None), blob]:
+            stream = source.open(str(file))
+            if stream is None:
+                return
+            with stream, target.create(str(file)) as copy:
+                copy_checked(source, file, stream, copy)
+                size_bytes = copy.tell()
+            yield size_bytes
 
     def _require_mirror(self, head: Head, chain: str) -> None:
         source, target = self._source, self._target

@@ -162,8 +162,8 @@ class _Walk:
         return read_blob(stream, name.kind, str(name), parts=parts, selection=selection)
 
     def _parts(self, header: Header) -> list[str]:
-        found: Collection[str] = tags.parts_of(header.tags) if tags.PARTS_TAG in header.tags else ()
-        if tags.roots_of(header.tags, header.destination_tag) is None:
+        found = tags.named_parts(header)
+        if found is None:
             # Java wrote it. Its cycle gives every blob every part.
             listing = self._planner.listing
             found = [part for part in listing.parts if self.blob.of_part(part) in listing.blobs]

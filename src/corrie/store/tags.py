@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Collection, Mapping
 
+from corrie.engine.blobs.header import Header
 from corrie.store import documents
 
 VERSION_TAG = "hollow.blob.to.version"
@@ -55,3 +56,10 @@ def parts_of(tags: Mapping[str, str]) -> dict[str, frozenset[str]]:
         return {part: frozenset(map(str, types)) for part, types in parts.items()}
     except (ValueError, TypeError):
         return {}
+
+
+def named_parts(header: Header) -> Collection[str] | None:
+    """The parts that go with a snapshot or delta, or `None` if Java wrote it."""
+    if roots_of(header.tags, header.destination_tag) is None:
+        return None
+    return sorted(parts_of(header.tags)) if PARTS_TAG in header.tags else ()

@@ -132,7 +132,7 @@ class _Walk:
         with self._blaming(blob):
             header = fetch_header(self.store, blob)
             listed = {it for it in self.listing.parts if blob.of_part(it) in self.listing.blobs}
-            missing = set(tags.parts_of(header.tags) if header else ()) - listed
+            missing = set((header and tags.named_parts(header)) or ()) - listed
             self.report.blobs += 1 + len(listed)
             if missing:
                 raise BlobError(f"its part {blob.of_part(min(missing))} is missing")
