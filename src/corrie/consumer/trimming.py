@@ -76,5 +76,7 @@ class Trimmer:
 
     def _is_needed(self, file: BlobName) -> bool:
         """A part that other blobs in the cache have may be one that this blob never had."""
+        if file.part is None:
+            return True
         header = fetch_header(self._remote, file.of_part(None))
-        return header is None or file.part in (None, *(tags.named_parts(header) or ()))
+        return header is None or file.part in (tags.named_parts(header) or ())

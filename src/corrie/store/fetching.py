@@ -27,12 +27,17 @@ def fetch_header(store: BlobStore, blob: BlobName) -> Header | None:
         return read_header(stream, str(blob), blob.kind)
 
 
-def copy_checked(store: BlobStore, blob: BlobName, stream: Stream, copy: Writable) -> None:
-    """`stream` has that blob or optional part. If it is damaged, this raises as it copies."""
+def copy_checked(
+    store: BlobStore, blob: BlobName, stream: Stream, copy: Writable, header: Header | None = None
+) -> None:
+    """`stream` has that blob or optional part. If it is damaged, this raises as it copies.
+
+    A part is checked against its blob's `header`, which is fetched unless it is given.
+    """
     name, tee = f"{blob} in {store.url}", Tee(stream, copy.write)
     if blob.part is None:
         check_blob(tee, blob.kind, name)
-    elif header := fetch_header(store, blob.of_part(None)):
+    elif header := header or fetch_header(store, blob.of_part(None)):
         check_part(tee, blob.kind, name, blob.part, header)
     else:
         raise VanishedError.of(str(blob.of_part(None)), store.url)

@@ -168,7 +168,7 @@ class Mirror:
             if stream is None:
                 return
             with stream, target.create(str(file)) as copy:
-                copy_checked(source, file, stream, copy)
+                copy_checked(source, file, stream, copy, header)
                 size_bytes = copy.tell()
             yield size_bytes
 

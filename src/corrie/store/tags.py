@@ -62,4 +62,4 @@ def named_parts(header: Header) -> Collection[str] | None:
     """The parts that go with a snapshot or delta, or `None` if Java wrote it."""
     if roots_of(header.tags, header.destination_tag) is None:
         return None
-    return sorted(parts_of(header.tags)) if PARTS_TAG in header.tags else ()
+    return parts_of(header.tags).keys() if PARTS_TAG in header.tags else ()
