@@ -15,6 +15,7 @@ from urllib.error import URLError
 import pytest
 
 import corrie
+from tests.processes import frozen
 from tests.services.collectors import CORRIE, Collector, ask, certificate, until
 from tests.services.http_calls import (
     begin,
@@ -216,10 +217,9 @@ def test_stalled_bodies_take_bounded_memory_and_give_way(tmp_path):
     name, events = some_events(20_000)
     with Collector(tmp_path, config(f"max_body = {1 << 20}")) as collector, ExitStack() as stack:
         before = figure(collector.url, "process_resident_memory_bytes")
-        collector.signal(signal.SIGSTOP)  # So that it finds them all at once, which costs most.
-        for _ in range(300):
-            stack.enter_context(begin(collector, b" " * 1_000_000, length=1 << 20))
-        collector.signal(signal.SIGCONT)
+        with frozen(collector.process):  # So that it finds them all at once, which costs most.
+            for _ in range(300):
+                stack.enter_context(begin(collector, b" " * 1_000_000, length=1 << 20))
         until(lambda: figure(collector.url, "corrie_http_responses_total") > 200)
         assert peak_bytes(collector) < before + (100 << 20)
         until(lambda: post(collector, lines(events).ljust(1 << 20)).status == 200)
@@ -235,10 +235,9 @@ def test_stalled_bodies_take_bounded_memory_with_tls_too(tmp_path):
         secure = partial(context.wrap_socket, server_hostname="localhost")
         connections = [stack.enter_context(secure(connect(collector))) for _ in range(300)]
         before = peak_bytes(collector)
-        collector.signal(signal.SIGSTOP)
-        for connection in connections:
-            connection.sendall(head + b" " * 1_000_000)
-        collector.signal(signal.SIGCONT)
+        with frozen(collector.process):
+            for connection in connections:
+                connection.sendall(head + b" " * 1_000_000)
         until(lambda: figure(collector.url, "corrie_http_responses_total", ca_file=cert) > 200)
         assert peak_bytes(collector) < before + (160 << 20)
 

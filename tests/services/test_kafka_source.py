@@ -13,6 +13,7 @@ import pyarrow as pa
 import pytest
 
 import corrie
+from tests.processes import frozen
 from tests.rounds import rounds
 from tests.services.collectors import Collector, ask, until
 from tests.services.postgres_places import PostgresPlace
@@ -74,6 +75,12 @@ class Topic:
         for number, value in enumerate(values):
             self._producer.produce(self.name, value, partition=number % self._partitions)
         assert self._producer.flush(60) == 0
+
+    def expire(self, before):
+        from confluent_kafka import TopicPartition
+
+        (deleted,) = self.admin.delete_records([TopicPartition(self.name, 0, before)]).values()
+        deleted.result()
 
     def collector(self, place, name="collector", more="", store=None, options=""):
         names = {"database": place.database, "store": store or place.store, "topic": self.name}
@@ -171,8 +178,6 @@ def test_starting_at_the_latest_skips_the_backlog_only_the_first_time(server, pl
 
 
 def test_a_topic_made_anew_is_read_from_its_start_and_expired_messages_are_reported(server, place):
-    from confluent_kafka import TopicPartition
-
     def catch_up():
         with collector:
             wait_for_all(place.store, topic)
@@ -188,8 +193,7 @@ def test_a_topic_made_anew_is_read_from_its_start_and_expired_messages_are_repor
     catch_up()
     topic.send(5)
     del topic.events[-5:]
-    for deleted in topic.admin.delete_records([TopicPartition(topic.name, 0, 25)]).values():
-        deleted.result()
+    topic.expire(before=25)
     topic.send(2)
     catch_up()
     assert "counted up to offset 20, but the broker has only 25 to 27" in collector.log
@@ -203,11 +207,10 @@ def test_starting_at_the_latest_skips_nothing_of_a_partition_that_is_added(serve
     watchful = "&topic.metadata.refresh.interval.ms=500"
     with topic.collector(place, more='start = "latest"', options=watchful) as collector:
         collector.wait_for("kafka: reading")
-        collector.signal(signal.SIGSTOP)
-        topic.admin.create_partitions([NewPartitions(topic.name, 2)])[topic.name].result()
-        topic.connect(2)
-        topic.send(10)
-        collector.signal(signal.SIGCONT)
+        with frozen(collector.process):
+            topic.admin.create_partitions([NewPartitions(topic.name, 2)])[topic.name].result()
+            topic.connect(2)
+            topic.send(10)
         assert collector.wait_for(r"reading \S+ from (\d+)\n", 2) == ["0", "0"]
         wait_for_all(place.store, topic)
 
@@ -226,19 +229,16 @@ def test_a_running_collector_reads_on_when_its_topic_is_made_anew(server, place)
 
 
 def test_a_running_collector_reads_on_when_retention_overtakes_it(server, place):
-    from confluent_kafka import TopicPartition
-
     topic = Topic(server, 1)
     topic.send(10)
-    with topic.collector(place, options="&session.timeout.ms=45000") as collector:
+    one_batch_a_fetch = "&session.timeout.ms=45000&max.partition.fetch.bytes=1"
+    with topic.collector(place, options=one_batch_a_fetch) as collector:
         wait_for_all(place.store, topic)
-        collector.signal(signal.SIGSTOP)
-        for _ in range(2):  # The first may answer a fetch that is under way.
-            topic.send_raw([None])
-        for deleted in topic.admin.delete_records([TopicPartition(topic.name, 0, 12)]).values():
-            deleted.result()
-        topic.send(3)
-        collector.signal(signal.SIGCONT)
+        with frozen(collector.process):
+            for _ in range(2):  # The first batch may answer a fetch that is under way.
+                topic.send_raw([None])
+            topic.expire(before=12)
+            topic.send(3)
         wait_for_all(place.store, topic)
         assert collector.stop() == 0
     assert "the broker has only 12 to 15" in collector.log
@@ -310,9 +310,8 @@ def test_collectors_that_are_killed_paused_and_added_agree_with_duckdb(server, p
         for number in range(rounds(1, 15)):
             goes_on()
             for paused in (publisher(), running[number % 3]):
-                paused.signal(signal.SIGSTOP)
-                goes_on()
-                paused.signal(signal.SIGCONT)
+                with frozen(paused.process):
+                    goes_on()
                 goes_on()
             running.remove(killed := publisher())
             killed.kill()

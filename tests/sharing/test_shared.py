@@ -9,6 +9,7 @@ import pytest
 import corrie
 from corrie.store.directory import DirectoryStore
 from tests.engine.films import Film, ids
+from tests.processes import wait_until_frozen
 from tests.sharing.host import COUNT, eventually, films
 
 
@@ -82,6 +83,7 @@ def test_the_others_carry_on_while_one_is_frozen(host, post):
         frozen("c.add_listener(lambda event: os.kill(os.getpid(), signal.SIGSTOP))")
     else:
         frozen.process.send_signal(signal.SIGSTOP)
+        wait_until_frozen(frozen.process)
     assert other.title_at(host.retitle("Two")) == "Two"
     assert host.worker()("c.state[Film][0].title") == "Two"
     assert other("c.status().condition") == "current"
