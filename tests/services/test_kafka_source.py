@@ -215,14 +215,17 @@ def test_starting_at_the_latest_skips_nothing_of_a_partition_that_is_added(serve
         wait_for_all(place.store, topic)
 
 
-def test_a_running_collector_reads_on_when_its_topic_is_made_anew(server, place):
+@pytest.mark.parametrize("count", [5, 30], ids=["below the old offset", "past it"])
+def test_a_running_collector_reads_on_when_its_topic_is_made_anew(server, place, count):
     topic = Topic(server, 1)
     topic.send(10)
-    with topic.collector(place) as collector:
+    eager = "&fetch.wait.max.ms=10&fetch.error.backoff.ms=1&retry.backoff.ms=1"
+    with topic.collector(place, options=f"&session.timeout.ms=45000{eager}") as collector:
         wait_for_all(place.store, topic)
-        topic.admin.delete_topics([topic.name])[topic.name].result()
-        topic.create(1)
-        topic.send(5)
+        with frozen(collector.process):
+            topic.admin.delete_topics([topic.name])[topic.name].result()
+            topic.create(1)
+            topic.send(count)
         wait_for_all(place.store, topic)
         assert collector.stop() == 0
     assert_equal_to_duckdb(place.rows("Call_1m"), topic)

@@ -141,11 +141,22 @@ class _Member:
                 else:
                     self._complain(message.error())
             messages = [message for message in messages if not message.error()]
+        if not messages or not self._is_fetched_from_same_topic():
+            return
         for number, run in groupby(sorted(messages, key=Message.partition), Message.partition):
             # What was fetched before the seek comes from some other offset.
             if number in self._partitions and number not in self._unsought:
                 some = list(run)
                 self._partitions[number].add(list(map(Message.value, some)), some[-1].offset() + 1)
+
+    def _is_fetched_from_same_topic(self) -> bool:
+        """In a topic that was made anew, the client goes on from its old offset without a word."""
+        try:
+            self._check_same(self._describe_topic().result())
+        except KafkaException:
+            self._unsought |= self._partitions.keys()  # So that the same is fetched again.
+            raise
+        return self.doubt is None
 
     def _report_progress(self) -> None:
         """Kafka's own offsets are never read; they are for the tools that show a group's lag."""
