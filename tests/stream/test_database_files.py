@@ -1,6 +1,8 @@
 """What is true of a rollup database only where it is, or might be taken for, a SQLite file."""
 
 import os
+import sqlite3
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -8,7 +10,7 @@ import pytest
 import corrie
 from corrie.stream import Pipeline, Rollup
 from corrie.testing.props import in_child
-from tests.stream.test_pipeline import COUNT, eventually, total
+from tests.stream.test_pipeline import COUNT, eventually, keys, total
 
 
 @pytest.mark.parametrize(
@@ -79,3 +81,22 @@ def test_a_child_is_refused_only_the_file_that_was_open_when_it_was_forked(place
     with in_child(lambda: place.run(COUNT, [{"k": 1}])):
         pass
     assert (total(place), total(other)) == (1, 1)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_child_can_use_sqlite_although_a_pipeline_was_saving_at_the_fork(place):
+    def save():
+        while not enough.is_set():
+            pipeline.add_all(keys(0, 2000))
+            pipeline.flush()
+
+    enough = threading.Event()
+    with place.open(COUNT, publish=None) as pipeline, ThreadPoolExecutor(1) as thread:
+        saving = thread.submit(save)
+        try:
+            for _ in range(100):
+                with in_child(lambda: sqlite3.connect(":memory:").execute("SELECT 1")):
+                    pass
+        finally:
+            enough.set()
+        saving.result()

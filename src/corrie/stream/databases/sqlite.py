@@ -17,6 +17,7 @@ from typing import Any
 
 from corrie.stream.databases.bookkeeping import Bookkeeping, listed, make_own_tables, quoted
 from corrie.stream.databases.protocols import STAMP, Columns, DatabaseError, Layout, Unavailable
+from corrie.stream.databases.sqlite_calls import Connection
 from corrie.stream.databases.sqlite_files import FileUse, check_not_inherited
 
 _BUSY_SECONDS = 1.0
@@ -37,9 +38,7 @@ class SqliteDatabase:
             raise DatabaseError(f"cannot open {path}: it must be a file, and {folder} a directory")
         check_not_inherited(path)
         with self._blaming():
-            self._connection = sqlite3.connect(
-                path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
-            )
+            self._connection = Connection(path, _BUSY_SECONDS)
         self._use = FileUse(path)
         self._is_set_up = False
         self._scans: Counter[str] = Counter()
@@ -101,9 +100,9 @@ class SqliteDatabase:
 
 
 class SqliteTransaction(Bookkeeping):
-    def __init__(self, connection: sqlite3.Connection, name: str, scans: Counter[str]) -> None:
+    def __init__(self, connection: Connection, name: str, scans: Counter[str]) -> None:
         self._run, self._scans = connection.execute, scans
-        self._most_values = connection.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER)
+        self._most_values = connection.most_values
         super().__init__(connection.execute, name)
 
     def changed(self, table: str, names: Sequence[str], after_save: int) -> Iterator[Columns]:

@@ -1,0 +1,80 @@
+"""A connection to SQLite whose calls a fork waits for.
+
+SQLite has locks for the whole process, as on its allocator. A child that is forked while a
+pipeline's thread holds one would hang in its first call, whichever file that is for.
+"""
+
+from __future__ import annotations
+
+import os
+import sqlite3
+import threading
+from collections.abc import Sequence
+from contextlib import ExitStack
+from typing import Any
+
+_open: set[Connection] = set()
+_opening = threading.RLock()
+_held_for_fork = ExitStack()
+
+
+class Connection:
+    """One thread at a time may use it."""
+
+    def __init__(self, path: str, busy_seconds: float) -> None:
+        self._calling = threading.RLock()
+        with _opening:
+            self._connection = sqlite3.connect(
+                path, timeout=busy_seconds, isolation_level=None, check_same_thread=False
+            )
+            _open.add(self)
+        self.most_values = self._connection.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER)
+
+    @property
+    def in_transaction(self) -> bool:
+        return self._connection.in_transaction
+
+    def execute(self, statement: str, values: Sequence[Any] = ()) -> Rows:
+        with self._calling:
+            return Rows(self._connection.execute(statement, values), self._calling)
+
+    def close(self) -> None:
+        with self._calling:
+            self._connection.close()
+        _open.discard(self)
+
+
+class Rows:
+    """Reading a row runs the statement further."""
+
+    def __init__(self, cursor: sqlite3.Cursor, calling: threading.RLock) -> None:
+        self._cursor, self._calling = cursor, calling
+        self.rowcount = cursor.rowcount
+
+    def fetchone(self) -> Any:
+        with self._calling:
+            return self._cursor.fetchone()
+
+    def fetchmany(self, count: int) -> list[Any]:
+        with self._calling:
+            return self._cursor.fetchmany(count)
+
+    def fetchall(self) -> list[Any]:
+        with self._calling:
+            return self._cursor.fetchall()
+
+
+def _wait_for_calls() -> None:
+    _opening.acquire()
+    for connection in list(_open):
+        _held_for_fork.enter_context(connection._calling)
+
+
+def _let_calls_go_on() -> None:
+    _held_for_fork.close()
+    _opening.release()
+
+
+os.register_at_fork(
+    before=_wait_for_calls, after_in_parent=_let_calls_go_on, after_in_child=_let_calls_go_on
+)
