@@ -42,6 +42,20 @@ def test_an_idle_publisher_publishes_for_the_others_and_one_takes_over_after_it(
         assert total(place) == 2 and second.metrics().records["R"] == 1
 
 
+def test_a_standby_opens_although_its_first_look_meets_a_lock(place, monkeypatch):
+    errors, shown_by = [Unavailable("it is locked")], Bookkeeping.shown_by
+
+    def failing(*arguments):
+        if errors:
+            raise errors.pop()
+        return shown_by(*arguments)
+
+    with place.open(COUNT, **QUICK):
+        monkeypatch.setattr(Bookkeeping, "shown_by", failing)
+        place.run(COUNT, [{"k": 1}], **QUICK)
+        assert total(place) == 1 and not errors
+
+
 def test_a_standby_does_not_wait_for_a_version_that_no_change_brings(place):
     most = Rollup("R", measures={"most": "max(k)"})
     with place.open(most, **QUICK), place.open(most, **QUICK) as standby:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import time
 from collections.abc import Sequence
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from functools import partial
 
 from corrie.engine.state import State
@@ -50,14 +50,15 @@ class Candidate:
         self._patience_seconds = _PATIENCE_SECONDS + 3 * settings.publish_seconds
         self._shown, self._moved_at = 0, time.monotonic()
         self._warnings = Warnings()
-        try:
-            self._dataset = self._open_dataset()
-        except LockedError as error:
-            self._step_down(error)
-            self._follow()
-        except BaseException:
-            self._store.close()
-            raise
+        with ExitStack() as stack:
+            stack.callback(self._store.close)
+            try:
+                self._dataset = self._open_dataset()
+            except LockedError as error:
+                self._step_down(error)
+                with suppress(Unavailable):  # `publish` looks again, for as long as it takes.
+                    self._follow()
+            stack.pop_all()
 
     @property
     def state(self) -> State | None:
