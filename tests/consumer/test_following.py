@@ -162,6 +162,21 @@ def test_a_random_delay_comes_before_the_refresh(link, producer):
         consumer.wait_for(bump(producer, 1)[0], timeout=10)
 
 
+def test_the_delay_holds_for_a_version_that_comes_just_after_a_look(link, producer, monkeypatch):
+    def read_and_publish(name):
+        found = read(name)
+        if name == "announced.version" and producer.version == first:
+            bump(producer, 1)
+        return found
+
+    first, read = producer.version, link.read
+    with Consumer(link, poll=0.2, jitter=1e6) as shy:
+        monkeypatch.setattr(link, "read", read_and_publish)
+        eventually(lambda: shy.status().announced > first)
+        time.sleep(0.05)
+        assert shy.version == first
+
+
 def test_the_asyncio_forms(link, producer):
     async def main():
         async with Consumer(link.store, wait=False) as consumer:

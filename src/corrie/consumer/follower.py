@@ -57,9 +57,9 @@ class Follower:
         if refresher is None or (refresher.latest.state and not self._runtime.follows):
             return False
         try:
-            if self._jitter_seconds and self._is_loaded and refresher.is_behind():
-                self._runtime.closed.wait(random_delay(self._jitter_seconds))
-            self._runtime.execute(partial(refresher.refresh, self._version, is_raised=False))
+            may_move = self._wait_out_jitter(refresher)
+            refresh = partial(refresher.refresh, self._version, is_raised=False, may_move=may_move)
+            self._runtime.execute(refresh)
             self._failures = 0
         except Exception as error:
             self._failures += 1
@@ -72,6 +72,14 @@ class Follower:
                 log.warning("cannot start a refresh of %s: %s", refresher.source.url, error)
         self._is_loaded = refresher.latest.state is not None
         return self._runtime.follows or not self._is_loaded
+
+    def _wait_out_jitter(self, refresher: Refresher) -> bool:
+        """False if there is nothing new yet: what comes now must wait out a delay of its own."""
+        if not (self._jitter_seconds and self._is_loaded):
+            return True
+        if is_behind := refresher.is_behind():
+            self._runtime.closed.wait(random_delay(self._jitter_seconds))
+        return is_behind
 
     def _pause_seconds(self) -> float:
         poll = self._source.poll_seconds

@@ -48,11 +48,13 @@ class Refresher:
         self._outfit = outfit
         self._is_refreshing = False
 
-    def refresh(self, to: int | None = None, *, is_raised: bool = True) -> State:
+    def refresh(
+        self, to: int | None = None, *, is_raised: bool = True, may_move: bool = True
+    ) -> State:
         """Moves to a version, or to the announced one. `is_raised` says that a user gets errors."""
         with self._turn():
             try:
-                state = self._move(to, is_routine=not is_raised)
+                state = self._move(to, is_routine=not is_raised, may_move=may_move)
             except Exception as error:
                 # Asking for a version that is not there says nothing of the one held.
                 if to is None or self.latest.state is None or not isinstance(error, VersionError):
@@ -109,7 +111,7 @@ class Refresher:
         self.subscribers.after_fork()
         self.source.after_fork()
 
-    def _move(self, to: int | None, *, is_routine: bool) -> State:
+    def _move(self, to: int | None, *, is_routine: bool, may_move: bool) -> State:
         held = self.latest.state
         self.reporter.checking(held)
         if to is None:
@@ -117,7 +119,7 @@ class Refresher:
             self.health.checked()
         else:
             target = Target(to)
-        if held is not None and _holds(held, target):
+        if held is not None and (_holds(held, target) or not may_move):
             self.health.succeeded()
             self.reporter.unchanged()
             # A merge in the background may have finished.
