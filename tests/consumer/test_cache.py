@@ -150,6 +150,30 @@ def test_a_snapshot_that_lacks_a_part_does_not_replace_the_cached_one(link, star
     assert content(cached().state) == content(producer.state)
 
 
+@pytest.mark.parametrize("is_first_start", [True, False])
+def test_nor_does_one_that_a_start_has_fetched_in_vain(link, start, cached, is_first_start):
+    producer = start(snapshot_every=2, parts={"text": ["String"]})
+    if not is_first_start:
+        cached()
+    for edition in (1, 2):
+        version = producer.publish(items(2000, edition))
+    link.store.delete(f"snapshot_text-{version}")
+    assert cached().version == version
+    link.is_down = True
+    assert content(cached().state) == content(producer.state)
+
+
+def test_an_offline_start_works_when_another_went_ahead_without_a_part(link, start, cached):
+    producer = start(parts={"text": ["String"]})
+    bump(producer, 1)
+    expected, bare = content(cached().state), cached(parts=[])
+    (newest,) = bump(producer, 1)
+    bare.refresh()
+    link.is_down = True
+    assert content(cached().state) == expected
+    assert cached(parts=[]).version == newest
+
+
 def test_a_part_that_the_producer_gave_up_does_not_stop_trimming(link, start, cached, tmp_path):
     first = start(size=20, parts={"text": ["String"]})
     consumer = cached()

@@ -10,6 +10,7 @@ import hashlib
 import logging
 import os
 import shutil
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, cast
@@ -85,10 +86,18 @@ class CachedSource(StoreSource):
         last = self._last_held()
         if last is None:
             return None
-        state = self._load(last.chain, last.version if version is None else version)
-        if state is not None:
-            self._held_chain = last.chain
-        return state
+        for it in self._versions_held(last.version) if version is None else [version]:
+            if (state := self._load(last.chain, it)) is not None:
+                self._held_chain = last.chain
+                return state
+        return None
+
+    def _versions_held(self, last: int) -> Iterator[int]:
+        """Newest first. The consumer that came last may have done without an optional part."""
+        yield last
+        older = (blob for blob in self._cache.blobs() if blob.part and blob.version < last)
+        ends = {blob.part: blob.version for blob in sorted(older, key=lambda it: it.version)}
+        yield from sorted(set(ends.values()), reverse=True)
 
     def _restore(self, target: Target) -> State | None:
         """The cached state nearest to the target, if it is of the store's chain."""

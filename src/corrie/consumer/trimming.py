@@ -57,26 +57,35 @@ class Trimmer:
 
     def _good_enough(self, version: int) -> Plan | None:
         """What is cached already, so that a restart fetches only new deltas."""
-        plan = Planner(self._cache.local, Policy()).plan(None, version)
+        local = self._cache.local
+        plan = Planner(local, Policy()).plan(None, version)
         if plan is None or len(plan.blobs) > _LONGEST_AT_START:
             return None
-        snapshot_bytes = self._cache.local.size(str(plan.blobs[0])) or 0
+        if any(_is_needed(local, file) for file in self._lacking(plan)):
+            return None
+        snapshot_bytes = local.size(str(plan.blobs[0])) or 0
         return plan if (plan.size_bytes or 0) <= 2 * snapshot_bytes + _SPARE_BYTES else None
 
     def _fetch_newest(self, version: int) -> Plan:
         plan = Planner(self._remote, Policy()).plan(None, version)
         if plan is None:
             raise VersionError(f"no snapshot in {self._remote.url} leads to version {version}")
-        parts = {blob.part for blob in self._cache.blobs()} - {None}
-        for blob in plan.blobs:
-            for file in (*map(blob.of_part, parts), blob):
-                if not self._cache.keep(file) and self._is_needed(file):
-                    raise VersionError(f"{file} is no longer in {self._remote.url}")
+        for file in self._lacking(plan):
+            if not self._cache.keep(file) and _is_needed(self._remote, file):
+                raise VersionError(f"{file} is no longer in {self._remote.url}")
         return plan
 
-    def _is_needed(self, file: BlobName) -> bool:
-        """A part that other blobs in the cache have may be one that this blob never had."""
-        if file.part is None:
-            return True
-        header = fetch_header(self._remote, file.of_part(None))
-        return header is None or file.part in (tags.named_parts(header) or ())
+    def _lacking(self, plan: Plan) -> list[BlobName]:
+        """Its blobs, each after the parts that it may have, less what is cached."""
+        cached = set(self._cache.blobs())
+        parts = {blob.part for blob in cached} - {None}
+        files = (file for blob in plan.blobs for file in (*map(blob.of_part, parts), blob))
+        return [file for file in files if file not in cached]
+
+
+def _is_needed(store: BlobStore, file: BlobName) -> bool:
+    """A part that other blobs in the cache have may be one that this blob never had."""
+    if file.part is None:
+        return True
+    header = fetch_header(store, file.of_part(None))
+    return header is None or file.part in (tags.named_parts(header) or ())
