@@ -148,6 +148,17 @@ def test_deleting_a_damaged_blob_lets_the_copy_go_on(source, mirror, kind):
     assert not any("its part" in problem for problem in corrie.verify(mirror).problems)
 
 
+@pytest.mark.parametrize("kind", ["snapshot", "snapshot_text"])
+def test_a_mirror_gets_back_what_it_lost_of_the_snapshot_in_use(source, mirror, kind):
+    with Producer(source, Item, parts={"text": ["String"]}, snapshot_every=3) as producer:
+        first = put_item(producer, 0)
+        corrie.copy(source, mirror)
+        (mirror / f"{kind}-{first}").unlink()
+        put_item(producer, 1)
+    corrie.copy(source, mirror)
+    assert blobs(mirror) == blobs(source)
+
+
 def test_every_blob_comes_with_its_own_parts_when_the_parts_change(source, mirror):
     for item_id, parts in enumerate([{"text": ["String"]}, {"words": ["String"]}, {}]):
         with Producer(source, Item, parts=parts) as producer:

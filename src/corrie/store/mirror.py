@@ -132,7 +132,7 @@ class Mirror:
             raise StoreError(f"{target.url} has version {held}, newer than any in {source.url}")
         try:
             for blob in survey(source, newest, after=held):
-                if min(blob.versions) >= (head.oldest or 0) and target.size(str(blob)) is None:
+                if min(blob.versions) >= (head.oldest or 0) and self._lacks(blob):
                     sizes += self._copy_with_parts(blob)
         except BlobError as error:
             raise BlobError(
@@ -155,6 +155,14 @@ class Mirror:
 
         finish(target, change_head(target, advance), self._told)
 
+    def _lacks(self, blob: BlobName) -> bool:
+        """A snapshot that is there may serve the new versions too, so its parts are looked for."""
+        files = [blob]
+        if blob == names.snapshot(blob.version):
+            header = fetch_header(self._source, names.header(blob.version))
+            files += map(blob.of_part, (header and tags.named_parts(header)) or ())
+        return any(self._target.size(str(file)) is None for file in files)
+
     def _copy_with_parts(self, blob: BlobName) -> Iterator[int]:
         """The size of each file copied. A blob that is damaged or lacks a part is not passed on."""
         source, target = self._source, self._target
@@ -163,7 +171,7 @@ class Mirror:
             return
         may_have_parts = blob.part is None and blob.kind is not BlobKind.HEADER
         parts = map(blob.of_part, (may_have_parts and tags.named_parts(header)) or ())
-        for file in [*(part for part in parts if target.size(str(part)) is None), blob]:
+        for file in [it for it in (*parts, blob) if target.size(str(it)) is None]:
             stream = source.open(str(file))
             if stream is None:
                 return
