@@ -13,6 +13,7 @@ from click.testing import CliRunner
 
 import corrie
 from corrie.cli import main
+from tests.terminals import shows
 
 
 @pytest.fixture
@@ -102,7 +103,7 @@ def test_a_terminal_gets_colour_and_a_pipe_none(run, versions, tmp_path, line):
     environment = {k: v for k, v in os.environ.items() if k != "NO_COLOR"} | {"TERM": "xterm"}
     command = [sys.executable, "-m", "corrie", *line.split()]
     subprocess.run(command, cwd=tmp_path, env=environment, stdout=writer, stderr=writer, check=True)
-    assert b"\x1b[3" in os.read(reader, 1 << 16)
+    assert shows(reader, b"\x1b[3")
     os.close(reader), os.close(writer)
     assert "\x1b" not in run(line).output
 

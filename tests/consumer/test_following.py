@@ -33,7 +33,7 @@ def test_a_push_needs_no_poll(link, start):
         eventually(lambda: consumer.version == version)
 
 
-@pytest.mark.parametrize("timeout", [None, 0.05])
+@pytest.mark.parametrize("timeout", [None, 1])
 @pytest.mark.parametrize("follow", [True, False])
 def test_a_misspelt_path_is_named_and_not_created(tmp_path, timeout, follow):
     with pytest.raises(corrie.StoreError, match=r"nothing is published in .*moveis"):

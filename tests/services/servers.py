@@ -6,6 +6,7 @@ given an endpoint and dummy keys, and every server has its reporting to its make
 
 import glob
 import os
+import secrets
 import shutil
 import signal
 import socket
@@ -22,6 +23,9 @@ PASSWORD = "dummy/s3cr@t#"
 LOGIN = f"dummy:{quote(PASSWORD, safe='')}"
 
 _START_SECONDS = 120
+_WORKER = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+# From a random place on, for two runs on one host.
+_ports = iter(range(10_000 + 16 * secrets.randbelow(1000) + _WORKER, 32_768, 16))
 
 
 class Absent(Exception):
@@ -49,8 +53,11 @@ def program(name):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """It stays free until it is used, as each worker has its own, below the system's range."""
+    for port in _ports:
+        with suppress(OSError), socket.create_server(("127.0.0.1", port)):
+            return port
+    raise RuntimeError("no port is free")
 
 
 def new_name():

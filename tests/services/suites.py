@@ -73,7 +73,7 @@ class ServerStore(OnServer, RemoteSuite, StoreContract):
 
     @pytest.fixture
     def relayed(self, server, name, relay):
-        return server.url(name, "timeout=1", relay.port)
+        return lambda timeout=10: server.url(name, f"timeout={timeout}", relay.port)
 
     def test_a_wrong_password_is_no_empty_store(self, location, caplog):
         caplog.set_level(logging.DEBUG)

@@ -227,7 +227,7 @@ def test_a_batch_that_may_have_counted_never_gets_a_new_key(stand_in):
 
 def test_an_answer_that_comes_too_late_does_not_double_the_count(collector):
     name, events = some_events()
-    with Client(collector.url, send_every=0, timeout=0.1) as client, locked(collector):
+    with Client(collector.url, send_every=0, timeout=1) as client, locked(collector):
         client.add_all(events)
         until(lambda: client.metrics().retries >= 2)
     assert totals(collector, name) == (3, 6)

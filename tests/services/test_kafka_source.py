@@ -59,6 +59,11 @@ class Topic:
     def connect(self, partitions):
         from confluent_kafka import Producer
 
+        def is_known_to_the_broker():
+            found = self.admin.list_topics(timeout=20).topics.get(self.name)
+            return found and len(found.partitions) == partitions
+
+        until(is_known_to_the_broker)  # It is the controller that answers a change.
         self._partitions = partitions
         self._producer = Producer({**self.settings, "enable.idempotence": True})
 
@@ -139,6 +144,7 @@ def test_each_message_counts_once_across_stops_and_kills(server, place):
             until(lambda: counted(place.store) > len(topic.events) - 20_000)
             topic.send(5000)
             end()
+    topic.send(1)  # Or the last might be stopped before it has started.
     with collector:
         wait_for_all(place.store, topic)
         assert collector.stop() == 0

@@ -117,9 +117,9 @@ def amid_a_statement(connection):
 @pytest.mark.parametrize(
     ("freeze", "options", "seconds"),
     [
-        (between_statements, "lease=0.5", 0.5),
-        (amid_rows, "lease=0.5", 0.5),
-        (amid_a_statement, "lease=0.5&timeout=3", 3),
+        (between_statements, "lease=2", 2),
+        (amid_rows, "lease=2", 2),
+        (amid_a_statement, "lease=2&timeout=4", 4),
     ],
 )
 def test_a_writer_that_freezes_in_a_save_holds_the_others_up_only_for_a_while(
@@ -144,7 +144,7 @@ def test_a_writer_that_freezes_in_a_save_holds_the_others_up_only_for_a_while(
 
 def test_a_slow_backup_is_not_taken_for_a_frozen_writer(tmp_path, server, monkeypatch):
     monkeypatch.setattr("corrie.stream.databases.postgres._LOCK_MILLISECONDS", 100)
-    place = PostgresPlace(tmp_path, server, "lease=0.5")
+    place = PostgresPlace(tmp_path, server, "lease=2")
     query = "COPY (SELECT lpad('', 999), generate_series(1, 50000) FROM corrie_database) TO STDOUT"
     with (
         place.open(COUNT) as pipeline,
@@ -154,7 +154,7 @@ def test_a_slow_backup_is_not_taken_for_a_frozen_writer(tmp_path, server, monkey
         with place.locked(pipeline):
             pipeline.add({"k": 1})
             with pytest.raises(corrie.WaitTimeout):
-                pipeline.flush(timeout=1.5)
+                pipeline.flush(timeout=3.5)
         assert sum(1 for _ in copy) == 50_000
     assert total(place) == 1
 

@@ -95,7 +95,8 @@ def test_the_others_carry_on_while_one_is_frozen(host, post):
 def test_deleting_the_folder_disturbs_no_reader_and_sharing_resumes(host):
     with host.consumer() as one, host.consumer() as other:
         held = other.state
-        shutil.rmtree(host.cache)
+        # In one step, since its users make it again as soon as they miss it.
+        shutil.rmtree(host.cache.rename(host.cache.with_name("deleted")))
         version = host.retitle("New")
         assert (
             one.wait_for(version, 20)[Film][0].title == other.wait_for(version, 20)[Film][0].title

@@ -14,6 +14,7 @@ import pytest
 import corrie
 from corrie.cli import progress
 from corrie.sources.files import lines
+from tests.terminals import shows
 
 
 def test_an_access_log_keeps_each_offset(run, publish, dump):
@@ -177,7 +178,7 @@ def test_the_bar_is_drawn_on_a_terminal(monkeypatch):
         monkeypatch.setattr(sys, "stderr", stderr)
         with progress.Bar() as bar:
             bar.show("reading", 0.5)
-        assert b"50%" in shown.read(10_000)
+        assert shows(shown.fileno(), b"50%")
 
 
 def test_text_with_outer_space_survives_a_csv_dump(run):

@@ -25,12 +25,12 @@ def assert_keeps_secret(caplog, *things):
 
 
 class RemoteSuite:
-    """Takes `location`, a `relay` to its server, and the URL `relayed`, with a short timeout."""
+    """Takes `location`, a `relay` to its server, and `relayed`, which gives a URL through it."""
 
     def test_a_silent_server_times_out_and_following_resumes(self, location, relay, relayed):
         with Producer(location, Item) as producer:
             put_item(producer, 1)
-            consumer = Consumer(relayed, poll=0.05)
+            consumer = Consumer(relayed(timeout=1), poll=0.05, timeout=60)
             relay.is_silent = True
             eventually(lambda: consumer.status().consecutive_failures)
             assert consumer.status().condition == "unreachable"
@@ -47,7 +47,7 @@ class RemoteSuite:
         with Producer(location, Item) as producer:
             for item_id in range(5):
                 put_item(producer, item_id)
-        with Consumer(relayed, follow=False) as consumer:
+        with Consumer(relayed(), follow=False) as consumer:
             sent, received_bytes = len(relay.sent), relay.received_bytes
             for _ in range(10):
                 consumer.refresh()
@@ -58,8 +58,8 @@ class RemoteSuite:
         caplog.set_level(logging.DEBUG)
         with Producer(location, Item) as producer:
             put_item(producer, 1)
-            with Consumer(relayed, poll=0.05, cache_dir=tmp_path / "cache") as consumer:
-                shown = [producer, consumer, consumer.metrics(), open_store(relayed)]
+            with Consumer(relayed(), poll=0.05, cache_dir=tmp_path / "cache") as consumer:
+                shown = [producer, consumer, consumer.metrics(), open_store(relayed())]
                 relay.__exit__()
                 with pytest.raises(corrie.StoreError, match="cannot read") as caught:
                     consumer.refresh()

@@ -109,7 +109,8 @@ class TestServedDirectory(RemoteSuite, StoreContract):
 
     @pytest.fixture
     def relayed(self, relay):
-        return f"http://user:s3cret@127.0.0.1:{relay.port}/store?timeout=0.3&token=s3cret"
+        url = f"http://user:s3cret@127.0.0.1:{relay.port}/store?token=s3cret"
+        return lambda timeout=10: f"{url}&timeout={timeout}"
 
     def test_both_sides_ride_out_an_outage(self, producer, site):
         """The producer writes to the directory, so only the consumer has one."""

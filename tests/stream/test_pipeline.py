@@ -81,6 +81,7 @@ def test_while_the_database_fails_writers_wait_and_nothing_is_lost(place, caplog
             pipeline.add_all(keys(start, start + 1000))
 
     with place.open(COUNT, max_bytes=200_000) as pipeline:
+        pipeline.flush()  # So that the failures are the saver's, and not the publisher's.
         writer = threading.Thread(target=write)
         with getattr(place, trouble)(pipeline):
             writer.start()
@@ -160,6 +161,7 @@ def test_a_store_that_fails_holds_up_no_save(place, monkeypatch):
         pipeline.add_all(keys(0, 2))
         eventually(lambda: pipeline.metrics().failures)
         pipeline.add_all(keys(0, 2))
+        assert Inlet(pipeline).hurry(20)
         with pytest.raises(corrie.WaitTimeout, match="it is down"):
             pipeline.flush(timeout=0.3)
         assert len(place.saved("R")) == 2
@@ -167,11 +169,16 @@ def test_a_store_that_fails_holds_up_no_save(place, monkeypatch):
 
 
 def test_old_versions_are_cleaned_away(place):
+    def adds_a_version_and_has_fewer():
+        pipeline.add_all(keys(0, 200))
+        pipeline.flush()
+        versions.append(pipeline.version)
+        return len(corrie.log(place.store)) < len(versions)
+
+    versions = []
     with place.open(COUNT, keep_versions=2) as pipeline:
-        for _ in range(12):
-            pipeline.add_all(keys(0, 200))
-            pipeline.flush()
-    assert len(corrie.log(place.store)) < 12 and total(place) == 2400
+        eventually(adds_a_version_and_has_fewer)
+    assert len(set(versions)) == len(versions) > 2 and total(place) == 200 * len(versions)
 
 
 def test_two_pipelines_merge_into_the_same_rows(place):

@@ -18,6 +18,13 @@ from tests.stream.test_pipeline import COUNT, eventually, keys, total
 QUICK = {"save_every": 0.02, "publish_every": 0}
 
 
+def settled(pipeline):
+    """A publisher gives up its place for a moment when its first row brings the schemas."""
+    pipeline.add({"k": 0})
+    pipeline.flush()
+    return pipeline
+
+
 def test_many_may_start_at_once_and_each_flush_is_announced(place):
     def run(number):
         with place.open(COUNT, **QUICK) as pipeline:
@@ -32,14 +39,15 @@ def test_many_may_start_at_once_and_each_flush_is_announced(place):
 
 
 def test_an_idle_publisher_publishes_for_the_others_and_one_takes_over_after_it(place):
-    with place.open(COUNT, **QUICK) as first, place.open(COUNT, **QUICK) as second:
+    with settled(place.open(COUNT, **QUICK)) as first, place.open(COUNT, **QUICK) as second:
+        before = first.version
         second.add({"k": 1})
-        eventually(lambda: first.version and second.version)
-        assert total(place) == 1 and not second.metrics().records
+        eventually(lambda: first.version == second.version > before)
+        assert total(place) == 2 and not second.metrics().records
         first.close()
         second.add({"k": 1})
         second.flush()
-        assert total(place) == 2 and second.metrics().records["R"] == 1
+        assert total(place) == 3 and second.metrics().records["R"] == 2
 
 
 def test_a_standby_opens_although_its_first_look_meets_a_lock(place, monkeypatch):
@@ -93,7 +101,7 @@ def test_nor_for_one_after_a_version_whose_announcement_failed_at_first(place, m
             raise corrie.StoreError("the store is down")
         return swap(store, name, *rest)
 
-    with place.open(most, **QUICK) as publisher, place.open(most, **QUICK) as standby:
+    with settled(place.open(most, **QUICK)) as publisher, place.open(most, **QUICK) as standby:
         standby.add({"k": 1})
         standby.flush()
         with monkeypatch.context() as outage:
