@@ -100,3 +100,14 @@ def test_a_child_can_use_sqlite_although_a_pipeline_was_saving_at_the_fork(place
         finally:
             enough.set()
         saving.result()
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_fork_does_not_wait_for_a_locked_database(place, monkeypatch):
+    monkeypatch.setattr("corrie.stream.databases.sqlite._BUSY_SECONDS", 3600)
+    with place.open(COUNT, save_rows=1) as pipeline, place.locked(pipeline):
+        pipeline.add_all(keys(0, 1))
+        for _ in range(20):
+            with in_child(lambda: None):
+                pass
+    assert total(place) == 1

@@ -17,7 +17,7 @@ from typing import Any
 
 from corrie.stream.databases.bookkeeping import Bookkeeping, listed, make_own_tables, quoted
 from corrie.stream.databases.protocols import STAMP, Columns, DatabaseError, Layout, Unavailable
-from corrie.stream.databases.sqlite_calls import Connection
+from corrie.stream.databases.sqlite_calls import Connection, code_of
 from corrie.stream.databases.sqlite_files import FileUse, check_not_inherited
 
 _BUSY_SECONDS = 1.0
@@ -95,8 +95,8 @@ class SqliteDatabase:
         try:
             yield
         except sqlite3.Error as error:
-            may_pass = getattr(error, "sqlite_errorcode", 0) & 255 in _PASSING
-            raise (Unavailable if may_pass else DatabaseError)(f"{self.name}: {error}") from error
+            kind = Unavailable if code_of(error) in _PASSING else DatabaseError
+            raise kind(f"{self.name}: {error}") from error
 
 
 class SqliteTransaction(Bookkeeping):

@@ -9,9 +9,12 @@ from __future__ import annotations
 import os
 import sqlite3
 import threading
+import time
 from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any
+
+_RETRY_SECONDS = 0.005
 
 _open: set[Connection] = set()
 _opening = threading.RLock()
@@ -22,10 +25,10 @@ class Connection:
     """One thread at a time may use it."""
 
     def __init__(self, path: str, busy_seconds: float) -> None:
-        self._calling = threading.RLock()
+        self._calling, self._busy_seconds = threading.RLock(), busy_seconds
         with _opening:
             self._connection = sqlite3.connect(
-                path, timeout=busy_seconds, isolation_level=None, check_same_thread=False
+                path, timeout=0, isolation_level=None, check_same_thread=False
             )
             _open.add(self)
         self.most_values = self._connection.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER)
@@ -35,8 +38,16 @@ class Connection:
         return self._connection.in_transaction
 
     def execute(self, statement: str, values: Sequence[Any] = ()) -> Rows:
-        with self._calling:
-            return Rows(self._connection.execute(statement, values), self._calling)
+        """Waits for a locked file here and not in SQLite, so that no fork waits with it."""
+        deadline = time.monotonic() + self._busy_seconds
+        while True:
+            try:
+                with self._calling:
+                    return Rows(self._connection.execute(statement, values), self._calling)
+            except sqlite3.OperationalError as error:
+                if code_of(error) != sqlite3.SQLITE_BUSY or time.monotonic() >= deadline:
+                    raise
+            time.sleep(_RETRY_SECONDS)
 
     def close(self) -> None:
         with self._calling:
@@ -62,6 +73,11 @@ class Rows:
     def fetchall(self) -> list[Any]:
         with self._calling:
             return self._cursor.fetchall()
+
+
+def code_of(error: sqlite3.Error) -> int:
+    """SQLite's primary result code, or 0 for an error of Python's module."""
+    return getattr(error, "sqlite_errorcode", 0) & 255
 
 
 def _wait_for_calls() -> None:
