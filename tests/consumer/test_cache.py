@@ -174,6 +174,38 @@ def test_an_offline_start_works_when_another_went_ahead_without_a_part(link, sta
     assert cached(parts=[]).version == newest
 
 
+def test_and_is_not_on_a_version_that_was_taken_back(link, start, cached):
+    producer = start(parts={"text": ["String"]})
+    first, whole, bare = producer.version, cached(), cached(parts=[])
+    bump(producer, 1)
+    whole.refresh()
+    corrie.pin(link.store, first)
+    whole.refresh()
+    bump(producer, 1)
+    corrie.unpin(link.store)
+    bare.refresh()
+    link.is_down = True
+    assert cached().version == first
+
+
+def test_and_works_when_the_other_has_trimmed_the_cache_since(link, start, cached):
+    producer = start(size=20, snapshot_every=40, parts={"text": ["String"]})
+    first, bare = cached().version, cached(parts=[])
+    for _ in range(90):
+        bump(producer, 1)
+        bare.refresh()
+    link.is_down = True
+    assert first < cached().version < bare.version
+
+
+def test_a_restart_fetches_no_part_that_only_others_want(link, start, cached):
+    producer = start(snapshot_every=1, parts={"text": ["String"]})
+    first = cached().version
+    (second,) = bump(producer, 1)
+    cached(parts=[])
+    assert link.opened() == [f"delta-{first}-{second}"]
+
+
 def test_a_part_that_the_producer_gave_up_does_not_stop_trimming(link, start, cached, tmp_path):
     first = start(size=20, parts={"text": ["String"]})
     consumer = cached()

@@ -1,7 +1,8 @@
 """A source that starts from what it fetched last time.
 
 The cache has a folder for each store and, inside it, for the store's current chain. Blobs are kept
-whole, so consumers with different filters share them.
+whole, so consumers with different filters share them. One record names the version that any of
+them held last, and another does so for each choice of optional parts.
 """
 
 from __future__ import annotations
@@ -39,6 +40,8 @@ class CachedSource(StoreSource):
         """The rest is for `StoreSource`."""
         super().__init__(*arguments, **settings)
         self._root = Path(cache_dir).expanduser().absolute() / _digest(self.url)
+        parts = self.wanted.parts
+        self._own_record = f"{_LAST_HELD}-{_digest(None if parts is None else str(sorted(parts)))}"
         last = self._last_held()
         self._use_chain(last.chain if last else None)
 
@@ -66,8 +69,9 @@ class CachedSource(StoreSource):
         finally:
             if watcher.bad:
                 cache.evict(watcher.bad)
-        with cache.tolerating(), cache.replacing(self._root / _LAST_HELD) as file:
-            file.write(Announcement(state.version, self._chain).encode())
+        for record in (_LAST_HELD, self._own_record):
+            with cache.tolerating(), cache.replacing(self._root / record) as file:
+                file.write(Announcement(state.version, self._chain).encode())
         return state
 
     def tidy(self, state: State) -> None:
@@ -86,18 +90,20 @@ class CachedSource(StoreSource):
         last = self._last_held()
         if last is None:
             return None
-        for it in self._versions_held(last.version) if version is None else [version]:
+        for it in self._versions_held(last) if version is None else [version]:
             if (state := self._load(last.chain, it)) is not None:
                 self._held_chain = last.chain
                 return state
         return None
 
-    def _versions_held(self, last: int) -> Iterator[int]:
-        """Newest first. The consumer that came last may have done without an optional part."""
-        yield last
-        older = (blob for blob in self._cache.blobs() if blob.part and blob.version < last)
-        ends = {blob.part: blob.version for blob in sorted(older, key=lambda it: it.version)}
-        yield from sorted(set(ends.values()), reverse=True)
+    def _versions_held(self, last: Announcement) -> Iterator[int]:
+        """Best first. The consumer that came last may have done without an optional part."""
+        yield last.version
+        if (own := self._last_held(self._own_record)) and own.chain == last.chain:
+            yield own.version
+        # Trimming may have replaced that, but only by a snapshot that has every part in use.
+        snapshots = (it.version for it in self._cache.blobs() if it == names.snapshot(it.version))
+        yield from sorted((it for it in snapshots if it < last.version), reverse=True)
 
     def _restore(self, target: Target) -> State | None:
         """The cached state nearest to the target, if it is of the store's chain."""
@@ -138,9 +144,9 @@ class CachedSource(StoreSource):
         self._cache = BlobCache(self.store, self._root / _digest(chain))
         self._trimmer = Trimmer(self.store, self._cache)
 
-    def _last_held(self) -> Announcement | None:
+    def _last_held(self, record: str = _LAST_HELD) -> Announcement | None:
         try:
-            return Announcement.decode((self._root / _LAST_HELD).read_bytes())
+            return Announcement.decode((self._root / record).read_bytes())
         except (OSError, StoreError):
             return None
 

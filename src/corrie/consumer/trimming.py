@@ -7,6 +7,7 @@ newest snapshot and the deltas since. Nothing is removed before what replaces it
 from __future__ import annotations
 
 import time
+from collections.abc import Iterable
 
 from corrie.consumer.blob_cache import BlobCache
 from corrie.store import tags
@@ -61,7 +62,8 @@ class Trimmer:
         plan = Planner(local, Policy()).plan(None, version)
         if plan is None or len(plan.blobs) > _LONGEST_AT_START:
             return None
-        if any(_is_needed(local, file) for file in self._lacking(plan)):
+        # A delta may lack parts: whoever wants them has not come that far, and will fetch them.
+        if any(_is_needed(local, file) for file in self._lacking(plan.blobs[:1])):
             return None
         snapshot_bytes = local.size(str(plan.blobs[0])) or 0
         return plan if (plan.size_bytes or 0) <= 2 * snapshot_bytes + _SPARE_BYTES else None
@@ -70,16 +72,16 @@ class Trimmer:
         plan = Planner(self._remote, Policy()).plan(None, version)
         if plan is None:
             raise VersionError(f"no snapshot in {self._remote.url} leads to version {version}")
-        for file in self._lacking(plan):
+        for file in self._lacking(plan.blobs):
             if not self._cache.keep(file) and _is_needed(self._remote, file):
                 raise VersionError(f"{file} is no longer in {self._remote.url}")
         return plan
 
-    def _lacking(self, plan: Plan) -> list[BlobName]:
-        """Its blobs, each after the parts that it may have, less what is cached."""
+    def _lacking(self, blobs: Iterable[BlobName]) -> list[BlobName]:
+        """These blobs, each after the parts that it may have, less what is cached."""
         cached = set(self._cache.blobs())
         parts = {blob.part for blob in cached} - {None}
-        files = (file for blob in plan.blobs for file in (*map(blob.of_part, parts), blob))
+        files = (file for blob in blobs for file in (*map(blob.of_part, parts), blob))
         return [file for file in files if file not in cached]
 
 
