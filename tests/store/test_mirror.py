@@ -159,6 +159,16 @@ def test_a_mirror_gets_back_what_it_lost_of_the_snapshot_in_use(source, mirror, 
     assert blobs(mirror) == blobs(source)
 
 
+@pytest.mark.parametrize(("side", "kind"), [("source", "header"), ("mirror", "snapshot")])
+def test_damage_to_what_was_copied_before_does_not_stop_a_copy(
+    source, mirror, producer, side, kind
+):
+    first = corrie.copy(source, mirror).version
+    source.with_name(side).joinpath(f"{kind}-{first}").write_bytes(b"junk" * 5)
+    second = put_item(producer, 1)
+    assert corrie.copy(source, mirror).version == second
+
+
 def test_every_blob_comes_with_its_own_parts_when_the_parts_change(source, mirror):
     for item_id, parts in enumerate([{"text": ["String"]}, {"words": ["String"]}, {}]):
         with Producer(source, Item, parts=parts) as producer:

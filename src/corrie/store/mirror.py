@@ -159,8 +159,9 @@ class Mirror:
         """A snapshot that is there may serve the new versions too, so its parts are looked for."""
         files = [blob]
         if blob == names.snapshot(blob.version):
-            header = fetch_header(self._source, names.header(blob.version))
-            files += map(blob.of_part, (header and tags.named_parts(header)) or ())
+            with suppress(BlobError):  # Damage to what was copied is for `verify` to report.
+                header = fetch_header(self._target, blob)
+                files += map(blob.of_part, (header and tags.named_parts(header)) or ())
         return any(self._target.size(str(file)) is None for file in files)
 
     def _copy_with_parts(self, blob: BlobName) -> Iterator[int]:
