@@ -292,8 +292,14 @@ class Kafka(Server):
     def set_up(self):
         if not (PLACE / "kafka/lib").is_dir():
             raise Absent("Kafka is not installed; .ci/install-services does that")
-        controller = f"127.0.0.1:{free_port()}"
-        settings = {
+        text = "".join(f"{name}={value}\n" for name, value in self.settings().items())
+        (self.folder / "kafka.properties").write_text(text)
+        cluster = ["-t", "Y29ycmllLXRlc3RzLWthZg", "-c", "kafka.properties"]
+        self.run(*self._java("kafka.tools.StorageTool"), "format", *cluster)
+
+    def settings(self):
+        self.controller = controller = f"127.0.0.1:{free_port()}"
+        return {
             "process.roles": "broker,controller",
             "node.id": 1,
             "controller.quorum.voters": f"1@{controller}",
@@ -308,10 +314,6 @@ class Kafka(Server):
             "offsets.topic.num.partitions": 1,
             "offsets.topic.replication.factor": 1,
         }
-        text = "".join(f"{name}={value}\n" for name, value in settings.items())
-        (self.folder / "kafka.properties").write_text(text)
-        cluster = ["-t", "Y29ycmllLXRlc3RzLWthZg", "-c", "kafka.properties"]
-        self.run(*self._java("kafka.tools.StorageTool"), "format", *cluster)
 
     def commands(self):
         yield [*self._java("kafka.Kafka"), "kafka.properties"]
@@ -328,3 +330,18 @@ class Kafka(Server):
     def _java(self, main):
         quick = ["-Xmx512m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
         return [program("java"), *quick, "-cp", PLACE / "kafka/lib/*", main]
+
+
+class SecondBroker(Kafka):
+    def __init__(self, first):
+        self._first = first
+
+    def settings(self):
+        listener = f"PLAINTEXT://127.0.0.1:{self.port}"
+        return super().settings() | {
+            "process.roles": "broker",
+            "node.id": 2,
+            "controller.quorum.voters": f"1@{self._first.controller}",
+            "listeners": listener,
+            "advertised.listeners": listener,
+        }

@@ -17,7 +17,7 @@ from tests.processes import frozen
 from tests.rounds import rounds
 from tests.services.collectors import Collector, ask, until
 from tests.services.postgres_places import PostgresPlace
-from tests.services.servers import Absent, Kafka, Postgres
+from tests.services.servers import Absent, Kafka, Postgres, SecondBroker
 from tests.stream.places import T0, Place
 
 SERVER = Kafka
@@ -252,6 +252,20 @@ def test_a_running_collector_reads_on_when_retention_overtakes_it(server, place)
         assert collector.stop() == 0
     assert "the broker has only 12 to 15" in collector.log
     assert_equal_to_duckdb(place.rows("Call_1m"), topic)
+
+
+def test_a_partition_without_a_leader_does_not_hold_up_the_rest(server, place):
+    from confluent_kafka.admin import NewTopic
+
+    topic = Topic(server, 1)
+    topic.name += "-split"
+    with SecondBroker(server):
+        split = NewTopic(topic.name, 2, replica_assignment=[[2], [1]])
+        topic.admin.create_topics([split])[topic.name].result()
+        topic.connect(2)
+        topic.send(10)
+    with topic.collector(place):
+        until(lambda: counted(place.store) == 5)
 
 
 def test_a_name_that_no_topic_can_have_is_refused(server, place):

@@ -179,12 +179,18 @@ class _Member:
             )
             self._unsought, self._untaken = self._unsought | self._untaken, set()
         for number in sorted(self._unsought):
-            place = TopicPartition(self._topic, number)
-            if marks := self._consumer.get_watermark_offsets(place, _CALL_SECONDS):
-                place.offset = self._partitions[number].resume(*marks)
-                self._consumer.seek(place)
-                self._unsought.remove(number)
-                logger.info("kafka: reading %s[%d] from %d", self._topic, number, place.offset)
+            try:
+                self._seek(number)
+            except KafkaException as error:  # One that has no leader must not hold up the rest.
+                self._complain(error.args[0])
+
+    def _seek(self, number: int) -> None:
+        place = TopicPartition(self._topic, number)
+        if marks := self._consumer.get_watermark_offsets(place, _CALL_SECONDS):
+            place.offset = self._partitions[number].resume(*marks)
+            self._consumer.seek(place)
+            self._unsought.remove(number)
+            logger.info("kafka: reading %s[%d] from %d", self._topic, number, place.offset)
 
     def _on_assign(self, consumer: Any, places: list[Any]) -> None:
         for place in places:
