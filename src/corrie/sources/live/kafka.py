@@ -38,7 +38,7 @@ from corrie.stream.reporting import Warnings
 
 logger = logging.getLogger("corrie.sources")
 
-_BATCH_MESSAGES = 5000
+_BATCH_MESSAGES = 40_000  # Many, as each batch costs a round trip for the topic's id.
 _POLL_SECONDS = 0.05
 _CALL_SECONDS = 2.0
 _TOPIC = re.compile(r"[\w.-]{1,249}/", re.ASCII)
