@@ -1,3 +1,4 @@
+import errno
 import os
 import time
 from datetime import timedelta
@@ -89,6 +90,44 @@ def test_clean_leaves_a_live_producers_staged_blobs_and_files_that_are_not_corri
         version = put(producer, Movie(9, "I"))
     assert fresh(store).version == version
     assert (loser.exists(), (store / "notes.txt").exists()) == (False, True)
+
+
+class FullDisk(DirectoryStore):
+    """It takes no write until `needed` files are deleted, and then lets `rival` run first."""
+
+    def __init__(self, path, needed, rival=lambda: None):
+        super().__init__(path)
+        self.needed, self.rivals = needed, [rival]
+
+    def delete(self, name):
+        super().delete(name)
+        self.needed -= 1
+
+    def swap(self, name, data, expected):
+        if self.needed > 0:
+            raise OSError(errno.ENOSPC, "No space left on device")
+        if self.rivals:
+            self.rivals.pop()()
+        return super().swap(name, data, expected)
+
+
+@pytest.mark.parametrize("needed", [1, 9])
+def test_clean_frees_a_full_disk(store, needed):
+    planned = corrie.clean(store, keep=1, dry_run=True)
+    assert corrie.clean(FullDisk(store, needed), keep=1) == planned
+    assert kept(store) == [19, 20]
+
+
+def test_a_pin_that_takes_the_room_that_clean_made_loses_nothing(store):
+    corrie.clean(FullDisk(store, 9, lambda: corrie.pin(store, 14)), keep=1)
+    assert (kept(store), fresh(store).version) == (list(range(13, 21)), 14)
+
+
+def test_a_clean_that_can_never_write_the_head_leaves_the_store_as_it_was(store):
+    before = files(store)
+    with pytest.raises(StoreError, match="No space left"):
+        corrie.clean(FullDisk(store, 99), keep=1)
+    assert files(store) == before
 
 
 def test_a_producer_with_keep_holds_its_store_to_a_bounded_size(tmp_path):

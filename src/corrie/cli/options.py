@@ -70,6 +70,8 @@ announcer = click.option("--announcer", metavar="URL", help="Also push the news 
 wait = click.option(
     "--wait", type=DURATION, default="0s", help="Wait this long for another producer to finish."
 )
+keep = click.option("--keep", type=click.IntRange(1), help="Keep the newest so many versions.")
+keep_for = click.option("--keep-for", type=DURATION, help="Keep the versions younger than this.")
 raw = click.option(
     "--raw", is_flag=True, help="In CSV, leave text that looks like a formula as is."
 )

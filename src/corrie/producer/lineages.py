@@ -1,15 +1,15 @@
-"""Keeping the lineage up to date from version to version, with no look at the store."""
+"""The lineage that a producer starts from, and keeping it up to date from version to version."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from contextlib import suppress
+from dataclasses import replace
 from itertools import pairwise
 
 from corrie.engine.state import State
-from corrie.errors import BlobError, StoreError
+from corrie.errors import StoreError
 from corrie.store import names
-from corrie.store.fetching import fetch_lineage
+from corrie.store.ancestry import Backlog, find_backlog, stored_lineage
 from corrie.store.lineage import MAX_STEPS, Lineage, Step
 from corrie.store.listing import Listing
 from corrie.store.protocols import BlobStore
@@ -49,8 +49,15 @@ def next_lineage(
     )
 
 
+def resume_lineage(store: BlobStore, version: int) -> Lineage | None:
+    """The lineage in the version's header, counted from any snapshot that has finished since."""
+    found = stored_lineage(store, version)
+    backlog = found and find_backlog(store, *found)
+    return None if found is None or backlog is None else _counted_from(backlog, found[0])
+
+
 def recover_lineage(store: BlobStore, listing: Listing, state: State) -> Lineage:
-    """From the listing: Java writes no lineage, and a header cannot name a later snapshot."""
+    """From the listing, where Java wrote the version or a header is lost."""
     base = listing.base_of(state.version)
     if base is None:
         raise StoreError(f"no snapshot and deltas in {store.url} lead to version {state.version}")
@@ -62,9 +69,7 @@ def recover_lineage(store: BlobStore, listing: Listing, state: State) -> Lineage
         reverse_bytes = listing.size_bytes(names.reverse_delta(version, parent))
         steps.append(Step(parent, delta_bytes, reverse_bytes or 0))
     backlog = [step for step in steps if step.parent >= base]
-    written = None
-    with suppress(BlobError):
-        written = fetch_lineage(store, state.version)
+    written = stored_lineage(store, state.version)
     return Lineage(
         version=state.version,
         state_tag=state.state_tag,
@@ -73,5 +78,16 @@ def recover_lineage(store: BlobStore, listing: Listing, state: State) -> Lineage
         snapshot_bytes=listing.size_bytes(names.snapshot(base)) or 0,
         backlog_deltas=len(backlog),
         backlog_bytes=sum(step.delta_bytes for step in backlog),
-        schemas_since=base if written is None else min(written.schemas_since, base),
+        schemas_since=base if written is None else min(written[0].schemas_since, base),
+    )
+
+
+def _counted_from(backlog: Backlog, lineage: Lineage) -> Lineage:
+    return replace(
+        lineage,
+        snapshot=backlog.snapshot,
+        snapshot_bytes=backlog.snapshot_bytes,
+        backlog_deltas=len(backlog.steps),
+        backlog_bytes=sum(step.delta_bytes for step in backlog.steps),
+        next_snapshot=None,
     )

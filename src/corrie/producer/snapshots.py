@@ -15,7 +15,6 @@ from functools import partial
 from corrie.engine.blobs.header import Header
 from corrie.engine.blobs.writing import check_snapshot
 from corrie.engine.state import State
-from corrie.errors import CorrieError
 from corrie.producer import events
 from corrie.producer.candidate import stage_snapshot
 from corrie.producer.dry_run import AnyWriter
@@ -25,7 +24,8 @@ from corrie.producer.staging import Stage
 from corrie.store import names
 from corrie.store.lineage import Lineage
 from corrie.store.protocols import BlobStore
-from corrie.store.retention import apply_retention
+from corrie.store.tags import counter_of
+from corrie.store.upkeep import Upkeep
 
 MAX_BACKLOG_SHARE = 0.5
 """Of the last snapshot's bytes."""
@@ -38,10 +38,10 @@ class Snapshots:
     def __init__(
         self, store: BlobStore, writer: AnyWriter, settings: Settings, reporter: Reporter
     ) -> None:
-        self._store = store
         self._writer = writer
         self._settings = settings
         self._reporter = reporter
+        self._upkeep = Upkeep(store, settings.retention, log)
         self._pending: tuple[Lineage, Future[int | None]] | None = None
 
     def caught_up(self, lineage: Lineage) -> Lineage:
@@ -89,7 +89,8 @@ class Snapshots:
         if lineage.next_snapshot == state.version:
             self._start(partial(self._write, header, state, dict(shards), parts), lineage)
         elif lineage.snapshot == state.version and lineage.steps:
-            self._retain()
+            self._upkeep.after_snapshot()
+        self._upkeep.after_version(counter_of(header.tags))
 
     def wait(self) -> None:
         # A cancelled future counts as done for `wait` only once an executor has taken it up.
@@ -115,15 +116,6 @@ class Snapshots:
         else:
             self._pending = lineage, future
 
-    def _retain(self) -> None:
-        if self._settings.retention:
-            try:
-                cleaned = apply_retention(self._store, self._settings.retention)
-            except CorrieError as error:
-                log.error("%s: old versions were not removed: %s", self._store.url, error)
-            else:
-                log.info("%s: removed %d old files", self._store.url, len(cleaned.names))
-
     def _write(
         self, header: Header, state: State, shards: Mapping[str, int], parts: Parts
     ) -> int | None:
@@ -138,7 +130,7 @@ class Snapshots:
             self._reporter.emit(events.SnapshotEnded(state.version, watch.lap(), 0, error))
             return None
         self._reporter.emit(events.SnapshotEnded(state.version, watch.lap(), size_bytes, None))
-        self._retain()
+        self._upkeep.after_snapshot()
         return size_bytes
 
 

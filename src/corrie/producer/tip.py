@@ -9,7 +9,7 @@ from corrie.engine.state import State
 from corrie.engine.storage.merging import Merger
 from corrie.errors import SchemaError
 from corrie.producer import events
-from corrie.producer.lineages import recover_lineage
+from corrie.producer.lineages import recover_lineage, resume_lineage
 from corrie.producer.model import Declaration, Model, stored_roots
 from corrie.producer.reporting import Reporter, Stopwatch
 from corrie.producer.settings import Parts, Settings
@@ -44,16 +44,18 @@ def restore(
     settings: Settings,
     reporter: Reporter,
 ) -> Tip:
-    """Loads `version` as a consumer would. This takes the one listing that a producer needs."""
+    """Loads `version` as a consumer would."""
     watch = Stopwatch()
     state = lineage = None
     parts: Parts = {}
     if version is not None:
         with settings.resources.in_use():
             state = Merger(background=False).settle(reach(store, None, version))
-        listing = Listing(store)
-        lineage = recover_lineage(store, listing, state)
-        parts = parts_of(state.tags) or _unnamed_parts(listing, lineage, settings, store.url)
+        lineage, parts = resume_lineage(store, version), parts_of(state.tags)
+        if lineage is None:
+            listing = Listing(store)
+            lineage = recover_lineage(store, listing, state)
+            parts = parts or _unnamed_parts(listing, lineage, settings, store.url)
         reporter.emit(events.Restored(version, watch.lap()))
     model = Model.over(state, declared)
     ledger = new_ledger(model, state, settings)

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
@@ -67,6 +67,10 @@ class DirectoryStore:
                     if entry.is_file():
                         stat = entry.stat()
                         yield Entry(folder + entry.name, stat.st_size, stat.st_mtime)
+
+    def search(self, starts: Mapping[str, str]) -> Sequence[str]:
+        """A directory has no order, but its names come far faster than its sizes and times."""
+        return os.listdir(self.url)
 
     def read(self, name: str) -> SmallFile | None:
         try:

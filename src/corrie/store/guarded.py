@@ -8,11 +8,12 @@ from __future__ import annotations
 
 import io
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import Any, BinaryIO, cast
 
 from corrie.errors import StoreError
+from corrie.store import names
 from corrie.store.masking import cause_of, if_harmless, masked
 from corrie.store.protocols import BlobStore, Entry, Lease, SmallFile, Stream
 
@@ -74,6 +75,14 @@ class GuardedStore:
     def list(self, folder: str) -> tuple[Entry, ...]:
         with _Guard("list", folder or "the blobs", self.url):
             return tuple(self.backend.list(folder))
+
+    def search(self, starts: Mapping[str, str]) -> tuple[str, ...]:
+        """Falls back on a listing for a back end that cannot search."""
+        prefixes = tuple(starts)
+        with _Guard("list", "the blobs", self.url):
+            search = getattr(self.backend, "search", None)
+            found = search(starts) if search else (it.name for it in self.backend.list(names.TOP))
+            return tuple(name for name in found if name.startswith(prefixes))
 
     def read(self, name: str) -> SmallFile | None:
         with _Guard("read", name, self.url):

@@ -7,7 +7,7 @@ import os
 import threading
 import time
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import BinaryIO
 
@@ -65,6 +65,10 @@ class MemoryStore:
         for name, (data, modified) in files.items():
             if name.startswith(folder) and "/" not in name[len(folder) :]:
                 yield Entry(name, len(data), modified)
+
+    def search(self, starts: Mapping[str, str]) -> tuple[str, ...]:
+        with self._mutex:
+            return tuple(self._files)
 
     def read(self, name: str) -> SmallFile | None:
         file = self._files.get(name)

@@ -1,9 +1,9 @@
 """Copying a chain to another store, once or for as long as it grows.
 
 Blobs go first and the announcement last, so a mirror can be followed while it is written, and a
-copy that was cut short is simply run again. Nothing is deleted: `clean` works on a mirror, and what
-it removed is not fetched again. A mirror's head has no writer; once a producer puts its id there,
-the mirror has a history of its own, and is refused.
+copy that was cut short is simply run again. Retention works on a mirror, and what it removed is
+not fetched again. A mirror's head has no writer; once a producer puts its id there, the mirror has
+a history of its own, and is refused.
 """
 
 from __future__ import annotations
@@ -29,7 +29,10 @@ from corrie.store.names import BlobName
 from corrie.store.opening import AnnouncerLike, StoreLike, open_announcers, open_store
 from corrie.store.plan import Planner, Policy
 from corrie.store.protocols import Announcer, BlobStore
+from corrie.store.retention import Retention
 from corrie.store.survey import NO_VERSION, survey
+from corrie.store.upkeep import Upkeep
+from corrie.store.versions import any_header
 
 _log = logging.getLogger("corrie.store")
 
@@ -47,13 +50,13 @@ class Copied:
 
 def copy(source: StoreLike, target: StoreLike, *, announcer: AnnouncerLike | None = None) -> Copied:
     """Brings `target` up to `source`, versions and pin alike. `announcer` is the target's."""
-    with open_mirror(source, target, announcer) as mirror:
+    with open_mirror(source, target, announcer, Retention()) as mirror:
         return mirror.catch_up()
 
 
 @contextmanager
 def open_mirror(
-    source: StoreLike, target: StoreLike, announcer: AnnouncerLike | None
+    source: StoreLike, target: StoreLike, announcer: AnnouncerLike | None, retention: Retention
 ) -> Iterator[Mirror]:
     with open_store(source) as original, open_store(target) as second, ExitStack() as stack:
         if original.url == second.url:
@@ -61,44 +64,58 @@ def open_mirror(
         announcers = open_announcers(second, announcer)
         for channel in announcers:
             stack.callback(channel.close)
-        yield Mirror(original, second, open_announcers(original, None), announcers)
+        yield Mirror(original, second, open_announcers(original, None), announcers, retention)
 
 
 class Mirror:
     def __init__(
-        self, source: BlobStore, target: BlobStore, heard: list[Announcer], told: list[Announcer]
+        self,
+        source: BlobStore,
+        target: BlobStore,
+        heard: list[Announcer],
+        told: list[Announcer],
+        retention: Retention,
     ) -> None:
         self._source = source
         self._target = target
         self._heard = heard
         self._told = told
+        self._upkeep = Upkeep(target, retention, _log)
         self._copied: Announcement | None = None
         self._next_heartbeat = 0.0
+        self._has_new_snapshot = True
+        """At first, the mirror may hold snapshots that retention has not seen."""
 
     def follow(self, poll_seconds: float) -> Generator[Copied]:
-        """Each change as it is copied, for ever. After the first, an outage is only logged."""
+        """Each change as it is copied, for ever.
+
+        A blob that cannot be read is tried again, since Java may still be writing it. So is a
+        store that fails, except in the first pass, where its name or the login is likely wrong.
+        """
         wakeups: SimpleQueue[object] = SimpleQueue()
         with ExitStack() as stack:
             for channel in self._heard:
                 stack.callback(channel.listen(wakeups.put))
-            yield self.catch_up()
-            is_failing = False
+            is_first, is_failing = True, False
             while True:
-                with suppress(Empty):
-                    wakeups.get(timeout=poll_seconds)
-                    while True:
-                        wakeups.get_nowait()
                 before = self._copied
                 try:
                     copied = self.catch_up()
                 except (StoreError, BlobError) as error:
+                    if is_first and isinstance(error, StoreError):
+                        raise
                     if not is_failing:
                         _log.warning("the mirror is falling behind: %s", error)
                     is_failing = True
-                    continue
-                is_failing = False
-                if self._copied != before:
-                    yield copied
+                else:
+                    is_failing = False
+                    if self._copied != before:
+                        yield copied
+                is_first = False
+                with suppress(Empty):
+                    wakeups.get(timeout=poll_seconds)
+                    while True:
+                        wakeups.get_nowait()
 
     def catch_up(self) -> Copied:
         sizes: list[int] = []
@@ -131,9 +148,11 @@ class Mirror:
         if newest < held and news.chain is not None:
             raise StoreError(f"{target.url} has version {held}, newer than any in {source.url}")
         try:
-            for blob in survey(source, newest, after=held):
+            blobs = survey(source, newest, after=held)
+            for blob in blobs:
                 if min(blob.versions) >= (head.oldest or 0) and self._lacks(blob):
-                    sizes += self._copy_with_parts(blob)
+                    sizes += (copied := list(self._copy_with_parts(blob)))
+                    self._has_new_snapshot |= bool(copied) and blob.kind is BlobKind.SNAPSHOT
         except BlobError as error:
             raise BlobError(
                 f"{error}. If Java is still writing it, copy again. Otherwise restore it in "
@@ -151,9 +170,20 @@ class Mirror:
             # Java pins by announcing an older version.
             pin = news.version if news.pinned or news.version != version else None
             moved = replace(head, chain=chain, version=version, pin=pin, adopted=False)
+            if head.version is None:
+                moved = replace(moved, oldest=self._oldest_among(blobs))
             return replace(moved, counter=max(head.counter, news.counter), metadata=news.metadata)
 
         finish(target, change_head(target, advance), self._told)
+        if self._has_new_snapshot:
+            self._has_new_snapshot = False
+            self._upkeep.after_snapshot()
+        self._upkeep.after_version(tags.counter_of(any_header(target, newest, None).tags))
+
+    def _oldest_among(self, blobs: list[BlobName]) -> int | None:
+        """Where the mirror starts, since the source may have been cleaned before the first copy."""
+        present = (blob for blob in blobs if self._target.size(str(blob)) is not None)
+        return next((min(blob.versions) for blob in present), None)
 
     def _lacks(self, blob: BlobName) -> bool:
         """A snapshot that is there may serve the new versions too, so its parts are looked for."""

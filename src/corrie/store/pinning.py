@@ -7,7 +7,10 @@ from __future__ import annotations
 
 from contextlib import ExitStack
 from dataclasses import replace
+from itertools import pairwise
 
+from corrie.store import names
+from corrie.store.ancestry import find_backlog, stored_lineage
 from corrie.store.arguments import (
     checked_version,
 )
@@ -36,6 +39,8 @@ def unpin(store: StoreLike, *, announcer: AnnouncerLike | None = None) -> int:
 
 def require_version(store: GuardedStore, head: Head, version: int) -> None:
     """Refuses a version that is not in the chain, such as an orphan, or can no longer be loaded."""
+    if _is_loadable_by_headers(store, head, version):
+        return
     listing = Listing(store)
     history = [] if head.version is None else listing.history(head.version)
     history = [known for known in history if known >= (head.oldest or 0)]
@@ -45,6 +50,19 @@ def require_version(store: GuardedStore, head: Head, version: int) -> None:
     nearest = sorted(known for known in by_distance[:3] if listing.base_of(known) is not None)
     hint = f"the nearest are {', '.join(map(str, nearest))}" if nearest else "see `corrie log`"
     raise VersionError(f"{store.url} has no version {version}, or it was cleaned away; {hint}")
+
+
+def _is_loadable_by_headers(store: GuardedStore, head: Head, version: int) -> bool:
+    """corrie names a header only once it is committed, but an adopted chain may hold orphans."""
+    oldest = head.oldest or 0
+    if head.adopted or head.version is None or not oldest <= version <= head.version:
+        return False
+    found = stored_lineage(store, version)
+    backlog = found and find_backlog(store, *found)
+    if backlog is None or backlog.snapshot < oldest:
+        return False
+    line = [version, *(step.parent for step in backlog.steps)]
+    return all(store.size(str(names.delta(older, newer))) for newer, older in pairwise(line))
 
 
 def _set_pin(store: GuardedStore, version: int | None, announcer: AnnouncerLike | None) -> Head:

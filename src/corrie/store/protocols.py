@@ -4,6 +4,10 @@ A name is a file name, perhaps under folders: `snapshot-1`, `corrie/head`. A fol
 in a slash. Any thread may call any method. `None` and `False` mean that the store answered and the
 name is absent; when it cannot tell, it raises whatever its client raises. A read-only store raises
 from the methods that it cannot offer: following a chain takes only `open`, `read` and `size`.
+
+A store may also have `search(starts)`, which spares a starting producer a listing. `starts` maps
+prefixes to names. It gives the names at the top that have one of the prefixes and do not sort
+before that prefix's name, and may give any others too.
 """
 
 from __future__ import annotations

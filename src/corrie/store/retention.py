@@ -3,16 +3,22 @@
 A version needs a snapshot and every delta since, so the chain is only ever cut at a snapshot, and
 everything after the cut stays. The cut goes into the head before anything is deleted, which settles
 a race with `pin`: either the pin is seen and kept, or it is refused.
+
+A full disk refuses that write. Room is then made by deleting headers from before the cut, which no
+version needs in order to load. They are put back if a pin got in first, or the write still fails.
 """
 
 from __future__ import annotations
 
 import math
 import time
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 
-from corrie.errors import BlobError, UsageError
+from corrie.engine.blobs.header import BlobKind
+from corrie.errors import BlobError, StoreError, UsageError
 from corrie.store import names
 from corrie.store.arguments import (
     Duration,
@@ -21,8 +27,12 @@ from corrie.store.arguments import (
 from corrie.store.fetching import fetch_lineage
 from corrie.store.head import Head, change_head, published_head
 from corrie.store.listing import Listing
+from corrie.store.names import BlobName
 from corrie.store.opening import StoreLike, open_store
 from corrie.store.protocols import BlobStore, Entry
+
+_MAX_BORROWED_HEADERS = 8192
+"""They are held in memory, and each frees at least a block of the disk."""
 
 
 @dataclass(frozen=True)
@@ -73,28 +83,68 @@ def apply_retention(store: BlobStore, retention: Retention, *, dry_run: bool = F
     head, _ = published_head(store)
     listing = Listing(store)
     cut = _cut(store, listing, head, retention)
-    if not dry_run and any(min(blob.versions) < cut for blob in listing.blobs):
-        planned = head
-
-        def raise_oldest(head: Head) -> Head:
-            nonlocal cut
-            if (head.chain, head.pin) != (planned.chain, planned.pin) and head.version is not None:
-                cut = min(cut, _cut(store, Listing(store), head, retention))
-            return replace(head, oldest=max(cut, head.oldest or 0))
-
-        change_head(store, raise_oldest)
-        store.sync(names.PRIVATE)
-    doomed = [entry for entry in staged if _is_abandoned(entry, head)]
-    old = sorted((blob for blob in listing.blobs if min(blob.versions) < cut), key=str)
-    doomed += [listing.blobs[blob] for blob in old]
+    abandoned = [entry for entry in staged if _is_abandoned(entry, head)]
     if not dry_run:
-        for entry in doomed:
+        for entry in abandoned:
             store.delete(entry.name)
+        if any(min(blob.versions) < cut for blob in listing.blobs):
+            headers = sorted(
+                it for it in listing.blobs if it.kind is BlobKind.HEADER and it.version < cut
+            )
+            record = partial(_record_cut, store, head, cut, retention)
+            cut = _with_room(store, record, headers[:_MAX_BORROWED_HEADERS])
+    blobs = sorted((blob for blob in listing.blobs if min(blob.versions) < cut), key=str)
+    old = [listing.blobs[blob] for blob in blobs]
+    if not dry_run:
+        for entry in old:
+            store.delete(entry.name)
+    doomed = abandoned + old
     return Cleaned(
         names=tuple(entry.name for entry in doomed),
         size_bytes=sum(entry.size_bytes for entry in doomed),
         oldest_version=cut,
     )
+
+
+def _record_cut(store: BlobStore, planned: Head, cut: int, retention: Retention) -> int:
+    """Writes the cut into the head and returns it, moved back if a pin has come meanwhile."""
+
+    def raise_oldest(head: Head) -> Head:
+        nonlocal cut
+        if (head.chain, head.pin) != (planned.chain, planned.pin) and head.version is not None:
+            cut = min(cut, _cut(store, Listing(store), head, retention))
+        return replace(head, oldest=max(cut, head.oldest or 0))
+
+    change_head(store, raise_oldest)
+    store.sync(names.PRIVATE)
+    return cut
+
+
+def _with_room(store: BlobStore, record_cut: Callable[[], int], headers: Sequence[BlobName]) -> int:
+    """Calls `record_cut`, deleting twice as many of `headers` each time that it fails."""
+    borrowed: dict[BlobName, bytes] = {}
+    tried = cut = 0
+    try:
+        while True:
+            try:
+                cut = record_cut()
+                return cut
+            except StoreError:
+                if tried >= len(headers):
+                    raise
+            for header in headers[tried : 2 * tried + 4]:
+                if (stream := store.open(str(header))) is not None:
+                    with stream:
+                        borrowed[header] = stream.read()
+                    store.delete(str(header))
+            # Some file systems count the room as free only once the deletions are durable.
+            store.sync(names.TOP)
+            tried = 2 * tried + 4
+    finally:
+        for header, data in reversed(borrowed.items()):
+            if header.version >= cut:
+                with suppress(StoreError), store.create(str(header)) as file:
+                    file.write(data)
 
 
 def _cut(store: BlobStore, listing: Listing, head: Head, retention: Retention) -> int:

@@ -27,6 +27,12 @@ def new_state_tag() -> int:
     return int.from_bytes(os.urandom(8)) >> 1
 
 
+def counter_of(tags: Mapping[str, str]) -> int:
+    """A version's position in its chain, from 1; or 0 if its producer did not count."""
+    text = tags.get(COUNTER_TAG, "")
+    return int(text) if text.isdecimal() and len(text) < 20 else 0
+
+
 def user_tags(tags: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in tags.items() if not name.startswith(RESERVED_PREFIXES)}
 

@@ -1,15 +1,22 @@
-"""The chain's versions and what each one did, from one listing and their headers."""
+"""The chain's versions and what each one did.
+
+The newest few are found from header to header. All of them, or Java's, take a listing.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import sys
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from itertools import islice
+from typing import NamedTuple
 
 from corrie.engine.blobs.header import Header
 from corrie.errors import BlobError, UsageError
 from corrie.store import names, tags
+from corrie.store.ancestry import size_with_parts
 from corrie.store.fetching import fetch_header
 from corrie.store.head import Head, published_head
 from corrie.store.lineage import lineage_of
@@ -38,15 +45,30 @@ class VersionInfo:
     """The user's own."""
 
 
+class _Found(NamedTuple):
+    version: int
+    parent: int | None
+    header: Header
+    snapshot_bytes: int | None
+    delta_bytes: int | None
+
+
 def log(store: StoreLike, *, limit: int | None = None) -> list[VersionInfo]:
     """The committed versions that the store still holds, newest first."""
     if limit is not None and (type(limit) is not int or limit < 0):
         raise UsageError(f"limit= is a count of versions, not {limit!r}")
     with open_store(store) as opened:
         head, _ = published_head(opened)
-        listing = Listing(opened)
-        history = kept_history(listing, head)
-        return [_describe(opened, listing, head, version) for version in history[:limit]]
+        found = (
+            [] if limit is None else list(islice(_walked(opened, head), min(limit, sys.maxsize)))
+        )
+        if limit is None or len(found) < limit:
+            listing = Listing(opened)
+            # Retention may have run meanwhile, so positions in the two need not agree.
+            rest = [it for it in kept_history(listing, head) if not found or it < found[-1].version]
+            wanted = rest if limit is None else rest[: limit - len(found)]
+            found += [_listed(opened, listing, version) for version in wanted]
+        return [_describe(it, head) for it in found]
 
 
 def kept_history(listing: Listing, head: Head) -> list[int]:
@@ -68,9 +90,39 @@ def newest_in_place(store: BlobStore, head: Head) -> int | None:
     return head.version
 
 
-def _describe(store: BlobStore, listing: Listing, head: Head, version: int) -> VersionInfo:
+def _walked(store: BlobStore, head: Head) -> Iterator[_Found]:
+    """Newest first, for as long as each version has corrie's header and the delta it names."""
+    version = newest_in_place(store, head)
+    while version is not None and version >= (head.oldest or 0):
+        header = any_header(store, version, None)
+        lineage = lineage_of(header, version)
+        if lineage is None:
+            return
+        parts, parent, delta_bytes = tags.parts_of(header.tags), None, None
+        if lineage.steps:
+            older = lineage.steps[0].parent
+            if delta_bytes := size_with_parts(store, names.delta(older, version), parts):
+                parent = older
+            elif version != head.oldest:
+                return
+        snapshot_bytes = size_with_parts(store, names.snapshot(version), parts)
+        yield _Found(version, parent, header, snapshot_bytes, delta_bytes)
+        version = parent
+
+
+def _listed(store: BlobStore, listing: Listing, version: int) -> _Found:
     parent = listing.parents.get(version)
-    header = any_header(store, version, parent)
+    return _Found(
+        version,
+        parent,
+        any_header(store, version, parent),
+        listing.size_bytes(names.snapshot(version)),
+        None if parent is None else listing.size_bytes(names.delta(parent, version)),
+    )
+
+
+def _describe(found: _Found, head: Head) -> VersionInfo:
+    version, header = found.version, found.header
     lineage = lineage_of(header, version)
     # A Java producer may have copied corrie's tags from an earlier version.
     rollback_of = _number(header, tags.ROLLBACK_TAG) if lineage else None
@@ -80,12 +132,12 @@ def _describe(store: BlobStore, listing: Listing, head: Head, version: int) -> V
             time = datetime.fromtimestamp(start_ms / 1000, UTC)
     return VersionInfo(
         version=version,
-        parent=parent,
+        parent=found.parent,
         time=time,
         announced=version == (head.version if head.pin is None else head.pin),
         pinned=version == head.pin,
-        snapshot_bytes=listing.size_bytes(names.snapshot(version)),
-        delta_bytes=None if parent is None else listing.size_bytes(names.delta(parent, version)),
+        snapshot_bytes=found.snapshot_bytes,
+        delta_bytes=found.delta_bytes,
         changes={} if lineage is None else lineage.changes,
         schema_changed=header.tags.get(tags.SCHEMA_CHANGED_TAG) == "true",
         rollback_of=rollback_of,

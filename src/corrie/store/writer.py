@@ -28,6 +28,7 @@ from corrie.errors import StoreError
 from corrie.store import names
 from corrie.store.errors import FencedError, LockedError
 from corrie.store.finishing import finish
+from corrie.store.guarded import GuardedStore
 from corrie.store.head import Head, change_head, read_head
 from corrie.store.heartbeat import read_heartbeat
 from corrie.store.listing import Listing
@@ -45,7 +46,7 @@ class Writer:
     """One thread at a time runs a cycle; another may call `add` meanwhile."""
 
     def __init__(
-        self, store: BlobStore, announcers: Sequence[Announcer] = (), wait_seconds: float = 0
+        self, store: GuardedStore, announcers: Sequence[Announcer] = (), wait_seconds: float = 0
     ) -> None:
         self._store = store
         self._announcers = announcers
@@ -231,11 +232,20 @@ def _take_lease(store: BlobStore, wait_seconds: float) -> Lease:
     return lease
 
 
-def _orphans(store: BlobStore, head: Head) -> list[BlobName]:
-    listing = Listing(store)
+def _has_newer_blobs(store: GuardedStore, version: int) -> bool:
+    """Looks for the two kinds that Java would follow: a delta from `version`, and a snapshot."""
+    deltas = f"delta-{version}-"
+    found = store.search({deltas: deltas, "snapshot-": str(names.snapshot(version))})
+    return any(blob.version > version for blob in filter(None, map(names.parse, found)))
+
+
+def _orphans(store: GuardedStore, head: Head) -> list[BlobName]:
     if head.version is not None and not head.adopted:
         # A Java producer whose first cycle failed has left blobs, and no other sign.
-        return [blob for blob in listing.blobs if max(blob.versions) > head.version]
+        if not _has_newer_blobs(store, head.version):
+            return []
+        return [blob for blob in Listing(store).blobs if max(blob.versions) > head.version]
+    listing = Listing(store)
     if head.version is None:
         if listing.versions:
             raise StoreError(

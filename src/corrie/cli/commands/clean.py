@@ -14,8 +14,8 @@ from corrie.tools.sizes import size_text
 
 @click.command("clean")
 @options.store
-@click.option("--keep", type=click.IntRange(1), help="Keep the newest so many versions.")
-@click.option("--keep-for", type=options.DURATION, help="Keep the versions younger than this.")
+@options.keep
+@options.keep_for
 @click.option("--dry-run", is_flag=True, help="List the files, and remove none.")
 @options.as_json
 def command(

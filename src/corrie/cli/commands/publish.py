@@ -58,6 +58,8 @@ if TYPE_CHECKING:
 @click.option("--no-null-keys", is_flag=True, help="Refuse a record with a null in its key.")
 @click.option("--dry-run", is_flag=True, help="Check, say what would change, and write nothing.")
 @click.option("--compression", type=click.Choice(["gzip", "zstd"]), help="Compress the blobs.")
+@options.keep
+@options.keep_for
 @options.wait
 @options.announcer
 @options.as_json
@@ -78,6 +80,8 @@ def command(
     tags: tuple[str, ...],
     dry_run: bool,
     compression: Literal["gzip", "zstd"] | None,
+    keep: int | None,
+    keep_for: timedelta | None,
     wait: timedelta,
     announcer: str | None,
     as_json: bool,
@@ -163,6 +167,8 @@ def command(
                 validators=list(_validators(type_name, **flags)),
                 dry_run=dry_run,
                 compression=compression,
+                keep=keep,
+                keep_for=keep_for,
                 wait=wait.total_seconds(),
                 announcer=announcer,
             )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
 from typing import Any, BinaryIO, cast
@@ -96,6 +96,10 @@ class AzureStore:
             if not isinstance(found, BlobPrefix):
                 name = found.name.removeprefix(self._prefix)
                 yield Entry(name, found.size, found.last_modified.timestamp())
+
+    def search(self, starts: Mapping[str, str]) -> Iterator[str]:
+        """Azure lists by prefix, but not from a given name."""
+        return (entry.name for prefix in starts for entry in self.list(prefix))
 
     def read(self, name: str) -> SmallFile | None:
         download = _unless_absent(self._blob(name).download_blob)

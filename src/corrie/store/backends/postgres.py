@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import partial
@@ -70,6 +70,9 @@ _LIST = """
     SELECT name, size_bytes, extract(epoch FROM modified)::float8 FROM corrie_files
     WHERE dataset = %(dataset)s AND name >= %(folder)s AND starts_with(name, %(folder)s)
     AND strpos(substr(name, length(%(folder)s) + 1), '/') = 0"""
+_SEARCH = """
+    SELECT name FROM corrie_files
+    WHERE dataset = %(dataset)s AND name >= %(start)s AND name < %(prefix)s || '~'"""
 
 
 class PostgresAnnouncer:
@@ -158,6 +161,10 @@ class PostgresStore(PostgresAnnouncer):
 
     def list(self, folder: str) -> Iterator[Entry]:
         return (Entry(*row) for row in self._query(_LIST, folder=folder))
+
+    def search(self, starts: Mapping[str, str]) -> Iterator[str]:
+        for prefix, start in starts.items():
+            yield from (row[0] for row in self._query(_SEARCH, prefix=prefix, start=start))
 
     def read(self, name: str) -> SmallFile | None:
         rows = self._query(_GET, name=name)

@@ -13,7 +13,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from itertools import count, islice
 from typing import Any, BinaryIO, cast
@@ -29,11 +29,13 @@ from corrie.store.backends import listening
 from corrie.store.backends.chunks import LAYOUT, ChunkReader, ChunkWriter, require_layout
 from corrie.store.errors import VanishedError
 from corrie.store.leases import take_lease
+from corrie.store.names import TOP
 from corrie.store.protocols import Callback, Entry, Lease, SmallFile, Stop, Stream
 
 CHUNK_BYTES = 1 << 20
 PAGE_NAMES = 1000
 
+_SEARCH_NAMES = 10_000
 _ABANDONED_SECONDS = 3600
 
 _FINISH = """
@@ -52,8 +54,11 @@ redis.call('srem', KEYS[2], ARGV[1])
 redis.call('sadd', KEYS[4], ARGV[2])
 return 1
 """
+# At `maxmemory` Redis refuses a script whose first write may take memory, but lets one that has
+# deleted go on. So small files can still be replaced, which `clean` and `pin` need.
 _SWAP = """
 if (redis.call('hget', KEYS[1], 'about') or '') ~= ARGV[2] then return 0 end
+redis.call('hdel', KEYS[1], '0')
 redis.call('hset', KEYS[1], 'about', ARGV[3], '0', ARGV[4])
 redis.call('sadd', KEYS[2], ARGV[1])
 return 1
@@ -148,6 +153,11 @@ class RedisStore(RedisAnnouncer):
                     batch.hget(self._file(name), "about")
                 abouts = batch.execute()
             yield from (self._entry(*it) for it in zip(page, abouts, strict=True) if it[1])
+
+    def search(self, starts: Mapping[str, str]) -> Iterator[str]:
+        for prefix in starts:
+            found = self._client.sscan_iter(self._folder(TOP), f"{prefix}*", _SEARCH_NAMES)
+            yield from (name.decode() for name in found)
 
     def read(self, name: str) -> SmallFile | None:
         about, first = self._client.hmget(self._file(name), "about", "0")

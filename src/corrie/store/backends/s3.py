@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import base64
 import hashlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from functools import partial
 from typing import Any, BinaryIO, cast
@@ -90,9 +90,21 @@ class S3Store:
         self._client.delete_object(**self._at(name))
 
     def list(self, folder: str) -> Iterator[Entry]:
-        """S3 lists by prefix, so `folder` may also be the front of a name."""
+        return self._list(folder)
+
+    def search(self, starts: Mapping[str, str]) -> Iterator[str]:
+        for prefix, start in starts.items():
+            # S3 leaves out the name that it starts after, so it is given a shorter one.
+            found = self._list(prefix, StartAfter=self._prefix + start[:-1])
+            yield from (entry.name for entry in found)
+
+    def _list(self, prefix: str, **more: str) -> Iterator[Entry]:
         pages = self._client.get_paginator("list_objects_v2").paginate(
-            Bucket=self._bucket, Prefix=self._prefix + folder, Delimiter="/", MaxKeys=PAGE_KEYS
+            Bucket=self._bucket,
+            Prefix=self._prefix + prefix,
+            Delimiter="/",
+            MaxKeys=PAGE_KEYS,
+            **more,
         )
         try:
             for found in (found for page in pages for found in page.get("Contents", ())):
@@ -163,7 +175,7 @@ class S3Store:
         """S3 denies a missing object to all who may not list the whole bucket."""
         if self._may_list:
             try:
-                return all(entry.name != name for entry in self.list(name))
+                return all(entry.name != name for entry in self._list(name))
             except UnlistableError:
                 self._may_list = False
         if name == names.ANNOUNCEMENT:
