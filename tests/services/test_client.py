@@ -2,6 +2,7 @@
 
 import dataclasses
 import enum
+import itertools
 import json
 import subprocess
 import sys
@@ -343,6 +344,78 @@ def test_a_wrong_setting_is_named(url, settings, words):
     with pytest.raises(UsageError, match=words) as raised:
         Client(url, **settings)
     assert "s3cret" not in str(raised.value)
+
+
+@pytest.mark.parametrize("time", [30, 30.5, "1.5m", "1w", "99999999w", timedelta(days=2)])
+def test_every_duration_takes_every_form(stand_in, time):
+    client = Client(stand_in.url, send_every=time, timeout=time)
+    for finish in (client.flush, client.close):
+        client.add({})
+        finish(timeout=time)
+    assert client.metrics().sent == 2
+
+
+@pytest.mark.parametrize("time", ["soon", True, float("nan"), [30]])
+def test_a_wrong_timeout_loses_nothing(stand_in, time):
+    with Client(stand_in.url, send_every=60) as client:
+        for finish in (client.flush, client.close):
+            client.add({})
+            with pytest.raises(UsageError, match="timeout"):
+                finish(timeout=time)
+    assert (client.metrics().sent, client.metrics().dropped) == (2, 0)
+
+
+class Interrupt(BaseException):
+    pass
+
+
+def add_with_interruption(client, number, handler):
+    """Adds until `handler` has run, as a signal's would, at the step of that number.
+
+    Gives how many events were taken before that, or None if three took fewer steps.
+    """
+    steps, added = itertools.count(), 0
+
+    def on_step(frame, event, _):
+        if event in ("call", "return", "c_return") and next(steps) == number:
+            handler()
+
+    try:
+        sys.setprofile(on_step)
+        while added < 3:
+            client.add({"n": added})
+            added += 1
+    except (Interrupt, UsageError):
+        return added
+    finally:
+        sys.setprofile(None)
+    return added if next(steps) > number + 1 else None
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+@pytest.mark.parametrize("closes", [False, True], ids=["raising", "closing"])
+def test_a_signal_at_any_step_of_add_loses_nothing_that_was_taken(stand_in, closes):
+    for number in itertools.count():
+        stand_in.seen.clear()
+        client = Client(stand_in.url, send_every=60, max_bytes=120, on_full="wait")
+
+        def handler(client=client):
+            if closes:
+                client.close(30)
+            raise Interrupt
+
+        added = add_with_interruption(client, number, handler)
+        client.close(30)
+        if added is None:
+            break
+        sent = [json.loads(line)["n"] for _, body in stand_in.seen for line in body.splitlines()]
+        assert sent in (list(range(added)), list(range(added + 1)))
+        assert (client.metrics().sent, client.metrics().dropped) == (len(sent), 0)
+    assert number > 50
+
+
+def test_urllib3_is_loaded_only_for_a_client():
+    assert "urllib3" not in run("import sys, corrie.stream; print(*sys.modules)").stdout.split()
 
 
 def test_wrong_calls_are_refused(stand_in):

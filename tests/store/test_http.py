@@ -1,13 +1,14 @@
 """The read-only store, on Python's own static server."""
 
 import base64
+import select
 import shutil
 import socket
 import ssl
 import subprocess
 import threading
 from contextlib import contextmanager, suppress
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
@@ -211,12 +212,18 @@ def test_a_redirect_is_followed_and_the_password_stays_behind(site, producer, tm
         assert_keeps_secret(caplog, caught.value)
 
 
-@pytest.mark.skipif(not shutil.which("openssl"), reason="openssl makes the certificate")
-def test_https_checks_the_certificate(producer, tmp_path, monkeypatch):
+@pytest.fixture
+def tls(tmp_path):
+    if not shutil.which("openssl"):
+        pytest.skip("openssl makes the certificate")
     make = "openssl req -x509 -newkey ed25519 -nodes -keyout key -out cert -subj /CN=test -addext"
     subprocess.run([*make.split(), "subjectAltName=IP:127.0.0.1"], cwd=tmp_path, check=True)
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(tmp_path / "cert", tmp_path / "key")
+    return tls
+
+
+def test_https_checks_the_certificate(producer, tmp_path, monkeypatch, tls):
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     with Site(tmp_path, tls) as site:
         url = site.url.replace("http", "https")
@@ -227,6 +234,56 @@ def test_https_checks_the_certificate(producer, tmp_path, monkeypatch):
         site.meddle = lambda it: answer(it, 302, Location=site.url)
         with pytest.raises(corrie.StoreError, match="redirects from https to http"):
             Consumer(url)
+
+
+class Tunnel(BaseHTTPRequestHandler):
+    def do_CONNECT(self):
+        self.server.seen.append((self.path, self.headers["Proxy-Authorization"]))
+        with socket.create_connection(("127.0.0.1", self.server.target)) as far, suppress(OSError):
+            answer(self, 200)
+            ends = {far: self.connection, self.connection: far}
+            while data := (ready := select.select(list(ends), [], [])[0][0]).recv(1 << 16):
+                ends[ready].sendall(data)
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def use_proxy(monkeypatch):
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    return lambda url: monkeypatch.setenv("https_proxy", url)
+
+
+def test_https_goes_through_the_proxy(producer, tmp_path, monkeypatch, tls, use_proxy):
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "cert"))
+    with Site(tmp_path, tls) as site, ThreadingHTTPServer(("127.0.0.1", 0), Tunnel) as proxy:
+        proxy.seen, proxy.target = [], site.port
+        threading.Thread(target=proxy.serve_forever, args=[0.01], daemon=True).start()
+        use_proxy(f"me:s3cr%40t@127.0.0.1:{proxy.server_port}")
+        with Consumer(site.url.replace("http", "https"), follow=False) as consumer:
+            assert labels(consumer.state) == {0: "zero"}
+        proxy.shutdown()
+    login = f"Basic {base64.b64encode(b'me:s3cr@t').decode()}"
+    assert proxy.seen == [(f"127.0.0.1:{site.port}", login)]
+    assert {sent for _, sent in site.requests} == {None}
+
+
+@pytest.mark.parametrize(("scheme", "port"), [("", 80), ("http://", 80), ("https://", 443)])
+def test_a_proxy_with_no_port_has_that_of_its_scheme(monkeypatch, use_proxy, caplog, scheme, port):
+    asked = set()
+
+    def refuse(host, port, *_):
+        asked.add((host, port))
+        raise ConnectionRefusedError("refused")
+
+    monkeypatch.setattr(socket, "getaddrinfo", refuse)
+    use_proxy(f"{scheme}me:s3cret@127.0.0.1")
+    with pytest.raises(corrie.StoreError, match="the proxy in https_proxy fails") as caught:
+        Consumer("https://127.0.0.1:1/store")
+    assert asked == {("127.0.0.1", port)}
+    assert_keeps_secret(caplog, caught.value)
 
 
 def test_it_is_mirrored_with_no_listing_even_after_a_cleanup(site, producer, location, tmp_path):

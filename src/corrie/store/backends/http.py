@@ -8,16 +8,19 @@ from __future__ import annotations
 import base64
 import io
 import ssl
-from functools import cached_property, partial
-from http.client import HTTPConnection, HTTPException, HTTPResponse, HTTPSConnection
+from functools import cached_property
+from http.client import HTTPException
 from typing import Any, NoReturn
 from urllib.parse import SplitResult, quote, unquote, urljoin, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
+from urllib3 import BaseHTTPResponse, PoolManager, ProxyManager
+from urllib3.exceptions import HTTPError, ProtocolError, ProxyError
+
 from corrie.errors import StoreError, UsageError
 from corrie.store import names
 from corrie.store.address import Address
-from corrie.store.backends.pool import Pool
+from corrie.store.backends.http_errors import root_cause
 from corrie.store.errors import UnlistableError
 from corrie.store.protocols import SmallFile, Stream
 
@@ -26,6 +29,8 @@ SMALL_FILE_CACHING = "max-age=1"
 
 _MAX_REDIRECTS = 5
 _MAX_SMALL_BYTES = 1 << 20
+_PIECE_BYTES = 1 << 20
+_KEPT_CONNECTIONS = 32
 _REDIRECTS = (301, 302, 303, 307, 308)
 _PASSING = (500, 502, 503, 504)
 
@@ -38,7 +43,7 @@ class HttpStore:
             raise UsageError(f"{address.url} has a #name; over HTTP, the path names the store")
         self.url = address.url
         self._address = address
-        self._pools: dict[tuple[str, str], Pool] = {}
+        self._managers: dict[tuple[str, str], PoolManager] = {}
 
     def open(self, name: str) -> Stream | None:
         return self._fetch("GET", name, {})
@@ -47,9 +52,9 @@ class HttpStore:
         answer = self._fetch("HEAD", name, {})
         if answer is None:
             return None
-        with answer:
-            # A server that does not say has the blob all the same.
-            return int(answer.response.getheader("Content-Length") or 0)
+        answer.discard()
+        # A server that does not say has the blob all the same.
+        return int(answer.response.headers.get("Content-Length") or 0)
 
     def read(self, name: str) -> SmallFile | None:
         answer = self._fetch("GET", name, {"Cache-Control": SMALL_FILE_CACHING})
@@ -67,8 +72,8 @@ class HttpStore:
     create = move = delete = swap = sync = lock = _refuse
 
     def close(self) -> None:
-        for pool in tuple(self._pools.values()):
-            pool.close()
+        for manager in tuple(self._managers.values()):
+            manager.clear()
 
     def _fetch(self, method: str, name: str, headers: dict[str, str]) -> _Answer | None:
         answer = self._follow(method, name, headers)
@@ -93,7 +98,7 @@ class HttpStore:
             # The password is for this server alone, wherever it sends us.
             sent = {"User-Agent": "corrie", **headers, **(login if url[:2] == home[:2] else {})}
             answer = self._request_twice(method, url, sent)
-            location = answer.response.getheader("Location")
+            location = answer.response.headers.get("Location")
             if answer.response.status not in _REDIRECTS or location is None:
                 return answer
             answer.discard()
@@ -103,6 +108,7 @@ class HttpStore:
         raise HTTPException("the server redirects in a circle")
 
     def _request_twice(self, method: str, url: SplitResult, headers: dict[str, str]) -> _Answer:
+        """urllib3's own retries would log the URL, whose query may be a secret."""
         try:
             answer = self._request(method, url, headers)
             if answer.response.status not in _PASSING:
@@ -113,28 +119,35 @@ class HttpStore:
         return self._request(method, url, headers)
 
     def _request(self, method: str, url: SplitResult, headers: dict[str, str]) -> _Answer:
-        new = Pool(partial(self._connect, url), lambda connection: connection.sock.fileno())
-        pool = self._pools.setdefault((url.scheme, url.netloc), new)
-        connection = pool.take()
+        if (manager := self._managers.get(origin := (url.scheme, url.netloc))) is None:
+            manager = self._managers.setdefault(origin, self._new_manager(url))
         try:
-            connection.request(method, url._replace(scheme="", netloc="").geturl(), None, headers)
-            return _Answer(connection.getresponse(), connection, pool)
-        except BaseException:
-            connection.close()
-            raise
+            response = manager.urlopen(
+                method, url.geturl(), redirect=False, headers=headers, preload_content=False
+            )
+        except ProxyError as error:
+            raise ConnectionError(f"the proxy in https_proxy fails: {root_cause(error)}") from None
+        except HTTPError as error:
+            raise root_cause(error) from None
+        return _Answer(response)
 
-    def _connect(self, url: SplitResult) -> HTTPConnection:
+    def _new_manager(self, url: SplitResult) -> PoolManager:
         timeout = self._address.timeout_seconds
+        settings: dict[str, Any] = {"timeout": timeout, "retries": False}
+        settings["maxsize"] = _KEPT_CONNECTIONS
         if url.scheme == "http":
-            return HTTPConnection(url.netloc, timeout=timeout)
+            return PoolManager(**settings)
         proxy = getproxies().get("https")
         if not proxy or proxy_bypass(url.netloc):
-            return HTTPSConnection(url.netloc, timeout=timeout, context=self._tls)
+            return PoolManager(ssl_context=self._tls, **settings)
         via = urlsplit(proxy if "://" in proxy else f"http://{proxy}")
-        tunnel = HTTPSConnection(via.hostname or "", via.port, timeout=timeout, context=self._tls)
         user, password = unquote(via.username or ""), unquote(via.password or "")
-        tunnel.set_tunnel(url.netloc, headers=_login("Proxy-Authorization", user, password))
-        return tunnel
+        return ProxyManager(
+            f"{via.scheme}://{via.netloc.rpartition('@')[2]}",
+            proxy_headers=_login("Proxy-Authorization", user, password),
+            ssl_context=self._tls,
+            **settings,
+        )
 
     @cached_property
     def _tls(self) -> ssl.SSLContext:
@@ -142,23 +155,25 @@ class HttpStore:
 
 
 class _Answer(io.RawIOBase):
-    """A response's body. Closing it at its end keeps the connection for the next request."""
+    """A response's body. Reading it to its end keeps the connection for the next request."""
 
-    def __init__(self, response: HTTPResponse, connection: HTTPConnection, pool: Pool) -> None:
+    def __init__(self, response: BaseHTTPResponse) -> None:
         self.response = response
-        self._connection = connection
-        self._pool = pool
-        self._is_at_end = response.length == 0
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        count = self.response.readinto(buffer)
-        if not count and len(buffer) and self.response.length:
-            raise ConnectionError("the server hung up before the end")
-        self._is_at_end = self.response.isclosed()
-        return count
+        room = memoryview(buffer).cast("B")
+        try:
+            # In pieces, since urllib3 reads into a copy of its own.
+            piece = self.response.read(min(len(room), _PIECE_BYTES), decode_content=False)
+        except ProtocolError as error:
+            raise ConnectionError("the server hung up before the end") from error
+        except HTTPError as error:
+            raise root_cause(error) from None
+        room[: len(piece)] = piece
+        return len(piece)
 
     def discard(self) -> None:
         with self:
@@ -168,10 +183,7 @@ class _Answer(io.RawIOBase):
         if not self.closed:
             super().close()
             self.response.close()
-            if self._is_at_end and self._connection.sock is not None:
-                self._pool.give_back(self._connection)
-            else:
-                self._connection.close()
+            self.response.release_conn()
 
 
 def _login(header: str, user: str | None, password: str | None) -> dict[str, str]:

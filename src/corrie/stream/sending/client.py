@@ -8,17 +8,17 @@ import sys
 import time
 import weakref
 from collections.abc import Iterable
-from datetime import timedelta
 from typing import Literal, Self
 
 from corrie.consumer import WaitTimeout
 from corrie.errors import UsageError
 from corrie.schema.arrow_rows import is_arrow
+from corrie.store.arguments import Duration, checked_seconds
+from corrie.stream.compiler.expressions import blaming
 from corrie.stream.reporting import logger
 from corrie.stream.sending.event_json import json_line
-from corrie.stream.sending.posting import Endpoint
 from corrie.stream.sending.sender import ClientMetrics, Sender, Sending
-from corrie.stream.settings import checked_count, checked_seconds, drops_when_full
+from corrie.stream.settings import checked_count, drops_when_full
 
 _EXIT_SECONDS = 5
 
@@ -36,14 +36,17 @@ class Client:
         token: str | None = None,
         ca_file: str | os.PathLike[str] | None = None,
         fields: Iterable[str] | None = None,
-        send_every: float | str | timedelta = 0.5,
-        timeout: float | str | timedelta = 30.0,
+        send_every: Duration = 0.5,
+        timeout: Duration = 30.0,
         max_bytes: int = 32 << 20,
         on_full: Literal["drop", "wait"] = "drop",
     ) -> None:
+        # Only now, so that a program without a client does not load urllib3.
+        from corrie.stream.sending.posting import Endpoint
+
         self._settings = Sending(
-            Endpoint(url, token, ca_file, checked_seconds("timeout", timeout, 0.001)),
-            checked_seconds("send_every", send_every, 0),
+            Endpoint(url, token, ca_file, _setting_seconds("timeout", timeout, 0.001)),
+            _setting_seconds("send_every", send_every, 0),
             checked_count("max_bytes", max_bytes),
             drops_when_full(on_full),
         )
@@ -75,22 +78,24 @@ class Client:
         for event in events:
             self.add(event)
 
-    def flush(self, timeout: float | None = None) -> None:
+    def flush(self, timeout: Duration | None = None) -> None:
         """Returns once all that this process has added is durable, or was dropped."""
-        if (problem := self._sender().flush(timeout)) is not None:
+        if (problem := self._sender().flush(_wait_seconds(timeout))) is not None:
             raise WaitTimeout(problem)
 
     def metrics(self) -> ClientMetrics:
         return self._sender().metrics()
 
-    def close(self, timeout: float | None = 30.0) -> None:
+    def close(self, timeout: Duration | None = 30.0) -> None:
         """Flushes, and stops. What is not acknowledged within `timeout` is dropped."""
-        if not self._is_closed:
-            self._is_closed = True
-            try:
-                self.flush(timeout)
-            finally:
-                self._sender().close()
+        seconds = _wait_seconds(timeout)
+        self._is_closed = True
+        if not (sender := self._sender()).is_closed:
+            # If a signal ends the wait, the events stay for the next call, or for the exit.
+            problem = sender.flush(seconds)
+            sender.close()
+            if problem is not None:
+                raise WaitTimeout(problem)
 
     def __enter__(self) -> Self:
         return self
@@ -104,9 +109,22 @@ class Client:
     def _sender(self) -> Sender:
         """By process, and not by a fork hook, since servers such as uWSGI fork without those."""
         if (sender := self._senders.get(pid := os.getpid())) is None:
-            sender = self._senders.setdefault(pid, Sender(self._settings))
-            _flush_at_exit(sender, pid)
+            _flush_at_exit(sender := Sender(self._settings), pid)
+            sender = self._senders.setdefault(pid, sender)
         return sender
+
+
+def _setting_seconds(setting: str, given: Duration, least: float) -> float:
+    with blaming(setting):
+        if (seconds := checked_seconds(setting, given)) is None or seconds < least:
+            raise UsageError(f"expected at least {least} seconds, not {given!r}")
+        return seconds
+
+
+def _wait_seconds(timeout: Duration | None) -> float | None:
+    """What is left until a deadline may be below zero."""
+    is_past = isinstance(timeout, int | float) and timeout < 0
+    return 0 if is_past else checked_seconds("timeout", timeout)
 
 
 def _names(fields: Iterable[str]) -> tuple[str, ...]:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 # Imported now, since a fork in the middle of a thread's import leaves that module locked.
 import encodings.idna  # noqa: F401
-import http.client
 import json
 import os
 import re
@@ -12,11 +11,17 @@ import ssl
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
+from urllib3 import BaseHTTPResponse, HTTPConnectionPool, HTTPSConnectionPool
+from urllib3.exceptions import ConnectTimeoutError, HTTPError, NewConnectionError
+
 from corrie.errors import UsageError
+from corrie.store.backends.http_errors import root_cause
 from corrie.stream.compiler.expressions import blaming
 from corrie.stream.sending.tokens import checked_token
 
 _ANSWER_BYTES = 1 << 16
+_LONGEST_TIMEOUT_SECONDS = 2_000_000
+"""A socket counts milliseconds in 31 bits."""
 
 
 class Answer(NamedTuple):
@@ -48,7 +53,7 @@ class Endpoint:
         self._port = port or (443 if parts.scheme == "https" else 80)
         self._path = parts.path.rstrip("/").removesuffix("/events") + "/events"
         self.url = f"{parts.scheme}://{parts.netloc}{self._path}"
-        self._timeout = timeout
+        self._timeout = min(timeout, _LONGEST_TIMEOUT_SECONDS)
         self._headers = {"Content-Type": "application/x-ndjson"}
         if token is not None:
             with blaming("token"):
@@ -58,32 +63,38 @@ class Endpoint:
                 raise UsageError("this is for a URL that starts with https://")
             self._tls = _tls(ca_file) if parts.scheme == "https" else None
 
-    def connection(self) -> http.client.HTTPConnection:
+    def pool(self) -> HTTPConnectionPool:
         """It connects on first use, and again after a failure."""
         if self._tls is None:
-            return http.client.HTTPConnection(self._host, self._port, timeout=self._timeout)
-        return http.client.HTTPSConnection(
-            self._host, self._port, timeout=self._timeout, context=self._tls
-        )
+            return HTTPConnectionPool(self._host, self._port, self._timeout)
+        return HTTPSConnectionPool(self._host, self._port, self._timeout, ssl_context=self._tls)
 
-    def post(self, connection: http.client.HTTPConnection, body: bytes, key: str) -> Answer:
-        is_connected = connection.sock is not None
+    def post(self, pool: HTTPConnectionPool, body: bytes, key: str) -> Answer:
+        headers = self._headers | {"Idempotency-Key": key}
         try:
-            if not is_connected:
-                connection.connect()
-                is_connected = True
-            connection.request("POST", self._path, body, self._headers | {"Idempotency-Key": key})
-            response = connection.getresponse()
-            text = response.read(_ANSWER_BYTES)
-        except (OSError, http.client.HTTPException, ValueError) as error:
-            connection.close()
-            return Answer(None, str(error) or type(error).__name__, may_count=is_connected)
-        if not response.isclosed():
-            connection.close()
+            response = pool.urlopen(
+                "POST",
+                self._path,
+                body,
+                headers,
+                retries=False,
+                redirect=False,
+                preload_content=False,
+            )
+            try:
+                text = response.read(_ANSWER_BYTES, decode_content=False)
+            finally:
+                response.close()
+                response.release_conn()
+        except (HTTPError, OSError, ValueError) as error:
+            cause = root_cause(error)
+            is_unsent = isinstance(error, NewConnectionError | ConnectTimeoutError)
+            is_unsent |= isinstance(cause, ssl.SSLCertVerificationError)
+            return Answer(None, str(cause) or type(cause).__name__, may_count=not is_unsent)
         return _answer(response, text)
 
 
-def _answer(response: http.client.HTTPResponse, text: bytes) -> Answer:
+def _answer(response: BaseHTTPResponse, text: bytes) -> Answer:
     try:
         said = json.loads(text)
     except (ValueError, RecursionError):
@@ -96,8 +107,8 @@ def _answer(response: http.client.HTTPResponse, text: bytes) -> Answer:
         case _, {"error": str(cause)}:
             pass
         case _:
-            cause = response.reason
-    wait = response.getheader("Retry-After", "")
+            cause = response.reason or ""
+    wait = response.headers.get("Retry-After", "")
     return Answer(
         response.status,
         f"{response.status} {cause:.300}",
