@@ -3,6 +3,8 @@
 import gzip
 import json
 import os
+import signal
+import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
@@ -135,6 +137,9 @@ def test_rejected_spans_make_a_partial_success(collector, send, service):
         ("http.route", "/item/<int:number>/reviews", "/item/{id}/reviews"),
         ("http.route", "/item/{number:[0-9]{1,4}}/{part}", "/item/{id}/{id}"),
         ("http.route", "/item/:number/:part?", "/item/{id}/{id}"),
+        ("http.route", r"/item/:number(\d+)", "/item/{id}"),
+        ("http.route", r"/item/:number((?:a|b)[^/)]\))?/:rest*", "/item/{id}/{id}"),
+        ("http.route", "/trips/:from-:to/:name.:type", "/trips/{id}-{id}/{id}.{id}"),
         ("http.route", "^item/(?P<pk>[^/.]+)/$", "/item/{id}/"),
         ("http.route", "/docs/[...page]", "/docs/{id}"),
         ("http.route", "/v1/things:list", "/v1/things:list"),
@@ -148,6 +153,57 @@ def test_an_endpoint_is_a_method_and_a_route(collector, export, service, key, va
     old, new = {"http.method": "GET", key: value}, {"http.request.method": "GET", key: value}
     export(request(service, span(old), span(new)))
     assert calls(collector, "endpoint", service) == [(f"GET {route}",)] * 2
+
+
+def test_a_template_in_a_name_is_spelt_alike(collector, export, service):
+    names = [r"GET /u/:id(\d+)?/cart", "GET /u/:id((?:a|b)+)/cart", "GET /u/17/cart?at=/:x"]
+    export(request(service, *(span(name=name) for name in names)))
+    assert calls(collector, "endpoint", service) == [("GET /u/{id}/cart",)] * 3
+
+
+def test_text_that_is_not_utf8_costs_no_span(collector, send, service):
+    cut = span({"user_agent.original": "@@", "@@": 1}, name="caf@@", events=[{"name": "@@"}])
+    cut.span_id = cut.trace_id = b"\xff" * 8
+    damaged = (
+        cut.SerializeToString().replace(b"\x02@@", b"\x02@\xc3").replace(b"caf@@", b"caf@\xc3")
+    )
+    body = request(service, span(name="é"), cut).replace(cut.SerializeToString(), damaged)
+    assert not send(body).HasField("partial_success")
+    found = calls(collector, "endpoint, trace_id", service)
+    assert found == [("é", TRACE.hex()), ("caf@\ufffd", "ff" * 8)]
+
+
+def test_nor_does_it_in_json(collector, service):
+    spans = b", ".join(
+        b'{"name": "%b", "kind": 2, "startTimeUnixNano": 1, "endTimeUnixNano": 2}'
+        % (service.encode() + end)
+        for end in (b"\xc3", rb"\ud83d", rb"\ud83d\ude00", rb"\\ud83d")
+    )
+    assert post(collector, json_span(spans), JSON).json == {}
+    found = collector.query(f"SELECT endpoint FROM Call WHERE endpoint LIKE '{service}%'")
+    assert found == [(service + end,) for end in ("\ufffd", "\ufffd", "😀", r"\ud83d")]
+
+
+def test_by_default_a_request_may_have_64_mib(tmp_path):
+    with keeping_calls(tmp_path, SOURCE, listeners=2) as collector, exporter(collector) as export:
+        padding = {"padding": "x" * (63 << 20)}
+        assert post(collector, request("a", span(padding))).status == 200
+        export(request("b", span(padding)))
+        assert post(collector, bytes((64 << 20) + 1)).status == 413
+        assert calls(collector, "service") == [("a",), ("b",)]
+
+
+def test_an_upload_that_a_stop_cuts_off_gets_an_answer_that_is_retried(tmp_path):
+    head = b"POST /v1/traces HTTP/1.1\r\nHost: x\r\nContent-Type: application/x-protobuf\r\n"
+    with keeping_calls(tmp_path, 'type = "otlp"\nlisten_http = 0') as collector:
+        port = int(collector.url.rpartition(":")[2])
+        with socket.create_connection(("127.0.0.1", port), 60) as upload:
+            upload.sendall(head + b"Content-Length: 100\r\nExpect: 100-continue\r\n\r\n")
+            assert upload.recv(1000).startswith(b"HTTP/1.1 100")
+            collector.signal(signal.SIGTERM)
+            answer = upload.recv(1000)
+        assert answer.startswith(b"HTTP/1.1 503") and b"retry-after: 1" in answer
+        assert collector.wait() == 0
 
 
 def test_other_endpoints_are_the_names_of_their_spans(collector, export, service):
@@ -218,7 +274,6 @@ def json_span(text):
         json_span(b"null"),
         json_span(b'{"traceId": "AAECAwQFBgcICQoLDA0ODw=="}'),
         json_span(b'{"spanId": 7}'),
-        json_span(b'{"name": "\\ud800"}'),
         json_span(b'{"kind": 1e999}'),
         json_span(b'{"startTimeUnixNano": -1}'),
         json_span(b'{"attributes": [{"key": "a", "value": "b"}, 7]}'),

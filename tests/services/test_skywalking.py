@@ -142,6 +142,17 @@ def test_a_request_with_nested_entry_spans_counts_once(collector, agent, service
     assert calls(collector, "endpoint", service) == [("/inner",), ("orders",), ("/poll",)]
 
 
+def test_an_entry_span_is_a_call_for_each_of_its_references(collector, agent, service):
+    batch = span("orders", *map(reference, ["shop", "shop", "cron"]), layer=QUEUE)
+    collect(agent, segment(service, batch), segment(service, span("/", reference("pool", True))))
+    assert calls(collector, "caller", service) == [("shop",), ("shop",), ("cron",), (None,)]
+
+
+def test_text_that_is_not_utf8_costs_no_segment(collector, agent, service):
+    collect(agent, segment(service, span(b"/caf\xc3", tags={"http.params": b"\xff"})))
+    assert calls(collector, "endpoint", service) == [("/caf\ufffd",)]
+
+
 def test_segments_are_saved_while_their_streams_stay_open(collector, agent, service):
     feeds = [queue.SimpleQueue() for _ in range(60)]
     method = agent.stream_unary(f"{TRACES}/collect")

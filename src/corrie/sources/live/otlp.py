@@ -27,9 +27,10 @@ from starlette.responses import Response
 
 from corrie.errors import DataError, UsageError
 from corrie.sources.live import rpc, web
-from corrie.sources.live.listener import MAX_BODY, Listener, Token
-from corrie.sources.live.reception import FOLDING_THREADS, Decode, Reception
+from corrie.sources.live.listener import Listener, Token
+from corrie.sources.live.reception import FOLDING_THREADS, RETRY_SOON, Decode, Reception
 from corrie.sources.live.traces.callers import Callers
+from corrie.sources.live.traces.decoding import decoded
 from corrie.sources.live.traces.edges import Edges
 from corrie.sources.live.traces.endpoints import Endpoints
 from corrie.sources.live.traces.otlp_json import parse_json
@@ -40,6 +41,8 @@ from corrie.stream.partials import Chunk, Once, Receipt
 
 _EXPORT = "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
 _PROTOBUF, _JSON = "application/x-protobuf", "application/json"
+_MAX_BODY = 64 << 20
+"""As the protocol recommends, since an exporter drops a batch that is too large."""
 _KEY_SECONDS = 600
 """Twice as long as the OpenTelemetry Collector goes on trying."""
 _MOST_CALLS, _MOST_MESSAGES = 1024, 8
@@ -55,7 +58,7 @@ class OtlpSource:
         token: Token = None,
         tls_cert: str | None = None,
         tls_key: str | None = None,
-        max_body: int = MAX_BODY,
+        max_body: int = _MAX_BODY,
         routes: Sequence[str] = (),
         join_spans: int = 0,
     ) -> None:
@@ -95,16 +98,15 @@ class OtlpSource:
             receipt = await reception.take(request, read, _claim)
         except HTTPException as refusal:
             status = Status(message=refusal.detail)
+            if refusal.status_code == 408:
+                # Exporters send again only after 429, 502, 503 and 504.
+                return _response(status, is_json, 503, {**RETRY_SOON, **(refusal.headers or {})})
             return _response(status, is_json, refusal.status_code, refusal.headers)
         return _response(_answer(receipt), is_json)
 
     def _read(self, edges: Edges, body: bytes, is_json: bool = False) -> Chunk:
-        request = messages.ExportTraceServiceRequest()
         try:
-            if is_json:
-                parse_json(body, request)
-            else:
-                request.ParseFromString(body)
+            request = (parse_json if is_json else decoded)(messages.ExportTraceServiceRequest, body)
         except DecodeError as error:
             raise DataError(f"this is not OTLP's request for traces: {error}") from None
         calls = span_calls(request, self._endpoints, self._callers)

@@ -109,7 +109,7 @@ class _App:
             response = JSONResponse({"error": problem}, 503, RETRY_SOON)
         if scope["path"] in self._posts:
             self._statuses[response.status_code] += 1
-        if response.status_code != 408 and "expect" not in request.headers:
+        if response.headers.get("connection") != "close" and "expect" not in request.headers:
             # Most clients read no answer before they have sent all, and would see only a reset.
             with suppress(TimeoutError):
                 async with asyncio.timeout(_DRAIN_SECONDS):

@@ -14,12 +14,17 @@ from corrie.stream.core.routes import route
 _METHODS = "GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS|CONNECT|TRACE|QUERY"
 # `GET /a`, `GET:/a` and `{GET}/a`.
 _METHOD_AND_PATH = re.compile(rf"\{{?({_METHODS})[ :}}](/.*)", re.DOTALL)
+# A regular expression, with groups up to two deep. An escaped or bracketed parenthesis is no group.
+_ATOM = r"\\. | \[ (?: \\. | [^\]\\] )*+ \] | [^()]"
+_PATTERN = rf"(?: {_ATOM} | \( (?: {_ATOM} | \( (?: {_ATOM} )*+ \) )*+ \) )*+"
 _PARAMETER = re.compile(
-    r"""
-      \(\?P<\w+> (?: [^()] | \([^()]*\) )* \)   # (?P<id>[0-9]+)
+    rf"""
+      \(\?P?<\w+> {_PATTERN} \)                 # (?P<id>[0-9]+)
     | <[^<>/]+>                                 # <int:id>
-    | \{ (?: [^{}] | \{[^{}]*\} )+ \}           # {id}, {id:[0-9]{4}}
-    | (?<=/) :\w+\??                            # :id
+    | \{{ (?: [^{{}}] | \{{[^{{}}]*\}} )+ \}}   # {{id}}, {{id:[0-9]{{4}}}}
+    | (?: (?<=/) :\w+ | (?<=[\w)][.-]) :[^\W\d]\w* )    # :id, and the second of :from-:to
+      (?: \( {_PATTERN} \) )?                   # :id(\d+)
+      (?: [?*+] (?=[/.-]|$) )?                  # :id?, :path*
     | (?<=/) \[+ [\w.]+ \]+                     # [id]
     """,
     re.VERBOSE,
@@ -53,7 +58,9 @@ class Endpoints:
             method, name = match.groups()
         if not name.startswith("/"):
             return name[:MAX_NAME_CHARS] or "unknown"
-        return self.of_path(method, _PARAMETER.sub("{id}", route(name)[:MAX_NAME_CHARS]))
+        # Parameters go first, since a question mark in one does not start a query.
+        head, rest = name[:MAX_NAME_CHARS], name[MAX_NAME_CHARS:]
+        return self.of_path(method, _PARAMETER.sub("{id}", head) + rest)
 
 
 @lru_cache(4096)

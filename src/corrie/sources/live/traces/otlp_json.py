@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import base64
 import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
 from google.protobuf import json_format
 from google.protobuf.message import DecodeError
 
+_ESCAPED_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
 
-def parse_json(body: bytes, request: Any) -> None:
-    """Fills an ExportTraceServiceRequest, or raises DecodeError."""
+
+def parse_json(kind: Any, body: bytes) -> Any:
+    """`kind` is the class ExportTraceServiceRequest. Raises DecodeError."""
     try:
-        document = json.loads(body)
+        document = _document(body)
         if not isinstance(document, dict):
             raise ValueError("expected an object with resourceSpans")
         for group in _objects(document, "resourceSpans"):
@@ -23,9 +27,18 @@ def parse_json(body: bytes, request: Any) -> None:
                     span.pop("events", None)  # Never read, and slow to parse.
                     for owner in (span, *_objects(span, "links")):
                         _respell_ids(owner)
-        json_format.ParseDict(document, request, ignore_unknown_fields=True)
+        return json_format.ParseDict(document, kind(), ignore_unknown_fields=True)
     except (json_format.ParseError, ValueError, TypeError, OverflowError, RecursionError) as error:
         raise DecodeError(ascii(str(error))[1:-1][:300]) from None
+
+
+def _document(body: bytes) -> Any:
+    """Bad bytes become U+FFFD, as does the half of a surrogate pair that ends a cut value."""
+    text = body.decode(json.detect_encoding(body), errors="replace")
+    if _ESCAPED_SURROGATE.search(text):
+        # Reading joins the whole pairs, so only halves are left to replace.
+        text = _SURROGATE.sub("\ufffd", json.dumps(json.loads(text), ensure_ascii=False))
+    return json.loads(text)
 
 
 def _objects(owner: dict[str, Any], key: str) -> Iterator[dict[str, Any]]:

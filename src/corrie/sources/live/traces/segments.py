@@ -10,6 +10,7 @@ from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from google.protobuf.message import DecodeError
 
 from corrie.sources.live.traces.calls import Calls
+from corrie.sources.live.traces.decoding import decoded
 from corrie.sources.live.traces.endpoints import Endpoints
 
 # A compiled descriptor loads in every version of protobuf, as generated Python does not. The pool
@@ -33,25 +34,31 @@ def segment_calls(messages: Iterable[bytes], endpoints: Endpoints) -> Calls:
     calls = Calls("skywalking")
     for message in messages:
         try:
-            segment = _Segment.FromString(message)
+            segment = decoded(_Segment, message)
         except DecodeError:
             calls.reject("it is not a SkyWalking segment", repr(message[:500]))
             continue
         for span in _entry_spans(segment):
             tags = {tag.key: tag.value for tag in span.tags}
-            callers = (it.service for it in span.references if it.kind == _Reference.CROSS_PROCESS)
-            calls.add(
-                service=segment.service,
-                instance=segment.instance,
-                endpoint=endpoints.of_name(tags.get("http.method", ""), span.name),
-                start_ns=span.start_ms * 1_000_000,
-                end_ns=span.end_ms * 1_000_000,
-                status=tags.get("http.status_code") or tags.get("status_code"),
-                is_marked_failed=span.is_error,
-                caller=next(callers, None),
-                trace_id=segment.trace_id,
-            )
+            endpoint = endpoints.of_name(tags.get("http.method", ""), span.name)
+            for caller in _callers(span):
+                calls.add(
+                    service=segment.service,
+                    instance=segment.instance,
+                    endpoint=endpoint,
+                    start_ns=span.start_ms * 1_000_000,
+                    end_ns=span.end_ms * 1_000_000,
+                    status=tags.get("http.status_code") or tags.get("status_code"),
+                    is_marked_failed=span.is_error,
+                    caller=caller,
+                    trace_id=segment.trace_id,
+                )
     return calls
+
+
+def _callers(span: Any) -> list[str | None]:
+    """One for each call. A consumer that takes a batch has one span, and a reference a message."""
+    return [it.service for it in span.references if it.kind == _Reference.CROSS_PROCESS] or [None]
 
 
 def _entry_spans(segment: Any) -> list[Any]:
