@@ -11,6 +11,7 @@ from functools import partial, reduce
 from corrie.engine.suggestions import closest
 from corrie.errors import UsageError
 from corrie.stream.compiler.program import Node, Path, Program
+from corrie.stream.compiler.sizes import MAX_CHARS
 from corrie.stream.core.kinds import NUMBERS, Kinds
 
 _OPERATORS = {
@@ -54,6 +55,8 @@ def suggestion(name: str, known: Iterable[str]) -> str:
 def parse(text: object) -> ast.expr:
     if not isinstance(text, str):
         raise UsageError(f"an expression is text in quotes, not {text!r:.60}")
+    if len(text) > MAX_CHARS:
+        raise UsageError(f"an expression has at most {MAX_CHARS:,} characters, not {len(text):,}")
     if not text.strip():
         raise UsageError("the expression is empty; write one, or leave the setting out")
     try:
@@ -122,6 +125,7 @@ class Compiler:
         self.program = program
         self._special = special
         self._unit_nanos = unit_nanos
+        self._compiled: dict[ast.expr, Node] = {}
 
     def condition(self, tree: ast.expr) -> Node:
         node = self.value(tree)
@@ -133,6 +137,12 @@ class Compiler:
         return self.program.apply("time", node, self.program.constant(self._unit_nanos))
 
     def value(self, tree: ast.expr) -> Node:
+        # `a < x < b` and `x in [a, b]` ask for x twice, which would double with each nesting.
+        if tree not in self._compiled:
+            self._compiled[tree] = self._value(tree)
+        return self._compiled[tree]
+
+    def _value(self, tree: ast.expr) -> Node:
         if (node := self._special(tree)) is not None:
             return node
         apply, constant = self.program.apply, self.program.constant

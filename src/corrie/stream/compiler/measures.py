@@ -99,6 +99,7 @@ class Measures:
         self._needs = 0
         """The `Output.needs` of the one being compiled, so far."""
         self._trees: dict[str, ast.expr] = {}
+        self._expansions: dict[str, ast.expr] = {}
         for name, text in texts.items():
             with blaming(name):
                 self._trees[name] = parse(text)
@@ -110,7 +111,7 @@ class Measures:
         lay_out(self.accumulators)
 
     def _output(self, name: str) -> Output:
-        tree = self._expanded(self._trees[name], (name,))
+        tree = self._scope.budget.spend(self._expanded(name, ()))
         self._needs = 0
         if isinstance(tree, ast.Call) and _called(tree) in _LISTS:
             return Output(name, ast.unparse(tree), 1 << self._state(tree)[0], None)
@@ -122,9 +123,11 @@ class Measures:
     def _is_measure(self, tree: ast.AST) -> bool:
         return _called(tree) in USAGES or _called(tree) in self._functions
 
-    def _expanded(self, tree: ast.expr, within: tuple[str, ...]) -> ast.expr:
-        """A copy with other measures, and computed fields, replaced by what they stand for."""
-        outer = self
+    def _expanded(self, name: str, users: tuple[str, ...]) -> ast.expr:
+        """A measure with other measures, and computed fields, replaced by what they stand for."""
+        if name in self._expansions:
+            return self._expansions[name]
+        outer, within = self, (*users, name)
 
         class Expander(ast.NodeTransformer):
             def visit_Name(self, node: ast.Name) -> ast.expr:
@@ -134,7 +137,7 @@ class Measures:
                     raise UsageError(
                         f"{node.id} is derived from itself; measure it, as sum(x) does"
                     )
-                return outer._expanded(outer._trees[node.id], (*within, node.id))
+                return outer._expanded(node.id, within)
 
             def visit_Call(self, node: ast.Call) -> ast.expr:
                 if outer._is_measure(node):
@@ -145,8 +148,8 @@ class Measures:
                 node.args = [self.visit(argument) for argument in node.args]
                 return node
 
-        expanded: ast.expr = Expander().visit(parse(ast.unparse(tree)))
-        return expanded
+        self._expansions[name] = Expander().visit(parse(ast.unparse(self._trees[name])))
+        return self._expansions[name]
 
     def _result(self, tree: ast.expr) -> Node | None:
         if isinstance(tree, ast.Name) and tree.id in SPANS:

@@ -5,6 +5,8 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from corrie.errors import UsageError
+from corrie.stream.compiler.sizes import MAX_STEPS
 from corrie.stream.core.kinds import KIND_OF_TYPE, NUMBERS, VALUES, Kinds
 
 Path: TypeAlias = tuple[str | int, ...]
@@ -68,6 +70,11 @@ class Program:
     ) -> Node:
         key = (operation, operands, repr(value))
         if key not in self._known:
+            if len(self.nodes) == MAX_STEPS:
+                raise UsageError(
+                    f"a pipeline's expressions take at most {MAX_STEPS:,} steps, and each item of "
+                    "a list takes three; test a range or a prefix, or split the pipeline"
+                )
             self._known[key] = Node(len(self.nodes), operation, operands, value, kinds)
             self.nodes.append(self._known[key])
         return self._known[key]

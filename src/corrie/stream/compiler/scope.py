@@ -17,6 +17,7 @@ from corrie.stream.compiler.expressions import (
     suggestion,
 )
 from corrie.stream.compiler.program import Node, Program
+from corrie.stream.compiler.sizes import Budget
 from corrie.stream.core.arrow_batch import NANOS
 from corrie.stream.core.kinds import NUMBERS, VALUES, Kinds, in_words
 
@@ -49,6 +50,7 @@ class Scope:
     ) -> None:
         self.owner, self.program = owner, program
         self.checks: list[Check] = []
+        self.budget = Budget()
         self.undeclared_time: Node | None = None
         """The input that holds the event's time, unless `types` says what it is."""
         if not isinstance(time_unit, str) or time_unit not in NANOS:
@@ -87,7 +89,7 @@ class Scope:
         return reference(name)
 
     def resolve(self, tree: ast.expr) -> ast.expr:
-        return inlined(tree, self._computed)
+        return self.budget.spend(inlined(tree, self._computed))
 
     def checked(self, tree: ast.expr, node: Node, allowed: Kinds, settles: bool = False) -> Node:
         if node.kinds and not node.kinds & allowed:
