@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
+from corrie.runtime.durations import Duration
 from corrie.stream.compiler.program import Program
 
 if TYPE_CHECKING:
@@ -24,9 +25,9 @@ class Rollup:
     measures: Mapping[str, str]
     by: str | Sequence[str] = ()
     time: str | None = None
-    every: str | Sequence[str] = ()
-    last: str | Sequence[str] = ()
-    keep: str | Mapping[str, str] | None = None
+    every: Duration | Sequence[Duration] = ()
+    last: Duration | Sequence[Duration] = ()
+    keep: Duration | Mapping[Any, Duration] | None = None
     where: str | None = None
     fields: Mapping[str, str] = field(default_factory=dict)
     types: Mapping[str, str | type] = field(default_factory=dict)
@@ -53,7 +54,7 @@ class Records:
     fields: Sequence[str] | Mapping[str, str]
     where: str | None = None
     time: str | None = None
-    keep: str | None = None
+    keep: Duration | None = None
     types: Mapping[str, str | type] = field(default_factory=dict)
     time_unit: str = "ms"
 

@@ -8,6 +8,7 @@ from datetime import UTC, date, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 from corrie.errors import UsageError
+from corrie.runtime.durations import UNIT_SECONDS, seconds_in
 
 SECOND = 1_000_000
 DAY = 86_400 * SECOND
@@ -17,19 +18,32 @@ BEGINNING = -(2**63)
 END = 2**63 - 1
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
-_UNITS = {"s": SECOND, "m": 60 * SECOND, "h": 3600 * SECOND, "d": DAY}
-_LONGEST = 36_600 * DAY
+_LONGEST_SECONDS = 36_600 * 86_400
 _EARLIEST_HORIZON = -700_000 * DAY
 """In the year 53, safely within what a `datetime` holds."""
 
 
 def micros_of(span: object) -> int:
-    match = re.fullmatch(r"([1-9][0-9]{0,9})([smhd])", span) if isinstance(span, str) else None
-    if match is None or int(match[1]) * _UNITS[match[2]] > _LONGEST:
+    seconds = seconds_in(span)
+    if seconds is None or not 1 / SECOND <= seconds <= _LONGEST_SECONDS:
         raise UsageError(
             f'{span!r:.40} is not a span such as "30s", "5m", "1h" or "7d", of at most 100 years'
         )
-    return int(match[1]) * _UNITS[match[2]]
+    return round(seconds * SECOND)
+
+
+def label_of(width: object) -> str:
+    """The width as it stands in the names of tables and types.
+
+    A whole count of a unit stays as it is spelt, since "60s" and "1m" name different tables.
+    """
+    seconds, rest = divmod(micros_of(width), SECOND)
+    if rest:
+        raise UsageError(f"{width!r:.40} is not a whole number of seconds, as a width must be")
+    if isinstance(width, str) and re.fullmatch(r"[1-9][0-9]*[a-z]", width):
+        return str(width)
+    unit = next(it for it in "dhms" if seconds % UNIT_SECONDS[it] == 0)
+    return f"{seconds // UNIT_SECONDS[unit]}{unit}"
 
 
 def datetime_of(micros: int) -> datetime:

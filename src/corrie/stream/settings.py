@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
+import threading
 from dataclasses import dataclass
-from datetime import timedelta
 
 from corrie.errors import UsageError
+from corrie.runtime import durations
 from corrie.stream.compiler.expressions import blaming
-from corrie.stream.durations import SECOND, micros_of
 
 _LONGEST_SECONDS = 86_400
 
@@ -50,14 +50,22 @@ def checked_count(key: str, given: object) -> int:
 
 def checked_seconds(key: str, given: object, least: float) -> float:
     with blaming(key):
-        seconds = given.total_seconds() if isinstance(given, timedelta) else given
-        seconds = micros_of(seconds) / SECOND if isinstance(seconds, str) else seconds
-        is_number = isinstance(seconds, int | float) and not isinstance(seconds, bool)
-        if not is_number or not least <= seconds <= _LONGEST_SECONDS:  # type: ignore[operator]
+        seconds = durations.seconds_in(given)
+        if seconds is None or not least <= seconds <= _LONGEST_SECONDS:
             raise UsageError(
                 f'expected seconds, up to a day, or a span such as "5s", not {given!r}'
             )
-        return float(seconds)  # type: ignore[arg-type]
+        return float(seconds)
+
+
+def checked_timeout(given: durations.Duration | None) -> float | None:
+    """None is for ever. What is left until a deadline may be below zero, or infinite."""
+    seconds: float | None
+    if isinstance(given, int | float) and (given < 0 or given > threading.TIMEOUT_MAX):
+        seconds = max(given, 0)
+    else:
+        seconds = durations.checked_seconds("timeout", given)
+    return None if seconds is None or seconds > threading.TIMEOUT_MAX else seconds
 
 
 def drops_when_full(on_full: object) -> bool:

@@ -16,7 +16,7 @@ from corrie.stream.compiler.program import Node, Program
 from corrie.stream.compiler.scope import Scope
 from corrie.stream.core.kinds import VALUES, Kinds
 from corrie.stream.definitions import Records, Rollup
-from corrie.stream.durations import DAY, ZONE_STEP, Width, micros_of, zone_of
+from corrie.stream.durations import DAY, ZONE_STEP, Width, label_of, micros_of, zone_of
 
 _KEYS = Kinds.BOOL | Kinds.INT | Kinds.TEXT
 _MEASURE_METHODS = ("add", "merge", "result", "to_bytes", "from_bytes")
@@ -43,7 +43,7 @@ class RollupPart:
                 self.key_texts[name] = ast.unparse(tree)
         self.widths = _widths(rollup)
         with blaming("last"):
-            self.trailing = {label: self._source_of(label) for label in _list(rollup.last)}
+            self.trailing = {label: self._source_of(label) for label in _labels(rollup.last)}
         with blaming("max_groups"):
             if type(self.max_groups) is not int or not 0 < self.max_groups < 2**31:
                 raise UsageError(f"expected a count from 1 up, not {self.max_groups!r:.40}")
@@ -140,7 +140,7 @@ def _time(scope: Scope, name: str | None) -> tuple[Node | None, str | None]:
 
 def _widths(rollup: Rollup) -> list[Width]:
     with blaming("every"):
-        spans = {label: micros_of(label) for label in _list(rollup.every)}
+        spans = {label: micros_of(label) for label in _labels(rollup.every)}
         if bool(spans) != (rollup.time is not None):
             raise UsageError('time= and every= go together, as in time="time", every=["1m"]')
         finest = min(spans, key=spans.__getitem__, default="")
@@ -153,9 +153,10 @@ def _widths(rollup: Rollup) -> list[Width]:
         keep = rollup.keep
         if keep is not None and not spans:
             raise UsageError("a running total has no buckets to expire; add time= and every=")
-        by_label = dict(keep) if isinstance(keep, Mapping) else dict.fromkeys(spans, keep)
+        given = keep if isinstance(keep, Mapping) else dict.fromkeys(spans, keep)
+        by_label = {label_of(width): span for width, span in given.items()}
         if unknown := by_label.keys() - spans.keys():
-            raise UsageError(f"{min(map(str, unknown))} is not one of the widths in every=")
+            raise UsageError(f"{min(unknown)} is not one of the widths in every=")
         kept = {label: micros_of(span) for label, span in by_label.items() if span is not None}
     return [
         Width(label, span, None if span % DAY else zone, kept.get(label))
@@ -185,12 +186,22 @@ def _claim(name: str, taken: list[str]) -> None:
     taken.append(name)
 
 
+def _labels(given: object) -> list[str]:
+    return [label_of(width) for width in _items(given)]
+
+
 def _list(given: object) -> Sequence[str]:
-    names = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-    is_unordered = isinstance(given, Mapping | set | frozenset)
-    if is_unordered or not all(isinstance(name, str) for name in names):
+    names = _items(given)
+    if not all(isinstance(name, str) for name in names):
         raise UsageError(f"expected a list of text in quotes, not {given!r:.60}")
     return [str(name) for name in names]
+
+
+def _items(given: object) -> list[object]:
+    """One item may stand for a list of it."""
+    if isinstance(given, Mapping | set | frozenset):
+        raise UsageError(f"expected a list of text in quotes, not {given!r:.60}")
+    return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
 
 
 def _mapping(definition: object, key: str) -> Mapping[str, Any]:
