@@ -222,3 +222,33 @@ def test_what_a_release_stored_opens_whole_and_counts_on(server, release):  # no
     place = PostgresPlace(release / "postgresql", server)
     place.query((place.folder / "rollups.sql").read_text().replace("stored_rollups", place.schema))
     check_opens_whole_and_goes_on(place)
+
+
+def test_columns_may_have_the_names_of_system_columns(place):
+    measures = {"xmin": "min(x)", "xmax": "max(x)", "cmax": "count()", "tableoid": "sum(x)"}
+    rollup = Rollup("R", by="ctid", measures=measures)
+    kept = Records("Kept", fields=["ctid"], time="cmin", keep="1d")
+    for x in (2, 0.5):
+        with place.open(rollup, kept) as pipeline:
+            pipeline.add({"ctid": "a", "x": x, "cmin": 1_700_000_000_000})
+    row = {"ctid": "a", "xmin": 0.5, "xmax": 2, "cmax": 2, "tableoid": 2.5}
+    assert place.published("R") == [row]
+    assert place.query('SELECT _xmin, _xmax FROM "R"') == [{"_xmin": 0.5, "_xmax": 2}]
+    assert place.query('SELECT _ctid FROM "Kept"') == [{"_ctid": "a"}] * 2
+
+
+@pytest.mark.parametrize("count", [31, 32, 40])
+def test_a_key_may_have_more_columns_than_an_index(place, count):
+    key = {f"k{i}": ["a", 1, True][i % 3] for i in range(count - 1)}
+    rollup = Rollup("R", by=[*key, "z"], time="t", every="1m", last="2m", measures={"n": "count()"})
+    for last_parts in ("ab", "b"):
+        events = [{**key, "z": z, "t": 1_700_000_000_000} for z in last_parts]
+        place.run(rollup, events, publish=None)
+    for table in ("R_1m", "R_last_2m"):
+        assert sorted((row["z"], row["n"]) for row in place.saved(table)) == [("a", 1), ("b", 2)]
+
+
+def test_a_server_that_is_too_old_is_refused_with_both_versions(place, monkeypatch):
+    monkeypatch.setattr("corrie.stream.databases.postgres._LEAST_VERSION", 99)
+    with pytest.raises(DatabaseError, match=r"runs PostgreSQL \d+.* needs 99 or later"):
+        place.open(COUNT)

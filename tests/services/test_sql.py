@@ -116,3 +116,32 @@ def test_a_wrong_password_shows_nowhere_and_makes_no_store(server, publish, tmp_
 def test_a_query_may_end_in_a_semicolon(publish, tmp_path, ending):
     publish(f"SELECT 1 AS id{ending}")
     assert list(corrie.Consumer(tmp_path / "store", follow=False).state["T"]) == [1]
+
+
+@pytest.mark.parametrize("style", ["German", "SQL, DMY", "Postgres, DMY"])
+def test_values_do_not_depend_on_the_settings_of_the_session(server, publish, tmp_path, style):
+    settings = {
+        "DateStyle": f"'{style}'",
+        "TimeZone": "'Asia/Tokyo'",
+        "IntervalStyle": "sql_standard",
+        "extra_float_digits": "-5",
+        "bytea_output": "escape",
+        "client_encoding": "LATIN1",
+    }
+    cases = {
+        "timestamptz '2024-03-04 10:00Z'": datetime(2024, 3, 4, 10, tzinfo=UTC),
+        "date '04/03/2024'": date(2024, 3, 4),
+        "daterange('2024-03-04', '2024-03-05')": "[2024-03-04,2024-03-05)",
+        "interval '1 day 1 second'": timedelta(days=1, seconds=1),
+        "0.1::float8 + 0.2": 0.1 + 0.2,
+        "to_json('a'::bytea)": '"\\\\x61"',
+        "chr(8364)": "€",
+    }
+    name = f"styled_{uuid.uuid4().hex}"
+    with server.client() as client:
+        client.execute(f"CREATE DATABASE {name}")
+        for setting, value in settings.items():
+            client.execute(f"ALTER DATABASE {name} SET {setting} = {value}")
+    columns = ", ".join(f"{sql} AS c{i}" for i, sql in enumerate(cases))
+    publish(f"SELECT 1 AS id, {columns}", server.database_url(name))
+    assert list(rows(tmp_path)[0].values()) == [1, *cases.values()]

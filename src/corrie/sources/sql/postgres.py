@@ -37,11 +37,14 @@ _TYPES = {
     "timestamptz": pa.timestamp("us", "UTC"),
     "uuid": pa.uuid(),
 }
-# What the text of a value depends on must not vary with the role's settings.
+# What the text of a value depends on must not vary with the role's settings. Two settings stay,
+# since they say what a value means: the order of day and month in the query's own literals, and
+# lc_monetary, by which the same stored amount is 1,234 yen or 12.34 dollars.
 _BEGIN = """
     BEGIN READ ONLY;
-    SET LOCAL TimeZone = 'UTC'; SET LOCAL IntervalStyle = postgres;
-    SET LOCAL extra_float_digits = 1; SET LOCAL cursor_tuple_fraction = 1"""
+    SET LOCAL TimeZone = 'UTC'; SET LOCAL DateStyle = ISO; SET LOCAL IntervalStyle = postgres;
+    SET LOCAL extra_float_digits = 3; SET LOCAL bytea_output = hex; SET LOCAL xmlbinary = base64;
+    SET LOCAL client_encoding = 'UTF8'; SET LOCAL cursor_tuple_fraction = 1"""
 
 
 @contextmanager

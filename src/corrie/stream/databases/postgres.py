@@ -22,6 +22,8 @@ from corrie.stream.databases.bookkeeping import make_own_tables, quoted
 from corrie.stream.databases.postgres_tables import MAX_NAME_BYTES, PostgresTransaction
 from corrie.stream.databases.protocols import DatabaseError, Unavailable
 
+_LEAST_VERSION = 12
+"""The first with `tcp_user_timeout`."""
 _TIMEOUT_SECONDS = 120.0
 _LOCK_MILLISECONDS = 5000
 _PASSING = ("08", "25", "40", "53", "55P03", "57", "58")
@@ -50,6 +52,7 @@ class PostgresDatabase:
             "tcp_user_timeout": lease_ms,
             "statement_timeout": timeout_ms,
             "extra_float_digits": 3,
+            "client_encoding": "UTF8",
             "jit": "off",
             # Until a table is analysed, the planner would read all of it for a few rows.
             "enable_seqscan": "off",
@@ -71,6 +74,9 @@ class PostgresDatabase:
         # A table that is rewritten meanwhile would look empty; `lay_out` waits for this lock.
         lock = "LOCK corrie_tables IN ACCESS SHARE MODE"
         return self._begin("REPEATABLE READ READ ONLY", lock, "")
+
+    def check_in_place(self) -> None:
+        """The server refuses to commit to a database that is gone, so there is nothing to check."""
 
     def close(self) -> None:
         if self._connection is not None:
@@ -101,6 +107,12 @@ class PostgresDatabase:
                 return
             self.close()
         self._connection = connect(self._address)
+        if self._connection.info.server_version < _LEAST_VERSION * 10_000:
+            version = self._connection.info.parameter_status("server_version")
+            raise DatabaseError(
+                f"{self.name} runs PostgreSQL {version}, and a rollup database needs "
+                f"{_LEAST_VERSION} or later; upgrade the server"
+            )
         self._connection.cursor_factory = psycopg.RawCursor
         self._connection.execute(statements)
 

@@ -14,11 +14,14 @@ from itertools import islice
 from operator import length_hint
 from typing import Any
 
-from corrie.stream.databases.bookkeeping import Bookkeeping, Run, listed, quoted
+from corrie.stream.databases.bookkeeping import Bookkeeping, Run, quoted
 from corrie.stream.databases.protocols import STAMP, Columns, DatabaseError, Layout
 
 MAX_NAME_BYTES = 63
 
+_MOST_INDEX_TERMS = 32
+_STORED_NAMES = {it: f"_{it}" for it in ("tableoid", "xmin", "cmin", "xmax", "cmax", "ctid")}
+"""Every table has system columns of these names. No user's column starts with an underscore."""
 _READ_ROWS = 50_000
 _COPY_BYTES = 1 << 20
 """A COPY that outlasts the lease would be taken for a frozen writer's."""
@@ -58,7 +61,7 @@ class PostgresTransaction(Bookkeeping):
                     f"{self._name} takes names of up to {MAX_NAME_BYTES} bytes; shorten {name}"
                 )
         if layout.name not in self.descriptions():
-            columns = [f"{quoted(name)} {_TYPES[kind]}" for name, kind in layout.columns.items()]
+            columns = [f"{_column(name)} {_TYPES[kind]}" for name, kind in layout.columns.items()]
             self._run(f"CREATE TABLE {table} ({', '.join(columns)})")
             # Without a primary key, logical replication would refuse to let rows be deleted.
             self._run(f"ALTER TABLE {table} REPLICA IDENTITY FULL")
@@ -67,9 +70,9 @@ class PostgresTransaction(Bookkeeping):
             for change in changes:
                 self._run(f"ALTER TABLE {table} {change}")
         if not layout.key and layout.time:
-            self._index(layout, "time", [quoted(layout.time)])
+            self._index(layout, "time", [_column(layout.time)])
         elif layout.key and all(layout.columns[name] for name in layout.key):
-            self._index(layout, "key", [_indexed(layout, it, quoted(it)) for it in layout.key])
+            self._index(layout, "key", _index_terms(layout, {it: _column(it) for it in layout.key}))
             self._index(layout, "save", [STAMP])
 
     def states(
@@ -85,7 +88,7 @@ class PostgresTransaction(Bookkeeping):
         count = f"SELECT count(*) FROM {quoted(layout.name)} t"
         if layout.time is None:
             return [self._run(count).fetchone()[0]]
-        size = f"({count} WHERE t.{quoted(layout.time)} = k.bucket::timestamptz)"
+        size = f"({count} WHERE t.{_column(layout.time)} = k.bucket::timestamptz)"
         source = "json_array_elements_text($1) WITH ORDINALITY k (bucket, place)"
         query = f"SELECT {size} FROM {source} ORDER BY k.place"
         return [size for (size,) in self._run(query, [json.dumps(buckets)])]
@@ -98,7 +101,7 @@ class PostgresTransaction(Bookkeeping):
             source, match, values = _matching(layout, {name: rows[name] for name in layout.key})
             self._run(f"DELETE FROM {table} t USING {source} {match}", values)
         unsent = zip(*map(_with_numeric_booleans, rows.values()), strict=True)
-        statement = f"COPY {table} ({listed([*rows])}) FROM STDIN"
+        statement = f"COPY {table} ({', '.join(map(_column, rows))}) FROM STDIN"
         size = sum(8 * count + sum(map(length_hint, column)) for column in rows.values())
         most_rows = max(count * _COPY_BYTES // size, 1)
         for _ in range(0, count, most_rows):
@@ -111,7 +114,7 @@ class PostgresTransaction(Bookkeeping):
         if before is None or layout.time is None:
             self._run(statement)
         else:
-            older = f"{quoted(layout.time)} < $1::timestamp AT TIME ZONE 'UTC'"
+            older = f"{_column(layout.time)} < $1::timestamp AT TIME ZONE 'UTC'"
             self._run(f"{statement} WHERE {older}", [before])
 
     def _columns_of(self, table: str) -> dict[str, str]:
@@ -119,21 +122,22 @@ class PostgresTransaction(Bookkeeping):
             "SELECT attname::text, atttypid::regtype::text FROM pg_attribute "
             "WHERE attrelid = $1::regclass AND attnum > 0 AND NOT attisdropped"
         )
-        return dict(self._run(query, [quoted(table)]).fetchall())
+        names = {stored: name for name, stored in _STORED_NAMES.items()}
+        return {names.get(it, it): kind for it, kind in self._run(query, [quoted(table)])}
 
     def _changes(self, layout: Layout) -> Iterator[str]:
         types = self._columns_of(layout.name)
         spellings = {name.lower(): name for name in types}
         for name, kind in layout.columns.items():
-            column, wanted = quoted(name), _TYPES[kind]
+            column, wanted = _column(name), _TYPES[kind]
             if (known := spellings.get(name.lower())) is None:
                 yield f"ADD COLUMN {column} {wanted}"
                 continue
             if known != name:
-                yield f"RENAME {quoted(known)} TO {column}"
+                yield f"RENAME {_column(known)} TO {column}"
             if kind is None or (present := types[known]) == wanted:
                 continue
-            filled = f"SELECT FROM {quoted(layout.name)} WHERE {quoted(known)} IS NOT NULL LIMIT 1"
+            filled = f"SELECT FROM {quoted(layout.name)} WHERE {_column(known)} IS NOT NULL LIMIT 1"
             if not self._run(filled).rowcount:
                 yield f"ALTER {column} TYPE {wanted} USING NULL"
             elif (wider := _holding_both(present, wanted)) != present:
@@ -152,22 +156,38 @@ def _matching(layout: Layout, keys: Columns) -> tuple[str, str, list[str]]:
     """A source of these keys, the clause that joins the table `t` to it, and its parameters."""
     arrays = ", ".join(f"json_array_elements_text(${i})" for i in range(1, len(keys) + 1))
     source = f"ROWS FROM ({arrays}) k ({', '.join(f'_key{i}' for i in range(len(keys)))})"
-    pairs: dict[str, str] = {}
-    for i, name in enumerate(keys):
-        stored, given = f"t.{quoted(name)}", f"k._key{i}::{_TYPES[layout.columns[name]]}"
-        pairs |= {stored: given, _indexed(layout, name, stored): _indexed(layout, name, given)}
-    match = " AND ".join(f"{stored} = {given}" for stored, given in pairs.items())
+    stored = {name: f"t.{_column(name)}" for name in keys}
+    given = {name: f"k._key{i}::{_TYPES[layout.columns[name]]}" for i, name in enumerate(keys)}
+    pairs = {stored[name]: given[name] for name in keys}
+    pairs |= zip(_index_terms(layout, stored), _index_terms(layout, given), strict=True)
+    match = " AND ".join(f"{one} = {other}" for one, other in pairs.items())
     return source, f"WHERE {match}", [json.dumps(column) for column in keys.values()]
 
 
-def _indexed(layout: Layout, name: str, value: str) -> str:
-    return f"hashtextextended({value}, 0)" if layout.columns[name] == "text" else value
+def _index_terms(layout: Layout, values: dict[str, str]) -> list[str]:
+    """The terms of the key's index, given an expression for each of its columns."""
+    names = list(values)
+    rest = []
+    if len(names) > _MOST_INDEX_TERMS:
+        # A time has no text that an index may use, so the bucket always keeps its own term.
+        rest = [it for it in names if it != layout.time][_MOST_INDEX_TERMS - 2 :]
+    terms = [
+        f"hashtextextended({value}, 0)" if layout.columns[name] == "text" else value
+        for name, value in values.items()
+        if name not in rest
+    ]
+    joined = " || ',' || ".join(f"{values[name]}::text" for name in rest)
+    return [*terms, f"hashtextextended({joined}, 0)"] if rest else terms
+
+
+def _column(name: str) -> str:
+    return quoted(_STORED_NAMES.get(name, name))
 
 
 def _as_plain(name: str, stored_type: str) -> str:
     if stored_type == _TYPES["time"]:
-        return f"to_char({quoted(name)} AT TIME ZONE 'UTC', '{_TIME_FORMAT}')"
-    return quoted(name) + "::text" * (stored_type == "json")
+        return f"to_char({_column(name)} AT TIME ZONE 'UTC', '{_TIME_FORMAT}')"
+    return _column(name) + "::text" * (stored_type == "json")
 
 
 def _holding_both(one: str, other: str) -> str:
