@@ -1,6 +1,7 @@
 """What is true of a rollup database only where it is, or might be taken for, a SQLite file."""
 
 import os
+import shutil
 import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -8,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import corrie
-from corrie.stream import Pipeline, Rollup
+from corrie.stream import DatabaseError, Pipeline, Rollup
 from corrie.testing.props import in_child
 from tests.stream.test_pipeline import COUNT, eventually, keys, total
 
@@ -26,6 +27,45 @@ def test_what_is_nearly_a_url_makes_no_file_and_shows_no_password(location, tmp_
     with pytest.raises(corrie.UsageError, match="as in postgresql://user") as caught:
         Pipeline([COUNT], database=location)
     assert "hunter2" not in str(caught.value) and not os.listdir()
+
+
+HARMS = {
+    "deleted": lambda path, other: path.unlink(),
+    "moved": lambda path, other: path.rename(path.with_name("elsewhere.db")),
+    "folder deleted": lambda path, other: shutil.rmtree(path.parent),
+    "log deleted": lambda path, other: os.remove(f"{path}-wal"),
+    "replaced": lambda path, other: other.replace(path),
+    "overwritten": lambda path, other: shutil.copyfile(other, path),
+    "emptied": lambda path, other: path.write_bytes(b""),
+}
+
+
+@pytest.mark.parametrize("waiting", [0, 1])
+@pytest.mark.parametrize("harm", HARMS)
+def test_no_flush_succeeds_once_the_file_is_gone(place, harm, waiting):
+    own, other = place.another("own"), place.another("other")
+    for each in (own, other):
+        each.run(COUNT, keys(0, 3), publish=None)
+    os.utime(own.database, (0, 0))
+    pipeline = own.open(COUNT, publish=None)
+    pipeline.add({"k": 1})
+    pipeline.flush()
+    HARMS[harm](own.database, other.database)
+    pipeline.add_all([{"k": 1}] * waiting)
+    for call in (pipeline.flush, pipeline.close):
+        with pytest.raises(DatabaseError, match=rf"rollups.db.* was .*{harm.split()[-1]}"):
+            call()
+
+
+def test_a_checkpoint_a_vacuum_and_a_new_working_directory_do_no_harm(place, monkeypatch):
+    monkeypatch.chdir(place.folder)
+    with Pipeline([COUNT], database=place.database.name) as pipeline:
+        monkeypatch.chdir(place.another("other").folder)
+        for statement in ["PRAGMA wal_checkpoint(TRUNCATE)", "VACUUM"] * 2:
+            pipeline.add({"k": 1})
+            pipeline.flush()
+            place.query(statement)
+    assert place.saved("R") == [{"k": 1, "n": 4}]
 
 
 def test_stamps_are_indexed_only_once_the_saves_of_others_are_published(place):

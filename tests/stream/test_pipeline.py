@@ -1,5 +1,4 @@
 import os
-import signal
 import threading
 import time
 from contextlib import contextmanager
@@ -234,23 +233,6 @@ def test_a_database_in_a_newer_format_or_with_a_table_in_the_way_is_left_alone(p
 def test_batches_may_come_one_by_one(place):
     place.run(COUNT, iter(keys(0, 5).to_batches(2)))
     assert total(place) == 5
-
-
-@pytest.mark.parametrize("call", ["flush", "close"])
-def test_a_signal_handler_that_interrupts_a_fold_is_refused_and_loses_nothing(
-    place, monkeypatch, call
-):
-    def interrupted(*_):
-        monkeypatch.undo()
-        signal.raise_signal(signal.SIGUSR1)
-
-    before = signal.signal(signal.SIGUSR1, lambda *_: getattr(pipeline, call)())
-    with place.open(COUNT, save_every="1h") as pipeline:
-        monkeypatch.setattr("corrie.stream.aggregating.Worker.fold", interrupted)
-        with pytest.raises(corrie.UsageError, match="signal handler"):
-            pipeline.add_all([{"k": 1}] * 8192)
-    signal.signal(signal.SIGUSR1, before)
-    assert total(place) == 8192
 
 
 @pytest.mark.parametrize("name", ["Long", "Integer", "ListOfLong"])

@@ -35,11 +35,14 @@ class Inlet:
         self._pipeline._hand_in(self._pipeline._batches(chunk.events, chunk.is_untyped), chunk)
 
     def submit(self, work: Chunk | Partials, claim: Claim | None = None) -> Receipt:
-        """Folds in this thread, and takes all or nothing. It does not wait for room.
+        """Folds at once, and takes all or nothing. It does not wait for room.
 
         The future tells, once the save is durable, whether the claim held and the events count.
         Cancelling it withdraws nothing. Only work under a `Hold` waits for the timer.
         """
+        return self._pipeline._shield.call(self._submit, work, claim)
+
+    def _submit(self, work: Chunk | Partials, claim: Claim | None) -> Receipt:
         pipeline, outcome = self._pipeline, Receipt()
         pipeline._check_usable()
         if isinstance(work, Chunk):
@@ -52,13 +55,13 @@ class Inlet:
         return outcome
 
     def wait_for_room(self, timeout: float | None) -> bool:
-        has_room = self._service.window.wait_for_room(timeout)
+        has_room = self._pipeline._shield.call(self._service.window.wait_for_room, timeout)
         self._pipeline._check_usable()
         return has_room
 
     def hurry(self, timeout: float | None) -> bool:
         """Saves what waits, without the timer. False if that takes longer."""
-        return self._service.window.wait_until_saved(timeout)
+        return self._pipeline._shield.call(self._service.window.wait_until_saved, timeout)
 
     def take(self, sources: Sequence[str]) -> dict[str, tuple[int, str | None]]:
         """Shuts out whoever read these sources before. Gives the new epoch and the position."""

@@ -9,12 +9,12 @@ import time
 import weakref
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, nullcontext
-from datetime import timedelta
 from itertools import chain, islice
 from typing import Any, Literal, Self
 
 from corrie.consumer import WaitTimeout
 from corrie.errors import CorrieError, UsageError
+from corrie.runtime.durations import Duration
 from corrie.schema.arrow_rows import is_arrow
 from corrie.store.opening import AnnouncerLike, StoreLike
 from corrie.stream.aggregating import Workers
@@ -25,7 +25,8 @@ from corrie.stream.definitions import Records, Rollup
 from corrie.stream.partials import Chunk, Claim, Receipt
 from corrie.stream.reporting import PipelineMetrics, Warnings, logger
 from corrie.stream.service import Service
-from corrie.stream.settings import Settings
+from corrie.stream.settings import Settings, checked_timeout
+from corrie.stream.shield import Shield
 
 _STAGED_EVENTS = 8192
 _EXIT_SECONDS = 30
@@ -34,7 +35,8 @@ _EXIT_SECONDS = 30
 class Pipeline(Intake):
     """Rolls events up into a database and, with `publish`, a dataset.
 
-    Any thread may add. docs/rollups.md describes each setting.
+    Any thread may add. docs/rollups.md describes each setting. Whatever takes a lock or moves
+    events runs under the `Shield`.
     """
 
     def __init__(
@@ -45,8 +47,8 @@ class Pipeline(Intake):
         publish: StoreLike | None = None,
         announcer: AnnouncerLike | None = None,
         save_rows: int = 5000,
-        save_every: float | str | timedelta = 1.0,
-        publish_every: float | str | timedelta = 1.0,
+        save_every: Duration = 1.0,
+        publish_every: Duration = 1.0,
         max_bytes: int = 64 << 20,
         on_full: Literal["wait", "drop"] = "wait",
         keep_versions: int | None = 300,
@@ -65,6 +67,7 @@ class Pipeline(Intake):
         self._failure: Exception | None = None
         self._service = Service(self._plan, self._settings, database, publish, announcer)
         self._window = self._service.window
+        self._shield = Shield()
         _open_pipelines.add(self)
         self._service.start(self._fold_staged, self._fail)
 
@@ -74,11 +77,7 @@ class Pipeline(Intake):
         if is_arrow(events):
             for batch in self._batches(events):
                 self._check_usable()
-                if self._has_room():
-                    self._hand_in([batch], Chunk(()))
-                else:
-                    with self._holding_locks(), self._folding:
-                        self._drop(batch.count)
+                self._shield.call(self._take_batch, batch)
         elif isinstance(events, dict | str | bytes) or not isinstance(events, Iterable):
             raise UsageError(
                 f"add_all takes Arrow or an iterable of events, not a {type(events).__name__}; "
@@ -99,11 +98,12 @@ class Pipeline(Intake):
         """The newest version that it has announced or found."""
         return self._service.version
 
-    def flush(self, timeout: float | None = None) -> None:
+    def flush(self, timeout: Duration | None = None) -> None:
         """Returns once all that was added is durable and announced."""
+        seconds = checked_timeout(timeout)
         self._check_usable()
         self._check_not_interrupting()
-        self._flush(timeout)
+        self._shield.call(self._flush, seconds)
 
     def metrics(self) -> PipelineMetrics:
         service, (rows, size_bytes) = self._service, self._window.waiting
@@ -115,25 +115,39 @@ class Pipeline(Intake):
             waiting_bytes=size_bytes,
         )
 
-    def close(self, timeout: float | None = None) -> None:
-        """Flushes, and stops. What could not be saved within `timeout` is lost."""
+    def close(self, timeout: Duration | None = None) -> None:
+        """Flushes, and stops. What could not be saved within `timeout` is lost.
+
+        If a signal interrupts it, saving goes on until the next `close` or the program's end.
+        """
+        seconds = checked_timeout(timeout)
         if self not in _open_pipelines:
             return
         self._check_not_interrupting()
-        with self._closing:
-            if self in _open_pipelines:
-                self._refusal = "the pipeline is closed; open a new one"
-                try:
-                    self._flush(timeout)
-                finally:
-                    self._service.close()
-                    _open_pipelines.discard(self)
+        self._refusal = "the pipeline is closed; open a new one"
+        try:
+            self._shield.call(self._flush, seconds)
+        except CorrieError:
+            self._stop()
+            raise
+        self._stop()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exc_info: object) -> None:
         self.close()
+
+    def _stop(self) -> None:
+        def release() -> None:
+            with self._closing:
+                if self in _open_pipelines:
+                    self._service.close()
+                    _open_pipelines.discard(self)
+                    self._shield.close()
+
+        self._shield.call(release)
+        self._shield.join()
 
     def _batches(self, events: Any, is_untyped: bool = False) -> Iterator[Events]:
         if is_arrow(events):
@@ -165,7 +179,17 @@ class Pipeline(Intake):
             if not self._window.put(worker.partials, claim, outcome):
                 self._check_usable()
 
+    def _take_batch(self, batch: Events) -> None:
+        if self._has_room():
+            self._hand_in([batch], Chunk(()))
+        else:
+            with self._holding_locks(), self._folding:
+                self._drop(batch.count)
+
     def _on_filled(self) -> None:
+        self._shield.call(self._take_filled)
+
+    def _take_filled(self) -> None:
         if self._has_room():
             self._fold_filled()
             return
@@ -182,12 +206,8 @@ class Pipeline(Intake):
         # Under the lock, so that a flush waits for its events though another thread took them.
         with self._holding_locks(), self._folding:
             while self._filled:
-                self._hand_in(self._oldest_filled(), Chunk(()))
-
-    def _oldest_filled(self) -> Iterator[Events]:
-        yield self._filled[0]
-        # Only once they are folded, so that Ctrl-C in the meantime does not lose them.
-        self._recycle(self._filled.pop(0))
+                self._hand_in(self._filled[:1], Chunk(()))
+                self._recycle(self._filled.pop(0))
 
     @contextmanager
     def _holding_locks(self) -> Iterator[None]:
@@ -198,11 +218,11 @@ class Pipeline(Intake):
             self._lock_holders.remove(thread)
 
     def _check_not_interrupting(self) -> None:
-        """A signal handler would wait for ever for the locks that its own thread holds."""
+        """A measure or a finalizer would wait for ever for the locks that its thread holds."""
         if threading.get_ident() in self._lock_holders:
             raise UsageError(
-                "flush and close cannot run in the middle of an add, as they would in a signal "
-                "handler; let the handler set a flag or call sys.exit, and close afterwards"
+                "flush and close cannot run in the middle of an add, as they would in a measure "
+                "or a finalizer; set a flag there, and close afterwards"
             )
 
     def _has_room(self) -> bool:
@@ -225,6 +245,7 @@ class Pipeline(Intake):
                 if self._window.wait_until_saved(left()):
                     step = "publish"
                     if outbox is None or outbox.wait_until_published(left()):
+                        self._service.check_database()
                         return
         if self._failure is not None or timeout is None:
             self._check_usable()
@@ -260,6 +281,7 @@ def _disown_all() -> None:
     for pipeline in list(_open_pipelines):
         # Freeing its connections here could roll back the parent's transaction.
         never_free(pipeline)
+        pipeline._shield.close()
         pipeline._refusal = (
             f"this pipeline belongs to process {os.getppid()}, and cannot be used after a fork; "
             "open one in each process, after it has started"

@@ -45,6 +45,7 @@ class Service:
         self._threads: list[threading.Thread] = []
         with ExitStack() as stack:
             stack.callback((connection := open_database(database)).close)
+            self.check_database = connection.check_in_place
             self.meter = Meter("pipeline", connection.name)
             self.retrier = Retrier(self.meter)
             self.saver = Saver(plan, connection)

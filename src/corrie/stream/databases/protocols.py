@@ -118,6 +118,9 @@ class Database(Protocol):
 
     def snapshot(self) -> AbstractContextManager[Snapshot]: ...
 
+    def check_in_place(self) -> None:
+        """Raises if what was saved is no longer where the name leads. Any thread may call it."""
+
     def close(self) -> None: ...
 
 

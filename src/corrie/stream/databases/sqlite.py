@@ -19,6 +19,7 @@ from corrie.stream.databases.bookkeeping import Bookkeeping, listed, make_own_ta
 from corrie.stream.databases.protocols import STAMP, Columns, DatabaseError, Layout, Unavailable
 from corrie.stream.databases.sqlite_calls import Connection, code_of
 from corrie.stream.databases.sqlite_files import FileUse, check_not_inherited
+from corrie.stream.databases.sqlite_identity import FileIdentity
 
 _BUSY_SECONDS = 1.0
 _STATEMENT_ROWS = 1024
@@ -39,6 +40,7 @@ class SqliteDatabase:
         check_not_inherited(path)
         with self._blaming():
             self._connection = Connection(path, _BUSY_SECONDS)
+        self._identity = FileIdentity(path)
         self._use = FileUse(path)
         self._is_set_up = False
         self._scans: Counter[str] = Counter()
@@ -60,12 +62,17 @@ class SqliteDatabase:
             del self._scans[table]
         return self._begin("BEGIN")
 
+    def check_in_place(self) -> None:
+        self._identity.check()
+
     def close(self) -> None:
+        self._identity.end()
         self._connection.close()
         self._use.end()
 
     @contextmanager
     def _begin(self, statement: str) -> Iterator[SqliteTransaction]:
+        self._identity.check()
         with self._blaming():
             try:
                 if not self._is_set_up:
@@ -80,7 +87,10 @@ class SqliteDatabase:
                     self._make_own_tables()
                 yield SqliteTransaction(self._connection, self.name, self._scans)
                 self._connection.execute("COMMIT")
+                if not self._is_set_up:
+                    self._identity.include_log()
                 self._is_set_up = True
+                self._identity.check()
             finally:
                 if self._connection.in_transaction:
                     with suppress(sqlite3.Error):

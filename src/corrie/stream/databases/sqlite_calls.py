@@ -24,11 +24,11 @@ _held_for_fork = ExitStack()
 class Connection:
     """One thread at a time may use it."""
 
-    def __init__(self, path: str, busy_seconds: float) -> None:
+    def __init__(self, path: str, busy_seconds: float, is_uri: bool = False) -> None:
         self._calling, self._busy_seconds = threading.RLock(), busy_seconds
         with _opening:
             self._connection = sqlite3.connect(
-                path, timeout=0, isolation_level=None, check_same_thread=False
+                path, timeout=0, isolation_level=None, check_same_thread=False, uri=is_uri
             )
             _open.add(self)
         self.most_values = self._connection.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER)
