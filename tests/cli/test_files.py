@@ -146,3 +146,18 @@ def test_what_dump_prints_is_published_back_as_no_change(publish, run, format):
 def test_a_tab_separated_file_with_a_byte_order_mark(publish, dump):
     publish("\ufeffid\tx\r\n1\ta,b\r\n", name="export.txt")
     assert dump() == [{"id": 1, "x": "a,b"}]
+
+
+@pytest.mark.parametrize("before", [0, 1])
+@pytest.mark.parametrize(
+    "line", ["null", " null\t", '{"id": 2}null', 'null {"id": 2}', "[null]", "7", '"a"', "true"]
+)
+def test_a_json_line_that_is_no_object_is_refused(publish, line, before):
+    text = '{"id": 1}\n' * before + line + '\n{"id": 3}\n'
+    assert f"line {before + 1} is not" in publish(text, "", "a.jsonl", 1).stderr
+
+
+def test_null_in_a_json_array_is_refused_as_a_record_and_kept_as_text(publish, dump):
+    assert "line 2 is not a JSON object" in publish('[{"id": 1},\nnull]', "", "a.json", 1).stderr
+    publish('{"id": 1, "a": "\\"} null", "b": {"c": 1}, "d": null}\n', name="a.jsonl")
+    assert dump()[0]["a"] == '"} null'

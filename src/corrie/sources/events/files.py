@@ -71,9 +71,21 @@ class EventFile:
             logger.info("%s is a shorter copy of a file that was already counted", self.name)
             return
         stream.seek(place.offset)
-        for count, data in enumerate(lines.blocks(stream.read, events.whole, is_complete)):
-            chunk = events.parse(data, place.offset)
-            yield replace(chunk, advance=self._positions.advance(place, data, count == 0))
+        is_first = True
+        for block in lines.blocks(stream.read, events.framing, is_complete):
+            if isinstance(block, bytes):
+                data, chunk = block, events.parse(block, place.offset)
+            elif block.flaw is not None:
+                data, chunk = block.data, events.rejected(block.flaw)
+            else:
+                # No position may lie inside a record, so the file's own place waits for its end.
+                if place is self._place:
+                    place = replace(place, hash=place.hash.copy())
+                place.pass_over(block.data)
+                continue
+            self._place = place
+            yield replace(chunk, advance=self._positions.advance(place, data, is_first))
+            is_first = False
 
     def _document_chunks(self) -> Iterator[Chunk]:
         # Imported late, since it imports pyarrow.

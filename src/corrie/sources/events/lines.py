@@ -38,18 +38,19 @@ class EventLines:
         self._name, self._stream, options = name, stream, reading.options
         self._given = None if is_decoded else options.encoding
         self._guessed = None if self._given or is_decoded else _code_page(front)
-        self.whole, self._start_bytes, self._text = lines.whole_lines, 0, None
+        self.framing: lines.Framing = lines.Lines()
+        self._start_bytes, self._text = 0, None
         self._warning: str | None = None
         if (kind := format_of(name, front, options)) != "jsonl":
             # Imported late, since it imports pyarrow.
             from corrie.sources.events.text import TextEvents
 
             format = line_format(kind, front, options, self._given or self._guessed or "utf-8")
-            self.whole, self._start_bytes = format.whole, format.start_bytes
+            self.framing, self._start_bytes = format, format.start_bytes
             for note in format.notes:
                 logger.info("%s: %s", name, note)
             body = front[self._start_bytes :]
-            first = self._utf8(body[: self.whole(body, False)])
+            first = self._utf8(body[: format.whole(body, False)])
             self._text = TextEvents(format, options, reading.uses, first, self._from_start)
             if kind != "logfmt":  # There a key that only some lines have is usual.
                 self._warning = _lacking(self._text.names, reading.uses)
@@ -62,11 +63,14 @@ class EventLines:
         if self._text is None:
             return json_events(list(filter(None, map(bytes.strip, data.splitlines()))), self._name)
         rows, flaws = self._text.parse(data)
-        unreadable = [
-            Reject(f"the line {reason}", text.replace("\0", "?"), self._name)
-            for reason, text in flaws
-        ]
+        unreadable = list(map(self._reject, flaws))
         return Chunk(rows if rows.num_rows else (), None, unreadable, self._name, is_untyped=True)
+
+    def rejected(self, flaw: lines.Flaw) -> Chunk:
+        return Chunk((), None, [self._reject(flaw)], self._name)
+
+    def _reject(self, flaw: lines.Flaw) -> Reject:
+        return Reject(f"the line {flaw.reason}", flaw.text.replace("\0", "?"), self._name)
 
     def _utf8(self, data: bytes) -> bytes:
         if not self._given and encodings.is_utf8(data):
@@ -82,7 +86,9 @@ class EventLines:
         if self._stream is not None:
             offset = self._stream.seek(0, 1)
             self._stream.seek(self._start_bytes)
-            yield from map(self._utf8, lines.blocks(self._stream.read, self.whole, False))
+            for block in lines.blocks(self._stream.read, self.framing, False):
+                if isinstance(block, bytes):
+                    yield self._utf8(block)
             self._stream.seek(offset)
 
 

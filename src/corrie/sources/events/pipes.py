@@ -44,10 +44,14 @@ def pipe_chunks(
         is_plain = not is_packed(front) and not wide_encoding(front)
         if is_plain and format_of(name, front, reading.options) not in WHOLE_FORMATS:
             events, offset = EventLines(name, front, reading), 0
-            for data in lines.blocks(read, events.whole, True, front):
+            for block in lines.blocks(read, events.framing, True, front):
+                data = block if isinstance(block, bytes) else block.data
                 # What a signal has cut short is no event.
                 if has_ended or data.endswith((b"\n", b"\r")):
-                    yield events.parse(data, offset)
+                    if isinstance(block, bytes):
+                        yield events.parse(data, offset)
+                    elif block.flaw is not None:
+                        yield events.rejected(block.flaw)
                 offset += len(data)
             return
         with tempfile.NamedTemporaryFile(prefix="corrie-") as copy:

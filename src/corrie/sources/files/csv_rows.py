@@ -11,7 +11,7 @@ import re
 from collections.abc import Collection, Sequence
 from decimal import Decimal
 from functools import reduce
-from typing import Any
+from typing import Any, Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -19,10 +19,11 @@ import pyarrow.csv
 
 from corrie.sources.files import spelling
 from corrie.sources.files.layout import Layout
-from corrie.sources.files.lines import MAX_RECORD_BYTES, Flaw, Parsed, whole_lines
+from corrie.sources.files.lines import Flaw, Parsed, Scan, whole_lines
 from corrie.sources.files.options import FileOptions
 
 _QUOTED = rb'"(?:[^"]++|"")*+"'
+_OPENED = re.compile(rb'"(?:[^"]++|"")*+')
 _TOTALS = [
     spell(word) + end
     for word in ("total", "totals", "subtotal", "grand total", "sum", "summe", "gesamt", "totale")
@@ -56,16 +57,43 @@ class Delimited:
         self._cells = re.compile(rf"{cell}([{end}])".encode())
         self._record = re.compile(rf"{record}|[^\r\n]+[\r\n]?".encode())
         self._records = re.compile(rf"(?>{record})*".encode())
+        self._front_cells = re.compile(rf"(?:{cell}{mark})*+".encode())
 
     def whole(self, data: bytes, is_end: bool) -> int:
         size = whole_lines(data, is_end)
         if b'"' not in data or (size and self._is_strict(data[:size])):
             return size
         size = min(self._sound_bytes(data + b"\n" * is_end), len(data))
-        if size == 0 and (is_end or len(data) > MAX_RECORD_BYTES):
+        if size == 0 and is_end:
             # A quote that never closes costs its own line, and not the rest of the file.
             return len(data.splitlines(keepends=True)[0])
         return size
+
+    def scan(self) -> Scan:
+        state = b""
+
+        def follow(piece: bytes) -> int | Literal["open", "unsound"]:
+            nonlocal state
+            data = state + piece
+            start = next(self._front_cells.finditer(data)).end()
+            if last := self._cells.match(data, start):
+                return last.end() - len(state)
+            if (short := self._shortened(data[start:])) is None:
+                return "unsound"
+            state = short
+            return "open"
+
+        return follow
+
+    def _shortened(self, cell: bytes) -> bytes | None:
+        """A few bytes that can go on in just the ways of this unfinished cell. None if it can't."""
+        cell = cell.lstrip(spaces := self._spaces.encode())
+        if not (match := _OPENED.match(cell)):
+            return cell[:1]
+        after = cell[match.end() :]
+        if not whole_lines(match[0], False):
+            return b'" ' + after[:2]
+        return None if after[1:].strip(spaces) else b'"\n' + after[:2]
 
     def split(self, data: bytes) -> list[bytes]:
         return [match[0] for match in self._record.finditer(data + b"\n")]

@@ -29,6 +29,8 @@ from corrie.sources.files.rows import Rows
 
 _EXACT_IN_A_DOUBLE = 2**53
 _NOT_FINITE = re.compile(rb"NaN|Infinity")
+_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+_NULL_RECORD = re.compile(rb"\}\s*+null")
 
 
 class JsonRows(Rows):
@@ -55,10 +57,15 @@ class JsonRows(Rows):
         return "its end"
 
     def _line_blocks(self) -> Iterator[tuple[Sequence[int], list[bytes]]]:
-        with self._path.open("rb") as file:
+        # As Latin-1, so that each byte is one character and any line end ends a line.
+        with self._path.open(encoding="latin-1", newline="") as file:
             first = 1
-            while block := b"".join(file.readlines(lines.BLOCK_BYTES)):
+            while text := file.read(lines.BLOCK_BYTES):
+                block = (text + file.readline(lines.MAX_JSON_BYTES + 1)).encode("latin-1")
                 texts = block.removeprefix(codecs.BOM_UTF8).splitlines(keepends=True)
+                if texts and len(texts[-1]) > lines.MAX_JSON_BYTES:
+                    number = first + len(texts) - 1
+                    raise DataError(f"line {number:,} {lines.too_long(lines.MAX_JSON_BYTES)}")
                 yield range(first, first + len(texts)), texts
                 first += len(texts)
 
@@ -154,12 +161,23 @@ def _new_column(name: str, values: list[Any], numbers: Sequence[int]) -> pa.Arra
 
 
 def _read(block: bytes, schema: pa.Schema | None) -> pa.StructArray:
+    if _has_null_record(block):
+        raise pa.ArrowInvalid("null is not a JSON object, as a record must be")
     table = pyarrow.json.read_json(
         pa.BufferReader(block),
         pyarrow.json.ReadOptions(use_threads=False, block_size=len(block) + 1),
         pyarrow.json.ParseOptions(explicit_schema=schema),
     )
     return table.to_struct_array().combine_chunks()
+
+
+def _has_null_record(block: bytes) -> bool:
+    """Before version 27, pyarrow crashes on one, or takes it for a record with no values.
+
+    Outside text, a null that follows a closing brace can only be at the top level.
+    """
+    values = b"}" + block.lstrip(codecs.BOM_UTF8)
+    return bool(_NULL_RECORD.search(values) and _NULL_RECORD.search(_STRING.sub(b'""', values)))
 
 
 def _check_object(text: bytes, where: str) -> None:

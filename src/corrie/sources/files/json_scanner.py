@@ -59,6 +59,11 @@ class Scanner:
             try:
                 _, end = self._decoder.raw_decode(self._text, start)
             except json.JSONDecodeError as error:
+                if len(self._text) - start > lines.MAX_JSON_BYTES:
+                    reason = lines.too_long(lines.MAX_JSON_BYTES)
+                    raise DataError(
+                        f"the record on line {self._line:,} {reason}, or is not JSON: {error.msg}"
+                    ) from error
                 if not self._read_more():
                     line = self._line + error.lineno - 1 - error.doc.count("\n", 0, start)
                     raise DataError(f"line {line:,} is not JSON: {error.msg}") from error
@@ -74,6 +79,7 @@ class Scanner:
     def _read_more(self) -> bool:
         rest = self._text[self._position :]
         # Doubling keeps the retries over one huge record linear.
-        more = self._file.read(max(lines.BLOCK_BYTES, len(rest)))
+        room = lines.MAX_JSON_BYTES + 1 - len(rest)
+        more = self._file.read(max(lines.BLOCK_BYTES, min(len(rest), room)))
         self._text, self._position = rest + more, 0
         return bool(more)

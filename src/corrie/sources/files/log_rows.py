@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import pyarrow as pa
 
-from corrie.sources.files.lines import Flaw, Parsed, whole_lines
+from corrie.sources.files.lines import Flaw, Lines, Parsed
 from corrie.sources.files.options import FileOptions
 
 _IN_QUOTES = r'(?:[^"\\]++|\\.)*+'
@@ -31,7 +31,7 @@ _PAIRS = re.compile(rf"(?>{_PAIR.pattern})+")
 Row = Mapping[str, str | None]
 
 
-class Log:
+class Log(Lines):
     start_bytes = 0
     separator: str | None = None
     notes: Sequence[str] = ()
@@ -50,9 +50,6 @@ class Log:
             search = re.compile(options.pattern or "").search
             self._read = lambda line: match.groupdict() if (match := search(line)) else None
             self._reason = "does not match the pattern"
-
-    def whole(self, data: bytes, is_end: bool) -> int:
-        return whole_lines(data, is_end)
 
     def split(self, data: bytes) -> list[bytes]:
         return data.splitlines(keepends=True)

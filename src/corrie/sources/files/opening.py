@@ -6,11 +6,13 @@ written out plainly to a temporary file.
 
 from __future__ import annotations
 
-import shutil
+import codecs
+import os
 import sys
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import IO, NamedTuple
 
@@ -19,7 +21,7 @@ from corrie.sources.files.json_rows import JsonRows
 from corrie.sources.files.options import FileOptions
 from corrie.sources.files.rows import ArrowRows, LineRows, ParquetRows, Rows
 from corrie.sources.files.sheet_rows import sheet_rows
-from corrie.sources.files.unpacking import as_utf8, blaming, front_of, unpacked
+from corrie.sources.files.unpacking import as_utf8, blaming, check_growth, front_of, unpacked
 
 
 class DataFile(NamedTuple):
@@ -43,8 +45,12 @@ def _rows(name: str, options: FileOptions, stack: ExitStack) -> Rows:
     def temporary() -> IO[bytes]:
         return stack.enter_context(tempfile.NamedTemporaryFile(prefix="corrie-"))
 
-    def spooled(stream: IO[bytes]) -> IO[bytes]:
-        shutil.copyfileobj(stream, copy := temporary(), lines.BLOCK_BYTES)
+    def spooled(stream: IO[bytes], packed_bytes: int | None = None) -> IO[bytes]:
+        copy = temporary()
+        while data := stream.read(lines.BLOCK_BYTES):
+            if packed_bytes is not None:
+                check_growth(packed_bytes, copy.tell() + len(data))
+            copy.write(data)
         copy.flush()
         return copy
 
@@ -54,7 +60,7 @@ def _rows(name: str, options: FileOptions, stack: ExitStack) -> Rows:
         if name == "-" or not file.seekable():
             file = spooled(file)
         if (stream := unpacked(file)) is not file:
-            file = spooled(stream)
+            file = spooled(stream, os.fstat(file.fileno()).st_size)
         if not formats.binary_format(front := front_of(file)):
             encoding = encodings.wide_encoding(front) or options.encoding
             if not encoding and (encoding := _code_page(file)):
@@ -80,7 +86,13 @@ def _rows(name: str, options: FileOptions, stack: ExitStack) -> Rows:
 
 def _code_page(file: IO[bytes]) -> str | None:
     """None for UTF-8. The first odd byte may come late, so all are looked at."""
-    if all(map(encodings.is_utf8, lines.blocks(file.read, lines.whole_lines))):
-        return None
-    file.seek(0)
-    return encodings.code_page(lines.blocks(file.read, lines.whole_lines))
+    decoder = codecs.getincrementaldecoder("utf-8")()
+    try:
+        for data in iter(partial(file.read, lines.BLOCK_BYTES), b""):
+            decoder.decode(data)
+        decoder.decode(b"", True)
+    except UnicodeError:
+        file.seek(0)
+        blocks = lines.blocks(file.read, lines.Lines())
+        return encodings.code_page(it if isinstance(it, bytes) else it.data for it in blocks)
+    return None

@@ -14,7 +14,14 @@ import pyarrow as pa
 
 from corrie.errors import DataError
 from corrie.schema.shapes import Struct
-from corrie.sources.files.lines import LineFormat, Parsed, blocks
+from corrie.sources.files.lines import (
+    MAX_RECORD_BYTES,
+    LineFormat,
+    Overlong,
+    Parsed,
+    blocks,
+    too_long,
+)
 
 
 class Rows:
@@ -64,7 +71,9 @@ class LineRows(Rows):
     def _blocks(self) -> Iterator[tuple[int, bytes]]:
         with self._path.open("rb") as file:
             offset = file.seek(self._format.start_bytes)
-            for block in blocks(file.read, self._format.whole):
+            for block in blocks(file.read, self._format):
+                if isinstance(block, Overlong):
+                    raise DataError(f"{self._line_at(offset)} {too_long(MAX_RECORD_BYTES)}")
                 yield offset, block
                 offset += len(block)
 
@@ -78,12 +87,15 @@ class LineRows(Rows):
             return self._format.parse(b"".join(records[: last + 1]))
 
         position = bisect_left(range(len(records)), True, key=lambda last: test(parsed(last)))
-        offset += sum(map(len, records[:position]))
-        number = 0
+        return self._line_at(offset + sum(map(len, records[:position]))), parsed(position)
+
+    def _line_at(self, offset: int) -> str:
+        number = 1
         with self._path.open(encoding="latin-1", newline="") as file:
-            while offset >= 0 and (line := file.readline()):
-                number, offset = number + 1, offset - len(line)
-        return self._naming(number), parsed(position)
+            while offset > 0 and (line := file.readline(offset + 1)):
+                offset -= len(line)
+                number += offset >= 0
+        return self._naming(number)
 
 
 class ParquetRows(Rows):

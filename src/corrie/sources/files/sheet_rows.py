@@ -19,10 +19,12 @@ from corrie.errors import DataError
 from corrie.extras import needing
 from corrie.sources.files import spelling
 from corrie.sources.files.formats import line_format
+from corrie.sources.files.lines import BLOCK_BYTES
 from corrie.sources.files.options import FileOptions
 from corrie.sources.files.rows import LineRows, Rows
-from corrie.sources.files.unpacking import front_of
+from corrie.sources.files.unpacking import check_growth, front_of
 
+_ENCRYPTED = 1
 _ERROR_CELL = re.compile(
     rb'<c (?=[^>]*\bt="e")[^>]*\br="([A-Z]+)(\d+)".*?<v>([^<]*)</v>', re.DOTALL
 )
@@ -37,12 +39,13 @@ def sheet_rows(path: Path, options: FileOptions, copy: IO[bytes]) -> Rows:
     with needing("xlsx", "a workbook"):
         import python_calamine
 
+    _check_parts(path)
     try:
         with path.open("rb") as file, python_calamine.load_workbook(file) as workbook:
             sheet, notes = _chosen(workbook, options.sheet)
     except python_calamine.CalamineError as error:
         raise DataError(f"it is cut short, locked or no workbook ({error})") from error
-    last_lines = [0]
+    last_lines, packed_bytes = [0], path.stat().st_size
     text = io.StringIO()
     writer = csv.writer(text)
     values = sheet.to_python(skip_empty_area=False)
@@ -51,6 +54,8 @@ def sheet_rows(path: Path, options: FileOptions, copy: IO[bytes]) -> Rows:
     for cells in _texts(values, _error_cells(path, sheet.name), options.decimal or "."):
         writer.writerow(cells if any(cells) else [])
         line = text.getvalue().encode()
+        # Many cells may share one long text.
+        check_growth(packed_bytes, copy.tell() + len(line))
         copy.write(line)
         last_lines.append(last_lines[-1] + len(line.splitlines()))
         text.seek(0)
@@ -62,6 +67,21 @@ def sheet_rows(path: Path, options: FileOptions, copy: IO[bytes]) -> Rows:
     rows = LineRows(Path(copy.name), format, lambda line: f"row {bisect_left(last_lines, line):,}")
     rows.notes = [*notes, *rows.notes]
     return rows
+
+
+def _check_parts(path: Path) -> None:
+    """Calamine unpacks a workbook's parts into memory, whatever their size."""
+    if not zipfile.is_zipfile(path):
+        return
+    with zipfile.ZipFile(path) as archive:
+        parts = archive.infolist()
+        check_growth(path.stat().st_size, sum(part.file_size for part in parts))
+        for part in parts:
+            # A part that is larger than it says fails its checksum here. Calamine would read on.
+            if part.compress_type == zipfile.ZIP_DEFLATED and not part.flag_bits & _ENCRYPTED:
+                with archive.open(part) as content:
+                    while content.read(BLOCK_BYTES):
+                        pass
 
 
 def _chosen(workbook: Any, name: str | None) -> tuple[Any, list[str]]:

@@ -23,6 +23,10 @@ import zstandard
 from corrie.errors import DataError
 
 _READ_BYTES = 1 << 20
+_ZSTD_READ_BYTES = 2 << 10
+"""Small, since each byte may unpack to 32,768, all in one piece."""
+_FREE_BYTES = 256 << 20
+_MOST_GROWTH = 500
 
 
 class CutShort(DataError):
@@ -57,10 +61,19 @@ class _Derived(io.RawIOBase):
         return self._offset
 
 
+def check_growth(packed_bytes: int, unpacked_bytes: int) -> None:
+    """For what is unpacked to a temporary file or into memory, where a tiny file could fill it."""
+    if unpacked_bytes > max(_FREE_BYTES, _MOST_GROWTH * packed_bytes):
+        raise DataError(
+            f"it unpacks to over {_FREE_BYTES >> 20} MiB and over {_MOST_GROWTH} times its size, "
+            "which is the limit; if that is meant, unpack it first, or save a workbook as CSV"
+        )
+
+
 def _zstd_pieces(file: IO[bytes]) -> Iterator[bytes]:
     """zstandard's own reader takes a file that is cut short for a whole one."""
     frame = zstandard.ZstdDecompressor().decompressobj()
-    while packed := (frame.eof and frame.unused_data) or file.read(16 << 10):
+    while packed := (frame.eof and frame.unused_data) or file.read(_ZSTD_READ_BYTES):
         if frame.eof:
             frame = zstandard.ZstdDecompressor().decompressobj()
         yield frame.decompress(packed)
@@ -76,6 +89,9 @@ def _unzipped(file: IO[bytes]) -> IO[bytes]:
     names = [name for name in names if not name.endswith("/")]
     if len(names) != 1:
         raise DataError(f"it is a zip archive of {len(names)} files; unpack it")
+    if (member := archive.getinfo(names[0])).compress_type > zipfile.ZIP_DEFLATED:
+        # With bzip2 and LZMA, zipfile puts no bound on what one read unpacks.
+        check_growth(member.compress_size, member.file_size)
     try:
         return archive.open(names[0])
     except RuntimeError as error:  # It has a password, or a rare compression.
