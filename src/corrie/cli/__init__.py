@@ -14,6 +14,7 @@ from typing import Any
 
 import click
 
+from corrie.cli.escaping import escape_terminals, restore_terminals
 from corrie.errors import CorrieError
 
 COMMANDS = (
@@ -27,6 +28,17 @@ _INTERRUPTED = 130
 
 
 class _Commands(click.Group):
+    def main(self, *arguments: Any, **options: Any) -> Any:
+        escape_terminals()
+        try:
+            result = super().main(*arguments, **options)
+        except SystemExit:
+            # After any other exception they stay escaped, since Python has yet to print it.
+            restore_terminals()
+            raise
+        restore_terminals()
+        return result
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 

@@ -10,6 +10,7 @@ from contextlib import AbstractContextManager, nullcontext
 
 import click
 
+from corrie.cli.escaping import escaped, original
 from corrie.engine.state import State
 from corrie.engine.views.plain import to_json
 from corrie.store.tags import roots_of
@@ -20,7 +21,7 @@ def say(message: str) -> None:
 
 
 def emit(line: object) -> None:
-    sys.stdout.buffer.write(f"{line}\n".encode(errors="backslashreplace"))
+    sys.stdout.buffer.write(_encoded(line))
 
 
 def emit_json(document: object) -> None:
@@ -57,8 +58,11 @@ def emit_table(
 
 def emit_coloured(*pieces: tuple[str, str | None]) -> None:
     """One line, from text and its colour. A pipe gets the text alone."""
-    is_coloured = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
-    emit("".join(click.style(text, fg=fg) if fg and is_coloured else text for text, fg in pieces))
+    if not sys.stdout.isatty() or os.environ.get("NO_COLOR"):
+        emit("".join(text for text, _ in pieces))
+        return
+    styled = (click.style(escaped(text), fg=fg) if fg else escaped(text) for text, fg in pieces)
+    original(sys.stdout).buffer.write(_encoded("".join(styled)))
 
 
 def busy(doing: str) -> AbstractContextManager[object]:
@@ -104,6 +108,10 @@ def changes_text(counts: Mapping[str, Mapping[str, int]]) -> str:
         for name, found in counts.items()
     ]
     return "; ".join(types) or "no record changed"
+
+
+def _encoded(line: object) -> bytes:
+    return f"{line}\n".encode(errors="backslashreplace")
 
 
 def _roots(state: State) -> frozenset[str]:

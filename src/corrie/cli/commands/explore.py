@@ -43,4 +43,4 @@ def command(store: str, host: str, port: int) -> None:
     else:
         say("anyone who can reach this address can read the whole dataset")
     say(f"exploring at http://{shown}:{port}/")
-    uvicorn.Server(uvicorn.Config(app, log_level="warning")).run([listener])
+    uvicorn.Server(uvicorn.Config(app, log_level="warning", use_colors=False)).run([listener])
