@@ -4,6 +4,8 @@ import subprocess
 import sys
 from contextlib import contextmanager
 
+import pytest
+
 import corrie
 from corrie.testing.props import Item, put_item
 
@@ -48,15 +50,24 @@ def test_copy_follow_removes_old_versions_from_the_mirror_alone(tmp_path):
     assert len(corrie.log(mirror)) <= 4 and corrie.verify(mirror).ok
 
 
-def test_copy_follow_waits_for_a_blob_that_is_half_written_as_it_starts(tmp_path):
+@pytest.mark.parametrize(
+    ("name", "written_bytes"), [("snapshot-*", 100), ("snapshot-*", 0), ("announced.version", 0)]
+)
+def test_copy_follow_waits_for_a_file_that_is_half_written_as_it_starts(
+    tmp_path, name, written_bytes
+):
     source, mirror = tmp_path / "source", tmp_path / "mirror"
     with corrie.Producer(source, Item) as producer:
         version = put_item(producer, 0)
-    snapshot = source / f"snapshot-{version}"
-    whole = snapshot.read_bytes()
-    snapshot.write_bytes(whole[: len(whole) // 2])
+    (file,) = source.glob(name)
+    whole = file.read_bytes()
+    file.write_bytes(whole[:written_bytes])
     with running("copy", source, mirror, "--follow", "--poll", "0.01s") as child:
         assert "the mirror is falling behind" in child.stderr.readline()
-        snapshot.write_bytes(whole)
+        file.write_bytes(whole)
         assert int(child.stdout.readline()) == version
     assert corrie.verify(mirror).ok
+
+
+def test_copy_follow_of_a_misspelt_store_fails_at_once(run):
+    assert "nothing is published" in run("copy misspelt mirror --follow", exit_code=1).stderr

@@ -6,8 +6,9 @@ from azure.storage import blob
 
 import corrie
 from corrie import Consumer, Producer
+from corrie.store import open_store
 from corrie.store.backends import azure
-from corrie.testing.props import Item, put_item
+from corrie.testing.props import Item, put, put_item
 from tests.services.servers import Azurite, new_name
 from tests.services.suites import ServerStore
 from tests.store.relay import Relay
@@ -23,6 +24,17 @@ def small_limits(monkeypatch):
 
 class TestStore(ServerStore):
     denial = "Authorization|Authentication"
+
+
+@pytest.mark.parametrize("size_bytes", [900_000, 1_100_000], ids=["one block", "two blocks"])
+def test_a_slow_upload_that_makes_progress_outlasts_the_timeout(server, size_bytes):
+    with (
+        Relay(server.port) as relay,
+        open_store(server.url(new_name(), "timeout=2", relay.port)) as store,
+    ):
+        relay.upward_bytes_per_second = 300_000
+        put(store, "snapshot-1", bytes(size_bytes))
+        assert store.size("snapshot-1") == size_bytes
 
 
 def test_a_connection_string_names_the_account(server, monkeypatch):

@@ -1,11 +1,15 @@
+import logging
+import os
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 
+import psycopg
 import pytest
 
 import corrie
 from corrie.store import open_store
-from corrie.testing.props import Item, put, put_item
-from tests.services.servers import Postgres
+from corrie.testing.props import Item, eventually, put, put_item
+from tests.services.servers import PASSWORD, Absent, Postgres, Server, new_name, program
 from tests.services.suites import ConnectedAnnouncer, PushingStore
 
 SERVER = Postgres
@@ -65,3 +69,69 @@ class TestStore(PushingStore):
 
 class TestAnnouncer(ConnectedAnnouncer):
     denial = TestStore.denial
+
+
+class Pooler(Server):
+    def __init__(self, postgres, settings):
+        self._postgres, self._settings = postgres, settings
+
+    def set_up(self):
+        (self.folder / "users").write_text(f'"dummy" "{PASSWORD}"\n')
+        lines = [
+            "[databases]",
+            f"postgres = host=127.0.0.1 port={self._postgres.port}",
+            "[pgbouncer]",
+            f"listen_addr = 127.0.0.1\nlisten_port = {self.port}\nunix_socket_dir =",
+            "auth_type = scram-sha-256\nauth_file = users\nserver_reset_query =",
+            *self._settings,
+        ]
+        (self.folder / "pooler.ini").write_text("\n".join(lines) + "\n")
+        if os.geteuid() == 0:  # It refuses to run as root.
+            self.user = "nobody"
+            shutil.chown(self.folder, self.user)
+
+    def commands(self):
+        yield [program("pgbouncer"), "pooler.ini"]
+
+    def greet(self):
+        self.client().close()
+
+    def client(self):
+        return psycopg.connect(self._postgres.database_url(port=self.port))
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [
+        ["pool_mode = session"],
+        ["pool_mode = transaction"],
+        ["pool_mode = transaction", "server_round_robin = 1"],
+    ],
+    ids=["session", "transaction", "transaction, in turn"],
+)
+def test_no_listen_stays_on_a_poolers_connections(server, settings, caplog):
+    try:
+        program("pgbouncer")
+    except Absent as error:
+        pytest.skip(str(error))
+    caplog.set_level(logging.INFO, "corrie.store")
+    is_pushed = settings == ["pool_mode = session"]
+
+    def channels():
+        """Open transactions take each of the pooler's connections."""
+        clients = [pooler.client() for _ in range(8)]
+        found = [it.execute("SELECT pg_listening_channels()").fetchall() for it in clients]
+        for client in clients:
+            client.close()
+        return [row for rows in found for row in rows]
+
+    name = new_name()
+    with Pooler(server, settings) as pooler, corrie.Producer(server.url(name), Item) as producer:
+        put_item(producer, 1)
+        url = server.url(name, port=pooler.port)
+        with corrie.Consumer(url, poll=3600 if is_pushed else 0.05) as consumer:
+            eventually(lambda: is_pushed or "no news comes through the pooler" in caplog.text)
+            for item_id in (2, 3):
+                put_item(producer, item_id)
+                eventually(lambda: consumer.version == producer.version)
+        assert channels() == []

@@ -1,9 +1,12 @@
+import re
+from pathlib import Path
+
 import pytest
 
 import corrie
 from corrie.store import open_store
 from corrie.store.backends import redis
-from corrie.testing.props import Item, labels, put, put_item
+from corrie.testing.props import Item, eventually, labels, put, put_item
 from tests.services.servers import Redis, new_name
 from tests.services.suites import ConnectedAnnouncer, PushingStore
 
@@ -44,14 +47,40 @@ class TestStore(PushingStore):
             stream.write(bytes(2 << 20))
         assert store.size("a") is None
 
-    def test_a_consumer_needs_no_right_to_write_or_to_run_scripts(self, server, location, name):
-        rights = ["on", ">pw", "~corrie:*", "&corrie:*", "+@read", "+@connection", "+subscribe"]
-        server.client().execute_command("ACL", "SETUSER", name, *rights)
-        with corrie.Producer(location, Item) as producer:
-            put_item(producer, 1, "one")
-        with open_store(f"redis://{name}:pw@127.0.0.1:{server.port}#{name}") as store:
-            assert labels(corrie.Consumer(store, follow=False).state) == {1: "one"}
-            assert corrie.verify(store).ok
+    def test_the_documented_rights_are_enough(self, server, name, caplog):
+        manual = (Path(__file__).parents[2] / "docs/stores.md").read_text()
+        urls = {}
+        for role, rights in re.findall(r"^ACL SETUSER (\w+) on >PASSWORD (.*)$", manual, re.M):
+            server.client().execute_command("ACL SETUSER", role, "on", ">pw", *rights.split())
+            urls[role] = f"redis://{role}:pw@127.0.0.1:{server.port}/1#{name}"
+        with corrie.Producer(urls["producer"], Item, snapshot_every=1) as producer:
+            put_item(producer, 1, "x" * (3 << 20))
+            with corrie.Consumer(urls["consumer"], poll=3600) as consumer:
+                eventually(lambda: server.client().pubsub_channels(f"corrie:{{{name}}}:*"))
+                version = put_item(producer, 1, "one")
+                eventually(lambda: consumer.version == version)
+                assert labels(consumer.state) == {1: "one"}
+        with corrie.Producer(urls["producer"], Item) as producer:
+            put_item(producer, 2)
+        assert corrie.clean(urls["producer"], keep=1).oldest_version >= version
+        assert corrie.verify(urls["consumer"]).ok and caplog.text == ""
+        with pytest.raises(corrie.StoreError, match="permission"):
+            corrie.pin(urls["consumer"], version)
+
+    def test_clean_frees_a_server_that_is_far_over_maxmemory(self, server, location):
+        client = server.client()
+        with corrie.Producer(location, Item, snapshot_every=1) as producer:
+            versions = [put_item(producer, 1, str(n) * 200_000) for n in range(10)]
+        client.config_set("maxmemory", 1)
+        try:
+            with pytest.raises(corrie.StoreError, match="maxmemory"), open_store(location) as store:
+                put(store, "a", b"a")
+            corrie.pin(location, versions[7])
+            assert corrie.clean(location, keep=1).oldest_version in versions[6:8]
+        finally:
+            client.config_set("maxmemory", 0)
+        assert [entry.version for entry in corrie.log(location)][:3] == versions[:6:-1]
+        assert len(corrie.log(location)) <= 4 and corrie.verify(location).ok
 
 
 class TestAnnouncer(ConnectedAnnouncer):

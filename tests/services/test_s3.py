@@ -1,4 +1,11 @@
 import json
+import re
+import threading
+import time
+from contextlib import closing
+from http.client import HTTPConnection
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from random import Random
 
 import pytest
 from botocore.exceptions import ClientError
@@ -10,6 +17,7 @@ from corrie.store.backends import s3
 from corrie.testing.props import Item, get, labels, put, put_item
 from tests.services.servers import PASSWORD, Minio, new_name
 from tests.services.suites import ServerStore
+from tests.store.relay import Relay
 
 SERVER = Minio
 
@@ -46,23 +54,83 @@ class TestStore(ServerStore):
         with pytest.raises(corrie.StoreError, match="AccessDenied"):
             store.open("snapshot-12")
 
-    def test_a_blob_too_large_for_one_copy_is_moved_in_parts(self, store, monkeypatch):
-        def refuse(**_):
-            error = {
-                "Error": {"Code": "InvalidRequest"},
-                "ResponseMetadata": {"HTTPStatusCode": 400},
-            }
-            raise ClientError(error, "CopyObject")
+    @pytest.mark.parametrize("is_restarted", [False, True])
+    def test_no_request_copies_more_than_a_part(self, server, name, is_restarted):
+        data = Random(1).randbytes(self.large_blob_bytes)
+        with Relay(server.port) as relay:
+            url = server.url(name, port=relay.port)
+            with open_store(url) as store, open_store(url) as restarted:
+                put(store, "corrie/staged/a", data)
+                assert (restarted if is_restarted else store).move("corrie/staged/a", "snapshot-1")
+                is_intact = get(store, "snapshot-1") == data
+                assert is_intact and store.size("corrie/staged/a") is None
+        copies = [piece.lower() for piece in relay.sent if b"x-amz-copy-source:" in piece.lower()]
+        ranges = [re.search(rb"range: bytes=(\d+)-(\d+)", piece).groups() for piece in copies]
+        assert [int(last) + 1 - int(first) for first, last in ranges] == [5 << 20, 5 << 20, 1 << 20]
 
-        data = bytes(range(256)) * (self.large_blob_bytes // 256)
-        put(store, "corrie/staged/a", data)
-        monkeypatch.setattr(store.backend._client, "copy_object", refuse)
-        with pytest.raises(corrie.StoreError, match="InvalidRequest"):
-            store.move("corrie/staged/a", "snapshot-1")
-        monkeypatch.setattr(s3, "MAX_COPY_BYTES", 10 << 20)
-        assert store.move("corrie/staged/a", "snapshot-1")
-        is_intact = get(store, "snapshot-1") == data
-        assert is_intact and store.size("corrie/staged/a") is None
+    def test_a_directory_bucket_gets_no_md5_and_lists_by_folder(self, server, name, monkeypatch):
+        """MinIO has no such buckets, but it checks the checksum that they take."""
+        monkeypatch.setattr(s3, "DIRECTORY_BUCKETS", ("bucket",))
+        with Relay(server.port) as relay:
+            url = server.url(name, port=relay.port)
+            for item_id in range(2):
+                with Producer(url, Item) as producer:
+                    put_item(producer, item_id)
+            with open_store(url) as store:
+                put(store, "corrie/staged/a", bytes(self.large_blob_bytes))
+                assert store.move("corrie/staged/a", "large")
+                assert store.size("large") == self.large_blob_bytes
+            assert len(labels(Consumer(url, follow=False).state)) == 2
+        sent = b"".join(relay.sent).lower()
+        assert b"content-md5" not in sent and b"x-amz-checksum-crc32" in sent
+        assert b"start-after" not in sent
+        assert all(prefix.endswith(b"%2f") for prefix in re.findall(rb"prefix=([^& ]*)", sent))
+
+
+class Throttling(BaseHTTPRequestHandler):
+    """Passes requests on to MinIO, but like R2 refuses a write soon after another to its key."""
+
+    protocol_version = "HTTP/1.1"  # Or boto3 waits a second for "100 Continue" before each body.
+
+    def forward(self):
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        key, server, now = self.path.partition("?")[0], self.server, time.monotonic()
+        if self.command == "PUT" and now < server.busy_until.get(key, 0):
+            server.refused.add(key.rpartition("/")[2])
+            status, headers = 429, {}
+            data = b"<Error><Code>TooManyRequests</Code></Error>"
+        else:
+            with closing(HTTPConnection("127.0.0.1", server.minio_port)) as minio:
+                minio.request(self.command, self.path, body, dict(self.headers))
+                answer = minio.getresponse()
+                status, headers, data = answer.status, dict(answer.headers), answer.read()
+            if self.command == "PUT":
+                server.busy_until[key] = time.monotonic() + s3.THROTTLED_SECONDS
+        headers.pop("Transfer-Encoding", None)
+        self.send_response_only(status)
+        for header in {"Content-Length": str(len(data)), **headers, "Connection": "close"}.items():
+            self.send_header(*header)
+        self.end_headers()
+        self.wfile.write(data)
+
+    do_GET = do_HEAD = do_PUT = do_DELETE = forward
+
+
+def test_a_server_that_takes_one_write_a_second_to_a_key_fails_nothing(server, caplog):
+    with ThreadingHTTPServer(("127.0.0.1", 0), Throttling) as proxy:
+        proxy.minio_port, proxy.busy_until, proxy.refused = server.port, {}, set()
+        threading.Thread(target=proxy.serve_forever, daemon=True).start()
+        url = server.url(new_name(), port=proxy.server_port)
+        try:
+            with Producer(url, Item, heartbeat=0.5) as producer:
+                versions = [put_item(producer, item_id) for item_id in range(3)]
+                corrie.pin(url, versions[1])
+            assert Consumer(url, follow=False).version == versions[1]
+            assert corrie.verify(url).ok
+        finally:
+            proxy.shutdown()
+    assert proxy.refused >= {"lease", "head", "heartbeat"}
+    assert caplog.text == ""
 
 
 def test_the_usual_variables_give_the_keys_and_the_endpoint(server, monkeypatch):

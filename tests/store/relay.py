@@ -2,6 +2,7 @@
 
 import socket
 import threading
+import time
 from contextlib import suppress
 
 
@@ -13,6 +14,7 @@ class Relay:
         """What was read from clients, piece by piece."""
         self.received_bytes = 0
         self.is_silent = False
+        self.upward_bytes_per_second = None
         self._server_port = server_port
         self._listener = socket.create_server(("127.0.0.1", 0), backlog=1024)
         self.port = self._listener.getsockname()[1]
@@ -48,6 +50,8 @@ class Relay:
         is_cut = False
         with suppress(OSError):
             while piece := source.recv(1 << 20):
+                if is_upward and self.upward_bytes_per_second:
+                    time.sleep(len(piece) / self.upward_bytes_per_second)
                 # A connection that has lost bytes stays silent for good.
                 if is_cut := is_cut or self.is_silent:
                     continue

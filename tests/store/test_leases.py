@@ -68,13 +68,24 @@ def test_a_swap_that_was_sent_twice_still_takes_the_lease():
     take_lease(Repeating()).release()
 
 
-def test_a_server_that_ignores_conditions_is_refused():
+@pytest.mark.parametrize("is_used", [False, True], ids=["new store", "used store"])
+@pytest.mark.parametrize("ignored", ["absent", "same", "absent or same"])
+def test_a_server_that_ignores_a_condition_is_refused_at_every_start(ignored, is_used):
     class Careless(MemoryStore):
-        def swap(self, name, data, expected):
-            return super().swap(name, data, self.read(name))
+        ignored = ()
 
-    with pytest.raises(corrie.StoreError, match="ignores the conditions on a write"):
-        take_lease(Careless())
+        def swap(self, name, data, expected):
+            if ("absent" if expected is None else "same") in self.ignored:
+                expected = self.read(name)
+            return super().swap(name, data, expected)
+
+    store = Careless()
+    if is_used:
+        take_lease(store).release()
+    store.ignored = ignored
+    for _ in range(3):
+        with pytest.raises(corrie.StoreError, match="ignores the conditions on a write"):
+            take_lease(store)
 
 
 def test_a_lease_of_a_newer_format_is_not_taken_for_free():

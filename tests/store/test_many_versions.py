@@ -1,6 +1,7 @@
 """What must not grow with the number of versions, and the warning when they are many."""
 
 import shutil
+import threading
 from collections import Counter
 from contextlib import closing
 
@@ -24,10 +25,12 @@ class Counted:
 
     def __init__(self, store):
         self.store, self.url, self.counts = store, store.url, Counter()
+        self._lock = threading.Lock()
 
     def _counting(method):
         def call(self, *arguments):
-            self.counts[method] += 1
+            with self._lock:
+                self.counts[method] += 1
             return getattr(self.store, method)(*arguments)
 
         return call

@@ -100,3 +100,16 @@ def test_a_damaged_end_of_the_chain_can_be_given_up(tmp_path):
         put(producer, Movie(1, "new"))
     assert titles(fresh(tmp_path)) == {0: "Movie 0", 1: "new"}
     assert corrie.verify(tmp_path).problems == []
+
+
+@pytest.mark.parametrize(
+    "use", [fresh, Producer, corrie.log, lambda store: corrie.copy(store, store.parent / "mirror")]
+)
+def test_the_layout_of_hollows_example_publisher_is_named_as_the_cause(tmp_path, use):
+    store = tmp_path / "store"
+    (store / "snapshot").mkdir(parents=True)
+    (store / "snapshot/5e1f09c2-7").write_bytes(b"a snapshot")
+    (store / "snapshot.index").write_bytes(bytes([7]))
+    (store / "announced.version").write_text("7")
+    with pytest.raises(corrie.StoreError, match="layout of Hollow's example S3Publisher"):
+        use(store)

@@ -10,8 +10,8 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from corrie.errors import StoreError
 from corrie.store import documents, names
+from corrie.store.errors import MalformedError
 from corrie.store.protocols import BlobStore
 
 
@@ -52,7 +52,7 @@ class Announcement:
     def decode(cls, data: bytes, source: str = names.ANNOUNCEMENT) -> Announcement:
         number, _, stamp = data.partition(b"\n")
         if not re.fullmatch(rb"\d{1,19}", number.strip()):
-            raise StoreError(
+            raise MalformedError(
                 f"{source} starts with {number[:40]!r}, which is not a version; "
                 "start the producer, or run `corrie unpin`, to write it again"
             )

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
@@ -68,9 +68,10 @@ class DirectoryStore:
                         stat = entry.stat()
                         yield Entry(folder + entry.name, stat.st_size, stat.st_mtime)
 
-    def search(self, starts: Mapping[str, str]) -> Sequence[str]:
+    def search(self, starts: Mapping[str, str]) -> Iterator[str]:
         """A directory has no order, but its names come far faster than its sizes and times."""
-        return os.listdir(self.url)
+        with os.scandir(self.url) as entries:
+            yield from (entry.name for entry in entries)
 
     def read(self, name: str) -> SmallFile | None:
         try:

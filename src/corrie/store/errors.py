@@ -25,6 +25,10 @@ class UnlistableError(StoreError):
     """The store gives files by name, but no list of them."""
 
 
+class MalformedError(StoreError):
+    """The announcement holds no version, as when Java is halfway through writing it."""
+
+
 class VanishedError(StoreError):
     """A blob was deleted or replaced while it was being read."""
 

@@ -28,6 +28,10 @@ def take_lease(store: BlobStore, *, seconds: float = LEASE_SECONDS) -> Lease | N
     """A back end's `lock`: the lease, renewed until it is released, or `None` if it is held."""
     holder = os.urandom(8).hex()
     before = store.read(names.LEASE)
+    if before is None:
+        # An ended lease comes first, so that the check below has an outdated file to try.
+        store.swap(names.LEASE, _encode(holder, 0), None)
+        before = store.read(names.LEASE)
     if _holder(before, store.url) is not None:
         return None
     ours = _encode(holder, seconds)
@@ -36,7 +40,8 @@ def take_lease(store: BlobStore, *, seconds: float = LEASE_SECONDS) -> Lease | N
         _holder(store.read(names.LEASE), store.url) != holder
     ):
         return None
-    if store.swap(names.LEASE, ours, before):
+    # A server may honour either condition without the other: "still absent" and "still the same".
+    if any(store.swap(names.LEASE, ours, outdated) for outdated in (None, before)):
         store.delete(names.LEASE)
         raise StoreError(
             f"the server of {store.url} ignores the conditions on a write, so two producers "

@@ -9,6 +9,7 @@ from __future__ import annotations
 from bisect import bisect_left
 
 from corrie.engine.blobs.header import BlobKind
+from corrie.errors import StoreError
 from corrie.store import names
 from corrie.store.names import BlobName
 from corrie.store.protocols import BlobStore, Entry
@@ -21,7 +22,8 @@ class Listing:
         self.parts: set[str] = set()
         self._sizes: dict[BlobName, int] = {}
         versions: set[int] = set()
-        for entry in store.list(names.TOP):
+        entries = tuple(store.list(names.TOP))
+        for entry in entries:
             blob = names.parse(entry.name)
             if blob is None:
                 continue
@@ -34,6 +36,12 @@ class Listing:
                 self.parents[max(blob.versions)] = min(blob.versions)
             if blob.part is None and blob.kind is not BlobKind.HEADER:
                 versions.update(blob.versions)
+        if not versions and any(entry.name == names.EXAMPLE_INDEX for entry in entries):
+            raise StoreError(
+                f"{store.url} has the layout of Hollow's example S3Publisher, with names such as "
+                "snapshot/HASH-VERSION, which corrie does not read. Have the Java producer also "
+                "publish snapshot-VERSION, delta-FROM-TO and reversedelta-FROM-TO in one folder"
+            )
         self.versions = sorted(versions)
         """Every version that a snapshot or a delta mentions, orphans included."""
 

@@ -20,7 +20,7 @@ from corrie.engine.blobs.header import BlobKind
 from corrie.errors import BlobError, StoreError, UsageError
 from corrie.store import names, tags
 from corrie.store.announcement import Announcement, read_announcement
-from corrie.store.errors import VanishedError, VersionError
+from corrie.store.errors import MalformedError, VanishedError, VersionError
 from corrie.store.fetching import copy_checked, fetch_header
 from corrie.store.finishing import finish
 from corrie.store.head import Head, change_head, read_head
@@ -38,6 +38,8 @@ _log = logging.getLogger("corrie.store")
 
 _ATTEMPTS = 3
 _HEARTBEAT_SECONDS = 5.0
+_UNFINISHED = (BlobError, MalformedError, VanishedError, VersionError)
+"""What a source raises while its files are being written."""
 
 
 @dataclass(frozen=True)
@@ -89,7 +91,7 @@ class Mirror:
     def follow(self, poll_seconds: float) -> Generator[Copied]:
         """Each change as it is copied, for ever.
 
-        A blob that cannot be read is tried again, since Java may still be writing it. So is a
+        A file that cannot be read is tried again, since Java may still be writing it. So is a
         store that fails, except in the first pass, where its name or the login is likely wrong.
         """
         wakeups: SimpleQueue[object] = SimpleQueue()
@@ -102,7 +104,7 @@ class Mirror:
                 try:
                     copied = self.catch_up()
                 except (StoreError, BlobError) as error:
-                    if is_first and isinstance(error, StoreError):
+                    if is_first and not isinstance(error, _UNFINISHED):
                         raise
                     if not is_failing:
                         _log.warning("the mirror is falling behind: %s", error)

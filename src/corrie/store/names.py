@@ -16,6 +16,8 @@ PRIVATE = "corrie/"
 STAGED = "corrie/staged/"
 
 ANNOUNCEMENT = "announced.version"
+EXAMPLE_INDEX = "snapshot.index"
+"""Marks the layout of Hollow's example `S3Publisher`, which corrie does not read."""
 HEAD = "corrie/head"
 HEARTBEAT = "corrie/heartbeat"
 LEASE = "corrie/lease"

@@ -5,6 +5,7 @@ A pin is part of the head, so it takes no lock, and no cycle of a live producer 
 
 from __future__ import annotations
 
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from dataclasses import replace
 from itertools import pairwise
@@ -20,6 +21,8 @@ from corrie.store.guarded import GuardedStore
 from corrie.store.head import Head, change_head, published_head, stored_head
 from corrie.store.listing import Listing
 from corrie.store.opening import AnnouncerLike, StoreLike, open_announcers, open_store
+
+_PARALLEL_REQUESTS = 8
 
 
 def pin(store: StoreLike, version: int, *, announcer: AnnouncerLike | None = None) -> None:
@@ -62,7 +65,10 @@ def _is_loadable_by_headers(store: GuardedStore, head: Head, version: int) -> bo
     if backlog is None or backlog.snapshot < oldest:
         return False
     line = [version, *(step.parent for step in backlog.steps)]
-    return all(store.size(str(names.delta(older, newer))) for newer, older in pairwise(line))
+    deltas = [str(names.delta(older, newer)) for newer, older in pairwise(line)]
+    # There may be a thousand, and a pin is urgent.
+    with ThreadPoolExecutor(_PARALLEL_REQUESTS) as pool:
+        return all(pool.map(store.size, deltas))
 
 
 def _set_pin(store: GuardedStore, version: int | None, announcer: AnnouncerLike | None) -> Head:

@@ -31,6 +31,7 @@ BLOCK_BYTES = 8 << 20
 """A blob has at most 50,000 blocks."""
 PAGE_BLOBS = 5000
 
+_SLOWEST_BYTES_PER_SECOND = 64_000
 _CHANGED = ("BlobNotFound", "ConditionNotMet", "BlobAlreadyExists")
 
 
@@ -55,7 +56,7 @@ class AzureStore:
         def send(number: int, block: bytes) -> None:
             # The ids of a blob's blocks must all have one length.
             blocks.append(BlobBlock(f"{upload}{number:05}"))
-            blob.stage_block(blocks[-1].id, block)
+            blob.stage_block(blocks[-1].id, block, **self._timeouts(block))
 
         # Azure itself drops blocks that are never committed, after a week.
         writer = ChunkWriter(BLOCK_BYTES, send)
@@ -64,7 +65,7 @@ class AzureStore:
             send(writer.sent, writer.last)
             blob.commit_block_list(blocks)
         else:
-            blob.upload_blob(writer.last, overwrite=True)
+            blob.upload_blob(writer.last, overwrite=True, **self._timeouts(writer.last))
 
     def size(self, name: str) -> int | None:
         properties = _unless_absent(self._blob(name).get_blob_properties)
@@ -129,6 +130,11 @@ class AzureStore:
 
     def _blob(self, name: str) -> Any:
         return self._container.get_blob_client(self._prefix + name)
+
+    def _timeouts(self, block: bytes) -> dict[str, float]:
+        """The client sends a whole block under one timeout, and its end waits in buffers after."""
+        seconds = self._address.timeout_seconds + len(block) / _SLOWEST_BYTES_PER_SECOND
+        return {"connection_timeout": seconds, "read_timeout": seconds}
 
     def _chunks(self, name: str, download: Any) -> Iterator[bytes]:
         try:

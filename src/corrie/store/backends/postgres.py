@@ -7,10 +7,11 @@ a client that is paused holds no lock that they need.
 
 from __future__ import annotations
 
+import logging
 import time
 import uuid
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, BinaryIO, cast
@@ -22,10 +23,12 @@ from corrie.store.announcement import Announcement
 from corrie.store.backends import listening
 from corrie.store.backends.chunks import LAYOUT, ChunkReader, ChunkWriter, require_layout
 from corrie.store.backends.pool import Pool
-from corrie.store.backends.postgres_client import connect
+from corrie.store.backends.postgres_client import connect, is_shared
 from corrie.store.errors import VanishedError
 from corrie.store.leases import take_lease
 from corrie.store.protocols import Callback, Entry, Lease, SmallFile, Stop, Stream
+
+_log = logging.getLogger("corrie.store")
 
 CHUNK_BYTES = 1 << 20
 
@@ -107,17 +110,29 @@ class PostgresAnnouncer:
                 connection.close()  # Which rolls back whatever was begun.
 
     def _messages(self) -> listening.Messages:
-        subscribe = sql.SQL("LISTEN {}").format(sql.Identifier(self._channel))
         with closing(connect(self._address)) as connection:
-            while True:
-                connection.execute(subscribe)  # Said again, it shows that the server still lives.
-                until = time.monotonic() + self._address.timeout_seconds
-                while time.monotonic() < until:
+            if is_shared(connection, self._address):
+                # LISTEN would stay on the server's connection, and its news go to other clients.
+                _log.info("no news comes through the pooler at %s, so polling must do", self.url)
+                while True:
                     yield None
-                    for notice in [
-                        *connection.notifies(timeout=listening.TICK_SECONDS, stop_after=1)
-                    ]:
-                        yield notice.payload.encode()
+                    time.sleep(listening.TICK_SECONDS)
+            try:
+                yield from self._notices(connection)
+            finally:
+                # A pooler in session mode may hand the connection on without resetting it.
+                with suppress(errors.Error, TimeoutError):
+                    connection.execute("UNLISTEN *")
+
+    def _notices(self, connection: Any) -> listening.Messages:
+        subscribe = sql.SQL("LISTEN {}").format(sql.Identifier(self._channel))
+        while True:
+            connection.execute(subscribe)  # Said again, it shows that the server still lives.
+            until = time.monotonic() + self._address.timeout_seconds
+            while time.monotonic() < until:
+                yield None
+                for notice in [*connection.notifies(timeout=listening.TICK_SECONDS, stop_after=1)]:
+                    yield notice.payload.encode()
 
 
 class PostgresStore(PostgresAnnouncer):

@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Generator
+from contextlib import closing
 from typing import Any
 
 import psycopg
@@ -55,3 +56,18 @@ def connect(address: Address) -> Any:
     )
     connection.timeout_seconds = address.timeout_seconds
     return connection
+
+
+def is_shared(connection: Any, address: Address) -> bool:
+    """Whether a pooler lends the server's connection to others between transactions."""
+    first = _server_process(connection)
+    if first == connection.info.backend_pid:
+        return False  # A pooler makes up the process id that it tells its clients.
+    with closing(connect(address)) as other:
+        # A pooler either reuses the connection that it got back last, or takes them in turn.
+        again, others, last = map(_server_process, (connection, other, connection))
+    return others == first or {again, last} != {first}
+
+
+def _server_process(connection: Any) -> int:
+    return int(connection.execute("SELECT pg_backend_pid()").fetchone()[0])

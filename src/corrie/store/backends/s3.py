@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import base64
 import hashlib
+import random
+import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from functools import partial
 from typing import Any, BinaryIO, cast
 
 import boto3
-from boto3.s3.transfer import TransferConfig
 from botocore import UNSIGNED
 from botocore.config import Config
 from botocore.exceptions import ClientError
@@ -26,9 +27,15 @@ from corrie.store.protocols import Entry, Lease, SmallFile, Stream
 
 PART_BYTES = 32 << 20
 """A part has at least 5 MiB, and a blob at most 10,000 parts."""
-MAX_COPY_BYTES = 5 << 30
 PAGE_KEYS = 1000
+DIRECTORY_BUCKETS = ("--x-s3", "--xa-s3")
+"""How the names of S3 Express's buckets and access points end."""
+THROTTLED_SECONDS = 1.0
+"""R2 takes one write a second to a key, and answers others with 429."""
 
+_random = random.SystemRandom()
+
+_THROTTLED_ATTEMPTS = 8
 _READ_BYTES = 1 << 20
 # The answer to a HEAD has no body, so there the status stands in for the code.
 _ABSENT = ("NoSuchKey", "404")
@@ -44,7 +51,10 @@ class S3Store:
         self._address = address
         self._bucket, self._prefix = address.hosts, address.prefix
         self._client = _client(address)
+        self._is_directory = self._bucket.endswith(DIRECTORY_BUCKETS)
         self._may_list = True
+        self._staged_bytes: dict[str, int] = {}
+        """The sizes of blobs staged from here, which saves each move a request."""
 
     def open(self, name: str) -> Stream | None:
         found = self._ask(name, partial(self._client.get_object, **self._at(name)))
@@ -52,41 +62,32 @@ class S3Store:
 
     @contextmanager
     def create(self, name: str) -> Iterator[BinaryIO]:
-        client, at = self._client, self._at(name)
-        upload: dict[str, str] = {}
-        parts: list[dict[str, object]] = []
-
-        def send(number: int, part: bytes) -> None:
-            if not upload:
-                upload.update(at, UploadId=client.create_multipart_upload(**at)["UploadId"])
-            sent = client.upload_part(**upload, PartNumber=number + 1, **_content(part))
-            parts.append({"PartNumber": number + 1, "ETag": sent["ETag"]})
-
-        writer = ChunkWriter(PART_BYTES, send)
-        try:
+        with closing(_Upload(self._client, self._at(name), crc32=self._is_directory)) as upload:
+            writer = ChunkWriter(PART_BYTES, lambda _, part: upload.send(self._content(part)))
             yield cast(BinaryIO, writer)
-            if upload:
-                send(writer.sent, writer.last)
-                client.complete_multipart_upload(**upload, MultipartUpload={"Parts": parts})
+            if writer.sent:
+                upload.send(self._content(writer.last))
+                upload.complete()
             else:
-                client.put_object(**at, **_content(writer.last))
-        except BaseException:
-            if upload:
-                with suppress(Exception):
-                    client.abort_multipart_upload(**upload)
-            raise
+                self._client.put_object(**self._at(name), **self._content(writer.last))
+        if name.startswith(names.STAGED):
+            self._staged_bytes[name] = writer.size_bytes
 
     def size(self, name: str) -> int | None:
         found = self._ask(name, partial(self._client.head_object, **self._at(name)))
         return None if found is None else int(found["ContentLength"])
 
     def move(self, source: str, target: str) -> bool:
-        if self._ask(source, partial(self._copy, source, target)) is None:
+        size_bytes = self._staged_bytes.pop(source, None) or self.size(source)
+        if size_bytes is None or not self._ask(
+            source, partial(self._copy, source, target, size_bytes)
+        ):
             return False
         self.delete(source)
         return True
 
     def delete(self, name: str) -> None:
+        self._staged_bytes.pop(name, None)
         self._client.delete_object(**self._at(name))
 
     def list(self, folder: str) -> Iterator[Entry]:
@@ -99,6 +100,9 @@ class S3Store:
             yield from (entry.name for entry in found)
 
     def _list(self, prefix: str, **more: str) -> Iterator[Entry]:
+        if self._is_directory:
+            # Such a bucket has no order, and lists only whole folders.
+            prefix, more = prefix[: prefix.rfind("/") + 1], {}
         pages = self._client.get_paginator("list_objects_v2").paginate(
             Bucket=self._bucket,
             Prefix=self._prefix + prefix,
@@ -130,7 +134,10 @@ class S3Store:
         condition = {"IfNoneMatch": "*"} if expected is None else {"IfMatch": expected.token}
         try:
             self._client.put_object(
-                **self._at(name), **_content(data), **condition, CacheControl=SMALL_FILE_CACHING
+                **self._at(name),
+                **self._content(data),
+                **condition,
+                CacheControl=SMALL_FILE_CACHING,
             )
         except ClientError as error:
             if _code(error) in _LOST_RACE:
@@ -150,17 +157,24 @@ class S3Store:
     def _at(self, name: str) -> dict[str, str]:
         return {"Bucket": self._bucket, "Key": self._prefix + name}
 
-    def _copy(self, source: str, target: str) -> object:
-        try:
+    def _content(self, data: bytes) -> dict[str, object]:
+        """Every server takes an MD5, except a directory bucket."""
+        if self._is_directory:
+            field, digest = "ChecksumCRC32", zlib.crc32(data).to_bytes(4)
+        else:
+            field, digest = "ContentMD5", hashlib.md5(data, usedforsecurity=False).digest()
+        return {"Body": data, field: base64.b64encode(digest).decode()}
+
+    def _copy(self, source: str, target: str, size_bytes: int) -> bool:
+        """A server may be silent while it copies, so no request covers more than one part."""
+        if size_bytes <= PART_BYTES:
             self._client.copy_object(CopySource=self._at(source), **self._at(target))
-        except ClientError as error:
-            # Asking for the size first would cost every small delta a request.
-            is_refused = error.response["ResponseMetadata"]["HTTPStatusCode"] == 400
-            if not is_refused or (self.size(source) or 0) <= MAX_COPY_BYTES:
-                raise
-            in_parts = TransferConfig(PART_BYTES, multipart_chunksize=PART_BYTES, use_threads=False)
-            self._client.copy(self._at(source), **self._at(target), Config=in_parts)
-        return target
+            return True
+        with closing(_Upload(self._client, self._at(target))) as upload:
+            for start in range(0, size_bytes, PART_BYTES):
+                upload.copy(self._at(source), start, min(start + PART_BYTES, size_bytes))
+            upload.complete()
+        return True
 
     def _ask(self, name: str, request: Callable[[], Any]) -> Any:
         """The answer to a request about `name`, or `None` if that is absent."""
@@ -187,6 +201,49 @@ class S3Store:
         return self.size(names.ANNOUNCEMENT) is not None
 
 
+class _Upload:
+    """A multipart upload. It begins with its first part, and `close` aborts it if unfinished."""
+
+    def __init__(self, client: Any, at: dict[str, str], *, crc32: bool = False) -> None:
+        self._client = client
+        self._at = at
+        self._checksum = {"ChecksumAlgorithm": "CRC32"} if crc32 else {}
+        self._id: str | None = None
+        self._parts: list[dict[str, object]] = []
+
+    def send(self, content: dict[str, object]) -> None:
+        self._note(self._client.upload_part(**self._next_part(), **content))
+
+    def copy(self, source: dict[str, str], start: int, end: int) -> None:
+        copied = self._client.upload_part_copy(
+            **self._next_part(), CopySource=source, CopySourceRange=f"bytes={start}-{end - 1}"
+        )
+        self._note(copied["CopyPartResult"])
+
+    def complete(self) -> None:
+        self._client.complete_multipart_upload(
+            **self._at, UploadId=self._id, MultipartUpload={"Parts": self._parts}
+        )
+        self._id = None
+
+    def close(self) -> None:
+        if self._id is not None:
+            with suppress(Exception):
+                self._client.abort_multipart_upload(**self._at, UploadId=self._id)
+
+    def _next_part(self) -> dict[str, object]:
+        if self._id is None:
+            begun = self._client.create_multipart_upload(**self._at, **self._checksum)
+            self._id = begun["UploadId"]
+        return {**self._at, "UploadId": self._id, "PartNumber": len(self._parts) + 1}
+
+    def _note(self, answer: dict[str, object]) -> None:
+        part = {"PartNumber": len(self._parts) + 1, "ETag": answer["ETag"]}
+        if self._checksum:
+            part["ChecksumCRC32"] = answer["ChecksumCRC32"]
+        self._parts.append(part)
+
+
 class _Body(ChunkReader):
     def __init__(self, body: Any) -> None:
         super().__init__(body.iter_chunks(_READ_BYTES))
@@ -203,7 +260,7 @@ def _client(address: Address) -> Any:
         read_timeout=address.timeout_seconds,
         retries={"mode": "standard", "total_max_attempts": 3},
         signature_version=UNSIGNED if address.take_flag("anonymous") else None,
-        # Not every server takes boto3's newer checksums, and all take an MD5.
+        # Not every server takes boto3's newer checksums, so `_content` chooses one.
         request_checksum_calculation="when_required",
         response_checksum_validation="when_required",
     )
@@ -214,12 +271,16 @@ def _client(address: Address) -> Any:
         profile_name=address.take("profile"),
         region_name=address.take("region"),
     )
-    return session.client("s3", endpoint_url=address.take("endpoint"), config=config)
+    client = session.client("s3", endpoint_url=address.take("endpoint"), config=config)
+    client.meta.events.register_first("needs-retry.s3", _delay_if_throttled)
+    return client
 
 
-def _content(data: bytes) -> dict[str, object]:
-    digest = hashlib.md5(data, usedforsecurity=False).digest()
-    return {"Body": data, "ContentMD5": base64.b64encode(digest).decode()}
+def _delay_if_throttled(response: Any, attempts: int, **_: object) -> float | None:
+    """boto3's own retries come too soon. The jitter lets writers of one key take turns."""
+    if response is None or response[0].status_code != 429 or attempts >= _THROTTLED_ATTEMPTS:
+        return None
+    return THROTTLED_SECONDS * _random.uniform(1, 1.5)
 
 
 def _code(error: ClientError) -> str:
