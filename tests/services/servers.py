@@ -313,16 +313,40 @@ class Kafka(Server):
             "num.partitions": 3,
             "offsets.topic.num.partitions": 1,
             "offsets.topic.replication.factor": 1,
+            "transaction.state.log.num.partitions": 1,
+            "transaction.state.log.replication.factor": 1,
+            "transaction.state.log.min.isr": 1,
+            "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+            "allow.everyone.if.no.acl.found": "true",
         }
 
     def commands(self):
         yield [*self._java("kafka.Kafka"), "kafka.properties"]
 
-    def greet(self):
+    def client(self):
         from confluent_kafka.admin import AdminClient
 
-        admin = AdminClient({"bootstrap.servers": f"127.0.0.1:{self.port}", "log_level": 0})
-        assert admin.list_topics("corrie", timeout=2).brokers
+        return AdminClient({"bootstrap.servers": f"127.0.0.1:{self.port}", "log_level": 0})
+
+    def greet(self):
+        assert self.client().list_topics("corrie", timeout=2).brokers
+
+    @contextmanager
+    def allowing_only(self, kind, name, *operations):
+        """On one topic or group. Whatever has no rule is open to all."""
+        from confluent_kafka.admin import AclBinding, AclBindingFilter
+
+        admin = self.client()
+        rules = [(kind, name, "literal", "User:*", "*", it, "allow") for it in operations]
+        for created in admin.create_acls([AclBinding(*rule) for rule in rules]).values():
+            created.result()
+        theirs = AclBindingFilter(kind, name, "literal", None, None, "any", "any")
+        while len(admin.describe_acls(theirs).result()) < len(rules):
+            time.sleep(0.02)  # It is the controller that answers a change.
+        try:
+            yield
+        finally:
+            admin.delete_acls([theirs])[theirs].result()
 
     def url(self, name, options="", port=None):
         return f"kafka://127.0.0.1:{port or self.port}?{options}#{name}"

@@ -5,8 +5,9 @@ import random
 import re
 import signal
 import threading
+import time
 import uuid
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 
 import duckdb
 import pyarrow as pa
@@ -21,6 +22,7 @@ from tests.services.servers import Absent, Kafka, Postgres, SecondBroker
 from tests.stream.places import T0, Place
 
 SERVER = Kafka
+MONITOR = "[monitor]\nlisten = 0"
 
 CONFIG = """
 database = "{database}"
@@ -30,7 +32,7 @@ publish_every = 0.1
 
 [[sources]]
 type = "kafka"
-url = "kafka://127.0.0.1:{port}/{topic}?session.timeout.ms=2000&heartbeat.interval.ms=200{options}"
+url = "kafka://127.0.0.1:{port}/{topic}?{protocol}{options}"
 {more}
 
 [rollups.Call]
@@ -42,6 +44,8 @@ measures = {{ n = "count()", total = "sum(x)", most = "max(x)", users = "distinc
 
 
 class Topic:
+    protocol = "session.timeout.ms=2000&heartbeat.interval.ms=200"
+
     def __init__(self, server, partitions=3):
         from confluent_kafka.admin import AdminClient
 
@@ -87,10 +91,11 @@ class Topic:
         (deleted,) = self.admin.delete_records([TopicPartition(self.name, 0, before)]).values()
         deleted.result()
 
-    def collector(self, place, name="collector", more="", store=None, options=""):
+    def collector(self, place, name="collector", more="", store=None, options="", environ=None):
         names = {"database": place.database, "store": store or place.store, "topic": self.name}
-        config = CONFIG.format(port=self.port, more=more, options=options, **names)
-        return Collector(place.folder, config, name=name, listeners=0)
+        names |= {"port": self.port, "protocol": self.protocol}
+        config = CONFIG.format(more=more, options=options, **names)
+        return Collector(place.folder, config, name=name, listeners=0, environ=environ)
 
 
 @pytest.fixture
@@ -118,6 +123,10 @@ def published(store):
 
 def counted(store):
     return sum(row["n"] for row in published(store))
+
+
+def health(collector):
+    return ask(collector.url_of("monitor") + "/healthz")
 
 
 def wait_for_all(store, topic):
@@ -264,8 +273,105 @@ def test_a_partition_without_a_leader_does_not_hold_up_the_rest(server, place):
         topic.admin.create_topics([split])[topic.name].result()
         topic.connect(2)
         topic.send(10)
-    with topic.collector(place):
+    with topic.collector(place, more=MONITOR) as collector:
         until(lambda: counted(place.store) == 5)
+        until(lambda: b"-split[0] has no leader" in health(collector).body)
+        assert "Timed out" not in collector.log
+
+
+@pytest.mark.parametrize("kind", ["topic", "group"])
+def test_without_the_right_to_read_it_is_unhealthy_until_it_gets_it(server, place, kind):
+    topic = Topic(server)
+    topic.send(10)
+    collector = topic.collector(place, more=f'group = "{topic.name}"\n{MONITOR}')
+    with ExitStack() as stack:
+        with server.allowing_only(kind, topic.name, "describe"):
+            stack.enter_context(collector).wait_for(f"allow Read on the {kind} {topic.name}")
+            for _ in range(30):  # Longer than it takes to describe the topic and join again.
+                assert health(collector).status == 503
+                time.sleep(0.25)
+            assert f"allow Read on the {kind}".encode() in health(collector).body
+        wait_for_all(place.store, topic)
+        until(lambda: health(collector).status == 200)
+        assert collector.stop() == 0
+    assert_equal_to_duckdb(place.rows("Call_1m"), topic)
+
+
+def test_the_position_passes_markers_and_aborted_messages(server, place):
+    from confluent_kafka import Consumer, Producer, TopicPartition
+
+    topic = Topic(server, 1)
+    producer = Producer({**topic.settings, "transactional.id": topic.name})
+    producer.init_transactions(60)
+    for count, end in [(10, producer.commit_transaction), (50, producer.abort_transaction)]:
+        producer.begin_transaction()
+        for _ in range(count):
+            producer.produce(topic.name, json.dumps({"k": "a", "t": T0}))
+        producer.flush(60)
+        end(60)
+    observer = Consumer({**topic.settings, "group.id": topic.name})
+    collector = topic.collector(place, more=f'group = "{topic.name}"')
+    with collector, closing(observer):
+        until(lambda: observer.committed([TopicPartition(topic.name, 0)], 20)[0].offset == 62)
+        assert collector.stop() == 0
+    topic.expire(before=62)
+    topic.send(1)
+    with collector:
+        until(lambda: counted(place.store) == 11)
+    assert "may be missing" not in collector.log
+
+
+def test_the_new_group_protocol_reads_each_message_once(server, place):
+    topic = Topic(server)
+    topic.protocol = "group.protocol=consumer"
+    for _ in range(2):
+        topic.send(100)
+        with topic.collector(place) as collector:
+            wait_for_all(place.store, topic)
+            assert collector.stop() == 0
+    assert_equal_to_duckdb(place.rows("Call_1m"), topic)
+
+
+WITHOUT_IDS = """
+import os
+from confluent_kafka import Uuid
+from confluent_kafka.admin import TopicDescription
+
+def describe(self, name, topic_id, *more, original=TopicDescription.__init__, **named):
+    original(self, name, Uuid(0, 0) if os.path.exists("no-ids") else topic_id, *more, **named)
+
+TopicDescription.__init__ = describe
+"""
+
+
+def test_brokers_that_gain_topic_ids_cause_no_second_count(server, place):
+    """The client is made to see the zeros that an older broker sends, while a file exists."""
+    (place.folder / "sitecustomize.py").write_text(WITHOUT_IDS)
+    topic, no_ids = Topic(server), place.folder / "no-ids"
+    collector = topic.collector(place, environ={"PYTHONPATH": str(place.folder)})
+
+    def send_more():
+        topic.send(30)
+        wait_for_all(place.store, topic)
+
+    no_ids.touch()
+    with collector:
+        send_more()
+        no_ids.unlink()
+        collector.wait_for("has been given an id")
+        send_more()
+        no_ids.touch()
+        send_more()
+        assert collector.stop() == 0
+    with collector:
+        send_more()
+        no_ids.unlink()
+        topic.admin.delete_topics([topic.name])[topic.name].result()
+        topic.create(3)
+        topic.send(200)
+        send_more()
+        assert collector.stop() == 0
+    assert_equal_to_duckdb(place.rows("Call_1m"), topic)
 
 
 def test_a_name_that_no_topic_can_have_is_refused(server, place):
@@ -289,16 +395,15 @@ def test_a_stop_while_the_database_is_locked_says_what_it_waits_for(server, plac
 
 def test_a_broker_that_is_down_shows_in_the_health_and_costs_nothing(server, place):
     topic = Topic(server)
-    with topic.collector(place, more="[monitor]\nlisten = 0") as collector:
-        health = collector.url_of("monitor") + "/healthz"
+    with topic.collector(place, more=MONITOR) as collector:
         topic.send(100)
         wait_for_all(place.store, topic)
         with server.outage():
-            until(lambda: ask(health).status == 503)
-            assert b"cannot read kafka://" in ask(health).body
+            until(lambda: health(collector).status == 503)
+            assert b"cannot read kafka://" in health(collector).body
         topic.send(100)
         wait_for_all(place.store, topic)
-        until(lambda: ask(health).status == 200)
+        until(lambda: health(collector).status == 200)
         assert collector.stop() == 0
     assert_equal_to_duckdb(place.rows("Call_1m"), topic)
 

@@ -13,22 +13,23 @@ import threading
 import time
 from concurrent.futures import Future
 from contextlib import closing, suppress
-from itertools import groupby
-from typing import Any
+from itertools import filterfalse, groupby
+from typing import Any, Literal
 
 from confluent_kafka import (
     OFFSET_END,
     Consumer,
+    IsolationLevel,
     KafkaError,
     KafkaException,
     Message,
     TopicCollection,
     TopicPartition,
 )
-from confluent_kafka.admin import AdminClient
+from confluent_kafka.admin import AdminClient, OffsetSpec
 
 from corrie.errors import CorrieError, UsageError
-from corrie.sources.live.partitions import Partition, take_partitions
+from corrie.sources.live.partitions import Partition, id_of, take_partitions
 from corrie.store.address import Address
 from corrie.store.backends.kafka import client_settings
 from corrie.stream.compiler.expressions import blaming
@@ -41,20 +42,26 @@ logger = logging.getLogger("corrie.sources")
 _BATCH_MESSAGES = 40_000  # Many, as each batch costs a round trip for the topic's id.
 _POLL_SECONDS = 0.05
 _CALL_SECONDS = 2.0
+_REJOIN_SECONDS = 5.0
+_JOIN_SECONDS = 15.0
+"""By when a member should be in the group, and have met any refusal."""
 _TOPIC = re.compile(r"[\w.-]{1,249}/", re.ASCII)
 _OUT_OF_RANGE = (KafkaError._AUTO_OFFSET_RESET, KafkaError._LOG_TRUNCATION)
-_DEFAULTS = {
+_MISSING = (
+    KafkaError.UNKNOWN_TOPIC_OR_PART,
+    KafkaError.UNKNOWN_TOPIC_ID,
+    KafkaError._UNKNOWN_TOPIC,
+    KafkaError._UNKNOWN_PARTITION,
+)
+_DEFAULTS = {"fetch.queue.backoff.ms": 10, "topic.metadata.refresh.interval.ms": 10_000}
+_CLASSIC_GROUP = {
     "session.timeout.ms": 15_000,
     "heartbeat.interval.ms": 1000,
-    "fetch.queue.backoff.ms": 10,
-    "topic.metadata.refresh.interval.ms": 10_000,
-}
-_FIXED = {
     "partition.assignment.strategy": "cooperative-sticky",
-    "enable.auto.commit": False,
-    "enable.partition.eof": False,
-    "auto.offset.reset": "error",
 }
+"""With `group.protocol=consumer` the broker decides these, and the client refuses them."""
+_FIXED = {"enable.auto.commit": False, "enable.partition.eof": True, "auto.offset.reset": "error"}
+_RESERVED = {"group.id", "partition.assignment.strategy", *_FIXED}
 
 
 class KafkaSource:
@@ -68,7 +75,7 @@ class KafkaSource:
                     "a topic's name has letters, digits and . _ - alone; give each topic a "
                     "[[sources]] of its own"
                 )
-            if taken := address.options.keys() & {"group.id", *_FIXED}:
+            if taken := address.options.keys() & _RESERVED:
                 raise UsageError(f"{min(taken)} cannot be set here; see the keys group and start")
         with blaming("group"):
             if group is not None and not (isinstance(group, str) and group):
@@ -81,37 +88,77 @@ class KafkaSource:
     def run(self, inlet: Inlet, stop: threading.Event) -> None:
         # Named after the database, lest collectors of two databases split one topic between them.
         group = self._group or f"corrie-{inlet.database_id}"
+        health = _Health(inlet, self._address.url)
+        logger.info("kafka: joining the group %s for %s", group, self._address.url)
         while not stop.is_set():
-            with closing(_Member(self._address, group, inlet, self._skips_backlog)) as member:
-                while not stop.is_set() and member.doubt is None:
+            member = _Member(self._address, group, inlet, health, self._skips_backlog)
+            with closing(member):
+                while not stop.is_set() and member.doubt is None and not member.is_refused:
                     member.step()
-            if member.doubt is not None:
+            if member.is_refused:
+                # The client reports a refusal once and never its end, so only a new one can tell.
+                stop.wait(_REJOIN_SECONDS)
+            elif member.doubt is not None:
                 logger.warning("kafka: %s; joining the group anew", member.doubt)
+
+
+class _Health:
+    """Why the source cannot read, for the log and /healthz. It outlasts a membership."""
+
+    def __init__(self, inlet: Inlet, url: str) -> None:
+        self._inlet, self._url = inlet, url
+        self._causes: dict[str, str] = {}
+        self._warnings = Warnings()
+
+    def report(self, kind: Literal["refusal", "outage"], cause: str | None) -> None:
+        """A description of the topic ends an outage. It takes fewer rights than reading does."""
+        if cause is None:
+            self._causes.pop(kind, None)
+        else:
+            self._causes[kind] = cause
+            self._warnings.warn(kind, f"cannot read {self._url} ({cause}); trying again")
+        self._inlet.complain(self._url, "; ".join(sorted(set(self._causes.values()))) or None)
+        if not self._causes:
+            self._warnings.resolve(kind, f"able to read {self._url} again")
 
 
 class _Member:
     """One membership of the group."""
 
-    def __init__(self, address: Address, group: str, inlet: Inlet, skips_backlog: bool) -> None:
+    def __init__(
+        self, address: Address, group: str, inlet: Inlet, health: _Health, skips_backlog: bool
+    ) -> None:
         self.doubt: str | None = None
         """Why it must end, if it must."""
-        self._url, self._topic = address.url, address.prefix.rstrip("/")
-        self._inlet, self._skips_backlog = inlet, skips_backlog
+        self.is_refused = False
+        self._url, self._topic, self._group = address.url, address.prefix.rstrip("/"), group
+        self._inlet, self._health, self._skips_backlog = inlet, health, skips_backlog
         self._partitions: dict[int, Partition] = {}
         self._untaken: set[int] = set()
         self._unsought: set[int] = set()
+        self._unfetched: set[int] = set()
+        """Those whose end the client may still be looking up. It would go there after a seek."""
+        self._bounds: dict[int, list[Future[Any]]] = {}
+        """The first and last offsets of unsought partitions, once they have been asked for."""
+        self._leaderless: set[int] = set()
+        self._is_described = False
         self._topic_id: str | None = None
         self._probe: Future[Any] | None = None
-        self._next_probe = 0.0
+        self._next_probe, self._join_deadline = 0.0, time.monotonic() + _JOIN_SECONDS
         self._warnings = Warnings()
+        options = {name: value.lower() for name, value in address.options.items()}
+        self._isolation = IsolationLevel.READ_COMMITTED
+        if options.get("isolation.level") == "read_uncommitted":
+            self._isolation = IsolationLevel.READ_UNCOMMITTED
         own = {**_DEFAULTS, **_FIXED, "group.id": group}
+        if options.get("group.protocol") != "consumer":
+            own |= _CLASSIC_GROUP
         try:
             self._admin = AdminClient(client_settings(address, {}, lambda _: None))
             self._consumer = Consumer(client_settings(address, own, self._complain))
         except KafkaException as error:
             raise UsageError(f"{self._url}: {error.args[0].str()}") from None
         self._consumer.subscribe([self._topic], self._on_assign, self._on_revoke, self._on_lost)
-        logger.info("kafka: joining the group %s for %s", group, self._url)
 
     def step(self) -> None:
         if not self._inlet.wait_for_room(_POLL_SECONDS):
@@ -130,24 +177,50 @@ class _Member:
         with closing(self._consumer):
             self._inlet.hurry(_CALL_SECONDS)
             self._report_progress()
-        self._inlet.complain(self._url, None)
 
     def _read(self, messages: list[Any]) -> None:
+        # A partition's end lies past its last message if markers or aborted messages follow that.
+        ends: dict[int, int] = {}
         if any(map(Message.error, messages)):
             for message in filter(Message.error, messages):
-                if message.error().code() in _OUT_OF_RANGE:
-                    # The client has stopped fetching, and no seek would start it again.
-                    self.doubt = f"{self._topic}[{message.partition()}] lacks the next offset"
+                if message.error().code() == KafkaError._PARTITION_EOF:
+                    ends[message.partition()] = message.offset()
                 else:
-                    self._complain(message.error())
-            messages = [message for message in messages if not message.error()]
-        if not messages or not self._is_fetched_from_same_topic():
+                    self._on_error(message)
+            messages = list(filterfalse(Message.error, messages))
+        ordered = sorted(messages, key=Message.partition)
+        runs = {number: list(run) for number, run in groupby(ordered, Message.partition)}
+        if not (fetched := runs.keys() | ends.keys()):
             return
-        for number, run in groupby(sorted(messages, key=Message.partition), Message.partition):
-            # What was fetched before the seek comes from some other offset.
-            if number in self._partitions and number not in self._unsought:
-                some = list(run)
-                self._partitions[number].add(list(map(Message.value, some)), some[-1].offset() + 1)
+        self._unfetched -= fetched
+        if not self.is_refused:
+            self._health.report("refusal", None)
+        if not self._is_fetched_from_same_topic():
+            return
+        # What was fetched before the seek comes from some other offset.
+        for number in fetched & (self._partitions.keys() - self._unsought):
+            partition, run = self._partitions[number], runs.get(number, [])
+            end = max(ends.get(number, 0), run[-1].offset() + 1 if run else 0)
+            if run or end > (partition.offset or 0):
+                partition.add(list(map(Message.value, run)), end)
+
+    def _on_error(self, message: Any) -> None:
+        error = message.error()
+        if error.code() in _OUT_OF_RANGE:
+            # The client has stopped fetching, and no seek would start it again.
+            self.doubt = f"{self._topic}[{message.partition()}] lacks the next offset"
+        elif error.code() in _MISSING or error.retriable() or error.fatal():
+            self._complain(error)
+        else:
+            self.is_refused = True
+            self._health.report("refusal", self._explained(error))
+
+    def _explained(self, error: Any) -> str:
+        needs = {
+            KafkaError.GROUP_AUTHORIZATION_FAILED: f"the group {self._group}, or set `group`",
+            KafkaError.TOPIC_AUTHORIZATION_FAILED: f"the topic {self._topic}",
+        }.get(error.code())
+        return f"{error.str().rstrip('.')}{f'; allow Read on {needs}' if needs else ''}"
 
     def _is_fetched_from_same_topic(self) -> bool:
         """In a topic that was made anew, the client goes on from its old offset without a word."""
@@ -178,24 +251,38 @@ class _Member:
                 self._inlet, self._url, topic, self._untaken, self._skips_backlog
             )
             self._unsought, self._untaken = self._unsought | self._untaken, set()
-        for number in sorted(self._unsought):
-            try:
-                self._seek(number)
-            except KafkaException as error:  # One that has no leader must not hold up the rest.
-                self._complain(error.args[0])
+        for number in sorted(self._unsought - self._unfetched - self._leaderless):
+            # Nothing waits for the answers, so that a leader that is gone holds up no other.
+            if number not in self._bounds:
+                specs = OffsetSpec.earliest(), OffsetSpec.latest()
+                self._bounds[number] = [self._list_offset(number, spec) for spec in specs]
+            if all(bound.done() for bound in self._bounds[number]):
+                try:
+                    self._seek(number, *(it.result().offset for it in self._bounds.pop(number)))
+                except KafkaException as error:
+                    self._complain(error.args[0])
+                    self._leaderless.add(number)  # Until the topic is next described.
 
-    def _seek(self, number: int) -> None:
-        place = TopicPartition(self._topic, number)
-        if marks := self._consumer.get_watermark_offsets(place, _CALL_SECONDS):
-            place.offset = self._partitions[number].resume(*marks)
-            self._consumer.seek(place)
-            self._unsought.remove(number)
-            logger.info("kafka: reading %s[%d] from %d", self._topic, number, place.offset)
+    def _list_offset(self, number: int, spec: Any) -> Future[Any]:
+        found: Future[Any]
+        (found,) = self._admin.list_offsets(
+            {TopicPartition(self._topic, number): spec},
+            isolation_level=self._isolation,
+            request_timeout=_CALL_SECONDS,
+        ).values()
+        return found
+
+    def _seek(self, number: int, low: int, high: int) -> None:
+        offset = self._partitions[number].resume(low, high)
+        self._consumer.seek(TopicPartition(self._topic, number, offset))
+        self._unsought.remove(number)
+        logger.info("kafka: reading %s[%d] from %d", self._topic, number, offset)
 
     def _on_assign(self, consumer: Any, places: list[Any]) -> None:
         for place in places:
             place.offset = OFFSET_END  # Until the database has told where.
         self._untaken |= {place.partition for place in places}
+        self._unfetched |= {place.partition for place in places}
         consumer.incremental_assign(places)
 
     def _on_revoke(self, consumer: Any, places: list[Any]) -> None:
@@ -208,14 +295,14 @@ class _Member:
             self._partitions.pop(place.partition, None)
             self._untaken.discard(place.partition)
             self._unsought.discard(place.partition)
+            self._bounds.pop(place.partition, None)
             logger.info("kafka: leaving %s[%d]", self._topic, place.partition)
 
     def _complain(self, error: Any) -> None:
         if error.fatal():
             raise CorrieError(f"{self._url}: {error.str()}")
         if error.code() != KafkaError._ALL_BROKERS_DOWN:
-            self._inlet.complain(self._url, error.str())
-            self._warnings.warn("read", f"cannot read {self._url} ({error.str()}); trying again")
+            self._health.report("outage", self._explained(error))
 
     def _watch_topic(self) -> None:
         """The client tells of no trouble's end, of no new id, and only late of a missing topic."""
@@ -226,11 +313,24 @@ class _Member:
         self._probe, self._next_probe = None, time.monotonic() + _CALL_SECONDS
         if (failure := probe.exception()) is None:
             self._check_same(probe.result())
-            self._inlet.complain(self._url, None)
-            self._warnings.resolve("read", f"able to read {self._url} again")
+            self._leaderless = {it.id for it in probe.result().partitions if not _has_leader(it)}
+            self._report_health()
         elif failure.args[0].code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
             self._skips_backlog = False  # All that it will hold is new.
             self._complain(failure.args[0])
+        elif failure.args[0].code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
+            self._complain(failure.args[0])
+
+    def _report_health(self) -> None:
+        cause = None
+        if stalled := self._leaderless & self._partitions.keys():
+            cause = f"{self._topic}[{min(stalled)}] has no leader"
+        if time.monotonic() >= self._join_deadline and not self.is_refused:
+            if not self._consumer.memberid():
+                cause = f"the group {self._group} has not taken this collector in"
+            else:  # A member that is given no partition has no other sign that all is well.
+                self._health.report("refusal", None)
+        self._health.report("outage", cause)
 
     def _describe_topic(self) -> Future[Any]:
         topics = TopicCollection([self._topic])
@@ -239,6 +339,14 @@ class _Member:
         return found
 
     def _check_same(self, topic: Any) -> None:
-        if self._topic_id not in (None, str(topic.topic_id)):
-            self.doubt = f"{self._topic} was deleted and made again"
-        self._topic_id = str(topic.topic_id)
+        """While brokers are upgraded, some may still answer without the id."""
+        topic_id = id_of(topic)
+        if not self._is_described:
+            self._is_described, self._topic_id = True, topic_id
+        elif topic_id not in (None, self._topic_id):
+            change = "was deleted and made again" if self._topic_id else "has been given an id"
+            self.doubt = f"{self._topic} {change}"
+
+
+def _has_leader(partition: Any) -> bool:
+    return partition.leader is not None and partition.leader.id >= 0

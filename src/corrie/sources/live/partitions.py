@@ -14,25 +14,55 @@ from corrie.stream.partials import Advance, Chunk, Hold
 
 logger = logging.getLogger("corrie.sources")
 
+_NO_ID = "A" * 22
+"""Sixteen zero bytes, which is what a broker without topic ids answers."""
+
+
+def id_of(topic: Any) -> str | None:
+    return None if str(topic.topic_id) == _NO_ID else str(topic.topic_id)
+
 
 def take_partitions(
     inlet: Inlet, url: str, topic: Any, numbers: Collection[int], skips_backlog: bool
 ) -> dict[int, Partition]:
-    """Takes them by the topic's id, since another topic of the same name has other offsets."""
-    names = {number: f"kafka:{topic.name}:{topic.topic_id}:{number}" for number in numbers}
-    taken = inlet.take([url, *names.values()])
-    # A partition or a topic that is made later has no backlog, only messages that are new. So the
-    # URL has a position too: its first topic's id, and how many partitions had a backlog to skip.
-    epoch, backlog = taken[url]
-    if backlog is None:
-        backlog = f"{topic.topic_id}:{len(topic.partitions) if skips_backlog else 0}"
-        inlet.submit(Chunk(()), Hold(Advance(url, None, backlog), epoch))
+    """Takes them by the topic's id, since another topic of the same name has other offsets.
+
+    Two more positions describe the URL. The first has its first topic's id, and how many partitions
+    had a backlog to skip; one that is made later has only messages that are new. The second has the
+    first and the latest real id, since brokers gain ids in an upgrade, and not all at once.
+    """
+    ids_source = f"{url} ids"
+    known = inlet.take([url, ids_source])
+
+    def save(source: str, position: str) -> None:
+        epoch, old = known[source]
+        if position != old:
+            inlet.submit(Chunk(()), Hold(Advance(source, old, position), epoch))
+
+    first_real_id, _, latest_id = (known[ids_source][1] or "").partition(":")
+    topic_id = id_of(topic) or latest_id or _NO_ID
+    if topic_id != _NO_ID:
+        first_real_id = first_real_id or topic_id
+        save(ids_source, f"{first_real_id}:{topic_id}")
+    backlog = known[url][1] or f"{topic_id}:{len(topic.partitions) if skips_backlog else 0}"
+    save(url, backlog)
     first_id, _, count = backlog.rpartition(":")
-    skipping = range(int(count) if first_id == str(topic.topic_id) else 0)
-    return {
-        number: Partition(inlet, name, f"{topic.name}[{number}]", *taken[name], number in skipping)
-        for number, name in names.items()
-    }
+    has_gained_id = first_id == _NO_ID and topic_id == first_real_id
+    skipping = range(int(count) if first_id == topic_id or has_gained_id else 0)
+
+    def sources(an_id: str) -> dict[int, str]:
+        return {number: f"kafka:{topic.name}:{an_id}:{number}" for number in numbers}
+
+    names, old_names = sources(topic_id), sources(_NO_ID) if has_gained_id else {}
+    taken = inlet.take([*names.values(), *old_names.values()])
+    partitions = {}
+    for number, name in names.items():
+        origin = f"{topic.name}[{number}]"
+        partition = Partition(inlet, name, origin, *taken[name], number in skipping)
+        if partition.offset is None and old_names and (old := taken[old_names[number]][1]):
+            partition.add([], int(old))
+        partitions[number] = partition
+    return partitions
 
 
 class Partition:
@@ -52,6 +82,10 @@ class Partition:
         self._epoch, self._position = epoch, position
         self._texts, self._skips_backlog = JsonTexts(inlet.members), skips_backlog
         self._unsaved: deque[tuple[Future[bool], int]] = deque()
+
+    @property
+    def offset(self) -> int | None:
+        return None if self._position is None else int(self._position)
 
     def resume(self, low: int, high: int) -> int:
         """The offset to read from, given those that the broker has."""

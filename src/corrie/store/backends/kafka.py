@@ -8,12 +8,13 @@ from __future__ import annotations
 
 import ctypes
 import os
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 import confluent_kafka
-from confluent_kafka import KafkaException, TopicPartition
+from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, KafkaError, KafkaException, TopicPartition
 
 from corrie.errors import StoreError, UsageError
 from corrie.store.address import Address
@@ -22,6 +23,8 @@ from corrie.store.backends import listening
 from corrie.store.protocols import Callback, Stop
 
 DEFAULT_TOPIC = "corrie"
+
+_NEW_PARTITIONS_SECONDS = 5
 
 _clients: dict[int, Any] = {}
 
@@ -67,16 +70,31 @@ class KafkaAnnouncer:
 
     def _messages(self) -> listening.Messages:
         with self._consumer() as consumer:
-            consumer.assign(self._ends(consumer))
+            known = self._partitions(consumer)
+            consumer.incremental_assign([self._end(consumer, it) for it in known.values()])
             while True:
-                yield None
-                while (message := consumer.poll(listening.TICK_SECONDS)) is not None:
-                    if message.error():
-                        raise KafkaException(message.error())
-                    yield message.value() if (message.key() or b"") == self._key else None
+                deadline = time.monotonic() + _NEW_PARTITIONS_SECONDS
+                while time.monotonic() < deadline:
+                    yield None
+                    yield self._value(consumer.poll(listening.TICK_SECONDS))
+                # With more partitions a key may move, and all that a new one holds is news.
+                found = self._partitions(consumer)
+                if added := found.keys() - known.keys():
+                    places = [TopicPartition(self._topic, it, OFFSET_BEGINNING) for it in added]
+                    consumer.incremental_assign(places)
+                    known |= found
 
-    def _ends(self, consumer: Any) -> list[Any]:
-        """As numbers: "the end" would be looked up later, and so pass over news."""
+    def _value(self, message: Any) -> bytes | None:
+        if message is None:
+            return None
+        if error := message.error():
+            # The client looks up its group's coordinator, though it reads as well without one.
+            if error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED:
+                return None
+            raise KafkaException(error)
+        return message.value() if (message.key() or b"") == self._key else None
+
+    def _partitions(self, consumer: Any) -> dict[int, Any]:
         timeout = self._address.timeout_seconds
         try:
             topic = consumer.list_topics(self._topic, timeout).topics[self._topic]
@@ -85,10 +103,14 @@ class KafkaAnnouncer:
             raise StoreError(str(self._trouble or error)) from error
         if topic.error or not topic.partitions:
             raise StoreError(f"the topic {self._topic} is not ready ({topic.error}); create it")
-        places = [TopicPartition(self._topic, number) for number in topic.partitions]
-        for place in places:
-            place.offset = consumer.get_watermark_offsets(place, timeout)[1]
-        return places
+        return dict(topic.partitions)
+
+    def _end(self, consumer: Any, partition: Any) -> Any:
+        """As a number, if a leader can tell: "the end" is looked up later, and passes over news."""
+        place = TopicPartition(self._topic, partition.id, OFFSET_END)
+        if partition.leader >= 0:
+            place.offset = consumer.get_watermark_offsets(place, self._address.timeout_seconds)[1]
+        return place
 
     @contextmanager
     def _consumer(self) -> Iterator[Any]:
@@ -110,7 +132,7 @@ class KafkaAnnouncer:
         return client
 
     def _complain(self, error: Any) -> None:
-        if error.code() != confluent_kafka.KafkaError._ALL_BROKERS_DOWN:
+        if error.code() != KafkaError._ALL_BROKERS_DOWN:
             self._trouble = error.str()
 
 

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import logging
 import random
-from collections.abc import Callable, Generator
+import time
+from collections.abc import Callable, Generator, Iterator
 from contextlib import closing
 from typing import TypeAlias
 
@@ -20,6 +21,8 @@ _random = random.SystemRandom()
 TICK_SECONDS = 0.2
 _FIRST_RETRY_SECONDS = 0.1
 _LAST_RETRY_SECONDS = 5.0
+_STEADY_SECONDS = 2.0
+"""A broker may take a subscription and refuse it a moment later, which is no recovery."""
 
 Messages: TypeAlias = Generator[bytes | None]
 """`None` once it has subscribed; then each message, and `None` after each tick without one."""
@@ -34,10 +37,11 @@ def listen(url: str, subscribe: Callable[[], Messages], callback: Callback) -> S
             try:
                 with closing(subscribe()) as messages:
                     next(messages)
-                    if retry_seconds:
-                        _log.info("news from %s comes again", url)
-                    retry_seconds = 0.0
-                    _relay(messages, callback, thread)
+                    steady = time.monotonic() + _STEADY_SECONDS
+                    for _ in _relay(messages, callback, thread):
+                        if retry_seconds and time.monotonic() >= steady:
+                            _log.info("news from %s comes again", url)
+                            retry_seconds = 0.0
             except Exception as error:
                 if not retry_seconds and not thread.is_stopped:
                     _log.warning("no news from %s, so polling must do: %s", url, cause_of(error))
@@ -47,7 +51,8 @@ def listen(url: str, subscribe: Callable[[], Messages], callback: Callback) -> S
     return lambda: thread.stop(2 * TICK_SECONDS)
 
 
-def _relay(messages: Messages, callback: Callback, thread: Background) -> None:
+def _relay(messages: Messages, callback: Callback, thread: Background) -> Iterator[None]:
+    """Yields after each message and each tick."""
     if not thread.is_stopped:
         callback(None)  # Anything may have been announced before the subscription began.
     for message in messages:
@@ -55,6 +60,7 @@ def _relay(messages: Messages, callback: Callback, thread: Background) -> None:
             return
         if message is not None:
             callback(_decode(message))
+        yield
 
 
 def _decode(message: bytes) -> Announcement | None:
