@@ -80,6 +80,12 @@ def test_a_long_record_in_a_file_is_rejected_once(place, kind, pack):
         assert_counts(place, 3, 3)
 
 
+def test_logfmt_is_recognised_although_its_first_value_is_too_long(place):
+    Path("e.log").write_text(f"note={LONG} k=b\nk=a v=1\n")
+    collect(place, "e.log")
+    assert_counts(place, 1, 1)
+
+
 @pytest.mark.parametrize("kind", FILES)
 def test_a_long_record_in_a_pipe_is_rejected_once(place, kind):
     name, header, good, long = FILES[kind]

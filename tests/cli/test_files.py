@@ -161,3 +161,16 @@ def test_null_in_a_json_array_is_refused_as_a_record_and_kept_as_text(publish, d
     assert "line 2 is not a JSON object" in publish('[{"id": 1},\nnull]', "", "a.json", 1).stderr
     publish('{"id": 1, "a": "\\"} null", "b": {"c": 1}, "d": null}\n', name="a.jsonl")
     assert dump()[0]["a"] == '"} null'
+
+
+@pytest.mark.parametrize("name", ["a.json", "a.jsonl"])
+def test_a_json_record_of_megabytes_is_read_like_any_other(publish, dump, name):
+    records = [
+        {"id": 1, "text": "short", "x": 0.5, "day": "2024-01-31", "tags": [1, 2]},
+        {"id": 2, "text": "é" * 400_000, "x": 2, "day": "2024-02-01", "tags": []},
+    ]
+    text = json.dumps(records) if name == "a.json" else "\n".join(map(json.dumps, records))
+    mixed = text.replace('"x": 2', '"x": true')
+    assert "boolean" in publish(mixed, name=name, exit_code=1).stderr
+    publish(text, name=name)
+    assert sorted(dump(), key=lambda it: it["id"]) == records

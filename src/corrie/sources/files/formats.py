@@ -27,7 +27,10 @@ _DOCUMENT = re.compile(rb"\[\s*([{\]]|\Z)|\{[ \t]*[\r\n]")
 _LINES = {
     "jsonl": re.compile(rb'^[ \t]*\{\s*["}]', re.MULTILINE),
     "combined": re.compile(rb'^\S+ \S+ \S+ \[\d\d/\w{3}/\d{4}:[^]\n]*\] "', re.MULTILINE),
-    "logfmt": re.compile(rb'\A(?:.*\n)?[\w.@-]+=(?:"[^"\n]*"|[^\s,;"]*)(?: +[\w.@-]+=|\r?\n)'),
+    "logfmt": re.compile(
+        rb'\A(?:.*\n)?[\w.@-]+=(?:"[^"\n]*"|[^\s,;"]*)(?: +[\w.@-]+=|\r?\n)'
+        rb'|\A[\w.@-]+=(?:"[^"\n]{4000}|[^\s,;"]{4000})'  # The first value fills the whole sample.
+    ),
 }
 
 

@@ -28,6 +28,8 @@ from corrie.sources.files.layout import matched
 from corrie.sources.files.rows import Rows
 
 _EXACT_IN_A_DOUBLE = 2**53
+_LONG_RECORD_BYTES = 900_000
+"""From version 27, pyarrow refuses a record of a million bytes."""
 _NOT_FINITE = re.compile(rb"NaN|Infinity")
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 _NULL_RECORD = re.compile(rb"\}\s*+null")
@@ -97,10 +99,9 @@ def _parse(texts: list[bytes], numbers: Sequence[int], shape: Struct | None) -> 
 
 
 def _parse_quickly(texts: list[bytes]) -> pa.StructArray:
-    block = b"".join(texts)
-    rows = _read(block, None)
+    rows = _read(texts, None)
     if (plain := _without_times(rows.type)) != rows.type:
-        rows = _read(block, pa.schema(plain))
+        rows = _read(texts, pa.schema(plain))
     rows.validate(full=True)
     if _has_huge_doubles(rows):
         _refuse_rounding((json.loads(text) for text in texts if text.strip()), rows.type, "")
@@ -112,7 +113,7 @@ def _fault(texts: list[bytes], numbers: Sequence[int]) -> DataError:
 
     def cause(last: int) -> str:
         try:
-            _read(b"".join(texts[: last + 1]) + b"{}", None).validate(full=True)
+            _read([*texts[: last + 1], b"{}"], None).validate(full=True)
         except pa.ArrowInvalid as error:
             return re.sub(r"^JSON parse error: | in row \d+$", "", str(error))
         return ""
@@ -160,15 +161,34 @@ def _new_column(name: str, values: list[Any], numbers: Sequence[int]) -> pa.Arra
         raise _fault(texts, numbers) from None
 
 
-def _read(block: bytes, schema: pa.Schema | None) -> pa.StructArray:
-    if _has_null_record(block):
+def _read(texts: list[bytes], schema: pa.Schema | None) -> pa.StructArray:
+    if _has_null_record(block := b"".join(texts)):
         raise pa.ArrowInvalid("null is not a JSON object, as a record must be")
-    table = pyarrow.json.read_json(
-        pa.BufferReader(block),
-        pyarrow.json.ReadOptions(use_threads=False, block_size=len(block) + 1),
-        pyarrow.json.ParseOptions(explicit_schema=schema),
-    )
+    try:
+        table = pyarrow.json.read_json(
+            pa.BufferReader(block),
+            pyarrow.json.ReadOptions(use_threads=False, block_size=len(block) + 1),
+            pyarrow.json.ParseOptions(explicit_schema=schema),
+        )
+    except pa.ArrowInvalid:
+        if max(map(len, texts)) < _LONG_RECORD_BYTES:
+            raise
+        return _read_in_python(texts)
     return table.to_struct_array().combine_chunks()
+
+
+def _read_in_python(texts: list[bytes]) -> pa.StructArray:
+    """As `_read`, for records that are too long for Arrow's parser."""
+    try:
+        objects = [json.loads(text.decode()) for text in texts if text.strip()]
+        rows = pa.array(objects)
+    except (ValueError, TypeError, OverflowError) as error:
+        raise pa.ArrowInvalid(f"{error!s:.200}") from error
+    if not pa.types.is_struct(rows.type):
+        raise pa.ArrowInvalid("a record must be a JSON object")
+    # Arrow takes true among floats for 1.0.
+    _refuse_rounding(objects, rows.type, "")
+    return rows
 
 
 def _has_null_record(block: bytes) -> bool:
@@ -218,6 +238,8 @@ def _refuse_rounding(values: Iterable[Any], kind: pa.DataType, path: str) -> Non
                 _refuse_rounding([member], kind.field(name).type, f"{path}.{name}")
         elif isinstance(value, list):
             _refuse_rounding(value, kind.value_type, path)
+        elif isinstance(value, bool) and kind == pa.float64():
+            raise DataError(f"{path[1:]} holds both numbers and booleans; spell it one way")
         elif isinstance(value, int) and kind == pa.float64() and abs(value) > _EXACT_IN_A_DOUBLE:
             raise DataError(
                 f"{path[1:]} holds {value}, which would lose digits as a float; "
