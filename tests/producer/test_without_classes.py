@@ -187,3 +187,21 @@ def test_with_no_type_at_all_there_is_nothing_to_publish(store):
 def test_a_key_that_is_no_name_is_refused(tmp_path, key):
     with corrie.Producer(tmp_path) as producer, pytest.raises(corrie.CorrieError, match="key="):
         producer.publish([{"id": 1}], type="Row", key=key)
+
+
+@pytest.mark.parametrize(
+    ("number", "kind"), [(pa.float32(), corrie.Float32), (pa.float64(), float)]
+)
+def test_an_embedding_column_becomes_a_vector(tmp_path, number, kind):
+    @corrie.record(key="id")
+    @dataclass
+    class Item:
+        id: int
+        embedding: corrie.Vector[kind, 2] | None
+
+    for last in (2.0, 2.5):
+        column = pa.array([[1.0, last], None], pa.list_(number, 2))
+        with Producer(tmp_path) as producer:
+            producer.publish(pa.table({"id": [1, 2], "embedding": column}), type="Item", key="id")
+        items = fresh(tmp_path)[Item]
+        assert (list(items[1].embedding), items[2].embedding) == ([1.0, last], None)

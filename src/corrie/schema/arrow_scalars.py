@@ -7,7 +7,7 @@ import pyarrow.compute as pc
 from pyarrow import types
 
 from corrie.schema.arrow_checks import exactly, plain, refuse, wrong_type
-from corrie.schema.arrow_types import is_list
+from corrie.schema.arrow_types import is_list, vector_form
 from corrie.schema.schemas import FieldType
 from corrie.schema.shapes import Scalar, VectorForm
 
@@ -32,6 +32,9 @@ def conform_scalar(column: pa.Array, scalar: Scalar, where: str) -> pa.Array:
     if scalar.vector is not None:
         return _vectors(column, scalar.vector, where)
     given, wanted = column.type, STORED_TYPES[scalar.type]
+    # A schema says only that a vector is bytes, so without a class the column gives its form.
+    if scalar.type is FieldType.BYTES and (form := vector_form(given)):
+        return _vectors(column, form, where)
     if given == wanted:
         return column
     # Databases give their widest integers, and sums of integers, as decimals.

@@ -54,6 +54,12 @@ def is_list(kind: pa.DataType) -> bool:
     return isinstance(kind, lists + views) and not types.is_map(kind)
 
 
+def vector_form(kind: pa.DataType) -> VectorForm | None:
+    if types.is_fixed_size_list(kind) and types.is_floating(kind.value_type) and kind.list_size:
+        return VectorForm(_float_type(kind.value_type), kind.list_size)
+    return None
+
+
 def extension_of(kind: pa.DataType) -> str | None:
     return getattr(kind, "extension_name", None)
 
@@ -116,8 +122,8 @@ def _value(kind: pa.DataType) -> Shape | None:
         return Scalar(FieldType.BOOLEAN)
     if is_bytes(kind):
         return Scalar(FieldType.BYTES)
-    if types.is_fixed_size_list(kind) and types.is_floating(kind.value_type) and kind.list_size:
-        return Scalar(FieldType.BYTES, VectorForm(_float_type(kind.value_type), kind.list_size))
+    if vector := vector_form(kind):
+        return Scalar(FieldType.BYTES, vector)
     if extension_of(kind) == "arrow.uuid":
         return logical(LogicalKind.UUID)
     for test, logical_kind in (

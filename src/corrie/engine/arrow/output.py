@@ -144,6 +144,9 @@ class _Export:
         ends, keys, values = gathering.members(self._data.by_name[shape.name], picked)
         if isinstance(shape, MapOf):
             sides = [self._records(shape.key, keys), self._records(shape.value, values)]
+            # Reading the count also caches it. Without that, pyarrow 18 to 25 abort the process.
+            if sides[0].null_count:
+                raise DataError(f"a {shape.name} has a null key, which Arrow's maps cannot hold")
             kind = pa.map_(sides[0].type, sides[1].type)
             entries = pa.StructArray.from_arrays(sides, fields=[kind.key_field, kind.item_field])
             return _array(kind, picked, valid, _small(ends), children=[entries])
