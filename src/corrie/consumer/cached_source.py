@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any, cast
 
 from corrie.consumer.blob_cache import BlobCache
-from corrie.consumer.source import StoreSource, Target
+from corrie.consumer.source import Check, StoreSource, Target
 from corrie.consumer.trimming import Trimmer
 from corrie.engine.state import State
 from corrie.errors import BlobError, CorrieError, StoreError
@@ -45,7 +45,9 @@ class CachedSource(StoreSource):
         last = self._last_held()
         self._use_chain(last.chain if last else None)
 
-    def advance(self, held: State | None, target: Target, observer: Observer) -> State:
+    def advance(
+        self, held: State | None, target: Target, observer: Observer, check: Check
+    ) -> State:
         if held is None and target.chain is None and self.announcement is None:
             # A given version may belong to a chain other than the cached one.
             with suppress(StoreError):
@@ -59,13 +61,13 @@ class CachedSource(StoreSource):
         cache, watcher = self._cache, _Watcher(observer)
         cache.hits.clear()
         try:
-            state = self._advance(cast(BlobStore, cache), held, target, watcher, policy)
+            state = self._advance(cast(BlobStore, cache), held, target, watcher, policy, check)
         except BlobError:
             if not watcher.bad & cache.hits:
                 raise
             # The damage may be in the copy alone.
             cache.evict(watcher.bad)
-            state = self._advance(cast(BlobStore, cache), held, target, watcher, policy)
+            state = self._advance(cast(BlobStore, cache), held, target, watcher, policy, check)
         finally:
             if watcher.bad:
                 cache.evict(watcher.bad)

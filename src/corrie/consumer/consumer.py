@@ -22,6 +22,7 @@ from corrie.consumer.runtime import Runtime
 from corrie.consumer.sharing.source import SharedSource
 from corrie.consumer.source import Source, StoreSource
 from corrie.consumer.subscribers import Subscriber, Subscription
+from corrie.engine.base.refusal import shown
 from corrie.engine.base.resources import Resources
 from corrie.engine.live import LiveTable
 from corrie.engine.state import State
@@ -151,6 +152,8 @@ class Consumer:
     def table(self, model: str, /) -> LiveTable[Any]: ...
     def table(self, model: type[Model] | str, /) -> LiveTable[Any]:
         """A table that always reads the newest state, and that keeps this consumer following."""
+        if not isinstance(model, str | type):
+            raise UsageError(f"a type is given by its class or its name, not by {shown(model)}")
         if self.version is not None:
             self.state[model]  # A misspelt type fails here, and not at the first request.
         return _Table(self, model)
@@ -281,6 +284,7 @@ class _Table(LiveTable[Any]):
     def __init__(self, consumer: Consumer, model: type | str) -> None:
         super().__init__(consumer._refresher.latest, model)
         self._consumer, self._model = consumer, model
+        consumer._refresher.requirements.add(model)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Table, (self._consumer, self._model)

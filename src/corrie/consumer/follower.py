@@ -12,6 +12,7 @@ import threading
 import weakref
 from functools import partial
 
+from corrie.consumer.compatibility import IncompatibleVersion
 from corrie.consumer.refresher import Refresher
 from corrie.errors import SchemaError, UsageError
 
@@ -61,6 +62,8 @@ class Follower:
             refresh = partial(refresher.refresh, self._version, is_raised=False, may_move=may_move)
             self._runtime.execute(refresh)
             self._failures = 0
+        except IncompatibleVersion:
+            self._failures = 0  # The store is well, and the next version may fit.
         except Exception as error:
             self._failures += 1
             if isinstance(error, SchemaError | UsageError) and refresher.latest.state is None:

@@ -7,6 +7,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
+from corrie.consumer.compatibility import Requirements
 from corrie.consumer.runtime import Runtime
 from corrie.consumer.source import Source
 from corrie.engine.state import State
@@ -44,7 +45,8 @@ class Status:
 
 
 class Health:
-    def __init__(self, runtime: Runtime, source: Source) -> None:
+    def __init__(self, runtime: Runtime, source: Source, requirements: Requirements) -> None:
+        self._requirements = requirements
         self._runtime = runtime
         self._source = source
         self.from_cache = False
@@ -77,6 +79,8 @@ class Health:
                 heartbeat = self._heartbeat()
             except (CorrieError, TimeoutError) as failure:
                 error, is_out = str(failure) or f"{self._source.url} does not answer", True
+        if error is None and state is not None:
+            error = self._requirements.problem_with(state)
         news, now = self._source.announcement, time.time()
         condition: Condition
         if is_closed:

@@ -16,10 +16,10 @@ class Outfit:
     indexes: Declared
     recipe: Recipe | None
 
-    def put_on(self, state: State, *, is_first: bool = False) -> State:
-        """Later states inherit the first one's indexes."""
+    def put_on(self, state: State, *, build_indexes: bool = False) -> State:
+        """Later states inherit the indexes, for as long as the schemas stay the same."""
         if state.recipe is not self.recipe:
             state = replace(state, recipe=self.recipe)
-        if is_first:
+        if build_indexes:
             build_declared(state, self.indexes)
         return state

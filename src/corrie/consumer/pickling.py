@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from corrie.consumer.settings import wanted_arguments
 from corrie.engine.state import State
 from corrie.errors import UsageError
+from corrie.store.errors import VersionError
 from corrie.store.reach import Wanted
 
 if TYPE_CHECKING:
@@ -38,12 +39,18 @@ class Recipe:
             store if isinstance(store, str) and "://" in store else _absolute(store), settings
         )
 
-    def __call__(self, version: int) -> State:
+    def __call__(self, version: int, state_tag: int | None = None) -> State:
+        """A store that is published afresh can reuse a version, so the tag tells states apart."""
         dataset = repr((self.store, self.settings))
         state = _last_states.get(dataset)
-        if state is None or state.version != version:
+        if state is None or (state.version, state.state_tag) != (version, state_tag):
             with self.consumer(version) as consumer:
                 state = _last_states[dataset] = consumer.state
+        if state_tag not in (None, state.state_tag):
+            raise VersionError(
+                f"the pickled state of version {version} is gone, as its store was published "
+                "afresh; pickle the consumer's present state"
+            )
         return state
 
     def __repr__(self) -> str:

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from corrie.consumer.arrivals import Arrivals
+from corrie.consumer.compatibility import IncompatibleVersion, Requirements
 from corrie.consumer.health import Health, is_outage
 from corrie.consumer.old_states import OldStates
 from corrie.consumer.outfit import Outfit
@@ -21,6 +22,7 @@ from corrie.engine.latest import Latest
 from corrie.engine.state import State
 from corrie.engine.storage.merging import Merger
 from corrie.errors import UsageError
+from corrie.schema.schemas import Schemas
 from corrie.store.errors import VersionError
 
 log = logging.getLogger("corrie.consumer")
@@ -41,12 +43,15 @@ class Refresher:
         self.source = source
         self.latest = Latest()
         self.reporter = Reporter(source.url, listeners)
-        self.health = Health(runtime, source)
+        self.requirements = Requirements(outfit.indexes)
+        self.health = Health(runtime, source, self.requirements)
         self.arrivals = Arrivals(runtime, self.latest)
         self.subscribers = Subscribers(runtime, self.latest)
         self.old_states = OldStates(source.url, warn_after_seconds)
         self._outfit = outfit
         self._is_refreshing = False
+        self._refused: tuple[Target, Schemas] | None = None
+        """The last version that could not be read here, and its schemas."""
 
     def refresh(
         self, to: int | None = None, *, is_raised: bool = True, may_move: bool = True
@@ -56,8 +61,9 @@ class Refresher:
             try:
                 state = self._move(to, is_routine=not is_raised, may_move=may_move)
             except Exception as error:
-                # Asking for a version that is not there says nothing of the one held.
-                if to is None or self.latest.state is None or not isinstance(error, VersionError):
+                # Asking for a version that cannot be had says nothing of the one held.
+                is_about_target = isinstance(error, VersionError | IncompatibleVersion)
+                if to is None or self.latest.state is None or not is_about_target:
                     self.health.failed(error)
                 self.reporter.failed(error, is_raised=is_raised)
                 if not (is_outage(error) and self.fall_back(to)):
@@ -80,7 +86,7 @@ class Refresher:
         """Starts from the source's own copy. It takes no turn, since a refresh may be hanging."""
         if self.latest.state is not None or (state := self.source.fallback(version)) is None:
             return False
-        state = self._outfit.put_on(Merger(background=False).settle(state), is_first=True)
+        state = self._outfit.put_on(Merger(background=False).settle(state), build_indexes=True)
         with self.runtime.lock:
             if self.latest.state is not None:
                 return True
@@ -125,9 +131,12 @@ class Refresher:
             # A merge in the background may have finished.
             self._swap(state := self._outfit.put_on(self.source.settle(held)))
             return state
+        self._check_ahead(held, target)
         self.reporter.started(target.version)
         state = self.source.settle(self._advance(held, target, is_announced=to is None))
-        state = self._outfit.put_on(state, is_first=held is None)
+        is_reshaped = held is None or self._refused is not None or state.schemas != held.schemas
+        state = self._outfit.put_on(state, build_indexes=is_reshaped)
+        self._refused = None
         self._require_open()
         self.health.succeeded()
         seconds = self.reporter.count_success()
@@ -141,14 +150,34 @@ class Refresher:
 
     def _advance(self, held: State | None, target: Target, *, is_announced: bool) -> State:
         """A cleanup may take the announced version away while it loads. There is then a newer."""
+
+        def check(state: State) -> None:
+            if held is not None:
+                self._check(held, target, state.stored_schemas)
+
         for _ in range(_MAX_RETARGETS if is_announced else 0):
             try:
-                return self.source.advance(held, target, self.reporter)
+                return self.source.advance(held, target, self.reporter, check)
             except VersionError:
                 lost, target = target, self.source.announced()
                 if target == lost:
                     raise
-        return self.source.advance(held, target, self.reporter)
+        return self.source.advance(held, target, self.reporter, check)
+
+    def _check_ahead(self, held: State | None, target: Target) -> None:
+        """After one refusal, a version is judged by its header, so that none is loaded in vain."""
+        if held is not None and self._refused is not None:
+            refused, known = self._refused
+            schemas = known if target == refused else self.source.schemas_at(target.version)
+            if schemas is not None:
+                self._check(held, target, schemas)
+
+    def _check(self, held: State, target: Target, schemas: Schemas) -> None:
+        try:
+            self.requirements.check(held, schemas)
+        except IncompatibleVersion:
+            self._refused = target, schemas
+            raise
 
     def _swap(self, state: State) -> None:
         old = self.latest.state

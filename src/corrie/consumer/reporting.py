@@ -11,6 +11,7 @@ from corrie.consumer import events
 from corrie.engine.state import State
 from corrie.errors import BlobError, CorrieError
 from corrie.metrics import Meter
+from corrie.runtime.callbacks import logging_errors
 from corrie.store.names import BlobName
 from corrie.store.plan import Plan
 from corrie.store.reach import Observer
@@ -90,7 +91,5 @@ class Reporter(Observer):
         if listeners := self.listeners:
             event = kind(self._held, self._target, *fields)
             for listener in listeners:
-                try:
+                with logging_errors(log, "the listener %r failed on %s", listener, kind.__name__):
                     listener(event)
-                except Exception:
-                    log.exception("the listener %r failed on %s", listener, type(event).__name__)

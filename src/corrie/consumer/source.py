@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from contextlib import ExitStack
-from typing import NamedTuple, Protocol
+from contextlib import ExitStack, suppress
+from typing import NamedTuple, Protocol, TypeAlias
 
 from corrie.engine.state import State
 from corrie.engine.storage.merging import Merger
-from corrie.errors import StoreError
+from corrie.errors import BlobError, StoreError
+from corrie.schema.schemas import Schemas
 from corrie.store import names
 from corrie.store.announcement import Announcement, read_announcement
 from corrie.store.directory import DirectoryStore
@@ -19,6 +20,8 @@ from corrie.store.opening import AnnouncerLike, StoreLike, open_announcers, open
 from corrie.store.plan import Policy
 from corrie.store.protocols import BlobStore
 from corrie.store.reach import Observer, Wanted, reach
+
+Check: TypeAlias = Callable[[State], None]
 
 
 class Target(NamedTuple):
@@ -49,7 +52,10 @@ class Source(Protocol):
     def announced(self, *, is_routine: bool = False) -> Target:
         """What consumers should hold now. A routine look may take another process's word."""
 
-    def advance(self, held: State | None, target: Target, observer: Observer) -> State: ...
+    def advance(
+        self, held: State | None, target: Target, observer: Observer, check: Check
+    ) -> State:
+        """If `check` raises for the new state, the source goes on as if `held` were the last."""
 
     def settle(self, state: State) -> State:
         """The same version, with its layers merged and its indexes ready."""
@@ -62,6 +68,9 @@ class Source(Protocol):
 
     def at(self, held: State | None, version: int) -> State:
         """Any version, leaving the source as it is."""
+
+    def schemas_at(self, version: int) -> Schemas | None:
+        """`None` if the store has no header for that version."""
 
     def heartbeat(self) -> Heartbeat | None: ...
 
@@ -122,8 +131,16 @@ class StoreSource:
                 return header.destination_tag
         return None
 
-    def advance(self, held: State | None, target: Target, observer: Observer) -> State:
-        return self._advance(self.store, held, target, observer, self._policy)
+    def schemas_at(self, version: int) -> Schemas | None:
+        with suppress(BlobError):  # A load can find a way round a damaged header.
+            if (header := fetch_header(self.store, names.header(version))) is not None:
+                return header.schemas
+        return None
+
+    def advance(
+        self, held: State | None, target: Target, observer: Observer, check: Check
+    ) -> State:
+        return self._advance(self.store, held, target, observer, self._policy, check)
 
     def settle(self, state: State) -> State:
         return self.merger.settle(state)
@@ -165,6 +182,7 @@ class StoreSource:
         target: Target,
         observer: Observer,
         policy: Policy,
+        check: Check,
     ) -> State:
         if target.is_new_chain and held is not None and not policy.allow_reload:
             raise StoreError(
@@ -180,6 +198,7 @@ class StoreSource:
             observer=observer,
             like=held,
         )
+        check(state)
         self._held_chain = target.chain or self._held_chain
         return state
 

@@ -15,6 +15,7 @@ from typing import Self, TypeAlias
 from corrie.consumer.runtime import Runtime
 from corrie.engine.latest import Latest
 from corrie.engine.state import State
+from corrie.runtime.callbacks import logging_errors
 
 log = logging.getLogger("corrie.consumer")
 
@@ -101,9 +102,8 @@ class Subscribers:
                 old, new = subscription._seen, self._latest.state
                 assert old is not None and new is not None
                 subscription._seen = new
-            try:
-                subscription._callback(old, new)
-            except Exception:
-                log.exception(
-                    "the subscriber %r failed on version %d", subscription._callback, new.version
-                )
+            callback = subscription._callback
+            with logging_errors(
+                log, "the subscriber %r failed on version %d", callback, new.version
+            ):
+                callback(old, new)

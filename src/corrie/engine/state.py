@@ -47,8 +47,8 @@ class State:
     shard_counts: dict[str, int]
     """As the blobs last gave them. In memory, shards end with the first fold."""
     selection: Selection | None = None
-    recipe: Callable[[int], State] | None = None
-    """Gets a version of this dataset in another process. It is what a pickle holds."""
+    recipe: Callable[[int, int], State] | None = None
+    """Gets the state with a version and a state tag in another process. A pickle holds it."""
     history: RecentChanges = field(default_factory=RecentChanges)
     tables: dict[str | type, Table[Any]] = field(default_factory=dict, init=False)
 
@@ -99,6 +99,11 @@ class State:
         tags = {name: value for name, value in self.tags.items() if name != SCHEMA_HASH_TAG}
         data = self.data.seen_as(Layouts(schemas))
         return replace(self, tags=tags, data=data, stored_schemas=schemas, history=RecentChanges())
+
+    def emptied(self, stored_schemas: Schemas) -> State:
+        """A state with no records, as this one's selection would load it from those schemas."""
+        schemas = self.selection.narrow(stored_schemas) if self.selection else stored_schemas
+        return replace(self, data=Dataset(Layouts(schemas), {}), stored_schemas=stored_schemas)
 
     @property
     def schemas(self) -> Schemas:
@@ -160,7 +165,7 @@ class State:
             raise UsageError(
                 "only a consumer's state can be pickled, and only if its store is a path or a URL"
             )
-        return self.recipe, (self.version,)
+        return self.recipe, (self.version, self.state_tag)
 
     def __copy__(self) -> State:
         return self

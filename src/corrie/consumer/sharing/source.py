@@ -17,9 +17,10 @@ from corrie.consumer.sharing.host_copy import HostCopy
 from corrie.consumer.sharing.manifest import Manifest, ManifestReader
 from corrie.consumer.sharing.polling import Polling
 from corrie.consumer.sharing.state_files import serial_of
-from corrie.consumer.source import StoreSource, Target
+from corrie.consumer.source import Check, StoreSource, Target
 from corrie.engine.state import State
 from corrie.errors import BlobError, StoreError
+from corrie.schema.schemas import Schemas
 from corrie.store.announcement import Announcement
 from corrie.store.heartbeat import Heartbeat
 from corrie.store.reach import Observer
@@ -63,7 +64,9 @@ class SharedSource:
                 self._news = self._ask_store(self._chain)
         return self._news
 
-    def advance(self, held: State | None, target: Target, observer: Observer) -> State:
+    def advance(
+        self, held: State | None, target: Target, observer: Observer, check: Check
+    ) -> State:
         is_announced = target is self._news
         is_for_all = is_announced if self._fixed is None else target.version == self._fixed
         with suppress(StoreError, BlobError):
@@ -79,7 +82,9 @@ class SharedSource:
                     if is_builder:
                         state, target = self._build(held, target, observer)
             if state is None:
-                state = self._store.settle(self._store.advance(held, target, observer))
+                state = self._store.settle(self._store.advance(held, target, observer, _accept))
+            # Only now, since the host's copy is also for processes with other classes.
+            check(state)
         self._chain = target.chain or self._chain
         return state
 
@@ -110,6 +115,9 @@ class SharedSource:
 
     def at(self, held: State | None, version: int) -> State:
         return self._store.at(held, version)
+
+    def schemas_at(self, version: int) -> Schemas | None:
+        return self._store.schemas_at(version)
 
     def heartbeat(self) -> Heartbeat | None:
         return self._store.heartbeat()
@@ -196,8 +204,12 @@ class SharedSource:
     ) -> State:
         if start is not None and before is not None:
             start.data.indexes.build_wanted(start.data)  # From the files, for the next to inherit.
-        state = self._store.settle(self._store.advance(start, goal, observer))
+        state = self._store.settle(self._store.advance(start, goal, observer, _accept))
         return self._copy.publish(state, before, goal.chain, self.announcement) or state
+
+
+def _accept(state: State) -> None:
+    pass
 
 
 def _names(manifest: Manifest | None, target: Target) -> bool:
