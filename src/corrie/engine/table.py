@@ -14,7 +14,7 @@ from corrie.engine.storage import ordinals
 from corrie.engine.storage.dataset import Dataset
 from corrie.engine.suggestions import nearest
 from corrie.engine.views.compiling import record_reader
-from corrie.engine.views.containers import PairedItems, RecordList
+from corrie.engine.views.containers import ListToFastApi, PairedItems, RecordList
 from corrie.engine.views.display import records_html
 from corrie.errors import NotFoundError, UsageError
 from corrie.schema.classes import type_name_of
@@ -163,7 +163,7 @@ class Table(Lookup, TableMapping[Model]):
         return self._repeats
 
 
-class _Records(ValuesView[Any]):
+class _Records(ListToFastApi, ValuesView[Any]):
     _mapping: Table[Any]
 
     def __iter__(self) -> Iterator[Any]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import ItemsView, Iterable, Iterator, Mapping, Sequence, Set, ValuesView
 from typing import Any, TypeVar
 
@@ -14,6 +15,17 @@ from corrie.engine.views.vectors import hashable
 T = TypeVar("T")
 
 
+class ListToFastApi:
+    """FastAPI's encoder knows only Python's own collections, so to it alone this is a list."""
+
+    __slots__ = ()
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        is_fastapi = sys._getframe(1).f_globals.get("__name__") == "fastapi.encoders"
+        return list if is_fastapi else type(self)
+
+
 class _ByValue:
     __slots__ = ()
 
@@ -23,7 +35,7 @@ class _ByValue:
         return identity, (to_object(self),)
 
 
-class _ListLike(_ByValue, Sequence[T]):
+class _ListLike(_ByValue, ListToFastApi, Sequence[T]):
     __slots__ = ()
 
     def __eq__(self, other: object) -> bool:
@@ -61,7 +73,7 @@ class RecordList(Picked, _ListLike[T]):
         return f"[{', '.join(map(repr, self[:10]))}{more}]"
 
 
-class SetView(HashedMembers, _ByValue, Set[Any]):
+class SetView(HashedMembers, _ByValue, ListToFastApi, Set[Any]):
     __slots__ = ()
 
     @classmethod
@@ -85,7 +97,7 @@ class PairedItems(ItemsView[Any, Any]):
         return pairs
 
 
-class _MapValues(ValuesView[Any]):
+class _MapValues(ListToFastApi, ValuesView[Any]):
     _mapping: Any
 
     def __iter__(self) -> Iterator[Any]:

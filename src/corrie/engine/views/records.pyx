@@ -169,6 +169,8 @@ cdef object as_object(Record record):
 cdef object from_model(Record record, name):
     """What the model's class has and the view does not: its constants, its library's methods."""
     shape = record.reader.shape
+    if shape.model is None and name == "__dict__":
+        return field_values(record)
     if shape.model is not None and (name == "__dict__" or hasattr(shape.model, name)):
         found = next((vars(c)[name] for c in shape.model.__mro__ if name in vars(c)), None)
         needs_instance = hasattr(found, "__get__") and not isinstance(
