@@ -13,15 +13,15 @@ from types import MappingProxyType
 from corrie.consumer.settings import Names, wanted_of
 from corrie.engine.blobs import reading, writing
 from corrie.engine.blobs.envelope import Readable, Writable
-from corrie.engine.blobs.header import SCHEMA_HASH_TAG, BlobKind, Header
+from corrie.engine.blobs.header import BlobKind, Header, aliases_in, schema_tags, with_aliases
 from corrie.engine.drafts.ledger import Ledger
 from corrie.engine.state import State
 from corrie.engine.storage.merging import Merger
 from corrie.errors import DataError, SchemaError, UsageError
 from corrie.producer.settings import text_mapping
+from corrie.schema.aliases import Aliases
 from corrie.schema.classes import shape_of
 from corrie.schema.derive import schemas_of, shards_of
-from corrie.schema.text import schema_hash
 from corrie.store.arguments import checked_version
 from corrie.store.tags import NO_STATE_TAG, PARTS_TAG, VERSION_TAG, new_state_tag
 
@@ -63,7 +63,8 @@ def apply_delta(
 def write_snapshot(state: State, stream: Writable, *, compression: str | None = None) -> None:
     """Writes any state as one blob. The deltas that apply to the state apply to the copy too."""
     tags = {name: value for name, value in state.tags.items() if name != PARTS_TAG}
-    tags |= {VERSION_TAG: str(state.version), SCHEMA_HASH_TAG: str(schema_hash(state.schemas))}
+    tags = with_aliases(tags, Aliases()) | schema_tags(state.schemas, aliases_in(state.tags))
+    tags[VERSION_TAG] = str(state.version)
     header = Header(NO_STATE_TAG, state.state_tag, state.schemas, tags)
     outlet = writing.Outlet(stream, compression=compression)
     writing.write_snapshot(outlet, header, state, state.shard_counts)
@@ -83,6 +84,7 @@ class Writer:
         self._schemas = schemas_of(self._shapes.values())
         if prior is not None and dict(prior.schemas) != self._schemas:
             raise SchemaError("`prior` has other schemas than the classes; start without it")
+        self._schema_tags = schema_tags(self._schemas, aliases_in(prior.tags if prior else {}))
         self._roots = [shape.name for shape in self._shapes.values()]
         shards = shards_of(self._shapes.values())
         self._ledger = Ledger(self._schemas, self._roots, prior, shards=shards)
@@ -103,13 +105,13 @@ class Writer:
         if prior is None and (delta is not None or reverse_delta is not None):
             raise UsageError("the first state has no deltas; write its snapshot")
         header = self._header(prior, version, tags)
-        draft = self._ledger.draft(self._roots)
+        draft = self._ledger.draft(is_strict=True)
         try:
             for record in records:
                 if record.__class__ not in self._shapes:
                     raise DataError(f"{record!r:.60} is none of {', '.join(self._roots)}")
                 draft.add(self._shapes[record.__class__], (record,))
-            change, staged = draft.finish(), BytesIO()
+            change, staged = draft.finish(self._roots), BytesIO()
             # As in a producer, the next state is what a reader makes of the bytes.
             if prior is None:
                 writing.write_snapshot(writing.Outlet(staged), header, change, self._ledger.shards)
@@ -135,7 +137,7 @@ class Writer:
         if version is None:
             version = 1 if prior is None else prior.version + 1
         tags, version = text_mapping(tags, "tags"), checked_version(version)
-        own = {VERSION_TAG: str(version), SCHEMA_HASH_TAG: str(schema_hash(self._schemas))}
+        own = {VERSION_TAG: str(version), **self._schema_tags}
         origin_tag = NO_STATE_TAG if prior is None else prior.state_tag
         return Header(origin_tag, new_state_tag(), self._schemas, {**tags, **own})
 

@@ -208,3 +208,20 @@ def test_the_check_notices_a_missing_delta_and_other_records(java, tmp_path):
     (tmp_path / f"delta-{first.version}-{second.version}").unlink()
     with pytest.raises(JavaError, match="could not reach"):
         java.walk(tmp_path, [first, second])
+
+
+@pytest.mark.parametrize(("kind", "value"), [(float, 0.5), (str, "text"), (int | None, None)])
+def test_a_running_consumer_never_misreads_a_field_that_left_and_came_back(
+    java, tmp_path, kind, value
+):
+    first, bare = keyed("Row", [("id", int), ("x", int)]), keyed("Row", [("id", int)])
+    last = keyed("Row", [("id", int), ("x", kind)])
+    states = publish_each(tmp_path, first, [[first(n, 2**40 + n) for n in range(9)]])
+    states += publish_each(tmp_path, bare, [[bare(n) for n in range(9)]])
+    states += publish_each(tmp_path, last, [[last(n, value) for n in range(k)] for k in (9, 12)])
+
+    running = java.ask("walk", tmp_path, *(state.version for state in states))[-1]["records"]
+    assert [it["x"] for it in running["Row"].values()] == [None] * 12
+    [started] = java.ask("walk", tmp_path, states[-1].version)
+    assert started["schema_hash"] == started["tags"]["hollow.schema.hash"]
+    assert started["records"]["Row"].popitem()[1].keys() == {"id", "x__2" if value else "x"}

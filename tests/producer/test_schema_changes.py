@@ -92,7 +92,7 @@ def test_a_nested_type_that_came_with_a_restart_leaves_with_its_parents(store):
 
 
 def test_a_removed_field_takes_its_types_and_their_text_with_it(store):
-    with Producer(store, PoorerMovie) as producer:
+    with Producer(store, PoorerMovie, drop=["Movie.cast"]) as producer:
         put(producer)
     assert {name: size.records for name, size in fresh(store).sizes().items()} == {
         "Movie": 10,
@@ -136,7 +136,7 @@ def test_records_that_differed_only_in_a_removed_field_become_one(tmp_path, tag_
     with Producer(tmp_path, shelf) as producer:
         producer.publish([shelf(1, {one, two}, {three: 5}), shelf(2, {three}, {one: 5, two: 5})])
     tag, shelf = shelf_of("a", "b")
-    with Producer(tmp_path, shelf, *[tag] * tag_is_root) as producer:
+    with Producer(tmp_path, shelf, *[tag] * tag_is_root, drop=["Tag.c"]) as producer:
         put(producer, shelf(3, {tag(1, 1)}, {}))
         state = fresh(tmp_path)
         assert [list(row.tags) for row in state[shelf].values()] == [[tag(1, 1)]] * 3
@@ -150,7 +150,7 @@ def test_removing_a_field_cannot_leave_a_map_with_two_values_for_one_key(tmp_pat
     with Producer(tmp_path, shelf) as producer:
         producer.publish([shelf(1, set(), {tag(1, 1, 1): 1, tag(1, 1, 2): 2})])
     tag, shelf = shelf_of("a", "b")
-    with Producer(tmp_path, shelf) as producer:
+    with Producer(tmp_path, shelf, drop=["Tag.c"]) as producer:
         with pytest.raises(DataError, match="two different values for one key"):
             put(producer, shelf(2, set(), {}))
         put(producer, shelf(1, set(), {tag(1, 1): 3}))

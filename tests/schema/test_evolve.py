@@ -24,7 +24,7 @@ def test_reordered_fields_and_a_respelt_hash_key_are_no_change():
 
 def test_fields_types_and_primary_keys_may_come_and_go():
     given = "Movie @PrimaryKey(id, year) { Year year; long id; } Year { int value; }"
-    assert evolved(given) == (parse_schemas(given), {"Movie"})
+    assert evolved(given, drop=["Movie.cast"]) == (parse_schemas(given), {"Movie"})
 
 
 def test_a_root_that_is_not_given_is_kept_with_its_types_in_their_given_form():
@@ -42,7 +42,9 @@ def test_a_dropped_root_takes_along_what_only_it_needed():
 
 def test_a_kept_root_cannot_lose_the_field_of_its_key():
     with pytest.raises(SchemaError, match=r"'winner\.born' of Award"):
-        evolved(MOVIES.replace("int born;", ""), MOVIES + AWARDS, ["Movie", "Award"])
+        evolved(
+            MOVIES.replace("int born;", ""), MOVIES + AWARDS, ["Movie", "Award"], ["Actor.born"]
+        )
 
 
 @pytest.mark.parametrize(

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from corrie.engine.blobs.header import SCHEMA_HASH_TAG, Header
+from corrie.engine.blobs.header import MAX_TAG_BYTES, Header, aliases_in, with_aliases
 from corrie.engine.state import State
 from corrie.errors import UsageError
 from corrie.producer.model import Model
 from corrie.producer.settings import Parts, text_mapping
+from corrie.producer.stored_names import StoredNames
 from corrie.store import tags
 
-_MAX_TAG_BYTES = 65_535
 _MAX_USER_TAGS = 1000
 
 
@@ -22,8 +22,8 @@ def checked_tags(given: Mapping[str, str] | None) -> dict[str, str]:
     for name, value in found.items():
         if name.startswith(tags.RESERVED_PREFIXES):
             raise UsageError(f"the tag {name!r} has a reserved prefix; choose another name")
-        if max(_stored_bytes(name), _stored_bytes(value)) > _MAX_TAG_BYTES:
-            raise UsageError(f"the tag {name!r:.60} is over {_MAX_TAG_BYTES:,} bytes; shorten it")
+        if max(_stored_bytes(name), _stored_bytes(value)) > MAX_TAG_BYTES:
+            raise UsageError(f"the tag {name!r:.60} is over {MAX_TAG_BYTES:,} bytes; shorten it")
     return found
 
 
@@ -31,6 +31,7 @@ def next_header(
     prior: State | None,
     version: int,
     model: Model,
+    names: StoredNames,
     *,
     parts: Parts,
     schema_changed: bool,
@@ -41,11 +42,13 @@ def next_header(
     all_tags = {
         **extra_tags,
         tags.VERSION_TAG: str(version),
-        tags.COUNTER_TAG: str(_counter(prior) + 1),
+        tags.COUNTER_TAG: str((0 if prior is None else tags.counter_of(prior.tags)) + 1),
         tags.CYCLE_START_TAG: str(int(start_time * 1000)),
-        SCHEMA_HASH_TAG: str(model.schema_hash),
+        **model.schema_tags(names.aliases),
         tags.ROOTS_TAG: tags.encode_roots(model.roots, state_tag),
     }
+    if names.retired is not None:
+        all_tags |= tags.retired_tags(names.retired, state_tag)
     if schema_changed:
         all_tags[tags.SCHEMA_CHANGED_TAG] = "true"
     if parts:
@@ -56,12 +59,8 @@ def next_header(
 
 def reverse_header(header: Header, prior: State) -> Header:
     """A reverse delta is in the new schemas, but carries the tags of the state that it gives."""
-    return Header(header.destination_tag, header.origin_tag, header.schemas, prior.tags)
-
-
-def _counter(state: State | None) -> int:
-    text = "" if state is None else state.tags.get(tags.COUNTER_TAG, "")
-    return int(text) if text.isdecimal() else 0
+    prior_tags = with_aliases(prior.tags, aliases_in(header.tags))
+    return Header(header.destination_tag, header.origin_tag, header.schemas, prior_tags)
 
 
 def _stored_bytes(text: str) -> int:

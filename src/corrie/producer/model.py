@@ -2,26 +2,31 @@
 
 A `Declaration` is what the user gave. A `Model` is that joined with what is stored, and never
 changes; input that brings a new type or new fields leads to another.
+
+The store may have fields that the user's classes lack, as when last week's code still runs during
+a deploy. The model keeps those, until a cycle gives all the records of their type.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeAlias
 
+from corrie.engine.blobs.header import schema_tags
 from corrie.engine.drafts.ledger import find_roots
 from corrie.engine.state import State
 from corrie.errors import SchemaError, UsageError
 from corrie.producer.settings import TypeLike, name_of, names_of
+from corrie.schema.aliases import Aliases
 from corrie.schema.binding import bind
 from corrie.schema.classes import shape_of
 from corrie.schema.derive import schemas_of, shards_of
-from corrie.schema.evolve import evolve
+from corrie.schema.evolve import evolve, fields_lacking, without_fields
 from corrie.schema.schemas import Schema, Schemas, targets
 from corrie.schema.shapes import ListOf, MapOf, SetOf, Shape, Struct
-from corrie.schema.text import format_briefly, parse_schemas, schema_hash
+from corrie.schema.text import format_briefly, parse_schemas
 from corrie.store.tags import roots_of
 
 SchemasLike: TypeAlias = str | Schemas | Iterable[Schema]
@@ -34,6 +39,7 @@ class Declaration:
     shapes: tuple[Struct, ...]
     """Of the root types that have classes."""
     drop: frozenset[str]
+    """Root types, and fields as "Type.field"."""
 
     @classmethod
     def of(
@@ -63,6 +69,8 @@ class Model:
     roots: frozenset[str]
     shapes: tuple[Struct, ...]
     """Of the classes that were declared, and of those that input has brought since."""
+    kept: frozenset[tuple[str, str]] = frozenset()
+    """The type and name of each stored field that the input's class, schema or columns lack."""
     _bound: dict[str, Struct] = field(default_factory=dict, init=False, compare=False)
 
     @classmethod
@@ -76,11 +84,20 @@ class Model:
                 f"the type {min(unknown)} is neither stored nor in schemas=; give its class or "
                 "its schema, or leave it out and name it in publish(type=...)"
             )
-        return cls(declared, schemas, roots, declared.shapes)
+        kept = frozenset(fields_lacking(schemas, declared.schemas))
+        return cls(declared, schemas, roots, declared.shapes, kept)
+
+    def schema_tags(self, aliases: Aliases) -> Mapping[str, str]:
+        return schema_tags(self.schemas, aliases) if aliases else self._plain_schema_tags
 
     @cached_property
-    def schema_hash(self) -> int:
-        return schema_hash(self.schemas)
+    def _plain_schema_tags(self) -> Mapping[str, str]:
+        return schema_tags(self.schemas, Aliases())
+
+    @cached_property
+    def input_schemas(self) -> Schemas:
+        """The schemas without the fields that are only kept."""
+        return without_fields(self.schemas, _dotted(self.kept))
 
     @cached_property
     def shards(self) -> dict[str, int]:
@@ -94,7 +111,7 @@ class Model:
     def shape(self, name: str) -> Struct:
         """How input for a stored type is read."""
         if name not in self._bound:
-            self._bound[name] = bind(self.schemas, name, self.classes.get(name))
+            self._bound[name] = bind(self.input_schemas, name, self.classes.get(name))
         return self._bound[name]
 
     def default_type(self) -> str:
@@ -116,24 +133,44 @@ class Model:
             )
         roots = self.roots | {shape.name} if is_new else self.roots
         schemas, roots = evolve(self.schemas, roots, {**self.declared.schemas, **given}, ())
+        kept = {it for it in self.kept if it[0] not in given}.union(fields_lacking(schemas, given))
+        model = replace(self, schemas=schemas, roots=roots, kept=frozenset(kept))
+        before, after = self.input_schemas, model.input_schemas
         for name in given:
-            if name in self.schemas and schemas[name] != self.schemas[name]:
-                self._require_alterable(self.schemas[name], schemas[name], alter)
-        kept = (old for old in self.shapes if _still_fits(old, shape.name, self.schemas, schemas))
-        shapes = (*kept, shape) if shape.model is not None else tuple(kept)
-        return replace(self, schemas=schemas, roots=roots, shapes=shapes)
+            if name in before and after[name] != before[name]:
+                self._require_alterable(before[name], after[name], alter)
+        shapes = [old for old in self.shapes if _still_fits(old, shape.name, before, after)]
+        return replace(model, shapes=(*shapes, shape) if shape.model else tuple(shapes))
+
+    def whole_types(self, whole_roots: Collection[str]) -> set[str]:
+        """The types whose every record is given, when all those of these root types are."""
+        others = _reachable(self.schemas, self.roots.difference(whole_roots), whole_roots)
+        return self.schemas.keys() - others
+
+    def without_kept(self, whole_roots: Collection[str]) -> Model:
+        """The model for a cycle that gives all records of these root types."""
+        whole = self.whole_types(whole_roots) if self.kept else set()
+        dropped = {it for it in self.kept if it[0] in whole}
+        if not dropped:
+            return self
+        schemas, roots = evolve(self.schemas, self.roots, {}, (), _dotted(dropped))
+        kept = frozenset(it for it in self.kept - dropped if it[0] in schemas)
+        return replace(self, schemas=schemas, roots=roots, kept=kept)
 
     def as_of(self, old: State) -> Model:
-        """The model for publishing `old` anew: its own, but for the types that were declared."""
+        """The model for publishing `old` anew: its own, but for the types that were declared.
+
+        Those have the declared fields, and the kept ones that `old` has too.
+        """
         declared = self.declared
         roots = stored_roots(old) | declared.roots
-        given = {
-            name: old.schemas[name] for name in _reachable(old.schemas, roots - declared.roots)
-        }
-        schemas, roots = evolve(
-            self.schemas, self.roots, given | dict(declared.schemas), roots, self.roots - roots
-        )
-        return replace(self, schemas=schemas, roots=roots, shapes=declared.shapes)
+        unwanted = set(fields_lacking(old.schemas, declared.schemas)) - self.kept
+        own = without_fields(old.schemas, _dotted(unwanted))
+        given = evolve(own, roots, declared.schemas, roots)[0]
+        drop = (self.roots - roots) | _dotted(fields_lacking(self.schemas, given))
+        schemas, roots = evolve(self.schemas, self.roots, given, roots, drop)
+        kept = frozenset(fields_lacking(schemas, declared.schemas))
+        return replace(self, schemas=schemas, roots=roots, shapes=declared.shapes, kept=kept)
 
     def _require_alterable(self, old: Schema, new: Schema, alter: bool) -> None:
         if alter and old.name not in self.declared.schemas:
@@ -157,10 +194,16 @@ def _still_fits(shape: Struct, replaced: str, before: Schemas, after: Schemas) -
     return shape.name != replaced and all(before.get(name) == after.get(name) for name in names)
 
 
-def _reachable(schemas: Schemas, roots: Iterable[str]) -> list[str]:
-    found = sorted(roots)
-    for name in found:
-        found += [it for it in dict.fromkeys(targets(schemas[name])) if it not in found]
+def _dotted(fields: Iterable[tuple[str, str]]) -> set[str]:
+    return {f"{type_name}.{name}" for type_name, name in fields}
+
+
+def _reachable(schemas: Schemas, roots: Iterable[str], barred: Collection[str]) -> set[str]:
+    found, pending = set(), list(roots)
+    for name in pending:
+        if name not in found and name not in barred:
+            found.add(name)
+            pending += targets(schemas[name])
     return found
 
 

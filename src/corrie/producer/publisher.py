@@ -65,13 +65,14 @@ class Publisher:
         work = None
         try:
             self._resume()
-            work = Work(self.tip, self._settings, scope, allow_empty=allow_empty)
+            work = Work(self._store, self.tip, self._settings, scope, allow_empty=allow_empty)
             watch = Stopwatch()
             yield work
             with self._settings.resources.in_use():
                 change = work.finish()
                 self._emit(events.Populated(self.tip.version, watch.lap(), change.counts))
                 self._publish(work, change, tags, start_time)
+            self._reporter.warn_once(work.warnings)
         except BaseException as error:
             if self._process.is_current:
                 if work is not None:
@@ -112,6 +113,7 @@ class Publisher:
             tip.state,
             version,
             work.model,
+            work.names,
             parts=parts,
             schema_changed=tip.state is not None and work.ledger.reshaped,
             start_time=start,

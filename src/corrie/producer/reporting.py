@@ -10,6 +10,7 @@ from typing import TypeAlias
 
 from corrie.metrics import Meter
 from corrie.producer import events
+from corrie.runtime.callbacks import logging_errors
 
 Listener: TypeAlias = Callable[[events.Event], object]
 
@@ -55,15 +56,22 @@ class Reporter:
         self.failures = 0
         self._url = url
         self._listeners = listeners
+        self._warned: set[str] = set()
 
     def emit(self, event: events.Event) -> None:
         self._count(event)
         self._log(event)
         for listener in self._listeners:
-            try:
+            with logging_errors(
+                log, "the listener %r failed on %s", listener, type(event).__name__
+            ):
                 listener(event)
-            except Exception:
-                log.exception("the listener %r failed on %s", listener, type(event).__name__)
+
+    def warn_once(self, messages: Sequence[str]) -> None:
+        for message in messages:
+            if message not in self._warned:
+                self._warned.add(message)
+                log.warning("%s: %s", self._url, message)
 
     def _count(self, event: events.Event) -> None:
         if type(event) in _STEPS:

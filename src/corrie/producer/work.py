@@ -16,14 +16,17 @@ from corrie.engine.drafts.draft import Draft
 from corrie.engine.state import State
 from corrie.engine.views.detached import Detached
 from corrie.errors import DataError, UsageError
+from corrie.producer import field_changes
 from corrie.producer.candidate import Candidate
 from corrie.producer.headers import next_header
 from corrie.producer.inputs import Input, Run, knowing
 from corrie.producer.model import Model
 from corrie.producer.settings import Settings, TypeLike, name_of
 from corrie.producer.staging import Stage
+from corrie.producer.stored_names import StoredNames, stored_names
 from corrie.producer.tip import Tip, new_ledger
 from corrie.schema.shapes import Struct
+from corrie.store.protocols import BlobStore
 
 
 class Scope(Enum):
@@ -35,12 +38,21 @@ class Scope(Enum):
 
 
 class Work:
-    def __init__(self, tip: Tip, settings: Settings, scope: Scope, *, allow_empty: bool) -> None:
+    names: StoredNames
+    """Known once the draft is open."""
+
+    def __init__(
+        self, store: BlobStore, tip: Tip, settings: Settings, scope: Scope, *, allow_empty: bool
+    ) -> None:
         self.model = tip.model
         self.ledger = tip.ledger
         self.prior = tip.state
         self.draft: Draft | None = None
+        self.warnings: list[str] = []
+        """What the user should know if this cycle is published."""
+        self._store = store
         self._settings = settings
+        self._is_copy = False
         self._scope = scope
         self._allow_empty = allow_empty
         self._rows: Counter[str] = Counter()
@@ -74,7 +86,9 @@ class Work:
 
     def copy_from(self, old: State) -> None:
         """Makes the content that of `old`."""
+        self._is_copy = True
         self._use(self.model.as_of(old))
+        self.warnings += field_changes.copy_warnings(old, self.model)
         draft = self._open()
         for name in sorted(self.model.roots):
             self._rows[name] += draft.copy(old, name) if name in old else 0
@@ -86,17 +100,15 @@ class Work:
         if not self.model.schemas:
             raise UsageError("there is nothing to publish; add records, or give Producer a class")
         draft = self._open()
-        whole = set() if self._scope is Scope.CHANGES else set(self._rows)
-        if self._scope is Scope.ALL_TYPES:
-            whole |= self.model.declared.roots
-            for name in sorted(self.model.roots - whole):
-                # A stored root that the producer was not given stays as it is.
-                if self.ledger.state is not None:
-                    draft.copy(self.ledger.state, name)
-        change = draft.finish()
+        whole = self._whole_roots()
+        change = draft.finish(whole)
         if not self._allow_empty:
-            for name in sorted(whole):
+            for name in whole:
                 self._refuse_emptying(name, change)
+        if self.prior is not None:
+            self.warnings += field_changes.kept_warnings(self._kept())
+            if self.ledger.reshaped:
+                self.warnings += field_changes.warnings(self.prior, self.model, whole, draft)
         return change
 
     def commit(self, state: State) -> None:
@@ -117,13 +129,13 @@ class Work:
                 f"publish takes records of one type, but got {min(self._rows)} and {name}; "
                 "use cycle() for several"
             )
+        self._rows[name] += 0
         self._use(run.model)
         if self._scope is not Scope.CHANGES and name not in self.model.roots:
             raise UsageError(
                 f"{name} is stored only inside other records; give it to Producer to make it a "
                 "root type, or change single records of it with update()"
             )
-        self._rows[name] += 0
         draft = self._open()
         self._rows[name] += draft.add(run.shape, run.records, if_absent=if_absent)
         for batch in run.batches:
@@ -131,17 +143,35 @@ class Work:
 
     def _open(self) -> Draft:
         if self.draft is None:
-            whole: Iterable[str] = ()
-            if self._scope is not Scope.CHANGES:
-                whole = self.model.roots if self._scope is Scope.ALL_TYPES else self._rows
-            self.draft = self.ledger.draft(replace=sorted(whole))
+            self._use(self.model)
+            prior, renewed = self.prior, {}
+            self.names = stored_names(self._store, prior, self.model.schemas)
+            if prior is not None and self.ledger.reshaped:
+                whole = self.model.roots if self._is_copy else self._whole_roots()
+                renewed = field_changes.renewed(prior, self.model, whole, self.names.returning)
+            is_strict = self._scope is not Scope.CHANGES
+            self.draft = self.ledger.draft(is_strict=is_strict, kept=self._kept(), renewed=renewed)
         return self.draft
 
+    def _whole_roots(self) -> list[str]:
+        """The root types that the input stands for. Any other stays as it is."""
+        if self._scope is Scope.CHANGES:
+            return []
+        declared = self.model.declared.roots if self._scope is Scope.ALL_TYPES else ()
+        return sorted({*self._rows, *declared})
+
+    def _kept(self) -> frozenset[tuple[str, str]]:
+        """A copy of a state has every field, whatever the classes lack."""
+        return frozenset() if self._is_copy else self.model.kept
+
     def _use(self, model: Model) -> None:
+        if not self._is_copy:
+            model = model.without_kept(self._whole_roots())
         if model is self.model:
             return
         self._shapes.clear()
-        if (model.schemas, model.roots) == (self.model.schemas, self.model.roots):
+        is_same = (model.schemas, model.roots) == (self.model.schemas, self.model.roots)
+        if is_same and (self.draft is None or model.kept == self.model.kept):
             self.model = model
             return
         if self.draft is not None and self._scope is not Scope.ALL_TYPES:
@@ -163,13 +193,15 @@ class Work:
             self.prior,
             version,
             self.model,
+            self.names,
             parts={},
             schema_changed=self.ledger.reshaped,
             start_time=0,
             extra_tags={},
         )
         with Stage(self._settings) as stage:
-            scratch = Candidate(stage, version, header, draft.finish(), self.ledger, {})
+            change = draft.finish(self.model.roots & self._rows.keys())
+            scratch = Candidate(stage, version, header, change, self.ledger, {})
             if self.prior is None:
                 return scratch.write_first()
             return scratch.write_deltas(self.prior, {})

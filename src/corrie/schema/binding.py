@@ -165,7 +165,7 @@ def _logical(schema: Schema, wanted: Logical) -> Logical:
         # A Duration has the fields of an Instant, and a Long those of a Date: the name decides.
         is_other = schema.name in _WELL_KNOWN and schema.name != LOGICAL_NAMES.get(kind)
         if has_fields_of(schema, kind) and (kind is LogicalKind.ENUM or not is_other):
-            return Logical(schema.name, kind, wanted.enum)
+            return replace(wanted, name=schema.name, kind=kind)
     raise _Mismatch
 
 

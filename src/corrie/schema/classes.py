@@ -20,7 +20,7 @@ from corrie.schema.hints import Hint, evaluate, local_types, peel
 from corrie.schema.keys import stored_key
 from corrie.schema.limits import MAX_DEPTH
 from corrie.schema.markers import FieldName, HashKey, InRecord, Narrow, Transient, TypeName
-from corrie.schema.models import Attribute, model_of
+from corrie.schema.models import Attribute, holds_enum_values, is_pydantic, model_of
 from corrie.schema.order import too_deep
 from corrie.schema.schemas import FieldType
 from corrie.schema.shapes import (
@@ -170,7 +170,9 @@ class _Reader:
         if origin in _LOGICALS:
             return logical(_LOGICALS[origin])
         if issubclass(origin, enum.Enum):
-            return Logical(type_name_of(origin), LogicalKind.ENUM, origin)
+            # A pydantic model passes its settings on to the plain dataclasses inside it.
+            owner = next((it for it in reversed(self.open) if is_pydantic(it)), self.open[-1])
+            return Logical(type_name_of(origin), LogicalKind.ENUM, origin, holds_enum_values(owner))
         if core is origin and model_of(origin):
             return self.struct(origin, scope)
         raise SchemaError(_why_not(core))

@@ -1,7 +1,7 @@
 """The schemas that a producer goes on with, given those of its chain and those of its model.
 
-Fields, types and primary keys may come and go. What keeps its name must keep its form: a Java
-consumer holds the schemas of the snapshot that it loaded, and reads every later delta by them.
+Fields, types and primary keys may come and go, but a stored field or root type goes only if it is
+dropped by name. What stays from one version to the next must keep its form.
 """
 
 from __future__ import annotations
@@ -12,7 +12,15 @@ from dataclasses import replace
 from corrie.errors import SchemaError
 from corrie.schema.order import leaves_first
 from corrie.schema.paths import check_keys, field_at, key_path
-from corrie.schema.schemas import MapSchema, ObjectSchema, Schema, Schemas, SetSchema, targets
+from corrie.schema.schemas import (
+    Field,
+    MapSchema,
+    ObjectSchema,
+    Schema,
+    Schemas,
+    SetSchema,
+    targets,
+)
 from corrie.schema.text import format_field, format_schema
 
 
@@ -23,14 +31,16 @@ def evolve(
     given_roots: Collection[str],
     drop: Collection[str] = (),
 ) -> tuple[dict[str, Schema], frozenset[str]]:
-    """The schemas and the roots: those given, and the stored roots that are not dropped.
+    """The schemas and the roots: what is given, and what is stored and not dropped.
 
-    The result is complete, has no cycle, and its keys resolve. It equals `stored` unless something
-    really changed. Dropping a type that is not there does nothing, so a restart can repeat it.
+    `drop` names root types, and fields as "Type.field". Dropping what is not there does nothing, so
+    a restart can repeat it. The result is complete, has no cycle, and its keys resolve. It equals
+    `stored` unless something really changed.
     """
-    for name in drop:
-        if name in given_roots:
-            raise SchemaError(f"{name} is both given and in drop=; take it out of one of them")
+    given_fields = (f"{name}.{it.name}" for name in given for it in _fields(given[name]))
+    if drop and (both := {*given_roots, *given_fields}.intersection(drop)):
+        raise SchemaError(f"{min(both)} is both given and in drop=; take it out of one of them")
+    stored = without_fields(stored, drop)
     roots = frozenset(given_roots).union(name for name in stored_roots if name not in drop)
 
     schemas: dict[str, Schema] = {}
@@ -48,6 +58,31 @@ def evolve(
     leaves_first(schemas)
     check_keys(schemas)
     return schemas, roots.intersection(schemas)
+
+
+def fields_lacking(schemas: Schemas, others: Schemas) -> list[tuple[str, str]]:
+    """The type and name of each field in `schemas` that the same type in `others` lacks."""
+    lacking = []
+    for name in sorted(schemas.keys() & others.keys()):
+        present = {field.name for field in _fields(others[name])}
+        lacking += [(name, it.name) for it in _fields(schemas[name]) if it.name not in present]
+    return lacking
+
+
+def without_fields(schemas: Schemas, names: Collection[str]) -> Schemas:
+    """`names` are spelt "Type.field"."""
+
+    def narrowed(schema: Schema) -> Schema:
+        if not isinstance(schema, ObjectSchema):
+            return schema
+        fields = tuple(it for it in schema.fields if f"{schema.name}.{it.name}" not in names)
+        return replace(schema, fields=fields)
+
+    return {name: narrowed(schema) for name, schema in schemas.items()} if names else schemas
+
+
+def _fields(schema: Schema) -> tuple[Field, ...]:
+    return schema.fields if isinstance(schema, ObjectSchema) else ()
 
 
 def _successor(stored: Schemas, given: Schemas, name: str) -> Schema:
@@ -80,8 +115,10 @@ def _with_fields(old: ObjectSchema, new: ObjectSchema) -> ObjectSchema:
                 f"cannot become `{format_field(field)}`; declare it as it is stored, give the "
                 "field a new name, or publish to a new store"
             )
-    only_moved = set(old.fields) == set(new.fields)
-    return replace(new, fields=old.fields) if only_moved else new
+    given = set(new.fields)
+    if given.issubset(old.fields):
+        return replace(new, fields=old.fields)
+    return replace(new, fields=(*new.fields, *(it for it in old.fields if it not in given)))
 
 
 def _hashed_fields(schemas: Schemas, schema: SetSchema | MapSchema) -> list[list[str]]:

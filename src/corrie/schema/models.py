@@ -56,6 +56,33 @@ def model_of(cls: type) -> Model | None:
     return Model(attributes, partial(_call, cls, attributes))
 
 
+def is_pydantic(cls: type) -> bool:
+    return hasattr(cls, "__pydantic_validator__") or hasattr(cls, "__pydantic_config__")
+
+
+def allows_extras(cls: type | None) -> bool:
+    """Whether an instance may have fields that its class does not declare."""
+    return _pydantic_setting(cls, "extra") == "allow"
+
+
+def extras_of(instance: Any) -> list[str]:
+    if dataclasses.is_dataclass(instance):
+        declared = {field.name for field in dataclasses.fields(instance)}
+        return [name for name in getattr(instance, "__dict__", ()) if name not in declared]
+    return list(instance.__pydantic_extra__ or ())
+
+
+def holds_enum_values(cls: type) -> bool:
+    """Whether the enum fields of an instance hold values in place of members."""
+    return bool(_pydantic_setting(cls, "use_enum_values"))
+
+
+def _pydantic_setting(cls: type | None, name: str) -> object:
+    if hasattr(cls, "model_construct"):
+        return getattr(cls, "model_config", {}).get(name)
+    return (getattr(cls, "__pydantic_config__", None) or {}).get(name)
+
+
 def _of_dataclass(cls: type) -> list[Attribute]:
     attributes = []
     for field in dataclasses.fields(cls):

@@ -79,6 +79,8 @@ class Logical:
     kind: LogicalKind
     enum: type[Enum] | None = None
     """The class of an ENUM. Without one, a member is its name."""
+    by_value: bool = False
+    """Whether the model holds a member's value in its place, as with pydantic's use_enum_values."""
 
 
 @dataclass(eq=False)

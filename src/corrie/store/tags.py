@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 from collections.abc import Collection, Mapping
 
-from corrie.engine.blobs.header import Header
+from corrie.engine.blobs.header import Header, joined_tag, split_tag
+from corrie.schema.name_history import Name
 from corrie.store import documents
 
 VERSION_TAG = "hollow.blob.to.version"
@@ -14,6 +15,7 @@ CYCLE_START_TAG = "hollow.metric.cycle.start"
 SCHEMA_CHANGED_TAG = "hollow.schema.changedFromPriorVersion"
 ROOTS_TAG = "corrie.roots"
 PARTS_TAG = "corrie.parts"
+RETIRED_TAG = "corrie.retired"
 ROLLBACK_TAG = "corrie.rollback.of"
 
 RESERVED_PREFIXES = ("hollow.", "corrie.")
@@ -49,6 +51,22 @@ def roots_of(tags: Mapping[str, str], state_tag: int) -> frozenset[str] | None:
     except ValueError:
         return None
     return roots if fields.get("state_tag") == state_tag else None
+
+
+def retired_tags(retired: Mapping[Name, str], state_tag: int) -> dict[str, str]:
+    names = [[*name, form] for name, form in retired.items()]
+    return split_tag(RETIRED_TAG, documents.encode({"state_tag": state_tag, "names": names}))
+
+
+def retired_of(tags: Mapping[str, str], state_tag: int) -> dict[Name, str] | None:
+    """The names that the chain no longer uses, or `None` if this state's writer did not say."""
+    try:
+        fields = documents.decode(joined_tag(tags, RETIRED_TAG))
+        names = documents.required(fields, "names", list)
+        retired = {(type_name, field): form for type_name, field, form in names}
+    except (ValueError, TypeError):
+        return None
+    return retired if fields.get("state_tag") == state_tag else None
 
 
 def encode_parts(parts: Mapping[str, Collection[str]]) -> str:

@@ -11,7 +11,7 @@ from types import MappingProxyType
 from corrie.engine.base.memory import Buffer
 from corrie.engine.blobs.blob import MAGIC, MAX_SHARDS, PART_MAGIC, Blob, Section
 from corrie.engine.blobs.envelope import Readable, Unwrapper, check_not_blank, expects_checksum
-from corrie.engine.blobs.header import BlobKind, Header
+from corrie.engine.blobs.header import BlobKind, Header, aliases_in
 from corrie.engine.blobs.schema_wire import read_schema, read_schemas, schema_bytes, schemas_in
 from corrie.engine.blobs.selection import Selection
 from corrie.engine.blobs.wire import Source
@@ -109,10 +109,10 @@ def _read_header(source: Source) -> Header:
     if source.integer(4) != MAGIC:
         raise BlobError("it does not start as a Hollow blob does")
     origin_tag, destination_tag = source.integer(8), source.integer(8)
-    schemas = dict(schemas_in(bytes(body))) if (body := source.run()).size else {}
+    stored = schemas_in(bytes(body)) if (body := source.run()).size else {}
     tags = {source.text(): source.text() for _ in range(source.integer(2, signed=False))}
     check_not_blank(source)
-    return Header(origin_tag, destination_tag, schemas, tags)
+    return Header(origin_tag, destination_tag, aliases_in(tags).all_restored(stored), tags)
 
 
 def _join_part(header: Header, part: str, source: Source) -> Header:
@@ -120,18 +120,18 @@ def _join_part(header: Header, part: str, source: Source) -> Header:
         raise BlobError("it does not start as that part should")
     if (source.integer(8), source.integer(8)) != (header.origin_tag, header.destination_tag):
         raise BlobError("it belongs to another blob")
-    schemas = read_schemas(source)
+    schemas = aliases_in(header.tags).all_restored(read_schemas(source))
     source.run()
     return replace(header, schemas={**header.schemas, **schemas})
 
 
 def _read_sections(source: Source, kind: BlobKind, header: Header) -> Iterator[Section]:
-    expected = iter(header.schemas.values())
+    expected, aliases = iter(header.schemas.values()), aliases_in(header.tags)
     for _ in range(source.var()):
         # Sections mostly come in the header's order, and comparing is quicker than parsing.
         schema = next(expected, None)
         if schema is None or not source.skip(schema_bytes(schema)):
-            schema = read_schema(source)
+            schema = aliases.restored(read_schema(source))
         if header.schemas.get(schema.name, schema) != schema:
             raise BlobError(f"its section for {schema.name} belies the header")
         read = _read_base if kind is BlobKind.SNAPSHOT else _read_layer

@@ -11,7 +11,7 @@ from corrie.engine.base.memory import Buffer
 from corrie.engine.base.resources import run_all, thread_count
 from corrie.engine.blobs.blob import MAGIC, PART_MAGIC, Blob
 from corrie.engine.blobs.envelope import CHECKSUM_TAG, Writable, checksum_tag, wrapped
-from corrie.engine.blobs.header import BlobKind, Header
+from corrie.engine.blobs.header import BlobKind, Header, aliases_in
 from corrie.engine.blobs.reading import blaming
 from corrie.engine.blobs.schema_wire import schema_bytes, schemas_bytes
 from corrie.engine.blobs.wire import Sink, text, var
@@ -41,8 +41,9 @@ class Outlet:
 
 
 def write_header(outlet: Outlet, header: Header) -> None:
+    stored = aliases_in(header.tags).all_stored(header.schemas)
     with wrapped(outlet.stream, outlet.compression) as sink:
-        sink.put(_front(BlobKind.HEADER, header, header.schemas) + var(len(header.schemas)))
+        sink.put(_front(BlobKind.HEADER, header, stored) + var(len(stored)))
 
 
 def write_snapshot(
@@ -81,10 +82,12 @@ def check_snapshot(blob: Blob, state: State) -> None:
 
 
 def _write(outlet: Outlet, kind: BlobKind, header: Header, sections: _Sections) -> None:
+    aliases = aliases_in(header.tags)
+
     def write_file(
         stream: Writable, front: Callable[[Schemas], bytes], types: Iterable[str]
     ) -> None:
-        schemas = {name: header.schemas[name] for name in types if name in sections}
+        schemas = {name: aliases.stored(header.schemas, name) for name in types if name in sections}
         with wrapped(stream, outlet.compression) as sink:
             sink.put(front(schemas) + var(len(schemas)))
             for name, schema in schemas.items():

@@ -4,14 +4,14 @@ A sheet's `claims` hold, for each key that was put or deleted, the last record t
 That record is KEPT after a put and DROPPED after a delete, and all earlier ones are DROPPED.
 """
 
-from libc.stdint cimport uint32_t, uint64_t
+from libc.stdint cimport uint8_t, uint32_t, uint64_t
 
 from corrie.engine.base.memory cimport as32, count32
 from corrie.engine.base.slots cimport NOTHING, SlotTable, home, probe
-from corrie.engine.base.values cimport Value, same_values
+from corrie.engine.base.values cimport Value, null_value, same_values
 from corrie.engine.drafts.book cimport KEPT
 from corrie.engine.drafts.sheet cimport Sheet, flags_of, key_of
-from corrie.engine.indexes.key_index cimport hash_key
+from corrie.engine.indexes.key_index cimport Hit, hash_key
 from corrie.engine.indexes.keys cimport KeyCodec
 from corrie.engine.indexes.paths cimport MAX_PATHS
 
@@ -33,6 +33,19 @@ def delete(Sheet sheet, KeyCodec codec, key):
     drop_found(sheet)
     sheet.claims.add(hash >> 32, as32(sheet.scratch)[0])
     return True
+
+
+def find_stored(Sheet sheet, list key):
+    """The ordinal in the prior state, or None, for a key whose values are as in `Stage.row`."""
+    cdef Value[MAX_PATHS] values
+    cdef int i
+    for i in range(sheet.key.count):
+        if type(key[i]) is bytes:
+            values[i] = Value(len(key[i]), <const uint8_t*><bytes>key[i])
+        else:
+            values[i] = null_value() if key[i] is None else Value(key[i], NULL)
+    cdef Hit hit = sheet.prior_keys.find(values, hash_key(values, sheet.key.count))
+    return None if hit.row.packed == NULL else hit.ordinal
 
 
 def check_stayed_deleted(Sheet sheet, KeyCodec codec, key):

@@ -8,8 +8,9 @@ the one thing to do is `abort`.
 from __future__ import annotations
 
 import threading
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import repeat
 from typing import TYPE_CHECKING, Any
 
 from corrie.engine.base.memory import Buffer
@@ -19,14 +20,16 @@ from corrie.engine.drafts.change import Change, TypeChange
 from corrie.engine.drafts.conflict import Conflict
 from corrie.engine.drafts.explaining import explain_conflict, explain_key, explain_refusal
 from corrie.engine.drafts.holders import holders_of
-from corrie.engine.drafts.interning import check_rewritten_maps, twins
+from corrie.engine.drafts.interning import check_rewritten_maps, flush, twins
 from corrie.engine.drafts.interning_thread import InterningThread
+from corrie.engine.drafts.kept_fields import KeptFields
 from corrie.engine.drafts.sheet import Sheet
 from corrie.engine.drafts.stage import stage_copies
 from corrie.engine.indexes.keys import KeyCodec
 from corrie.engine.state import State
 from corrie.engine.storage import ordinals
 from corrie.engine.storage.stack import TypeStack
+from corrie.engine.views.compiling import field_position
 from corrie.errors import UsageError
 from corrie.schema.schemas import targets
 from corrie.schema.shapes import Struct
@@ -38,10 +41,18 @@ BATCH_ROWS = 2048
 
 
 class Draft:
-    def __init__(self, ledger: Ledger, replace: Collection[str]) -> None:
-        self._ledger, self._replace = ledger, replace
+    def __init__(
+        self,
+        ledger: Ledger,
+        is_strict: bool,
+        kept: Collection[tuple[str, str]],
+        renewed: Mapping[str, Struct],
+    ) -> None:
+        self._ledger, self._renewed = ledger, renewed
         self.prior = ledger.data
-        self.sheets = {name: Sheet(book, bool(replace)) for name, book in ledger.books.items()}
+        self.sheets = {
+            name: Sheet(book, is_strict, name in renewed) for name, book in ledger.books.items()
+        }
         self.data = self.prior.replace(
             {
                 name: TypeStack(stack.type, [*stack.segments, self.sheets[name].segment], 0, stack)
@@ -52,6 +63,7 @@ class Draft:
             sheet.open(self.prior, self.data, list(self.sheets.values()))
         self._leaves_first = [self.sheets[name] for name in ledger.order]
         self._interning = InterningThread(self._leaves_first, may_overlap=ledger.has_second_thread)
+        self._kept = KeptFields(self.prior, self.sheets, kept) if kept else None
         self._given = dict.fromkeys(self.sheets, 0)
         self._absent_deletes: list[tuple[Sheet, KeyCodec, object]] = []
         self._moves: dict[str, Buffer] = {}
@@ -129,19 +141,20 @@ class Draft:
                 break
         return moved
 
-    def finish(self) -> Change:
+    def finish(self, whole: Collection[str] = ()) -> Change:
+        """`whole` names the root types whose records go unless they were given."""
         with self._lock, self._explaining():
             self._check_open()
             self._is_open = False
             self._flush()
             self._interning.close()
-            for name in self._replace:
+            for name in whole:
                 settling.drop_all_but_kept(self.sheets[name])
             for name in self._ledger.order:
                 self._rewrite(name)
             for name in reversed(self._ledger.order):
                 sheet = self.sheets[name]
-                settling.settle(sheet, name in self._replace, name in self._ledger.rekeyed)
+                settling.settle(sheet, name in whole, name in self._ledger.rekeyed)
                 check_rewritten_maps(sheet)
             for sheet, codec, key in self._absent_deletes:
                 claims.check_stayed_deleted(sheet, codec, key)
@@ -166,6 +179,10 @@ class Draft:
             for sheet in self._leaves_first:
                 sheet.abort()
 
+    def has_untouched(self, type_name: str) -> bool:
+        """After `finish`: whether a stored record stays that was not given again."""
+        return settling.has_untouched(self.sheets[type_name])
+
     def holders(self, holder_type: str, held_type: str, held: Buffer) -> Buffer:
         """The records, old and new, that refer directly to any of `held`."""
         number = self.sheets[held_type].book.type.number
@@ -176,19 +193,40 @@ class Draft:
         sheet = self.sheets[name]
         superseded = rewriting.superseded(sheet)
         equals = Buffer()
-        if name in self._ledger.narrowed:
+        if name in self._ledger.narrowed and name not in self._renewed:
             equals = twins(sheet, self.prior.by_name[name].ordinals())
         holders = [
             self.holders(name, target, self.sheets[target].replaced)
             for target in set(targets(sheet.book.type.schema))
             if self.sheets[target].replaced.size
         ]
-        if holders:
+        if name in self._renewed:
+            _, drafted = self.prior.by_name[name].partition(ordinals.union(holders))
+            rewriting.rewrite(sheet, drafted)
+            self._renew(name)
+        elif holders:
             rewriting.rewrite(sheet, ordinals.union(holders))
         elif name in self._moves:
             rewriting.rewrite(sheet, self._moves[name], as_copies=True)
         rewriting.unite(sheet, equals)
         rewriting.supersede(sheet, superseded)
+
+    def _renew(self, name: str) -> None:
+        sheet, shape = self.sheets[name], self._renewed[name]
+        encoder, stored = self._ledger.encoding.encoder(shape), self.prior.by_name[name].ordinals()
+        added = [field_position(self.prior.layouts, name, member.name) for member in shape.members]
+        given = rewriting.drafted_by_key(sheet)
+        for start in range(0, ordinals.count(stored), BATCH_ROWS):
+            count = min(BATCH_ROWS, ordinals.count(stored) - start)
+            try:
+                # An empty dict is encoded as a record of defaults.
+                encoder.give_some(repeat({}, count), False, BATCH_ROWS)
+            except Refused as refused:
+                raise refused.error(name, "the class's default") from None
+            for each in self._leaves_first:
+                each.take_staged()
+            flush([each for each in self._leaves_first if each is not sheet])
+            rewriting.renew(sheet, stored, start, ordinals.of(added), given)
 
     def _type_change(self, name: str, sheet: Sheet) -> TypeChange:
         prior, drafted = self.prior.by_name[name], self.data.by_name[name]
@@ -196,6 +234,8 @@ class Draft:
         return TypeChange(sheet.added, sheet.removed, extents, sheet.book.limit)
 
     def _flush(self, *, more_to_come: bool = False) -> None:
+        if self._kept is not None:
+            self._kept.fill_staged()
         with self._explaining():
             self._interning.intern(more_to_come=more_to_come)
 

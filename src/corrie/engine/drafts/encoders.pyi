@@ -1,6 +1,7 @@
 from collections.abc import Iterable, Iterator
 from typing import final
 
+from corrie.engine.drafts.omissions import Omissions
 from corrie.engine.drafts.stage import Stage
 from corrie.schema.shapes import Member, Reference, VectorForm
 
@@ -29,7 +30,9 @@ class LogicalEncoder(Encoder):
 
 @final
 class StructEncoder(Encoder):
-    def __init__(self, shape: Reference, stage: Stage, fields: Iterable[FieldEncoder]) -> None: ...
+    def __init__(
+        self, shape: Reference, stage: Stage, fields: Iterable[FieldEncoder], omissions: Omissions
+    ) -> None: ...
 
 @final
 class ElementsEncoder(Encoder):

@@ -25,6 +25,7 @@ from corrie.engine.suggestions import nearest
 from corrie.engine.views.detached import Detached
 from corrie.engine.views.records import stored_values
 from corrie.engine.views.vectors import vector_bytes
+from corrie.schema.models import allows_extras
 
 
 cdef class Encoder:
@@ -103,14 +104,13 @@ cdef class WrapperEncoder(Encoder):
 cdef class LogicalEncoder(Encoder):
     cdef tuple fields
     cdef int kind
-    cdef object enum
 
     def __init__(self, shape, Stage stage, fields):
         super().__init__(shape, stage)
-        self.fields, self.kind, self.enum = tuple(fields), shape.kind, shape.enum
+        self.fields, self.kind = tuple(fields), shape.kind
 
     cdef uint32_t encode(self, object given) except NOTHING:
-        cdef tuple parts = split(self.kind, self.enum, given)
+        cdef tuple parts = split(self.kind, self.shape, given)
         cdef Value* row = add_row(self.stage)
         cdef Py_ssize_t i
         try:
@@ -125,13 +125,18 @@ cdef class LogicalEncoder(Encoder):
 cdef class StructEncoder(Encoder):
     cdef tuple fields
     cdef object model
+    cdef object omissions
+    cdef object exact_class  # the model, unless an instance of it may have more than its fields
+    cdef set checked  # the subclasses and the absent fields that `omissions` has dealt with
 
-    def __init__(self, shape, Stage stage, fields):
+    def __init__(self, shape, Stage stage, fields, omissions):
         super().__init__(shape, stage)
         self.fields, self.model = tuple(fields), shape.model
+        self.omissions, self.checked = omissions, set()
+        self.exact_class = None if allows_extras(self.model) else self.model
 
     cdef uint32_t encode(self, object given) except NOTHING:
-        if type(given) is self.model:
+        if type(given) is self.exact_class:
             return self.encode_object(given)
         if type(given) is dict:
             return self.encode_dict(given, True)
@@ -142,6 +147,8 @@ cdef class StructEncoder(Encoder):
         elif type(given) is Detached and given.__corrie_type__ == self.shape.name:
             return self.encode_dict(vars(given), False)
         elif self.model is not None and isinstance(given, self.model):
+            if type(given) not in self.checked and self.omissions.check_object(self.shape, given):
+                self.checked.add(type(given))
             return self.encode_object(given)
         elif isinstance(given, Mapping):
             return self.encode_dict(dict(given), True)
@@ -171,12 +178,15 @@ cdef class StructEncoder(Encoder):
                 if found == NULL and field.attribute is not field.name:
                     found = PyDict_GetItemWithError(given, field.attribute)
                 used += found != NULL
-                value = absent_value(field.member) if found == NULL else <object>found
+                value = self.absent_value(field) if found == NULL else <object>found
                 encode_field(field, value, self.stage, row)
         except Refused as refused:
             raise refused.inside(f".{field.name}")
-        if refuses_others and used != len(given):
-            self.refuse_others(given)
+        if used != len(given):
+            if refuses_others:
+                self.refuse_others(given)
+            else:
+                self.omissions.check_copied(self.shape, given)
         return self.stage.count - 1
 
     cdef int refuse_others(self, dict given) except -1:
@@ -190,13 +200,15 @@ cdef class StructEncoder(Encoder):
             raise Refused(given[name], cause).inside(f".{name}")
         return 0
 
-
-cdef object absent_value(member):
-    if member.default is not None:
-        return member.default()
-    if not member.nullable:
-        raise Refused(MISSING, "and the field has no default; give a value")
-    return None
+    cdef object absent_value(self, FieldEncoder field):
+        if field.member.default is not None:
+            return field.member.default()
+        if not field.member.nullable:
+            raise Refused(MISSING, "and the field has no default; give a value")
+        if self.model is None and field not in self.checked:
+            if self.omissions.check_absent(self.shape, field.name):
+                self.checked.add(field)
+        return None
 
 
 @cython.final

@@ -17,6 +17,7 @@ from corrie.engine.drafts.encoders import (
     StructEncoder,
     WrapperEncoder,
 )
+from corrie.engine.drafts.omissions import Omissions
 from corrie.errors import SchemaError
 from corrie.schema.schemas import Field, FieldType, ObjectSchema, targets
 from corrie.schema.shapes import (
@@ -37,8 +38,8 @@ _NullRefusal = Callable[[], Refused] | None
 
 
 class Encoding:
-    def __init__(self, books: Mapping[str, Book]) -> None:
-        self._books = books
+    def __init__(self, books: Mapping[str, Book], omissions: Omissions) -> None:
+        self._books, self._omissions = books, omissions
         self._encoders: dict[Struct, Encoder] = {}
 
     def encoder(self, shape: Struct) -> Encoder:
@@ -69,7 +70,7 @@ class Encoding:
             return WrapperEncoder(shape, stage, fields[0])
         if isinstance(shape, Logical):
             return LogicalEncoder(shape, stage, fields)
-        return StructEncoder(shape, stage, fields)
+        return StructEncoder(shape, stage, fields, self._omissions)
 
     def _column(
         self, shape: Shape, array: Any, path: str, on_null: _NullRefusal, position: int = 0

@@ -11,9 +11,9 @@ from corrie.engine.base.gil cimport will_loop
 from corrie.engine.base.memory cimport Buffer, as32, count32, extend, push32
 from corrie.engine.base.slots cimport NOTHING, Slots, home, prefetch_home, probe
 from corrie.engine.base.values cimport NULL_BITS, REFERENCE, Value, same_values
-from corrie.engine.drafts.book cimport SEEN, content_hash
+from corrie.engine.drafts.book cimport LIVE, SEEN, content_hash
 from corrie.engine.drafts.claims cimport claim
-from corrie.engine.drafts.sheet cimport Sheet, edit, row_of, sibling
+from corrie.engine.drafts.sheet cimport Sheet, edit, flags_of, row_of, sibling
 from corrie.engine.drafts.stage cimport staged
 from corrie.engine.storage.block cimport Row, order_members, prefetch_row, read_value, unpack
 from corrie.engine.storage.layout cimport LIST, MAP, OBJECT, Layout
@@ -180,6 +180,7 @@ cdef inline uint32_t find(Sheet sheet, const Value* values, uint32_t hash) excep
     while ordinal != NOTHING:
         unpack(row_of(sheet, ordinal), <Value*>sheet.values.data, sheet.scratch)
         if same_values(values, <Value*>sheet.values.data, sheet.layout.value_count):
-            break
+            if not (sheet.is_renewed and flags_of(sheet, ordinal) & LIVE):
+                break
         ordinal = probe(slots, hash, &at)
     return ordinal

@@ -12,6 +12,7 @@ from corrie.engine.base.resources import PARALLEL_ROWS, thread_count
 from corrie.engine.drafts.book import Book, count_holders
 from corrie.engine.drafts.draft import Draft
 from corrie.engine.drafts.encoding import Encoding
+from corrie.engine.drafts.omissions import Omissions
 from corrie.engine.drafts.sharding import Sharding
 from corrie.engine.state import State
 from corrie.engine.storage.dataset import Dataset
@@ -19,6 +20,7 @@ from corrie.engine.storage.layout import Layouts
 from corrie.schema.order import leaves_first
 from corrie.schema.recognise import wrapped_type
 from corrie.schema.schemas import ObjectSchema, Schemas, targets
+from corrie.schema.shapes import Struct
 
 
 class Ledger:
@@ -45,7 +47,8 @@ class Ledger:
         self.sharding = Sharding(self.data, counts, shards, target_shard_bytes)
         self.books = _open_books(self.data, roots, self._preferred_shards())
         self.has_second_thread = thread_count(PARALLEL_ROWS) > 1
-        self.encoding = Encoding(self.books)
+        self.omissions = Omissions(schemas, {} if prior is None else prior.schemas)
+        self.encoding = Encoding(self.books, self.omissions)
 
     @property
     def data(self) -> Dataset:
@@ -55,14 +58,25 @@ class Ledger:
     def shards(self) -> dict[str, int]:
         return self.sharding.counts
 
-    def draft(self, replace: Collection[str] = ()) -> Draft:
-        """`replace` names the root types that will be given whole. With none, it is an update."""
-        return Draft(self, replace)
+    def draft(
+        self,
+        *,
+        is_strict: bool = False,
+        kept: Collection[tuple[str, str]] = (),
+        renewed: Mapping[str, Struct] = MappingProxyType({}),
+    ) -> Draft:
+        """A strict draft is given root types whole. Any other is an update.
+
+        `kept` are fields, by type and name, that the input lacks and that keep their stored values.
+        Every stored record of a `renewed` type is replaced by one with the defaults of that shape.
+        """
+        return Draft(self, is_strict, kept, renewed)
 
     def advance(self, state: State) -> None:
         """Called by the draft that has been committed."""
         self.state, self.reshaped = state, False
         self.rekeyed, self.narrowed = set(), set()
+        self.omissions.stored = state.schemas
         for name, count in self._preferred_shards().items():
             self.books[name].preferred_shards = count
 

@@ -8,7 +8,7 @@ from libc.stdint cimport uint32_t
 
 from corrie.engine.base.gil cimport will_loop
 from corrie.engine.base.memory cimport Buffer, as32, as64, count32, count64, push32
-from corrie.engine.base.slots cimport NOTHING, get
+from corrie.engine.base.slots cimport NOTHING, SlotTable, get
 from corrie.engine.base.sorting cimport first_not_below
 from corrie.engine.base.values cimport NULL_BITS, REFERENCE, Value
 from corrie.engine.drafts.book cimport DROPPED, KEPT, LIVE, SEEN
@@ -16,9 +16,9 @@ from corrie.engine.drafts.claims cimport drop, keep, with_key
 from corrie.engine.drafts.interning cimport intern_stage
 from corrie.engine.drafts.references cimport find_references, reference_at
 from corrie.engine.drafts.sheet cimport Sheet, flags_of, key_of, row_of, sibling
-from corrie.engine.drafts.stage cimport add_row, put_value
+from corrie.engine.drafts.stage cimport add_row, put_value, staged
 from corrie.engine.indexes.paths cimport MAX_PATHS
-from corrie.engine.storage.block cimport unpack
+from corrie.engine.storage.block cimport read_value, unpack
 from corrie.engine.storage.layout cimport OBJECT
 
 
@@ -82,10 +82,49 @@ def rewrite(Sheet sheet, Buffer ordinals, bint as_copies=False):
     will_loop(count32(ordinals))
     with nogil:
         for i in range(count32(ordinals)):
-            stage_with_successors(sheet, as32(ordinals)[i])
+            stage_with_successors(sheet, as32(ordinals)[i], add_row(sheet.stage))
         intern_stage(sheet, False, as_copies)
         for i in range(count32(ordinals)):
             pass_on(sheet, as32(ordinals)[i], as32(sheet.stage.ordinals)[i])
+        sheet.stage.clear()
+
+
+def drafted_by_key(Sheet sheet):
+    """The sheet's new records, in a table for `with_key`. It is empty if the type has no key."""
+    cdef SlotTable table = SlotTable()
+    cdef Value[MAX_PATHS] key
+    cdef uint32_t ordinal
+    cdef size_t row
+    if sheet.key is not None:
+        for row in range(sheet.segment.span.row_count):
+            ordinal = sheet.segment.span.ordinals[row]
+            table.add(key_of(sheet, ordinal, key) >> 32, ordinal)
+    return table
+
+
+def renew(Sheet sheet, Buffer stored, size_t start, Buffer added_fields, SlotTable given):
+    """Replaces the records from `stored[start]` on, one for each row of defaults on the stage.
+
+    Where the input has a record with the same key, the added fields come from that instead, so
+    that the two are one record if they differ in nothing else.
+    """
+    cdef const uint32_t* ordinals = as32(stored) + start
+    cdef Buffer rivals = Buffer(4 * sheet.stage.count)
+    cdef Value[MAX_PATHS] key
+    cdef uint32_t i, new
+    will_loop(sheet.stage.count)
+    with nogil:
+        for i in range(sheet.stage.count):
+            as32(rivals)[i] = NOTHING
+            if given.count:
+                as32(rivals)[i] = with_key(sheet, given, key, key_of(sheet, ordinals[i], key))
+            stage_renewed(sheet, ordinals[i], staged(sheet.stage, i), added_fields, as32(rivals)[i])
+        intern_stage(sheet, False, False)
+        for i in range(sheet.stage.count):
+            new = as32(sheet.stage.ordinals)[i]
+            # A record that the input changes in other ways too is left to the rules for keys.
+            if as32(rivals)[i] == NOTHING or successor(sheet, as32(rivals)[i]) == new:
+                pass_on(sheet, ordinals[i], new)
         sheet.stage.clear()
 
 
@@ -100,9 +139,27 @@ def movable(Sheet sheet, size_t live_count, size_t most):
     return ordinals
 
 
-cdef int stage_with_successors(Sheet sheet, uint32_t ordinal) except -1 nogil:
+cdef int stage_renewed(
+    Sheet sheet, uint32_t ordinal, Value* row, Buffer added_fields, uint32_t rival
+) except -1 nogil:
+    cdef uint32_t field
+    cdef size_t i
+    cdef void* target
+    for i in range(count32(added_fields)):
+        field = as32(added_fields)[i]
+        if rival != NOTHING:
+            put_value(sheet.stage, row + field, read_value(row_of(sheet, rival), field))
+        if sheet.layout.types[field] == REFERENCE and row[field].bits != NULL_BITS:
+            target = sibling(sheet, sheet.layout.targets[field])
+            if rival == NOTHING:
+                row[field].bits = as32((<Sheet>target).stage.ordinals)[row[field].bits]
+            row[field].bits = successor(<Sheet>target, row[field].bits)
+    return stage_with_successors(sheet, ordinal, row)
+
+
+cdef int stage_with_successors(Sheet sheet, uint32_t ordinal, Value* row) except -1 nogil:
+    """Where the record has null, `row` stays as it is."""
     cdef Value* values = <Value*>sheet.values.data
-    cdef Value* staged = add_row(sheet.stage)
     cdef const int* targets = sheet.layout.targets
     cdef uint32_t* members
     cdef int target
@@ -113,11 +170,13 @@ cdef int stage_with_successors(Sheet sheet, uint32_t ordinal) except -1 nogil:
         for i in range(values.bits // 4):
             target = targets[i % sheet.layout.arity]
             members[i] = successor(<Sheet>sibling(sheet, target), members[i])
-        return put_value(sheet.stage, staged, values[0])
+        return put_value(sheet.stage, row, values[0])
     for i in range(<size_t>sheet.layout.value_count):
-        if sheet.layout.types[i] == REFERENCE and values[i].bits != NULL_BITS:
+        if values[i].bits == NULL_BITS:
+            continue
+        if sheet.layout.types[i] == REFERENCE:
             values[i].bits = successor(<Sheet>sibling(sheet, targets[i]), values[i].bits)
-        put_value(sheet.stage, staged + i, values[i])
+        put_value(sheet.stage, row + i, values[i])
     return 0
 
 

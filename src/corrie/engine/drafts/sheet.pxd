@@ -20,6 +20,7 @@ cdef class Sheet:
     cdef Stage stage
     cdef const Layout* layout
     cdef bint is_strict
+    cdef bint is_renewed
     cdef Dataset data
     cdef const Stack* stack
     cdef Buffer siblings

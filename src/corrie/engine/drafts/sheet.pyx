@@ -33,10 +33,14 @@ COLLECTION_WIDTHS = {LIST: (48, 32), SET: (48, 32, 32), MAP: (48, 32, 32, 32)}
 
 @cython.final
 cdef class Sheet:
-    def __init__(self, Book book, bint is_strict):
-        """In a strict draft, two different records with one key fail; otherwise the last wins."""
+    def __init__(self, Book book, bint is_strict, bint is_renewed):
+        """In a strict draft, two different records with one key fail; otherwise the last wins.
+
+        In a renewed type every stored record is about to be replaced, so no new one counts as its
+        equal.
+        """
         self.book, self.stage, self.layout = book, Stage(book.type), &book.type.layout
-        self.is_strict = is_strict
+        self.is_strict, self.is_renewed = is_strict, is_renewed
         if self.layout.kind == OBJECT:
             widths = [FIELD_WIDTHS[field.type] for field in book.type.schema.fields]
         else:

@@ -11,9 +11,11 @@ from libc.stdint cimport uint32_t
 from corrie.engine.base.memory cimport Buffer, as32, count32, push32
 from corrie.engine.base.slots cimport NOTHING
 from corrie.engine.base.values cimport NULL_BITS, REFERENCE, Value
-from corrie.engine.storage.block cimport Row, entry_key, entry_range, entry_value, read_value
+from corrie.engine.storage.block cimport (
+    Row, entry_key, entry_range, entry_value, read_value, unpack,
+)
 from corrie.engine.storage.dataset cimport Dataset
-from corrie.engine.storage.layout cimport MAP, OBJECT, TypeLayout
+from corrie.engine.storage.layout cimport MAP, OBJECT, Layout, TypeLayout
 from corrie.engine.storage.stack cimport locate
 
 from corrie.errors import BlobError
@@ -29,8 +31,56 @@ cdef class Stage:
     def given_count(self):
         return count32(self.given)
 
+    def given_positions(self):
+        """The rows that were given by themselves, not inside others."""
+        return [as32(self.given)[i] >> 1 for i in range(count32(self.given))]
+
+    def row(self, uint32_t position):
+        """A staged row in the form of `plain_row`, with positions for its references."""
+        assert position < self.count
+        cdef Buffer values = Buffer(self.layout.value_count * sizeof(Value))
+        cdef Value* row = <Value*>values.data
+        cdef int i
+        for i in range(self.layout.value_count):
+            row[i] = staged(self, position)[i]
+            if row[i].data != NULL:
+                row[i].data = self.runs.data + <size_t>row[i].data - 1
+        return plain_row(self.layout, row)
+
+    def copy_field(self, uint32_t position, int field, list stages, Dataset source, size_t ordinal):
+        """Gives a staged row the value that a record of the same type has in this field."""
+        cdef Row row = locate(source.stacks + self.type.number, ordinal)
+        assert position < self.count and row.packed != NULL
+        cdef Value value = read_value(row, field)
+        if self.layout.types[field] == REFERENCE and value.bits != NULL_BITS:
+            value.bits = stage_copy(stages, source, self.layout.targets[field], value.bits)
+        put_value(self, staged(self, position) + field, value)
+
     cdef void clear(self) noexcept nogil:
         self.count = self.values.size = self.runs.size = self.given.size = 0
+
+
+def stored_row(Dataset source, str type_name, size_t ordinal):
+    """A record in the form of `plain_row`, with ordinals for its references."""
+    cdef TypeLayout type = source.layouts.by_name[type_name]
+    cdef Buffer values = Buffer(type.layout.value_count * sizeof(Value)), scratch = Buffer()
+    cdef Row row = locate(source.stacks + type.number, ordinal)
+    assert row.packed != NULL
+    unpack(row, <Value*>values.data, scratch)
+    return plain_row(&type.layout, <Value*>values.data)
+
+
+cdef list plain_row(const Layout* layout, const Value* values):
+    """An object's fields, each as None, its bits or its bytes; or a collection's members."""
+    if layout.kind != OBJECT:
+        return [(<const uint32_t*>values.data)[i] for i in range(values.bits // 4)]
+    return [plain_value(values[i]) for i in range(layout.value_count)]
+
+
+cdef object plain_value(Value value):
+    if value.data != NULL:
+        return (<const char*>value.data)[:value.bits]
+    return None if value.bits == NULL_BITS else value.bits
 
 
 def stage_copies(list stages, Dataset source, int type, Buffer ordinals, size_t start, size_t end):

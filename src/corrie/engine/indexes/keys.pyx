@@ -56,7 +56,7 @@ cdef class KeyCodec:
             if logical is None or given is None:
                 fields = (given,) * len(part.paths)
             else:
-                fields = split(logical.kind, logical.enum, given)[:len(part.paths)]
+                fields = split(logical.kind, logical, given)[:len(part.paths)]
             for field in fields:
                 values[at] = null_value()
                 if field is not None:
@@ -75,7 +75,7 @@ cdef class KeyCodec:
                 fields.append(from_value(follow(stacks, row, path), path.field_type))
                 path += 1
             is_plain = logical is None or fields[0] is None
-            key.append(fields[0] if is_plain else join(logical.kind, logical.enum, tuple(fields)))
+            key.append(fields[0] if is_plain else join(logical.kind, logical, tuple(fields)))
         return key[0] if len(key) == 1 else tuple(key)
 
 

@@ -1,2 +1,2 @@
-cdef tuple split(int kind, object enum, object value)
-cdef object join(int kind, object enum, tuple fields)
+cdef tuple split(int kind, object shape, object value)
+cdef object join(int kind, object shape, tuple fields)

@@ -32,10 +32,10 @@ cdef object UTC_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 cdef dict epochs = {None: WALL_EPOCH, 0: UTC_EPOCH}
 
 
-cdef tuple split(int kind, object enum, object value):
-    """The stored fields of a value. `enum` is the class of an ENUM, if there is one."""
+cdef tuple split(int kind, object shape, object value):
+    """The stored fields of a value. `kind` is that of the `Logical` shape, as a C number."""
     if kind == ENUM:
-        return (enum_name(enum, value),)
+        return (enum_name(shape.enum, member_for(shape.enum, value) if shape.by_value else value),)
     if kind == DATE:
         if not PyDate_Check(value) or PyDateTime_Check(value):
             raise Refused.wrong_type(value, "date")
@@ -56,18 +56,17 @@ cdef tuple split(int kind, object enum, object value):
     return split_datetime(kind, value)
 
 
-cdef object join(int kind, object enum, tuple fields):
+cdef object join(int kind, object shape, tuple fields):
     """The value that the stored fields stand for."""
     try:
-        return joined(kind, enum, fields)
+        return joined(kind, shape, fields)
     except (ArithmeticError, TypeError, ValueError) as error:
         raise DataError(f"the stored value {fields} has no Python form: {error}") from None
 
 
-cdef object joined(int kind, object enum, tuple fields):
+cdef object joined(int kind, object shape, tuple fields):
     if kind == ENUM:
-        # A member that the class does not know yet reads as its name.
-        return fields[0] if enum is None else enum_member(enum, fields[0])
+        return fields[0] if shape.enum is None else enum_as_declared(shape, fields[0])
     if kind == DATETIME:
         return epoch_at(fields[1]) + from_micros(fields[0] + (fields[1] or 0) * SECOND_MICROS)
     if kind == DATE:
@@ -143,7 +142,24 @@ cdef object enum_name(object enum, object value):
     return enum[value].name
 
 
+cdef object member_for(object enum, object value):
+    """The member that has this value. Anything else is passed on, as it may be a name."""
+    try:
+        return enum(value)
+    except (ValueError, TypeError):
+        return value
+
+
+cdef object enum_as_declared(object shape, object name):
+    member = enum_member(shape.enum, name)
+    # A member of a StrEnum or an IntEnum already is its value.
+    if shape.by_value and isinstance(member, Enum) and member != member.value:
+        return member.value
+    return member
+
+
 cdef object enum_member(object enum, object name):
+    """A member that the class does not know yet reads as its name."""
     members = enum._member_map_
     member = members.get(name)
     if member is not None or name is None or not hasattr(enum, "_flag_mask_"):

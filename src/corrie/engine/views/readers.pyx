@@ -71,16 +71,15 @@ cdef class WrapperReader(Reader):
 cdef class LogicalReader(Reader):
     cdef tuple fields
     cdef int kind
-    cdef object enum
 
     def __init__(self, shape, int type_number, fields):
         super().__init__(shape, type_number)
-        self.fields, self.kind, self.enum = tuple(fields), shape.kind, shape.enum
+        self.fields, self.kind = tuple(fields), shape.kind
 
     cdef object make(self, Dataset data, Row row):
         cdef Field field
         return join(
-            self.kind, self.enum, tuple([read_field(field, data, row) for field in self.fields])
+            self.kind, self.shape, tuple([read_field(field, data, row) for field in self.fields])
         )
 
 

@@ -17,6 +17,7 @@ from corrie.errors import UsageError
 from corrie.producer import Producer, Update
 from corrie.schema.arrow_types import shape_of_arrow
 from corrie.schema.derive import schemas_of
+from corrie.schema.evolve import fields_lacking
 from corrie.store.errors import FencedError
 from corrie.stream.databases.protocols import Columns, Database
 from corrie.stream.durations import BEGINNING, datetime_of
@@ -141,9 +142,10 @@ class Dataset:
         """Goes on with a new producer, since only so can several types change in one version."""
         keys = {shape.name: shape.key for shape in self._shapes}
         declared = schemas_of(shape_of_arrow(it, name, keys[name]) for name, it in schemas.items())
-        version = self._producer.version
+        version, state = self._producer.version, self._producer.state
+        gone = fields_lacking({} if state is None else state.schemas, declared)
         self.close()
-        self._producer = self._open_producer(schemas=declared)
+        self._producer = self._open_producer(schemas=declared, drop=[".".join(it) for it in gone])
         self._is_open = True
         if self._producer.version != version:
             raise FencedError("another pipeline published while this one changed the schemas")

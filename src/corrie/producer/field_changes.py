@@ -1,0 +1,69 @@
+"""What becomes of the stored records when a cycle adds, keeps or removes fields."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+
+from corrie.engine.drafts.draft import Draft
+from corrie.engine.state import State
+from corrie.producer.model import Model
+from corrie.schema.evolve import fields_lacking
+from corrie.schema.shapes import Member, Struct
+
+
+def renewed(
+    prior: State, model: Model, whole_roots: Collection[str], returning: Collection[str]
+) -> dict[str, Struct]:
+    """The types whose stored records must all be written again, each with its new defaults.
+
+    Those are the types that gain a field with a default, and those that get an earlier field back:
+    a running Java consumer still has that field's old values, in every record that has not changed.
+    """
+    defaults: dict[str, list[Member]] = defaultdict(list)
+    for name, member in _added(prior, model, whole_roots):
+        if member.default is not None and member.default() is not None:
+            defaults[name].append(member)
+    return {name: Struct(name, defaults[name]) for name in {*defaults, *returning}}
+
+
+def kept_warnings(kept: Iterable[tuple[str, str]]) -> list[str]:
+    return [
+        f"{name}.{field} is stored, but this producer's {name} lacks it, so its values are kept; "
+        f'to remove it, pass drop=["{name}.{field}"]'
+        for name, field in sorted(kept)
+    ]
+
+
+def copy_warnings(source: State, model: Model) -> list[str]:
+    return [
+        f"{name}.{field} is not copied, as this producer's {name} lacks it"
+        for name, field in fields_lacking(source.schemas, model.schemas)
+    ]
+
+
+def warnings(prior: State, model: Model, whole_roots: Collection[str], draft: Draft) -> list[str]:
+    """For a finished draft whose schemas are not those of `prior`."""
+    removed = [
+        f"{name}.{field} is removed with its values, as all of {name} was given without it"
+        for name, field in fields_lacking(prior.schemas, model.schemas)
+        if f"{name}.{field}" not in model.declared.drop
+    ]
+    return removed + [
+        f"{name}.{member.name} is new and has no default, so it is null in the stored records"
+        for name, member in _added(prior, model, whole_roots)
+        if member.default is None and draft.has_untouched(name)
+    ]
+
+
+def _added(prior: State, model: Model, whole_roots: Collection[str]) -> list[tuple[str, Member]]:
+    """The new fields of those types that have stored records which the input may not give again."""
+    whole = model.whole_types(whole_roots)
+    added = {it for it in fields_lacking(model.schemas, prior.schemas) if it[0] not in whole}
+    return [
+        (name, replace(member, nullable=True))
+        for name in sorted({name for name, _ in added})
+        for member in model.shape(name).members
+        if (name, member.name) in added
+    ]
