@@ -12,13 +12,13 @@ from typing import Literal, Self
 
 from corrie.consumer import WaitTimeout
 from corrie.errors import UsageError
+from corrie.runtime.durations import Duration, seconds_in
 from corrie.schema.arrow_rows import is_arrow
-from corrie.store.arguments import Duration, checked_seconds
 from corrie.stream.compiler.expressions import blaming
 from corrie.stream.reporting import logger
 from corrie.stream.sending.event_json import json_line
 from corrie.stream.sending.sender import ClientMetrics, Sender, Sending
-from corrie.stream.settings import checked_count, drops_when_full
+from corrie.stream.settings import checked_count, checked_timeout, drops_when_full
 
 _EXIT_SECONDS = 5
 
@@ -80,7 +80,7 @@ class Client:
 
     def flush(self, timeout: Duration | None = None) -> None:
         """Returns once all that this process has added is durable, or was dropped."""
-        if (problem := self._sender().flush(_wait_seconds(timeout))) is not None:
+        if (problem := self._sender().flush(checked_timeout(timeout))) is not None:
             raise WaitTimeout(problem)
 
     def metrics(self) -> ClientMetrics:
@@ -88,7 +88,7 @@ class Client:
 
     def close(self, timeout: Duration | None = 30.0) -> None:
         """Flushes, and stops. What is not acknowledged within `timeout` is dropped."""
-        seconds = _wait_seconds(timeout)
+        seconds = checked_timeout(timeout)
         self._is_closed = True
         if not (sender := self._sender()).is_closed:
             # If a signal ends the wait, the events stay for the next call, or for the exit.
@@ -116,15 +116,11 @@ class Client:
 
 def _setting_seconds(setting: str, given: Duration, least: float) -> float:
     with blaming(setting):
-        if (seconds := checked_seconds(setting, given)) is None or seconds < least:
-            raise UsageError(f"expected at least {least} seconds, not {given!r}")
+        if (seconds := seconds_in(given)) is None or seconds < least:
+            raise UsageError(
+                f'expected seconds, from {least} up, or a span such as "5s", not {given!r:.60}'
+            )
         return seconds
-
-
-def _wait_seconds(timeout: Duration | None) -> float | None:
-    """What is left until a deadline may be below zero."""
-    is_past = isinstance(timeout, int | float) and timeout < 0
-    return 0 if is_past else checked_seconds("timeout", timeout)
 
 
 def _names(fields: Iterable[str]) -> tuple[str, ...]:
