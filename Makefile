@@ -1,11 +1,12 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+FLOORS := build/floors
 
 # Many tests start processes, which would each compile corrie's Python anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: build test test-services test-examples test-agents test-spark test-wheel soak fuzz lint demo bench clean
+.PHONY: build test test-services test-examples test-agents test-spark test-floors test-wheel soak fuzz lint demo bench clean
 
 test: build $(VENV)/group-test $(VENV)/group-data
 	$(BIN)/pytest -n 2
@@ -25,6 +26,13 @@ test-agents: build $(VENV)/group-test $(VENV)/group-services $(VENV)/group-agent
 # Needs Java 17 or later.
 test-spark: build $(VENV)/group-test $(VENV)/group-spark
 	$(BIN)/pytest tests/spark
+
+# With every dependency and extra at the least version that pyproject.toml allows. The one test
+# that is left out needs protoc, which users do not.
+test-floors: build $(FLOORS)/installed
+	$(FLOORS)/bin/pytest -n 2 --dist loadfile -m 'not soak' tests/services tests/spark \
+		-k 'not compiled_descriptor'
+	$(FLOORS)/bin/pytest -n 2
 
 # Builds a wheel from the sdist, and runs the main job with it in an empty venv elsewhere.
 test-wheel: $(VENV)/group-wheel
@@ -77,6 +85,17 @@ $(VENV)/group-data: pyproject.toml | $(BIN)/pip
 
 $(VENV)/group-%: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install -q --group $*
+	@touch $@
+
+# It shares the editable install of the first venv, so that nothing is compiled again.
+$(FLOORS)/installed: .ci/floors.py $(VENV)/installed
+	$(BIN)/python -m venv --clear --without-pip $(FLOORS)
+	$(BIN)/python .ci/floors.py >$(FLOORS)/floors.txt
+	$(BIN)/pip --python $(FLOORS) install -q --no-compile -r $(FLOORS)/floors.txt --group test
+	$(BIN)/pip --python $(FLOORS) install -q --no-deps --group data
+	cp -R $(VENV)/lib/*/site-packages/*corrie-* $(FLOORS)/lib/*/site-packages
+	sed '1s|.*|#!$(abspath $(FLOORS))/bin/python|' $(BIN)/corrie >$(FLOORS)/bin/corrie
+	chmod +x $(FLOORS)/bin/corrie
 	@touch $@
 
 $(VENV)/installed: $(VENV)/group-build

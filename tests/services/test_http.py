@@ -227,12 +227,11 @@ def named(name, count):
     """The same name in every row, in each of the ways that Arrow can hold it."""
     one, zeros = pa.array([name]), pa.array([0] * count, pa.int8())
     view = pa.array([name], pa.string_view())
-    views = pa.py_buffer(view.buffers()[1].to_pybytes()[:16] * count)
     return {
         "dictionary": pa.DictionaryArray.from_arrays(zeros, one),
         "dictionary of views": pa.DictionaryArray.from_arrays(zeros, view),
         "runs": pa.RunEndEncodedArray.from_arrays([count], one),
-        "views": pa.Array.from_buffers(view.type, count, [None, views, *view.buffers()[2:]]),
+        "views": pa.repeat(view[0], count),
     }
 
 
