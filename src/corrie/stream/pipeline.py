@@ -7,7 +7,7 @@ import os
 import threading
 import time
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from itertools import chain, islice
 from typing import Any, Literal, Self
@@ -77,7 +77,7 @@ class Pipeline(Intake):
         if is_arrow(events):
             for batch in self._batches(events):
                 self._check_usable()
-                self._shield.call(self._take_batch, batch)
+                self._take(self._take_batch, batch)
         elif isinstance(events, dict | str | bytes) or not isinstance(events, Iterable):
             raise UsageError(
                 f"add_all takes Arrow or an iterable of events, not a {type(events).__name__}; "
@@ -179,15 +179,22 @@ class Pipeline(Intake):
             if not self._window.put(worker.partials, claim, outcome):
                 self._check_usable()
 
+    def _take(self, work: Callable[..., None], *arguments: object) -> None:
+        """It warns in the caller's thread, which may hold the lock of a logging handler."""
+        dropped = self._dropped
+        self._shield.call(work, *arguments)
+        if self._dropped > dropped:
+            self._warnings.warn("drop", "saving cannot keep up, so events are being dropped")
+
     def _take_batch(self, batch: Events) -> None:
         if self._has_room():
             self._hand_in([batch], Chunk(()))
         else:
             with self._holding_locks(), self._folding:
-                self._drop(batch.count)
+                self._dropped += batch.count
 
     def _on_filled(self) -> None:
-        self._shield.call(self._take_filled)
+        self._take(self._take_filled)
 
     def _take_filled(self) -> None:
         if self._has_room():
@@ -196,7 +203,7 @@ class Pipeline(Intake):
         with self._holding_locks(), self._folding:
             while self._filled:
                 rows = self._filled.pop()
-                self._drop(rows.count + len(rows.strays))
+                self._dropped += rows.count + len(rows.strays)
 
     def _fold_staged(self) -> None:
         self._seal()
@@ -227,10 +234,6 @@ class Pipeline(Intake):
 
     def _has_room(self) -> bool:
         return self._window.wait_for_room(0 if self._settings.drops else None)
-
-    def _drop(self, count: int) -> None:
-        self._dropped += count
-        self._warnings.warn("drop", "saving cannot keep up, so events are being dropped")
 
     def _flush(self, timeout: float | None) -> None:
         start, outbox = time.monotonic(), self._service.outbox

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import logging
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 
+from corrie.errors import UsageError
 from corrie.metrics import Metrics
 
 logger = logging.getLogger("corrie.stream")
@@ -52,8 +54,14 @@ class Warnings:
         now = time.monotonic()
         if now - self._last.get(topic, now - _QUIET_SECONDS) >= _QUIET_SECONDS - 1e-6:
             self._last[topic] = now
-            logger.warning("%s", message)
+            _log(message)
 
     def resolve(self, topic: str, message: str) -> None:
         if self._last.pop(topic, None) is not None:
-            logger.warning("%s", message)
+            _log(message)
+
+
+def _log(message: str) -> None:
+    # A logging handler may add to a pipeline that is closing. Its refusal must not end the save.
+    with suppress(UsageError):
+        logger.warning("%s", message)
