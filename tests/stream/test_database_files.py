@@ -151,3 +151,15 @@ def test_a_fork_does_not_wait_for_a_locked_database(place, monkeypatch):
             with in_child(lambda: None):
                 pass
     assert total(place) == 1
+
+
+def test_a_name_that_sqlite_may_take_for_a_uri_is_saved_and_watched(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    pipeline = Pipeline([COUNT], database="file:rollups.db")
+    pipeline.add({"k": 1})
+    pipeline.flush()
+    assert pipeline.metrics().events == 1
+    (file,) = tmp_path.glob("*rollups.db")
+    file.unlink()
+    with pytest.raises(DatabaseError, match="was deleted"):
+        pipeline.close()

@@ -40,7 +40,8 @@ class SqliteDatabase:
         check_not_inherited(path)
         with self._blaming():
             self._connection = Connection(path, _BUSY_SECONDS)
-        self._identity = FileIdentity(path)
+            file = self._opened_file() if path.startswith("file:") else path
+        self._identity = FileIdentity(file)
         self._use = FileUse(path)
         self._is_set_up = False
         self._scans: Counter[str] = Counter()
@@ -69,6 +70,14 @@ class SqliteDatabase:
         self._identity.end()
         self._connection.close()
         self._use.end()
+
+    def _opened_file(self) -> str:
+        """Many builds of SQLite take a name that starts with `file:` for a URI."""
+        file = self._connection.execute("PRAGMA database_list").fetchall()[0][2]
+        if not os.path.isfile(file):
+            self._connection.close()
+            raise DatabaseError(f"cannot open {self.name}: it must be a file, so that saves last")
+        return str(file)
 
     @contextmanager
     def _begin(self, statement: str) -> Iterator[SqliteTransaction]:
