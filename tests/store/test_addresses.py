@@ -31,6 +31,11 @@ def test_the_parts_are_unescaped():
     assert (address.options, address.timeout_seconds) == ({"one": "1&2+"}, 2.5)
 
 
+def test_a_url_takes_durations_as_arguments_do():
+    address = Address("x://host?timeout=1.5s&lease=2m")
+    assert (address.timeout_seconds, address.lease_seconds) == (1.5, 120)
+
+
 @pytest.mark.parametrize(
     ("url", "message"),
     [
@@ -40,7 +45,7 @@ def test_the_parts_are_unescaped():
         ("http://u:s3cret@/x", "must name one host"),
         ("http://u:s3cret@host:99999/x", "must name one host"),
         ("http://u:s3cret@host/x#movies", "the path names the store"),
-        *((f"http://u:s3cret@host?timeout={it}", "number of seconds") for it in ("0", "nan", "1m")),
+        *((f"http://u:s3cret@host?timeout={it}", "number of seconds") for it in ("0", "nan", "2d")),
         (Path("redis://:s3cret@host#x"), "with both slashes"),
     ],
 )

@@ -7,6 +7,7 @@ import re
 from urllib.parse import unquote
 
 from corrie.errors import UsageError
+from corrie.runtime.durations import seconds_in
 from corrie.store.masking import masked
 
 TIMEOUT_SECONDS = 10.0
@@ -109,9 +110,12 @@ class Address:
         try:
             seconds = default if text is None else float(text)
         except ValueError:
-            seconds = math.nan
+            seconds = seconds_in(text) or math.nan
         if not 0 < seconds <= 86_400:
-            raise UsageError(f"{option}= in {self.url} is a number of seconds, up to a day")
+            raise UsageError(
+                f"{option}= in {self.url} is a number of seconds or a duration such as 2m, "
+                "up to a day"
+            )
         return seconds
 
     def _shown(self) -> str:
