@@ -151,3 +151,26 @@ def test_a_subscriber_or_listener_is_called_again_whatever_it_raised(store, capl
             version = publish(store, Product, value)
             eventually(lambda: version in seen)  # noqa: B023
     assert "the subscriber" in caplog.text and "the listener" in caplog.text
+
+
+@pytest.mark.parametrize("method", ["by", "by_range"])
+@pytest.mark.parametrize("model", ["Product", product(stock=int | None)], ids=["name", "class"])
+def test_an_index_of_a_live_table_holds_it_back(store, model, method):
+    with Consumer(store, follow=False) as consumer:
+        by_stock = getattr(consumer.table(model), method)("stock")
+        publish(store, Renamed, 6)
+        with pytest.raises(SchemaError, match="stock"):
+            consumer.refresh()
+        assert consumer.status().condition == "failing"
+        assert [it.id for it in by_stock[5 if method == "by" else slice(5, 6)]] == [1]
+        assert consumer.refresh(publish(store, Product, 7))["Product"][1].stock == 7
+
+
+def test_a_key_that_the_class_spells_in_another_way_holds_it_back_too(tmp_path):
+    publish(tmp_path, product(key="sku.value", sku=str), "a")
+    with Consumer(tmp_path, follow=False) as consumer:
+        products = consumer.table(product(key="sku", sku=str))
+        publish(tmp_path, product(sku=str), "a")
+        with pytest.raises(SchemaError, match="key"):
+            consumer.refresh()
+        assert products["a"].id == 1

@@ -6,6 +6,7 @@ import os
 import weakref
 from collections.abc import AsyncIterator, Iterable
 from concurrent.futures import Executor, Future
+from operator import methodcaller
 from typing import Any, Self, TypeVar, overload
 
 from corrie.consumer import settings, waiting
@@ -24,7 +25,7 @@ from corrie.consumer.source import Source, StoreSource
 from corrie.consumer.subscribers import Subscriber, Subscription
 from corrie.engine.base.refusal import shown
 from corrie.engine.base.resources import Resources
-from corrie.engine.live import LiveTable
+from corrie.engine.live import LiveFinder, LiveTable
 from corrie.engine.state import State
 from corrie.errors import UsageError
 from corrie.metrics import Metrics
@@ -285,6 +286,11 @@ class _Table(LiveTable[Any]):
         super().__init__(consumer._refresher.latest, model)
         self._consumer, self._model = consumer, model
         consumer._refresher.requirements.add(model)
+
+    def _finder(self, find: methodcaller) -> LiveFinder:
+        finder = super()._finder(find)
+        self._consumer._refresher.requirements.add_index(self._model, find)
+        return finder
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Table, (self._consumer, self._model)

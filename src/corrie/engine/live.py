@@ -11,6 +11,7 @@ from collections.abc import (
     Sequence,
     ValuesView,
 )
+from operator import methodcaller
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from corrie.engine.latest import LiveLookup
@@ -43,13 +44,13 @@ class LiveTable(LiveLookup, TableMapping[Model]):
         return self.fixed.records()
 
     def by(self, *paths: str, select: str | None = None, unique: bool = False) -> LiveFinder:
-        return LiveFinder(self, lambda table: table.by(*paths, select=select, unique=unique))
+        return self._finder(methodcaller("by", *paths, select=select, unique=unique))
 
     def by_range(self, path: str) -> LiveFinder:
-        return LiveFinder(self, lambda table: table.by_range(path))
+        return self._finder(methodcaller("by_range", path))
 
     def by_prefix(self, path: str, *, words: bool = False, fold: bool = True) -> LiveFinder:
-        return LiveFinder(self, lambda table: table.by_prefix(path, words=words, fold=fold))
+        return self._finder(methodcaller("by_prefix", path, words=words, fold=fold))
 
     def to_arrow(self, columns: Sequence[str] | None = None) -> Any:
         return self.fixed.to_arrow(columns)
@@ -74,6 +75,9 @@ class LiveTable(LiveLookup, TableMapping[Model]):
 
     def __iter__(self) -> Iterator[Any]:
         return iter(self.fixed)
+
+    def _finder(self, find: methodcaller) -> LiveFinder:
+        return LiveFinder(self, find)
 
     def _repr_html_(self) -> str | None:
         return self.fixed._repr_html_() if self.is_loaded else None
