@@ -234,3 +234,53 @@ def test_an_added_field_without_a_default_is_null_with_a_warning(store, caplog):
     assert rows(fresh(store), "Flag")["b"]["team"] is None
     [warning] = warnings_in(caplog)
     assert "Flag.team is new and has no default" in warning
+
+
+def test_a_field_without_a_default_is_warned_of_beside_one_that_has_a_default(store, caplog):
+    fields = {"owner": str, "team": str, "share": (int, field(default=1))}
+    wider = model("Flag", "name", name=str, on=bool, **fields)
+    with Producer(store, wider) as producer:
+        put(producer, wider("a", True, "ada", "web"))
+    [warning] = warnings_in(caplog)
+    assert "Flag.team is new and has no default" in warning
+
+
+def test_records_that_put_if_absent_passes_over_do_not_displace_defaults(tmp_path):
+    def models(**more):
+        user = model("User", "id", id=int, name=str, **more)
+        return user, model("Flag", "id", id=int, user=user, **more)
+
+    user, flag = models()
+    with Producer(tmp_path, flag) as producer:
+        producer.publish([flag(n, user(n, "U")) for n in (1, 2)])
+    user, flag = models(note=(str | None, field(default="none")))
+    with Producer(tmp_path, flag) as producer, producer.update() as update:
+        update.put_if_absent(flag(1, user(1, "U", "ignored"), "ignored"))
+        update.put_if_absent(flag(2, user(2, "V", "ignored"), "ignored"))
+    assert dict(fresh(tmp_path)[flag]) == {n: flag(n, user(n, "U")) for n in (1, 2)}
+
+
+def test_deleting_by_a_key_that_the_stored_records_do_not_have_yet_is_refused(store):
+    fields = {"owner": str, "zone": (int, field(default=0))}
+    zoned = model("Flag", ("name", "zone"), name=str, on=bool, **fields)
+    with Producer(store, zoned) as producer:
+        with pytest.raises(corrie.UsageError, match=r"Flag\.zone"), producer.update() as update:
+            update.delete(zoned, ("a", 0))
+        put(producer)
+        with producer.update() as update:
+            update.delete(zoned, ("a", 0))
+    assert owners(store) == {("b", 0): "bo"}
+
+
+def test_a_record_in_a_kept_field_takes_the_default_of_a_new_field(tmp_path):
+    user = model("User", "id", id=int)
+    flag = model("Flag", "id", id=int, user=user, reviewers=list[user])
+    with Producer(tmp_path, flag) as producer:
+        producer.publish([flag(1, user(1), [user(1), user(2)])])
+    user = model("User", "id", id=int, note=(str | None, field(default="none")))
+    flag = model("Flag", "id", id=int, user=user)
+    with Producer(tmp_path, flag) as producer:
+        put(producer, flag(1, user(1, "given")))
+    reviewers = rows(fresh(tmp_path), "Flag")[1]["reviewers"]
+    assert reviewers == [{"id": 1, "note": "given"}, {"id": 2, "note": "none"}]
+    assert corrie.verify(tmp_path).ok

@@ -53,7 +53,7 @@ def warnings(prior: State, model: Model, whole_roots: Collection[str], draft: Dr
     return removed + [
         f"{name}.{member.name} is new and has no default, so it is null in the stored records"
         for name, member in _added(prior, model, whole_roots)
-        if member.default is None and draft.has_untouched(name)
+        if member.default is None and draft.stays_null(name, member.name)
     ]
 
 

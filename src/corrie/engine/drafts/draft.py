@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any
 
 from corrie.engine.base.memory import Buffer
 from corrie.engine.base.refusal import Refused
+from corrie.engine.base.slots import SlotTable
 from corrie.engine.drafts import claims, rewriting, settling
 from corrie.engine.drafts.change import Change, TypeChange
 from corrie.engine.drafts.conflict import Conflict
@@ -31,6 +32,7 @@ from corrie.engine.storage import ordinals
 from corrie.engine.storage.stack import TypeStack
 from corrie.engine.views.compiling import field_position
 from corrie.errors import UsageError
+from corrie.schema.paths import field_at, key_path
 from corrie.schema.schemas import targets
 from corrie.schema.shapes import Struct
 
@@ -118,6 +120,7 @@ class Draft:
     def delete(self, shape: Struct, keys: Iterable[object]) -> None:
         if not shape.key:
             raise UsageError(f"{shape.name} has no key to delete by; publish it whole instead")
+        self._require_stored_key(shape)
         sheet = self.sheets[shape.name]
         codec = KeyCodec.of(self.prior.layouts, shape)
         with self._lock:
@@ -150,8 +153,9 @@ class Draft:
             self._interning.close()
             for name in whole:
                 settling.drop_all_but_kept(self.sheets[name])
+            given = self._given_by_key() if self._renewed else {}
             for name in self._ledger.order:
-                self._rewrite(name)
+                self._rewrite(name, given)
             for name in reversed(self._ledger.order):
                 sheet = self.sheets[name]
                 settling.settle(sheet, name in whole, name in self._ledger.rekeyed)
@@ -179,9 +183,10 @@ class Draft:
             for sheet in self._leaves_first:
                 sheet.abort()
 
-    def has_untouched(self, type_name: str) -> bool:
-        """After `finish`: whether a stored record stays that was not given again."""
-        return settling.has_untouched(self.sheets[type_name])
+    def stays_null(self, type_name: str, field: str) -> bool:
+        """After `finish`: whether a stored record that was not given again has null there."""
+        position = field_position(self.prior.layouts, type_name, field)
+        return rewriting.stays_null(self.sheets[type_name], position)
 
     def holders(self, holder_type: str, held_type: str, held: Buffer) -> Buffer:
         """The records, old and new, that refer directly to any of `held`."""
@@ -189,7 +194,15 @@ class Draft:
         new = rewriting.drafted_holders(self.sheets[holder_type], number, ordinals.union([held]))
         return ordinals.union([holders_of(self.prior, holder_type, held_type, held), new])
 
-    def _rewrite(self, name: str) -> None:
+    def _given_by_key(self) -> dict[str, SlotTable]:
+        held, given = [Buffer() for _ in self.sheets], {}
+        for name in reversed(self._ledger.order):
+            sheet = self.sheets[name]
+            own = ordinals.union([held[sheet.book.type.number]])
+            given[name] = rewriting.given_by_key(sheet, own, held)
+        return given
+
+    def _rewrite(self, name: str, given: Mapping[str, SlotTable]) -> None:
         sheet = self.sheets[name]
         superseded = rewriting.superseded(sheet)
         equals = Buffer()
@@ -203,7 +216,7 @@ class Draft:
         if name in self._renewed:
             _, drafted = self.prior.by_name[name].partition(ordinals.union(holders))
             rewriting.rewrite(sheet, drafted)
-            self._renew(name)
+            self._renew(name, given[name])
         elif holders:
             rewriting.rewrite(sheet, ordinals.union(holders))
         elif name in self._moves:
@@ -211,11 +224,10 @@ class Draft:
         rewriting.unite(sheet, equals)
         rewriting.supersede(sheet, superseded)
 
-    def _renew(self, name: str) -> None:
+    def _renew(self, name: str, given: SlotTable) -> None:
         sheet, shape = self.sheets[name], self._renewed[name]
         encoder, stored = self._ledger.encoding.encoder(shape), self.prior.by_name[name].ordinals()
         added = [field_position(self.prior.layouts, name, member.name) for member in shape.members]
-        given = rewriting.drafted_by_key(sheet)
         for start in range(0, ordinals.count(stored), BATCH_ROWS):
             count = min(BATCH_ROWS, ordinals.count(stored) - start)
             try:
@@ -245,6 +257,19 @@ class Draft:
             yield
         except Conflict as conflict:
             raise explain_conflict(conflict, self) from None
+
+    def _require_stored_key(self, shape: Struct) -> None:
+        """Defaults are filled in last, so no stored record can be found by one before that."""
+        schemas = self.prior.layouts.schemas
+        for path in shape.key if self._renewed else ():
+            for step in key_path(schemas, shape.name, path):
+                owner, field = step[0], field_at(schemas, step).name
+                added = self._renewed[owner].members if owner in self._renewed else ()
+                if any(member.name == field for member in added):
+                    raise UsageError(
+                        f"the key of {shape.name} has the new field {owner}.{field}, which the "
+                        "stored records do not have yet; run an empty update() before deleting"
+                    )
 
     def _check_open(self) -> None:
         if not self._is_open:

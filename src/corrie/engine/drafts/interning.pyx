@@ -4,7 +4,7 @@ A lookup misses the cache up to three times, for the slot, the row and the row's
 goes through each step together, and prefetches for the next.
 """
 
-from libc.stdint cimport uint32_t
+from libc.stdint cimport uint32_t, uint64_t
 
 from corrie.engine.base.bits cimport prefetch
 from corrie.engine.base.gil cimport will_loop
@@ -19,7 +19,10 @@ from corrie.engine.storage.block cimport Row, order_members, prefetch_row, read_
 from corrie.engine.storage.layout cimport LIST, MAP, OBJECT, Layout
 from corrie.engine.storage.segment cimport REMOVED
 
+from corrie.engine.drafts.stage import STORED_REFERENCE
 from corrie.errors import DataError
+
+cdef uint64_t stored_reference = STORED_REFERENCE
 
 
 cdef enum:
@@ -118,7 +121,10 @@ cdef inline int complete(Sheet sheet, Value* values, bint is_input) except -1 no
         if values[field].data != NULL:
             values[field].data = sheet.stage.runs.data + <size_t>values[field].data - 1
         elif is_input and layout.types[field] == REFERENCE and values[field].bits != NULL_BITS:
-            values[field].bits = ordinals_of(sheet, layout.targets[field])[values[field].bits]
+            if values[field].bits >= stored_reference:
+                values[field].bits -= stored_reference
+            else:
+                values[field].bits = ordinals_of(sheet, layout.targets[field])[values[field].bits]
     if layout.kind == OBJECT:
         return 0
     cdef uint32_t* members = <uint32_t*>values.data

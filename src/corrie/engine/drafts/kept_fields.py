@@ -37,7 +37,6 @@ class KeptFields:
     ) -> None:
         self._prior, self._sheets = prior, sheets
         self._schemas = prior.layouts.schemas
-        self._stages = [sheet.book.stage for sheet in sheets.values()]
         self._stored: _ReadRow = partial(stored_row, prior)
         self._positions: dict[str, set[int]] = defaultdict(set)
         for name, field in kept:
@@ -82,8 +81,9 @@ class KeptFields:
             ordinal = find_stored(sheet, self._key(schema, row))
         stored = [None] * len(row) if ordinal is None else self._stored(schema.name, ordinal)
         for index, field in enumerate(schema.fields):
-            if index in kept and ordinal is not None:
-                sheet.book.stage.copy_field(position, index, self._stages, self._prior, ordinal)
+            if index in kept:
+                if ordinal is not None:
+                    sheet.book.stage.copy_field(position, index, self._prior, ordinal)
             elif field.target in self._affected and row[index] is not None:
                 self._fill(field.target, row[index], stored[index])
 

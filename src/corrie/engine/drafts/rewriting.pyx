@@ -11,7 +11,7 @@ from corrie.engine.base.memory cimport Buffer, as32, as64, count32, count64, pus
 from corrie.engine.base.slots cimport NOTHING, SlotTable, get
 from corrie.engine.base.sorting cimport first_not_below
 from corrie.engine.base.values cimport NULL_BITS, REFERENCE, Value
-from corrie.engine.drafts.book cimport DROPPED, KEPT, LIVE, SEEN
+from corrie.engine.drafts.book cimport ADDED, DROPPED, GONE, KEPT, LIVE, SEEN
 from corrie.engine.drafts.claims cimport drop, keep, with_key
 from corrie.engine.drafts.interning cimport intern_stage
 from corrie.engine.drafts.references cimport find_references, reference_at
@@ -61,7 +61,7 @@ def drafted_holders(Sheet sheet, int held_type, Buffer held):
     """The sheet's new records that refer to any of `held`, a list of ordinals that ascends."""
     cdef Buffer holders = Buffer(), found = Buffer()
     cdef uint32_t ordinal
-    cdef size_t row, at
+    cdef size_t row
     cdef Py_ssize_t i
     will_loop(sheet.segment.span.row_count)
     with nogil:
@@ -69,8 +69,7 @@ def drafted_holders(Sheet sheet, int held_type, Buffer held):
             ordinal = sheet.segment.span.ordinals[row]
             for i in range(find_references(sheet.layout, row_of(sheet, ordinal), found)):
                 if reference_at(found, i).type == held_type:
-                    at = first_not_below(as32(held), count32(held), reference_at(found, i).ordinal)
-                    if at < count32(held) and as32(held)[at] == reference_at(found, i).ordinal:
+                    if is_among(held, reference_at(found, i).ordinal):
                         push32(holders, ordinal)
                         break
     return holders
@@ -89,17 +88,39 @@ def rewrite(Sheet sheet, Buffer ordinals, bint as_copies=False):
         sheet.stage.clear()
 
 
-def drafted_by_key(Sheet sheet):
-    """The sheet's new records, in a table for `with_key`. It is empty if the type has no key."""
+def given_by_key(Sheet sheet, Buffer held, list held_by_type):
+    """The new records that the input asks for, in a table for `with_key` if the type has a key.
+
+    Those were put, or are among `held`, which ascends; one that `put_if_absent` passed over is
+    neither. What they refer to is added to `held_by_type`, so holders must come first.
+    """
     cdef SlotTable table = SlotTable()
+    cdef Buffer found = Buffer()
     cdef Value[MAX_PATHS] key
     cdef uint32_t ordinal
     cdef size_t row
-    if sheet.key is not None:
-        for row in range(sheet.segment.span.row_count):
-            ordinal = sheet.segment.span.ordinals[row]
+    cdef Py_ssize_t i
+    for row in range(sheet.segment.span.row_count):
+        ordinal = sheet.segment.span.ordinals[row]
+        if not (flags_of(sheet, ordinal) & KEPT or is_among(held, ordinal)):
+            continue
+        if sheet.key is not None:
             table.add(key_of(sheet, ordinal, key) >> 32, ordinal)
+        for i in range(find_references(sheet.layout, row_of(sheet, ordinal), found)):
+            push32(held_by_type[reference_at(found, i).type], reference_at(found, i).ordinal)
     return table
+
+
+def stays_null(Sheet sheet, int field):
+    """Whether a settled type still has a stored record, or a rewritten one, with null there."""
+    cdef uint32_t ordinal, last
+    for ordinal in range(sheet.book.limit):
+        if flags_of(sheet, ordinal) & (LIVE | KEPT) == LIVE:
+            last = successor(sheet, ordinal)
+            if flags_of(sheet, last) & (LIVE | ADDED | GONE) in (LIVE, ADDED):
+                if read_value(row_of(sheet, last), field).bits == NULL_BITS:
+                    return True
+    return False
 
 
 def renew(Sheet sheet, Buffer stored, size_t start, Buffer added_fields, SlotTable given):
@@ -137,6 +158,11 @@ def movable(Sheet sheet, size_t live_count, size_t most):
         if flags_of(sheet, ordinal) & LIVE:
             push32(ordinals, ordinal)
     return ordinals
+
+
+cdef inline bint is_among(Buffer ascending, uint32_t ordinal) noexcept nogil:
+    cdef size_t at = first_not_below(as32(ascending), count32(ascending), ordinal)
+    return at < count32(ascending) and as32(ascending)[at] == ordinal
 
 
 cdef int stage_renewed(

@@ -61,15 +61,6 @@ def is_staying(Sheet sheet, uint32_t ordinal):
     return flags_of(sheet, ordinal) & (LIVE | ADDED | GONE) in (LIVE, ADDED)
 
 
-def has_untouched(Sheet sheet):
-    """Whether a settled type still has a stored record that was not given again."""
-    cdef uint32_t ordinal
-    for ordinal in range(sheet.book.limit):
-        if flags_of(sheet, ordinal) & (LIVE | KEPT | GONE) == LIVE:
-            return True
-    return False
-
-
 cdef inline int decide(Sheet sheet, uint32_t ordinal) except -1 nogil:
     cdef Entry* entry = entry_of(sheet.book, ordinal)
     cdef bint stays = entry.holders > 0

@@ -20,6 +20,9 @@ from corrie.engine.storage.stack cimport locate
 
 from corrie.errors import BlobError
 
+# Added to a staged reference that is a stored record's ordinal, and not a position.
+STORED_REFERENCE = 1 << 32
+
 
 @cython.final
 cdef class Stage:
@@ -47,13 +50,13 @@ cdef class Stage:
                 row[i].data = self.runs.data + <size_t>row[i].data - 1
         return plain_row(self.layout, row)
 
-    def copy_field(self, uint32_t position, int field, list stages, Dataset source, size_t ordinal):
-        """Gives a staged row the value that a record of the same type has in this field."""
+    def copy_field(self, uint32_t position, int field, Dataset source, size_t ordinal):
+        """Gives a staged row the value that a record of the prior state has in this field."""
         cdef Row row = locate(source.stacks + self.type.number, ordinal)
         assert position < self.count and row.packed != NULL
         cdef Value value = read_value(row, field)
         if self.layout.types[field] == REFERENCE and value.bits != NULL_BITS:
-            value.bits = stage_copy(stages, source, self.layout.targets[field], value.bits)
+            value.bits += STORED_REFERENCE
         put_value(self, staged(self, position) + field, value)
 
     cdef void clear(self) noexcept nogil:
