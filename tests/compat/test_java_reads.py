@@ -225,3 +225,14 @@ def test_a_running_consumer_never_misreads_a_field_that_left_and_came_back(
     [started] = java.ask("walk", tmp_path, states[-1].version)
     assert started["schema_hash"] == started["tags"]["hollow.schema.hash"]
     assert started["records"]["Row"].popitem()[1].keys() == {"id", "x__2" if value else "x"}
+
+
+def test_a_running_consumer_does_not_follow_a_removed_reference_to_another_record(java, tmp_path):
+    first = keyed("Row", [("id", int), ("name", str), ("note", str)])
+    bare = keyed("Row", [("id", int), ("name", str)])
+    states = publish_each(tmp_path, first, [[first(n, "same", f"note {n}") for n in range(3)]])
+    same, more = [bare(n, "same") for n in range(3)], [bare(n, f"name {n}") for n in range(3, 9)]
+    states += publish_each(tmp_path, bare, [same, same + more[:1], same + more])
+
+    running = java.ask("walk", tmp_path, *(state.version for state in states))[-1]["records"]
+    assert [it["note"] for it in running["Row"].values()] == [None] * 9

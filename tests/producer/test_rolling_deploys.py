@@ -284,3 +284,11 @@ def test_a_record_in_a_kept_field_takes_the_default_of_a_new_field(tmp_path):
     reviewers = rows(fresh(tmp_path), "Flag")[1]["reviewers"]
     assert reviewers == [{"id": 1, "note": "given"}, {"id": 2, "note": "none"}]
     assert corrie.verify(tmp_path).ok
+
+
+def test_a_new_field_is_not_warned_of_if_every_record_is_put(store, caplog):
+    fields = {"owner": str, "team": str | None, "share": (int, field(default=1))}
+    wider = model("Flag", "name", name=str, on=bool, **fields)
+    with Producer(store, wider) as producer:
+        put(producer, wider("a", False, "ada", None), wider("b", False, "bo", None))
+    assert warnings_in(caplog) == []

@@ -10,6 +10,7 @@ from corrie.engine.drafts.draft import Draft
 from corrie.engine.state import State
 from corrie.producer.model import Model
 from corrie.schema.evolve import fields_lacking
+from corrie.schema.schemas import ObjectSchema, Schemas
 from corrie.schema.shapes import Member, Struct
 
 
@@ -20,12 +21,14 @@ def renewed(
 
     Those are the types that gain a field with a default, and those that get an earlier field back:
     a running Java consumer still has that field's old values, in every record that has not changed.
+    They are also those that lose a reference, which Java would go on following to a reused ordinal.
     """
     defaults: dict[str, list[Member]] = defaultdict(list)
     for name, member in _added(prior, model, whole_roots):
         if member.default is not None and member.default() is not None:
             defaults[name].append(member)
-    return {name: Struct(name, defaults[name]) for name in {*defaults, *returning}}
+    names = {*defaults, *returning, *_losing_references(prior.schemas, model.schemas)}
+    return {name: Struct(name, defaults[name]) for name in names}
 
 
 def kept_warnings(kept: Iterable[tuple[str, str]]) -> list[str]:
@@ -55,6 +58,16 @@ def warnings(prior: State, model: Model, whole_roots: Collection[str], draft: Dr
         for name, member in _added(prior, model, whole_roots)
         if member.default is None and draft.stays_null(name, member.name)
     ]
+
+
+def _losing_references(before: Schemas, after: Schemas) -> set[str]:
+    lost = set(fields_lacking(before, after))
+    return {
+        name
+        for name, schema in before.items()
+        if isinstance(schema, ObjectSchema)
+        and any(it.target and (name, it.name) in lost for it in schema.fields)
+    }
 
 
 def _added(prior: State, model: Model, whole_roots: Collection[str]) -> list[tuple[str, Member]]:

@@ -112,10 +112,14 @@ def given_by_key(Sheet sheet, Buffer held, list held_by_type):
 
 
 def stays_null(Sheet sheet, int field):
-    """Whether a settled type still has a stored record, or a rewritten one, with null there."""
+    """Whether a stored record of a settled type was not given again, and stays with null there."""
+    cdef Value[MAX_PATHS] key
     cdef uint32_t ordinal, last
     for ordinal in range(sheet.book.limit):
         if flags_of(sheet, ordinal) & (LIVE | KEPT) == LIVE:
+            if sheet.claims.count:
+                if with_key(sheet, sheet.claims, key, key_of(sheet, ordinal, key)) != NOTHING:
+                    continue
             last = successor(sheet, ordinal)
             if flags_of(sheet, last) & (LIVE | ADDED | GONE) in (LIVE, ADDED):
                 if read_value(row_of(sheet, last), field).bits == NULL_BITS:
