@@ -13,7 +13,7 @@ import pydantic
 import pytest
 
 import corrie
-from corrie.store.memory import MemoryStore
+from corrie.store.backends.memory import MemoryStore
 from tests.producer.movies import Actor
 
 

@@ -30,12 +30,12 @@ from corrie.schema.markers import (
     Vector,
     record,
 )
+from corrie.store.admin.mirror import copy
+from corrie.store.admin.pinning import pin, unpin
+from corrie.store.admin.retention import clean
+from corrie.store.admin.verification import verify
 from corrie.store.errors import AnnounceError, FencedError, LockedError, VersionError
-from corrie.store.mirror import copy
-from corrie.store.pinning import pin, unpin
-from corrie.store.retention import clean
-from corrie.store.verification import verify
-from corrie.store.versions import log
+from corrie.store.read.versions import log
 
 __all__ = [
     "AnnounceError",

@@ -19,11 +19,11 @@ from corrie.engine.state import State
 from corrie.engine.storage.merging import Merger
 from corrie.errors import DataError, SchemaError, UsageError
 from corrie.producer.settings import text_mapping
+from corrie.runtime.arguments import checked_version
 from corrie.schema.aliases import Aliases
 from corrie.schema.classes import shape_of
 from corrie.schema.derive import schemas_of, shards_of
-from corrie.store.arguments import checked_version
-from corrie.store.tags import NO_STATE_TAG, PARTS_TAG, VERSION_TAG, new_state_tag
+from corrie.store.format.tags import NO_STATE_TAG, PARTS_TAG, VERSION_TAG, new_state_tag
 
 __all__ = ["Header", "Writer", "apply_delta", "read_header", "read_snapshot", "write_snapshot"]
 

@@ -25,6 +25,10 @@ class StoreError(CorrieError):
     """The store failed, or lacks something that it should hold."""
 
 
+class WaitTimeout(CorrieError, TimeoutError):
+    """A version, or a flush, did not come in time."""
+
+
 class NotFoundError(CorrieError, KeyError):
     """A table has no such key, or a state no such type."""
 

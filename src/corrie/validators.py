@@ -14,12 +14,10 @@ from typing import Any, TypeAlias
 
 from corrie.engine.state import State
 from corrie.errors import UsageError
+from corrie.runtime.arguments import checked_callback
 from corrie.schema.classes import type_name_of
 from corrie.schema.schemas import ObjectSchema
-from corrie.store.arguments import (
-    checked_callback,
-)
-from corrie.store.tags import roots_of
+from corrie.store.format.tags import roots_of
 
 __all__ = ["ChangedShare", "CountChange", "EachRecord", "MinCount", "NoNullKeys"]
 

@@ -13,7 +13,7 @@ import corrie
 from corrie import Consumer
 from corrie.consumer import events
 from corrie.prometheus import Collector
-from corrie.store.heartbeat import read_heartbeat, write_heartbeat
+from corrie.store.format.heartbeat import read_heartbeat, write_heartbeat
 from tests.consumer.stores import Item, bump, eventually, put
 
 

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 import corrie
-from corrie.store.memory import MemoryStore
+from corrie.store.backends.memory import MemoryStore
 from corrie.stream import Pipeline
 from tests.engine.films import FILMS, Film
 

@@ -9,7 +9,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_sta
 
 import corrie
 from corrie.schema.schemas import MapSchema, ObjectSchema, targets
-from corrie.store.memory import MemoryStore
+from corrie.store.backends.memory import MemoryStore
 from tests.model.indexes import check_indexes
 from tests.model.kinds import ACTOR_IDS, Kinds, holder_of, optional
 from tests.model.world import World

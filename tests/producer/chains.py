@@ -4,8 +4,9 @@ from collections import Counter
 from concurrent.futures import Executor, Future
 
 import corrie
-from corrie.store import names, open_store
-from corrie.store.head import read_head
+from corrie.store import open_store
+from corrie.store.format import names
+from corrie.store.format.head import read_head
 from tests.producer.movies import Actor, Movie, fresh
 
 

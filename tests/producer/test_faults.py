@@ -8,7 +8,7 @@ import pytest
 
 import corrie
 from corrie import AnnounceError, Consumer, FencedError, Producer, StoreError
-from corrie.store.announcement import read_announcement
+from corrie.store.format.announcement import read_announcement
 from tests.producer.chains import (
     Inline,
     assert_java_agrees,

@@ -11,7 +11,7 @@ import pytest
 import corrie
 from corrie import Consumer, FencedError, Producer
 from corrie.store import DirectoryStore
-from corrie.store.heartbeat import read_heartbeat
+from corrie.store.format.heartbeat import read_heartbeat
 from tests.producer.chains import Inline, assert_java_agrees, assert_sound, edition, label_of
 from tests.producer.faults import FaultyStore
 from tests.producer.movies import Movie, fresh

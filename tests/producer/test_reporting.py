@@ -6,7 +6,7 @@ import pytest
 from corrie import DataError, Producer
 from corrie.producer import events
 from corrie.store import MemoryStore
-from corrie.store.heartbeat import read_heartbeat
+from corrie.store.format.heartbeat import read_heartbeat
 from corrie.validators import MinCount
 from tests.producer.movies import Movie, fresh, movies, put
 

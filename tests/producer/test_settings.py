@@ -11,8 +11,8 @@ import corrie
 from corrie import BlobError, Consumer, Producer, SchemaError, StoreError, UsageError
 from corrie.producer import candidate, events, staging
 from corrie.store import Announcement, MemoryStore, open_store
-from corrie.store.announcement import read_announcement
-from corrie.store.fetching import fetch_lineage
+from corrie.store.format.announcement import read_announcement
+from corrie.store.read.fetching import fetch_lineage
 from tests.producer.movies import Actor, Movie, files, fresh, movies, put, titles, versions_with
 
 

@@ -78,7 +78,7 @@ def test_retired_names_outlive_their_versions(tmp_path, stored_forms):
 
 def test_a_chain_that_has_no_list_of_retired_names_is_searched(tmp_path, stored_forms, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("corrie.store.tags.retired_tags", lambda retired, state_tag: {})
+        patch.setattr("corrie.store.format.tags.retired_tags", lambda retired, state_tag: {})
         publish(tmp_path, x=7)
         publish(tmp_path)
     publish(tmp_path, x=0.5)

@@ -11,9 +11,9 @@ import pytest
 
 from corrie import Float32, Int32, Vector
 from corrie.errors import DataError
-from corrie.schema.arrow_columns import stored_type
-from corrie.schema.arrow_rows import BATCH_ROWS, conform, is_arrow, open_arrow
-from corrie.schema.arrow_types import shape_of_arrow
+from corrie.schema.arrow.columns import stored_type
+from corrie.schema.arrow.rows import BATCH_ROWS, conform, is_arrow, open_arrow
+from corrie.schema.arrow.types import shape_of_arrow
 from corrie.schema.binding import bind
 from corrie.schema.classes import shape_of
 from corrie.schema.text import parse_schemas

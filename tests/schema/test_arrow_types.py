@@ -8,7 +8,7 @@ import pytest
 
 from corrie import Float32, Int32, Vector
 from corrie.errors import SchemaError
-from corrie.schema.arrow_types import shape_of_arrow
+from corrie.schema.arrow.types import shape_of_arrow
 from corrie.schema.classes import shape_of
 from corrie.schema.derive import schemas_of
 

@@ -216,7 +216,7 @@ def test_text_annotations_find_the_local_names_of_running_and_finished_functions
 
 def test_reading_a_dataclass_imports_no_other_library():
     program = (
-        "import sys, dataclasses, corrie.schema.binding, corrie.schema.arrow_rows\n"
+        "import sys, dataclasses, corrie.schema.binding, corrie.schema.arrow.rows\n"
         "corrie.schema.classes.shape_of(dataclasses.make_dataclass('A', [('x', int)]))\n"
         "print(*{'attr', 'msgspec', 'numpy', 'pyarrow', 'pydantic'} & set(sys.modules))"
     )

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import pytest
 
 import corrie
-from corrie.store.directory import DirectoryStore
+from corrie.store.backends.directory import DirectoryStore
 from tests.engine.films import Film, ids
 from tests.processes import wait_until_frozen
 from tests.sharing.host import COUNT, eventually, films

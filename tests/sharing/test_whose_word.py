@@ -8,7 +8,7 @@ import pytest
 
 import corrie
 from corrie.consumer.sharing import posts
-from corrie.store.memory import MemoryStore
+from corrie.store.backends.memory import MemoryStore
 from tests.engine.films import Film
 from tests.sharing.host import eventually
 

@@ -6,7 +6,7 @@ import pytest
 
 import corrie
 from corrie.store import MemoryStore, open_store
-from corrie.store.address import Address
+from corrie.store.backends.address import Address
 from tests.store.remote import assert_keeps_secret
 
 

@@ -6,10 +6,11 @@ import pytest
 
 from corrie.engine.blobs.header import BlobKind, Header
 from corrie.errors import StoreError
-from corrie.store import Announcement, MemoryStore, names, tags
-from corrie.store.head import Head, read_head
-from corrie.store.heartbeat import Heartbeat, read_heartbeat
-from corrie.store.lineage import LINEAGE_TAG, Lineage, Step, lineage_of
+from corrie.store import Announcement, MemoryStore
+from corrie.store.format import names, tags
+from corrie.store.format.head import Head, read_head
+from corrie.store.format.heartbeat import Heartbeat, read_heartbeat
+from corrie.store.format.lineage import LINEAGE_TAG, Lineage, Step, lineage_of
 
 
 def holding(name, data):

@@ -9,9 +9,10 @@ import pytest
 
 import corrie
 from corrie import Producer
-from corrie.store import MemoryStore, upkeep
-from corrie.store.mirror import open_mirror
-from corrie.store.retention import Retention
+from corrie.store import MemoryStore
+from corrie.store.admin import upkeep
+from corrie.store.admin.mirror import open_mirror
+from corrie.store.admin.retention import Retention
 from corrie.testing.props import Item, put_item
 from tests.producer.chains import Inline
 from tests.producer.movies import fresh

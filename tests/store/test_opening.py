@@ -5,7 +5,8 @@ from importlib import metadata
 import pytest
 
 from corrie.errors import StoreError, UsageError
-from corrie.store import MemoryStore, open_store, opening
+from corrie.store import MemoryStore, open_store
+from corrie.store.backends import opening
 
 
 def test_a_path_and_its_file_url_are_one_store(tmp_path, monkeypatch):

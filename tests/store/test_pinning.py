@@ -3,7 +3,7 @@ import pytest
 import corrie
 from corrie import Consumer, Producer, StoreError
 from corrie.store import open_store
-from corrie.store.announcement import read_announcement
+from corrie.store.format.announcement import read_announcement
 from tests.producer.movies import Movie, files, fresh, movies, put, titles
 
 

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import corrie
-from corrie.store.directory import DirectoryStore
+from corrie.store.backends.directory import DirectoryStore
 from corrie.stream import Records, Rollup
 from corrie.stream.databases.bookkeeping import Bookkeeping
 from corrie.stream.databases.protocols import Unavailable

@@ -9,9 +9,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from corrie.errors import UsageError
-from corrie.store.arguments import (
-    seconds_in,
-)
+from corrie.runtime.durations import seconds_in
 from corrie.tools.versions import find_version
 
 if TYPE_CHECKING:

@@ -13,7 +13,7 @@ import click
 from corrie.cli.escaping import escaped, original
 from corrie.engine.state import State
 from corrie.engine.views.plain import to_json
-from corrie.store.tags import roots_of
+from corrie.store.format.tags import roots_of
 
 
 def say(message: str) -> None:

@@ -13,10 +13,10 @@ from corrie.engine.blobs.header import Header
 from corrie.engine.state import State
 from corrie.engine.table import Table, type_name_in
 from corrie.errors import BlobError, UsageError
-from corrie.store import names
-from corrie.store.announcement import read_announcement
-from corrie.store.fetching import fetch_header
-from corrie.store.opening import open_store
+from corrie.store.backends.opening import open_store
+from corrie.store.format import names
+from corrie.store.format.announcement import read_announcement
+from corrie.store.read.fetching import fetch_header
 from corrie.tools.key_text import parse_key
 
 

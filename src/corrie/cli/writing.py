@@ -11,9 +11,9 @@ from corrie.cli.output import change_counts, changes_text, emit, emit_json, say
 from corrie.engine.state import State
 from corrie.errors import CorrieError, DataError, SchemaError, UsageError
 from corrie.producer import Producer
-from corrie.store.announcement import read_announcement
-from corrie.store.head import published_head
-from corrie.store.opening import open_store
+from corrie.store.backends.opening import open_store
+from corrie.store.format.announcement import read_announcement
+from corrie.store.format.head import published_head
 
 
 def require_published(store: str) -> None:

@@ -1,10 +1,10 @@
 """Following a store: the `Consumer`, and what it tells of itself."""
 
 from corrie.consumer import events
-from corrie.consumer.arrivals import WaitTimeout
 from corrie.consumer.consumer import Consumer
 from corrie.consumer.declared import ByPrefix, ByRange
 from corrie.consumer.health import Status
 from corrie.consumer.subscribers import Subscription
+from corrie.errors import WaitTimeout
 
 __all__ = ["ByPrefix", "ByRange", "Consumer", "Status", "Subscription", "WaitTimeout", "events"]

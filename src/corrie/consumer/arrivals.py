@@ -10,13 +10,8 @@ from typing import TypeAlias
 from corrie.consumer.runtime import Runtime
 from corrie.engine.latest import Latest
 from corrie.engine.state import State
-from corrie.errors import CorrieError
 
 Test: TypeAlias = Callable[[State], bool]
-
-
-class WaitTimeout(CorrieError, TimeoutError):
-    """The version that was waited for did not come in time."""
 
 
 class Arrivals:

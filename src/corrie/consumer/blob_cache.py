@@ -16,12 +16,12 @@ from pathlib import Path
 from typing import Any
 
 from corrie.engine.blobs.header import BlobKind
-from corrie.store import names
-from corrie.store.directory import DirectoryStore
-from corrie.store.fetching import copy_checked
-from corrie.store.filelock import FileLock
-from corrie.store.names import BlobName
+from corrie.runtime.filelock import FileLock
+from corrie.store.backends.directory import DirectoryStore
+from corrie.store.format import names
+from corrie.store.format.names import BlobName
 from corrie.store.protocols import BlobStore, Stream
+from corrie.store.read.fetching import copy_checked
 
 log = logging.getLogger("corrie.consumer")
 

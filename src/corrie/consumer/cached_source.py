@@ -21,14 +21,14 @@ from corrie.consumer.source import Check, StoreSource, Target
 from corrie.consumer.trimming import Trimmer
 from corrie.engine.state import State
 from corrie.errors import BlobError, CorrieError, StoreError
-from corrie.store import names
-from corrie.store.announcement import Announcement
-from corrie.store.fetching import fetch_header
-from corrie.store.names import BlobName
-from corrie.store.opening import open_store
-from corrie.store.plan import Plan, Policy
+from corrie.store.backends.opening import open_store
+from corrie.store.format import names
+from corrie.store.format.announcement import Announcement
+from corrie.store.format.names import BlobName
 from corrie.store.protocols import BlobStore
-from corrie.store.reach import Observer, reach
+from corrie.store.read.fetching import fetch_header
+from corrie.store.read.loading import Observer, reach
+from corrie.store.read.plan import Plan, Policy
 
 log = logging.getLogger("corrie.consumer")
 

@@ -29,14 +29,9 @@ from corrie.engine.live import LiveFinder, LiveTable
 from corrie.engine.state import State
 from corrie.errors import UsageError
 from corrie.metrics import Metrics
-from corrie.store.arguments import (
-    Duration,
-    checked_callback,
-    checked_callbacks,
-    checked_seconds,
-    checked_version,
-)
-from corrie.store.opening import AnnouncerLike, StoreLike
+from corrie.runtime.arguments import checked_callback, checked_callbacks, checked_version
+from corrie.runtime.durations import Duration, checked_seconds
+from corrie.store.backends.opening import AnnouncerLike, StoreLike
 
 Model = TypeVar("Model")
 

@@ -14,7 +14,7 @@ from corrie.engine.state import State
 from corrie.errors import CorrieError, StoreError
 from corrie.metrics import age_seconds
 from corrie.store.errors import VersionError
-from corrie.store.heartbeat import Heartbeat
+from corrie.store.format.heartbeat import Heartbeat
 
 Condition: TypeAlias = Literal["loading", "current", "behind", "failing", "unreachable", "closed"]
 ProducerCondition: TypeAlias = Literal["alive", "failing", "stopped", "silent", "unknown"]

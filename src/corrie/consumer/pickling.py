@@ -10,7 +10,7 @@ from corrie.consumer.settings import wanted_arguments
 from corrie.engine.state import State
 from corrie.errors import UsageError
 from corrie.store.errors import VersionError
-from corrie.store.reach import Wanted
+from corrie.store.read.loading import Wanted
 
 if TYPE_CHECKING:
     from corrie.consumer.consumer import Consumer

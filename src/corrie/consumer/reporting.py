@@ -12,9 +12,9 @@ from corrie.engine.state import State
 from corrie.errors import BlobError, CorrieError
 from corrie.metrics import Meter
 from corrie.runtime.callbacks import logging_errors
-from corrie.store.names import BlobName
-from corrie.store.plan import Plan
-from corrie.store.reach import Observer
+from corrie.store.format.names import BlobName
+from corrie.store.read.loading import Observer
+from corrie.store.read.plan import Plan
 
 log = logging.getLogger("corrie.consumer")
 

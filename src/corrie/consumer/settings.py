@@ -9,8 +9,8 @@ from typing import TypeAlias
 from corrie.engine.blobs.selection import Selection
 from corrie.errors import UsageError
 from corrie.schema.classes import type_name_of
-from corrie.store.plan import Policy
-from corrie.store.reach import Wanted
+from corrie.store.read.loading import Wanted
+from corrie.store.read.plan import Policy
 
 Names: TypeAlias = str | type | Iterable[str | type]
 

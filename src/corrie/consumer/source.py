@@ -10,16 +10,16 @@ from corrie.engine.state import State
 from corrie.engine.storage.merging import Merger
 from corrie.errors import BlobError, StoreError
 from corrie.schema.schemas import Schemas
-from corrie.store import names
-from corrie.store.announcement import Announcement, read_announcement
-from corrie.store.directory import DirectoryStore
-from corrie.store.fetching import fetch_header
-from corrie.store.guarded import GuardedStore
-from corrie.store.heartbeat import Heartbeat, read_heartbeat
-from corrie.store.opening import AnnouncerLike, StoreLike, open_announcers, open_store
-from corrie.store.plan import Policy
+from corrie.store.backends.directory import DirectoryStore
+from corrie.store.backends.guarded import GuardedStore
+from corrie.store.backends.opening import AnnouncerLike, StoreLike, open_announcers, open_store
+from corrie.store.format import names
+from corrie.store.format.announcement import Announcement, read_announcement
+from corrie.store.format.heartbeat import Heartbeat, read_heartbeat
 from corrie.store.protocols import BlobStore
-from corrie.store.reach import Observer, Wanted, reach
+from corrie.store.read.fetching import fetch_header
+from corrie.store.read.loading import Observer, Wanted, reach
+from corrie.store.read.plan import Policy
 
 Check: TypeAlias = Callable[[State], None]
 

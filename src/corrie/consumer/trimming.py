@@ -10,12 +10,12 @@ import time
 from collections.abc import Iterable
 
 from corrie.consumer.blob_cache import BlobCache
-from corrie.store import tags
 from corrie.store.errors import VersionError
-from corrie.store.fetching import fetch_header
-from corrie.store.names import BlobName
-from corrie.store.plan import Plan, Planner, Policy
+from corrie.store.format import tags
+from corrie.store.format.names import BlobName
 from corrie.store.protocols import BlobStore
+from corrie.store.read.fetching import fetch_header
+from corrie.store.read.plan import Plan, Planner, Policy
 
 _SPARE_FILES = 64
 _SPARE_BYTES = 1 << 20

@@ -8,13 +8,11 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 from typing import TypeVar
 
-from corrie.consumer.arrivals import Test, WaitTimeout
+from corrie.consumer.arrivals import Test
 from corrie.consumer.refresher import Refresher
 from corrie.engine.state import State
-from corrie.errors import StoreError, UsageError
-from corrie.store.arguments import (
-    checked_version,
-)
+from corrie.errors import StoreError, UsageError, WaitTimeout
+from corrie.runtime.arguments import checked_version
 
 T = TypeVar("T")
 

@@ -23,8 +23,8 @@ from corrie.engine.state import State
 from corrie.producer.headers import reverse_header
 from corrie.producer.settings import Parts
 from corrie.producer.staging import Stage
-from corrie.store import names
-from corrie.store.lineage import LINEAGE_TAG, Lineage, Step
+from corrie.store.format import names
+from corrie.store.format.lineage import LINEAGE_TAG, Lineage, Step
 
 
 @dataclass

@@ -17,8 +17,8 @@ from corrie.producer.inputs import Input
 from corrie.producer.settings import TypeLike
 from corrie.producer.turns import require_owner
 from corrie.producer.work import Work
-from corrie.schema.arrow_rows import is_arrow
-from corrie.store.process import Process
+from corrie.runtime.process import Process
+from corrie.schema.arrow.rows import is_arrow
 
 
 class Block:

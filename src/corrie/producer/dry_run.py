@@ -6,11 +6,11 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import IO, TypeAlias
 
-from corrie.store.head import Head, read_head
-from corrie.store.names import BlobName
+from corrie.store.format.head import Head, read_head
+from corrie.store.format.names import BlobName
 from corrie.store.protocols import BlobStore
-from corrie.store.versions import newest_in_place
-from corrie.store.writer import Writer
+from corrie.store.read.versions import newest_in_place
+from corrie.store.write.writer import Writer
 
 
 class DryRunWriter:

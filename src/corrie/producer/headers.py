@@ -10,7 +10,7 @@ from corrie.errors import UsageError
 from corrie.producer.model import Model
 from corrie.producer.settings import Parts, text_mapping
 from corrie.producer.stored_names import StoredNames
-from corrie.store import tags
+from corrie.store.format import tags
 
 _MAX_USER_TAGS = 1000
 

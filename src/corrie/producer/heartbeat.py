@@ -8,8 +8,8 @@ import time
 
 from corrie.errors import StoreError
 from corrie.producer.reporting import Reporter, log
-from corrie.store.head import stored_head
-from corrie.store.heartbeat import Heartbeat, write_heartbeat
+from corrie.store.format.head import stored_head
+from corrie.store.format.heartbeat import Heartbeat, write_heartbeat
 from corrie.store.protocols import BlobStore
 
 

@@ -13,7 +13,7 @@ from typing import Any
 import pyarrow as pa
 
 from corrie.errors import SchemaError
-from corrie.schema.arrow_types import shape_of_arrow
+from corrie.schema.arrow.types import shape_of_arrow
 from corrie.schema.keys import stored_key
 from corrie.schema.shapes import ListOf, MapOf, SetOf, Shape, Struct
 

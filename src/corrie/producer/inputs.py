@@ -14,7 +14,7 @@ from corrie.engine.views.records import Record, shape_of_view
 from corrie.errors import DataError, SchemaError, UsageError
 from corrie.producer.model import Model
 from corrie.producer.settings import TypeLike, name_of
-from corrie.schema.arrow_rows import conform, is_arrow, open_arrow
+from corrie.schema.arrow.rows import conform, is_arrow, open_arrow
 from corrie.schema.classes import shape_of, type_name_of
 from corrie.schema.keys import stored_key
 from corrie.schema.models import model_of

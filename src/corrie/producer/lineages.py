@@ -8,11 +8,11 @@ from itertools import pairwise
 
 from corrie.engine.state import State
 from corrie.errors import StoreError
-from corrie.store import names
-from corrie.store.ancestry import Backlog, find_backlog, stored_lineage
-from corrie.store.lineage import MAX_STEPS, Lineage, Step
-from corrie.store.listing import Listing
+from corrie.store.format import names
+from corrie.store.format.lineage import MAX_STEPS, Lineage, Step
 from corrie.store.protocols import BlobStore
+from corrie.store.read.ancestry import Backlog, find_backlog, stored_lineage
+from corrie.store.read.listing import Listing
 
 # A tag holds at most 65,535 bytes, and JSON may spell a character with twelve.
 _MAX_NAME_CHARS = 2000

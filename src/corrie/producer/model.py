@@ -27,7 +27,7 @@ from corrie.schema.evolve import evolve, fields_lacking, without_fields
 from corrie.schema.schemas import Schema, Schemas, targets
 from corrie.schema.shapes import ListOf, MapOf, SetOf, Shape, Struct
 from corrie.schema.text import format_briefly, parse_schemas
-from corrie.store.tags import roots_of
+from corrie.store.format.tags import roots_of
 
 SchemasLike: TypeAlias = str | Schemas | Iterable[Schema]
 

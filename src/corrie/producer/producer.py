@@ -36,20 +36,16 @@ from corrie.producer.settings import (
 from corrie.producer.turns import Turns, require_owner
 from corrie.producer.validation import Validator
 from corrie.producer.work import Scope, Work
-from corrie.store.arguments import (
-    Duration,
-    checked_callbacks,
-    checked_seconds,
-    checked_version,
-)
-from corrie.store.head import read_head
-from corrie.store.opening import AnnouncerLike, StoreLike, open_announcers, open_store
-from corrie.store.pinning import require_version
-from corrie.store.process import Process
-from corrie.store.reach import reach
-from corrie.store.retention import Retention
-from corrie.store.tags import ROLLBACK_TAG
-from corrie.store.writer import Writer
+from corrie.runtime.arguments import checked_callbacks, checked_version
+from corrie.runtime.durations import Duration, checked_seconds
+from corrie.runtime.process import Process
+from corrie.store.admin.pinning import require_version
+from corrie.store.admin.retention import Retention
+from corrie.store.backends.opening import AnnouncerLike, StoreLike, open_announcers, open_store
+from corrie.store.format.head import read_head
+from corrie.store.format.tags import ROLLBACK_TAG
+from corrie.store.read.loading import reach
+from corrie.store.write.writer import Writer
 
 B = TypeVar("B", bound=Block)
 

@@ -30,9 +30,9 @@ from corrie.producer.staging import Stage
 from corrie.producer.tip import Tip, restore
 from corrie.producer.validation import broken_rules, refusal
 from corrie.producer.work import Scope, Work
+from corrie.runtime.process import Process
 from corrie.store.errors import AnnounceError
-from corrie.store.lineage import Lineage
-from corrie.store.process import Process
+from corrie.store.format.lineage import Lineage
 from corrie.store.protocols import BlobStore
 
 

@@ -14,7 +14,7 @@ from corrie.errors import UsageError
 from corrie.producer.minting import Minter
 from corrie.producer.validation import Validator
 from corrie.schema.classes import type_name_of
-from corrie.store.retention import Retention
+from corrie.store.admin.retention import Retention
 
 if TYPE_CHECKING:
     from corrie.engine.state import State

@@ -21,11 +21,11 @@ from corrie.producer.dry_run import AnyWriter
 from corrie.producer.reporting import Reporter, Stopwatch, log
 from corrie.producer.settings import Parts, Settings
 from corrie.producer.staging import Stage
-from corrie.store import names
-from corrie.store.lineage import Lineage
+from corrie.store.admin.upkeep import Upkeep
+from corrie.store.format import names
+from corrie.store.format.lineage import Lineage
+from corrie.store.format.tags import counter_of
 from corrie.store.protocols import BlobStore
-from corrie.store.tags import counter_of
-from corrie.store.upkeep import Upkeep
 
 MAX_BACKLOG_SHARE = 0.5
 """Of the last snapshot's bytes."""

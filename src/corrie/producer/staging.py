@@ -16,7 +16,7 @@ from corrie.engine.blobs.reading import read_blob
 from corrie.engine.blobs.writing import Outlet
 from corrie.errors import StoreError
 from corrie.producer.settings import Parts, Settings
-from corrie.store.names import BlobName
+from corrie.store.format.names import BlobName
 
 _SPILL_BYTES = 32 << 20
 

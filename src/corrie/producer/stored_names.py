@@ -13,12 +13,12 @@ from corrie.schema.aliases import Aliases
 from corrie.schema.evolve import fields_lacking
 from corrie.schema.name_history import Name, NameHistory
 from corrie.schema.schemas import Schemas
-from corrie.store import names
 from corrie.store.errors import VanishedError
-from corrie.store.fetching import fetch_header
-from corrie.store.listing import Listing
+from corrie.store.format import names
+from corrie.store.format.tags import retired_of
 from corrie.store.protocols import BlobStore
-from corrie.store.tags import retired_of
+from corrie.store.read.fetching import fetch_header
+from corrie.store.read.listing import Listing
 
 
 @dataclass(frozen=True)

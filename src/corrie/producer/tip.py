@@ -13,11 +13,11 @@ from corrie.producer.lineages import recover_lineage, resume_lineage
 from corrie.producer.model import Declaration, Model, stored_roots
 from corrie.producer.reporting import Reporter, Stopwatch
 from corrie.producer.settings import Parts, Settings
-from corrie.store.lineage import Lineage
-from corrie.store.listing import Listing
+from corrie.store.format.lineage import Lineage
+from corrie.store.format.tags import parts_of
 from corrie.store.protocols import BlobStore
-from corrie.store.reach import reach
-from corrie.store.tags import parts_of
+from corrie.store.read.listing import Listing
+from corrie.store.read.loading import reach
 
 
 @dataclass(frozen=True)

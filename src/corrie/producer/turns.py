@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from corrie.errors import UsageError
-from corrie.store.process import Process
+from corrie.runtime.process import Process
 
 
 def require_owner(process: Process) -> None:

@@ -1,11 +1,12 @@
 """Where a dataset's bytes live, and the protocols for back ends of your own."""
 
-from corrie.store.announcement import Announcement
-from corrie.store.directory import DirectoryStore
-from corrie.store.leases import take_lease
-from corrie.store.memory import MemoryStore
-from corrie.store.opening import open_store
-from corrie.store.protocols import Announcer, BlobStore, Entry, Lease, SmallFile
+from corrie.store.backends.announcer import Announcer
+from corrie.store.backends.directory import DirectoryStore
+from corrie.store.backends.leases import take_lease
+from corrie.store.backends.memory import MemoryStore
+from corrie.store.backends.opening import open_store
+from corrie.store.format.announcement import Announcement
+from corrie.store.protocols import BlobStore, Entry, Lease, SmallFile
 
 __all__ = [
     "Announcement",

@@ -1,4 +1,4 @@
-"""What a back end provides: a `BlobStore` holds the bytes, and an `Announcer` pushes news.
+"""What a back end provides to hold a dataset's files: a `BlobStore`.
 
 A name is a file name, perhaps under folders: `snapshot-1`, `corrie/head`. A folder is `""` or ends
 in a slash. Any thread may call any method. `None` and `False` mean that the store answered and the
@@ -13,16 +13,11 @@ before that prefix's name, and may give any others too.
 from __future__ import annotations
 
 import io
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, BinaryIO, NamedTuple, Protocol, TypeAlias, runtime_checkable
-
-if TYPE_CHECKING:
-    from corrie.store.announcement import Announcement
+from typing import BinaryIO, NamedTuple, Protocol, TypeAlias, runtime_checkable
 
 Stream: TypeAlias = io.RawIOBase | io.BufferedIOBase
-Callback: TypeAlias = Callable[["Announcement | None"], None]
-Stop: TypeAlias = Callable[[], None]
 
 
 class Entry(NamedTuple):
@@ -93,24 +88,5 @@ class BlobStore(Protocol):
 
     def lock(self) -> Lease | None:
         """Takes the writer's place at once, or gives `None` because another has it."""
-
-    def close(self) -> None: ...
-
-
-@runtime_checkable
-class Announcer(Protocol):
-    """A channel that tells consumers of a new announcement sooner than they would poll for it.
-
-    It only carries news: a message may be lost, late or repeated. A `BlobStore` that also has
-    these methods pushes with no more set-up.
-    """
-
-    def announce(self, announcement: Announcement) -> None: ...
-
-    def listen(self, callback: Callback) -> Stop:
-        """Calls `callback`, from any thread, until the function that it returns is called.
-
-        `None` says that news may have been missed, as when a connection has just been made.
-        """
 
     def close(self) -> None: ...

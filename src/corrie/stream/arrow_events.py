@@ -12,8 +12,8 @@ import pyarrow as pa
 from pyarrow import types
 
 from corrie.errors import DataError
-from corrie.schema.arrow_rows import open_arrow
-from corrie.schema.arrow_types import extension_of, is_list, is_text
+from corrie.schema.arrow.rows import open_arrow
+from corrie.schema.arrow.types import extension_of, is_list, is_text
 from corrie.stream.compiler.plan import Plan
 from corrie.stream.compiler.program import Path
 from corrie.stream.core.arrow_batch import ArrowBatch

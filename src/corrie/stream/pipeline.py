@@ -12,11 +12,10 @@ from contextlib import contextmanager, nullcontext
 from itertools import chain, islice
 from typing import Any, Literal, Self
 
-from corrie.consumer import WaitTimeout
-from corrie.errors import CorrieError, UsageError
+from corrie.errors import CorrieError, UsageError, WaitTimeout
 from corrie.runtime.durations import Duration
-from corrie.schema.arrow_rows import is_arrow
-from corrie.store.opening import AnnouncerLike, StoreLike
+from corrie.schema.arrow.rows import is_arrow
+from corrie.store.backends.opening import AnnouncerLike, StoreLike
 from corrie.stream.aggregating import Workers
 from corrie.stream.compiler.plan import Plan
 from corrie.stream.core.intake import Intake, never_free

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING
 from corrie.engine.state import State
 from corrie.errors import CorrieError
 from corrie.metrics import Meter
-from corrie.store.opening import AnnouncerLike, StoreLike
+from corrie.store.backends.opening import AnnouncerLike, StoreLike
 from corrie.stream.background import Outbox, Retrier
 from corrie.stream.compiler.plan import Plan
 from corrie.stream.databases.protocols import Unavailable, open_database

@@ -12,9 +12,9 @@ import pytest
 
 import corrie
 from corrie import Consumer, Producer
-from corrie.store.announcement import Announcement
-from corrie.store.memory import MemoryStore
-from corrie.store.opening import AnnouncerLike, StoreLike, open_announcers, open_store
+from corrie.store.backends.memory import MemoryStore
+from corrie.store.backends.opening import AnnouncerLike, StoreLike, open_announcers, open_store
+from corrie.store.format.announcement import Announcement
 from corrie.testing.props import (
     NEVER_SECONDS,
     POLL_SECONDS,

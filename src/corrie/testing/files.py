@@ -9,7 +9,7 @@ from random import Random
 
 import pytest
 
-from corrie.store.opening import StoreLike, open_store
+from corrie.store.backends.opening import StoreLike, open_store
 from corrie.store.protocols import BlobStore
 from corrie.testing.props import get, put
 

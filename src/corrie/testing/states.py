@@ -10,7 +10,7 @@ from corrie.producer import Producer
 from corrie.producer.model import SchemasLike
 from corrie.producer.settings import TypeLike
 from corrie.schema.models import model_of
-from corrie.store.memory import MemoryStore
+from corrie.store.backends.memory import MemoryStore
 
 
 def state_of(

@@ -13,8 +13,8 @@ import pytest
 
 import corrie
 from corrie import Consumer, Producer
-from corrie.store import names
-from corrie.store.opening import StoreLike
+from corrie.store.backends.opening import StoreLike
+from corrie.store.format import names
 from corrie.store.protocols import BlobStore
 from corrie.testing.files import FileContract
 from corrie.testing.props import (

@@ -10,12 +10,12 @@ from typing import Any
 from corrie.engine.state import State
 from corrie.engine.storage.merging import Merger
 from corrie.errors import NotFoundError
+from corrie.store.backends.opening import StoreLike, open_store
 from corrie.store.errors import VersionError
-from corrie.store.opening import StoreLike, open_store
+from corrie.store.format.tags import COUNTER_TAG
 from corrie.store.protocols import BlobStore
-from corrie.store.reach import reach
-from corrie.store.tags import COUNTER_TAG
-from corrie.store.versions import VersionInfo, log
+from corrie.store.read.loading import reach
+from corrie.store.read.versions import VersionInfo, log
 from corrie.tools.comparing import FieldChange, field_changes
 
 

@@ -22,7 +22,7 @@ from corrie.errors import SchemaError, UsageError
 from corrie.producer.model import stored_roots
 from corrie.schema.schemas import ObjectSchema, Schema, Schemas, targets
 from corrie.schema.text import format_briefly
-from corrie.store.tags import NO_STATE_TAG, ROOTS_TAG, encode_roots, new_state_tag
+from corrie.store.format.tags import NO_STATE_TAG, ROOTS_TAG, encode_roots, new_state_tag
 
 Part = TypeVar("Part", bound=Hashable)
 

@@ -6,14 +6,12 @@ import re
 from datetime import UTC, datetime
 
 from corrie.errors import UsageError
-from corrie.store.announcement import read_announcement
-from corrie.store.arguments import (
-    seconds_in,
-)
+from corrie.runtime.durations import seconds_in
+from corrie.store.backends.opening import StoreLike, open_store
 from corrie.store.errors import VersionError
-from corrie.store.head import published_head
-from corrie.store.opening import StoreLike, open_store
-from corrie.store.versions import VersionInfo, log
+from corrie.store.format.announcement import read_announcement
+from corrie.store.format.head import published_head
+from corrie.store.read.versions import VersionInfo, log
 
 _FORMS = "a number, announced, latest, latest~2, or a time such as 2024-01-31T12:00 or '2h ago'"
 _STEPS = re.compile(r"latest(?:~([0-9]{1,9}))?")

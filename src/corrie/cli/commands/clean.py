@@ -8,7 +8,7 @@ import click
 
 from corrie.cli import options
 from corrie.cli.output import emit, emit_json, say, version_text
-from corrie.store.retention import clean
+from corrie.store.admin.retention import clean
 from corrie.tools.sizes import size_text
 
 

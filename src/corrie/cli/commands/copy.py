@@ -11,8 +11,8 @@ import click
 from corrie.cli import options
 from corrie.cli.output import emit, say
 from corrie.cli.repeating import until_stopped
-from corrie.store.mirror import Copied, open_mirror
-from corrie.store.retention import Retention
+from corrie.store.admin.mirror import Copied, open_mirror
+from corrie.store.admin.retention import Retention
 from corrie.tools.sizes import size_text
 
 

@@ -10,8 +10,8 @@ from corrie.cli.output import emit, emit_coloured
 from corrie.cli.reading import load, typed_key
 from corrie.engine.views.plain import to_json
 from corrie.errors import NotFoundError
-from corrie.store.opening import open_store
-from corrie.store.versions import log
+from corrie.store.backends.opening import open_store
+from corrie.store.read.versions import log
 from corrie.tools.histories import Revision, revisions
 
 

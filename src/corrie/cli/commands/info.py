@@ -13,10 +13,10 @@ from corrie.cli.output import emit, emit_json, emit_table, printable, version_te
 from corrie.cli.reading import load
 from corrie.consumer.health import producer_condition
 from corrie.metrics import published_at
-from corrie.store.announcement import read_announcement
-from corrie.store.heartbeat import read_heartbeat
-from corrie.store.opening import open_store
-from corrie.store.tags import user_tags
+from corrie.store.backends.opening import open_store
+from corrie.store.format.announcement import read_announcement
+from corrie.store.format.heartbeat import read_heartbeat
+from corrie.store.format.tags import user_tags
 from corrie.tools.sizes import field_bytes, size_text
 
 

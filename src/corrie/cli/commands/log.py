@@ -6,7 +6,7 @@ import click
 
 from corrie.cli import options
 from corrie.cli.output import emit_json, emit_table, printable, version_text
-from corrie.store.versions import VersionInfo, log
+from corrie.store.read.versions import VersionInfo, log
 from corrie.tools.sizes import size_text
 
 

@@ -6,7 +6,7 @@ import click
 
 from corrie.cli import options
 from corrie.cli.output import say
-from corrie.store.pinning import pin
+from corrie.store.admin.pinning import pin
 
 
 @click.command("pin")

@@ -6,7 +6,7 @@ import click
 
 from corrie.cli import options
 from corrie.cli.output import emit
-from corrie.store.pinning import unpin
+from corrie.store.admin.pinning import unpin
 
 
 @click.command("unpin")

@@ -8,7 +8,7 @@ import click
 
 from corrie.cli import options
 from corrie.cli.output import emit, emit_json, printable, say
-from corrie.store.verification import verify
+from corrie.store.admin.verification import verify
 
 
 @click.command("verify")

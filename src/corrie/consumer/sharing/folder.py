@@ -22,7 +22,7 @@ from corrie.consumer.sharing.posts import Post
 from corrie.consumer.sharing.sealed import PARTIAL, open_sealed
 from corrie.engine.storage.images import LAYOUT
 from corrie.errors import BlobError, UsageError
-from corrie.store.filelock import FileLock
+from corrie.runtime.filelock import FileLock
 
 log = logging.getLogger("corrie.consumer")
 

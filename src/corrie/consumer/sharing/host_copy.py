@@ -18,7 +18,7 @@ from corrie.engine.base import resources
 from corrie.engine.blobs.selection import Selection
 from corrie.engine.state import State
 from corrie.errors import BlobError
-from corrie.store.announcement import Announcement
+from corrie.store.format.announcement import Announcement
 
 log = logging.getLogger("corrie.consumer")
 

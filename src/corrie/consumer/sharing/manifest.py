@@ -11,7 +11,7 @@ from corrie.consumer.sharing.folder import MANIFEST, Folder
 from corrie.engine.blobs.schema_wire import schemas_bytes, schemas_in
 from corrie.errors import BlobError
 from corrie.schema.schemas import Schemas
-from corrie.store.announcement import Announcement
+from corrie.store.format.announcement import Announcement
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ import threading
 import time
 from contextlib import suppress
 
-from corrie.store.filelock import FileLock
+from corrie.runtime.filelock import FileLock
 
 BEAT_SECONDS = 0.5
 PATIENCE_SECONDS = 3.0

@@ -21,9 +21,9 @@ from corrie.consumer.source import Check, StoreSource, Target
 from corrie.engine.state import State
 from corrie.errors import BlobError, StoreError
 from corrie.schema.schemas import Schemas
-from corrie.store.announcement import Announcement
-from corrie.store.heartbeat import Heartbeat
-from corrie.store.reach import Observer
+from corrie.store.format.announcement import Announcement
+from corrie.store.format.heartbeat import Heartbeat
+from corrie.store.read.loading import Observer
 
 
 class SharedSource:

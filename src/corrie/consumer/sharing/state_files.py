@@ -20,7 +20,7 @@ from corrie.engine.storage.layout import Layouts, TypeLayout
 from corrie.engine.storage.recent_changes import RecentChanges
 from corrie.engine.storage.segment import Segment
 from corrie.engine.storage.stack import TypeStack
-from corrie.store.announcement import Announcement
+from corrie.store.format.announcement import Announcement
 
 
 class StateFiles:

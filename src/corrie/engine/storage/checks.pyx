@@ -7,8 +7,8 @@ from corrie.engine.base.gil cimport will_loop
 from corrie.engine.base.memory cimport Buffer, as64, count64
 from corrie.engine.base.values cimport BOOLEAN, DOUBLE, FLOAT, INT, NULL_BITS, REFERENCE, is_run
 from corrie.engine.storage.block cimport (
-    END, SIZE, Block, Column, Packed, Range, Row, bucket_count, entry_key, entry_range,
-    entry_value, read_column,
+    END, SIZE, Block, Column, Packed, Range, Row, bucket_count, entry_key, entry_range, entry_value,
+    read_column,
 )
 from corrie.engine.storage.dataset cimport Dataset
 from corrie.engine.storage.layout cimport LIST, MAP, MAX_ORDINALS, OBJECT, UNLOADED

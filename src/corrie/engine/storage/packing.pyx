@@ -12,8 +12,8 @@ from corrie.engine.base.memory cimport Buffer, extend
 from corrie.engine.base.slots cimport NOTHING
 from corrie.engine.base.values cimport NULL_BITS, Value, is_run
 from corrie.engine.storage.block cimport (
-    END, SIZE, Block, Column, Packed, Range, Row, entry_key, entry_range, entry_value,
-    member_count, read_column, read_value,
+    END, SIZE, Block, Column, Packed, Range, Row, entry_key, entry_range, entry_value, member_count,
+    read_column, read_value,
 )
 from corrie.engine.storage.layout cimport LIST, MAP, OBJECT, TypeLayout
 

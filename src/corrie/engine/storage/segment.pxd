@@ -1,7 +1,7 @@
 from libc.stdint cimport uint8_t, uint32_t
 
 from corrie.engine.base.memory cimport Buffer
-from corrie.engine.base.slots cimport NOTHING, Slots, SlotTable, get
+from corrie.engine.base.slots cimport NOTHING, SlotTable, Slots, get
 from corrie.engine.storage.block cimport Packed, Row
 
 

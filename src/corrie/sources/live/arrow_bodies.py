@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from pyarrow import types
 
 from corrie.errors import DataError
-from corrie.schema.arrow_types import extension_of, is_list
+from corrie.schema.arrow.types import extension_of, is_list
 from corrie.sources.live.arrow_sizes import FILE_MAGIC, message_sizes
 from corrie.sources.live.inflating import TooLarge, check_count
 from corrie.stream.partials import Chunk

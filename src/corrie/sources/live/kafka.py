@@ -30,7 +30,7 @@ from confluent_kafka.admin import AdminClient, OffsetSpec
 
 from corrie.errors import CorrieError, UsageError
 from corrie.sources.live.partitions import Partition, id_of, take_partitions
-from corrie.store.address import Address
+from corrie.store.backends.address import Address
 from corrie.store.backends.kafka import client_settings
 from corrie.stream.compiler.expressions import blaming
 from corrie.stream.databases.protocols import Unavailable

@@ -15,9 +15,9 @@ import pyarrow as pa
 
 from corrie.errors import CorrieError, DataError, UsageError
 from corrie.extras import needing
+from corrie.runtime.masking import cause_of, if_harmless
 from corrie.schema.shapes import Struct
-from corrie.store.address import Address
-from corrie.store.masking import cause_of, if_harmless
+from corrie.store.backends.address import Address
 
 BATCH_ROWS = 10_000
 SILENCE_SECONDS = 600.0

@@ -20,11 +20,11 @@ from azure.storage.blob import (
 )
 
 from corrie.errors import UsageError
-from corrie.store.address import Address
+from corrie.store.backends.address import Address
 from corrie.store.backends.chunks import ChunkReader, ChunkWriter
 from corrie.store.backends.http import SMALL_FILE_CACHING
+from corrie.store.backends.leases import take_lease
 from corrie.store.errors import VanishedError
-from corrie.store.leases import take_lease
 from corrie.store.protocols import Entry, Lease, SmallFile, Stream
 
 BLOCK_BYTES = 8 << 20

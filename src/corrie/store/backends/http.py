@@ -18,10 +18,10 @@ from urllib3 import BaseHTTPResponse, PoolManager, ProxyManager
 from urllib3.exceptions import HTTPError, ProtocolError, ProxyError
 
 from corrie.errors import StoreError, UsageError
-from corrie.store import names
-from corrie.store.address import Address
+from corrie.store.backends.address import Address
 from corrie.store.backends.http_errors import root_cause
 from corrie.store.errors import UnlistableError
+from corrie.store.format import names
 from corrie.store.protocols import SmallFile, Stream
 
 SMALL_FILE_CACHING = "max-age=1"

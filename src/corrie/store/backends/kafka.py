@@ -17,10 +17,10 @@ import confluent_kafka
 from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, KafkaError, KafkaException, TopicPartition
 
 from corrie.errors import StoreError, UsageError
-from corrie.store.address import Address
-from corrie.store.announcement import Announcement
 from corrie.store.backends import listening
-from corrie.store.protocols import Callback, Stop
+from corrie.store.backends.address import Address
+from corrie.store.backends.announcer import Callback, Stop
+from corrie.store.format.announcement import Announcement
 
 DEFAULT_TOPIC = "corrie"
 

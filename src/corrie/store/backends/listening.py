@@ -10,10 +10,10 @@ from contextlib import closing
 from typing import TypeAlias
 
 from corrie.errors import StoreError
-from corrie.store.announcement import Announcement
-from corrie.store.background import Background
-from corrie.store.masking import cause_of
-from corrie.store.protocols import Callback, Stop
+from corrie.runtime.background import Background
+from corrie.runtime.masking import cause_of
+from corrie.store.backends.announcer import Callback, Stop
+from corrie.store.format.announcement import Announcement
 
 _log = logging.getLogger("corrie.store")
 _random = random.SystemRandom()

@@ -18,15 +18,16 @@ from typing import Any, BinaryIO, cast
 
 from psycopg import errors, pq, sql
 
-from corrie.store.address import Address
-from corrie.store.announcement import Announcement
 from corrie.store.backends import listening
+from corrie.store.backends.address import Address
+from corrie.store.backends.announcer import Callback, Stop
 from corrie.store.backends.chunks import LAYOUT, ChunkReader, ChunkWriter, require_layout
+from corrie.store.backends.leases import take_lease
 from corrie.store.backends.pool import Pool
 from corrie.store.backends.postgres_client import connect, is_shared
 from corrie.store.errors import VanishedError
-from corrie.store.leases import take_lease
-from corrie.store.protocols import Callback, Entry, Lease, SmallFile, Stop, Stream
+from corrie.store.format.announcement import Announcement
+from corrie.store.protocols import Entry, Lease, SmallFile, Stream
 
 _log = logging.getLogger("corrie.store")
 

@@ -13,7 +13,7 @@ from typing import Any
 
 import psycopg
 
-from corrie.store.address import TIMEOUT_SECONDS, Address
+from corrie.store.backends.address import TIMEOUT_SECONDS, Address
 
 
 class _Connection(psycopg.Connection):  # type: ignore[misc]

@@ -15,10 +15,10 @@ from typing import Any
 from pika import Connection, PlainCredentials, URLParameters
 
 from corrie.errors import StoreError
-from corrie.store.address import Address
-from corrie.store.announcement import Announcement
 from corrie.store.backends import listening
-from corrie.store.protocols import Callback, Stop
+from corrie.store.backends.address import Address
+from corrie.store.backends.announcer import Callback, Stop
+from corrie.store.format.announcement import Announcement
 
 _CLOSE_SECONDS = 2
 

@@ -23,14 +23,15 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from corrie.errors import UsageError
-from corrie.store.address import Address
-from corrie.store.announcement import Announcement
 from corrie.store.backends import listening
+from corrie.store.backends.address import Address
+from corrie.store.backends.announcer import Callback, Stop
 from corrie.store.backends.chunks import LAYOUT, ChunkReader, ChunkWriter, require_layout
+from corrie.store.backends.leases import take_lease
 from corrie.store.errors import VanishedError
-from corrie.store.leases import take_lease
-from corrie.store.names import TOP
-from corrie.store.protocols import Callback, Entry, Lease, SmallFile, Stop, Stream
+from corrie.store.format.announcement import Announcement
+from corrie.store.format.names import TOP
+from corrie.store.protocols import Entry, Lease, SmallFile, Stream
 
 CHUNK_BYTES = 1 << 20
 PAGE_NAMES = 1000

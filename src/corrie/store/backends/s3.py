@@ -17,12 +17,12 @@ from botocore.config import Config
 from botocore.exceptions import ClientError
 
 from corrie.errors import StoreError
-from corrie.store import names
-from corrie.store.address import Address
+from corrie.store.backends.address import Address
 from corrie.store.backends.chunks import ChunkReader, ChunkWriter
 from corrie.store.backends.http import SMALL_FILE_CACHING
+from corrie.store.backends.leases import take_lease
 from corrie.store.errors import UnlistableError
-from corrie.store.leases import take_lease
+from corrie.store.format import names
 from corrie.store.protocols import Entry, Lease, SmallFile, Stream
 
 PART_BYTES = 32 << 20

@@ -15,8 +15,8 @@ from corrie.stream.core.casts cimport (
 )
 from corrie.stream.core.cells cimport (
     AHEAD, BAD, BLOCK_ROWS, BOOL, INT, NONE, REAL, TEXT, TIME, TOO_LARGE, WRONG_TYPE, Cell,
-    add_overflows, bad, compare, is_number, is_true, make, mul_overflows, real_cell, real_of,
-    publishable, sub_overflows, text_cell, to_cell,
+    add_overflows, bad, compare, is_number, is_true, make, mul_overflows, publishable, real_cell,
+    real_of, sub_overflows, text_cell, to_cell,
 )
 
 # In the order of OPERATIONS. Each line is a family, and the code tells them apart by that order.

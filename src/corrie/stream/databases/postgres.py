@@ -15,9 +15,9 @@ from typing import Any
 import psycopg
 
 from corrie.errors import UsageError
-from corrie.store.address import Address
+from corrie.runtime.masking import masked
+from corrie.store.backends.address import Address
 from corrie.store.backends.postgres_client import connect
-from corrie.store.masking import masked
 from corrie.stream.databases.bookkeeping import make_own_tables, quoted
 from corrie.stream.databases.postgres_tables import MAX_NAME_BYTES, PostgresTransaction
 from corrie.stream.databases.protocols import DatabaseError, Unavailable

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from corrie.errors import UsageError
-from corrie.store.process import Process
+from corrie.runtime.process import Process
 from corrie.stream.databases.protocols import Queued
 
 _TURN_SECONDS = 0.2

@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from corrie.errors import UsageError
 from corrie.producer import Producer, Update
-from corrie.schema.arrow_types import shape_of_arrow
+from corrie.schema.arrow.types import shape_of_arrow
 from corrie.schema.derive import schemas_of
 from corrie.schema.evolve import fields_lacking
 from corrie.store.errors import FencedError

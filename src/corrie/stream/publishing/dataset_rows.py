@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from corrie.schema.arrow_types import shape_of_arrow
+from corrie.schema.arrow.types import shape_of_arrow
 from corrie.schema.derive import schemas_of
 from corrie.schema.schemas import ObjectSchema, Schemas
 from corrie.stream.databases.protocols import Columns

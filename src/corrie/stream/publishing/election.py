@@ -13,11 +13,11 @@ from functools import partial
 
 from corrie.engine.state import State
 from corrie.producer import Producer
-from corrie.store.announcement import read_announcement
+from corrie.store.backends.opening import AnnouncerLike, StoreLike, open_store
 from corrie.store.errors import FencedError, LockedError
-from corrie.store.head import read_head
-from corrie.store.opening import AnnouncerLike, StoreLike, open_store
-from corrie.store.versions import any_header, newest_in_place
+from corrie.store.format.announcement import read_announcement
+from corrie.store.format.head import read_head
+from corrie.store.read.versions import any_header, newest_in_place
 from corrie.stream.databases.protocols import Database, Unavailable
 from corrie.stream.publishing.dataset import Dataset
 from corrie.stream.publishing.marks import Marks

@@ -10,10 +10,9 @@ import weakref
 from collections.abc import Iterable
 from typing import Literal, Self
 
-from corrie.consumer import WaitTimeout
-from corrie.errors import UsageError
+from corrie.errors import UsageError, WaitTimeout
 from corrie.runtime.durations import Duration, seconds_in
-from corrie.schema.arrow_rows import is_arrow
+from corrie.schema.arrow.rows import is_arrow
 from corrie.stream.compiler.expressions import blaming
 from corrie.stream.reporting import logger
 from corrie.stream.sending.event_json import json_line

@@ -19,8 +19,8 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from corrie.errors import CorrieError, StoreError
+from corrie.store.backends.opening import StoreLike
 from corrie.store.errors import VersionError
-from corrie.store.opening import StoreLike
 from corrie.tools.explorer import charts, pages, timeline
 from corrie.tools.explorer.asking import Ask, Browser, link
 from corrie.tools.explorer.cells import cell

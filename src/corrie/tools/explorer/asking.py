@@ -14,7 +14,7 @@ from corrie.consumer import Consumer
 from corrie.engine.state import State
 from corrie.engine.table import Table
 from corrie.errors import UsageError
-from corrie.store.opening import StoreLike, open_store
+from corrie.store.backends.opening import StoreLike, open_store
 from corrie.tools.versions import find_version
 
 PAGE_ROWS = 50

@@ -19,7 +19,7 @@ from corrie.schema.recognise import Recogniser
 from corrie.schema.schemas import FieldType, ObjectSchema, targets
 from corrie.schema.shapes import Scalar, Struct
 from corrie.schema.text import format_schema
-from corrie.store.tags import user_tags
+from corrie.store.format.tags import user_tags
 from corrie.tools.explorer.asking import Ask, link
 from corrie.tools.explorer.cells import label, record_link
 from corrie.tools.explorer.charts import is_rollup

@@ -5,7 +5,7 @@ from __future__ import annotations
 from itertools import islice
 from typing import Any
 
-from corrie.store.versions import log
+from corrie.store.read.versions import log
 from corrie.tools.comparing import changeable_roots, in_key_order
 from corrie.tools.explorer.asking import PAGE_ROWS, Ask, Paging
 from corrie.tools.histories import revisions

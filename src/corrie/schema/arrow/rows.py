@@ -1,0 +1,62 @@
+"""Arrow input: telling it from other input, and bringing it into the form that the engine reads.
+
+This module imports pyarrow only once there is Arrow to read.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from corrie.errors import DataError
+from corrie.schema.shapes import Struct
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+BATCH_ROWS = 32_768
+
+_PANDAS_ROW_LABELS = re.compile(r"__index_level_\d+__")
+
+
+def is_arrow(obj: object) -> bool:
+    return hasattr(type(obj), "__arrow_c_stream__") or hasattr(type(obj), "__arrow_c_array__")
+
+
+def open_arrow(obj: object) -> pa.RecordBatchReader:
+    """A reader over anything that `is_arrow`, without the unnamed index of a pandas frame."""
+    import pyarrow as pa
+
+    try:
+        if isinstance(obj, pa.RecordBatchReader):
+            reader = obj
+        elif hasattr(obj, "__arrow_c_stream__"):
+            reader = pa.RecordBatchReader.from_stream(obj)
+        else:
+            reader = pa.Table.from_batches([pa.record_batch(obj)]).to_reader()
+    except pa.ArrowException as error:
+        raise DataError(
+            f"the {type(obj).__name__} cannot be read as an Arrow table: {error}"
+        ) from error
+    names = reader.schema.names
+    kept = [i for i, name in enumerate(names) if not _PANDAS_ROW_LABELS.fullmatch(name)]
+    if len(kept) == len(names):
+        return reader
+    schema = pa.schema([reader.schema.field(i) for i in kept])
+    return pa.RecordBatchReader.from_batches(schema, (batch.select(kept) for batch in reader))
+
+
+def conform(reader: pa.RecordBatchReader, shape: Struct) -> Iterator[pa.StructArray]:
+    """The rows in stored form (see `arrow_columns`), at most `BATCH_ROWS` at a time."""
+    import pyarrow as pa
+
+    from corrie.schema.arrow.columns import conform_column
+
+    try:
+        for batch in reader:
+            for start in range(0, batch.num_rows, BATCH_ROWS):
+                rows = batch.slice(start, BATCH_ROWS).to_struct_array()
+                yield conform_column(rows, shape, shape.name)
+    except pa.ArrowException as error:
+        raise DataError(f"the Arrow input for {shape.name} cannot be read: {error}") from error

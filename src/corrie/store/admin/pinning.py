@@ -1,0 +1,91 @@
+"""Holding every consumer at one version, while the producer goes on committing newer ones.
+
+A pin is part of the head, so it takes no lock, and no cycle of a live producer can undo it.
+"""
+
+from __future__ import annotations
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from dataclasses import replace
+from itertools import pairwise
+
+from corrie.runtime.arguments import checked_version
+from corrie.store.backends.guarded import GuardedStore
+from corrie.store.backends.opening import AnnouncerLike, StoreLike, open_announcers, open_store
+from corrie.store.errors import VersionError
+from corrie.store.format import names
+from corrie.store.format.head import Head, change_head, published_head, stored_head
+from corrie.store.read.ancestry import find_backlog, stored_lineage
+from corrie.store.read.listing import Listing
+from corrie.store.write.promotion import finish
+
+_PARALLEL_REQUESTS = 8
+
+
+def pin(store: StoreLike, version: int, *, announcer: AnnouncerLike | None = None) -> None:
+    """Moves all consumers, Java's too, to `version`, and keeps them there until `unpin`."""
+    version = checked_version(version)
+    with open_store(store) as opened:
+        _set_pin(opened, version, announcer)
+
+
+def unpin(store: StoreLike, *, announcer: AnnouncerLike | None = None) -> int:
+    """Lets consumers go on to the newest version, and returns it."""
+    with open_store(store) as opened:
+        newest = _set_pin(opened, None, announcer).version
+    assert newest is not None
+    return newest
+
+
+def require_version(store: GuardedStore, head: Head, version: int) -> None:
+    """Refuses a version that is not in the chain, such as an orphan, or can no longer be loaded."""
+    if _is_loadable_by_headers(store, head, version):
+        return
+    listing = Listing(store)
+    history = [] if head.version is None else listing.history(head.version)
+    history = [known for known in history if known >= (head.oldest or 0)]
+    if version in history and listing.base_of(version) is not None:
+        return
+    by_distance = sorted(history, key=lambda known: abs(known - version))
+    nearest = sorted(known for known in by_distance[:3] if listing.base_of(known) is not None)
+    hint = f"the nearest are {', '.join(map(str, nearest))}" if nearest else "see `corrie log`"
+    raise VersionError(f"{store.url} has no version {version}, or it was cleaned away; {hint}")
+
+
+def _is_loadable_by_headers(store: GuardedStore, head: Head, version: int) -> bool:
+    """corrie names a header only once it is committed, but an adopted chain may hold orphans."""
+    oldest = head.oldest or 0
+    if head.adopted or head.version is None or not oldest <= version <= head.version:
+        return False
+    found = stored_lineage(store, version)
+    backlog = found and find_backlog(store, *found)
+    if backlog is None or backlog.snapshot < oldest:
+        return False
+    line = [version, *(step.parent for step in backlog.steps)]
+    deltas = [str(names.delta(older, newer)) for newer, older in pairwise(line)]
+    # There may be a thousand, and a pin is urgent.
+    with ThreadPoolExecutor(_PARALLEL_REQUESTS) as pool:
+        return all(pool.map(store.size, deltas))
+
+
+def _set_pin(store: GuardedStore, version: int | None, announcer: AnnouncerLike | None) -> Head:
+    with ExitStack() as stack:
+        announcers = open_announcers(store, announcer)
+        for channel in announcers:
+            stack.callback(channel.close)
+        head, _ = published_head(store)
+        if head == stored_head(store):
+            # The newest version may be committed and not yet in place.
+            finish(store, head, announcers)
+        if version is not None:
+            require_version(store, head, version)
+
+        def change(head: Head) -> Head:
+            if version is not None and version < (head.oldest or 0):
+                require_version(store, head, version)
+            return replace(head, pin=version)
+
+        head = change_head(store, change)
+        finish(store, head, announcers)
+        return head

@@ -1,0 +1,186 @@
+"""Removing old versions, beside a live producer and its consumers.
+
+A version needs a snapshot and every delta since, so the chain is only ever cut at a snapshot, and
+everything after the cut stays. The cut goes into the head before anything is deleted, which settles
+a race with `pin`: either the pin is seen and kept, or it is refused.
+
+A full disk refuses that write. Room is then made by deleting headers from before the cut, which no
+version needs in order to load. They are put back if a pin got in first, or the write still fails.
+"""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
+
+from corrie.engine.blobs.header import BlobKind
+from corrie.errors import BlobError, StoreError, UsageError
+from corrie.runtime.durations import Duration, checked_seconds
+from corrie.store.backends.opening import StoreLike, open_store
+from corrie.store.format import names
+from corrie.store.format.head import Head, change_head, published_head
+from corrie.store.format.names import BlobName
+from corrie.store.protocols import BlobStore, Entry
+from corrie.store.read.fetching import fetch_lineage
+from corrie.store.read.listing import Listing
+
+_MAX_BORROWED_HEADERS = 8192
+"""They are held in memory, and each frees at least a block of the disk."""
+
+
+@dataclass(frozen=True)
+class Retention:
+    """A version stays if either limit wants it. With neither, all do."""
+
+    versions: int | None = None
+    seconds: float | None = None
+
+    @classmethod
+    def of(cls, keep: int | None, keep_for: Duration | None) -> Retention:
+        if keep is not None and (type(keep) is not int or keep < 1):
+            raise UsageError(f"keep= is a count of versions, at least 1, not {keep!r}")
+        return cls(keep, checked_seconds("keep_for", keep_for))
+
+    def __bool__(self) -> bool:
+        return self.versions is not None or self.seconds is not None
+
+
+@dataclass(frozen=True)
+class Cleaned:
+    names: tuple[str, ...]
+    """The files that were removed, or in a dry run would be."""
+    size_bytes: int
+    oldest_version: int
+    """The oldest that is left."""
+
+
+def clean(
+    store: StoreLike,
+    *,
+    keep: int | None = None,
+    keep_for: Duration | None = None,
+    dry_run: bool = False,
+) -> Cleaned:
+    """Removes what the newest `keep` versions and those younger than `keep_for` do not need.
+
+    The newest version and a pinned one always stay. What replaced producers left staged goes too.
+    """
+    retention = Retention.of(keep, keep_for)
+    with open_store(store) as opened:
+        return apply_retention(opened, retention, dry_run=dry_run)
+
+
+def apply_retention(store: BlobStore, retention: Retention, *, dry_run: bool = False) -> Cleaned:
+    # Listed before the head is read: a writer is in the head before it stages anything.
+    staged = list(store.list(names.STAGED))
+    head, _ = published_head(store)
+    listing = Listing(store)
+    cut = _cut(store, listing, head, retention)
+    abandoned = [entry for entry in staged if _is_abandoned(entry, head)]
+    if not dry_run:
+        for entry in abandoned:
+            store.delete(entry.name)
+        if any(min(blob.versions) < cut for blob in listing.blobs):
+            headers = sorted(
+                it for it in listing.blobs if it.kind is BlobKind.HEADER and it.version < cut
+            )
+            record = partial(_record_cut, store, head, cut, retention)
+            cut = _with_room(store, record, headers[:_MAX_BORROWED_HEADERS])
+    blobs = sorted((blob for blob in listing.blobs if min(blob.versions) < cut), key=str)
+    old = [listing.blobs[blob] for blob in blobs]
+    if not dry_run:
+        for entry in old:
+            store.delete(entry.name)
+    doomed = abandoned + old
+    return Cleaned(
+        names=tuple(entry.name for entry in doomed),
+        size_bytes=sum(entry.size_bytes for entry in doomed),
+        oldest_version=cut,
+    )
+
+
+def _record_cut(store: BlobStore, planned: Head, cut: int, retention: Retention) -> int:
+    """Writes the cut into the head and returns it, moved back if a pin has come meanwhile."""
+
+    def raise_oldest(head: Head) -> Head:
+        nonlocal cut
+        if (head.chain, head.pin) != (planned.chain, planned.pin) and head.version is not None:
+            cut = min(cut, _cut(store, Listing(store), head, retention))
+        return replace(head, oldest=max(cut, head.oldest or 0))
+
+    change_head(store, raise_oldest)
+    store.sync(names.PRIVATE)
+    return cut
+
+
+def _with_room(store: BlobStore, record_cut: Callable[[], int], headers: Sequence[BlobName]) -> int:
+    """Calls `record_cut`, deleting twice as many of `headers` each time that it fails."""
+    borrowed: dict[BlobName, bytes] = {}
+    tried = cut = 0
+    try:
+        while True:
+            try:
+                cut = record_cut()
+                return cut
+            except StoreError:
+                if tried >= len(headers):
+                    raise
+            for header in headers[tried : 2 * tried + 4]:
+                if (stream := store.open(str(header))) is not None:
+                    with stream:
+                        borrowed[header] = stream.read()
+                    store.delete(str(header))
+            # Some file systems count the room as free only once the deletions are durable.
+            store.sync(names.TOP)
+            tried = 2 * tried + 4
+    finally:
+        for header, data in reversed(borrowed.items()):
+            if header.version >= cut:
+                with suppress(StoreError), store.create(str(header)) as file:
+                    file.write(data)
+
+
+def _cut(store: BlobStore, listing: Listing, head: Head, retention: Retention) -> int:
+    """The oldest version to keep."""
+    assert head.version is not None
+    newest = head.version
+    if newest not in listing.versions and head.parent is not None:
+        newest = head.parent  # The commit is not in place yet, so consumers hold its parent.
+    history = listing.history(newest)
+    if not retention:
+        return history[-1]
+    wanted = history[: retention.versions or 1]
+    if retention.seconds is not None:
+        since = time.time() - retention.seconds
+        wanted += [version for version in history if _written_at(listing, version) >= since]
+    needed = [newest] if head.pin is None else [newest, head.pin]
+    bases = [_base(listing, min(wanted)), *(_base(listing, version) for version in needed)]
+    for version in needed:
+        # A consumer that cannot list knows of no snapshot but the one that the header names.
+        with suppress(BlobError):
+            lineage = fetch_lineage(store, version)
+            if lineage is not None and names.snapshot(lineage.snapshot) in listing.blobs:
+                bases.append(lineage.snapshot)
+    return min(bases)
+
+
+def _base(listing: Listing, version: int) -> int:
+    base = listing.base_of(version)
+    return listing.ancestry(version)[-1] if base is None else base
+
+
+def _written_at(listing: Listing, version: int) -> float:
+    parent = listing.parents.get(version)
+    blobs = [names.header(version), names.snapshot(version)]
+    if parent is not None:
+        blobs.append(names.delta(parent, version))
+    entries = [listing.blobs[blob] for blob in blobs if blob in listing.blobs]
+    return min((entry.modified for entry in entries), default=-math.inf)
+
+
+def _is_abandoned(staged: Entry, head: Head) -> bool:
+    return names.writer_of(staged.name) != head.writer and staged.name not in head.staged

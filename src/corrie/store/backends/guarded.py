@@ -1,0 +1,159 @@
+"""What the rest of corrie holds in place of a back end, so that each back end can stay small.
+
+Whatever a back end or its streams raise becomes a `StoreError` that names the store and the file.
+A forked child makes a new back end, and leaves the parent's connections untouched.
+"""
+
+from __future__ import annotations
+
+import io
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from typing import Any, BinaryIO, cast
+
+from corrie.errors import StoreError
+from corrie.runtime.masking import cause_of, if_harmless, masked
+from corrie.store.format import names
+from corrie.store.protocols import BlobStore, Entry, Lease, SmallFile, Stream
+
+
+class GuardedStore:
+    def __init__(self, connect: Callable[[], BlobStore], *, owned: bool) -> None:
+        """`close` closes the back end only if it is `owned`; a user's object is theirs to close."""
+        self._connect = connect
+        self._owned = owned
+        # The parent's back end stays referenced: collecting it might close a shared socket.
+        self._by_pid = {os.getpid(): connect()}
+        self.url = masked(self.backend.url)
+
+    @property
+    def backend(self) -> BlobStore:
+        pid = os.getpid()
+        if pid not in self._by_pid:
+            self._by_pid.setdefault(pid, self._connect())
+        return self._by_pid[pid]
+
+    def __repr__(self) -> str:
+        return f"<store {self.url}>"
+
+    def __enter__(self) -> GuardedStore:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.close()
+
+    def open(self, name: str) -> Stream | None:
+        guard = _Guard("read", name, self.url)
+        with guard:
+            stream = self.backend.open(name)
+        return None if stream is None else _Reader(stream, guard)
+
+    @contextmanager
+    def create(self, name: str) -> Iterator[BinaryIO]:
+        guard = _Guard("write", name, self.url)
+        with ExitStack() as stack:
+            with guard:
+                stream = stack.enter_context(self.backend.create(name))
+            # An error of the caller's own passes through as it is.
+            yield cast(BinaryIO, _Writer(stream, guard))
+            with guard:
+                stack.close()
+
+    def size(self, name: str) -> int | None:
+        with _Guard("look for", name, self.url):
+            return self.backend.size(name)
+
+    def move(self, source: str, target: str) -> bool:
+        with _Guard("write", target, self.url):
+            return self.backend.move(source, target)
+
+    def delete(self, name: str) -> None:
+        with _Guard("delete", name, self.url):
+            self.backend.delete(name)
+
+    def list(self, folder: str) -> tuple[Entry, ...]:
+        with _Guard("list", folder or "the blobs", self.url):
+            return tuple(self.backend.list(folder))
+
+    def search(self, starts: Mapping[str, str]) -> tuple[str, ...]:
+        """Falls back on a listing for a back end that cannot search."""
+        prefixes = tuple(starts)
+        with _Guard("list", "the blobs", self.url):
+            search = getattr(self.backend, "search", None)
+            found = search(starts) if search else (it.name for it in self.backend.list(names.TOP))
+            return tuple(name for name in found if name.startswith(prefixes))
+
+    def read(self, name: str) -> SmallFile | None:
+        with _Guard("read", name, self.url):
+            return self.backend.read(name)
+
+    def swap(self, name: str, data: bytes, expected: SmallFile | None) -> bool:
+        with _Guard("write", name, self.url):
+            return self.backend.swap(name, data, expected)
+
+    def sync(self, folder: str) -> None:
+        with _Guard("sync", folder or "the blobs", self.url):
+            self.backend.sync(folder)
+
+    def lock(self) -> Lease | None:
+        with _Guard("take", "the writer's lock", self.url):
+            return self.backend.lock()
+
+    def close(self) -> None:
+        if self._owned and os.getpid() in self._by_pid:
+            with _Guard("close", "the connection", self.url):
+                self.backend.close()
+
+
+class _Guard:
+    def __init__(self, verb: str, name: str, url: str) -> None:
+        self._action = verb, name, url
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if isinstance(error, Exception) and not isinstance(error, StoreError):
+            verb, name, url = self._action
+            message = f"cannot {verb} {name} in {url}: {cause_of(error)}"
+            raise StoreError(message) from if_harmless(error)
+
+
+class _Reader(io.RawIOBase):
+    def __init__(self, stream: Any, guard: _Guard) -> None:
+        self._stream = stream
+        self._guard = guard
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        with self._guard:
+            return cast(int, self._stream.readinto(buffer))
+
+    def close(self) -> None:
+        if not self.closed:
+            super().close()
+            with self._guard:
+                self._stream.close()
+
+
+class _Writer(io.RawIOBase):
+    def __init__(self, stream: BinaryIO, guard: _Guard) -> None:
+        self._stream = stream
+        self._guard = guard
+        self._written_bytes = 0
+
+    def writable(self) -> bool:
+        return True
+
+    def write(self, data: Any) -> int:
+        size_bytes = memoryview(data).nbytes
+        with self._guard:
+            self._stream.write(data)
+        self._written_bytes += size_bytes
+        return size_bytes
+
+    def tell(self) -> int:
+        return self._written_bytes

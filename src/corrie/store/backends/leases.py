@@ -1,0 +1,124 @@
+"""`corrie/lease`: the writer's place in any store that has `read` and `swap`.
+
+The holder writes when the lease will end, and renews it three times as often. It only spares a
+second producer wasted work, so a wrong clock or a long pause can get a producer replaced, but
+cannot fork the chain. A holder that died on this very host is replaced at once.
+"""
+
+from __future__ import annotations
+
+import logging
+import os
+import time
+from pathlib import Path
+
+from corrie.errors import StoreError
+from corrie.runtime.background import Background
+from corrie.runtime.masking import cause_of
+from corrie.store.backends.address import LEASE_SECONDS
+from corrie.store.format import documents, names
+from corrie.store.protocols import BlobStore, Lease, SmallFile
+
+_log = logging.getLogger("corrie.store")
+
+_RELEASE_SECONDS = 5.0
+
+
+def take_lease(store: BlobStore, *, seconds: float = LEASE_SECONDS) -> Lease | None:
+    """A back end's `lock`: the lease, renewed until it is released, or `None` if it is held."""
+    holder = os.urandom(8).hex()
+    before = store.read(names.LEASE)
+    if before is None:
+        # An ended lease comes first, so that the check below has an outdated file to try.
+        store.swap(names.LEASE, _encode(holder, 0), None)
+        before = store.read(names.LEASE)
+    if _holder(before, store.url) is not None:
+        return None
+    ours = _encode(holder, seconds)
+    # A swap that the client sent twice reports on the second.
+    if not store.swap(names.LEASE, ours, before) and (
+        _holder(store.read(names.LEASE), store.url) != holder
+    ):
+        return None
+    # A server may honour either condition without the other: "still absent" and "still the same".
+    if any(store.swap(names.LEASE, ours, outdated) for outdated in (None, before)):
+        store.delete(names.LEASE)
+        raise StoreError(
+            f"the server of {store.url} ignores the conditions on a write, so two producers "
+            "could fork the chain; use a release of it that supports conditional writes"
+        )
+    return _RenewedLease(store, holder, seconds)
+
+
+class _RenewedLease:
+    def __init__(self, store: BlobStore, holder: str, seconds: float) -> None:
+        self._store = store
+        self._holder = holder
+        self._seconds = seconds
+        self._is_failing = False
+        self._thread = Background("lease", self._keep)
+
+    def release(self) -> None:
+        self._thread.stop(_RELEASE_SECONDS)
+
+    def _keep(self, thread: Background) -> None:
+        while thread.pause(self._seconds / (10 if self._is_failing else 3)):
+            if not self._extend(self._seconds):
+                return
+        self._extend(0)
+
+    def _extend(self, seconds: float) -> bool:
+        """Says whether the lease may still be ours. A replaced producer must not take it back."""
+        store = self._store
+        try:
+            file = store.read(names.LEASE)
+            if file is None or documents.decode(file.data).get("holder") != self._holder:
+                return False
+            store.swap(names.LEASE, _encode(self._holder, seconds), file)
+            self._is_failing = False
+        except Exception as error:
+            if not self._is_failing:
+                _log.warning("cannot update the lease on %s: %s", store.url, cause_of(error))
+            self._is_failing = True
+        return True
+
+
+def _encode(holder: str, seconds: float) -> bytes:
+    # An end of 0 is in the past by every clock.
+    ends = time.time() + seconds if seconds else 0.0
+    fields = {"holder": holder, "ends": ends, "host": _host_id(), "pid": os.getpid()}
+    return documents.encode(fields).encode()
+
+
+def _holder(file: SmallFile | None, url: str) -> str | None:
+    """Who has the lease now."""
+    if file is None:
+        return None
+    try:
+        fields = documents.decode(file.data)
+        holder = documents.required(fields, "holder", str)
+        pid, host = documents.required(fields, "pid", int), fields.get("host")
+        ends = documents.required(fields, "ends", float)
+    except ValueError as error:
+        raise StoreError(
+            f"cannot use {names.LEASE} in {url}: {error}. If no producer runs, delete it"
+        ) from None
+    is_dead = host is not None and host == _host_id() and not _is_running(pid)
+    return None if is_dead or ends < time.time() else holder
+
+
+def _host_id() -> str | None:
+    """Equal where process ids mean the same. Containers can share a host name; not this."""
+    try:
+        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
+        return f"{boot} {os.readlink('/proc/self/ns/pid')}"
+    except OSError:
+        return None
+
+
+def _is_running(pid: int) -> bool:
+    try:
+        os.kill(pid, 0)
+    except OSError as error:
+        return isinstance(error, PermissionError)
+    return True

@@ -1,0 +1,170 @@
+"""`corrie/head`: what is committed. It changes only by compare-and-swap.
+
+The announcement follows the head and never leads it, unless something other than corrie wrote it:
+a Java producer that went on with the chain, or an operator who pinned by editing the file. Reading
+the head takes those into account, so that corrie undoes neither.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
+
+from corrie.errors import StoreError
+from corrie.store.format import documents, names
+from corrie.store.format.announcement import Announcement
+from corrie.store.protocols import BlobStore, SmallFile
+
+MAX_SWAPS = 1000
+
+
+@dataclass(frozen=True)
+class Head:
+    chain: str
+    version: int | None = None
+    """The newest committed version, from which the producer goes on even under a pin."""
+    parent: int | None = None
+    pin: int | None = None
+    counter: int = 0
+    """Rises whenever there is something new to announce."""
+    serial: int = 0
+    """Rises with every write, so that a swap which arrives late finds a different file."""
+    writer: str | None = None
+    """The one producer that may commit."""
+    staged: tuple[str, ...] = ()
+    """The blobs of `version` as they were staged, in the order in which to move them."""
+    metadata: Mapping[str, str] = field(default_factory=dict)
+    oldest: int | None = None
+    """Retention may have removed anything older, so nothing older can be pinned."""
+    adopted: bool = False
+    """`version` was taken from the announcement, so the store may hold Java's orphans."""
+
+    @property
+    def announcement(self) -> Announcement | None:
+        if self.version is None:
+            return None
+        if self.pin is None:
+            return Announcement(self.version, self.chain, self.counter, None, self.metadata)
+        return Announcement(self.pin, self.chain, self.counter, self.version)
+
+    def encode(self) -> bytes:
+        return documents.encode(vars(self)).encode()
+
+
+def read_head(store: BlobStore) -> Head:
+    """The head, which for an empty store has no version."""
+    return _read(store)[0]
+
+
+def published_head(store: BlobStore) -> tuple[Head, int]:
+    """The head and its version, for callers that can do nothing with an empty store."""
+    head = read_head(store)
+    if head.version is None:
+        raise StoreError(f"nothing has been published in {store.url}; check the store's name")
+    return head, head.version
+
+
+def change_head(store: BlobStore, change: Callable[[Head], Head]) -> Head:
+    """Replaces the head by `change(head)`, calling it again whenever another got in first."""
+    for _ in range(MAX_SWAPS):
+        head, file = _read(store)
+        changed = change(head)
+        if (changed.version, changed.pin) != (head.version, head.pin):
+            changed = replace(changed, counter=max(changed.counter, head.counter + 1))
+        if file is not None and changed.encode() == file.data:
+            return changed
+        changed = replace(changed, serial=head.serial + 1)
+        if store.swap(names.HEAD, changed.encode(), file):
+            return changed
+    raise StoreError(f"{names.HEAD} in {store.url} never stays as it was read; is a cache between?")
+
+
+def stored_head(store: BlobStore) -> Head | None:
+    """The head just as the file has it."""
+    return _decode(store.read(names.HEAD), store.url)
+
+
+def _read(store: BlobStore) -> tuple[Head, SmallFile | None]:
+    announced = store.read(names.ANNOUNCEMENT)
+    while True:
+        file = store.read(names.HEAD)
+        stored = _decode(file, store.url)
+        head = _reconcile(stored, announced, store.url)
+        if head is stored:
+            return head, file
+        # The two disagree. Believe that only of files that were both current at one moment.
+        announced, before = store.read(names.ANNOUNCEMENT), announced
+        if announced == before:
+            return head, file
+
+
+def _reconcile(head: Head | None, file: SmallFile | None, url: str) -> Head:
+    if file is None:
+        return head or Head(_new_chain_id())
+    try:
+        announced = Announcement.decode(file.data, f"{names.ANNOUNCEMENT} in {url}")
+    except StoreError as error:
+        if head is None or head.version is None:
+            raise StoreError(
+                f"{names.ANNOUNCEMENT} in {url} holds no version, and there is no {names.HEAD} "
+                "to mend it from; write the newest version into it"
+            ) from error
+        return head
+    if head is None or head.version is None:
+        return _adopt(announced, head)
+    if announced.chain is not None:
+        # A store that was copied file by file can have a head older than its announcement.
+        behind = announced.chain != head.chain or announced.counter > head.counter
+        return _adopt(announced, head) if behind else head
+    if announced.version > head.version:
+        return _adopt(announced, head)
+    pin = None if announced.version == head.version else announced.version
+    if pin == head.pin or (pin is None and head.adopted):
+        return head
+    return replace(head, pin=pin, counter=head.counter + 1)
+
+
+def _adopt(announced: Announcement, old: Head | None) -> Head:
+    old = old or Head(_new_chain_id())
+    return Head(
+        chain=announced.chain or old.chain,
+        version=announced.version if announced.newest is None else announced.newest,
+        pin=announced.version if announced.pinned else None,
+        counter=max(announced.counter, old.counter) + 1,
+        serial=old.serial,
+        oldest=old.oldest if announced.chain in (None, old.chain) else None,
+        adopted=True,
+    )
+
+
+def _new_chain_id() -> str:
+    return os.urandom(8).hex()
+
+
+def _decode(file: SmallFile | None, url: str) -> Head | None:
+    if file is None:
+        return None
+    try:
+        fields = documents.decode(file.data)
+        staged = tuple(map(str, documents.required(fields, "staged", list)))
+        for name in staged:
+            names.target_of(name)
+        return Head(
+            chain=documents.required(fields, "chain", str),
+            version=documents.optional(fields, "version", int),
+            parent=documents.optional(fields, "parent", int),
+            pin=documents.optional(fields, "pin", int),
+            counter=documents.required(fields, "counter", int),
+            serial=documents.required(fields, "serial", int),
+            writer=documents.optional(fields, "writer", str),
+            staged=staged,
+            metadata=documents.required(fields, "metadata", dict),
+            oldest=documents.optional(fields, "oldest", int),
+            adopted=documents.required(fields, "adopted", bool),
+        )
+    except ValueError as error:
+        raise StoreError(
+            f"cannot use {names.HEAD} in {url}: {error}. If it is damaged, stop the producer and "
+            f"delete it; the next producer goes on from {names.ANNOUNCEMENT}"
+        ) from None

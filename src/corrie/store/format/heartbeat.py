@@ -1,0 +1,57 @@
+"""`corrie/heartbeat`: the producer's sign of life, which tells quiet data from a dead producer."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from corrie.store.format import documents, names
+from corrie.store.protocols import BlobStore
+
+MISSED_BEATS = 3
+
+
+@dataclass(frozen=True)
+class Heartbeat:
+    """Times are in seconds since the epoch, by the producer's clock."""
+
+    time: float
+    interval_seconds: float
+    host: str
+    pid: int
+    stopped: bool = False
+    """The producer was closed, as a scheduled job is between its runs."""
+    last_cycle_time: float | None = None
+    """When a cycle last succeeded, whether or not it changed anything."""
+    failures: int = 0
+    """How many cycles have failed since."""
+
+    def is_alive(self, now: float) -> bool:
+        return not self.stopped and now - self.time <= MISSED_BEATS * self.interval_seconds
+
+    def encode(self) -> bytes:
+        return documents.encode(vars(self)).encode()
+
+
+def read_heartbeat(store: BlobStore) -> Heartbeat | None:
+    """One small read. `None` if no corrie producer has left one that can be read."""
+    file = store.read(names.HEARTBEAT)
+    if file is None:
+        return None
+    try:
+        fields = documents.decode(file.data)
+        return Heartbeat(
+            time=documents.required(fields, "time", float),
+            interval_seconds=documents.required(fields, "interval_seconds", float),
+            host=documents.required(fields, "host", str),
+            pid=documents.required(fields, "pid", int),
+            stopped=documents.required(fields, "stopped", bool),
+            last_cycle_time=documents.optional(fields, "last_cycle_time", float),
+            failures=documents.required(fields, "failures", int),
+        )
+    except ValueError:
+        return None
+
+
+def write_heartbeat(store: BlobStore, heartbeat: Heartbeat) -> None:
+    # Not synced, and not retried if another writer got in between: the next beat makes it good.
+    store.swap(names.HEARTBEAT, heartbeat.encode(), store.read(names.HEARTBEAT))

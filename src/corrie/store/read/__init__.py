@@ -1,0 +1,1 @@
+"""Finding and loading the versions of a chain."""

@@ -1,0 +1,204 @@
+"""Taking a state, or none, to another version.
+
+Only the last state of a plan is returned, so nobody serves a version on the way. When a blob is
+gone or bad, the next plan goes round it. An outage is not damage: it ends the attempt at once.
+"""
+
+from __future__ import annotations
+
+import logging
+import time
+from collections.abc import Collection
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+from corrie.engine.blobs.blob import Blob
+from corrie.engine.blobs.header import BlobKind, Header
+from corrie.engine.blobs.reading import read_blob, read_header
+from corrie.engine.blobs.selection import Selection
+from corrie.engine.state import SchemaChanged, State
+from corrie.engine.storage.merging import Merger
+from corrie.errors import BlobError, CorrieError, StoreError
+from corrie.store.errors import UnlistableError, VanishedError, VersionError
+from corrie.store.format import names, tags
+from corrie.store.format.names import BlobName
+from corrie.store.protocols import BlobStore, Stream
+from corrie.store.read.plan import Plan, Planner, Policy
+from corrie.store.read.streams import Rewindable
+
+log = logging.getLogger("corrie.store")
+
+_MAX_PLANS = 12
+_DELTAS_BETWEEN_MERGES = 16
+
+
+@dataclass(frozen=True)
+class Wanted:
+    """How much of a dataset to load."""
+
+    selection: Selection | None = None
+    parts: Collection[str] | None = None
+    """The optional parts; `None` for all."""
+
+
+class Observer:
+    """Is told of each step, and ignores it unless a subclass does better."""
+
+    def planned(self, plan: Plan) -> None: ...
+    def fetched(self, blob: BlobName, seconds: float) -> None: ...
+    def applied(self, blob: BlobName, seconds: float) -> None: ...
+    def rejected(self, blob: BlobName, error: BlobError) -> None: ...
+
+
+_EVERYTHING, _ANY_WAY, _NOBODY = Wanted(), Policy(), Observer()
+
+
+def reach(
+    store: BlobStore,
+    held: State | None,
+    target: int,
+    *,
+    wanted: Wanted = _EVERYTHING,
+    policy: Policy = _ANY_WAY,
+    observer: Observer = _NOBODY,
+    like: State | None = None,
+) -> State:
+    """The state at `target`, with its last layers not yet merged.
+
+    It has the indexes of `held`, or of `like`: a state that no delta may be applied to.
+    """
+    if held is not None and held.version == target:
+        return held
+    avoid: set[BlobName] = set()
+    damage: BlobError | None = None
+    for _ in range(_MAX_PLANS):
+        planner = Planner(store, policy, avoid)
+        try:
+            plan = planner.plan(held.version if held else None, target)
+        except StoreError as error:
+            if damage is not None:
+                raise damage from error
+            if isinstance(error, UnlistableError):
+                raise _no_way_unlisted(store, target, avoid, error) from error
+            raise
+        if plan is None:
+            break
+        walk = _Walk(store, planner, wanted, observer)
+        try:
+            return walk.follow(plan, held, held or like)
+        except (_Gone, VanishedError):
+            log.debug("%s is not in %s", walk.blob, store.url)
+        except SchemaChanged:
+            log.info("the schemas change with %s; looking for a snapshot", walk.blob)
+        except BlobError as error:
+            log.warning("%s; looking for another way to version %d", error, target)
+            observer.rejected(walk.blob, error)
+            damage = damage or error
+        avoid.add(walk.blob)
+    raise damage or _no_way(store, planner, held, target, policy)
+
+
+class _Gone(Exception):
+    """A blob that the plan counted on is absent."""
+
+
+class _Walk:
+    blob: BlobName
+    """The one being read or applied, and so the one to blame."""
+
+    def __init__(
+        self, store: BlobStore, planner: Planner, wanted: Wanted, observer: Observer
+    ) -> None:
+        self._store = store
+        self._planner = planner
+        self._wanted = wanted
+        self._observer = observer
+
+    def follow(self, plan: Plan, state: State | None, like: State | None) -> State:
+        for count, name in enumerate(plan.blobs):
+            self.blob = name
+            start = time.perf_counter()
+            stream = self._open(name)
+            with stream:
+                # Only now, since the first plan is a guess that is often wrong.
+                if count == 0:
+                    self._observer.planned(plan)
+                blob = self._fetch(stream)
+            fetched = time.perf_counter()
+            self._observer.fetched(name, fetched - start)
+            if name.kind is BlobKind.SNAPSHOT:
+                state = State.load(blob, name.version, like=like)
+            else:
+                assert state is not None
+                state = state.apply(blob, name.version)
+            if (count + 1) % _DELTAS_BETWEEN_MERGES == 0:
+                state = Merger(background=False).settle(state)
+            self._observer.applied(name, time.perf_counter() - fetched)
+        assert state is not None
+        return state
+
+    def _fetch(self, stream: Stream) -> Blob:
+        name = self.blob
+        with ExitStack() as stack:
+
+            def opened(blob: BlobName) -> Stream:
+                stack.enter_context(found := self._open(blob))
+                return found
+
+            if name.kind is BlobKind.SNAPSHOT:
+                stream = Rewindable(stream)
+                parts = self._parts(read_header(stream, str(name), name.kind))
+                stream.rewind()
+            else:
+                # Few deltas have parts, so read it as if it had none, and again if it does.
+                blob = self._read(stream, {})
+                if not (parts := self._parts(blob.header)):
+                    return blob
+                stream = opened(name)
+            return self._read(stream, {part: opened(name.of_part(part)) for part in parts})
+
+    def _read(self, stream: Stream, parts: dict[str, Stream]) -> Blob:
+        name, selection = self.blob, self._wanted.selection
+        return read_blob(stream, name.kind, str(name), parts=parts, selection=selection)
+
+    def _parts(self, header: Header) -> list[str]:
+        found = tags.named_parts(header)
+        if found is None:
+            # Java wrote it. Its cycle gives every blob every part.
+            listing = self._planner.listing
+            found = [part for part in listing.parts if self.blob.of_part(part) in listing.blobs]
+        wanted = self._wanted.parts
+        return sorted(part for part in found if wanted is None or part in wanted)
+
+    def _open(self, name: BlobName) -> Stream:
+        stream = self._store.open(str(name))
+        if stream is None:
+            raise _Gone
+        return stream
+
+
+def _no_way_unlisted(
+    store: BlobStore, target: int, tried: Collection[BlobName], error: StoreError
+) -> VersionError:
+    missing = ", ".join(sorted(map(str, tried))) or names.header(target)
+    return VersionError(
+        f"version {target} cannot be reached in {store.url}: {missing} is missing, is Java's, or "
+        f"access to it is denied; and {error}"
+    )
+
+
+def _no_way(
+    store: BlobStore, planner: Planner, held: State | None, target: int, policy: Policy
+) -> CorrieError:
+    listing = planner.listing
+    if held is not None and not policy.allow_reload and listing.base_of(target) is not None:
+        return VersionError(
+            f"no deltas in {store.url} lead from version {held.version} to {target}, as the chain "
+            "is broken or the schemas change; allow_reload=True would load a snapshot"
+        )
+    by_distance = sorted(listing.versions, key=lambda version: abs(version - target))
+    loadable = (v for v in by_distance if v != target and listing.base_of(v) is not None)
+    nearest = sorted(version for version, _ in zip(loadable, range(3), strict=False))
+    cause = "lacks the blobs for" if target in listing.versions else "has no"
+    hint = f"the nearest are {', '.join(map(str, nearest))}" if nearest else "it has no other"
+    return VersionError(f"{store.url} {cause} version {target}; {hint}")

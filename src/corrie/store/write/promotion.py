@@ -1,0 +1,66 @@
+"""What follows a change of the head: blobs get their Hollow names, and then it is announced.
+
+Anyone may do this at any time, and again after a failure. The announcement comes last, so one that
+matches the head proves that the blobs are in place.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from corrie.errors import StoreError
+from corrie.store.backends.announcer import Announcer
+from corrie.store.backends.pushing import push
+from corrie.store.format import names
+from corrie.store.format.announcement import Announcement
+from corrie.store.format.head import MAX_SWAPS, Head, stored_head
+from corrie.store.protocols import BlobStore, SmallFile
+
+
+def finish(store: BlobStore, head: Head, announcers: Iterable[Announcer] = ()) -> None:
+    """Brings the blobs and the announcement up to `head`, or to whatever has replaced it."""
+    for _ in range(MAX_SWAPS):
+        announcement = head.announcement
+        file = store.read(names.ANNOUNCEMENT)
+        if announcement is None or _is_current(file, announcement):
+            return
+        # Were a power cut to undo the head and keep a named delta, Java could follow an orphan.
+        store.sync(names.PRIVATE)
+        lost = [name for name in head.staged if not _put_in_place(store, name, head.oldest)]
+        store.sync(names.TOP)
+        # A swap, so that a process which was paused here cannot announce an old version again.
+        if not lost and store.swap(names.ANNOUNCEMENT, announcement.encode(), file):
+            store.sync(names.TOP)
+            for announcer in announcers:
+                push(announcer, announcement)
+            announced = True
+        else:
+            announced = False
+        latest = stored_head(store) or head
+        if (latest.chain, latest.counter) != (head.chain, head.counter):
+            head = latest
+        elif lost:
+            raise StoreError(
+                f"{lost[0]} is gone from {store.url}, though version {head.version} needs it. "
+                f"Restore it, or delete {names.HEAD} to go on from the announced version"
+            )
+        elif announced:
+            return
+    raise StoreError(f"{names.ANNOUNCEMENT} in {store.url} never stays as it was read")
+
+
+def _is_current(file: SmallFile | None, wanted: Announcement) -> bool:
+    try:
+        found = None if file is None else Announcement.decode(file.data)
+    except StoreError:
+        return False
+    return found is not None and found.chain == wanted.chain and found.counter >= wanted.counter
+
+
+def _put_in_place(store: BlobStore, staged_name: str, oldest: int | None) -> bool:
+    blob = names.target_of(staged_name)
+    return (
+        store.move(staged_name, str(blob))
+        or store.size(str(blob)) is not None
+        or (oldest is not None and min(blob.versions) < oldest)
+    )

@@ -1,0 +1,263 @@
+"""The one writer of a chain, and how it commits a version.
+
+Java follows the first `delta-A-*` that it finds, and no lock can stop a paused producer's upload
+from arriving late. So a blob gets its Hollow name only once its version is committed:
+
+1. `upload` writes the version's blobs under `corrie/staged/`, by names that no one else uses.
+2. `commit` swaps the head. This alone decides; the lock only saves a newcomer from wasted work.
+3. `announce` moves the blobs into place and writes the announcement.
+
+The header and the reverse delta are staged too, although nothing leads to them yet: two producers
+can mint the same version, and the loser's upload would replace the winner's.
+
+Each cycle starts with `resume`, which completes or clears whatever a failure left behind.
+"""
+
+from __future__ import annotations
+
+import itertools
+import logging
+import os
+import shutil
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import IO
+
+from corrie.errors import StoreError
+from corrie.store.backends.announcer import Announcer
+from corrie.store.backends.guarded import GuardedStore
+from corrie.store.errors import FencedError, LockedError
+from corrie.store.format import names
+from corrie.store.format.head import Head, change_head, read_head
+from corrie.store.format.heartbeat import read_heartbeat
+from corrie.store.format.names import BlobName
+from corrie.store.protocols import BlobStore, Lease
+from corrie.store.read.listing import Listing
+from corrie.store.write.promotion import finish
+
+_log = logging.getLogger("corrie.store")
+
+_FIRST_LOCK_POLL_SECONDS = 0.1
+_LAST_LOCK_POLL_SECONDS = 1.0
+_COPY_BYTES = 1 << 20
+
+
+class Writer:
+    """One thread at a time runs a cycle; another may call `add` meanwhile."""
+
+    def __init__(
+        self, store: GuardedStore, announcers: Sequence[Announcer] = (), wait_seconds: float = 0
+    ) -> None:
+        self._store = store
+        self._announcers = announcers
+        self._id = os.urandom(8).hex()
+        self._attempts = itertools.count(1)
+        self._uploaded: list[str] = []
+        """The staged blobs of the cycle under way, or of one that failed."""
+        self._strays: list[str] = []
+        """The staged blobs of an `add` that failed."""
+        self._in_doubt = False
+        """A swap of the head failed, and may yet take effect."""
+        self._unannounced = False
+        self._leases = [_take_lease(store, wait_seconds)]
+        try:
+            self.head = self._claim()
+        except BaseException:
+            self.release()
+            raise
+
+    def resume(self) -> Head:
+        """Makes sure that this is still the writer, and that the head is announced."""
+        # Any write of the head settles a doubt, since the late swap then finds another file.
+        bump = 1 if self._in_doubt else 0
+        self.head = change_head(
+            self._store, lambda head: replace(self._own(head), serial=head.serial + bump)
+        )
+        self._in_doubt = False
+        finish(self._store, self.head, self._announcers)
+        if self._unannounced:
+            # The attempt that failed may have written the announcement, and not synced it.
+            self._store.sync(names.TOP)
+            self._unannounced = False
+        self.discard()
+        return self.head
+
+    def upload(self, blobs: Mapping[BlobName, IO[bytes]]) -> None:
+        self._stage(blobs, self._uploaded)
+        self._store.sync(names.STAGED)
+
+    def commit(self, version: int, metadata: Mapping[str, str]) -> None:
+        """Makes `version`, whose blobs were uploaded, the child of the head."""
+        staged, parent = tuple(self._uploaded), self.head.version
+
+        def advance(head: Head) -> Head:
+            if head.staged == staged:
+                return head  # The client sent the swap twice, and reported on the second.
+            head = self._own(head)
+            assert head.version == parent
+            return replace(
+                head,
+                version=version,
+                parent=parent,
+                staged=staged,
+                metadata=dict(metadata),
+                adopted=False,
+            )
+
+        self._in_doubt = True
+        try:
+            self.head = change_head(self._store, advance)
+        except FencedError:
+            self._in_doubt = False
+            raise
+        except StoreError as error:
+            self.head = self._read_back(staged, version, error)
+        self._unannounced = True
+        self._uploaded.clear()
+        self._in_doubt = False
+
+    def announce(self) -> None:
+        finish(self._store, self.head, self._announcers)
+        self._unannounced = False
+
+    def discard(self) -> None:
+        """Deletes what was uploaded and never committed, unless that is still in doubt."""
+        if self._in_doubt:
+            return
+        for leftovers in (self._uploaded, self._strays):
+            while leftovers:
+                if leftovers[0] not in self.head.staged:
+                    self._store.delete(leftovers[0])
+                del leftovers[0]
+
+    def add(self, blobs: Mapping[BlobName, IO[bytes]]) -> None:
+        """Adds blobs, such as a snapshot, to a version that is already committed."""
+        staged: list[str] = []
+        try:
+            self._stage(blobs, staged)
+            for name in staged:
+                if not self._store.move(name, str(names.target_of(name))):
+                    raise StoreError(f"{name} was removed from {self._store.url} as it was added")
+                # One at a time, so that no power cut leaves a blob without its parts.
+                self._store.sync(names.TOP)
+        except BaseException:
+            self._strays += staged
+            raise
+
+    def release(self) -> None:
+        """Gives up the writer's place, leaving the rest to the next writer."""
+        if self._leases:
+            self._leases.pop().release()
+
+    def close(self) -> None:
+        try:
+            if self._in_doubt or self._unannounced or self._uploaded or self._strays:
+                self.resume()
+        except StoreError as error:
+            _log.warning("the next producer must finish this one's last cycle: %s", error)
+        finally:
+            self.release()
+
+    def _stage(self, blobs: Mapping[BlobName, IO[bytes]], staged: list[str]) -> None:
+        attempt = next(self._attempts)
+        for blob in sorted(blobs, key=names.arrival_order):
+            # Noted first, because a write that reports failure may have been done.
+            staged.append(names.staged(self._id, attempt, blob))
+            blobs[blob].seek(0)
+            with self._store.create(staged[-1]) as stream:
+                shutil.copyfileobj(blobs[blob], stream, _COPY_BYTES)
+
+    def _claim(self) -> Head:
+        """Fences every earlier writer, finishes its commit and removes its leftovers."""
+        store = self._store
+        # Listed before the swap, so that nothing of a later writer's can be among them.
+        leftovers = [entry.name for entry in store.list(names.STAGED)]
+        orphans: list[BlobName] = []
+
+        def claim(head: Head) -> Head:
+            orphans[:] = _orphans(store, head)
+            return replace(head, writer=self._id)
+
+        head = change_head(store, claim)
+        store.sync(names.PRIVATE)
+        for orphan in orphans:
+            _log.warning("deleting %s from %s: it was never announced", orphan, store.url)
+            store.delete(str(orphan))
+        finish(store, head, self._announcers)
+        store.sync(names.TOP)
+        for name in leftovers:
+            store.delete(name)
+        return head
+
+    def _own(self, head: Head) -> Head:
+        if head.writer == self._id:
+            return head
+        cause = "another producer took over"
+        if head.version is None:
+            cause = "the store was emptied, or another producer took over"
+        raise FencedError(
+            f"this producer may no longer write to {self._store.url}: {cause}. "
+            "Close it, and open a new one to go on from what is there now"
+        )
+
+    def _read_back(self, staged: tuple[str, ...], version: int, error: StoreError) -> Head:
+        try:
+            head = read_head(self._store)
+        except StoreError:
+            head = self.head
+        if head.staged != staged:
+            raise StoreError(
+                f"{error}. Version {version} is not known to be committed; "
+                "the next cycle finds out, and goes on from whatever is"
+            ) from error
+        return head
+
+
+def _take_lease(store: BlobStore, wait_seconds: float) -> Lease:
+    deadline = time.monotonic() + wait_seconds
+    poll_seconds = _FIRST_LOCK_POLL_SECONDS
+    while (lease := store.lock()) is None:
+        remaining_seconds = deadline - time.monotonic()
+        if remaining_seconds <= 0:
+            beat = read_heartbeat(store)
+            who = "" if beat is None or beat.stopped else f" (process {beat.pid} on {beat.host})"
+            waited = f", and still is after {wait_seconds:g} s" if wait_seconds else ""
+            raise LockedError(
+                f"another producer{who} is writing to {store.url}{waited}; "
+                "close it first, or use wait= (in a command, --wait) to take over when it ends"
+            )
+        time.sleep(min(poll_seconds, remaining_seconds))
+        # A standby may wait for months, on a store that charges for each request.
+        poll_seconds = min(1.05 * poll_seconds, _LAST_LOCK_POLL_SECONDS)
+    return lease
+
+
+def _has_newer_blobs(store: GuardedStore, version: int) -> bool:
+    """Looks for the two kinds that Java would follow: a delta from `version`, and a snapshot."""
+    deltas = f"delta-{version}-"
+    found = store.search({deltas: deltas, "snapshot-": str(names.snapshot(version))})
+    return any(blob.version > version for blob in filter(None, map(names.parse, found)))
+
+
+def _orphans(store: GuardedStore, head: Head) -> list[BlobName]:
+    if head.version is not None and not head.adopted:
+        # A Java producer whose first cycle failed has left blobs, and no other sign.
+        if not _has_newer_blobs(store, head.version):
+            return []
+        return [blob for blob in Listing(store).blobs if max(blob.versions) > head.version]
+    listing = Listing(store)
+    if head.version is None:
+        if listing.versions:
+            raise StoreError(
+                f"{store.url} holds blobs but no {names.ANNOUNCEMENT}. To go on from them, write "
+                f"a version such as {listing.versions[-1]} into that file; or empty the store"
+            )
+        return []
+    if listing.base_of(head.version) is None:
+        # Everything after a mistyped announcement would pass for an orphan.
+        raise StoreError(
+            f"{store.url} announces version {head.version}, but no snapshot and deltas lead to "
+            f"it; write a version that the store holds into {names.ANNOUNCEMENT}"
+        )
+    return listing.orphans(head.version)
