@@ -2,10 +2,9 @@
 
 from corrie import validators
 from corrie.consumer import ByPrefix, ByRange, Consumer, WaitTimeout
-from corrie.engine.diff import Changes, Diff
-from corrie.engine.live import LiveTable
-from corrie.engine.state import State
-from corrie.engine.table import Table
+from corrie.engine.state import Changes, Diff, State
+from corrie.engine.tables.live import LiveTable
+from corrie.engine.tables.table import Table
 from corrie.engine.views.plain import to_dict, to_json, to_object
 from corrie.errors import (
     BlobError,

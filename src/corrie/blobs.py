@@ -10,13 +10,14 @@ from collections.abc import Iterable, Mapping
 from io import BytesIO
 from types import MappingProxyType
 
-from corrie.consumer.settings import Names, wanted_of
-from corrie.engine.blobs import reading, writing
+from corrie.consumer.config import Names, wanted_of
+from corrie.engine.blobs import reading
 from corrie.engine.blobs.envelope import Readable, Writable
 from corrie.engine.blobs.header import BlobKind, Header, aliases_in, schema_tags, with_aliases
-from corrie.engine.drafts.ledger import Ledger
+from corrie.engine.merging import Merger
 from corrie.engine.state import State
-from corrie.engine.storage.merging import Merger
+from corrie.engine.write import blob_writing
+from corrie.engine.write.write_state import Ledger
 from corrie.errors import DataError, SchemaError, UsageError
 from corrie.producer.settings import text_mapping
 from corrie.runtime.arguments import checked_version
@@ -66,8 +67,8 @@ def write_snapshot(state: State, stream: Writable, *, compression: str | None = 
     tags = with_aliases(tags, Aliases()) | schema_tags(state.schemas, aliases_in(state.tags))
     tags[VERSION_TAG] = str(state.version)
     header = Header(NO_STATE_TAG, state.state_tag, state.schemas, tags)
-    outlet = writing.Outlet(stream, compression=compression)
-    writing.write_snapshot(outlet, header, state, state.shard_counts)
+    outlet = blob_writing.Outlet(stream, compression=compression)
+    blob_writing.write_snapshot(outlet, header, state, state.shard_counts)
 
 
 class Writer:
@@ -114,17 +115,21 @@ class Writer:
             change, staged = draft.finish(self._roots), BytesIO()
             # As in a producer, the next state is what a reader makes of the bytes.
             if prior is None:
-                writing.write_snapshot(writing.Outlet(staged), header, change, self._ledger.shards)
+                blob_writing.write_snapshot(
+                    blob_writing.Outlet(staged), header, change, self._ledger.shards
+                )
                 state = read_snapshot(BytesIO(staged.getvalue()))
             else:
-                writing.write_delta(writing.Outlet(staged), header, change)
+                blob_writing.write_delta(blob_writing.Outlet(staged), header, change)
                 state = apply_delta(prior, BytesIO(staged.getvalue()))
             if delta is not None:
-                writing.write_delta(writing.Outlet(delta, {}, compression), header, change)
+                blob_writing.write_delta(
+                    blob_writing.Outlet(delta, {}, compression), header, change
+                )
             if reverse_delta is not None and prior is not None:
                 back = Header(state.state_tag, prior.state_tag, self._schemas, prior.tags)
-                outlet = writing.Outlet(reverse_delta, {}, compression)
-                writing.write_reverse_delta(outlet, back, change)
+                outlet = blob_writing.Outlet(reverse_delta, {}, compression)
+                blob_writing.write_reverse_delta(outlet, back, change)
             if snapshot is not None:
                 write_snapshot(state, snapshot, compression=compression)
         except BaseException:

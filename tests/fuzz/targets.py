@@ -11,9 +11,9 @@ from pathlib import Path
 import corrie
 from corrie.engine.blobs.header import BlobKind
 from corrie.engine.blobs.reading import read_blob
-from corrie.engine.drafts.ledger import Ledger, find_roots
+from corrie.engine.merging import Merger
 from corrie.engine.state import State
-from corrie.engine.storage.merging import Merger
+from corrie.engine.write.write_state import Ledger, find_roots
 from corrie.schema.schemas import ObjectSchema
 from corrie.schema.text import format_schemas, parse_schemas
 

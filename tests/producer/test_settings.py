@@ -9,7 +9,7 @@ import pytest
 
 import corrie
 from corrie import BlobError, Consumer, Producer, SchemaError, StoreError, UsageError
-from corrie.producer import candidate, events, staging
+from corrie.producer import events, staged_version
 from corrie.store import Announcement, MemoryStore, open_store
 from corrie.store.format.announcement import read_announcement
 from corrie.store.read.fetching import fetch_lineage
@@ -278,7 +278,7 @@ def test_the_integrity_check_stops_a_well_formed_delta_that_is_wrong(tmp_path, m
 
 
 def test_a_snapshot_that_is_wrong_is_not_published_and_a_later_one_is(tmp_path, monkeypatch):
-    seen, real = [], candidate.write_snapshot
+    seen, real = [], staged_version.write_snapshot
     with Producer(tmp_path, Movie, snapshot_every=1, listeners=[seen.append]) as producer:
         first, stale = producer.publish(movies(10)), producer.state
 

@@ -7,7 +7,6 @@ from contextlib import ExitStack
 import pytest
 
 import corrie
-from corrie.consumer.sharing import posts
 from corrie.store.backends.memory import MemoryStore
 from tests.engine.films import Film
 from tests.sharing.host import eventually

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from corrie.engine.table import Table
+from corrie.engine.tables.table import Table
 from corrie.errors import DataError
 from corrie.schema.shapes import Member, Struct
 from corrie.sources.files.table import FileTable

@@ -11,7 +11,7 @@ from corrie.cli.output import busy
 from corrie.consumer import Consumer
 from corrie.engine.blobs.header import Header
 from corrie.engine.state import State
-from corrie.engine.table import Table, type_name_in
+from corrie.engine.tables.table import Table, type_name_in
 from corrie.errors import BlobError, UsageError
 from corrie.store.backends.opening import open_store
 from corrie.store.format import names

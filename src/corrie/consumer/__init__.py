@@ -2,9 +2,9 @@
 
 from corrie.consumer import events
 from corrie.consumer.consumer import Consumer
-from corrie.consumer.declared import ByPrefix, ByRange
-from corrie.consumer.health import Status
-from corrie.consumer.subscribers import Subscription
+from corrie.consumer.indexes import ByPrefix, ByRange
+from corrie.consumer.refresh.health import Status
+from corrie.consumer.refresh.subscribers import Subscription
 from corrie.errors import WaitTimeout
 
 __all__ = ["ByPrefix", "ByRange", "Consumer", "Status", "Subscription", "WaitTimeout", "events"]

@@ -7,9 +7,9 @@ from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from typing import TypeAlias
 
-from corrie.consumer.runtime import Runtime
-from corrie.engine.latest import Latest
+from corrie.consumer.refresh.threads import Runtime
 from corrie.engine.state import State
+from corrie.engine.tables.lookup import Latest
 
 Test: TypeAlias = Callable[[State], bool]
 

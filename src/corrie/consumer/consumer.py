@@ -9,24 +9,25 @@ from concurrent.futures import Executor, Future
 from operator import methodcaller
 from typing import Any, Self, TypeVar, overload
 
-from corrie.consumer import settings, waiting
-from corrie.consumer.cached_source import CachedSource
-from corrie.consumer.declared import IndexesLike, declared_indexes
-from corrie.consumer.follower import Follower, random_delay
+from corrie.consumer import config
 from corrie.consumer.forking import revive_after_fork
-from corrie.consumer.health import Status
+from corrie.consumer.indexes import IndexesLike, declared_indexes
+from corrie.consumer.loaders.cached.loader import CachedSource
+from corrie.consumer.loaders.direct import Source, StoreSource
+from corrie.consumer.loaders.shared.loader import SharedSource
 from corrie.consumer.outfit import Outfit
 from corrie.consumer.pickling import Recipe, reduce_consumer
-from corrie.consumer.refresher import Refresher, closed_error
-from corrie.consumer.reporting import Listener
-from corrie.consumer.runtime import Runtime
-from corrie.consumer.sharing.source import SharedSource
-from corrie.consumer.source import Source, StoreSource
-from corrie.consumer.subscribers import Subscriber, Subscription
+from corrie.consumer.refresh import waiting
+from corrie.consumer.refresh.follower import Follower, random_delay
+from corrie.consumer.refresh.health import Status
+from corrie.consumer.refresh.refresher import Refresher, closed_error
+from corrie.consumer.refresh.reporting import Listener
+from corrie.consumer.refresh.subscribers import Subscriber, Subscription
+from corrie.consumer.refresh.threads import Runtime
 from corrie.engine.base.refusal import shown
 from corrie.engine.base.resources import Resources
-from corrie.engine.live import LiveFinder, LiveTable
 from corrie.engine.state import State
+from corrie.engine.tables.live import LiveFinder, LiveTable
 from corrie.errors import UsageError
 from corrie.metrics import Metrics
 from corrie.runtime.arguments import checked_callback, checked_callbacks, checked_version
@@ -57,8 +58,8 @@ class Consumer:
         jitter: Duration = 0,
         announcer: AnnouncerLike | None = None,
         executor: Executor | None = None,
-        include: settings.Names | None = None,
-        exclude: settings.Names | None = None,
+        include: config.Names | None = None,
+        exclude: config.Names | None = None,
         parts: Iterable[str] | None = None,
         cache_dir: str | os.PathLike[str] | None = None,
         shared: bool = False,
@@ -76,15 +77,15 @@ class Consumer:
             raise UsageError("poll= must be above 0; follow=False turns polling off")
         if not isinstance(wait, bool):
             raise UsageError("wait= is True or False; timeout= says how long to keep trying")
-        settings.check_cache_dir(cache_dir, store)
+        config.check_cache_dir(cache_dir, store)
         if version is not None:
             version = checked_version(version)
             if follow:
                 raise UsageError("a consumer either follows or stays at version=; choose one")
         follows = version is None if follow is None else follow
         told = checked_callbacks(listeners, "listener")
-        wanted = settings.wanted_of(include, exclude, parts)
-        policy = settings.policy_of(allow_reload, max_deltas)
+        wanted = config.wanted_of(include, exclude, parts)
+        policy = config.policy_of(allow_reload, max_deltas)
         self._recipe = Recipe.of(
             store,
             poll=poll,

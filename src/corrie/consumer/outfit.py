@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 
-from corrie.consumer.declared import Declared, build_declared
+from corrie.consumer.indexes import Declared, build_declared
 from corrie.consumer.pickling import Recipe
 from corrie.engine.base.resources import Resources
 from corrie.engine.state import State

@@ -6,7 +6,7 @@ import os
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from corrie.consumer.settings import wanted_arguments
+from corrie.consumer.config import wanted_arguments
 from corrie.engine.state import State
 from corrie.errors import UsageError
 from corrie.store.errors import VersionError

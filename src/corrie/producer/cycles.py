@@ -13,10 +13,10 @@ from typing import Any
 
 from corrie.engine.state import State
 from corrie.errors import DataError, UsageError
+from corrie.producer.cycle_builder import Work
 from corrie.producer.inputs import Input
 from corrie.producer.settings import TypeLike
 from corrie.producer.turns import require_owner
-from corrie.producer.work import Work
 from corrie.runtime.process import Process
 from corrie.schema.arrow.rows import is_arrow
 

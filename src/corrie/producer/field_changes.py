@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
-from corrie.engine.drafts.draft import Draft
 from corrie.engine.state import State
+from corrie.engine.write.draft import Draft
 from corrie.producer.model import Model
 from corrie.schema.evolve import fields_lacking
 from corrie.schema.schemas import ObjectSchema, Schemas

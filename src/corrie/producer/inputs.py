@@ -7,8 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from corrie.engine.live import LiveTable
-from corrie.engine.table import Table
+from corrie.engine.tables.live import LiveTable
+from corrie.engine.tables.table import Table
 from corrie.engine.views.detached import Detached
 from corrie.engine.views.records import Record, shape_of_view
 from corrie.errors import DataError, SchemaError, UsageError

@@ -15,8 +15,8 @@ from functools import cached_property
 from typing import TypeAlias
 
 from corrie.engine.blobs.header import schema_tags
-from corrie.engine.drafts.ledger import find_roots
 from corrie.engine.state import State
+from corrie.engine.write.write_state import find_roots
 from corrie.errors import SchemaError, UsageError
 from corrie.producer.settings import TypeLike, name_of, names_of
 from corrie.schema.aliases import Aliases

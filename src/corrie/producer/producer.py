@@ -16,6 +16,7 @@ from corrie.engine.base.resources import Resources
 from corrie.engine.state import State
 from corrie.errors import UsageError
 from corrie.metrics import Metrics
+from corrie.producer.cycle_builder import Scope, Work
 from corrie.producer.cycles import Block, Cycle, Update
 from corrie.producer.dry_run import AnyWriter, DryRunWriter
 from corrie.producer.headers import checked_tags
@@ -35,7 +36,6 @@ from corrie.producer.settings import (
 )
 from corrie.producer.turns import Turns, require_owner
 from corrie.producer.validation import Validator
-from corrie.producer.work import Scope, Work
 from corrie.runtime.arguments import checked_callbacks, checked_version
 from corrie.runtime.durations import Duration, checked_seconds
 from corrie.runtime.process import Process

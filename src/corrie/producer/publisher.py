@@ -12,12 +12,13 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
-from corrie.engine.drafts.change import Change
+from corrie.engine.merging import Merger
 from corrie.engine.state import State
-from corrie.engine.storage.merging import Merger
+from corrie.engine.write.change import Change
 from corrie.errors import SchemaError, StoreError
 from corrie.producer import events
-from corrie.producer.candidate import Candidate
+from corrie.producer.committed import Tip, restore
+from corrie.producer.cycle_builder import Scope, Work
 from corrie.producer.dry_run import AnyWriter
 from corrie.producer.headers import next_header
 from corrie.producer.lineages import next_lineage
@@ -26,10 +27,9 @@ from corrie.producer.model import Declaration, Model
 from corrie.producer.reporting import CycleResult, Reporter, Stopwatch
 from corrie.producer.settings import Parts, Settings
 from corrie.producer.snapshots import Snapshots
-from corrie.producer.staging import Stage
-from corrie.producer.tip import Tip, restore
+from corrie.producer.spool import Stage
+from corrie.producer.staged_version import Candidate
 from corrie.producer.validation import broken_rules, refusal
-from corrie.producer.work import Scope, Work
 from corrie.runtime.process import Process
 from corrie.store.errors import AnnounceError
 from corrie.store.format.lineage import Lineage

@@ -13,14 +13,14 @@ from dataclasses import replace
 from functools import partial
 
 from corrie.engine.blobs.header import Header
-from corrie.engine.blobs.writing import check_snapshot
 from corrie.engine.state import State
+from corrie.engine.write.blob_writing import check_snapshot
 from corrie.producer import events
-from corrie.producer.candidate import stage_snapshot
 from corrie.producer.dry_run import AnyWriter
 from corrie.producer.reporting import Reporter, Stopwatch, log
 from corrie.producer.settings import Parts, Settings
-from corrie.producer.staging import Stage
+from corrie.producer.spool import Stage
+from corrie.producer.staged_version import stage_snapshot
 from corrie.store.admin.upkeep import Upkeep
 from corrie.store.format import names
 from corrie.store.format.lineage import Lineage

@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 from pyarrow import types
 
-from corrie.engine.table import Table
+from corrie.engine.tables.table import Table
 
 
 def column_types(table: Table[Any], fields: Sequence[str]) -> list[pa.DataType]:

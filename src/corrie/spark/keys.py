@@ -12,7 +12,7 @@ from pyspark.errors import AnalysisException
 from pyspark.sql import Column, DataFrame, functions
 from pyspark.sql import types as sql
 
-from corrie.engine.table import Table
+from corrie.engine.tables.table import Table
 from corrie.errors import UsageError
 from corrie.schema.paths import KeyPart
 from corrie.schema.schemas import FieldType

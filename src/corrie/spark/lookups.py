@@ -18,7 +18,7 @@ from pyspark.sql.pandas.types import from_arrow_type
 
 from corrie.consumer.pickling import Recipe
 from corrie.engine.state import State
-from corrie.engine.table import Table
+from corrie.engine.tables.table import Table
 from corrie.errors import StoreError, UsageError
 from corrie.spark.arrow_forms import column_types, conformed
 from corrie.spark.frames import require_frame

@@ -8,11 +8,9 @@ from difflib import SequenceMatcher
 from enum import Enum
 from typing import Any, Literal
 
-from corrie.engine.diff import Changes
-from corrie.engine.state import State
-from corrie.engine.views.inspecting import key_of
+from corrie.engine.state import Changes, State
 from corrie.engine.views.plain import to_json
-from corrie.engine.views.records import Record, field_values, shape_of_view
+from corrie.engine.views.records import Record, field_values, key_of, shape_of_view
 from corrie.producer.model import stored_roots
 from corrie.tools.ordering import rank
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
 
+from corrie.engine.merging import Merger
 from corrie.engine.state import State
-from corrie.engine.storage.merging import Merger
 from corrie.errors import NotFoundError
 from corrie.store.backends.opening import StoreLike, open_store
 from corrie.store.errors import VersionError

@@ -10,7 +10,7 @@ from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
-from corrie.engine.table import Table
+from corrie.engine.tables.table import Table
 from corrie.engine.views.plain import to_json
 from corrie.errors import DataError, UsageError
 from corrie.schema.paths import KeyPart

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 from typing import Any
 
+from corrie.engine.base.suggestions import nearest
 from corrie.engine.state import State
-from corrie.engine.suggestions import nearest
 from corrie.errors import UsageError
 from corrie.extras import needing
 from corrie.schema.schemas import ObjectSchema

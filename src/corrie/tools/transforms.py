@@ -10,14 +10,14 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from typing import Any, TypeVar
 
-from corrie.consumer.settings import Names, wanted_of
+from corrie.consumer.config import Names, wanted_of
 from corrie.engine.base.memory import Buffer
 from corrie.engine.blobs.header import BlobKind, Header
 from corrie.engine.blobs.reading import read_blob
-from corrie.engine.blobs.writing import Outlet, write_snapshot
-from corrie.engine.drafts.ledger import Ledger
 from corrie.engine.state import State
 from corrie.engine.storage import ordinals
+from corrie.engine.write.blob_writing import Outlet, write_snapshot
+from corrie.engine.write.write_state import Ledger
 from corrie.errors import SchemaError, UsageError
 from corrie.producer.model import stored_roots
 from corrie.schema.schemas import ObjectSchema, Schema, Schemas, targets

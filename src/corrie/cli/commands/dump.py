@@ -11,7 +11,7 @@ import click
 from corrie.cli import options
 from corrie.cli.csv_output import write_csv
 from corrie.cli.reading import load_table
-from corrie.engine.table import Table
+from corrie.engine.tables.table import Table
 from corrie.engine.views.plain import to_json
 from corrie.tools.ordering import rank
 

@@ -11,7 +11,7 @@ import click
 from corrie.cli import options
 from corrie.cli.output import emit, emit_json, emit_table, printable, version_text
 from corrie.cli.reading import load
-from corrie.consumer.health import producer_condition
+from corrie.consumer.refresh.health import producer_condition
 from corrie.metrics import published_at
 from corrie.store.backends.opening import open_store
 from corrie.store.format.announcement import read_announcement

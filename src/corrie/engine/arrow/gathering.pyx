@@ -10,9 +10,9 @@ from corrie.engine.base.bits cimport prefetch, set_bit, unzigzag, word_bytes
 from corrie.engine.base.gil cimport will_loop
 from corrie.engine.base.memory cimport Buffer, as32, as64, count32, extend, push32
 from corrie.engine.base.slots cimport NOTHING
-from corrie.engine.base.text cimport is_ascii, text_to_utf8
 from corrie.engine.base.values cimport (
-    BOOLEAN, BYTES, DOUBLE, FLOAT, INT, LONG, NULL_BITS, REFERENCE, Value, null_value,
+    BOOLEAN, BYTES, DOUBLE, FLOAT, INT, LONG, NULL_BITS, REFERENCE, Value, is_ascii, null_value,
+    text_to_utf8,
 )
 from corrie.engine.storage.block cimport (
     Range, Row, entry_key, entry_range, entry_value, prefetch_row, read_value,

@@ -10,9 +10,9 @@ import pyarrow as pa
 from corrie.engine.arrow import gathering
 from corrie.engine.arrow.logical import logical_array
 from corrie.engine.base.memory import Buffer
+from corrie.engine.base.suggestions import nearest
 from corrie.engine.storage import ordinals
 from corrie.engine.storage.dataset import Dataset
-from corrie.engine.suggestions import nearest
 from corrie.engine.views.compiling import field_position
 from corrie.errors import DataError, FieldError, SchemaError, UsageError
 from corrie.schema.schemas import FieldType

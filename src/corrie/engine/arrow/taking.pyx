@@ -6,8 +6,9 @@ from corrie.engine.base.bits cimport get_bit
 from corrie.engine.base.gil cimport will_loop
 from corrie.engine.base.memory cimport Buffer, as32, push32
 from corrie.engine.base.slots cimport NOTHING
-from corrie.engine.base.text cimport is_ascii, text_from_utf8
-from corrie.engine.base.values cimport LONG, STRING, Value, integer_bits, null_value
+from corrie.engine.base.values cimport (
+    LONG, STRING, Value, integer_bits, is_ascii, null_value, text_from_utf8,
+)
 from corrie.engine.indexes.key_index cimport (
     KeyIndex, KeyPart, first_slot, hash_key, part_at, prefetch_slot, slots_of,
 )

@@ -6,10 +6,10 @@ from functools import partial
 
 from corrie.engine.base.resources import run_all
 from corrie.engine.blobs.blob import Blob, Section, changed_ordinals
-from corrie.engine.indexes.registry import Indexes
 from corrie.engine.storage import ordinals
 from corrie.engine.storage.checks import check_rows
 from corrie.engine.storage.dataset import Dataset
+from corrie.engine.storage.index_parts import Indexes
 from corrie.engine.storage.layout import Layouts
 from corrie.engine.storage.packing import repack, rows_of
 from corrie.engine.storage.segment import Segment

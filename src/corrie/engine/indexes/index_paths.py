@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from typing import TypeAlias
 
-from corrie.engine.suggestions import nearest
+from corrie.engine.base.suggestions import nearest
 from corrie.errors import FieldError, SchemaError, UsageError
 from corrie.schema.limits import MAX_DEPTH
 from corrie.schema.paths import KeyPart, Step

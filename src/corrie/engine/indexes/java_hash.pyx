@@ -4,9 +4,8 @@ from libc.stdint cimport uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
 from corrie.engine.base.bits cimport unzigzag
-from corrie.engine.base.text cimport next_unit
 from corrie.engine.base.values cimport (
-    BOOLEAN, BYTES, DOUBLE, FLOAT, INT, LONG, NULL_BITS, STRING, Value,
+    BOOLEAN, BYTES, DOUBLE, FLOAT, INT, LONG, NULL_BITS, STRING, Value, next_unit,
 )
 from corrie.engine.indexes.paths cimport Paths
 

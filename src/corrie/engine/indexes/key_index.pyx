@@ -22,7 +22,7 @@ from corrie.engine.storage.layout cimport OBJECT
 from corrie.engine.storage.segment cimport Span, ordinal_at, row_at
 from corrie.engine.storage.stack cimport TypeStack, is_current, locate, span_at
 
-from corrie.engine.indexes.registry import IndexSpec
+from corrie.engine.storage.index_parts import IndexSpec
 from corrie.errors import SchemaError
 
 

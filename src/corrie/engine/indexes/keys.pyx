@@ -2,12 +2,12 @@
 
 cimport cython
 
+from corrie.engine.base.logical cimport join, split
 from corrie.engine.base.values cimport Value, from_value, null_value, to_value
 from corrie.engine.indexes.paths cimport Path, Paths, follow
 from corrie.engine.storage.block cimport Row
 from corrie.engine.storage.layout cimport Layouts
 from corrie.engine.storage.stack cimport Stack
-from corrie.engine.views.logical cimport join, split
 
 from corrie.engine.base.refusal import Refused
 from corrie.schema.paths import key_parts

@@ -10,9 +10,8 @@ from corrie.engine.base.bits cimport swap_bytes, unzigzag
 from corrie.engine.base.gil cimport will_loop
 from corrie.engine.base.memory cimport Buffer, extend, push32
 from corrie.engine.base.slots cimport NOTHING, SlotTable, get, scatter
-from corrie.engine.base.text cimport decode_text, is_ascii
 from corrie.engine.base.values cimport (
-    BYTES, DOUBLE, FLOAT, INT, LONG, NULL_BITS, STRING, Value, real_of,
+    BYTES, DOUBLE, FLOAT, INT, LONG, NULL_BITS, STRING, Value, decode_text, is_ascii, real_of,
 )
 from corrie.engine.indexes.keys cimport KeyCodec
 from corrie.engine.indexes.paths cimport MAX_PATHS

@@ -1,7 +1,7 @@
 from collections.abc import Mapping
 from typing import Any, final
 
-from corrie.engine.indexes.registry import Indexes
+from corrie.engine.storage.index_parts import Indexes
 from corrie.engine.storage.layout import Layouts
 from corrie.engine.storage.stack import TypeStack
 

@@ -12,8 +12,8 @@ from corrie.engine.storage.block cimport Row, read_value, unpack_members
 from corrie.engine.storage.layout cimport MAP, OBJECT, Layouts
 from corrie.engine.storage.stack cimport Stack, TypeStack, locate
 
-from corrie.engine.indexes.registry import Indexes
 from corrie.engine.storage import ordinals
+from corrie.engine.storage.index_parts import Indexes
 
 
 @cython.final

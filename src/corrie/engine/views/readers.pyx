@@ -8,10 +8,10 @@ cimport cython
 from cpython.buffer cimport PyBuffer_FillInfo
 from libc.stdint cimport uint64_t
 
+from corrie.engine.base.logical cimport join
 from corrie.engine.base.values cimport NULL_BITS, Value
 from corrie.engine.storage.block cimport Row, read_value
 from corrie.engine.storage.dataset cimport Dataset
-from corrie.engine.views.logical cimport join
 
 from corrie.engine.views.vectors import vector_over
 from corrie.errors import BlobError, FieldError, UsageError

@@ -8,6 +8,7 @@ from cpython.dict cimport PyDict_GetItem
 from cpython.object cimport PyObject_GenericGetAttr
 from cpython.ref cimport PyObject
 
+from corrie.engine.indexes.keys cimport KeyCodec
 from corrie.engine.storage.block cimport Row
 from corrie.engine.storage.dataset cimport Dataset
 from corrie.engine.views.readers cimport (
@@ -17,7 +18,7 @@ from corrie.engine.views.readers cimport (
 import keyword
 import sys
 
-from corrie.engine.suggestions import nearest
+from corrie.engine.base.suggestions import nearest
 from corrie.engine.views.detached import Detached
 from corrie.errors import FieldError
 
@@ -187,3 +188,9 @@ cdef object read_only(Record record, name):
         f"{record.reader.shape.name}.{name} cannot be set, as a record is read-only; "
         "corrie.to_object(record) gives a copy that can change"
     )
+
+
+def key_of(Record record not None):
+    """The key by which its table would give this record. Its type must have one."""
+    cdef KeyCodec codec = KeyCodec.of(record.data.layouts, record.reader.shape)
+    return codec.read(record.data.stacks, record.row)

@@ -11,9 +11,9 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 
 from corrie.engine.blobs.blob import Blob
-from corrie.engine.blobs.writing import check_snapshot
+from corrie.engine.merging import Merger
 from corrie.engine.state import SchemaChanged, State
-from corrie.engine.storage.merging import Merger
+from corrie.engine.write.blob_writing import check_snapshot
 from corrie.errors import BlobError
 from corrie.store.backends.opening import StoreLike, open_store
 from corrie.store.format import names, tags

@@ -16,8 +16,8 @@ from corrie.engine.blobs.blob import Blob
 from corrie.engine.blobs.header import BlobKind, Header
 from corrie.engine.blobs.reading import read_blob, read_header
 from corrie.engine.blobs.selection import Selection
+from corrie.engine.merging import Merger
 from corrie.engine.state import SchemaChanged, State
-from corrie.engine.storage.merging import Merger
 from corrie.errors import BlobError, CorrieError, StoreError
 from corrie.store.errors import UnlistableError, VanishedError, VersionError
 from corrie.store.format import names, tags

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial, reduce
 
-from corrie.engine.suggestions import closest
+from corrie.engine.base.suggestions import closest
 from corrie.errors import UsageError
 from corrie.stream.compiler.program import Node, Path, Program
 from corrie.stream.compiler.sizes import MAX_CHARS

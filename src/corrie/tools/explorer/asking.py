@@ -12,7 +12,7 @@ from starlette.datastructures import QueryParams
 
 from corrie.consumer import Consumer
 from corrie.engine.state import State
-from corrie.engine.table import Table
+from corrie.engine.tables.table import Table
 from corrie.errors import UsageError
 from corrie.store.backends.opening import StoreLike, open_store
 from corrie.tools.versions import find_version

@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any
 
-from corrie.engine.views.inspecting import key_of
-from corrie.engine.views.records import Record, field_values, shape_of_view
+from corrie.engine.views.records import Record, field_values, key_of, shape_of_view
 from corrie.tools.comparing import ABSENT
 from corrie.tools.explorer.asking import link
 from corrie.tools.key_text import key_texts

@@ -8,7 +8,7 @@ from datetime import datetime
 from itertools import pairwise
 from typing import Any
 
-from corrie.engine.table import Table
+from corrie.engine.tables.table import Table
 from corrie.errors import UsageError
 from corrie.schema.schemas import FieldType
 from corrie.schema.shapes import Logical, LogicalKind, Scalar

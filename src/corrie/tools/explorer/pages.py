@@ -7,12 +7,12 @@ from typing import Any
 
 from corrie.engine.arrow.taking import find_each
 from corrie.engine.base.memory import Buffer
-from corrie.engine.drafts.holders import holders_of
 from corrie.engine.indexes.index_paths import value_path
 from corrie.engine.state import State
 from corrie.engine.storage import ordinals
-from corrie.engine.table import Table
+from corrie.engine.tables.table import Table
 from corrie.engine.views.records import field_values
+from corrie.engine.write.referrers import holders_of
 from corrie.errors import DataError, NotFoundError, UsageError
 from corrie.metrics import age_seconds
 from corrie.schema.recognise import Recogniser

@@ -1,0 +1,1 @@
+"""A local cache of blobs, from which a consumer can start without the store."""

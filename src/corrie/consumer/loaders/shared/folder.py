@@ -1,0 +1,133 @@
+"""The folder that the processes sharing one dataset meet in.
+
+Its files are mapped without a check of their content, so it must be the user's alone. Each process
+holds a shared lock on it. One that finds itself the only user checks every file first.
+"""
+
+from __future__ import annotations
+
+import logging
+import os
+import shutil
+import stat
+import tempfile
+import time
+from collections.abc import Collection
+from contextlib import suppress
+from pathlib import Path
+
+import xxhash
+
+from corrie.consumer.loaders.shared.host_lease import Post
+from corrie.consumer.loaders.shared.sealed import PARTIAL, open_sealed
+from corrie.engine.storage.images import LAYOUT
+from corrie.errors import BlobError, UsageError
+from corrie.runtime.filelock import FileLock
+
+log = logging.getLogger("corrie.consumer")
+
+SEGMENT_PREFIX = "segment-"
+MANIFEST = "manifest"
+
+_USERS, _DOOR, _LOCK = "users.lock", "door.lock", ".lock"
+_FOLLOWED, _FIXED = "shared-", "fixed-"
+_ABANDONED_SECONDS = {_FOLLOWED: 7 * 86_400, _FIXED: 600}
+
+
+class Folder:
+    def __init__(
+        self, cache_dir: str | os.PathLike[str] | None, what: str, version: int | None
+    ) -> None:
+        """`what` names the store and the filter. Only its hash shows, as a URL may hold secrets."""
+        self._is_default = cache_dir is None
+        root = Path(cache_dir or Path(tempfile.gettempdir(), f"corrie-{os.geteuid()}"))
+        digest = digest_of((what, version, LAYOUT, os.geteuid()))
+        prefix = _FOLLOWED if version is None else _FIXED
+        self.path = root.expanduser().absolute() / f"{prefix}{digest}"
+        self._membership: FileLock | None = None
+        self.idle_until_ns = 0
+        """When this process found itself the folder's only user."""
+
+    def post(self, name: str) -> Post:
+        return Post(str(self.path / f"{name}{_LOCK}"))
+
+    def join(self) -> None:
+        """Does nothing for a member. Raises OSError if the folder cannot be used just now."""
+        users = str(self.path / _USERS)
+        if self._membership is not None and self._membership.is_on(users):
+            return
+        self.leave()
+        self._make()
+        door = Post(str(self.path / _DOOR))
+        if not door.take(wait=True):
+            raise TimeoutError(f"a process that is frozen was joining {self.path}")
+        try:
+            if (alone := FileLock.take(users)) is not None:
+                try:
+                    self.idle_until_ns = time.time_ns()
+                    self._remove_torn()
+                finally:
+                    alone.release()
+            self._membership = FileLock.take(users, shared=True)
+        finally:
+            door.leave()
+        if self._membership is None:
+            raise BlockingIOError(f"{self.path} is being removed")
+        if alone is not None:
+            self._remove_abandoned()
+
+    def leave(self) -> None:
+        membership, self._membership = self._membership, None
+        if membership is not None:
+            membership.release()
+
+    def keep_only(self, segments: Collection[str]) -> None:
+        """The kernel frees a removed file with its last mapping, after `kill -9` too."""
+        for name in os.listdir(self.path):
+            owner = name.partition(".")[0]
+            is_dropped = owner.startswith(SEGMENT_PREFIX) and owner not in segments
+            if is_dropped or (owner == MANIFEST and name.endswith(PARTIAL)):
+                (self.path / name).unlink(missing_ok=True)
+
+    def _make(self) -> None:
+        self.path.parent.mkdir(
+            mode=0o700 if self._is_default else 0o777, parents=True, exist_ok=True
+        )
+        if self._is_default:
+            _require_private(self.path.parent)
+        self.path.mkdir(mode=0o700, exist_ok=True)
+        _require_private(self.path)
+
+    def _remove_torn(self) -> None:
+        for path in self.path.iterdir():
+            if path.name.endswith(_LOCK):
+                continue
+            with suppress(BlobError, OSError):
+                if open_sealed(path).is_whole:
+                    continue
+            log.info("removing %s, which is not whole", path)
+            with suppress(OSError):
+                path.unlink()
+
+    def _remove_abandoned(self) -> None:
+        for prefix, seconds in _ABANDONED_SECONDS.items():
+            for other in self.path.parent.glob(f"{prefix}{'[0-9a-f]' * 32}"):
+                with suppress(OSError):
+                    is_old = (other / _DOOR).stat().st_mtime < time.time() - seconds
+                    if is_old and (alone := FileLock.take(str(other / _USERS))) is not None:
+                        shutil.rmtree(other, ignore_errors=True)
+                        alone.release()
+
+
+def digest_of(what: tuple[object, ...]) -> str:
+    """A part of a file's name, the same in every process."""
+    return xxhash.xxh3_128_hexdigest(repr(what).encode())
+
+
+def _require_private(path: Path) -> None:
+    found = path.lstat()
+    if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.geteuid() or found.st_mode & 0o022:
+        raise UsageError(
+            f"{path} is not a folder that only this user can write, so it is unsafe to share "
+            "memory through; remove it, or give another cache_dir="
+        )

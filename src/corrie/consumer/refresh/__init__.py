@@ -1,0 +1,1 @@
+"""Keeping a consumer current, and telling its user about that."""

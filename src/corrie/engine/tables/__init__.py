@@ -1,0 +1,1 @@
+"""Tables: the records of one type by key, and their indexes."""

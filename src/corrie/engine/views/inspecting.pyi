@@ -1,3 +1,0 @@
-from corrie.engine.views.records import Record
-
-def key_of(record: Record) -> object: ...

@@ -1,0 +1,179 @@
+"""Writing blobs to streams, a shard at a time."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+
+from corrie.engine.base.memory import Buffer
+from corrie.engine.base.resources import run_all, thread_count
+from corrie.engine.blobs.blob import MAGIC, PART_MAGIC, Blob
+from corrie.engine.blobs.envelope import CHECKSUM_TAG, Writable, checksum_tag, wrapped
+from corrie.engine.blobs.header import BlobKind, Header, aliases_in
+from corrie.engine.blobs.reading import blaming
+from corrie.engine.blobs.schema_wire import schema_bytes, schemas_bytes
+from corrie.engine.blobs.wire import Sink, text, var
+from corrie.engine.state import State
+from corrie.engine.storage import ordinals
+from corrie.engine.storage.block import Block
+from corrie.engine.storage.checks import check_same
+from corrie.engine.storage.extents import Extents
+from corrie.engine.storage.packing import pack
+from corrie.engine.storage.stack import TypeStack
+from corrie.engine.write.change import Change, TypeChange
+from corrie.engine.write.sharding import measure
+from corrie.errors import BlobError, UsageError
+from corrie.schema.schemas import ObjectSchema, Schemas
+
+_Sections = Mapping[str, Callable[[Sink], None]]
+
+
+@dataclass(frozen=True)
+class Outlet:
+    """Where one blob goes."""
+
+    stream: Writable
+    parts: Mapping[str, tuple[Writable, Collection[str]]] = field(default_factory=dict)
+    """For each optional part, its stream and its types."""
+    compression: str | None = None
+
+
+def write_header(outlet: Outlet, header: Header) -> None:
+    stored = aliases_in(header.tags).all_stored(header.schemas)
+    with wrapped(outlet.stream, outlet.compression) as sink:
+        sink.put(_front(BlobKind.HEADER, header, stored) + var(len(stored)))
+
+
+def write_snapshot(
+    outlet: Outlet, header: Header, source: State | Change, shards: Mapping[str, int]
+) -> None:
+    """`source` is a change only for a first version, in which all that it adds is all there is."""
+
+    def write(name: str, sink: Sink) -> None:
+        stack = source.data.by_name[name]
+        if isinstance(source, Change) and name in source.types:
+            _write_base(sink, stack, source.types[name].added, source.types[name].extents)
+        else:
+            live = Buffer() if isinstance(source, Change) else stack.ordinals()
+            _write_base(sink, stack, live, measure(stack, live, shards.get(name, 1)))
+
+    sections = {name: partial(write, name) for name in source.data.by_name}
+    _write(outlet, BlobKind.SNAPSHOT, header, sections)
+
+
+def write_delta(outlet: Outlet, header: Header, change: Change) -> None:
+    _write(outlet, BlobKind.DELTA, header, _layers(change, is_reverse=False))
+
+
+def write_reverse_delta(outlet: Outlet, header: Header, change: Change) -> None:
+    _write(outlet, BlobKind.REVERSE_DELTA, header, _layers(change, is_reverse=True))
+
+
+def check_snapshot(blob: Blob, state: State) -> None:
+    """Raises unless the snapshot, read back, holds exactly the records of `state`."""
+    loaded = State.load(blob, state.version)
+    with blaming(blob.name):
+        if loaded.schemas != state.schemas or loaded.state_tag != state.state_tag:
+            raise BlobError("it was read back with another header")
+        for name, stack in state.data.by_name.items():
+            check_same(loaded.data.by_name[name], stack, stack.ordinals(), stack.count)
+
+
+def _write(outlet: Outlet, kind: BlobKind, header: Header, sections: _Sections) -> None:
+    aliases = aliases_in(header.tags)
+
+    def write_file(
+        stream: Writable, front: Callable[[Schemas], bytes], types: Iterable[str]
+    ) -> None:
+        schemas = {name: aliases.stored(header.schemas, name) for name in types if name in sections}
+        with wrapped(stream, outlet.compression) as sink:
+            sink.put(front(schemas) + var(len(schemas)))
+            for name, schema in schemas.items():
+                sink.put(schema_bytes(schema))
+                sections[name](sink)
+
+    in_parts = {name for _, types in outlet.parts.values() for name in types}
+    in_main = [name for name in sections if name not in in_parts]
+    write_file(outlet.stream, partial(_front, kind, header), in_main)
+    for part, (stream, types) in outlet.parts.items():
+        write_file(stream, partial(_part_front, part, header), sorted(types))
+
+
+def _front(kind: BlobKind, header: Header, schemas: Schemas) -> bytes:
+    tags = {**header.tags, CHECKSUM_TAG: checksum_tag(kind, header)}
+    if len(tags) > 0x7FFF:
+        raise UsageError(f"{len(tags):,} tags are more than the 32,767 that a header holds")
+    body = schemas_bytes(schemas) + var(0)
+    start = struct.pack(">iqq", MAGIC, header.origin_tag, header.destination_tag)
+    pairs = b"".join(text(name) + text(value) for name, value in tags.items())
+    return start + var(len(body)) + body + struct.pack(">h", len(tags)) + pairs
+
+
+def _part_front(part: str, header: Header, schemas: Schemas) -> bytes:
+    tags = struct.pack(">qq", header.origin_tag, header.destination_tag)
+    return struct.pack(">i", PART_MAGIC) + text(part) + tags + schemas_bytes(schemas) + var(0)
+
+
+def _layers(change: Change, *, is_reverse: bool) -> _Sections:
+    return {
+        name: partial(_write_layer, change.data.by_name[name], changed, is_reverse)
+        for name, changed in change.types.items()
+    }
+
+
+def _write_base(sink: Sink, stack: TypeStack, live: Buffer, extents: Extents) -> None:
+    limit, shard_count = ordinals.limit(live), extents.shard_count
+    _write_shard_count(sink, shard_count, limit)
+    members, widths = ordinals.by_shard(live, shard_count), extents.widths()
+
+    def packed(shard: int) -> Block:
+        rows = stack.rows_by_slot(
+            members[shard], len(range(shard, limit, shard_count)), shard_count
+        )
+        return pack(stack.type, rows, widths, extents.totals(shard))
+
+    # As many shards at a time as there are threads, so that few are in memory at once.
+    step = thread_count(limit)
+    for first in range(0, shard_count, step):
+        shards = range(first, min(first + step, shard_count))
+        blocks = run_all([partial(packed, shard) for shard in shards], limit)
+        for shard, block in zip(shards, blocks, strict=True):
+            sink.put(var(block.slot_count - 1))
+            _write_block(sink, block, extents.totals(shard))
+    populated = ordinals.to_bitmap(live)
+    sink.put(struct.pack(">i", populated.size // 8))
+    sink.words(populated, counted=False)
+
+
+def _write_layer(stack: TypeStack, change: TypeChange, is_reverse: bool, sink: Sink) -> None:
+    shard_count, widths = change.extents.shard_count, change.extents.widths()
+    gone, new = (change.added, change.removed) if is_reverse else (change.removed, change.added)
+    _write_shard_count(sink, shard_count, change.limit)
+    removed, added = ordinals.by_shard(gone, shard_count), ordinals.by_shard(new, shard_count)
+    for shard in range(shard_count):
+        sink.put(var(len(range(shard, change.limit, shard_count)) - 1))
+        sink.run(ordinals.to_gaps(removed[shard], shard_count))
+        sink.run(ordinals.to_gaps(added[shard], shard_count))
+        block = pack(stack.type, stack.rows(added[shard]), widths, ())
+        _write_block(sink, block, change.extents.totals(shard))
+
+
+def _write_shard_count(sink: Sink, shard_count: int, limit: int) -> None:
+    sink.run(var(0) + var(shard_count))
+    if shard_count > 1:
+        sink.put(var(limit - 1))
+
+
+def _write_block(sink: Sink, block: Block, totals: list[int]) -> None:
+    sink.put(b"".join(map(var, block.widths)))
+    if isinstance(block.type.schema, ObjectSchema):
+        sink.words(block.rows)
+        for run in block.runs:
+            sink.run(b"" if run is None else run)
+    else:
+        sink.put(var(totals[0]))
+        for words in (block.rows, *block.runs):
+            assert words is not None
+            sink.words(words)

@@ -1,0 +1,77 @@
+"""What a finished draft changes: all that its deltas, and their integrity check, are made from."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+
+from corrie.engine.base.memory import Buffer
+from corrie.engine.base.resources import run_all
+from corrie.engine.blobs.blob import Blob
+from corrie.engine.blobs.loading import apply_delta
+from corrie.engine.blobs.reading import blaming
+from corrie.engine.state import State
+from corrie.engine.storage import ordinals
+from corrie.engine.storage.checks import check_same
+from corrie.engine.storage.dataset import Dataset
+from corrie.engine.storage.extents import Extents
+from corrie.errors import BlobError
+
+
+@dataclass(frozen=True)
+class TypeChange:
+    added: Buffer
+    removed: Buffer
+    extents: Extents
+    """Of the records of both states. Java rebuilds each shard by these, and copies into it the
+    records that a delta removes as well as those that stay."""
+    limit: int
+    """Above every ordinal of both states."""
+
+
+@dataclass(frozen=True)
+class Change:
+    prior: Dataset
+    data: Dataset
+    """The records of both states at once: the draft, on top of the prior state."""
+    types: dict[str, TypeChange]
+    """Only those that changed."""
+
+    def __bool__(self) -> bool:
+        return bool(self.types)
+
+    @property
+    def counts(self) -> dict[str, tuple[int, int]]:
+        """Records added and removed, by type."""
+        return {
+            name: (ordinals.count(change.added), ordinals.count(change.removed))
+            for name, change in self.types.items()
+        }
+
+    def check(self, state: State, reverse: Blob | None) -> None:
+        """Raises unless `state` holds what was meant, and `reverse` leads from it to the prior."""
+        with blaming(f"version {state.version}"):
+            self._check_reached(state.data, is_reverse=False)
+        if reverse is not None:
+            with blaming(reverse.name):
+                if reverse.header.origin_tag != state.state_tag:
+                    raise BlobError(f"it does not start from version {state.version}")
+                # Not `State.apply`: its tags may name older schemas, but it is written in these.
+                self._check_reached(apply_delta(state.data, reverse), is_reverse=True)
+
+    def _check_reached(self, reached: Dataset, *, is_reverse: bool) -> None:
+        def check(name: str) -> None:
+            found = reached.by_name[name]
+            count, gone, new = self.prior.by_name[name].count, Buffer(), Buffer()
+            if change := self.types.get(name):
+                gone, new = change.removed, change.added
+                if is_reverse:
+                    gone, new = new, gone
+                else:
+                    count += ordinals.count(new) - ordinals.count(gone)
+            check_same(found, self.data.by_name[name], new, count)
+            if stayed := ordinals.listed(found.partition(gone)[0]):
+                raise BlobError(f"it keeps {name} {stayed[0]}, which was removed")
+
+        rows = sum(added for added, _ in self.counts.values())
+        run_all([partial(check, name) for name in reached.by_name], rows)

@@ -1,0 +1,192 @@
+"""Interning: each staged record gets the ordinal of its equal, or a new one if it has none.
+
+A lookup misses the cache up to three times, for the slot, the row and the row's text. So a batch
+goes through each step together, and prefetches for the next.
+"""
+
+from libc.stdint cimport uint32_t, uint64_t
+
+from corrie.engine.base.bits cimport prefetch
+from corrie.engine.base.gil cimport will_loop
+from corrie.engine.base.memory cimport Buffer, as32, count32, extend, push32
+from corrie.engine.base.slots cimport NOTHING, Slots, home, prefetch_home, probe
+from corrie.engine.base.values cimport NULL_BITS, REFERENCE, Value, same_values
+from corrie.engine.storage.block cimport Row, order_members, prefetch_row, read_value, unpack
+from corrie.engine.storage.layout cimport LIST, MAP, OBJECT, Layout
+from corrie.engine.storage.segment cimport REMOVED
+from corrie.engine.write.input_batch cimport staged
+from corrie.engine.write.key_operations cimport claim
+from corrie.engine.write.type_draft cimport Sheet, edit, flags_of, row_of, sibling
+from corrie.engine.write.type_index cimport LIVE, SEEN, content_hash
+
+from corrie.engine.write.input_batch import STORED_REFERENCE
+from corrie.errors import DataError
+
+cdef uint64_t stored_reference = STORED_REFERENCE
+
+
+cdef enum:
+    BATCH = 32
+
+
+def flush(list sheets):
+    """Takes in all that is staged. `sheets` are in order, each after those that it refers to."""
+    cdef Buffer pointers = Buffer(len(sheets) * sizeof(void*))
+    cdef void** ordered = <void**>pointers.data
+    cdef size_t i, count = len(sheets), work = 0
+    for i in range(count):
+        ordered[i] = <void*><Sheet?>sheets[i]
+        work += (<Sheet>ordered[i]).stage.count
+    will_loop(work)
+    with nogil:
+        for i in range(count):
+            intern_stage(<Sheet>ordered[i], True, False)
+            claim_given(<Sheet>ordered[i])
+            (<Sheet>ordered[i]).stage.clear()
+
+
+def twins(Sheet sheet, Buffer ordinals):
+    """For each of these records that has an equal under another ordinal: its own, and that one."""
+    cdef int width = sheet.layout.value_count
+    cdef Buffer pairs = Buffer(), values = Buffer(width * sizeof(Value)), members = Buffer()
+    cdef uint32_t first
+    cdef size_t i
+    will_loop(count32(ordinals))
+    with nogil:
+        for i in range(count32(ordinals)):
+            unpack(row_of(sheet, as32(ordinals)[i]), <Value*>values.data, members)
+            first = find(sheet, <Value*>values.data, content_hash(<Value*>values.data, width))
+            if first != as32(ordinals)[i]:
+                push32(pairs, as32(ordinals)[i])
+                push32(pairs, first)
+    return pairs
+
+
+def check_rewritten_maps(Sheet sheet):
+    """Two keys of a map may have become one. Only once it is settled is it known to matter."""
+    cdef Value map
+    cdef size_t i
+    if sheet.layout.kind == MAP and sheet.replaced.size:
+        for i in range(count32(sheet.added)):
+            unpack(row_of(sheet, as32(sheet.added)[i]), &map, sheet.scratch)
+            check_map(sheet, &map)
+
+
+cdef int intern_stage(Sheet sheet, bint is_input, bint as_copies) except -1 nogil:
+    """Fills the stage's ordinals. References are staged positions in input, and else ordinals."""
+    cdef uint32_t[BATCH] hashes
+    cdef Row[BATCH] rows
+    cdef const Slots* slots = &sheet.book.contents.slots
+    cdef uint32_t i, size, start = 0
+    # Only such a type can be given both by itself and inside others.
+    cdef bint is_shared = sheet.book.is_root and sheet.book.is_nested and sheet.key is not None
+    sheet.stage.ordinals.size = 0
+    cdef uint32_t* ordinals = <uint32_t*>extend(sheet.stage.ordinals, 4 * sheet.stage.count)
+    while start < sheet.stage.count:
+        size = min(<uint32_t>BATCH, sheet.stage.count - start)
+        for i in range(size):
+            complete(sheet, staged(sheet.stage, start + i), is_input)
+            hashes[i] = content_hash(staged(sheet.stage, start + i), sheet.layout.value_count)
+            prefetch_home(slots, hashes[i])
+        for i in range(size):
+            rows[i] = first_candidate(sheet, slots, hashes[i])
+        for i in range(size):
+            prefetch_runs(rows[i])
+        for i in range(size):
+            ordinals[start + i] = NOTHING if as_copies else find(
+                sheet, staged(sheet.stage, start + i), hashes[i]
+            )
+            if ordinals[start + i] == NOTHING:
+                ordinals[start + i] = sheet.append(staged(sheet.stage, start + i), hashes[i])
+            if is_shared and is_input and sheet.is_strict:
+                edit(sheet, ordinals[start + i]).flags |= SEEN
+        start += size
+    return 0
+
+
+cdef int claim_given(Sheet sheet) except -1 nogil:
+    cdef size_t i
+    cdef uint32_t given
+    for i in range(count32(sheet.stage.given)):
+        given = as32(sheet.stage.given)[i]
+        claim(sheet, as32(sheet.stage.ordinals)[given >> 1], given & 1)
+    return 0
+
+
+cdef inline int complete(Sheet sheet, Value* values, bint is_input) except -1 nogil:
+    """Turns offsets into pointers and positions into ordinals, and puts members in order."""
+    cdef const Layout* layout = sheet.layout
+    cdef int field
+    for field in range(layout.value_count):
+        if values[field].data != NULL:
+            values[field].data = sheet.stage.runs.data + <size_t>values[field].data - 1
+        elif is_input and layout.types[field] == REFERENCE and values[field].bits != NULL_BITS:
+            if values[field].bits >= stored_reference:
+                values[field].bits -= stored_reference
+            else:
+                values[field].bits = ordinals_of(sheet, layout.targets[field])[values[field].bits]
+    if layout.kind == OBJECT:
+        return 0
+    cdef uint32_t* members = <uint32_t*>values.data
+    cdef size_t i, count = values.bits // 4
+    if is_input:
+        for i in range(count):
+            members[i] = ordinals_of(sheet, layout.targets[i & (layout.arity - 1)])[members[i]]
+    if layout.kind != LIST:
+        count = order_members(layout.kind, members, count)
+        values.bits = 4 * count
+    if layout.kind == MAP and is_input:
+        check_map(sheet, values)
+    return 0
+
+
+cdef inline int check_map(Sheet sheet, const Value* map) except -1 nogil:
+    cdef const uint32_t* members = <const uint32_t*>map.data
+    cdef size_t i
+    for i in range(2, map.bits // 4, 2):
+        if members[i] == members[i - 2]:
+            raise_repeated_key(sheet)
+    return 0
+
+
+cdef int raise_repeated_key(Sheet sheet) except -1 with gil:
+    name = sheet.book.type.schema.name
+    raise DataError(f"a {name} has two different values for one key; give each key once")
+
+
+cdef inline const uint32_t* ordinals_of(Sheet sheet, int type) noexcept nogil:
+    return as32((<Sheet>sibling(sheet, type)).stage.ordinals)
+
+
+cdef inline Row first_candidate(Sheet sheet, const Slots* slots, uint32_t hash) noexcept nogil:
+    cdef uint32_t at = home(slots, hash), ordinal = probe(slots, hash, &at)
+    if ordinal == NOTHING:
+        return Row(NULL, 0)
+    cdef Row row = row_of(sheet, ordinal)
+    prefetch_row(row)
+    return row
+
+
+cdef inline void prefetch_runs(Row row) noexcept nogil:
+    cdef int field
+    cdef Value value
+    if row.packed != NULL and row.packed.kind == OBJECT:
+        for field in range(row.packed.column_count):
+            if row.packed.columns[field].run != NULL:
+                value = read_value(row, field)
+                if value.data != NULL:
+                    prefetch(value.data)
+                    prefetch(value.data + value.bits)
+
+
+cdef inline uint32_t find(Sheet sheet, const Value* values, uint32_t hash) except REMOVED nogil:
+    """The ordinal of the equal record, or NOTHING. So errors need another number that is free."""
+    cdef const Slots* slots = &sheet.book.contents.slots
+    cdef uint32_t at = home(slots, hash), ordinal = probe(slots, hash, &at)
+    while ordinal != NOTHING:
+        unpack(row_of(sheet, ordinal), <Value*>sheet.values.data, sheet.scratch)
+        if same_values(values, <Value*>sheet.values.data, sheet.layout.value_count):
+            if not (sheet.is_renewed and flags_of(sheet, ordinal) & LIVE):
+                break
+        ordinal = probe(slots, hash, &at)
+    return ordinal

@@ -1,0 +1,55 @@
+"""Interning on a second thread, behind the one that stages the input.
+
+At most one batch is under way. Its sheets must not be touched until `wait` has returned.
+"""
+
+from __future__ import annotations
+
+import threading
+from concurrent.futures import Future, ThreadPoolExecutor
+
+from corrie.engine.write.interning import flush
+from corrie.engine.write.type_draft import Sheet
+
+_BATCHES_ALONE = 4
+"""A small input is done before a thread would pay."""
+
+
+class InterningThread:
+    def __init__(self, sheets: list[Sheet], *, may_overlap: bool) -> None:
+        """`sheets` are in order, each after those that it refers to."""
+        self._sheets = sheets
+        self._may_overlap = may_overlap
+        self._batches = 0
+        self._thread: ThreadPoolExecutor | None = None
+        self._running: Future[None] | None = None
+
+    def intern(self, *, more_to_come: bool) -> None:
+        """Takes all that is staged. With `more_to_come`, it may return before that is interned."""
+        self.wait()
+        for sheet in self._sheets:
+            sheet.take_staged()
+        self._batches += more_to_come
+        if not (more_to_come and self._may_overlap and self._batches > _BATCHES_ALONE):
+            flush(self._sheets)
+            return
+        self._thread = self._thread or ThreadPoolExecutor(1, "corrie-intern")
+        started = threading.Event()
+        self._running = self._thread.submit(_flush, self._sheets, started)
+        # The other thread needs the GIL to begin, and staging objects never lets go of it.
+        started.wait()
+
+    def wait(self) -> None:
+        if self._running is not None:
+            self._running.result()
+            self._running = None
+
+    def close(self) -> None:
+        """Waits for the batch under way, whatever becomes of it."""
+        if self._thread is not None:
+            self._thread.shutdown()
+
+
+def _flush(sheets: list[Sheet], started: threading.Event) -> None:
+    started.set()
+    flush(sheets)

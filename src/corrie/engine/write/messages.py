@@ -1,0 +1,97 @@
+"""Wording what a draft refuses, in terms of the user's own types, keys and values."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from corrie.engine.base.refusal import Refused, shown
+from corrie.engine.indexes.keys import KeyCodec
+from corrie.engine.storage import ordinals
+from corrie.engine.tables.table import Table
+from corrie.engine.views.records import field_values
+from corrie.engine.write.conflict import Conflict, Rule
+from corrie.engine.write.resolving import is_staying
+from corrie.errors import DataError
+from corrie.schema.schemas import ObjectSchema, targets
+from corrie.schema.shapes import Shape, Struct
+
+if TYPE_CHECKING:
+    from corrie.engine.write.draft import Draft
+
+
+def explain_refusal(refused: Refused, shape: Struct, given_before: int) -> DataError:
+    try:
+        key = list(dict.fromkeys(_key_value(shape, refused.record, path) for path in shape.key))
+    except (AttributeError, LookupError, TypeError, ValueError):
+        key = []
+    if not key:
+        return refused.error(shape.name, f"record {given_before + refused.position + 1}")
+    values = tuple(value for _, value in key)
+    return refused.error(shape.name, f"key {shown(values[0] if len(values) == 1 else values)}")
+
+
+def explain_key(shape: Struct, codec: KeyCodec, key: object) -> DataError:
+    return DataError(
+        f"{shown(key)} cannot be deleted from {shape.name}, whose keys are {codec.describe()}"
+    )
+
+
+def explain_conflict(conflict: Conflict, draft: Draft) -> DataError:
+    name = conflict.type_name
+    record = _name_record(draft, name, conflict.ordinal)
+    if conflict.rule is Rule.ONLY_ROOTS_STAND_ALONE:
+        return DataError(
+            f"{record} was given by itself, but nothing holds it; put a record that holds an "
+            f"equal copy, or give {name} to Producer() as a root type"
+        )
+    if conflict.rule is Rule.HELD_RECORDS_STAY:
+        holder = _name_holder(draft, name, conflict.ordinal)
+        return DataError(f"{record} cannot be deleted, as {holder} holds it; change that first")
+    table = Table[Any](draft.data, name)
+    one, other = map(field_values, table.at(ordinals.of([conflict.other, conflict.ordinal])))
+    differences = (
+        f": {field} is {shown(one[field])} in one and {shown(other[field])} in the other"
+        for field in one
+        if repr(one[field]) != repr(other[field])
+    )
+    way_out = "give each key once"
+    if draft.sheets[name].book.is_nested:
+        way_out = f"make all copies equal, or change every holder at once with update.put({name})"
+    return DataError(f"{record} has two different records{next(differences, '')}; {way_out}")
+
+
+def _key_value(shape: Shape, value: Any, path: str) -> tuple[str, Any]:
+    """As much of a key path as Python sees, and its value in an object, dict or Arrow row."""
+    taken = ""
+    for name in path.removesuffix("!").split("."):
+        if not isinstance(shape, Struct):
+            break
+        member = next(member for member in shape.members if member.name == name)
+        is_row = isinstance(value, Mapping) or hasattr(value, "as_py")
+        value = value[name] if is_row else getattr(value, member.attribute)
+        shape, taken = member.shape, f"{taken}.{name}"
+    value = value.as_py() if hasattr(value, "as_py") else value
+    return taken, tuple(value.values()) if isinstance(value, dict) else value
+
+
+def _name_record(draft: Draft, name: str, ordinal: int) -> str:
+    table = Table[Any](draft.data, name)
+    picked = ordinals.of([ordinal])
+    if table.schema.key:
+        return f"{name} of key {shown(next(table.keys_at(picked)))}"
+    return shown(table.at(picked)[0])
+
+
+def _name_holder(draft: Draft, name: str, ordinal: int) -> str:
+    """The nearest record above this one that has a key or is a root."""
+    for holder_type, sheet in draft.sheets.items():
+        schema = sheet.book.type.schema
+        if name not in targets(schema):
+            continue
+        for holder in ordinals.listed(draft.holders(holder_type, name, ordinals.of([ordinal]))):
+            if is_staying(sheet, holder):
+                if isinstance(schema, ObjectSchema) and (schema.key or sheet.book.is_root):
+                    return _name_record(draft, holder_type, holder)
+                return _name_holder(draft, holder_type, holder)
+    return f"a {name}"

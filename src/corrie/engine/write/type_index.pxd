@@ -1,0 +1,47 @@
+from libc.stdint cimport uint32_t
+
+from corrie.engine.base.memory cimport Buffer
+from corrie.engine.base.slots cimport NOTHING, SlotTable
+from corrie.engine.base.values cimport Value, hash_values
+from corrie.engine.storage.layout cimport TypeLayout
+from corrie.engine.write.input_batch cimport Stage
+
+
+cdef enum:
+    LIVE = 1      # in the prior state; the only flag that outlasts a draft
+    LOGGED = 2    # the draft's journal has its count of holders
+    KEPT = 4      # given by itself, and not replaced or deleted since
+    DROPPED = 8   # replaced, deleted, or left out of a full cycle
+    SEEN = 16     # met in this draft's input, by itself or inside another record
+    ADDED = 32
+    GONE = 64
+
+
+cdef struct Entry:
+    uint32_t holders  # references to the record from live records
+    uint32_t flags
+
+
+cdef class Book:
+    cdef readonly TypeLayout type
+    cdef readonly bint is_root
+    cdef readonly bint is_nested
+    cdef readonly uint32_t limit
+    cdef readonly Stage stage
+    cdef public uint32_t preferred_shards
+    cdef Buffer entries
+    cdef SlotTable contents
+    cdef Buffer free
+    cdef Buffer orphans
+
+    cdef uint32_t take_ordinal(self) except NOTHING nogil
+    cdef int free_ordinal(self, uint32_t ordinal) except -1 nogil
+    cdef void trim(self) noexcept nogil
+
+
+cdef inline Entry* entry_of(Book book, uint32_t ordinal) noexcept nogil:
+    return <Entry*>book.entries.data + ordinal
+
+
+cdef inline uint32_t content_hash(const Value* values, int count) noexcept nogil:
+    return hash_values(0x13198a2e03707344ULL, values, count) >> 32

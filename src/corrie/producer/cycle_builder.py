@@ -1,0 +1,219 @@
+"""One cycle's input on its way into a draft.
+
+The draft is opened by the first record, since that may still bring a new type. Nothing here touches
+the tip: when a cycle fails, its model, ledger and draft are simply dropped.
+"""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import replace
+from enum import Enum, auto
+
+from corrie.engine.state import State
+from corrie.engine.views.detached import Detached
+from corrie.engine.write.change import Change
+from corrie.engine.write.draft import Draft
+from corrie.errors import DataError, UsageError
+from corrie.producer import field_changes
+from corrie.producer.committed import Tip, new_ledger
+from corrie.producer.headers import next_header
+from corrie.producer.inputs import Input, Run, knowing
+from corrie.producer.model import Model
+from corrie.producer.settings import Settings, TypeLike, name_of
+from corrie.producer.spool import Stage
+from corrie.producer.staged_version import Candidate
+from corrie.producer.stored_names import StoredNames, stored_names
+from corrie.schema.shapes import Struct
+from corrie.store.protocols import BlobStore
+
+
+class Scope(Enum):
+    """What the input stands for."""
+
+    ONE_TYPE = auto()
+    ALL_TYPES = auto()
+    CHANGES = auto()
+
+
+class Work:
+    names: StoredNames
+    """Known once the draft is open."""
+
+    def __init__(
+        self, store: BlobStore, tip: Tip, settings: Settings, scope: Scope, *, allow_empty: bool
+    ) -> None:
+        self.model = tip.model
+        self.ledger = tip.ledger
+        self.prior = tip.state
+        self.draft: Draft | None = None
+        self.warnings: list[str] = []
+        """What the user should know if this cycle is published."""
+        self._store = store
+        self._settings = settings
+        self._is_copy = False
+        self._scope = scope
+        self._allow_empty = allow_empty
+        self._rows: Counter[str] = Counter()
+        """For each type that was given at all: 0 if no records came for it."""
+        self._shapes: dict[tuple[type, TypeLike | None], Struct] = {}
+
+    def add_one(self, record: object, as_type: TypeLike | None, if_absent: bool = False) -> None:
+        """Like `add`, but it works out the type only for the first record of each class."""
+        shape = self._shapes.get((type(record), as_type))
+        if shape is None:
+            [run] = Input([record], as_type).runs(self.model)
+            self._add_run(replace(run, records=[record]), if_absent)
+            if type(record) is not Detached:  # That one class stands for every type.
+                self._shapes[type(record), as_type] = run.shape
+        else:
+            self._open().add(shape, (record,), if_absent=if_absent)
+
+    def add(self, given: Input) -> None:
+        for run in given.runs(self.model):
+            self._add_run(run)
+        if self._scope is Scope.ONE_TYPE and not self._rows:
+            self._add_run(given.empty_run(self.model))
+        elif self._scope is Scope.ALL_TYPES and given.type is not None:
+            self._rows[name_of(given.type)] += 0
+
+    def delete(self, given: TypeLike, keys: Iterable[object]) -> None:
+        name = name_of(given)
+        if isinstance(given, type) and name in self.model.schemas:
+            self._use(knowing(self.model, given))
+        self._open().delete(self.model.shape(name), keys)
+
+    def copy_from(self, old: State) -> None:
+        """Makes the content that of `old`."""
+        self._is_copy = True
+        self._use(self.model.as_of(old))
+        self.warnings += field_changes.copy_warnings(old, self.model)
+        draft = self._open()
+        for name in sorted(self.model.roots):
+            self._rows[name] += draft.copy(old, name) if name in old else 0
+
+    def compact(self, max_records: int) -> int:
+        return self._open().compact(max_records)
+
+    def finish(self) -> Change:
+        if not self.model.schemas:
+            raise UsageError("there is nothing to publish; add records, or give Producer a class")
+        draft = self._open()
+        whole = self._whole_roots()
+        change = draft.finish(whole)
+        if not self._allow_empty:
+            for name in whole:
+                self._refuse_emptying(name, change)
+        if self.prior is not None:
+            self.warnings += field_changes.kept_warnings(self._kept())
+            if self.ledger.reshaped:
+                self.warnings += field_changes.warnings(self.prior, self.model, whole, draft)
+        return change
+
+    def commit(self, state: State) -> None:
+        """Takes the draft into the ledger, once the store has committed `state`."""
+        draft, self.draft = self.draft, None
+        assert draft is not None
+        draft.commit(state)
+
+    def abort(self) -> None:
+        draft, self.draft = self.draft, None
+        if draft is not None:
+            draft.abort()
+
+    def _add_run(self, run: Run, if_absent: bool = False) -> None:
+        name = run.shape.name
+        if self._scope is Scope.ONE_TYPE and self._rows and name not in self._rows:
+            raise DataError(
+                f"publish takes records of one type, but got {min(self._rows)} and {name}; "
+                "use cycle() for several"
+            )
+        self._rows[name] += 0
+        self._use(run.model)
+        if self._scope is not Scope.CHANGES and name not in self.model.roots:
+            raise UsageError(
+                f"{name} is stored only inside other records; give it to Producer to make it a "
+                "root type, or change single records of it with update()"
+            )
+        draft = self._open()
+        self._rows[name] += draft.add(run.shape, run.records, if_absent=if_absent)
+        for batch in run.batches:
+            self._rows[name] += draft.add_arrow(run.shape, batch)
+
+    def _open(self) -> Draft:
+        if self.draft is None:
+            self._use(self.model)
+            prior, renewed = self.prior, {}
+            self.names = stored_names(self._store, prior, self.model.schemas)
+            if prior is not None and self.ledger.reshaped:
+                whole = self.model.roots if self._is_copy else self._whole_roots()
+                renewed = field_changes.renewed(prior, self.model, whole, self.names.returning)
+            is_strict = self._scope is not Scope.CHANGES
+            self.draft = self.ledger.draft(is_strict=is_strict, kept=self._kept(), renewed=renewed)
+        return self.draft
+
+    def _whole_roots(self) -> list[str]:
+        """The root types that the input stands for. Any other stays as it is."""
+        if self._scope is Scope.CHANGES:
+            return []
+        declared = self.model.declared.roots if self._scope is Scope.ALL_TYPES else ()
+        return sorted({*self._rows, *declared})
+
+    def _kept(self) -> frozenset[tuple[str, str]]:
+        """A copy of a state has every field, whatever the classes lack."""
+        return frozenset() if self._is_copy else self.model.kept
+
+    def _use(self, model: Model) -> None:
+        if not self._is_copy:
+            model = model.without_kept(self._whole_roots())
+        if model is self.model:
+            return
+        self._shapes.clear()
+        is_same = (model.schemas, model.roots) == (self.model.schemas, self.model.roots)
+        if is_same and (self.draft is None or model.kept == self.model.kept):
+            self.model = model
+            return
+        if self.draft is not None and self._scope is not Scope.ALL_TYPES:
+            raise UsageError(
+                "only the first records of an update or publish can bring a new type or new "
+                "fields; put those first, or publish them by themselves"
+            )
+        so_far = None if self.draft is None else self._state_so_far(self.draft)
+        self.abort()
+        self.model, self.ledger = model, new_ledger(model, self.prior, self._settings)
+        if so_far is not None:
+            for name in self._rows.keys() & so_far.schemas.keys():
+                self._open().copy(so_far, name)
+
+    def _state_so_far(self, draft: Draft) -> State:
+        """The records added until now, to carry into a ledger that has one more type."""
+        version = 0 if self.prior is None else self.prior.version + 1
+        header = next_header(
+            self.prior,
+            version,
+            self.model,
+            self.names,
+            parts={},
+            schema_changed=self.ledger.reshaped,
+            start_time=0,
+            extra_tags={},
+        )
+        with Stage(self._settings) as stage:
+            change = draft.finish(self.model.roots & self._rows.keys())
+            scratch = Candidate(stage, version, header, change, self.ledger, {})
+            if self.prior is None:
+                return scratch.write_first()
+            return scratch.write_deltas(self.prior, {})
+
+    def _refuse_emptying(self, name: str, change: Change) -> None:
+        if self._rows[name] or self.prior is None or name not in self.prior:
+            return
+        had = self.prior.sizes()[name].records
+        # In a cycle, a root type may get all its records from inside those of another.
+        emptied = self._scope is Scope.ONE_TYPE or change.counts.get(name) == (0, had)
+        if had and emptied:
+            raise DataError(
+                f"there are no records for {name}, which has {had:,}; if it is meant to be "
+                "emptied, pass allow_empty=True (--allow-empty on the command line)"
+            )

@@ -1,0 +1,93 @@
+"""A version that is staged but not committed.
+
+Its state comes from reading the staged bytes back with the code that consumers run, so what the
+validators judge, and what the producer goes on from, is what consumers will get.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from corrie.engine.blobs.header import Header
+from corrie.engine.state import State
+from corrie.engine.write.blob_writing import (
+    check_snapshot,
+    write_delta,
+    write_header,
+    write_reverse_delta,
+    write_snapshot,
+)
+from corrie.engine.write.change import Change
+from corrie.engine.write.write_state import Ledger
+from corrie.producer.headers import reverse_header
+from corrie.producer.settings import Parts
+from corrie.producer.spool import Stage
+from corrie.store.format import names
+from corrie.store.format.lineage import LINEAGE_TAG, Lineage, Step
+
+
+@dataclass
+class Candidate:
+    stage: Stage
+    version: int
+    header: Header
+    change: Change
+    ledger: Ledger
+    parts: Parts
+    step: Step | None = None
+    snapshot_bytes: int | None = None
+
+    def write_first(self) -> State:
+        blob = names.snapshot(self.version)
+        self.snapshot_bytes = self.stage.write(
+            blob,
+            self.parts,
+            lambda out: write_snapshot(out, self.header, self.change, self.ledger.shards),
+        )
+        return State.load(self.stage.read(blob), self.version)
+
+    def write_deltas(self, prior: State, prior_parts: Parts) -> State:
+        forward = names.delta(prior.version, self.version)
+        backward = names.reverse_delta(self.version, prior.version)
+        back_header = reverse_header(self.header, prior)
+        self.step = Step(
+            prior.version,
+            self.stage.write(
+                forward, self.parts, lambda out: write_delta(out, self.header, self.change)
+            ),
+            self.stage.write(
+                backward,
+                prior_parts,
+                lambda out: write_reverse_delta(out, back_header, self.change),
+            ),
+        )
+        assert self.ledger.state is not None
+        return self.ledger.state.apply(self.stage.read(forward), self.version)
+
+    def write_snapshot(self, state: State) -> None:
+        self.snapshot_bytes = stage_snapshot(
+            self.stage, self.header, state, self.ledger.shards, self.parts
+        )
+
+    def write_header(self, lineage: Lineage) -> None:
+        header = replace(self.header, tags={**self.header.tags, LINEAGE_TAG: lineage.encode()})
+        self.stage.write(names.header(self.version), {}, lambda out: write_header(out, header))
+
+    def check(self, state: State) -> None:
+        """The integrity check, which costs as much as the change unless there is a snapshot."""
+        if self.step is None:
+            self.change.check(state, None)
+            return
+        self.change.check(
+            state, self.stage.read(names.reverse_delta(self.version, self.step.parent))
+        )
+        if self.snapshot_bytes is not None:
+            check_snapshot(self.stage.read(names.snapshot(self.version)), state)
+
+
+def stage_snapshot(
+    stage: Stage, header: Header, state: State, shards: Mapping[str, int], parts: Parts
+) -> int:
+    blob = names.snapshot(state.version)
+    return stage.write(blob, parts, lambda out: write_snapshot(out, header, state, shards))
