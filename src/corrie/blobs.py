@@ -17,7 +17,7 @@ from corrie.engine.blobs.header import BlobKind, Header, aliases_in, schema_tags
 from corrie.engine.merging import Merger
 from corrie.engine.state import State
 from corrie.engine.write import blob_writing
-from corrie.engine.write.write_state import Ledger
+from corrie.engine.write.write_state import WriteState
 from corrie.errors import DataError, SchemaError, UsageError
 from corrie.producer.settings import text_mapping
 from corrie.runtime.arguments import checked_version
@@ -58,7 +58,7 @@ def apply_delta(
     blob = reading.read_blob(
         stream, BlobKind.DELTA, "the delta", parts=parts, selection=state.selection
     )
-    return Merger(background=False).settle(state.apply(blob, _version_in(blob.header)))
+    return Merger(background=False).merge_layers(state.apply(blob, _version_in(blob.header)))
 
 
 def write_snapshot(state: State, stream: Writable, *, compression: str | None = None) -> None:
@@ -88,7 +88,7 @@ class Writer:
         self._schema_tags = schema_tags(self._schemas, aliases_in(prior.tags if prior else {}))
         self._roots = [shape.name for shape in self._shapes.values()]
         shards = shards_of(self._shapes.values())
-        self._ledger = Ledger(self._schemas, self._roots, prior, shards=shards)
+        self._write_state = WriteState(self._schemas, self._roots, prior, shards=shards)
 
     def write(
         self,
@@ -102,11 +102,11 @@ class Writer:
         compression: str | None = None,
     ) -> State:
         """Writes the blobs that are given a stream. After an error, the writer has not moved."""
-        prior = self._ledger.state
+        prior = self._write_state.state
         if prior is None and (delta is not None or reverse_delta is not None):
             raise UsageError("the first state has no deltas; write its snapshot")
         header = self._header(prior, version, tags)
-        draft = self._ledger.draft(is_strict=True)
+        draft = self._write_state.draft(is_strict=True)
         try:
             for record in records:
                 if record.__class__ not in self._shapes:
@@ -116,7 +116,7 @@ class Writer:
             # As in a producer, the next state is what a reader makes of the bytes.
             if prior is None:
                 blob_writing.write_snapshot(
-                    blob_writing.Outlet(staged), header, change, self._ledger.shards
+                    blob_writing.Outlet(staged), header, change, self._write_state.shards
                 )
                 state = read_snapshot(BytesIO(staged.getvalue()))
             else:

@@ -44,7 +44,7 @@ def feed_blobs(snapshot, delta):
     old = State.load(read_blob(io.BytesIO(snapshot), BlobKind.SNAPSHOT, "snapshot"), 1)
     read(old)
     new = old.apply(read_blob(io.BytesIO(delta), BlobKind.DELTA, "delta"), 2)
-    new = Merger(background=False).settle(new)
+    new = Merger(background=False).merge_layers(new)
     read(new)
     for changes in new.diff(old).values():
         repr(list(changes.modified.items())[:MOST_RECORDS_READ])

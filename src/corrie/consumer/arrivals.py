@@ -14,7 +14,7 @@ from corrie.engine.tables.lookup import Latest
 Test: TypeAlias = Callable[[State], bool]
 
 
-class Arrivals:
+class VersionWaiters:
     def __init__(self, runtime: Runtime, latest: Latest) -> None:
         self._runtime = runtime
         self._latest = latest

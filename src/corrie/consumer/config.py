@@ -9,7 +9,7 @@ from typing import TypeAlias
 from corrie.engine.blobs.selection import Selection
 from corrie.errors import UsageError
 from corrie.schema.classes import type_name_of
-from corrie.store.read.loading import Wanted
+from corrie.store.read.loading import LoadFilter
 from corrie.store.read.plan import Policy
 
 Names: TypeAlias = str | type | Iterable[str | type]
@@ -33,15 +33,17 @@ def policy_of(allow_reload: bool, max_deltas: int | None) -> Policy:
     return Policy(allow_reload, max_deltas)
 
 
-def wanted_of(include: Names | None, exclude: Names | None, parts: Iterable[str] | None) -> Wanted:
+def wanted_of(
+    include: Names | None, exclude: Names | None, parts: Iterable[str] | None
+) -> LoadFilter:
     included, excluded = _names(include, "include"), _names(exclude, "exclude")
     if included == []:
         raise UsageError("include= is empty, which would load nothing; leave it out to load all")
     selection = Selection(included, excluded) if included or excluded else None
-    return Wanted(selection, _names(parts, "parts"))
+    return LoadFilter(selection, _names(parts, "parts"))
 
 
-def wanted_arguments(wanted: Wanted) -> dict[str, list[str] | None]:
+def wanted_arguments(wanted: LoadFilter) -> dict[str, list[str] | None]:
     """The arguments of `wanted_of` that give `wanted`, the same in every process."""
     selection = wanted.selection or Selection()
     given = {"include": selection.include, "exclude": selection.exclude, "parts": wanted.parts}

@@ -12,9 +12,9 @@ from typing import Any, Self, TypeVar, overload
 from corrie.consumer import config
 from corrie.consumer.forking import revive_after_fork
 from corrie.consumer.indexes import IndexesLike, declared_indexes
-from corrie.consumer.loaders.cached.loader import CachedSource
-from corrie.consumer.loaders.direct import Source, StoreSource
-from corrie.consumer.loaders.shared.loader import SharedSource
+from corrie.consumer.loaders.cached.loader import CachedLoader
+from corrie.consumer.loaders.direct import DirectLoader, Source
+from corrie.consumer.loaders.shared.loader import SharedLoader
 from corrie.consumer.outfit import Outfit
 from corrie.consumer.pickling import Recipe, reduce_consumer
 from corrie.consumer.refresh import waiting
@@ -104,11 +104,11 @@ class Consumer:
         reading = (store, announcer, wanted, policy)
         source: Source
         if cache_dir is None or shared:
-            source = StoreSource(*reading, poll_seconds=poll, follows=follows)
+            source = DirectLoader(*reading, poll_seconds=poll, follows=follows)
             if shared:
-                source = SharedSource(source, cache_dir, version)
+                source = SharedLoader(source, cache_dir, version)
         else:
-            source = CachedSource(cache_dir, *reading, poll_seconds=poll, follows=follows)
+            source = CachedLoader(cache_dir, *reading, poll_seconds=poll, follows=follows)
         self._runtime = Runtime(follows=follows, executor=executor)
         self._refresher = refresher = Refresher(self._runtime, source, told, warn_after, outfit)
         self._follower: Follower | None = None
@@ -211,7 +211,7 @@ class Consumer:
         self._runtime.closed.set()
         self._runtime.wake()
         self._refresher.subscribers.clear()
-        self._refresher.arrivals.end(closed_error(self._url))
+        self._refresher.waiters.end(closed_error(self._url))
         if self._follower is not None:
             self._follower.join()
         self._release()

@@ -10,7 +10,7 @@ from corrie.consumer.config import wanted_arguments
 from corrie.engine.state import State
 from corrie.errors import UsageError
 from corrie.store.errors import VersionError
-from corrie.store.read.loading import Wanted
+from corrie.store.read.loading import LoadFilter
 
 if TYPE_CHECKING:
     from corrie.consumer.consumer import Consumer
@@ -27,7 +27,7 @@ class Recipe:
     settings: dict[str, Any]
 
     @classmethod
-    def of(cls, store: object, *, wanted: Wanted, **settings: Any) -> Recipe | None:
+    def of(cls, store: object, *, wanted: LoadFilter, **settings: Any) -> Recipe | None:
         if not isinstance(store, str | os.PathLike):
             return None
         settings |= wanted_arguments(wanted)

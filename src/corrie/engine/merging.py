@@ -31,7 +31,7 @@ class Merger:
         self._background = background
         self._job: _Job | None = None
 
-    def settle(self, state: State) -> State:
+    def merge_layers(self, state: State) -> State:
         """The same version with its layers merged and its indexes ready."""
         data = state.data
         if self._job is not None and self.has_result:
@@ -43,7 +43,7 @@ class Merger:
 
     @property
     def has_result(self) -> bool:
-        """Whether a background merge waits for `settle` to adopt it."""
+        """Whether a background merge waits for `merge_layers` to adopt it."""
         return self._job is not None and not self._job.is_alive()
 
     def close(self) -> None:

@@ -11,7 +11,7 @@ from corrie.engine.base.memory import Buffer
 from corrie.engine.blobs.blob import Blob, changed_ordinals
 from corrie.engine.blobs.header import SCHEMA_HASH_TAG
 from corrie.engine.blobs.loading import apply_delta, load_snapshot
-from corrie.engine.blobs.reading import blaming
+from corrie.engine.blobs.reading import error_context
 from corrie.engine.blobs.recent_changes import RecentChanges
 from corrie.engine.blobs.selection import Selection
 from corrie.engine.storage import ordinals
@@ -59,7 +59,7 @@ class State:
     @staticmethod
     def load(blob: Blob, version: int, *, like: State | None = None) -> State:
         """The state of a snapshot, with the indexes that `like` has been asked for."""
-        with blaming(blob.name):
+        with error_context(blob.name):
             data = load_snapshot(blob, like.data if like else None)
         header = blob.header
         tags = MappingProxyType(header.tags)
@@ -76,7 +76,7 @@ class State:
     def apply(self, blob: Blob, version: int) -> State:
         """The state that a delta or a reverse delta leads to. Its layers are not merged yet."""
         header = blob.header
-        with blaming(blob.name):
+        with error_context(blob.name):
             if header.origin_tag != self.state_tag:
                 raise BlobError(f"it does not start from the state held, version {self.version}")
             if self._has_other_schemas(blob):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from corrie.engine.merging import Merger
 from corrie.engine.state import State
-from corrie.engine.write.write_state import Ledger
+from corrie.engine.write.write_state import WriteState
 from corrie.errors import SchemaError
 from corrie.producer import events
 from corrie.producer.lineages import recover_lineage, resume_lineage
@@ -17,11 +17,11 @@ from corrie.store.format.lineage import Lineage
 from corrie.store.format.tags import parts_of
 from corrie.store.protocols import BlobStore
 from corrie.store.read.listing import Listing
-from corrie.store.read.loading import reach
+from corrie.store.read.loading import load_version
 
 
 @dataclass(frozen=True)
-class Tip:
+class CommittedVersion:
     state: State | None
     lineage: Lineage | None
     roots: frozenset[str]
@@ -30,7 +30,7 @@ class Tip:
     """As `state` was published."""
     model: Model
     """What the next version will have, which after a restart may differ from what `state` has."""
-    ledger: Ledger
+    write_state: WriteState
 
     @property
     def version(self) -> int | None:
@@ -43,14 +43,14 @@ def restore(
     declared: Declaration,
     settings: Settings,
     reporter: Reporter,
-) -> Tip:
+) -> CommittedVersion:
     """Loads `version` as a consumer would."""
     watch = Stopwatch()
     state = lineage = None
     parts: Parts = {}
     if version is not None:
         with settings.resources.in_use():
-            state = Merger(background=False).settle(reach(store, None, version))
+            state = Merger(background=False).merge_layers(load_version(store, None, version))
         lineage, parts = resume_lineage(store, version), parts_of(state.tags)
         if lineage is None:
             listing = Listing(store)
@@ -58,14 +58,14 @@ def restore(
             parts = parts or _unnamed_parts(listing, lineage, settings, store.url)
         reporter.emit(events.Restored(version, watch.lap()))
     model = Model.over(state, declared)
-    ledger = new_ledger(model, state, settings)
+    write_state = new_write_state(model, state, settings)
     reporter.emit(events.ModelReady(version, watch.lap(), model.schemas, model.roots))
-    return Tip(state, lineage, stored_roots(state), parts, model, ledger)
+    return CommittedVersion(state, lineage, stored_roots(state), parts, model, write_state)
 
 
-def new_ledger(model: Model, prior: State | None, settings: Settings) -> Ledger:
+def new_write_state(model: Model, prior: State | None, settings: Settings) -> WriteState:
     with settings.resources.in_use():
-        return Ledger(
+        return WriteState(
             model.schemas,
             model.roots,
             prior,

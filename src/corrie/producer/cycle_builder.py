@@ -1,7 +1,7 @@
 """One cycle's input on its way into a draft.
 
 The draft is opened by the first record, since that may still bring a new type. Nothing here touches
-the tip: when a cycle fails, its model, ledger and draft are simply dropped.
+the committed: when a cycle fails, its model, write_state and draft are simply dropped.
 """
 
 from __future__ import annotations
@@ -17,13 +17,13 @@ from corrie.engine.write.change import Change
 from corrie.engine.write.draft import Draft
 from corrie.errors import DataError, UsageError
 from corrie.producer import field_changes
-from corrie.producer.committed import Tip, new_ledger
+from corrie.producer.committed import CommittedVersion, new_write_state
 from corrie.producer.headers import next_header
 from corrie.producer.inputs import Input, Run, knowing
 from corrie.producer.model import Model
 from corrie.producer.settings import Settings, TypeLike, name_of
-from corrie.producer.spool import Stage
-from corrie.producer.staged_version import Candidate
+from corrie.producer.spool import BlobSpool
+from corrie.producer.staged_version import StagedVersion
 from corrie.producer.stored_names import StoredNames, stored_names
 from corrie.schema.shapes import Struct
 from corrie.store.protocols import BlobStore
@@ -37,16 +37,22 @@ class Scope(Enum):
     CHANGES = auto()
 
 
-class Work:
+class CycleBuilder:
     names: StoredNames
     """Known once the draft is open."""
 
     def __init__(
-        self, store: BlobStore, tip: Tip, settings: Settings, scope: Scope, *, allow_empty: bool
+        self,
+        store: BlobStore,
+        committed: CommittedVersion,
+        settings: Settings,
+        scope: Scope,
+        *,
+        allow_empty: bool,
     ) -> None:
-        self.model = tip.model
-        self.ledger = tip.ledger
-        self.prior = tip.state
+        self.model = committed.model
+        self.write_state = committed.write_state
+        self.prior = committed.state
         self.draft: Draft | None = None
         self.warnings: list[str] = []
         """What the user should know if this cycle is published."""
@@ -107,12 +113,12 @@ class Work:
                 self._refuse_emptying(name, change)
         if self.prior is not None:
             self.warnings += field_changes.kept_warnings(self._kept())
-            if self.ledger.reshaped:
+            if self.write_state.reshaped:
                 self.warnings += field_changes.warnings(self.prior, self.model, whole, draft)
         return change
 
     def commit(self, state: State) -> None:
-        """Takes the draft into the ledger, once the store has committed `state`."""
+        """Takes the draft into the write_state, once the store has committed `state`."""
         draft, self.draft = self.draft, None
         assert draft is not None
         draft.commit(state)
@@ -146,11 +152,13 @@ class Work:
             self._use(self.model)
             prior, renewed = self.prior, {}
             self.names = stored_names(self._store, prior, self.model.schemas)
-            if prior is not None and self.ledger.reshaped:
+            if prior is not None and self.write_state.reshaped:
                 whole = self.model.roots if self._is_copy else self._whole_roots()
                 renewed = field_changes.renewed(prior, self.model, whole, self.names.returning)
             is_strict = self._scope is not Scope.CHANGES
-            self.draft = self.ledger.draft(is_strict=is_strict, kept=self._kept(), renewed=renewed)
+            self.draft = self.write_state.draft(
+                is_strict=is_strict, kept=self._kept(), renewed=renewed
+            )
         return self.draft
 
     def _whole_roots(self) -> list[str]:
@@ -181,13 +189,13 @@ class Work:
             )
         so_far = None if self.draft is None else self._state_so_far(self.draft)
         self.abort()
-        self.model, self.ledger = model, new_ledger(model, self.prior, self._settings)
+        self.model, self.write_state = model, new_write_state(model, self.prior, self._settings)
         if so_far is not None:
             for name in self._rows.keys() & so_far.schemas.keys():
                 self._open().copy(so_far, name)
 
     def _state_so_far(self, draft: Draft) -> State:
-        """The records added until now, to carry into a ledger that has one more type."""
+        """The records added until now, to carry into a write_state that has one more type."""
         version = 0 if self.prior is None else self.prior.version + 1
         header = next_header(
             self.prior,
@@ -195,13 +203,13 @@ class Work:
             self.model,
             self.names,
             parts={},
-            schema_changed=self.ledger.reshaped,
+            schema_changed=self.write_state.reshaped,
             start_time=0,
             extra_tags={},
         )
-        with Stage(self._settings) as stage:
+        with BlobSpool(self._settings) as spool:
             change = draft.finish(self.model.roots & self._rows.keys())
-            scratch = Candidate(stage, version, header, change, self.ledger, {})
+            scratch = StagedVersion(spool, version, header, change, self.write_state, {})
             if self.prior is None:
                 return scratch.write_first()
             return scratch.write_deltas(self.prior, {})

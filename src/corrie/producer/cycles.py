@@ -13,7 +13,7 @@ from typing import Any
 
 from corrie.engine.state import State
 from corrie.errors import DataError, UsageError
-from corrie.producer.cycle_builder import Work
+from corrie.producer.cycle_builder import CycleBuilder
 from corrie.producer.inputs import Input
 from corrie.producer.settings import TypeLike
 from corrie.producer.turns import require_owner
@@ -21,16 +21,16 @@ from corrie.runtime.process import Process
 from corrie.schema.arrow.rows import is_arrow
 
 
-class Block:
+class CycleHandle:
     prior: State | None
     """The state before this cycle; `None` in the first."""
     version: int | None
     """After the block, the version that holds its data, whether or not that is a new one."""
 
-    def __init__(self, work: Work) -> None:
-        self.prior = work.prior
+    def __init__(self, builder: CycleBuilder) -> None:
+        self.prior = builder.prior
         self.version = None
-        self._work: Work | None = work
+        self._builder: CycleBuilder | None = builder
         self._process = Process()
         self._lock = threading.RLock()
         self._busy = False
@@ -39,14 +39,14 @@ class Block:
     def _do(self, step: Callable[..., None], *arguments: object) -> None:
         require_owner(self._process)
         with self._lock:
-            if self._work is None:
+            if self._builder is None:
                 raise UsageError("this block has ended; start another cycle or update")
             self._require_unspoilt()
             try:
                 if self._busy:
                     raise UsageError("the input of a call cannot itself add to the block")
                 self._busy = True
-                step(self._work, *arguments)
+                step(self._builder, *arguments)
                 self._busy = False
             except BaseException as error:
                 self._error = error
@@ -56,7 +56,7 @@ class Block:
         # In a forked child, the lock may be held by a thread that no longer exists.
         if self._process.is_current:
             with self._lock:
-                self._work = None
+                self._builder = None
 
     def _require_unspoilt(self) -> None:
         if self._error is not None:
@@ -66,11 +66,11 @@ class Block:
             ) from self._error
 
 
-class Cycle(Block):
+class Cycle(CycleHandle):
     """Takes all the records of every root type. Those that are not added again are removed."""
 
     def add(self, record: object, *, type: TypeLike | None = None) -> None:
-        self._do(Work.add_one, record, type)
+        self._do(CycleBuilder.add_one, record, type)
 
     def add_all(
         self,
@@ -81,15 +81,15 @@ class Cycle(Block):
         alter: bool = False,
     ) -> None:
         """Takes objects, dicts or Arrow, with the arguments of `Producer.publish`."""
-        self._do(Work.add, Input(records, type, key, alter))
+        self._do(CycleBuilder.add, Input(records, type, key, alter))
 
 
-class Update(Block):
+class Update(CycleHandle):
     """Takes only what changed. Steps take effect in order."""
 
     def put(self, record: object, *, type: TypeLike | None = None) -> None:
         """Adds the record, or replaces the one with its key, also inside other records."""
-        self._do(Work.add_one, record, type)
+        self._do(CycleBuilder.add_one, record, type)
 
     def put_all(
         self,
@@ -100,17 +100,17 @@ class Update(Block):
         alter: bool = False,
     ) -> None:
         """Takes objects, dicts or Arrow, with the arguments of `Producer.publish`."""
-        self._do(Work.add, Input(records, type, key, alter))
+        self._do(CycleBuilder.add, Input(records, type, key, alter))
 
     def put_if_absent(self, record: object, *, type: TypeLike | None = None) -> None:
-        self._do(Work.add_one, record, type, True)
+        self._do(CycleBuilder.add_one, record, type, True)
 
     def delete(self, type: TypeLike, key: object) -> None:
         """Removes the record with this key, if there is one."""
-        self._do(Work.delete, type, (key,))
+        self._do(CycleBuilder.delete, type, (key,))
 
     def delete_all(self, type: TypeLike, keys: Iterable[object]) -> None:
-        self._do(lambda work: work.delete(type, _plain_keys(keys)))
+        self._do(lambda builder: builder.delete(type, _plain_keys(keys)))
 
 
 def _plain_keys(keys: Any) -> Iterable[object]:

@@ -16,8 +16,8 @@ from corrie.engine.base.resources import Resources
 from corrie.engine.state import State
 from corrie.errors import UsageError
 from corrie.metrics import Metrics
-from corrie.producer.cycle_builder import Scope, Work
-from corrie.producer.cycles import Block, Cycle, Update
+from corrie.producer.cycle_builder import CycleBuilder, Scope
+from corrie.producer.cycles import Cycle, CycleHandle, Update
 from corrie.producer.dry_run import AnyWriter, DryRunWriter
 from corrie.producer.headers import checked_tags
 from corrie.producer.heartbeat import HeartbeatThread
@@ -34,7 +34,7 @@ from corrie.producer.settings import (
     checked_parts,
     is_count,
 )
-from corrie.producer.turns import Turns, require_owner
+from corrie.producer.turns import CycleLock, require_owner
 from corrie.producer.validation import Validator
 from corrie.runtime.arguments import checked_callbacks, checked_version
 from corrie.runtime.durations import Duration, checked_seconds
@@ -44,10 +44,10 @@ from corrie.store.admin.retention import Retention
 from corrie.store.backends.opening import AnnouncerLike, StoreLike, open_announcers, open_store
 from corrie.store.format.head import read_head
 from corrie.store.format.tags import ROLLBACK_TAG
-from corrie.store.read.loading import reach
+from corrie.store.read.loading import load_version
 from corrie.store.write.writer import Writer
 
-B = TypeVar("B", bound=Block)
+B = TypeVar("B", bound=CycleHandle)
 
 
 class Producer:
@@ -105,7 +105,7 @@ class Producer:
             dry_run=dry_run,
             resources=Resources(threads),
         )
-        self._turns = Turns()
+        self._turns = CycleLock()
         with ExitStack() as stack:
             self._store = stack.enter_context(open_store(store))
             self._reporter = Reporter(self._store.url, told)
@@ -134,11 +134,11 @@ class Producer:
     @property
     def version(self) -> int | None:
         """The newest committed version, which under a pin is not the announced one."""
-        return self._publisher.tip.version
+        return self._publisher.committed.version
 
     @property
     def state(self) -> State | None:
-        return self._publisher.tip.state
+        return self._publisher.committed.state
 
     @property
     def last_cycle(self) -> CycleResult | None:
@@ -166,10 +166,12 @@ class Producer:
         if isinstance(records, State):
             if (type, key, alter) != (None, None, False):
                 raise UsageError("a state brings its own types; leave out type=, key= and alter=")
-            copy = partial(Work.copy_from, old=records)
+            copy = partial(CycleBuilder.copy_from, old=records)
             return self._run(Scope.ALL_TYPES, copy, tags, allow_empty).version
         given = Input(records, type, key, alter)
-        return self._run(Scope.ONE_TYPE, lambda work: work.add(given), tags, allow_empty).version
+        return self._run(
+            Scope.ONE_TYPE, lambda builder: builder.add(given), tags, allow_empty
+        ).version
 
     def cycle(
         self, *, tags: Mapping[str, str] | None = None, allow_empty: bool = False
@@ -185,9 +187,9 @@ class Producer:
         """Publishes an older version's content anew, and returns the new version."""
         version = checked_version(version)
 
-        def populate(work: Work) -> None:
+        def populate(builder: CycleBuilder) -> None:
             require_version(self._store, read_head(self._store), version)
-            work.copy_from(reach(self._store, None, version))
+            builder.copy_from(load_version(self._store, None, version))
 
         own_tags = {ROLLBACK_TAG: str(version)}
         return self._run(Scope.ALL_TYPES, populate, tags, True, own_tags).version
@@ -199,7 +201,9 @@ class Producer:
         if self.state is None:
             raise UsageError("there is nothing to compact before the first version")
         while True:
-            result = self._run(Scope.CHANGES, lambda work: work.compact(step_records), None, True)
+            result = self._run(
+                Scope.CHANGES, lambda builder: builder.compact(step_records), None, True
+            )
             if not result.changed:
                 return result.version
 
@@ -222,15 +226,15 @@ class Producer:
     def _run(
         self,
         scope: Scope,
-        populate: Callable[[Work], object],
+        populate: Callable[[CycleBuilder], object],
         tags: Mapping[str, str] | None,
         allow_empty: bool,
         own_tags: Mapping[str, str] = MappingProxyType({}),
     ) -> CycleResult:
         all_tags = {**checked_tags(tags), **own_tags}
         with self._turns.take():
-            with self._publisher.cycle(scope, all_tags, allow_empty=allow_empty) as work:
-                populate(work)
+            with self._publisher.cycle(scope, all_tags, allow_empty=allow_empty) as builder:
+                populate(builder)
             assert self.last_cycle is not None
             return self.last_cycle
 
@@ -239,8 +243,8 @@ class Producer:
         self, kind: type[B], scope: Scope, tags: Mapping[str, str], allow_empty: bool
     ) -> Iterator[B]:
         with self._turns.take():
-            with self._publisher.cycle(scope, tags, allow_empty=allow_empty) as work:
-                block = kind(work)
+            with self._publisher.cycle(scope, tags, allow_empty=allow_empty) as builder:
+                block = kind(builder)
                 try:
                     yield block
                 finally:

@@ -1,8 +1,8 @@
 """The cycle: populate, stage, check, validate, commit, announce.
 
-Until the store has the commit, a cycle changes nothing that a later one can see. After it, the tip
+Until the store has the commit, a cycle changes nothing that a later one can see. After it, the committed
 is replaced in one assignment. If anything comes between the two, such as a commit whose outcome is
-unknown, the next cycle finds the head ahead of the tip and loads it afresh.
+unknown, the next cycle finds the head ahead of the committed and loads it afresh.
 """
 
 from __future__ import annotations
@@ -17,8 +17,8 @@ from corrie.engine.state import State
 from corrie.engine.write.change import Change
 from corrie.errors import SchemaError, StoreError
 from corrie.producer import events
-from corrie.producer.committed import Tip, restore
-from corrie.producer.cycle_builder import Scope, Work
+from corrie.producer.committed import CommittedVersion, restore
+from corrie.producer.cycle_builder import CycleBuilder, Scope
 from corrie.producer.dry_run import AnyWriter
 from corrie.producer.headers import next_header
 from corrie.producer.lineages import next_lineage
@@ -27,8 +27,8 @@ from corrie.producer.model import Declaration, Model
 from corrie.producer.reporting import CycleResult, Reporter, Stopwatch
 from corrie.producer.settings import Parts, Settings
 from corrie.producer.snapshots import Snapshots
-from corrie.producer.spool import Stage
-from corrie.producer.staged_version import Candidate
+from corrie.producer.spool import BlobSpool
+from corrie.producer.staged_version import StagedVersion
 from corrie.producer.validation import broken_rules, refusal
 from corrie.runtime.process import Process
 from corrie.store.errors import AnnounceError
@@ -37,7 +37,7 @@ from corrie.store.protocols import BlobStore
 
 
 class Publisher:
-    """One thread at a time runs a cycle; any may read `tip` and `last_cycle`."""
+    """One thread at a time runs a cycle; any may read `committed` and `last_cycle`."""
 
     def __init__(
         self,
@@ -53,35 +53,39 @@ class Publisher:
         self._reporter = reporter
         self._emit = reporter.emit
         self._process = Process()
-        self.tip = restore(store, writer.head.version, declared, settings, reporter)
+        self.committed = restore(store, writer.head.version, declared, settings, reporter)
         self.last_cycle: CycleResult | None = None
         self._snapshots = Snapshots(store, writer, settings, reporter)
         self._merger = Merger(background=True)
 
     @contextmanager
-    def cycle(self, scope: Scope, tags: Mapping[str, str], *, allow_empty: bool) -> Iterator[Work]:
+    def cycle(
+        self, scope: Scope, tags: Mapping[str, str], *, allow_empty: bool
+    ) -> Iterator[CycleBuilder]:
         start_time, whole = time.time(), Stopwatch()
-        self._emit(events.CycleStarted(self.tip.version, 0.0))
-        work = None
+        self._emit(events.CycleStarted(self.committed.version, 0.0))
+        builder = None
         try:
             self._resume()
-            work = Work(self._store, self.tip, self._settings, scope, allow_empty=allow_empty)
+            builder = CycleBuilder(
+                self._store, self.committed, self._settings, scope, allow_empty=allow_empty
+            )
             watch = Stopwatch()
-            yield work
+            yield builder
             with self._settings.resources.in_use():
-                change = work.finish()
-                self._emit(events.Populated(self.tip.version, watch.lap(), change.counts))
-                self._publish(work, change, tags, start_time)
-            self._reporter.warn_once(work.warnings)
+                change = builder.finish()
+                self._emit(events.Populated(self.committed.version, watch.lap(), change.counts))
+                self._publish(builder, change, tags, start_time)
+            self._reporter.warn_once(builder.warnings)
         except BaseException as error:
             if self._process.is_current:
-                if work is not None:
-                    work.abort()
+                if builder is not None:
+                    builder.abort()
                 with suppress(StoreError):
                     self._writer.discard()  # Or else the next cycle does.
-                self._emit(events.CycleEnded(self.tip.version, whole.lap(), error))
+                self._emit(events.CycleEnded(self.committed.version, whole.lap(), error))
             raise
-        self._emit(events.CycleEnded(self.tip.version, whole.lap(), None))
+        self._emit(events.CycleEnded(self.committed.version, whole.lap(), None))
 
     def close(self) -> None:
         self._snapshots.wait()
@@ -89,85 +93,91 @@ class Publisher:
 
     def _resume(self) -> None:
         version = self._writer.resume().version
-        if version != self.tip.version:
+        if version != self.committed.version:
             # What was to be dropped is gone by now, and a type of that name may have come since.
-            declared = replace(self.tip.model.declared, drop=frozenset())
-            self.tip = restore(self._store, version, declared, self._settings, self._reporter)
+            declared = replace(self.committed.model.declared, drop=frozenset())
+            self.committed = restore(self._store, version, declared, self._settings, self._reporter)
 
-    def _publish(self, work: Work, change: Change, tags: Mapping[str, str], start: float) -> None:
-        tip = self.tip
-        parts = _parts(work.model, tip, self._settings)
+    def _publish(
+        self, builder: CycleBuilder, change: Change, tags: Mapping[str, str], start: float
+    ) -> None:
+        committed = self.committed
+        parts = _parts(builder.model, committed, self._settings)
         # No delta can take a consumer to other schemas, or to other parts.
-        needs_snapshot = work.ledger.reshaped or parts != tip.parts
-        if tip.state is not None and not (
-            change or needs_snapshot or work.model.roots != tip.roots
+        needs_snapshot = builder.write_state.reshaped or parts != committed.parts
+        if committed.state is not None and not (
+            change or needs_snapshot or builder.model.roots != committed.roots
         ):
-            work.abort()
-            self.tip = replace(tip, model=work.model, ledger=work.ledger)
-            self.last_cycle = CycleResult(tip.state.version, changed=False, counts={})
-            self._emit(events.NoChange(tip.version, 0.0))
+            builder.abort()
+            self.committed = replace(
+                committed, model=builder.model, write_state=builder.write_state
+            )
+            self.last_cycle = CycleResult(committed.state.version, changed=False, counts={})
+            self._emit(events.NoChange(committed.version, 0.0))
             return
 
-        version = mint(self._settings.minter, tip.version)
+        version = mint(self._settings.minter, committed.version)
         header = next_header(
-            tip.state,
+            committed.state,
             version,
-            work.model,
-            work.names,
+            builder.model,
+            builder.names,
             parts=parts,
-            schema_changed=tip.state is not None and work.ledger.reshaped,
+            schema_changed=committed.state is not None and builder.write_state.reshaped,
             start_time=start,
             extra_tags=tags,
         )
         watch = Stopwatch()
-        with Stage(self._settings) as stage:
-            candidate = Candidate(stage, version, header, change, work.ledger, parts)
-            state, lineage = self._stage(candidate, work.model, needs_snapshot)
-            self._emit(events.Staged(version, watch.lap(), stage.sizes()))
-            self._judge(candidate, state, watch)
+        with BlobSpool(self._settings) as spool:
+            staged = StagedVersion(spool, version, header, change, builder.write_state, parts)
+            state, lineage = self._stage(staged, builder.model, needs_snapshot)
+            self._emit(events.Staged(version, watch.lap(), spool.sizes()))
+            self._judge(staged, state, watch)
             metadata = self._settings.metadata_for(state)
-            self._writer.upload(stage.files)
+            self._writer.upload(spool.files)
         self._writer.commit(version, metadata)
-        work.commit(state)
-        self.tip = Tip(state, lineage, work.model.roots, parts, work.model, work.ledger)
+        builder.commit(state)
+        self.committed = CommittedVersion(
+            state, lineage, builder.model.roots, parts, builder.model, builder.write_state
+        )
         self.last_cycle = CycleResult(version, changed=True, counts=change.counts)
         if not self._settings.dry_run:
             self._emit(events.Published(version, watch.lap()))
             self._announce(version)
         # Only now, so that consumers do not wait for the producer's own housekeeping.
-        state = work.ledger.state = self._merger.settle(state)
-        self.tip = replace(self.tip, state=state)
+        state = builder.write_state.state = self._merger.merge_layers(state)
+        self.committed = replace(self.committed, state=state)
         if not self._settings.dry_run:
-            self._snapshots.follow(header, state, lineage, work.ledger.shards, parts)
+            self._snapshots.follow(header, state, lineage, builder.write_state.shards, parts)
 
     def _stage(
-        self, candidate: Candidate, model: Model, needs_snapshot: bool
+        self, staged: StagedVersion, model: Model, needs_snapshot: bool
     ) -> tuple[State, Lineage]:
-        tip = self.tip
-        if tip.state is None:
-            state = candidate.write_first()
+        committed = self.committed
+        if committed.state is None:
+            state = staged.write_first()
         else:
-            state = candidate.write_deltas(tip.state, tip.parts)
+            state = staged.write_deltas(committed.state, committed.parts)
             if needs_snapshot:
-                candidate.write_snapshot(state)
-        counts = candidate.change.counts
+                staged.write_snapshot(state)
+        counts = staged.change.counts
         lineage = next_lineage(
-            tip.lineage and self._snapshots.caught_up(tip.lineage),
+            committed.lineage and self._snapshots.caught_up(committed.lineage),
             state,
-            candidate.step,
-            candidate.snapshot_bytes,
+            staged.step,
+            staged.snapshot_bytes,
             {name: counts[name] for name in sorted(model.roots) if name in counts},
         )
         if self._snapshots.is_due(lineage):
             lineage = replace(lineage, next_snapshot=state.version)
-        candidate.write_header(lineage)
+        staged.write_header(lineage)
         return state, lineage
 
-    def _judge(self, candidate: Candidate, state: State, watch: Stopwatch) -> None:
+    def _judge(self, staged: StagedVersion, state: State, watch: Stopwatch) -> None:
         if self._settings.check_integrity:
-            candidate.check(state)
+            staged.check(state)
             self._emit(events.IntegrityChecked(state.version, watch.lap()))
-        failures = broken_rules(self._settings.validators, self.tip.state, state)
+        failures = broken_rules(self._settings.validators, self.committed.state, state)
         self._emit(events.Validated(state.version, watch.lap(), failures))
         if failures:
             raise refusal(failures)
@@ -186,9 +196,9 @@ class Publisher:
         self._emit(events.Announced(version, watch.lap(), self._writer.head.pin))
 
 
-def _parts(model: Model, tip: Tip, settings: Settings) -> Parts:
+def _parts(model: Model, committed: CommittedVersion, settings: Settings) -> Parts:
     if settings.parts is None:
-        return {part: types.intersection(model.schemas) for part, types in tip.parts.items()}
+        return {part: types.intersection(model.schemas) for part, types in committed.parts.items()}
     for part, types in settings.parts.items():
         if unknown := types - model.schemas.keys():
             raise SchemaError(

@@ -19,7 +19,7 @@ from corrie.producer import events
 from corrie.producer.dry_run import AnyWriter
 from corrie.producer.reporting import Reporter, Stopwatch, log
 from corrie.producer.settings import Parts, Settings
-from corrie.producer.spool import Stage
+from corrie.producer.spool import BlobSpool
 from corrie.producer.staged_version import stage_snapshot
 from corrie.store.admin.upkeep import Upkeep
 from corrie.store.format import names
@@ -121,11 +121,11 @@ class Snapshots:
     ) -> int | None:
         watch = Stopwatch()
         try:
-            with self._settings.resources.in_use(), Stage(self._settings) as stage:
-                size_bytes = stage_snapshot(stage, header, state, shards, parts)
+            with self._settings.resources.in_use(), BlobSpool(self._settings) as spool:
+                size_bytes = stage_snapshot(spool, header, state, shards, parts)
                 if self._settings.check_integrity:
-                    check_snapshot(stage.read(names.snapshot(state.version)), state)
-                self._writer.add(stage.files)
+                    check_snapshot(spool.read(names.snapshot(state.version)), state)
+                self._writer.add(spool.files)
         except Exception as error:
             self._reporter.emit(events.SnapshotEnded(state.version, watch.lap(), 0, error))
             return None

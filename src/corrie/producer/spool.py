@@ -21,12 +21,12 @@ from corrie.store.format.names import BlobName
 _SPILL_BYTES = 32 << 20
 
 
-class Stage:
+class BlobSpool:
     def __init__(self, settings: Settings) -> None:
         self.files: dict[BlobName, IO[bytes]] = {}
         self._settings = settings
 
-    def __enter__(self) -> Stage:
+    def __enter__(self) -> BlobSpool:
         return self
 
     def __exit__(self, *exc_info: object) -> None:

@@ -19,33 +19,33 @@ from corrie.engine.write.blob_writing import (
     write_snapshot,
 )
 from corrie.engine.write.change import Change
-from corrie.engine.write.write_state import Ledger
+from corrie.engine.write.write_state import WriteState
 from corrie.producer.headers import reverse_header
 from corrie.producer.settings import Parts
-from corrie.producer.spool import Stage
+from corrie.producer.spool import BlobSpool
 from corrie.store.format import names
 from corrie.store.format.lineage import LINEAGE_TAG, Lineage, Step
 
 
 @dataclass
-class Candidate:
-    stage: Stage
+class StagedVersion:
+    spool: BlobSpool
     version: int
     header: Header
     change: Change
-    ledger: Ledger
+    write_state: WriteState
     parts: Parts
     step: Step | None = None
     snapshot_bytes: int | None = None
 
     def write_first(self) -> State:
         blob = names.snapshot(self.version)
-        self.snapshot_bytes = self.stage.write(
+        self.snapshot_bytes = self.spool.write(
             blob,
             self.parts,
-            lambda out: write_snapshot(out, self.header, self.change, self.ledger.shards),
+            lambda out: write_snapshot(out, self.header, self.change, self.write_state.shards),
         )
-        return State.load(self.stage.read(blob), self.version)
+        return State.load(self.spool.read(blob), self.version)
 
     def write_deltas(self, prior: State, prior_parts: Parts) -> State:
         forward = names.delta(prior.version, self.version)
@@ -53,26 +53,26 @@ class Candidate:
         back_header = reverse_header(self.header, prior)
         self.step = Step(
             prior.version,
-            self.stage.write(
+            self.spool.write(
                 forward, self.parts, lambda out: write_delta(out, self.header, self.change)
             ),
-            self.stage.write(
+            self.spool.write(
                 backward,
                 prior_parts,
                 lambda out: write_reverse_delta(out, back_header, self.change),
             ),
         )
-        assert self.ledger.state is not None
-        return self.ledger.state.apply(self.stage.read(forward), self.version)
+        assert self.write_state.state is not None
+        return self.write_state.state.apply(self.spool.read(forward), self.version)
 
     def write_snapshot(self, state: State) -> None:
         self.snapshot_bytes = stage_snapshot(
-            self.stage, self.header, state, self.ledger.shards, self.parts
+            self.spool, self.header, state, self.write_state.shards, self.parts
         )
 
     def write_header(self, lineage: Lineage) -> None:
         header = replace(self.header, tags={**self.header.tags, LINEAGE_TAG: lineage.encode()})
-        self.stage.write(names.header(self.version), {}, lambda out: write_header(out, header))
+        self.spool.write(names.header(self.version), {}, lambda out: write_header(out, header))
 
     def check(self, state: State) -> None:
         """The integrity check, which costs as much as the change unless there is a snapshot."""
@@ -80,14 +80,14 @@ class Candidate:
             self.change.check(state, None)
             return
         self.change.check(
-            state, self.stage.read(names.reverse_delta(self.version, self.step.parent))
+            state, self.spool.read(names.reverse_delta(self.version, self.step.parent))
         )
         if self.snapshot_bytes is not None:
-            check_snapshot(self.stage.read(names.snapshot(self.version)), state)
+            check_snapshot(self.spool.read(names.snapshot(self.version)), state)
 
 
 def stage_snapshot(
-    stage: Stage, header: Header, state: State, shards: Mapping[str, int], parts: Parts
+    spool: BlobSpool, header: Header, state: State, shards: Mapping[str, int], parts: Parts
 ) -> int:
     blob = names.snapshot(state.version)
-    return stage.write(blob, parts, lambda out: write_snapshot(out, header, state, shards))
+    return spool.write(blob, parts, lambda out: write_snapshot(out, header, state, shards))

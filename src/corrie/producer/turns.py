@@ -18,7 +18,7 @@ def require_owner(process: Process) -> None:
         )
 
 
-class Turns:
+class CycleLock:
     def __init__(self) -> None:
         self.process = Process()
         self.closed = False

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from corrie.errors import UsageError
-from corrie.stream.compiler.expressions import blaming, suggestion
+from corrie.stream.compiler.expressions import error_context, suggestion
 from corrie.stream.definitions import Records, Rollup
 from corrie.stream.pipeline import Pipeline
 
@@ -71,7 +71,7 @@ def _config(name: str, document: dict[str, Any], reading: Collection[str]) -> Co
     given = {key: document.pop(key) for key in reading if key in document}
     definitions = []
     for section, kind in _SECTIONS.items():
-        with blaming(section):
+        with error_context(section):
             tables = document.pop(section, {})
             if not isinstance(tables, dict) or not all(
                 isinstance(t, dict) for t in tables.values()
@@ -93,7 +93,7 @@ def _definition(
     table: dict[str, Any],
     reading: Collection[str],
 ) -> Rollup | Records:
-    with blaming(name):
+    with error_context(name):
         keys = dict(list(inspect.signature(kind).parameters.items())[1:])
         check_keys(table, keys, [*SETTINGS, *reading])
         if isinstance(functions := table.get("functions"), dict):
@@ -108,20 +108,20 @@ def check_keys(
 ) -> None:
     """A key whose parameter has no default is required."""
     for key in table:
-        with blaming(key):
+        with error_context(key):
             if key not in known and key in top:
                 raise UsageError("this belongs at the top of the file, before any [heading]")
             if key not in known:
                 raise UsageError(f"there is no such setting; {suggestion(key, known)}")
     for key, parameter in known.items():
-        with blaming(key):
+        with error_context(key):
             if key not in table and parameter and parameter.default is parameter.empty:
                 raise UsageError("this setting is missing")
 
 
 def _imported(key: str, target: object) -> object:
     module, _, name = str(target).partition(":")
-    with blaming(f"functions.{key}"):
+    with error_context(f"functions.{key}"):
         try:
             return getattr(importlib.import_module(module), name)
         except (ImportError, AttributeError, ValueError, TypeError) as error:

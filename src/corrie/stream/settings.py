@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from corrie.errors import UsageError
 from corrie.runtime import durations
-from corrie.stream.compiler.expressions import blaming
+from corrie.stream.compiler.expressions import error_context
 
 _LONGEST_SECONDS = 86_400
 
@@ -42,14 +42,14 @@ class Settings:
 
 
 def checked_count(key: str, given: object) -> int:
-    with blaming(key):
+    with error_context(key):
         if type(given) is not int or given < 1:
             raise UsageError(f"expected a count from 1 up, not {given!r:.40}")
         return given
 
 
 def checked_seconds(key: str, given: object, least: float) -> float:
-    with blaming(key):
+    with error_context(key):
         seconds = durations.seconds_in(given)
         if seconds is None or not least <= seconds <= _LONGEST_SECONDS:
             raise UsageError(
@@ -69,7 +69,7 @@ def checked_timeout(given: durations.Duration | None) -> float | None:
 
 
 def drops_when_full(on_full: object) -> bool:
-    with blaming("on_full"):
+    with error_context("on_full"):
         if on_full not in ("wait", "drop"):
             raise UsageError(f'expected "wait" or "drop", not {on_full!r:.40}')
         return on_full == "drop"

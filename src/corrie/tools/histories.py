@@ -14,7 +14,7 @@ from corrie.store.backends.opening import StoreLike, open_store
 from corrie.store.errors import VersionError
 from corrie.store.format.tags import COUNTER_TAG
 from corrie.store.protocols import BlobStore
-from corrie.store.read.loading import reach
+from corrie.store.read.loading import load_version
 from corrie.store.read.versions import VersionInfo, log
 from corrie.tools.comparing import FieldChange, field_changes
 
@@ -52,7 +52,7 @@ def revisions(
     has_type = is_first_version = False
     for info in versions:
         try:
-            held = merger.settle(reach(store, held, info.version))
+            held = merger.merge_layers(load_version(store, held, info.version))
         except VersionError:
             break  # Cleaned away since it was listed.
         try:

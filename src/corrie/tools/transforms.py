@@ -17,7 +17,7 @@ from corrie.engine.blobs.reading import read_blob
 from corrie.engine.state import State
 from corrie.engine.storage import ordinals
 from corrie.engine.write.blob_writing import Outlet, write_snapshot
-from corrie.engine.write.write_state import Ledger
+from corrie.engine.write.write_state import WriteState
 from corrie.errors import SchemaError, UsageError
 from corrie.producer.model import stored_roots
 from corrie.schema.schemas import ObjectSchema, Schema, Schemas, targets
@@ -107,13 +107,13 @@ def _all_schemas(states: Iterable[State]) -> dict[str, Schema]:
 
 
 def _build(schemas: Schemas, roots: Collection[str], copies: Iterable[_Copy]) -> State:
-    ledger = Ledger(schemas, roots, None)
-    draft = ledger.draft()
+    write_state = WriteState(schemas, roots, None)
+    draft = write_state.draft()
     for source, name, picked in copies:
         if name in source.schemas:
             draft.copy(source, name, picked)
     state_tag, stream = new_state_tag(), io.BytesIO()
     header = Header(NO_STATE_TAG, state_tag, schemas, {ROOTS_TAG: encode_roots(roots, state_tag)})
-    write_snapshot(Outlet(stream), header, draft.finish(), ledger.shards)
+    write_snapshot(Outlet(stream), header, draft.finish(), write_state.shards)
     stream.seek(0)
     return State.load(read_blob(stream, BlobKind.SNAPSHOT, "the result"), 0)

@@ -18,7 +18,7 @@ from corrie.store.format.announcement import Announcement, read_announcement
 from corrie.store.format.heartbeat import Heartbeat, read_heartbeat
 from corrie.store.protocols import BlobStore
 from corrie.store.read.fetching import fetch_header
-from corrie.store.read.loading import Observer, Wanted, reach
+from corrie.store.read.loading import LoadFilter, Observer, load_version
 from corrie.store.read.plan import Policy
 
 Check: TypeAlias = Callable[[State], None]
@@ -83,12 +83,12 @@ class Source(Protocol):
     def close(self) -> None: ...
 
 
-class StoreSource:
+class DirectLoader:
     def __init__(
         self,
         store: StoreLike,
         announcer: AnnouncerLike | None,
-        wanted: Wanted,
+        wanted: LoadFilter,
         policy: Policy,
         *,
         poll_seconds: float | None,
@@ -143,7 +143,7 @@ class StoreSource:
         return self._advance(self.store, held, target, observer, self._policy, check)
 
     def settle(self, state: State) -> State:
-        return self.merger.settle(state)
+        return self.merger.merge_layers(state)
 
     def tidy(self, state: State) -> None:
         pass
@@ -152,7 +152,7 @@ class StoreSource:
         return None
 
     def at(self, held: State | None, version: int) -> State:
-        return reach(self.store, held, version, wanted=self.wanted)
+        return load_version(self.store, held, version, wanted=self.wanted)
 
     def heartbeat(self) -> Heartbeat | None:
         return read_heartbeat(self.store)
@@ -189,7 +189,7 @@ class StoreSource:
                 f"{self.url} was published afresh, so no delta leads on from version "
                 f"{held.version}; allow_reload=True would load a snapshot"
             )
-        state = reach(
+        state = load_version(
             store,
             None if target.is_new_chain else held,
             target.version,

@@ -67,7 +67,7 @@ class Follower:
         except Exception as error:
             self._failures += 1
             if isinstance(error, SchemaError | UsageError) and refresher.latest.state is None:
-                refresher.arrivals.end(error)  # Waiting will not mend an argument.
+                refresher.waiters.end(error)  # Waiting will not mend an argument.
                 return False
             if refresher.health.error is None and not self._runtime.closed.is_set():
                 # The refresh never began, as when the executor has been shut down.

@@ -9,7 +9,7 @@ import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from corrie.consumer.arrivals import Arrivals
+from corrie.consumer.arrivals import VersionWaiters
 from corrie.consumer.loaders.direct import Source, Target
 from corrie.consumer.outfit import Outfit
 from corrie.consumer.refresh.compatibility import IncompatibleVersion, Requirements
@@ -45,7 +45,7 @@ class Refresher:
         self.reporter = Reporter(source.url, listeners)
         self.requirements = Requirements(outfit.indexes)
         self.health = Health(runtime, source, self.requirements)
-        self.arrivals = Arrivals(runtime, self.latest)
+        self.waiters = VersionWaiters(runtime, self.latest)
         self.subscribers = Subscribers(runtime, self.latest)
         self.old_states = OldStates(source.url, warn_after_seconds)
         self._outfit = outfit
@@ -86,7 +86,9 @@ class Refresher:
         """Starts from the source's own copy. It takes no turn, since a refresh may be hanging."""
         if self.latest.state is not None or (state := self.source.fallback(version)) is None:
             return False
-        state = self._outfit.put_on(Merger(background=False).settle(state), build_indexes=True)
+        state = self._outfit.put_on(
+            Merger(background=False).merge_layers(state), build_indexes=True
+        )
         with self.runtime.lock:
             if self.latest.state is not None:
                 return True
@@ -98,7 +100,7 @@ class Refresher:
             state.version,
         )
         self.subscribers.notify()
-        self.arrivals.offer(state)
+        self.waiters.offer(state)
         return True
 
     def at(self, version: int) -> State:
@@ -106,7 +108,7 @@ class Refresher:
         if held is not None and held.version == version:
             return held
         with self._outfit.resources.in_use():
-            state = Merger(background=False).settle(self.source.at(held, version))
+            state = Merger(background=False).merge_layers(self.source.at(held, version))
         return self._outfit.put_on(state)
 
     def after_fork(self) -> None:
@@ -142,7 +144,7 @@ class Refresher:
         seconds = self.reporter.count_success()
         self._swap(state)
         self.reporter.succeeded(state, seconds)
-        self.arrivals.offer(state)
+        self.waiters.offer(state)
         if self.runtime.follows:
             self.subscribers.notify()  # They need not wait for the tidying.
         self.source.tidy(state)

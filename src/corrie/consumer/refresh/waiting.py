@@ -32,7 +32,7 @@ def first_load(refresher: Refresher) -> Future[int]:
         else:
             loaded.set_result(arrival.result().version)
 
-    refresher.arrivals.when(lambda _: True).add_done_callback(finish)
+    refresher.waiters.when(lambda _: True).add_done_callback(finish)
     return loaded
 
 
@@ -55,7 +55,7 @@ def limit_first_load(
             error = failure
         refresher.runtime.closed.set()
         refresher.runtime.wake()
-        refresher.arrivals.end(error)
+        refresher.waiters.end(error)
 
     refresher.runtime.spawn("timeout", watch)
 
@@ -66,7 +66,7 @@ def arrival(
 ) -> Iterator[Future[State]]:
     """A future for the version. A `TimeoutError` from the block gets its explanation."""
     wanted = checked_version(version)
-    future = refresher.arrivals.when(
+    future = refresher.waiters.when(
         lambda state: state.version == wanted if exact else state.version >= wanted
     )
     if not future.done():
@@ -98,7 +98,7 @@ async def changes(
     """Nothing is queued: each turn of the loop gets whatever is newest by then."""
     while True:
         try:
-            new = await result_of(refresher.arrivals.when(_other_than(old)))
+            new = await result_of(refresher.waiters.when(_other_than(old)))
         except UsageError:
             if refresher.runtime.closed.is_set():
                 return

@@ -28,7 +28,7 @@ from corrie.schema.schemas import FieldType, ListSchema, ObjectSchema, Schema, S
 
 def read_header(stream: Readable, name: str, kind: BlobKind = BlobKind.HEADER) -> Header:
     """A header blob is checked whole. Of any other kind, only the front is read."""
-    with blaming(name):
+    with error_context(name):
         content = Unwrapper(stream)
         header = _read_header(Source(content.readinto))
         if kind is BlobKind.HEADER:
@@ -45,13 +45,13 @@ def read_blob(
     selection: Selection | None = None,
 ) -> Blob:
     """`parts` are the optional parts to load with it, by their names."""
-    with blaming(name):
+    with error_context(name):
         content = Unwrapper(stream)
         source = Source(content.readinto)
         header = _read_header(source)
     files = [(name, content, source)]
     for part, part_stream in parts.items():
-        with blaming(label := f"part {part} of {name}"):
+        with error_context(label := f"part {part} of {name}"):
             content = Unwrapper(part_stream)
             source = Source(content.readinto)
             header = _join_part(header, part, source)
@@ -61,7 +61,7 @@ def read_blob(
     kept = selection.narrow(header.schemas) if selection and kind is BlobKind.SNAPSHOT else None
     sections: dict[str, Section] = {}
     for label, content, source in files:
-        with blaming(label):
+        with error_context(label):
             for section in _read_sections(source, kind, header):
                 _add_section(section, kept, sections)
                 del section  # One that was left out is freed before the next is read.
@@ -75,7 +75,7 @@ def read_blob(
 
 def check_blob(stream: Readable, kind: BlobKind, name: str) -> None:
     """Raises `BlobError` if the blob is damaged, and keeps nothing of it."""
-    with blaming(name):
+    with error_context(name):
         content = Unwrapper(stream)
         source = Source(content.readinto)
         _check_rest(content, source, kind, _read_header(source))
@@ -83,14 +83,14 @@ def check_blob(stream: Readable, kind: BlobKind, name: str) -> None:
 
 def check_part(stream: Readable, kind: BlobKind, name: str, part: str, header: Header) -> None:
     """The same for an optional part of the blob that has this header."""
-    with blaming(name):
+    with error_context(name):
         content = Unwrapper(stream)
         source = Source(content.readinto)
         _check_rest(content, source, kind, _join_part(header, part, source))
 
 
 @contextmanager
-def blaming(name: str) -> Iterator[None]:
+def error_context(name: str) -> Iterator[None]:
     try:
         yield
     except BlobError as error:

@@ -2,7 +2,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, final
 
 from corrie.engine.base.refusal import Refused
-from corrie.engine.write.input_batch import Stage
+from corrie.engine.write.input_batch import InputBatch
 
 @final
 class Column:
@@ -13,7 +13,7 @@ class Column:
         null_refusal: Callable[[], Refused] | None,
         position: int,
         field_type: int,
-        stage: Stage | None,
+        batch: InputBatch | None,
         children: Sequence[Column],
     ) -> None: ...
     def give_some(self, start: int, batch_rows: int) -> int: ...

@@ -1,4 +1,4 @@
-"""Copying Arrow rows onto the stages, without the GIL and with no Python object for any value.
+"""Copying Arrow rows onto the batches, without the GIL and with no Python object for any value.
 
 The arrays are in the few forms that `schema.arrow_rows` casts all others to.
 """
@@ -14,7 +14,7 @@ from corrie.engine.base.values cimport (
     is_run, real_bits, text_from_utf8,
 )
 from corrie.engine.storage.layout cimport OBJECT
-from corrie.engine.write.input_batch cimport Stage, add_row, give, put_value, run_since
+from corrie.engine.write.input_batch cimport InputBatch, add_row, give, put_value, run_since
 
 from corrie.engine.base.refusal import Refused
 
@@ -32,17 +32,17 @@ cdef class Column:
     cdef const uint8_t* validity
     cdef const uint8_t* values
     cdef const int64_t* ends
-    # A reference's own stage, and its fields or members.
-    cdef Stage stage
+    # A reference's own batch, and its fields or members.
+    cdef InputBatch batch
     cdef list children
     cdef Buffer pointers
     cdef int child_count
 
-    def __init__(self, array, path, null_refusal, int position, int field_type, stage, children):
+    def __init__(self, array, path, null_refusal, int position, int field_type, batch, children):
         """`null_refusal` makes the error for a null, or is None if the value may be one."""
         self.array, self.path, self.null_refusal = array, path, null_refusal
         self.position, self.field_type, self.offset = position, field_type, array.offset
-        self.stage, self.children, self.child_count = stage, list(children), len(children)
+        self.batch, self.children, self.child_count = batch, list(children), len(children)
         self.pointers = Buffer(len(children) * sizeof(void*))
         for i, column in enumerate(self.children):
             (<void**>self.pointers.data)[i] = <void*><Column?>column
@@ -60,9 +60,9 @@ cdef class Column:
         try:
             will_loop(8 * (length - start))
             with nogil:
-                while row < length and count32(self.stage.given) < batch_rows:
-                    encode(self, row, self.stage, &staged)
-                    give(self.stage, staged.bits, False)
+                while row < length and count32(self.batch.given) < batch_rows:
+                    encode(self, row, self.batch, &staged)
+                    give(self.batch, staged.bits, False)
                     row += 1
         except Refused as refused:
             refused.position = row - start
@@ -74,18 +74,18 @@ cdef inline void* child(Column column, int index) noexcept nogil:
     return (<void**>column.pointers.data)[index]
 
 
-cdef int encode(Column column, int64_t index, Stage owner, Value* into) except -1 nogil:
-    """`into` is null, and is a value of a row on the stage `owner`."""
+cdef int encode(Column column, int64_t index, InputBatch owner, Value* into) except -1 nogil:
+    """`into` is null, and is a value of a row on the batch `owner`."""
     cdef int64_t at = column.offset + index
     if column.validity != NULL and not get_bit(column.validity, at):
         return 0 if column.null_refusal is None else refuse(column, index)
     cdef int field_type = column.field_type
     if field_type == REFERENCE:
-        if column.stage.layout.kind == OBJECT:
+        if column.batch.layout.kind == OBJECT:
             encode_fields(column, index)
         else:
             encode_members(column, column.ends[at], column.ends[at + 1])
-        into.bits = column.stage.count - 1
+        into.bits = column.batch.count - 1
     elif field_type == INT or field_type == LONG:
         into.bits = integer_bits((<const int64_t*>column.values)[at], field_type)
     elif field_type == FLOAT or field_type == DOUBLE:
@@ -98,30 +98,30 @@ cdef int encode(Column column, int64_t index, Stage owner, Value* into) except -
 
 
 cdef inline int encode_fields(Column column, int64_t index) except -1 nogil:
-    cdef Value* row = add_row(column.stage)
+    cdef Value* row = add_row(column.batch)
     cdef void* field
     cdef int i
     for i in range(column.child_count):
         field = child(column, i)
-        encode(<Column>field, index, column.stage, row + (<Column>field).position)
+        encode(<Column>field, index, column.batch, row + (<Column>field).position)
     return 0
 
 
 cdef inline int encode_members(Column column, int64_t first, int64_t end) except -1 nogil:
-    cdef size_t start = column.stage.runs.size
+    cdef size_t start = column.batch.runs.size
     cdef int64_t index
     cdef Value member
     cdef int i
     for index in range(first, end):
         for i in range(column.child_count):
-            encode(<Column>child(column, i), index, column.stage, &member)
-            push32(column.stage.runs, <uint32_t>member.bits)
-    add_row(column.stage)[0] = run_since(column.stage, start)
+            encode(<Column>child(column, i), index, column.batch, &member)
+            push32(column.batch.runs, <uint32_t>member.bits)
+    add_row(column.batch)[0] = run_since(column.batch, start)
     return 0
 
 
 cdef inline int encode_run(
-    Column column, int64_t first, int64_t end, Stage owner, Value* into
+    Column column, int64_t first, int64_t end, InputBatch owner, Value* into
 ) except -1 nogil:
     cdef const uint8_t* data = column.values + first
     cdef size_t start = owner.runs.size, size = end - first

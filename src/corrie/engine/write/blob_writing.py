@@ -12,7 +12,7 @@ from corrie.engine.base.resources import run_all, thread_count
 from corrie.engine.blobs.blob import MAGIC, PART_MAGIC, Blob
 from corrie.engine.blobs.envelope import CHECKSUM_TAG, Writable, checksum_tag, wrapped
 from corrie.engine.blobs.header import BlobKind, Header, aliases_in
-from corrie.engine.blobs.reading import blaming
+from corrie.engine.blobs.reading import error_context
 from corrie.engine.blobs.schema_wire import schema_bytes, schemas_bytes
 from corrie.engine.blobs.wire import Sink, text, var
 from corrie.engine.state import State
@@ -74,7 +74,7 @@ def write_reverse_delta(outlet: Outlet, header: Header, change: Change) -> None:
 def check_snapshot(blob: Blob, state: State) -> None:
     """Raises unless the snapshot, read back, holds exactly the records of `state`."""
     loaded = State.load(blob, state.version)
-    with blaming(blob.name):
+    with error_context(blob.name):
         if loaded.schemas != state.schemas or loaded.state_tag != state.state_tag:
             raise BlobError("it was read back with another header")
         for name, stack in state.data.by_name.items():

@@ -9,7 +9,7 @@ from corrie.engine.base.memory import Buffer
 from corrie.engine.base.resources import run_all
 from corrie.engine.blobs.blob import Blob
 from corrie.engine.blobs.loading import apply_delta
-from corrie.engine.blobs.reading import blaming
+from corrie.engine.blobs.reading import error_context
 from corrie.engine.state import State
 from corrie.engine.storage import ordinals
 from corrie.engine.storage.checks import check_same
@@ -50,10 +50,10 @@ class Change:
 
     def check(self, state: State, reverse: Blob | None) -> None:
         """Raises unless `state` holds what was meant, and `reverse` leads from it to the prior."""
-        with blaming(f"version {state.version}"):
+        with error_context(f"version {state.version}"):
             self._check_reached(state.data, is_reverse=False)
         if reverse is not None:
-            with blaming(reverse.name):
+            with error_context(reverse.name):
                 if reverse.header.origin_tag != state.state_tag:
                     raise BlobError(f"it does not start from version {state.version}")
                 # Not `State.apply`: its tags may name older schemas, but it is written in these.

@@ -1,4 +1,4 @@
-"""A draft: the next state of a ledger, while it is being put together.
+"""A draft: the next state of a write_state, while it is being put together.
 
 Records are staged as they arrive and interned a batch at a time. `finish` passes replacements up to
 the records that hold them, settles what is added and removed, and judges the keys. After any error,
@@ -29,15 +29,15 @@ from corrie.engine.write.interning import check_rewritten_maps, flush, twins
 from corrie.engine.write.interning_thread import InterningThread
 from corrie.engine.write.kept_fields import KeptFields
 from corrie.engine.write.messages import explain_conflict, explain_key, explain_refusal
-from corrie.engine.write.referrers import holders_of
-from corrie.engine.write.type_draft import Sheet
+from corrie.engine.write.referrers import referrers_of
+from corrie.engine.write.type_draft import TypeDraft
 from corrie.errors import UsageError
 from corrie.schema.paths import field_at, key_path
 from corrie.schema.schemas import targets
 from corrie.schema.shapes import Struct
 
 if TYPE_CHECKING:
-    from corrie.engine.write.write_state import Ledger
+    from corrie.engine.write.write_state import WriteState
 
 BATCH_ROWS = 2048
 
@@ -45,36 +45,42 @@ BATCH_ROWS = 2048
 class Draft:
     def __init__(
         self,
-        ledger: Ledger,
+        write_state: WriteState,
         is_strict: bool,
         kept: Collection[tuple[str, str]],
         renewed: Mapping[str, Struct],
     ) -> None:
-        self._ledger, self._renewed = ledger, renewed
-        self.prior = ledger.data
-        self.sheets = {
-            name: Sheet(book, is_strict, name in renewed) for name, book in ledger.books.items()
+        self._write_state, self._renewed = write_state, renewed
+        self.prior = write_state.data
+        self.drafts = {
+            name: TypeDraft(index, is_strict, name in renewed)
+            for name, index in write_state.indexes.items()
         }
         self.data = self.prior.replace(
             {
-                name: TypeStack(stack.type, [*stack.segments, self.sheets[name].segment], 0, stack)
+                name: TypeStack(stack.type, [*stack.segments, self.drafts[name].segment], 0, stack)
                 for name, stack in self.prior.by_name.items()
             }
         )
-        for sheet in self.sheets.values():
-            sheet.open(self.prior, self.data, list(self.sheets.values()))
-        self._leaves_first = [self.sheets[name] for name in ledger.order]
-        self._interning = InterningThread(self._leaves_first, may_overlap=ledger.has_second_thread)
-        self._kept = KeptFields(self.prior, self.sheets, kept) if kept else None
-        self._given = dict.fromkeys(self.sheets, 0)
-        self._absent_deletes: list[tuple[Sheet, KeyCodec, object]] = []
+        for draft in self.drafts.values():
+            draft.open(self.prior, self.data, list(self.drafts.values()))
+        self._leaves_first = [self.drafts[name] for name in write_state.order]
+        self._interning = InterningThread(
+            self._leaves_first, may_overlap=write_state.has_second_thread
+        )
+        self._kept = KeptFields(self.prior, self.drafts, kept) if kept else None
+        self._given = dict.fromkeys(self.drafts, 0)
+        self._absent_deletes: list[tuple[TypeDraft, KeyCodec, object]] = []
         self._moves: dict[str, Buffer] = {}
         self._change: Change | None = None
         self._lock = threading.RLock()
         self._is_open = True
 
     def add(self, shape: Struct, records: Iterable[object], *, if_absent: bool = False) -> int:
-        encoder, stage = self._ledger.encoding.encoder(shape), self.sheets[shape.name].book.stage
+        encoder, batch = (
+            self._write_state.encoding.encoder(shape),
+            self.drafts[shape.name].index.batch,
+        )
         rest = iter(records)
         with self._lock:
             self._check_open()
@@ -82,7 +88,7 @@ class Draft:
             try:
                 while True:
                     self._given[shape.name] += encoder.give_some(rest, if_absent, BATCH_ROWS)
-                    if stage.given_count < BATCH_ROWS:
+                    if batch.given_count < BATCH_ROWS:
                         return self._given[shape.name] - before
                     self._flush(more_to_come=True)
             except Refused as refused:
@@ -90,7 +96,7 @@ class Draft:
 
     def add_arrow(self, shape: Struct, rows: Any) -> int:
         """`rows` is a StructArray from `schema.arrow_rows.conform`."""
-        column = self._ledger.encoding.column(shape, rows)
+        column = self._write_state.encoding.column(shape, rows)
         done = 0
         with self._lock:
             self._check_open()
@@ -109,11 +115,11 @@ class Draft:
         source = state.seen_as(self.data.layouts.schemas).data
         stack = source.by_name[type_name]
         live = stack.ordinals() if picked is None else picked
-        stages = [sheet.book.stage for sheet in self.sheets.values()]
+        batches = [draft.index.batch for draft in self.drafts.values()]
         with self._lock:
             self._check_open()
             for start in range(0, ordinals.count(live), BATCH_ROWS):
-                stage_copies(stages, source, stack.type.number, live, start, start + BATCH_ROWS)
+                stage_copies(batches, source, stack.type.number, live, start, start + BATCH_ROWS)
                 self._flush(more_to_come=True)
         return ordinals.count(live)
 
@@ -121,26 +127,26 @@ class Draft:
         if not shape.key:
             raise UsageError(f"{shape.name} has no key to delete by; publish it whole instead")
         self._require_stored_key(shape)
-        sheet = self.sheets[shape.name]
+        draft = self.drafts[shape.name]
         codec = KeyCodec.of(self.prior.layouts, shape)
         with self._lock:
             for key in keys:
                 self._check_open()
                 self._flush()
                 try:
-                    if not key_operations.delete(sheet, codec, key) and sheet.book.is_nested:
-                        self._absent_deletes.append((sheet, codec, key))
+                    if not key_operations.delete(draft, codec, key) and draft.index.is_nested:
+                        self._absent_deletes.append((draft, codec, key))
                 except Refused:
                     raise explain_key(shape, codec, key) from None
 
     def compact(self, max_records: int) -> int:
         """Moves some of the highest records down into holes, and returns how many."""
         moved = 0
-        for name in self._ledger.order:
+        for name in self._write_state.order:
             count = self.prior.by_name[name].count
-            self._moves[name] = rewriting.movable(self.sheets[name], count, max_records - moved)
+            self._moves[name] = rewriting.movable(self.drafts[name], count, max_records - moved)
             moved += ordinals.count(self._moves[name])
-            if moved:  # Its holders will be rewritten, which moves them anyway.
+            if moved:  # Its referrers will be rewritten, which moves them anyway.
                 break
         return moved
 
@@ -152,81 +158,86 @@ class Draft:
             self._flush()
             self._interning.close()
             for name in whole:
-                resolving.drop_all_but_kept(self.sheets[name])
+                resolving.drop_all_but_kept(self.drafts[name])
             given = self._given_by_key() if self._renewed else {}
-            for name in self._ledger.order:
+            for name in self._write_state.order:
                 self._rewrite(name, given)
-            for name in reversed(self._ledger.order):
-                sheet = self.sheets[name]
-                resolving.settle(sheet, name in whole, name in self._ledger.rekeyed)
-                check_rewritten_maps(sheet)
-            for sheet, codec, key in self._absent_deletes:
-                key_operations.check_stayed_deleted(sheet, codec, key)
+            for name in reversed(self._write_state.order):
+                draft = self.drafts[name]
+                resolving.resolve_changes(draft, name in whole, name in self._write_state.rekeyed)
+                check_rewritten_maps(draft)
+            for draft, codec, key in self._absent_deletes:
+                key_operations.check_stayed_deleted(draft, codec, key)
         changed = {
-            n: sheet for n, sheet in self.sheets.items() if sheet.added.size + sheet.removed.size
+            n: draft for n, draft in self.drafts.items() if draft.added.size + draft.removed.size
         }
-        types = {name: self._type_change(name, sheet) for name, sheet in changed.items()}
+        types = {name: self._type_change(name, draft) for name, draft in changed.items()}
         self._change = Change(self.prior, self.data, types)
         return self._change
 
     def commit(self, state: State) -> None:
         assert self._change is not None
-        self._ledger.sharding.commit(self._change)
-        for sheet in self._leaves_first:
-            sheet.commit()
-        self._ledger.advance(state)
+        self._write_state.sharding.commit(self._change)
+        for draft in self._leaves_first:
+            draft.commit()
+        self._write_state.advance(state)
 
     def abort(self) -> None:
         with self._lock:
             self._is_open = False
             self._interning.close()
-            for sheet in self._leaves_first:
-                sheet.abort()
+            for draft in self._leaves_first:
+                draft.abort()
 
     def stays_null(self, type_name: str, field: str) -> bool:
         """After `finish`: whether a stored record that was not given again has null there."""
         position = field_position(self.prior.layouts, type_name, field)
-        return rewriting.stays_null(self.sheets[type_name], position)
+        return rewriting.stays_null(self.drafts[type_name], position)
 
-    def holders(self, holder_type: str, held_type: str, held: Buffer) -> Buffer:
+    def referrers(self, referrer_type: str, target_type: str, held: Buffer) -> Buffer:
         """The records, old and new, that refer directly to any of `held`."""
-        number = self.sheets[held_type].book.type.number
-        new = rewriting.drafted_holders(self.sheets[holder_type], number, ordinals.union([held]))
-        return ordinals.union([holders_of(self.prior, holder_type, held_type, held), new])
+        number = self.drafts[target_type].index.type.number
+        new = rewriting.drafted_referrers(
+            self.drafts[referrer_type], number, ordinals.union([held])
+        )
+        return ordinals.union([referrers_of(self.prior, referrer_type, target_type, held), new])
 
     def _given_by_key(self) -> dict[str, SlotTable]:
-        held, given = [Buffer() for _ in self.sheets], {}
-        for name in reversed(self._ledger.order):
-            sheet = self.sheets[name]
-            own = ordinals.union([held[sheet.book.type.number]])
-            given[name] = rewriting.given_by_key(sheet, own, held)
+        held, given = [Buffer() for _ in self.drafts], {}
+        for name in reversed(self._write_state.order):
+            draft = self.drafts[name]
+            own = ordinals.union([held[draft.index.type.number]])
+            given[name] = rewriting.given_by_key(draft, own, held)
         return given
 
     def _rewrite(self, name: str, given: Mapping[str, SlotTable]) -> None:
-        sheet = self.sheets[name]
-        superseded = rewriting.superseded(sheet)
+        draft = self.drafts[name]
+        superseded = rewriting.superseded(draft)
         equals = Buffer()
-        if name in self._ledger.narrowed and name not in self._renewed:
-            equals = twins(sheet, self.prior.by_name[name].ordinals())
-        holders = [
-            self.holders(name, target, self.sheets[target].replaced)
-            for target in set(targets(sheet.book.type.schema))
-            if self.sheets[target].replaced.size
+        if name in self._write_state.narrowed and name not in self._renewed:
+            equals = twins(draft, self.prior.by_name[name].ordinals())
+        referrers = [
+            self.referrers(name, target, self.drafts[target].replaced)
+            for target in set(targets(draft.index.type.schema))
+            if self.drafts[target].replaced.size
         ]
         if name in self._renewed:
-            _, drafted = self.prior.by_name[name].partition(ordinals.union(holders))
-            rewriting.rewrite(sheet, drafted)
+            _, drafted = self.prior.by_name[name].partition(ordinals.union(referrers))
+            rewriting.rewrite(draft, drafted)
             self._renew(name, given[name])
-        elif holders:
-            rewriting.rewrite(sheet, ordinals.union(holders))
+        elif referrers:
+            rewriting.rewrite(draft, ordinals.union(referrers))
         elif name in self._moves:
-            rewriting.rewrite(sheet, self._moves[name], as_copies=True)
-        rewriting.unite(sheet, equals)
-        rewriting.supersede(sheet, superseded)
+            rewriting.rewrite(draft, self._moves[name], as_copies=True)
+        rewriting.unite(draft, equals)
+        rewriting.supersede(draft, superseded)
 
     def _renew(self, name: str, given: SlotTable) -> None:
-        sheet, shape = self.sheets[name], self._renewed[name]
-        encoder, stored = self._ledger.encoding.encoder(shape), self.prior.by_name[name].ordinals()
+        draft, shape = self.drafts[name], self._renewed[name]
+        encoder, stored = (
+            self._write_state.encoding.encoder(shape),
+            self.prior.by_name[name].ordinals(),
+        )
         added = [field_position(self.prior.layouts, name, member.name) for member in shape.members]
         for start in range(0, ordinals.count(stored), BATCH_ROWS):
             count = min(BATCH_ROWS, ordinals.count(stored) - start)
@@ -237,13 +248,13 @@ class Draft:
                 raise refused.error(name, "the class's default") from None
             for each in self._leaves_first:
                 each.take_staged()
-            flush([each for each in self._leaves_first if each is not sheet])
-            rewriting.renew(sheet, stored, start, ordinals.of(added), given)
+            flush([each for each in self._leaves_first if each is not draft])
+            rewriting.renew(draft, stored, start, ordinals.of(added), given)
 
-    def _type_change(self, name: str, sheet: Sheet) -> TypeChange:
+    def _type_change(self, name: str, draft: TypeDraft) -> TypeChange:
         prior, drafted = self.prior.by_name[name], self.data.by_name[name]
-        extents = self._ledger.sharding.extents_with(prior, drafted, sheet.added)
-        return TypeChange(sheet.added, sheet.removed, extents, sheet.book.limit)
+        extents = self._write_state.sharding.extents_with(prior, drafted, draft.added)
+        return TypeChange(draft.added, draft.removed, extents, draft.index.limit)
 
     def _flush(self, *, more_to_come: bool = False) -> None:
         if self._kept is not None:

@@ -1,12 +1,12 @@
 from collections.abc import Iterable, Iterator
 from typing import final
 
-from corrie.engine.write.input_batch import Stage
+from corrie.engine.write.input_batch import InputBatch
 from corrie.engine.write.omissions import Omissions
 from corrie.schema.shapes import Member, Reference, VectorForm
 
 class Encoder:
-    def __init__(self, shape: Reference, stage: Stage) -> None: ...
+    def __init__(self, shape: Reference, batch: InputBatch) -> None: ...
     def give_some(self, records: Iterator[object], if_absent: bool, batch_rows: int) -> int: ...
 
 @final
@@ -22,22 +22,32 @@ class FieldEncoder:
 
 @final
 class WrapperEncoder(Encoder):
-    def __init__(self, shape: Reference, stage: Stage, field: FieldEncoder) -> None: ...
+    def __init__(self, shape: Reference, batch: InputBatch, field: FieldEncoder) -> None: ...
 
 @final
 class LogicalEncoder(Encoder):
-    def __init__(self, shape: Reference, stage: Stage, fields: Iterable[FieldEncoder]) -> None: ...
+    def __init__(
+        self, shape: Reference, batch: InputBatch, fields: Iterable[FieldEncoder]
+    ) -> None: ...
 
 @final
 class StructEncoder(Encoder):
     def __init__(
-        self, shape: Reference, stage: Stage, fields: Iterable[FieldEncoder], omissions: Omissions
+        self,
+        shape: Reference,
+        batch: InputBatch,
+        fields: Iterable[FieldEncoder],
+        omissions: Omissions,
     ) -> None: ...
 
 @final
 class ElementsEncoder(Encoder):
-    def __init__(self, shape: Reference, stage: Stage, element: Encoder, is_set: bool) -> None: ...
+    def __init__(
+        self, shape: Reference, batch: InputBatch, element: Encoder, is_set: bool
+    ) -> None: ...
 
 @final
 class MapEncoder(Encoder):
-    def __init__(self, shape: Reference, stage: Stage, key: Encoder, value: Encoder) -> None: ...
+    def __init__(
+        self, shape: Reference, batch: InputBatch, key: Encoder, value: Encoder
+    ) -> None: ...

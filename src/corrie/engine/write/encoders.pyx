@@ -1,4 +1,4 @@
-"""Encoders copy Python values onto the stages. There is one for each shape.
+"""Encoders copy Python values onto the batches. There is one for each shape.
 
 Once a record is staged, changing the object that it came from has no effect.
 """
@@ -14,7 +14,7 @@ from corrie.engine.base.memory cimport count32, push32
 from corrie.engine.base.slots cimport NOTHING
 from corrie.engine.base.values cimport Value, to_value
 from corrie.engine.views.records cimport Record
-from corrie.engine.write.input_batch cimport Stage, add_row, give, put_value, run_since
+from corrie.engine.write.input_batch cimport InputBatch, add_row, give, put_value, run_since
 
 import inspect
 import sys
@@ -30,10 +30,10 @@ from corrie.schema.models import allows_extras
 
 cdef class Encoder:
     cdef object shape
-    cdef Stage stage
+    cdef InputBatch batch
 
-    def __init__(self, shape, Stage stage not None):
-        self.shape, self.stage = shape, stage
+    def __init__(self, shape, InputBatch batch not None):
+        self.shape, self.batch = shape, batch
 
     def give_some(self, records, bint if_absent, size_t batch_rows):
         """Stages records from an iterator until it ends or the batch is full. Returns how many."""
@@ -41,12 +41,12 @@ cdef class Encoder:
         PyErr_CheckSignals()
         for record in records:
             try:
-                give(self.stage, self.encode(record), if_absent)
+                give(self.batch, self.encode(record), if_absent)
             except Refused as refused:
                 refused.record, refused.position = record, count
                 raise
             count += 1
-            if count32(self.stage.given) >= batch_rows:
+            if count32(self.batch.given) >= batch_rows:
                 break
         return count
 
@@ -72,7 +72,7 @@ cdef class FieldEncoder:
             self.attribute, self.name = sys.intern(member.attribute), sys.intern(member.name)
 
 
-cdef inline int encode_field(FieldEncoder field, object given, Stage stage, Value* row) except -1:
+cdef inline int encode_field(FieldEncoder field, object given, InputBatch batch, Value* row) except -1:
     cdef Value value
     if given is None:
         if field.member is not None and not field.member.nullable:
@@ -83,7 +83,7 @@ cdef inline int encode_field(FieldEncoder field, object given, Stage stage, Valu
         if field.vector is not None:
             given = vector_bytes(given, field.vector)
         _owner = to_value(given, field.field_type, &value)
-        put_value(stage, row + field.position, value)
+        put_value(batch, row + field.position, value)
     return 0
 
 
@@ -91,13 +91,13 @@ cdef inline int encode_field(FieldEncoder field, object given, Stage stage, Valu
 cdef class WrapperEncoder(Encoder):
     cdef FieldEncoder field
 
-    def __init__(self, shape, Stage stage, FieldEncoder field):
-        super().__init__(shape, stage)
+    def __init__(self, shape, InputBatch batch, FieldEncoder field):
+        super().__init__(shape, batch)
         self.field = field
 
     cdef uint32_t encode(self, object given) except NOTHING:
-        encode_field(self.field, given, self.stage, add_row(self.stage))
-        return self.stage.count - 1
+        encode_field(self.field, given, self.batch, add_row(self.batch))
+        return self.batch.count - 1
 
 
 @cython.final
@@ -105,20 +105,20 @@ cdef class LogicalEncoder(Encoder):
     cdef tuple fields
     cdef int kind
 
-    def __init__(self, shape, Stage stage, fields):
-        super().__init__(shape, stage)
+    def __init__(self, shape, InputBatch batch, fields):
+        super().__init__(shape, batch)
         self.fields, self.kind = tuple(fields), shape.kind
 
     cdef uint32_t encode(self, object given) except NOTHING:
         cdef tuple parts = split(self.kind, self.shape, given)
-        cdef Value* row = add_row(self.stage)
+        cdef Value* row = add_row(self.batch)
         cdef Py_ssize_t i
         try:
             for i in range(len(parts)):
-                encode_field(self.fields[i], parts[i], self.stage, row)
+                encode_field(self.fields[i], parts[i], self.batch, row)
         except Refused:
             raise Refused(given, "which needs a number that the format keeps for null") from None
-        return self.stage.count - 1
+        return self.batch.count - 1
 
 
 @cython.final
@@ -129,8 +129,8 @@ cdef class StructEncoder(Encoder):
     cdef object exact_class  # the model, unless an instance of it may have more than its fields
     cdef set checked  # the subclasses and the absent fields that `omissions` has dealt with
 
-    def __init__(self, shape, Stage stage, fields, omissions):
-        super().__init__(shape, stage)
+    def __init__(self, shape, InputBatch batch, fields, omissions):
+        super().__init__(shape, batch)
         self.fields, self.model = tuple(fields), shape.model
         self.omissions, self.checked = omissions, set()
         self.exact_class = None if allows_extras(self.model) else self.model
@@ -155,20 +155,20 @@ cdef class StructEncoder(Encoder):
         raise Refused.wrong_type(given, f"{self.shape.name} or a dict")
 
     cdef uint32_t encode_object(self, object given) except NOTHING:
-        cdef Value* row = add_row(self.stage)
+        cdef Value* row = add_row(self.batch)
         cdef FieldEncoder field = None
         try:
             for field in self.fields:
                 value = getattr(given, field.attribute, MISSING)
                 if value is MISSING:
                     raise Refused(MISSING, "as the attribute was never set")
-                encode_field(field, value, self.stage, row)
+                encode_field(field, value, self.batch, row)
         except Refused as refused:
             raise refused.inside(f".{field.name}")
-        return self.stage.count - 1
+        return self.batch.count - 1
 
     cdef uint32_t encode_dict(self, dict given, bint refuses_others) except NOTHING:
-        cdef Value* row = add_row(self.stage)
+        cdef Value* row = add_row(self.batch)
         cdef FieldEncoder field = None
         cdef PyObject* found
         cdef Py_ssize_t used = 0
@@ -179,7 +179,7 @@ cdef class StructEncoder(Encoder):
                     found = PyDict_GetItemWithError(given, field.attribute)
                 used += found != NULL
                 value = self.absent_value(field) if found == NULL else <object>found
-                encode_field(field, value, self.stage, row)
+                encode_field(field, value, self.batch, row)
         except Refused as refused:
             raise refused.inside(f".{field.name}")
         if used != len(given):
@@ -187,7 +187,7 @@ cdef class StructEncoder(Encoder):
                 self.refuse_others(given)
             else:
                 self.omissions.check_copied(self.shape, given)
-        return self.stage.count - 1
+        return self.batch.count - 1
 
     cdef int refuse_others(self, dict given) except -1:
         names = {member.name for member in self.shape.members}
@@ -218,22 +218,22 @@ cdef class ElementsEncoder(Encoder):
     cdef Encoder element
     cdef bint is_set
 
-    def __init__(self, shape, Stage stage, Encoder element, bint is_set):
-        super().__init__(shape, stage)
+    def __init__(self, shape, InputBatch batch, Encoder element, bint is_set):
+        super().__init__(shape, batch)
         self.element, self.is_set = element, is_set
 
     cdef uint32_t encode(self, object given) except NOTHING:
         if type(given) is not list and not (self.is_set and type(given) is frozenset):
             self.check_type(given)
-        cdef size_t start = self.stage.runs.size
+        cdef size_t start = self.batch.runs.size
         try:
             for element in given:
-                push32(self.stage.runs, encode_member(self.element, element))
+                push32(self.batch.runs, encode_member(self.element, element))
         except Refused as refused:
-            position = (self.stage.runs.size - start) // 4
+            position = (self.batch.runs.size - start) // 4
             raise refused.inside("[]" if self.is_set else f"[{position}]")
-        add_row(self.stage)[0] = run_since(self.stage, start)
-        return self.stage.count - 1
+        add_row(self.batch)[0] = run_since(self.batch, start)
+        return self.batch.count - 1
 
     cdef int check_type(self, object given) except -1:
         if type(given) is tuple or (self.is_set and type(given) is set):
@@ -249,23 +249,23 @@ cdef class MapEncoder(Encoder):
     cdef Encoder key
     cdef Encoder value
 
-    def __init__(self, shape, Stage stage, Encoder key, Encoder value):
-        super().__init__(shape, stage)
+    def __init__(self, shape, InputBatch batch, Encoder key, Encoder value):
+        super().__init__(shape, batch)
         self.key, self.value = key, value
 
     cdef uint32_t encode(self, object given) except NOTHING:
-        cdef size_t start = self.stage.runs.size
+        cdef size_t start = self.batch.runs.size
         for key, value in pairs_of(given):
             try:
-                push32(self.stage.runs, encode_member(self.key, key))
+                push32(self.batch.runs, encode_member(self.key, key))
             except Refused as refused:
                 raise refused.inside(".keys()[]")
             try:
-                push32(self.stage.runs, encode_member(self.value, value))
+                push32(self.batch.runs, encode_member(self.value, value))
             except Refused as refused:
                 raise refused.inside(f"[{shown(key)}]")
-        add_row(self.stage)[0] = run_since(self.stage, start)
-        return self.stage.count - 1
+        add_row(self.batch)[0] = run_since(self.batch, start)
+        return self.batch.count - 1
 
 
 cdef inline uint32_t encode_member(Encoder encoder, object given) except NOTHING:

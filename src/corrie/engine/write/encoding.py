@@ -1,4 +1,4 @@
-"""From shapes to what puts input on the stages: encoders for objects, and columns for Arrow."""
+"""From shapes to what puts input on the batches: encoders for objects, and columns for Arrow."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from corrie.engine.write.encoders import (
     WrapperEncoder,
 )
 from corrie.engine.write.omissions import Omissions
-from corrie.engine.write.type_index import Book
+from corrie.engine.write.type_index import TypeWriteIndex
 from corrie.errors import SchemaError
 from corrie.schema.schemas import Field, FieldType, ObjectSchema, targets
 from corrie.schema.shapes import (
@@ -38,8 +38,8 @@ _NullRefusal = Callable[[], Refused] | None
 
 
 class Encoding:
-    def __init__(self, books: Mapping[str, Book], omissions: Omissions) -> None:
-        self._books, self._omissions = books, omissions
+    def __init__(self, indexes: Mapping[str, TypeWriteIndex], omissions: Omissions) -> None:
+        self._indexes, self._omissions = indexes, omissions
         self._encoders: dict[Struct, Encoder] = {}
 
     def encoder(self, shape: Struct) -> Encoder:
@@ -54,12 +54,12 @@ class Encoding:
         return self._column(shape, rows, "", Refused.null_member)
 
     def _encoder(self, shape: Reference) -> Encoder:
-        stage = self._book(shape).stage
+        batch = self._index(shape).batch
         if isinstance(shape, MapOf):
-            return MapEncoder(shape, stage, self._encoder(shape.key), self._encoder(shape.value))
+            return MapEncoder(shape, batch, self._encoder(shape.key), self._encoder(shape.value))
         if isinstance(shape, ListOf | SetOf):
             element = self._encoder(shape.element)
-            return ElementsEncoder(shape, stage, element, isinstance(shape, SetOf))
+            return ElementsEncoder(shape, batch, element, isinstance(shape, SetOf))
         fields = [
             FieldEncoder(position, part.type, None, part.vector, member)
             if isinstance(part, Scalar)
@@ -67,10 +67,10 @@ class Encoding:
             for position, part, member in self._fields(shape)
         ]
         if isinstance(shape, Wrapper):
-            return WrapperEncoder(shape, stage, fields[0])
+            return WrapperEncoder(shape, batch, fields[0])
         if isinstance(shape, Logical):
-            return LogicalEncoder(shape, stage, fields)
-        return StructEncoder(shape, stage, fields, self._omissions)
+            return LogicalEncoder(shape, batch, fields)
+        return StructEncoder(shape, batch, fields, self._omissions)
 
     def _column(
         self, shape: Shape, array: Any, path: str, on_null: _NullRefusal, position: int = 0
@@ -90,25 +90,25 @@ class Encoding:
                 step = f".{member.name}" if member else ""
                 refusal = Refused.null_field if member and not member.nullable else None
                 children.append(self._column(field, values, path + step, refusal, at))
-        stage = self._book(shape).stage
-        return Column(array, path, on_null, position, FieldType.REFERENCE, stage, children)
+        batch = self._index(shape).batch
+        return Column(array, path, on_null, position, FieldType.REFERENCE, batch, children)
 
-    def _book(self, shape: Reference) -> Book:
-        book = self._books.get(shape.name)
+    def _index(self, shape: Reference) -> TypeWriteIndex:
+        index = self._indexes.get(shape.name)
         members: tuple[Reference, ...] = ()
         if isinstance(shape, MapOf):
             members = shape.key, shape.value
         elif isinstance(shape, ListOf | SetOf):
             members = (shape.element,)
-        if book is None or (
+        if index is None or (
             members
             and (
-                isinstance(book.type.schema, ObjectSchema)
-                or targets(book.type.schema) != tuple(member.name for member in members)
+                isinstance(index.type.schema, ObjectSchema)
+                or targets(index.type.schema) != tuple(member.name for member in members)
             )
         ):
             raise _unknown(shape.name)
-        return book
+        return index
 
     def _fields(self, shape: Reference) -> Iterator[tuple[int, Shape, Member | None]]:
         """The position, shape and member of each field that an object type's shape gives."""
@@ -122,7 +122,7 @@ class Encoding:
             parts = [
                 (member.name, member.shape, member) for member in shape.members if member.stored
             ]
-        stored = getattr(self._book(shape).type.schema, "fields", ())
+        stored = getattr(self._index(shape).type.schema, "fields", ())
         for name, part, member in parts:
             if isinstance(part, Scalar):
                 field = Field(name, part.type)

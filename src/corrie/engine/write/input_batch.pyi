@@ -7,7 +7,7 @@ from corrie.engine.storage.layout import TypeLayout
 STORED_REFERENCE: int
 
 @final
-class Stage:
+class InputBatch:
     def __init__(self, type: TypeLayout) -> None: ...
     @property
     def given_count(self) -> int: ...
@@ -17,5 +17,5 @@ class Stage:
 
 def stored_row(source: Dataset, type_name: str, ordinal: int) -> list[Any]: ...
 def stage_copies(
-    stages: list[Stage], source: Dataset, type: int, ordinals: Buffer, start: int, end: int
+    batches: list[InputBatch], source: Dataset, type: int, ordinals: Buffer, start: int, end: int
 ) -> None: ...

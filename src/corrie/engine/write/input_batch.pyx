@@ -1,8 +1,8 @@
-"""A stage: records of one type that have been copied out of the input, but not yet looked up.
+"""A batch: records of one type that have been copied out of the input, but not yet looked up.
 
 Objects, Arrow and other states are all staged in the same form, a batch at a time, so that the
 lookups can run without the GIL and prefetch for one another. A staged reference is the position
-of a row on its own type's stage.
+of a row on its own type's batch.
 """
 
 cimport cython
@@ -25,7 +25,7 @@ STORED_REFERENCE = 1 << 32
 
 
 @cython.final
-cdef class Stage:
+cdef class InputBatch:
     def __init__(self, TypeLayout type):
         self.type, self.layout = type, &type.layout
         self.values, self.runs, self.ordinals, self.given = Buffer(), Buffer(), Buffer(), Buffer()
@@ -86,35 +86,35 @@ cdef object plain_value(Value value):
     return None if value.bits == NULL_BITS else value.bits
 
 
-def stage_copies(list stages, Dataset source, int type, Buffer ordinals, size_t start, size_t end):
-    """Gives `ordinals[start:end]` of a dataset that has the same schemas as the stages."""
+def stage_copies(list batches, Dataset source, int type, Buffer ordinals, size_t start, size_t end):
+    """Gives `ordinals[start:end]` of a dataset that has the same schemas as the batches."""
     cdef size_t i
     for i in range(start, min(end, count32(ordinals))):
-        give(stages[type], stage_copy(stages, source, type, as32(ordinals)[i]), False)
+        give(batches[type], stage_copy(batches, source, type, as32(ordinals)[i]), False)
 
 
-cdef uint32_t stage_copy(list stages, Dataset source, int type, size_t ordinal) except NOTHING:
-    cdef Stage stage = stages[type]
+cdef uint32_t stage_copy(list batches, Dataset source, int type, size_t ordinal) except NOTHING:
+    cdef InputBatch batch = batches[type]
     cdef Row row = locate(source.stacks + type, ordinal)
     if row.packed == NULL:
-        raise BlobError(f"{stage.type.schema.name} {ordinal} is referred to, but is not there")
-    cdef const int* targets = stage.layout.targets
-    cdef Value* values = add_row(stage)
+        raise BlobError(f"{batch.type.schema.name} {ordinal} is referred to, but is not there")
+    cdef const int* targets = batch.layout.targets
+    cdef Value* values = add_row(batch)
     cdef Value value
     cdef int field
-    if stage.layout.kind == OBJECT:
-        for field in range(stage.layout.value_count):
+    if batch.layout.kind == OBJECT:
+        for field in range(batch.layout.value_count):
             value = read_value(row, field)
-            if stage.layout.types[field] == REFERENCE and value.bits != NULL_BITS:
-                value.bits = stage_copy(stages, source, targets[field], value.bits)
-            put_value(stage, values + field, value)
-        return stage.count - 1
-    cdef size_t i, start = stage.runs.size
+            if batch.layout.types[field] == REFERENCE and value.bits != NULL_BITS:
+                value.bits = stage_copy(batches, source, targets[field], value.bits)
+            put_value(batch, values + field, value)
+        return batch.count - 1
+    cdef size_t i, start = batch.runs.size
     for i in range(entry_range(row).start, entry_range(row).end):
         if entry_key(row.packed, i) != NULL_BITS:
-            push32(stage.runs, stage_copy(stages, source, targets[0], entry_key(row.packed, i)))
-            if stage.layout.kind == MAP:
+            push32(batch.runs, stage_copy(batches, source, targets[0], entry_key(row.packed, i)))
+            if batch.layout.kind == MAP:
                 ordinal = entry_value(row.packed, i)
-                push32(stage.runs, stage_copy(stages, source, targets[1], ordinal))
-    values[0] = run_since(stage, start)
-    return stage.count - 1
+                push32(batch.runs, stage_copy(batches, source, targets[1], ordinal))
+    values[0] = run_since(batch, start)
+    return batch.count - 1

@@ -15,8 +15,8 @@ from corrie.engine.storage.block cimport Row, order_members, prefetch_row, read_
 from corrie.engine.storage.layout cimport LIST, MAP, OBJECT, Layout
 from corrie.engine.storage.segment cimport REMOVED
 from corrie.engine.write.input_batch cimport staged
-from corrie.engine.write.key_operations cimport claim
-from corrie.engine.write.type_draft cimport Sheet, edit, flags_of, row_of, sibling
+from corrie.engine.write.key_operations cimport put_record
+from corrie.engine.write.type_draft cimport TypeDraft, edit, flags_of, row_of, sibling
 from corrie.engine.write.type_index cimport LIVE, SEEN, content_hash
 
 from corrie.engine.write.input_batch import STORED_REFERENCE
@@ -29,140 +29,140 @@ cdef enum:
     BATCH = 32
 
 
-def flush(list sheets):
-    """Takes in all that is staged. `sheets` are in order, each after those that it refers to."""
-    cdef Buffer pointers = Buffer(len(sheets) * sizeof(void*))
+def flush(list drafts):
+    """Takes in all that is staged. `drafts` are in order, each after those that it refers to."""
+    cdef Buffer pointers = Buffer(len(drafts) * sizeof(void*))
     cdef void** ordered = <void**>pointers.data
-    cdef size_t i, count = len(sheets), work = 0
+    cdef size_t i, count = len(drafts), work = 0
     for i in range(count):
-        ordered[i] = <void*><Sheet?>sheets[i]
-        work += (<Sheet>ordered[i]).stage.count
+        ordered[i] = <void*><TypeDraft?>drafts[i]
+        work += (<TypeDraft>ordered[i]).batch.count
     will_loop(work)
     with nogil:
         for i in range(count):
-            intern_stage(<Sheet>ordered[i], True, False)
-            claim_given(<Sheet>ordered[i])
-            (<Sheet>ordered[i]).stage.clear()
+            intern_batch(<TypeDraft>ordered[i], True, False)
+            put_given(<TypeDraft>ordered[i])
+            (<TypeDraft>ordered[i]).batch.clear()
 
 
-def twins(Sheet sheet, Buffer ordinals):
+def twins(TypeDraft draft, Buffer ordinals):
     """For each of these records that has an equal under another ordinal: its own, and that one."""
-    cdef int width = sheet.layout.value_count
+    cdef int width = draft.layout.value_count
     cdef Buffer pairs = Buffer(), values = Buffer(width * sizeof(Value)), members = Buffer()
     cdef uint32_t first
     cdef size_t i
     will_loop(count32(ordinals))
     with nogil:
         for i in range(count32(ordinals)):
-            unpack(row_of(sheet, as32(ordinals)[i]), <Value*>values.data, members)
-            first = find(sheet, <Value*>values.data, content_hash(<Value*>values.data, width))
+            unpack(row_of(draft, as32(ordinals)[i]), <Value*>values.data, members)
+            first = find(draft, <Value*>values.data, content_hash(<Value*>values.data, width))
             if first != as32(ordinals)[i]:
                 push32(pairs, as32(ordinals)[i])
                 push32(pairs, first)
     return pairs
 
 
-def check_rewritten_maps(Sheet sheet):
+def check_rewritten_maps(TypeDraft draft):
     """Two keys of a map may have become one. Only once it is settled is it known to matter."""
     cdef Value map
     cdef size_t i
-    if sheet.layout.kind == MAP and sheet.replaced.size:
-        for i in range(count32(sheet.added)):
-            unpack(row_of(sheet, as32(sheet.added)[i]), &map, sheet.scratch)
-            check_map(sheet, &map)
+    if draft.layout.kind == MAP and draft.replaced.size:
+        for i in range(count32(draft.added)):
+            unpack(row_of(draft, as32(draft.added)[i]), &map, draft.scratch)
+            check_map(draft, &map)
 
 
-cdef int intern_stage(Sheet sheet, bint is_input, bint as_copies) except -1 nogil:
-    """Fills the stage's ordinals. References are staged positions in input, and else ordinals."""
+cdef int intern_batch(TypeDraft draft, bint is_input, bint as_copies) except -1 nogil:
+    """Fills the batch's ordinals. References are staged positions in input, and else ordinals."""
     cdef uint32_t[BATCH] hashes
     cdef Row[BATCH] rows
-    cdef const Slots* slots = &sheet.book.contents.slots
+    cdef const Slots* slots = &draft.index.contents.slots
     cdef uint32_t i, size, start = 0
     # Only such a type can be given both by itself and inside others.
-    cdef bint is_shared = sheet.book.is_root and sheet.book.is_nested and sheet.key is not None
-    sheet.stage.ordinals.size = 0
-    cdef uint32_t* ordinals = <uint32_t*>extend(sheet.stage.ordinals, 4 * sheet.stage.count)
-    while start < sheet.stage.count:
-        size = min(<uint32_t>BATCH, sheet.stage.count - start)
+    cdef bint is_shared = draft.index.is_root and draft.index.is_nested and draft.key is not None
+    draft.batch.ordinals.size = 0
+    cdef uint32_t* ordinals = <uint32_t*>extend(draft.batch.ordinals, 4 * draft.batch.count)
+    while start < draft.batch.count:
+        size = min(<uint32_t>BATCH, draft.batch.count - start)
         for i in range(size):
-            complete(sheet, staged(sheet.stage, start + i), is_input)
-            hashes[i] = content_hash(staged(sheet.stage, start + i), sheet.layout.value_count)
+            complete(draft, staged(draft.batch, start + i), is_input)
+            hashes[i] = content_hash(staged(draft.batch, start + i), draft.layout.value_count)
             prefetch_home(slots, hashes[i])
         for i in range(size):
-            rows[i] = first_candidate(sheet, slots, hashes[i])
+            rows[i] = first_candidate(draft, slots, hashes[i])
         for i in range(size):
             prefetch_runs(rows[i])
         for i in range(size):
             ordinals[start + i] = NOTHING if as_copies else find(
-                sheet, staged(sheet.stage, start + i), hashes[i]
+                draft, staged(draft.batch, start + i), hashes[i]
             )
             if ordinals[start + i] == NOTHING:
-                ordinals[start + i] = sheet.append(staged(sheet.stage, start + i), hashes[i])
-            if is_shared and is_input and sheet.is_strict:
-                edit(sheet, ordinals[start + i]).flags |= SEEN
+                ordinals[start + i] = draft.append(staged(draft.batch, start + i), hashes[i])
+            if is_shared and is_input and draft.is_strict:
+                edit(draft, ordinals[start + i]).flags |= SEEN
         start += size
     return 0
 
 
-cdef int claim_given(Sheet sheet) except -1 nogil:
+cdef int put_given(TypeDraft draft) except -1 nogil:
     cdef size_t i
     cdef uint32_t given
-    for i in range(count32(sheet.stage.given)):
-        given = as32(sheet.stage.given)[i]
-        claim(sheet, as32(sheet.stage.ordinals)[given >> 1], given & 1)
+    for i in range(count32(draft.batch.given)):
+        given = as32(draft.batch.given)[i]
+        put_record(draft, as32(draft.batch.ordinals)[given >> 1], given & 1)
     return 0
 
 
-cdef inline int complete(Sheet sheet, Value* values, bint is_input) except -1 nogil:
+cdef inline int complete(TypeDraft draft, Value* values, bint is_input) except -1 nogil:
     """Turns offsets into pointers and positions into ordinals, and puts members in order."""
-    cdef const Layout* layout = sheet.layout
+    cdef const Layout* layout = draft.layout
     cdef int field
     for field in range(layout.value_count):
         if values[field].data != NULL:
-            values[field].data = sheet.stage.runs.data + <size_t>values[field].data - 1
+            values[field].data = draft.batch.runs.data + <size_t>values[field].data - 1
         elif is_input and layout.types[field] == REFERENCE and values[field].bits != NULL_BITS:
             if values[field].bits >= stored_reference:
                 values[field].bits -= stored_reference
             else:
-                values[field].bits = ordinals_of(sheet, layout.targets[field])[values[field].bits]
+                values[field].bits = ordinals_of(draft, layout.targets[field])[values[field].bits]
     if layout.kind == OBJECT:
         return 0
     cdef uint32_t* members = <uint32_t*>values.data
     cdef size_t i, count = values.bits // 4
     if is_input:
         for i in range(count):
-            members[i] = ordinals_of(sheet, layout.targets[i & (layout.arity - 1)])[members[i]]
+            members[i] = ordinals_of(draft, layout.targets[i & (layout.arity - 1)])[members[i]]
     if layout.kind != LIST:
         count = order_members(layout.kind, members, count)
         values.bits = 4 * count
     if layout.kind == MAP and is_input:
-        check_map(sheet, values)
+        check_map(draft, values)
     return 0
 
 
-cdef inline int check_map(Sheet sheet, const Value* map) except -1 nogil:
+cdef inline int check_map(TypeDraft draft, const Value* map) except -1 nogil:
     cdef const uint32_t* members = <const uint32_t*>map.data
     cdef size_t i
     for i in range(2, map.bits // 4, 2):
         if members[i] == members[i - 2]:
-            raise_repeated_key(sheet)
+            raise_repeated_key(draft)
     return 0
 
 
-cdef int raise_repeated_key(Sheet sheet) except -1 with gil:
-    name = sheet.book.type.schema.name
+cdef int raise_repeated_key(TypeDraft draft) except -1 with gil:
+    name = draft.index.type.schema.name
     raise DataError(f"a {name} has two different values for one key; give each key once")
 
 
-cdef inline const uint32_t* ordinals_of(Sheet sheet, int type) noexcept nogil:
-    return as32((<Sheet>sibling(sheet, type)).stage.ordinals)
+cdef inline const uint32_t* ordinals_of(TypeDraft draft, int type) noexcept nogil:
+    return as32((<TypeDraft>sibling(draft, type)).batch.ordinals)
 
 
-cdef inline Row first_candidate(Sheet sheet, const Slots* slots, uint32_t hash) noexcept nogil:
+cdef inline Row first_candidate(TypeDraft draft, const Slots* slots, uint32_t hash) noexcept nogil:
     cdef uint32_t at = home(slots, hash), ordinal = probe(slots, hash, &at)
     if ordinal == NOTHING:
         return Row(NULL, 0)
-    cdef Row row = row_of(sheet, ordinal)
+    cdef Row row = row_of(draft, ordinal)
     prefetch_row(row)
     return row
 
@@ -179,14 +179,14 @@ cdef inline void prefetch_runs(Row row) noexcept nogil:
                     prefetch(value.data + value.bits)
 
 
-cdef inline uint32_t find(Sheet sheet, const Value* values, uint32_t hash) except REMOVED nogil:
+cdef inline uint32_t find(TypeDraft draft, const Value* values, uint32_t hash) except REMOVED nogil:
     """The ordinal of the equal record, or NOTHING. So errors need another number that is free."""
-    cdef const Slots* slots = &sheet.book.contents.slots
+    cdef const Slots* slots = &draft.index.contents.slots
     cdef uint32_t at = home(slots, hash), ordinal = probe(slots, hash, &at)
     while ordinal != NOTHING:
-        unpack(row_of(sheet, ordinal), <Value*>sheet.values.data, sheet.scratch)
-        if same_values(values, <Value*>sheet.values.data, sheet.layout.value_count):
-            if not (sheet.is_renewed and flags_of(sheet, ordinal) & LIVE):
+        unpack(row_of(draft, ordinal), <Value*>draft.values.data, draft.scratch)
+        if same_values(values, <Value*>draft.values.data, draft.layout.value_count):
+            if not (draft.is_renewed and flags_of(draft, ordinal) & LIVE):
                 break
         ordinal = probe(slots, hash, &at)
     return ordinal

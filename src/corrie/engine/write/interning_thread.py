@@ -1,6 +1,6 @@
-"""Interning on a second thread, behind the one that stages the input.
+"""Interning on a second thread, behind the one that batches the input.
 
-At most one batch is under way. Its sheets must not be touched until `wait` has returned.
+At most one batch is under way. Its drafts must not be touched until `wait` has returned.
 """
 
 from __future__ import annotations
@@ -9,16 +9,16 @@ import threading
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from corrie.engine.write.interning import flush
-from corrie.engine.write.type_draft import Sheet
+from corrie.engine.write.type_draft import TypeDraft
 
 _BATCHES_ALONE = 4
 """A small input is done before a thread would pay."""
 
 
 class InterningThread:
-    def __init__(self, sheets: list[Sheet], *, may_overlap: bool) -> None:
-        """`sheets` are in order, each after those that it refers to."""
-        self._sheets = sheets
+    def __init__(self, drafts: list[TypeDraft], *, may_overlap: bool) -> None:
+        """`drafts` are in order, each after those that it refers to."""
+        self._drafts = drafts
         self._may_overlap = may_overlap
         self._batches = 0
         self._thread: ThreadPoolExecutor | None = None
@@ -27,15 +27,15 @@ class InterningThread:
     def intern(self, *, more_to_come: bool) -> None:
         """Takes all that is staged. With `more_to_come`, it may return before that is interned."""
         self.wait()
-        for sheet in self._sheets:
-            sheet.take_staged()
+        for draft in self._drafts:
+            draft.take_staged()
         self._batches += more_to_come
         if not (more_to_come and self._may_overlap and self._batches > _BATCHES_ALONE):
-            flush(self._sheets)
+            flush(self._drafts)
             return
         self._thread = self._thread or ThreadPoolExecutor(1, "corrie-intern")
         started = threading.Event()
-        self._running = self._thread.submit(_flush, self._sheets, started)
+        self._running = self._thread.submit(_flush, self._drafts, started)
         # The other thread needs the GIL to begin, and staging objects never lets go of it.
         started.wait()
 
@@ -50,6 +50,6 @@ class InterningThread:
             self._thread.shutdown()
 
 
-def _flush(sheets: list[Sheet], started: threading.Event) -> None:
+def _flush(drafts: list[TypeDraft], started: threading.Event) -> None:
     started.set()
-    flush(sheets)
+    flush(drafts)

@@ -22,7 +22,7 @@ from corrie.engine.storage.dataset import Dataset
 from corrie.engine.views.compiling import field_position
 from corrie.engine.write.input_batch import stored_row
 from corrie.engine.write.key_operations import find_stored
-from corrie.engine.write.type_draft import Sheet
+from corrie.engine.write.type_draft import TypeDraft
 from corrie.errors import SchemaError
 from corrie.schema.order import leaves_first
 from corrie.schema.paths import Step, field_at, key_path
@@ -33,9 +33,9 @@ _ReadRow = Callable[[str, int], list[Any]]
 
 class KeptFields:
     def __init__(
-        self, prior: Dataset, sheets: Mapping[str, Sheet], kept: Collection[tuple[str, str]]
+        self, prior: Dataset, drafts: Mapping[str, TypeDraft], kept: Collection[tuple[str, str]]
     ) -> None:
-        self._prior, self._sheets = prior, sheets
+        self._prior, self._drafts = prior, drafts
         self._schemas = prior.layouts.schemas
         self._stored: _ReadRow = partial(stored_row, prior)
         self._positions: dict[str, set[int]] = defaultdict(set)
@@ -51,7 +51,7 @@ class KeptFields:
     def fill_staged(self) -> None:
         """Completes the records that are staged and not yet interned."""
         for name in self._affected:
-            for position in self._sheets[name].book.stage.given_positions():
+            for position in self._drafts[name].index.batch.given_positions():
                 self._fill(name, position, None)
 
     def _fill(self, name: str, position: int, ordinal: int | None) -> None:
@@ -76,14 +76,14 @@ class KeptFields:
     def _fill_object(
         self, schema: ObjectSchema, position: int, row: list[Any], ordinal: int | None
     ) -> None:
-        sheet, kept = self._sheets[schema.name], self._positions[schema.name]
+        draft, kept = self._drafts[schema.name], self._positions[schema.name]
         if schema.key:
-            ordinal = find_stored(sheet, self._key(schema, row))
+            ordinal = find_stored(draft, self._key(schema, row))
         stored = [None] * len(row) if ordinal is None else self._stored(schema.name, ordinal)
         for index, field in enumerate(schema.fields):
             if index in kept:
                 if ordinal is not None:
-                    sheet.book.stage.copy_field(position, index, self._prior, ordinal)
+                    draft.index.batch.copy_field(position, index, self._prior, ordinal)
             elif field.target in self._affected and row[index] is not None:
                 self._fill(field.target, row[index], stored[index])
 
@@ -133,4 +133,4 @@ class KeptFields:
                 return frozenset((content(keys, key), content(values, it)) for key, it in pairs)
 
     def _staged(self, name: str, position: int) -> list[Any]:
-        return self._sheets[name].book.stage.row(position)
+        return self._drafts[name].index.batch.row(position)

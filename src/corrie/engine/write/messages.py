@@ -46,8 +46,8 @@ def explain_conflict(conflict: Conflict, draft: Draft) -> DataError:
             f"equal copy, or give {name} to Producer() as a root type"
         )
     if conflict.rule is Rule.HELD_RECORDS_STAY:
-        holder = _name_holder(draft, name, conflict.ordinal)
-        return DataError(f"{record} cannot be deleted, as {holder} holds it; change that first")
+        referrer = _name_referrer(draft, name, conflict.ordinal)
+        return DataError(f"{record} cannot be deleted, as {referrer} holds it; change that first")
     table = Table[Any](draft.data, name)
     one, other = map(field_values, table.at(ordinals.of([conflict.other, conflict.ordinal])))
     differences = (
@@ -56,7 +56,7 @@ def explain_conflict(conflict: Conflict, draft: Draft) -> DataError:
         if repr(one[field]) != repr(other[field])
     )
     way_out = "give each key once"
-    if draft.sheets[name].book.is_nested:
+    if draft.drafts[name].index.is_nested:
         way_out = f"make all copies equal, or change every holder at once with update.put({name})"
     return DataError(f"{record} has two different records{next(differences, '')}; {way_out}")
 
@@ -83,15 +83,17 @@ def _name_record(draft: Draft, name: str, ordinal: int) -> str:
     return shown(table.at(picked)[0])
 
 
-def _name_holder(draft: Draft, name: str, ordinal: int) -> str:
+def _name_referrer(draft: Draft, name: str, ordinal: int) -> str:
     """The nearest record above this one that has a key or is a root."""
-    for holder_type, sheet in draft.sheets.items():
-        schema = sheet.book.type.schema
+    for referrer_type, draft in draft.drafts.items():
+        schema = draft.index.type.schema
         if name not in targets(schema):
             continue
-        for holder in ordinals.listed(draft.holders(holder_type, name, ordinals.of([ordinal]))):
-            if is_staying(sheet, holder):
-                if isinstance(schema, ObjectSchema) and (schema.key or sheet.book.is_root):
-                    return _name_record(draft, holder_type, holder)
-                return _name_holder(draft, holder_type, holder)
+        for referrer in ordinals.listed(
+            draft.referrers(referrer_type, name, ordinals.of([ordinal]))
+        ):
+            if is_staying(draft, referrer):
+                if isinstance(schema, ObjectSchema) and (schema.key or draft.index.is_root):
+                    return _name_record(draft, referrer_type, referrer)
+                return _name_referrer(draft, referrer_type, referrer)
     return f"a {name}"

@@ -14,14 +14,14 @@ from corrie.engine.write.references cimport find_references, reference_at
 from corrie.engine.storage.index_parts import IndexSpec
 
 
-def holders_of(Dataset data, holder_type, held_type, Buffer held):
-    """The ordinals of `holder_type` that refer directly to any of the ordinals `held`."""
-    cdef const Stack* stack = &(<TypeStack>data.by_name[holder_type]).stack
+def referrers_of(Dataset data, referrer_type, target_type, Buffer held):
+    """The ordinals of `referrer_type` that refer directly to any of the ordinals `held`."""
+    cdef const Stack* stack = &(<TypeStack>data.by_name[referrer_type]).stack
     cdef Buffer part, found = Buffer()
     cdef const Span* span
     cdef Rows hits
     cdef size_t i, hit
-    spec = IndexSpec(holder_type, build_part, (held_type,))
+    spec = IndexSpec(referrer_type, build_part, (target_type,))
     for level, part in enumerate(data.indexes.parts(data, spec)):
         span = span_at(stack, level)
         for i in range(count32(held)):
@@ -33,10 +33,10 @@ def holders_of(Dataset data, holder_type, held_type, Buffer held):
     return found
 
 
-def build_part(Dataset data, holder_type, int level, held_type):
-    cdef const Stack* stack = &(<TypeStack>data.by_name[holder_type]).stack
+def build_part(Dataset data, referrer_type, int level, target_type):
+    cdef const Stack* stack = &(<TypeStack>data.by_name[referrer_type]).stack
     cdef const Span* span = span_at(stack, level)
-    held = data.layouts.by_name.get(held_type)
+    held = data.layouts.by_name.get(target_type)
     cdef int target = -1 if held is None else held.number
     cdef Buffer found = Buffer(), pairs = Buffer()
     cdef uint32_t row

@@ -1,7 +1,7 @@
 """Passing a replacement up: a record cannot change, so all that hold it are replaced in turn.
 
-Each sheet notes the successor of every record that is replaced. The draft goes through the types
-leaves first, so a holder is rewritten once, however many of its members changed.
+Each draft notes the successor of every record that is replaced. The draft goes through the types
+leaves first, so a referrer is rewritten once, however many of its members changed.
 """
 
 from libc.stdint cimport uint32_t
@@ -15,84 +15,84 @@ from corrie.engine.indexes.paths cimport MAX_PATHS
 from corrie.engine.storage.block cimport read_value, unpack
 from corrie.engine.storage.layout cimport OBJECT
 from corrie.engine.write.input_batch cimport add_row, put_value, staged
-from corrie.engine.write.interning cimport intern_stage
+from corrie.engine.write.interning cimport intern_batch
 from corrie.engine.write.key_operations cimport drop, keep, with_key
 from corrie.engine.write.references cimport find_references, reference_at
-from corrie.engine.write.type_draft cimport Sheet, flags_of, key_of, row_of, sibling
+from corrie.engine.write.type_draft cimport TypeDraft, flags_of, key_of, row_of, sibling
 from corrie.engine.write.type_index cimport ADDED, DROPPED, GONE, KEPT, LIVE, SEEN
 
 
-def superseded(Sheet sheet):
+def superseded(TypeDraft draft):
     """Pairs of a record that others may hold, and the one that was put in its place."""
     cdef Value[MAX_PATHS] key
     cdef uint32_t ordinal, winner
     cdef size_t i
     pairs = []
-    if sheet.key is None or not sheet.book.is_nested or not sheet.claims.count:
+    if draft.key is None or not draft.index.is_nested or not draft.last_by_key.count:
         return pairs
-    for i in range(count64(sheet.journal)):
-        ordinal = <uint32_t>as64(sheet.journal)[i]
+    for i in range(count64(draft.journal)):
+        ordinal = <uint32_t>as64(draft.journal)[i]
         # One that a strict draft has seen in its input is a second record for the key, and fails.
-        if flags_of(sheet, ordinal) & (DROPPED | SEEN) == DROPPED:
-            winner = with_key(sheet, sheet.claims, key, key_of(sheet, ordinal, key))
-            if winner != NOTHING and flags_of(sheet, winner) & KEPT:
+        if flags_of(draft, ordinal) & (DROPPED | SEEN) == DROPPED:
+            winner = with_key(draft, draft.last_by_key, key, key_of(draft, ordinal, key))
+            if winner != NOTHING and flags_of(draft, winner) & KEPT:
                 pairs.append((ordinal, winner))
     return pairs
 
 
-def supersede(Sheet sheet, pairs):
+def supersede(TypeDraft draft, pairs):
     """Comes after `rewrite`, as the record that was put may itself have been rewritten."""
     cdef uint32_t ordinal, winner
     for ordinal, winner in pairs:
-        winner = successor(sheet, winner)
-        if not flags_of(sheet, ordinal) & KEPT:
-            note_successor(sheet, ordinal, winner)
+        winner = successor(draft, winner)
+        if not flags_of(draft, ordinal) & KEPT:
+            note_successor(draft, ordinal, winner)
 
 
-def unite(Sheet sheet, Buffer twins):
+def unite(TypeDraft draft, Buffer twins):
     """Comes after `rewrite`, which has already made one record of twins that it replaced."""
     cdef size_t i
     for i in range(0, count32(twins), 2):
-        if successor(sheet, as32(twins)[i]) == as32(twins)[i]:
-            pass_on(sheet, as32(twins)[i], successor(sheet, as32(twins)[i + 1]))
+        if successor(draft, as32(twins)[i]) == as32(twins)[i]:
+            pass_on(draft, as32(twins)[i], successor(draft, as32(twins)[i + 1]))
 
 
-def drafted_holders(Sheet sheet, int held_type, Buffer held):
-    """The sheet's new records that refer to any of `held`, a list of ordinals that ascends."""
-    cdef Buffer holders = Buffer(), found = Buffer()
+def drafted_referrers(TypeDraft draft, int target_type, Buffer held):
+    """The draft's new records that refer to any of `held`, a list of ordinals that ascends."""
+    cdef Buffer referrers = Buffer(), found = Buffer()
     cdef uint32_t ordinal
     cdef size_t row
     cdef Py_ssize_t i
-    will_loop(sheet.segment.span.row_count)
+    will_loop(draft.segment.span.row_count)
     with nogil:
-        for row in range(sheet.segment.span.row_count):
-            ordinal = sheet.segment.span.ordinals[row]
-            for i in range(find_references(sheet.layout, row_of(sheet, ordinal), found)):
-                if reference_at(found, i).type == held_type:
+        for row in range(draft.segment.span.row_count):
+            ordinal = draft.segment.span.ordinals[row]
+            for i in range(find_references(draft.layout, row_of(draft, ordinal), found)):
+                if reference_at(found, i).type == target_type:
                     if is_among(held, reference_at(found, i).ordinal):
-                        push32(holders, ordinal)
+                        push32(referrers, ordinal)
                         break
-    return holders
+    return referrers
 
 
-def rewrite(Sheet sheet, Buffer ordinals, bint as_copies=False):
+def rewrite(TypeDraft draft, Buffer ordinals, bint as_copies=False):
     """Replaces each record by one that holds its members' successors, or by a plain copy."""
     cdef size_t i
     will_loop(count32(ordinals))
     with nogil:
         for i in range(count32(ordinals)):
-            stage_with_successors(sheet, as32(ordinals)[i], add_row(sheet.stage))
-        intern_stage(sheet, False, as_copies)
+            stage_with_successors(draft, as32(ordinals)[i], add_row(draft.batch))
+        intern_batch(draft, False, as_copies)
         for i in range(count32(ordinals)):
-            pass_on(sheet, as32(ordinals)[i], as32(sheet.stage.ordinals)[i])
-        sheet.stage.clear()
+            pass_on(draft, as32(ordinals)[i], as32(draft.batch.ordinals)[i])
+        draft.batch.clear()
 
 
-def given_by_key(Sheet sheet, Buffer held, list held_by_type):
+def given_by_key(TypeDraft draft, Buffer held, list held_by_type):
     """The new records that the input asks for, in a table for `with_key` if the type has a key.
 
     Those were put, or are among `held`, which ascends; one that `put_if_absent` passed over is
-    neither. What they refer to is added to `held_by_type`, so holders must come first.
+    neither. What they refer to is added to `held_by_type`, so referrers must come first.
     """
     cdef SlotTable table = SlotTable()
     cdef Buffer found = Buffer()
@@ -100,66 +100,66 @@ def given_by_key(Sheet sheet, Buffer held, list held_by_type):
     cdef uint32_t ordinal
     cdef size_t row
     cdef Py_ssize_t i
-    for row in range(sheet.segment.span.row_count):
-        ordinal = sheet.segment.span.ordinals[row]
-        if not (flags_of(sheet, ordinal) & KEPT or is_among(held, ordinal)):
+    for row in range(draft.segment.span.row_count):
+        ordinal = draft.segment.span.ordinals[row]
+        if not (flags_of(draft, ordinal) & KEPT or is_among(held, ordinal)):
             continue
-        if sheet.key is not None:
-            table.add(key_of(sheet, ordinal, key) >> 32, ordinal)
-        for i in range(find_references(sheet.layout, row_of(sheet, ordinal), found)):
+        if draft.key is not None:
+            table.add(key_of(draft, ordinal, key) >> 32, ordinal)
+        for i in range(find_references(draft.layout, row_of(draft, ordinal), found)):
             push32(held_by_type[reference_at(found, i).type], reference_at(found, i).ordinal)
     return table
 
 
-def stays_null(Sheet sheet, int field):
+def stays_null(TypeDraft draft, int field):
     """Whether a stored record of a settled type was not given again, and stays with null there."""
     cdef Value[MAX_PATHS] key
     cdef uint32_t ordinal, last
-    for ordinal in range(sheet.book.limit):
-        if flags_of(sheet, ordinal) & (LIVE | KEPT) == LIVE:
-            if sheet.claims.count:
-                if with_key(sheet, sheet.claims, key, key_of(sheet, ordinal, key)) != NOTHING:
+    for ordinal in range(draft.index.limit):
+        if flags_of(draft, ordinal) & (LIVE | KEPT) == LIVE:
+            if draft.last_by_key.count:
+                if with_key(draft, draft.last_by_key, key, key_of(draft, ordinal, key)) != NOTHING:
                     continue
-            last = successor(sheet, ordinal)
-            if flags_of(sheet, last) & (LIVE | ADDED | GONE) in (LIVE, ADDED):
-                if read_value(row_of(sheet, last), field).bits == NULL_BITS:
+            last = successor(draft, ordinal)
+            if flags_of(draft, last) & (LIVE | ADDED | GONE) in (LIVE, ADDED):
+                if read_value(row_of(draft, last), field).bits == NULL_BITS:
                     return True
     return False
 
 
-def renew(Sheet sheet, Buffer stored, size_t start, Buffer added_fields, SlotTable given):
-    """Replaces the records from `stored[start]` on, one for each row of defaults on the stage.
+def renew(TypeDraft draft, Buffer stored, size_t start, Buffer added_fields, SlotTable given):
+    """Replaces the records from `stored[start]` on, one for each row of defaults on the batch.
 
     Where the input has a record with the same key, the added fields come from that instead, so
     that the two are one record if they differ in nothing else.
     """
     cdef const uint32_t* ordinals = as32(stored) + start
-    cdef Buffer rivals = Buffer(4 * sheet.stage.count)
+    cdef Buffer rivals = Buffer(4 * draft.batch.count)
     cdef Value[MAX_PATHS] key
     cdef uint32_t i, new
-    will_loop(sheet.stage.count)
+    will_loop(draft.batch.count)
     with nogil:
-        for i in range(sheet.stage.count):
+        for i in range(draft.batch.count):
             as32(rivals)[i] = NOTHING
             if given.count:
-                as32(rivals)[i] = with_key(sheet, given, key, key_of(sheet, ordinals[i], key))
-            stage_renewed(sheet, ordinals[i], staged(sheet.stage, i), added_fields, as32(rivals)[i])
-        intern_stage(sheet, False, False)
-        for i in range(sheet.stage.count):
-            new = as32(sheet.stage.ordinals)[i]
+                as32(rivals)[i] = with_key(draft, given, key, key_of(draft, ordinals[i], key))
+            stage_renewed(draft, ordinals[i], staged(draft.batch, i), added_fields, as32(rivals)[i])
+        intern_batch(draft, False, False)
+        for i in range(draft.batch.count):
+            new = as32(draft.batch.ordinals)[i]
             # A record that the input changes in other ways too is left to the rules for keys.
-            if as32(rivals)[i] == NOTHING or successor(sheet, as32(rivals)[i]) == new:
-                pass_on(sheet, ordinals[i], new)
-        sheet.stage.clear()
+            if as32(rivals)[i] == NOTHING or successor(draft, as32(rivals)[i]) == new:
+                pass_on(draft, ordinals[i], new)
+        draft.batch.clear()
 
 
-def movable(Sheet sheet, size_t live_count, size_t most):
+def movable(TypeDraft draft, size_t live_count, size_t most):
     """Up to `most` of the highest records, of those that would have a hole to move down into."""
     cdef Buffer ordinals = Buffer()
-    cdef uint32_t ordinal = sheet.book.limit
+    cdef uint32_t ordinal = draft.index.limit
     while ordinal > live_count and count32(ordinals) < most:
         ordinal -= 1
-        if flags_of(sheet, ordinal) & LIVE:
+        if flags_of(draft, ordinal) & LIVE:
             push32(ordinals, ordinal)
     return ordinals
 
@@ -170,7 +170,7 @@ cdef inline bint is_among(Buffer ascending, uint32_t ordinal) noexcept nogil:
 
 
 cdef int stage_renewed(
-    Sheet sheet, uint32_t ordinal, Value* row, Buffer added_fields, uint32_t rival
+    TypeDraft draft, uint32_t ordinal, Value* row, Buffer added_fields, uint32_t rival
 ) except -1 nogil:
     cdef uint32_t field
     cdef size_t i
@@ -178,56 +178,56 @@ cdef int stage_renewed(
     for i in range(count32(added_fields)):
         field = as32(added_fields)[i]
         if rival != NOTHING:
-            put_value(sheet.stage, row + field, read_value(row_of(sheet, rival), field))
-        if sheet.layout.types[field] == REFERENCE and row[field].bits != NULL_BITS:
-            target = sibling(sheet, sheet.layout.targets[field])
+            put_value(draft.batch, row + field, read_value(row_of(draft, rival), field))
+        if draft.layout.types[field] == REFERENCE and row[field].bits != NULL_BITS:
+            target = sibling(draft, draft.layout.targets[field])
             if rival == NOTHING:
-                row[field].bits = as32((<Sheet>target).stage.ordinals)[row[field].bits]
-            row[field].bits = successor(<Sheet>target, row[field].bits)
-    return stage_with_successors(sheet, ordinal, row)
+                row[field].bits = as32((<TypeDraft>target).batch.ordinals)[row[field].bits]
+            row[field].bits = successor(<TypeDraft>target, row[field].bits)
+    return stage_with_successors(draft, ordinal, row)
 
 
-cdef int stage_with_successors(Sheet sheet, uint32_t ordinal, Value* row) except -1 nogil:
+cdef int stage_with_successors(TypeDraft draft, uint32_t ordinal, Value* row) except -1 nogil:
     """Where the record has null, `row` stays as it is."""
-    cdef Value* values = <Value*>sheet.values.data
-    cdef const int* targets = sheet.layout.targets
+    cdef Value* values = <Value*>draft.values.data
+    cdef const int* targets = draft.layout.targets
     cdef uint32_t* members
     cdef int target
     cdef size_t i
-    unpack(row_of(sheet, ordinal), values, sheet.scratch)
-    if sheet.layout.kind != OBJECT:
+    unpack(row_of(draft, ordinal), values, draft.scratch)
+    if draft.layout.kind != OBJECT:
         members = <uint32_t*>values.data
         for i in range(values.bits // 4):
-            target = targets[i % sheet.layout.arity]
-            members[i] = successor(<Sheet>sibling(sheet, target), members[i])
-        return put_value(sheet.stage, row, values[0])
-    for i in range(<size_t>sheet.layout.value_count):
+            target = targets[i % draft.layout.arity]
+            members[i] = successor(<TypeDraft>sibling(draft, target), members[i])
+        return put_value(draft.batch, row, values[0])
+    for i in range(<size_t>draft.layout.value_count):
         if values[i].bits == NULL_BITS:
             continue
-        if sheet.layout.types[i] == REFERENCE:
-            values[i].bits = successor(<Sheet>sibling(sheet, targets[i]), values[i].bits)
-        put_value(sheet.stage, row + i, values[i])
+        if draft.layout.types[i] == REFERENCE:
+            values[i].bits = successor(<TypeDraft>sibling(draft, targets[i]), values[i].bits)
+        put_value(draft.batch, row + i, values[i])
     return 0
 
 
-cdef int pass_on(Sheet sheet, uint32_t old, uint32_t new) except -1 nogil:
-    cdef uint32_t flags = flags_of(sheet, old)
-    if flags & KEPT or (sheet.book.is_root and flags & (LIVE | DROPPED) == LIVE):
-        keep(sheet, new)
-    elif flags & DROPPED and not flags_of(sheet, new) & (KEPT | LIVE):
-        drop(sheet, new)
-    drop(sheet, old)
-    return note_successor(sheet, old, new)
+cdef int pass_on(TypeDraft draft, uint32_t old, uint32_t new) except -1 nogil:
+    cdef uint32_t flags = flags_of(draft, old)
+    if flags & KEPT or (draft.index.is_root and flags & (LIVE | DROPPED) == LIVE):
+        keep(draft, new)
+    elif flags & DROPPED and not flags_of(draft, new) & (KEPT | LIVE):
+        drop(draft, new)
+    drop(draft, old)
+    return note_successor(draft, old, new)
 
 
-cdef int note_successor(Sheet sheet, uint32_t old, uint32_t new) except -1 nogil:
+cdef int note_successor(TypeDraft draft, uint32_t old, uint32_t new) except -1 nogil:
     if old != new:
-        push32(sheet.replaced, old)
-        sheet.successors.put(old, new)
+        push32(draft.replaced, old)
+        draft.successors.put(old, new)
     return 0
 
 
-cdef uint32_t successor(Sheet sheet, uint32_t ordinal) noexcept nogil:
-    while get(&sheet.successors.slots, ordinal) != NOTHING:
-        ordinal = get(&sheet.successors.slots, ordinal)
+cdef uint32_t successor(TypeDraft draft, uint32_t ordinal) noexcept nogil:
+    while get(&draft.successors.slots, ordinal) != NOTHING:
+        ordinal = get(&draft.successors.slots, ordinal)
     return ordinal

@@ -10,14 +10,14 @@ from corrie.engine.storage.dataset cimport Dataset
 from corrie.engine.storage.layout cimport Layout
 from corrie.engine.storage.segment cimport Segment
 from corrie.engine.storage.stack cimport Stack, locate
-from corrie.engine.write.input_batch cimport Stage
-from corrie.engine.write.type_index cimport LOGGED, Book, Entry, entry_of
+from corrie.engine.write.input_batch cimport InputBatch
+from corrie.engine.write.type_index cimport LOGGED, Entry, TypeWriteIndex, entry_of
 
 
-cdef class Sheet:
-    cdef readonly Book book
+cdef class TypeDraft:
+    cdef readonly TypeWriteIndex index
     cdef readonly Segment segment
-    cdef Stage stage
+    cdef InputBatch batch
     cdef const Layout* layout
     cdef bint is_strict
     cdef bint is_renewed
@@ -30,8 +30,8 @@ cdef class Sheet:
 
     cdef Block block
     cdef Buffer hashes
-    cdef Buffer journal  # for each entry that was edited: its holders before << 32 | its ordinal
-    cdef SlotTable claims
+    cdef Buffer journal  # for each entry that was edited: its referrers before << 32 | its ordinal
+    cdef SlotTable last_by_key
     cdef SlotTable successors
     cdef SlotTable added_keys
     cdef readonly Buffer replaced
@@ -44,29 +44,29 @@ cdef class Sheet:
     cdef uint32_t append(self, const Value* values, uint32_t hash) except NOTHING nogil
 
 
-cdef inline void* sibling(Sheet sheet, int type) noexcept nogil:
-    # The same draft's sheet for another type.
-    return (<void**>sheet.siblings.data)[type]
+cdef inline void* sibling(TypeDraft draft, int type) noexcept nogil:
+    # The same draft's draft for another type.
+    return (<void**>draft.siblings.data)[type]
 
 
-cdef inline Row row_of(Sheet sheet, uint32_t ordinal) noexcept nogil:
-    return locate(sheet.stack, ordinal)
+cdef inline Row row_of(TypeDraft draft, uint32_t ordinal) noexcept nogil:
+    return locate(draft.stack, ordinal)
 
 
-cdef inline uint32_t flags_of(Sheet sheet, uint32_t ordinal) noexcept nogil:
-    return entry_of(sheet.book, ordinal).flags
+cdef inline uint32_t flags_of(TypeDraft draft, uint32_t ordinal) noexcept nogil:
+    return entry_of(draft.index, ordinal).flags
 
 
-cdef inline Entry* edit(Sheet sheet, uint32_t ordinal) except NULL nogil:
-    # The only way that a draft changes a book's entry, so that it can be undone.
-    cdef Entry* entry = entry_of(sheet.book, ordinal)
+cdef inline Entry* edit(TypeDraft draft, uint32_t ordinal) except NULL nogil:
+    # The only way that a draft changes a index's entry, so that it can be undone.
+    cdef Entry* entry = entry_of(draft.index, ordinal)
     if not entry.flags & LOGGED:
-        push64(sheet.journal, <uint64_t>entry.holders << 32 | ordinal)
+        push64(draft.journal, <uint64_t>entry.referrers << 32 | ordinal)
         entry.flags |= LOGGED
     return entry
 
 
-cdef inline uint64_t key_of(Sheet sheet, uint32_t ordinal, Value* key) noexcept nogil:
+cdef inline uint64_t key_of(TypeDraft draft, uint32_t ordinal, Value* key) noexcept nogil:
     # Fills `key`, and returns its hash.
-    read_key(sheet.data.stacks, row_of(sheet, ordinal), sheet.key, key)
-    return hash_key(key, sheet.key.count)
+    read_key(draft.data.stacks, row_of(draft, ordinal), draft.key, key)
+    return hash_key(key, draft.key.count)

@@ -1,7 +1,7 @@
-"""A sheet: one type's share of a draft.
+"""A draft: one type's share of a draft.
 
 New records get their ordinals at once and go into a layer that only the draft sees, with widths
-that fit anything. So they are read by the same code as the prior state's. Every change to the book
+that fit anything. So they are read by the same code as the prior state's. Every change to the index
 is journalled, and either `commit` or `abort` settles the journal in time that follows the change.
 """
 
@@ -21,8 +21,10 @@ from corrie.engine.storage.layout cimport LIST, MAP, OBJECT, SET
 from corrie.engine.storage.packing cimport append_entries, append_fields
 from corrie.engine.storage.segment cimport Segment, Span
 from corrie.engine.storage.stack cimport locate, touch
-from corrie.engine.write.input_batch cimport Stage
-from corrie.engine.write.type_index cimport ADDED, GONE, LIVE, Book, Entry, content_hash, entry_of
+from corrie.engine.write.input_batch cimport InputBatch
+from corrie.engine.write.type_index cimport (
+    ADDED, GONE, LIVE, Entry, TypeWriteIndex, content_hash, entry_of,
+)
 
 from corrie.engine.storage.packing import empty_block
 
@@ -32,34 +34,34 @@ COLLECTION_WIDTHS = {LIST: (48, 32), SET: (48, 32, 32), MAP: (48, 32, 32, 32)}
 
 
 @cython.final
-cdef class Sheet:
-    def __init__(self, Book book, bint is_strict, bint is_renewed):
+cdef class TypeDraft:
+    def __init__(self, TypeWriteIndex index, bint is_strict, bint is_renewed):
         """In a strict draft, two different records with one key fail; otherwise the last wins.
 
         In a renewed type every stored record is about to be replaced, so no new one counts as its
         equal.
         """
-        self.book, self.stage, self.layout = book, Stage(book.type), &book.type.layout
+        self.index, self.batch, self.layout = index, InputBatch(index.type), &index.type.layout
         self.is_strict, self.is_renewed = is_strict, is_renewed
         if self.layout.kind == OBJECT:
-            widths = [FIELD_WIDTHS[field.type] for field in book.type.schema.fields]
+            widths = [FIELD_WIDTHS[field.type] for field in index.type.schema.fields]
         else:
             widths = COLLECTION_WIDTHS[self.layout.kind]
-        self.block = empty_block(book.type, widths)
+        self.block = empty_block(index.type, widths)
         self.segment = Segment.layer(self.block, Buffer(), Buffer())
         self.hashes, self.journal, self.replaced = Buffer(), Buffer(), Buffer()
         self.added, self.removed = Buffer(), Buffer()
-        self.claims, self.successors = SlotTable(), SlotTable()
+        self.last_by_key, self.successors = SlotTable(), SlotTable()
         self.values, self.scratch = Buffer(self.layout.value_count * sizeof(Value)), Buffer()
-        book.stage.clear()
+        index.batch.clear()
 
-    def open(self, Dataset prior, Dataset data, list sheets):
-        """`data` has every sheet's segment on top of `prior`. The caller keeps `sheets` alive."""
-        self.data, self.stack = data, data.stacks + self.book.type.number
-        self.siblings = Buffer(len(sheets) * sizeof(void*))
-        for number, sheet in enumerate(sheets):
-            (<void**>self.siblings.data)[number] = <void*>sheet
-        schema = self.book.type.schema
+    def open(self, Dataset prior, Dataset data, list drafts):
+        """`data` has every draft's segment on top of `prior`. The caller keeps `drafts` alive."""
+        self.data, self.stack = data, data.stacks + self.index.type.number
+        self.siblings = Buffer(len(drafts) * sizeof(void*))
+        for number, draft in enumerate(drafts):
+            (<void**>self.siblings.data)[number] = <void*>draft
+        schema = self.index.type.schema
         if self.layout.kind == OBJECT and schema.key:
             self.prior_keys = KeyIndex(prior, schema.name)
             self.key = self.prior_keys.paths
@@ -68,16 +70,16 @@ cdef class Sheet:
             self.hash_key = Paths.of_key(data.layouts, member, schema.hash_key)
 
     def take_staged(self):
-        """Swaps this sheet's empty stage for the book's, which the encoders can then fill anew."""
-        cdef Stage ours = self.stage, theirs = self.book.stage
+        """Swaps this draft's empty batch for the index's, which the encoders can then fill anew."""
+        cdef InputBatch ours = self.batch, theirs = self.index.batch
         ours.count, theirs.count = theirs.count, ours.count
         ours.values, theirs.values = theirs.values, ours.values
         ours.runs, theirs.runs = theirs.runs, ours.runs
         ours.given, theirs.given = theirs.given, ours.given
 
     cdef uint32_t append(self, const Value* values, uint32_t hash) except NOTHING nogil:
-        """Adds a record that the book lacks. `values` must not point into this sheet."""
-        cdef uint32_t ordinal = self.book.take_ordinal()
+        """Adds a record that the index lacks. `values` must not point into this draft."""
+        cdef uint32_t ordinal = self.index.take_ordinal()
         edit(self, ordinal)
         push32(self.hashes, hash)
         if self.layout.kind == OBJECT:
@@ -87,7 +89,7 @@ cdef class Sheet:
         else:
             append_buckets(self, <uint32_t*>values.data, values.bits // 4 // self.layout.arity)
         name_row(self, ordinal)
-        self.book.contents.add(hash, ordinal)
+        self.index.contents.add(hash, ordinal)
         return ordinal
 
     def commit(self):
@@ -98,11 +100,11 @@ cdef class Sheet:
             for i in range(count32(self.removed)):
                 ordinal = as32(self.removed)[i]
                 unpack(row_of(self, ordinal), <Value*>self.values.data, self.scratch)
-                self.book.contents.remove(
+                self.index.contents.remove(
                     content_hash(<Value*>self.values.data, self.layout.value_count), ordinal
                 )
             close(self, True)
-        self.book.orphans = Buffer()
+        self.index.orphans = Buffer()
 
     def abort(self):
         if not self.journal.size:
@@ -112,40 +114,40 @@ cdef class Sheet:
             close(self, False)
 
 
-cdef int close(Sheet sheet, bint is_commit) except -1 nogil:
+cdef int close(TypeDraft draft, bint is_commit) except -1 nogil:
     cdef size_t i
     cdef uint32_t ordinal
     cdef Entry* entry
-    for i in range(count64(sheet.journal)):
-        entry = entry_of(sheet.book, <uint32_t>as64(sheet.journal)[i])
+    for i in range(count64(draft.journal)):
+        entry = entry_of(draft.index, <uint32_t>as64(draft.journal)[i])
         if is_commit:
             entry.flags = LIVE if entry.flags & (LIVE | ADDED) and not entry.flags & GONE else 0
         else:
-            entry[0] = Entry(as64(sheet.journal)[i] >> 32, entry.flags & LIVE)
-    for i in range(count32(sheet.segment.ordinals)):
-        ordinal = as32(sheet.segment.ordinals)[i]
-        if not flags_of(sheet, ordinal):
-            sheet.book.contents.remove(as32(sheet.hashes)[i], ordinal)
-    sheet.book.trim()
+            entry[0] = Entry(as64(draft.journal)[i] >> 32, entry.flags & LIVE)
+    for i in range(count32(draft.segment.ordinals)):
+        ordinal = as32(draft.segment.ordinals)[i]
+        if not flags_of(draft, ordinal):
+            draft.index.contents.remove(as32(draft.hashes)[i], ordinal)
+    draft.index.trim()
     # Only now are removed ordinals free: Java still reads their records while it applies the delta.
-    for i in range(count64(sheet.journal)):
-        ordinal = <uint32_t>as64(sheet.journal)[i]
-        if ordinal < sheet.book.limit and not flags_of(sheet, ordinal):
-            sheet.book.free_ordinal(ordinal)
-    sheet.journal.size = 0
+    for i in range(count64(draft.journal)):
+        ordinal = <uint32_t>as64(draft.journal)[i]
+        if ordinal < draft.index.limit and not flags_of(draft, ordinal):
+            draft.index.free_ordinal(ordinal)
+    draft.journal.size = 0
     return 0
 
 
-cdef int name_row(Sheet sheet, uint32_t ordinal) except -1 nogil:
+cdef int name_row(TypeDraft draft, uint32_t ordinal) except -1 nogil:
     """Makes the newest row known under its ordinal."""
-    cdef Span* span = &sheet.segment.span
+    cdef Span* span = &draft.segment.span
     cdef uint32_t row = span.row_count
-    push32(sheet.segment.ordinals, ordinal)
-    span.ordinals = as32(sheet.segment.ordinals)
-    touch(sheet.stack, ordinal)
+    push32(draft.segment.ordinals, ordinal)
+    span.ordinals = as32(draft.segment.ordinals)
+    touch(draft.stack, ordinal)
     # Holes are filled first. From then on ordinals just count up, and need no table.
-    if sheet.book.free.size or ordinal + 1 != sheet.book.limit:
-        sheet.segment.rows.add(scatter(ordinal), row)
+    if draft.index.free.size or ordinal + 1 != draft.index.limit:
+        draft.segment.rows.add(scatter(ordinal), row)
         span.tail_row = row + 1
     elif span.tail_row == row:
         span.tail_ordinal = ordinal
@@ -153,29 +155,29 @@ cdef int name_row(Sheet sheet, uint32_t ordinal) except -1 nogil:
     return 0
 
 
-cdef int append_buckets(Sheet sheet, const uint32_t* members, size_t size) except -1 nogil:
+cdef int append_buckets(TypeDraft draft, const uint32_t* members, size_t size) except -1 nogil:
     """`members` ascend, as Java inserts them: its producer compares bucket for bucket."""
     cdef Value[MAX_PATHS] key
-    cdef int arity = sheet.layout.arity
+    cdef int arity = draft.layout.arity
     cdef size_t _, i, at, count = bucket_count(size)
-    sheet.scratch.size = 0
-    cdef uint32_t* buckets = <uint32_t*>extend(sheet.scratch, 4 * arity * count)
+    draft.scratch.size = 0
+    cdef uint32_t* buckets = <uint32_t*>extend(draft.scratch, 4 * arity * count)
     for i in range(arity * count):
         buckets[i] = 0 if i % arity else NOTHING
     for _ in range(size):
-        if sheet.hash_key is None:
+        if draft.hash_key is None:
             at = mix(members[0])
         else:
             read_key(
-                sheet.data.stacks,
-                locate(sheet.data.stacks + sheet.layout.targets[0], members[0]),
-                sheet.hash_key,
+                draft.data.stacks,
+                locate(draft.data.stacks + draft.layout.targets[0], members[0]),
+                draft.hash_key,
                 key,
             )
-            at = hash_key_values(key, sheet.hash_key)
+            at = hash_key_values(key, draft.hash_key)
         while buckets[arity * (at & (count - 1))] != NOTHING:
             at += 1
         at = arity * (at & (count - 1))
         buckets[at], buckets[at + arity - 1] = members[0], members[arity - 1]
         members += arity
-    return append_entries(sheet.block, buckets, count, size)
+    return append_entries(draft.block, buckets, count, size)

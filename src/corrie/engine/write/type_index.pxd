@@ -4,12 +4,12 @@ from corrie.engine.base.memory cimport Buffer
 from corrie.engine.base.slots cimport NOTHING, SlotTable
 from corrie.engine.base.values cimport Value, hash_values
 from corrie.engine.storage.layout cimport TypeLayout
-from corrie.engine.write.input_batch cimport Stage
+from corrie.engine.write.input_batch cimport InputBatch
 
 
 cdef enum:
     LIVE = 1      # in the prior state; the only flag that outlasts a draft
-    LOGGED = 2    # the draft's journal has its count of holders
+    LOGGED = 2    # the draft's journal has its count of referrers
     KEPT = 4      # given by itself, and not replaced or deleted since
     DROPPED = 8   # replaced, deleted, or left out of a full cycle
     SEEN = 16     # met in this draft's input, by itself or inside another record
@@ -18,16 +18,16 @@ cdef enum:
 
 
 cdef struct Entry:
-    uint32_t holders  # references to the record from live records
+    uint32_t referrers  # references to the record from live records
     uint32_t flags
 
 
-cdef class Book:
+cdef class TypeWriteIndex:
     cdef readonly TypeLayout type
     cdef readonly bint is_root
     cdef readonly bint is_nested
     cdef readonly uint32_t limit
-    cdef readonly Stage stage
+    cdef readonly InputBatch batch
     cdef public uint32_t preferred_shards
     cdef Buffer entries
     cdef SlotTable contents
@@ -39,8 +39,8 @@ cdef class Book:
     cdef void trim(self) noexcept nogil
 
 
-cdef inline Entry* entry_of(Book book, uint32_t ordinal) noexcept nogil:
-    return <Entry*>book.entries.data + ordinal
+cdef inline Entry* entry_of(TypeWriteIndex index, uint32_t ordinal) noexcept nogil:
+    return <Entry*>index.entries.data + ordinal
 
 
 cdef inline uint32_t content_hash(const Value* values, int count) noexcept nogil:

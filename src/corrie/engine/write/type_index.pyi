@@ -3,19 +3,19 @@ from typing import final
 from corrie.engine.storage.dataset import Dataset
 from corrie.engine.storage.layout import TypeLayout
 from corrie.engine.storage.stack import TypeStack
-from corrie.engine.write.input_batch import Stage
+from corrie.engine.write.input_batch import InputBatch
 
 @final
-class Book:
+class TypeWriteIndex:
     type: TypeLayout
     is_root: bool
     is_nested: bool
     limit: int
-    stage: Stage
+    batch: InputBatch
     preferred_shards: int
     orphan_count: int
     def __init__(
         self, stack: TypeStack, is_root: bool, is_nested: bool, preferred_shards: int
     ) -> None: ...
 
-def count_holders(data: Dataset, books: list[Book]) -> None: ...
+def count_referrers(data: Dataset, indexes: list[TypeWriteIndex]) -> None: ...

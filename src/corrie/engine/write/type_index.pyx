@@ -1,4 +1,4 @@
-"""A book: what a producer keeps about one type from cycle to cycle, so that it never has to scan.
+"""A index: what a producer keeps about one type from cycle to cycle, so that it never has to scan.
 
 It holds no second copy of a record. `contents` maps the hash of a record's values to its ordinal,
 and candidates are compared with the state's own rows.
@@ -15,7 +15,7 @@ from corrie.engine.storage.block cimport Row, unpack
 from corrie.engine.storage.dataset cimport Dataset
 from corrie.engine.storage.layout cimport MAX_ORDINALS
 from corrie.engine.storage.stack cimport Stack, TypeStack, locate
-from corrie.engine.write.input_batch cimport Stage
+from corrie.engine.write.input_batch cimport InputBatch
 from corrie.engine.write.references cimport Reference, find_references, reference_at
 
 from corrie.errors import BlobError, DataError
@@ -26,12 +26,12 @@ cdef enum:
 
 
 @cython.final
-cdef class Book:
+cdef class TypeWriteIndex:
     def __init__(self, TypeStack stack, bint is_root, bint is_nested, uint32_t preferred_shards):
         """Holes are filled shard by shard if `preferred_shards` is above 1, else lowest first."""
         self.type, self.is_root, self.is_nested = stack.type, is_root, is_nested
         self.preferred_shards, self.limit = preferred_shards, stack.limit()
-        self.stage = Stage(stack.type)
+        self.batch = InputBatch(stack.type)
         self.entries = Buffer(self.limit * sizeof(Entry))
         self.contents, self.free, self.orphans = SlotTable(stack.count), Buffer(), Buffer()
         cdef Buffer live = stack.ordinals()
@@ -45,7 +45,7 @@ cdef class Book:
 
     @property
     def orphan_count(self):
-        """Records that nothing referred to when the book was opened. Roots stay; others go."""
+        """Records that nothing referred to when the index was opened. Roots stay; others go."""
         return count32(self.orphans)
 
     cdef uint32_t take_ordinal(self) except NOTHING nogil:
@@ -72,45 +72,45 @@ cdef class Book:
         self.entries.size = self.limit * sizeof(Entry)
 
 
-def count_holders(Dataset data, list books):
-    """Completes new books, given in the order of their types' numbers."""
-    cdef Buffer pointers = Buffer(len(books) * sizeof(void*)), found = Buffer()
-    cdef Book book
+def count_referrers(Dataset data, list indexes):
+    """Completes new indexes, given in the order of their types' numbers."""
+    cdef Buffer pointers = Buffer(len(indexes) * sizeof(void*)), found = Buffer()
+    cdef TypeWriteIndex index
     cdef uint32_t ordinal
-    for number, book in enumerate(books):
-        (<void**>pointers.data)[number] = <void*>book
-    for book in books:
-        will_loop(book.limit)
+    for number, index in enumerate(indexes):
+        (<void**>pointers.data)[number] = <void*>index
+    for index in indexes:
+        will_loop(index.limit)
         with nogil:
-            for ordinal in range(book.limit):
-                if entry_of(book, ordinal).flags:
-                    count_row(<void**>pointers.data, data.stacks + book.type.number, ordinal, found)
-    for book in books:
-        will_loop(book.limit // 16)
+            for ordinal in range(index.limit):
+                if entry_of(index, ordinal).flags:
+                    count_row(<void**>pointers.data, data.stacks + index.type.number, ordinal, found)
+    for index in indexes:
+        will_loop(index.limit // 16)
         with nogil:
-            for ordinal in range(book.limit):
-                if entry_of(book, ordinal).flags and not entry_of(book, ordinal).holders:
-                    push32(book.orphans, ordinal)
+            for ordinal in range(index.limit):
+                if entry_of(index, ordinal).flags and not entry_of(index, ordinal).referrers:
+                    push32(index.orphans, ordinal)
 
 
 cdef inline int count_row(
-    void** books, const Stack* stack, uint32_t ordinal, Buffer found
+    void** indexes, const Stack* stack, uint32_t ordinal, Buffer found
 ) except -1 nogil:
     cdef Py_ssize_t i
     cdef Reference held
     for i in range(find_references(stack.layout, locate(stack, ordinal), found)):
         held = reference_at(found, i)
-        if held.ordinal >= (<Book>books[held.type]).limit or not entry_of(
-            <Book>books[held.type], held.ordinal
+        if held.ordinal >= (<TypeWriteIndex>indexes[held.type]).limit or not entry_of(
+            <TypeWriteIndex>indexes[held.type], held.ordinal
         ).flags:
             with gil:
-                name = (<Book>books[held.type]).type.schema.name
+                name = (<TypeWriteIndex>indexes[held.type]).type.schema.name
                 raise BlobError(f"{name} {held.ordinal} is referred to, but a delta removed it")
-        entry_of(<Book>books[held.type], held.ordinal).holders += 1
+        entry_of(<TypeWriteIndex>indexes[held.type], held.ordinal).referrers += 1
     return 0
 
 
-cdef int index_contents(Book book, const Stack* stack, Buffer live) except -1:
+cdef int index_contents(TypeWriteIndex index, const Stack* stack, Buffer live) except -1:
     cdef int width = stack.layout.value_count
     cdef Buffer values = Buffer(width * sizeof(Value)), scratch = Buffer()
     cdef Buffer hashes = Buffer(live.size + 4 * AHEAD)
@@ -122,10 +122,10 @@ cdef int index_contents(Book book, const Stack* stack, Buffer live) except -1:
             row = locate(stack, as32(live)[i])
             unpack(row, <Value*>values.data, scratch)
             as32(hashes)[i] = content_hash(<Value*>values.data, width)
-            entry_of(book, as32(live)[i]).flags = LIVE
+            entry_of(index, as32(live)[i]).flags = LIVE
         for i in range(count32(live)):
-            prefetch_home(&book.contents.slots, as32(hashes)[i + AHEAD])
-            book.contents.add(as32(hashes)[i], as32(live)[i])
+            prefetch_home(&index.contents.slots, as32(hashes)[i + AHEAD])
+            index.contents.add(as32(hashes)[i], as32(live)[i])
     return 0
 
 

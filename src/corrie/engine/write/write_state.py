@@ -1,6 +1,6 @@
-"""The ledger: all that a producer keeps between cycles, so that a cycle costs what it changes.
+"""The write_state: all that a producer keeps between cycles, so that a cycle costs what it changes.
 
-Everything here is worked out from a state, in one pass. One thread uses a ledger at a time.
+Everything here is worked out from a state, in one pass. One thread uses a write_state at a time.
 """
 
 from __future__ import annotations
@@ -16,14 +16,14 @@ from corrie.engine.write.draft import Draft
 from corrie.engine.write.encoding import Encoding
 from corrie.engine.write.omissions import Omissions
 from corrie.engine.write.sharding import Sharding
-from corrie.engine.write.type_index import Book, count_holders
+from corrie.engine.write.type_index import TypeWriteIndex, count_referrers
 from corrie.schema.order import leaves_first
 from corrie.schema.recognise import wrapped_type
 from corrie.schema.schemas import ObjectSchema, Schemas, targets
 from corrie.schema.shapes import Struct
 
 
-class Ledger:
+class WriteState:
     def __init__(
         self,
         schemas: Schemas,
@@ -45,10 +45,10 @@ class Ledger:
         self._fill_fewest_shards = fill_fewest_shards
         counts = {} if prior is None else prior.shard_counts
         self.sharding = Sharding(self.data, counts, shards, target_shard_bytes)
-        self.books = _open_books(self.data, roots, self._preferred_shards())
+        self.indexes = _build_indexes(self.data, roots, self._preferred_shards())
         self.has_second_thread = thread_count(PARALLEL_ROWS) > 1
         self.omissions = Omissions(schemas, {} if prior is None else prior.schemas)
-        self.encoding = Encoding(self.books, self.omissions)
+        self.encoding = Encoding(self.indexes, self.omissions)
 
     @property
     def data(self) -> Dataset:
@@ -78,7 +78,7 @@ class Ledger:
         self.rekeyed, self.narrowed = set(), set()
         self.omissions.stored = state.schemas
         for name, count in self._preferred_shards().items():
-            self.books[name].preferred_shards = count
+            self.indexes[name].preferred_shards = count
 
     def _preferred_shards(self) -> dict[str, int]:
         return self.shards if self._fill_fewest_shards else {}
@@ -93,21 +93,21 @@ def find_roots(state: State) -> set[str]:
     leaves_first(state.schemas)
     return {
         name
-        for name, book in _open_books(state.data, (), {}).items()
-        if not book.is_nested or (book.orphan_count and not _is_wrapper(state.schemas, name))
+        for name, index in _build_indexes(state.data, (), {}).items()
+        if not index.is_nested or (index.orphan_count and not _is_wrapper(state.schemas, name))
     }
 
 
-def _open_books(
+def _build_indexes(
     data: Dataset, roots: Collection[str], shards: Mapping[str, int]
-) -> dict[str, Book]:
+) -> dict[str, TypeWriteIndex]:
     nested = {target for schema in data.layouts.schemas.values() for target in targets(schema)}
-    books = {
-        name: Book(stack, name in roots, name in nested, shards.get(name, 1))
+    indexes = {
+        name: TypeWriteIndex(stack, name in roots, name in nested, shards.get(name, 1))
         for name, stack in data.by_name.items()
     }
-    count_holders(data, list(books.values()))
-    return books
+    count_referrers(data, list(indexes.values()))
+    return indexes
 
 
 def _rekeyed(before: Schemas, after: Schemas) -> set[str]:

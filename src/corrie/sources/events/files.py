@@ -19,7 +19,7 @@ from corrie.sources.events.positions import Place, Positions
 from corrie.sources.files import lines
 from corrie.sources.files.encodings import wide_encoding
 from corrie.sources.files.formats import WHOLE_FORMATS, format_of
-from corrie.sources.files.unpacking import as_utf8, blaming, front_of, unpacked
+from corrie.sources.files.unpacking import as_utf8, error_context, front_of, unpacked
 from corrie.stream.partials import Advance, Chunk
 from corrie.stream.reporting import logger
 
@@ -29,7 +29,7 @@ class EventFile:
 
     def __init__(self, name: str, positions: Positions, reading: Reading) -> None:
         self.name, self._positions, self._reading = name, positions, reading
-        with blaming(name):
+        with error_context(name):
             # Unbuffered, since a buffer would hide that the file was written anew.
             self.file = open(name, "rb", buffering=0)  # noqa: SIM115
         self._place: Place | None = None
@@ -45,7 +45,7 @@ class EventFile:
 
     def chunks(self, is_complete: bool) -> Iterator[Chunk]:
         """What is new. Each chunk must be handed to the pipeline before the next is asked for."""
-        with blaming(self.name):
+        with error_context(self.name):
             stream = unpacked(self.file)
             is_complete = is_complete or stream is not self.file
             if encoding := wide_encoding(front_of(stream, 400)):

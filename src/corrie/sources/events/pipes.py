@@ -15,7 +15,7 @@ from corrie.sources.events.positions import Positions
 from corrie.sources.files import lines
 from corrie.sources.files.encodings import wide_encoding
 from corrie.sources.files.formats import WHOLE_FORMATS, format_of
-from corrie.sources.files.unpacking import blaming, is_packed
+from corrie.sources.files.unpacking import error_context, is_packed
 from corrie.stream.partials import Chunk
 
 _POLL_SECONDS = 0.1
@@ -35,7 +35,7 @@ def pipe_chunks(
                 return data
         return b""
 
-    with blaming(name):
+    with error_context(name):
         front = b""
         while not _tells_format(front) and (more := read(lines.BLOCK_BYTES)):
             front += more

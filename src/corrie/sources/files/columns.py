@@ -33,7 +33,7 @@ _LOGICAL_TARGETS = {
 
 
 @dataclass(frozen=True)
-class Wanted:
+class LoadFilter:
     """What is known of the columns before a file is read."""
 
     shape: Struct | None
@@ -56,7 +56,7 @@ class Wanted:
 
 
 class Columns:
-    def __init__(self, rows: Rows, wanted: Wanted, on_share: Callable[[float], None]) -> None:
+    def __init__(self, rows: Rows, wanted: LoadFilter, on_share: Callable[[float], None]) -> None:
         """Reads the file once, unless it declares its types."""
         self.rows, self._wanted, self._stored = rows, wanted, wanted.stored
         self.types: dict[str, pa.DataType] = {}

@@ -21,7 +21,7 @@ from corrie.sources.files.json_rows import JsonRows
 from corrie.sources.files.options import FileOptions
 from corrie.sources.files.rows import ArrowRows, LineRows, ParquetRows, Rows
 from corrie.sources.files.sheet_rows import sheet_rows
-from corrie.sources.files.unpacking import as_utf8, blaming, check_growth, front_of, unpacked
+from corrie.sources.files.unpacking import as_utf8, check_growth, error_context, front_of, unpacked
 
 
 class DataFile(NamedTuple):
@@ -36,7 +36,7 @@ def open_files(patterns: Sequence[str], options: FileOptions) -> Iterator[list[D
     with ExitStack() as stack:
         files = []
         for path in paths:
-            with blaming(name := "standard input" if path == "-" else path):
+            with error_context(name := "standard input" if path == "-" else path):
                 files.append(DataFile(name, _rows(path, options, stack)))
         yield files
 

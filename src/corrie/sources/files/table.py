@@ -15,11 +15,11 @@ from corrie.errors import DataError, UsageError
 from corrie.schema.shapes import Struct
 from corrie.sources.files import guessing, nested, survey
 from corrie.sources.files.arrow_merging import unified
-from corrie.sources.files.columns import Columns, Wanted
+from corrie.sources.files.columns import Columns, LoadFilter
 from corrie.sources.files.opening import DataFile
 from corrie.sources.files.options import FileOptions
 from corrie.sources.files.spelling import Doubt
-from corrie.sources.files.unpacking import blaming
+from corrie.sources.files.unpacking import error_context
 
 
 @dataclass
@@ -43,12 +43,12 @@ class FileTable:
         self, shape: Struct | None = None, *, key: Collection[str] = ()
     ) -> pa.RecordBatchReader:
         """`shape` is the stored type, if any, and `key` that of a new one."""
-        wanted = Wanted(shape, key, self.text, self.ignored, self.only)
+        wanted = LoadFilter(shape, key, self.text, self.ignored, self.only)
         self._zoned: set[str] = set()
         self._parts: list[tuple[str, Columns]] = []
         for position, (name, rows) in enumerate(self.files):
             self.notes += [f"{name}: {note}" for note in rows.notes]
-            with blaming(name):
+            with error_context(name):
                 on_share = partial(self._report, "checking", position)
                 self._parts.append((name, Columns(rows, wanted, on_share)))
         names = self._names(wanted)
@@ -57,9 +57,9 @@ class FileTable:
             if name not in wanted.stored and guessing.is_text(surveys, name in key, self.options):
                 self._keep_as_text(name)
         for file_name, part in self._parts:
-            with blaming(file_name):
+            with error_context(file_name):
                 part.settle(self.options)
-        with blaming(self.name):
+        with error_context(self.name):
             self._schema = pa.schema([self._field(name, wanted) for name in names])
         return pa.RecordBatchReader.from_batches(self._schema, (it for _, it in self.batches()))
 
@@ -72,7 +72,7 @@ class FileTable:
     def batches(self) -> Iterator[tuple[DataFile, pa.RecordBatch]]:
         """What `read` gives, again, with each batch's file."""
         for position, (name, part) in enumerate(self._parts):
-            with blaming(name):
+            with error_context(name):
                 for batch, share in part.batches(self._schema):
                     yield self.files[position], batch
                     self._report("reading", position, share)
@@ -81,7 +81,7 @@ class FileTable:
     def _report(self, step: str, position: int, share: float) -> None:
         self.on_progress(step, (position + share) / len(self.files))
 
-    def _names(self, wanted: Wanted) -> list[str]:
+    def _names(self, wanted: LoadFilter) -> list[str]:
         owners = {name: file for file, part in self._parts for name in part.types}
         optional = {name for _, part in self._parts for name in part.rows.optional}
         for file, part in self._parts:
@@ -100,7 +100,7 @@ class FileTable:
             raise DataError(f"cannot read {self.name}: it has no records")
         return list(wanted.stored)
 
-    def _field(self, name: str, wanted: Wanted) -> pa.Field:
+    def _field(self, name: str, wanted: LoadFilter) -> pa.Field:
         surveyed = [part for _, part in self._parts if name in part.surveys]
         kind = guessing.type_of({kind for part in surveyed for kind in part.kinds(name)})
         if (shape := wanted.stored.get(name)) is None:

@@ -144,7 +144,7 @@ def as_utf8(stream: IO[bytes], encoding: str, is_complete: bool = True) -> IO[by
 
 
 @contextmanager
-def blaming(name: str) -> Iterator[None]:
+def error_context(name: str) -> Iterator[None]:
     """Makes each failure to read a `DataError` that names the file, once."""
     front = f"cannot read {name}"
     try:

@@ -18,7 +18,7 @@ from corrie.sources.live.json_bodies import JsonBodies
 from corrie.sources.live.listener import MAX_BODY, Listener, Token
 from corrie.sources.live.reception import Reception
 from corrie.sources.live.web import serve
-from corrie.stream.compiler.expressions import blaming
+from corrie.stream.compiler.expressions import error_context
 from corrie.stream.durations import SECOND, micros_of
 from corrie.stream.inlet import Inlet
 from corrie.stream.partials import Chunk, Once
@@ -35,7 +35,7 @@ class HttpSource:
         keep_keys: str = "1d",
     ) -> None:
         self._listener = Listener("http", listen, token, tls_cert, tls_key, max_body)
-        with blaming("keep_keys"):
+        with error_context("keep_keys"):
             self._keep_seconds = micros_of(keep_keys) / SECOND
 
     def run(self, inlet: Inlet, stop: threading.Event) -> None:

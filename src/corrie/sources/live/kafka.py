@@ -32,7 +32,7 @@ from corrie.errors import CorrieError, UsageError
 from corrie.sources.live.partitions import Partition, id_of, take_partitions
 from corrie.store.backends.address import Address
 from corrie.store.backends.kafka import client_settings
-from corrie.stream.compiler.expressions import blaming
+from corrie.stream.compiler.expressions import error_context
 from corrie.stream.databases.protocols import Unavailable
 from corrie.stream.inlet import Inlet
 from corrie.stream.reporting import Warnings
@@ -66,7 +66,7 @@ _RESERVED = {"group.id", "partition.assignment.strategy", *_FIXED}
 
 class KafkaSource:
     def __init__(self, url: str, group: str | None = None, start: str = "earliest") -> None:
-        with blaming("url"):
+        with error_context("url"):
             is_url = isinstance(url, str) and url.lower().startswith("kafka://")
             if not is_url or not (address := Address(url)).hosts or not address.prefix:
                 raise UsageError('expected a broker and a topic, as in "kafka://host:9092/calls"')
@@ -77,10 +77,10 @@ class KafkaSource:
                 )
             if taken := address.options.keys() & _RESERVED:
                 raise UsageError(f"{min(taken)} cannot be set here; see the keys group and start")
-        with blaming("group"):
+        with error_context("group"):
             if group is not None and not (isinstance(group, str) and group):
                 raise UsageError(f"expected a name in quotes, not {group!r:.40}")
-        with blaming("start"):
+        with error_context("start"):
             if start not in ("earliest", "latest"):
                 raise UsageError(f'expected "earliest" or "latest", not {start!r:.40}')
         self._address, self._group, self._skips_backlog = address, group, start == "latest"

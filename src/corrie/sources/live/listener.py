@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from corrie.errors import CorrieError, UsageError
-from corrie.stream.compiler.expressions import blaming
+from corrie.stream.compiler.expressions import error_context
 from corrie.stream.sending.tokens import checked_token
 
 logger = logging.getLogger("corrie.sources")
@@ -43,13 +43,13 @@ class Listener:
     ) -> None:
         """`key` is the name of the setting that gave `listen`."""
         self.name, self._key = name, key
-        with blaming(key):
+        with error_context(key):
             self.host, self.port = _address(listen)
-        with blaming("token"):
+        with error_context("token"):
             self._token = None if token is None else _token(token).encode()
         self.tls = _tls(tls_cert, tls_key)
         """The files of the certificate and its key."""
-        with blaming("max_body"):
+        with error_context("max_body"):
             if type(max_body) is not int or not 1024 <= max_body <= 1 << 30:
                 raise UsageError(f"expected bytes, from 1024 to 2**30, not {max_body!r:.40}")
         self.max_body = max_body
@@ -128,12 +128,12 @@ def _tls(cert: object, key: object) -> tuple[str, str] | None:
         return None
     paths = []
     for setting, path in (("tls_cert", cert), ("tls_key", key)):
-        with blaming(setting):
+        with error_context(setting):
             if not isinstance(path, str) or "-----BEGIN" in path:
                 raise UsageError("TLS needs tls_cert and tls_key, each the path of a PEM file")
             _read(path)
             paths.append(os.path.expanduser(path))
-    with blaming("tls_cert"):
+    with error_context("tls_cert"):
         try:
             # Without the empty password, OpenSSL would ask the terminal for one.
             ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(paths[0], paths[1], "")

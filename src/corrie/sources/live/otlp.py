@@ -35,7 +35,7 @@ from corrie.sources.live.traces.edges import Edges
 from corrie.sources.live.traces.endpoints import Endpoints
 from corrie.sources.live.traces.otlp_json import parse_json
 from corrie.sources.live.traces.otlp_spans import span_calls
-from corrie.stream.compiler.expressions import blaming
+from corrie.stream.compiler.expressions import error_context
 from corrie.stream.inlet import Inlet
 from corrie.stream.partials import Chunk, Once, Receipt
 
@@ -70,7 +70,7 @@ class OtlpSource:
             else Listener("otlp", at, token, tls_cert, tls_key, max_body, key=key)
             for key, at in (("listen_grpc", listen_grpc), ("listen_http", listen_http))
         )
-        with blaming("join_spans"):
+        with error_context("join_spans"):
             if type(join_spans) is not int or join_spans < 0:
                 raise UsageError(f"expected how many spans to remember, not {join_spans!r:.40}")
         self._callers = Callers(join_spans) if join_spans else None

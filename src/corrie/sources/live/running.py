@@ -15,7 +15,7 @@ from typing import Any, Protocol
 
 from corrie.errors import UsageError
 from corrie.extras import needing
-from corrie.stream.compiler.expressions import blaming, suggestion
+from corrie.stream.compiler.expressions import error_context, suggestion
 from corrie.stream.config import check_keys
 from corrie.stream.inlet import Inlet
 
@@ -39,20 +39,20 @@ class Source(Protocol):
 def sources_of(config: Mapping[str, Any], top: Sequence[str]) -> list[Source]:
     """`top` is the keys that belong above every heading."""
     tables, sources = config.get("sources", []), []
-    with blaming("sources"):
+    with error_context("sources"):
         if not isinstance(tables, list) or not all(isinstance(it, dict) for it in tables):
             raise UsageError("start each one with the heading [[sources]], in double brackets")
     for number, table in enumerate(tables, 1):
-        with blaming(f"sources[{number}]"):
+        with error_context(f"sources[{number}]"):
             settings = dict(table)
-            with blaming("type"):
+            with error_context("type"):
                 if (kind := settings.pop("type", None)) is None:
                     raise UsageError(f"this setting is missing; choose from {', '.join(_CLASSES)}")
                 if str(kind) not in _CLASSES:
                     raise UsageError(f"there is no such source; {suggestion(str(kind), _CLASSES)}")
             sources.append(_made(kind, _CLASSES[kind], kind, settings, top))
     if "monitor" in config:
-        with blaming("monitor"):
+        with error_context("monitor"):
             if not isinstance(config["monitor"], dict) or not sources:
                 raise UsageError("this is a heading, [monitor], for a config that has [[sources]]")
             sources.append(_made("monitor", "Monitor", "http", config["monitor"], top))

@@ -43,13 +43,13 @@ class Query:
         self, shape: Struct | None = None, *, key: Collection[str] = ()
     ) -> pa.RecordBatchReader:
         """The rows, once. It is called as `FileTable.read` is, but has no types to guess."""
-        with _blaming(self.name):
+        with _error_context(self.name):
             columns = self.cursor.columns(shape)
         schema = pa.schema(column.field for column in columns)
         return pa.RecordBatchReader.from_batches(schema, self._batches(columns, schema))
 
     def _batches(self, columns: list[Column], schema: pa.Schema) -> Iterator[pa.RecordBatch]:
-        with _blaming(self.name):
+        with _error_context(self.name):
             while rows := self.cursor.fetch(BATCH_ROWS):
                 arrays = map(_array, columns, zip(*rows, strict=True))
                 yield pa.record_batch(list(arrays), schema=schema)
@@ -60,7 +60,7 @@ def open_query(database: str, query: str) -> Iterator[Query]:
     """`database` is a `postgresql://` URL, or a SQLite file's path or `sqlite:///` URL."""
     name, opening = _opening(database, query)
     with ExitStack() as stack:
-        with _blaming(name):
+        with _error_context(name):
             cursor = stack.enter_context(opening)
         yield Query(name, cursor)
 
@@ -89,7 +89,7 @@ def _array(column: Column, values: Sequence[Any]) -> pa.Array:
 
 
 @contextmanager
-def _blaming(name: str) -> Iterator[None]:
+def _error_context(name: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:

@@ -69,7 +69,7 @@ class _Walk:
         elif self.report.versions:
             self.report.notes.append(f"no delta leads to {version}, so it takes a snapshot")
         if snapshot := self._read(names.snapshot(version)):
-            with self._blaming(names.snapshot(version)):
+            with self._error_context(names.snapshot(version)):
                 if state is None:
                     state = State.load(snapshot, version)
                 elif snapshot.header.destination_tag != state.state_tag:
@@ -81,7 +81,7 @@ class _Walk:
             self.loaded.add(version)
             if version in (self.head.version, self.head.pin):
                 self.report.problems += [f"version {version}: {it}" for it in state.verify()]
-        self.state = state and self.merger.settle(state)
+        self.state = state and self.merger.merge_layers(state)
         self.report.versions += 1
 
     def check_ends(self) -> None:
@@ -117,10 +117,10 @@ class _Walk:
         before, after = self.state, None
         if before is None or before.version != parent or delta is None:
             return None
-        with self._blaming(forward):
+        with self._error_context(forward):
             after = before.apply(delta, version)
         if after is not None and reverse is not None:
-            with self._blaming(backward):
+            with self._error_context(backward):
                 back = after.apply(reverse, parent)
                 if back.state_tag != before.state_tag or any(back.diff(before).values()):
                     raise BlobError(f"it does not lead back to version {parent}")
@@ -129,7 +129,7 @@ class _Walk:
     def _read(self, blob: BlobName) -> Blob | None:
         if blob not in self.listing.blobs:
             return None
-        with self._blaming(blob):
+        with self._error_context(blob):
             header = fetch_header(self.store, blob)
             listed = {it for it in self.listing.parts if blob.of_part(it) in self.listing.blobs}
             missing = set((header and tags.named_parts(header)) or ()) - listed
@@ -145,13 +145,13 @@ class _Walk:
             self.report.notes.append(f"{blob} is missing, so consumers need a listing")
             return
         self.report.blobs += 1
-        with self._blaming(blob):
+        with self._error_context(blob):
             header = fetch_header(self.store, blob)
             if header and state is not None and header.destination_tag != state.state_tag:
                 raise BlobError("it describes another state")
 
     @contextmanager
-    def _blaming(self, blob: BlobName) -> Iterator[None]:
+    def _error_context(self, blob: BlobName) -> Iterator[None]:
         try:
             yield
         except SchemaChanged:

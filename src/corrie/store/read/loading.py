@@ -33,7 +33,7 @@ _DELTAS_BETWEEN_MERGES = 16
 
 
 @dataclass(frozen=True)
-class Wanted:
+class LoadFilter:
     """How much of a dataset to load."""
 
     selection: Selection | None = None
@@ -50,15 +50,15 @@ class Observer:
     def rejected(self, blob: BlobName, error: BlobError) -> None: ...
 
 
-_EVERYTHING, _ANY_WAY, _NOBODY = Wanted(), Policy(), Observer()
+_EVERYTHING, _ANY_WAY, _NOBODY = LoadFilter(), Policy(), Observer()
 
 
-def reach(
+def load_version(
     store: BlobStore,
     held: State | None,
     target: int,
     *,
-    wanted: Wanted = _EVERYTHING,
+    wanted: LoadFilter = _EVERYTHING,
     policy: Policy = _ANY_WAY,
     observer: Observer = _NOBODY,
     like: State | None = None,
@@ -107,7 +107,7 @@ class _Walk:
     """The one being read or applied, and so the one to blame."""
 
     def __init__(
-        self, store: BlobStore, planner: Planner, wanted: Wanted, observer: Observer
+        self, store: BlobStore, planner: Planner, wanted: LoadFilter, observer: Observer
     ) -> None:
         self._store = store
         self._planner = planner
@@ -132,7 +132,7 @@ class _Walk:
                 assert state is not None
                 state = state.apply(blob, name.version)
             if (count + 1) % _DELTAS_BETWEEN_MERGES == 0:
-                state = Merger(background=False).settle(state)
+                state = Merger(background=False).merge_layers(state)
             self._observer.applied(name, time.perf_counter() - fetched)
         assert state is not None
         return state

@@ -34,7 +34,7 @@ _TOO_DEEP = "the expression is nested too deeply"
 
 
 @contextmanager
-def blaming(key: str) -> Iterator[None]:
+def error_context(key: str) -> Iterator[None]:
     """Puts the name of the setting in front of a mistake's message."""
     try:
         yield

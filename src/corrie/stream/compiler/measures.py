@@ -17,7 +17,7 @@ from corrie.errors import UsageError
 from corrie.stream.compiler.expressions import (
     FUNCTIONS,
     Compiler,
-    blaming,
+    error_context,
     parse,
     path_of,
     suggestion,
@@ -101,11 +101,11 @@ class Measures:
         self._trees: dict[str, ast.expr] = {}
         self._expansions: dict[str, ast.expr] = {}
         for name, text in texts.items():
-            with blaming(name):
+            with error_context(name):
                 self._trees[name] = parse(text)
         self.outputs: list[Output] = []
         for name in texts:
-            with blaming(name):
+            with error_context(name):
                 self.outputs.append(self._output(name))
         self.accumulators = [state.accumulator for state in self.states]
         lay_out(self.accumulators)

@@ -10,7 +10,7 @@ from typing import Any, TypeAlias
 
 from corrie.errors import UsageError
 from corrie.schema.wellknown import WRAPPER_NAMES
-from corrie.stream.compiler.expressions import FUNCTIONS, blaming
+from corrie.stream.compiler.expressions import FUNCTIONS, error_context
 from corrie.stream.compiler.measures import USAGES, Measures
 from corrie.stream.compiler.program import Node, Program
 from corrie.stream.compiler.scope import Scope
@@ -34,7 +34,7 @@ class RollupPart:
         self.keys: dict[str, Node] = {}
         self.key_texts: dict[str, str] = {}
         taken = ["bucket"] if self.time else []
-        with blaming("by"):
+        with error_context("by"):
             for name in _list(rollup.by):
                 _claim(name, taken)
                 tree = scope.resolve(scope.named(name))
@@ -42,13 +42,13 @@ class RollupPart:
                 scope.checked(tree, program.apply("publishable", self.keys[name]), _KEYS)
                 self.key_texts[name] = ast.unparse(tree)
         self.widths = _widths(rollup)
-        with blaming("last"):
+        with error_context("last"):
             self.trailing = {label: self._source_of(label) for label in _labels(rollup.last)}
-        with blaming("max_groups"):
+        with error_context("max_groups"):
             if type(self.max_groups) is not int or not 0 < self.max_groups < 2**31:
                 raise UsageError(f"expected a count from 1 up, not {self.max_groups!r:.40}")
         texts, functions = _mapping(rollup, "measures"), _functions(_mapping(rollup, "functions"))
-        with blaming("measures"):
+        with error_context("measures"):
             if not texts:
                 raise UsageError('a rollup needs at least one, such as calls = "count()"')
             for name in texts:
@@ -99,7 +99,7 @@ class RecordsPart:
         self.columns: dict[str, Node] = {}
         if self.time is not None and self.time_column is not None:
             self.columns[self.time_column] = self.time
-        with blaming("fields"):
+        with error_context("fields"):
             for name in list(computed) or _list(records.fields):
                 if name != self.time_column:
                     _claim(name, list(self.columns))
@@ -108,7 +108,7 @@ class RecordsPart:
                     self.columns[name] = scope.checked(tree, node, VALUES | Kinds.NONE, True)
             if not self.columns:
                 raise UsageError("name at least one field to keep")
-        with blaming("keep"):
+        with error_context("keep"):
             if records.keep is not None and self.time is None:
                 raise UsageError("it counts back from event times, so it needs time=")
             keep_micros = None if records.keep is None else micros_of(records.keep)
@@ -123,7 +123,7 @@ def part_of(definition: object, program: Program) -> Part:
     if not isinstance(definition, Rollup | Records):
         raise UsageError(f"a pipeline takes a list of Rollup and Records, not {definition!r:.60}")
     name = definition.name
-    with blaming(str(name)):
+    with error_context(str(name)):
         if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z]\w{0,47}", name, re.ASCII):
             raise UsageError("a name is a letter, then up to 47 letters, digits and underscores")
         if name.lower().startswith(("corrie_", "sqlite_")) or name in _DATASET_TYPES:
@@ -134,12 +134,12 @@ def part_of(definition: object, program: Program) -> Part:
 
 
 def _time(scope: Scope, name: str | None) -> tuple[Node | None, str | None]:
-    with blaming("time"):
+    with error_context("time"):
         return (None, None) if name is None else scope.time(name)
 
 
 def _widths(rollup: Rollup) -> list[Width]:
-    with blaming("every"):
+    with error_context("every"):
         spans = {label: micros_of(label) for label in _labels(rollup.every)}
         if bool(spans) != (rollup.time is not None):
             raise UsageError('time= and every= go together, as in time="time", every=["1m"]')
@@ -147,9 +147,9 @@ def _widths(rollup: Rollup) -> list[Width]:
         for label, span in spans.items():
             if span % spans[finest]:
                 raise UsageError(f"{label} is not a multiple of the finest width, {finest}")
-    with blaming("timezone"):
+    with error_context("timezone"):
         zone = None if rollup.timezone is None else zone_of(rollup.timezone)
-    with blaming("keep"):
+    with error_context("keep"):
         keep = rollup.keep
         if keep is not None and not spans:
             raise UsageError("a running total has no buckets to expire; add time= and every=")
@@ -166,7 +166,7 @@ def _widths(rollup: Rollup) -> list[Width]:
 
 def _functions(functions: Mapping[str, Any]) -> Mapping[str, Any]:
     for name, kind in functions.items():
-        with blaming(f"functions.{name}"):
+        with error_context(f"functions.{name}"):
             if name in USAGES or name in FUNCTIONS:
                 raise UsageError("this name is built in; choose another")
             if not isinstance(kind, type) or not all(hasattr(kind, it) for it in _MEASURE_METHODS):
@@ -206,7 +206,7 @@ def _items(given: object) -> list[object]:
 
 def _mapping(definition: object, key: str) -> Mapping[str, Any]:
     given = getattr(definition, key)
-    with blaming(key):
+    with error_context(key):
         if not isinstance(given, Mapping) or not all(isinstance(name, str) for name in given):
             raise UsageError(f"expected a table of names, not {given!r:.60}")
     return given

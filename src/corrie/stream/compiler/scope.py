@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from corrie.errors import UsageError
 from corrie.stream.compiler.expressions import (
     Compiler,
-    blaming,
+    error_context,
     inlined,
     parse,
     path_of,
@@ -54,26 +54,26 @@ class Scope:
         self.undeclared_time: Node | None = None
         """The input that holds the event's time, unless `types` says what it is."""
         if not isinstance(time_unit, str) or time_unit not in NANOS:
-            with blaming("time_unit"):
+            with error_context("time_unit"):
                 raise UsageError(f'{time_unit!r:.40} is not "s", "ms", "us" or "ns"')
         self.unit_nanos = NANOS[time_unit]
         self.compiler = Compiler(program, self._field, self.unit_nanos)
         self._casts = {}
         for name, declared in types.items():
-            with blaming(f"types.{name}"):
+            with error_context(f"types.{name}"):
                 word = _TYPE_NAMES.get(declared) if isinstance(declared, type) else None
                 if (word := word or str(declared)) not in _CASTS:
                     raise UsageError(f"there is no type {word}; {suggestion(word, _CASTS)}")
                 self._casts[path_of(self.named(name))] = _CASTS[word]
         self._computed: dict[str, ast.expr] = {}
         for name, text in fields.items():
-            with blaming(f"fields.{name}"):
+            with error_context(f"fields.{name}"):
                 self._computed[name] = self.resolve(parse(text))
                 _try_compiling(self._computed[name])
         self.gate = program.constant(True)
         self.where_text = None
         if where is not None:
-            with blaming("where"):
+            with error_context("where"):
                 tree = self.resolve(parse(where))
                 self.where_text, condition = ast.unparse(tree), self.compiler.condition(tree)
                 self.gate = self.checked(tree, condition, Kinds.BOOL | Kinds.NONE)

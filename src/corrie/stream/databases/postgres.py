@@ -85,7 +85,7 @@ class PostgresDatabase:
 
     @contextmanager
     def _begin(self, mode: str, first: str, locking: str) -> Iterator[PostgresTransaction]:
-        with self._blaming():
+        with self._error_context():
             if not self._is_set_up:
                 self._set_up()
             self._start(f"BEGIN ISOLATION LEVEL {mode}{self._settings}; {first}")
@@ -140,7 +140,7 @@ class PostgresDatabase:
         return self._connection.execute(numbered, values or None)
 
     @contextmanager
-    def _blaming(self) -> Iterator[None]:
+    def _error_context(self) -> Iterator[None]:
         try:
             yield
         except BaseException as error:

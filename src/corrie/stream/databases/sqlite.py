@@ -38,7 +38,7 @@ class SqliteDatabase:
         if not os.path.isdir(folder := os.path.dirname(path) or ".") or os.path.isdir(path):
             raise DatabaseError(f"cannot open {path}: it must be a file, and {folder} a directory")
         check_not_inherited(path)
-        with self._blaming():
+        with self._error_context():
             self._connection = Connection(path, _BUSY_SECONDS)
             file = self._opened_file() if path.startswith("file:") else path
         self._identity = FileIdentity(file)
@@ -56,7 +56,7 @@ class SqliteDatabase:
         # from the start would slow every save of a pipeline that is alone.
         for table in [it for it, count in self._scans.items() if count >= _SCANS_BEFORE_INDEX]:
             index = quoted(f"corrie_{table}_by_{STAMP}")
-            with suppress(Unavailable), self._use.turn(), self._blaming():
+            with suppress(Unavailable), self._use.turn(), self._error_context():
                 self._connection.execute(
                     f"CREATE INDEX IF NOT EXISTS {index} ON {quoted(table)} ({STAMP})"
                 )
@@ -82,7 +82,7 @@ class SqliteDatabase:
     @contextmanager
     def _begin(self, statement: str) -> Iterator[SqliteTransaction]:
         self._identity.check()
-        with self._blaming():
+        with self._error_context():
             try:
                 if not self._is_set_up:
                     self._connection.execute("PRAGMA page_size = 16384")
@@ -110,7 +110,7 @@ class SqliteDatabase:
             make_own_tables(self._connection.execute, "TEXT")
 
     @contextmanager
-    def _blaming(self) -> Iterator[None]:
+    def _error_context(self) -> Iterator[None]:
         try:
             yield
         except sqlite3.Error as error:

@@ -13,7 +13,7 @@ from typing import Literal, Self
 from corrie.errors import UsageError, WaitTimeout
 from corrie.runtime.durations import Duration, seconds_in
 from corrie.schema.arrow.rows import is_arrow
-from corrie.stream.compiler.expressions import blaming
+from corrie.stream.compiler.expressions import error_context
 from corrie.stream.reporting import logger
 from corrie.stream.sending.event_json import json_line
 from corrie.stream.sending.sender import ClientMetrics, Sender, Sending
@@ -114,7 +114,7 @@ class Client:
 
 
 def _setting_seconds(setting: str, given: Duration, least: float) -> float:
-    with blaming(setting):
+    with error_context(setting):
         if (seconds := seconds_in(given)) is None or seconds < least:
             raise UsageError(
                 f'expected seconds, from {least} up, or a span such as "5s", not {given!r:.60}'

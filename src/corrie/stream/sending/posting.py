@@ -16,7 +16,7 @@ from urllib3.exceptions import ConnectTimeoutError, HTTPError, NewConnectionErro
 
 from corrie.errors import UsageError
 from corrie.store.backends.http_errors import root_cause
-from corrie.stream.compiler.expressions import blaming
+from corrie.stream.compiler.expressions import error_context
 from corrie.stream.sending.tokens import checked_token
 
 _ANSWER_BYTES = 1 << 16
@@ -56,9 +56,9 @@ class Endpoint:
         self._timeout = min(timeout, _LONGEST_TIMEOUT_SECONDS)
         self._headers = {"Content-Type": "application/x-ndjson"}
         if token is not None:
-            with blaming("token"):
+            with error_context("token"):
                 self._headers["Authorization"] = f"Bearer {checked_token(token)}"
-        with blaming("ca_file"):
+        with error_context("ca_file"):
             if ca_file is not None and parts.scheme == "http":
                 raise UsageError("this is for a URL that starts with https://")
             self._tls = _tls(ca_file) if parts.scheme == "https" else None

@@ -18,7 +18,7 @@ from typing import Any, cast
 
 from corrie.consumer.loaders.cached.blob_cache import BlobCache
 from corrie.consumer.loaders.cached.trimming import Trimmer
-from corrie.consumer.loaders.direct import Check, StoreSource, Target
+from corrie.consumer.loaders.direct import Check, DirectLoader, Target
 from corrie.engine.state import State
 from corrie.errors import BlobError, CorrieError, StoreError
 from corrie.store.backends.opening import open_store
@@ -27,7 +27,7 @@ from corrie.store.format.announcement import Announcement
 from corrie.store.format.names import BlobName
 from corrie.store.protocols import BlobStore
 from corrie.store.read.fetching import fetch_header
-from corrie.store.read.loading import Observer, reach
+from corrie.store.read.loading import Observer, load_version
 from corrie.store.read.plan import Plan, Policy
 
 log = logging.getLogger("corrie.consumer")
@@ -35,9 +35,9 @@ log = logging.getLogger("corrie.consumer")
 _LAST_HELD = "held"
 
 
-class CachedSource(StoreSource):
+class CachedLoader(DirectLoader):
     def __init__(self, cache_dir: str | os.PathLike[str], *arguments: Any, **settings: Any) -> None:
-        """The rest is for `StoreSource`."""
+        """The rest is for `DirectLoader`."""
         super().__init__(*arguments, **settings)
         self._root = Path(cache_dir).expanduser().absolute() / _digest(self.url)
         parts = self.wanted.parts
@@ -121,7 +121,7 @@ class CachedSource(StoreSource):
         watcher = _Watcher(Observer())
         try:
             with open_store(self._root / _digest(chain)) as local:
-                return reach(local, None, version, wanted=self.wanted, observer=watcher)
+                return load_version(local, None, version, wanted=self.wanted, observer=watcher)
         except (BlobError, StoreError) as error:
             log.debug("the cache does not give version %d: %s", version, error)
             return None

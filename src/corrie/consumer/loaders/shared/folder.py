@@ -18,7 +18,7 @@ from pathlib import Path
 
 import xxhash
 
-from corrie.consumer.loaders.shared.host_lease import Post
+from corrie.consumer.loaders.shared.host_lease import HostLease
 from corrie.consumer.loaders.shared.sealed import PARTIAL, open_sealed
 from corrie.engine.storage.images import LAYOUT
 from corrie.errors import BlobError, UsageError
@@ -48,8 +48,8 @@ class Folder:
         self.idle_until_ns = 0
         """When this process found itself the folder's only user."""
 
-    def post(self, name: str) -> Post:
-        return Post(str(self.path / f"{name}{_LOCK}"))
+    def post(self, name: str) -> HostLease:
+        return HostLease(str(self.path / f"{name}{_LOCK}"))
 
     def join(self) -> None:
         """Does nothing for a member. Raises OSError if the folder cannot be used just now."""
@@ -58,7 +58,7 @@ class Folder:
             return
         self.leave()
         self._make()
-        door = Post(str(self.path / _DOOR))
+        door = HostLease(str(self.path / _DOOR))
         if not door.take(wait=True):
             raise TimeoutError(f"a process that is frozen was joining {self.path}")
         try:

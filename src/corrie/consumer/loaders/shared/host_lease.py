@@ -19,7 +19,7 @@ PATIENCE_SECONDS = 3.0
 _RETRY_SECONDS = 0.005
 
 
-class Post:
+class HostLease:
     def __init__(self, path: str) -> None:
         self._path = path
         self._lock: FileLock | None = None
@@ -37,7 +37,7 @@ class Post:
         start = time.monotonic()
         while (lock := FileLock.take(self._path)) is None:
             # A new holder needs a moment for its first beat.
-            if not wait or (time.monotonic() > start + BEAT_SECONDS and self.is_neglected()):
+            if not wait or (time.monotonic() > start + BEAT_SECONDS and self.is_expired()):
                 return False
             time.sleep(_RETRY_SECONDS)
         left = threading.Event()
@@ -46,7 +46,7 @@ class Post:
         threading.Thread(target=self._beat, args=[left], name="corrie-post", daemon=True).start()
         return True
 
-    def vouch_for(self, seconds: float) -> None:
+    def renew(self, seconds: float) -> None:
         """The beat stops unless this is called again by then, as a live holder may be stuck."""
         self._vouched_until = time.monotonic() + seconds + BEAT_SECONDS
 
@@ -56,7 +56,7 @@ class Post:
             self._left.set()
             lock.release()
 
-    def is_neglected(self) -> bool:
+    def is_expired(self) -> bool:
         try:
             return abs(time.time() - os.stat(self._path).st_mtime) > PATIENCE_SECONDS
         except OSError:

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from corrie.consumer.config import wanted_arguments
-from corrie.consumer.loaders.direct import Check, StoreSource, Target
+from corrie.consumer.loaders.direct import Check, DirectLoader, Target
 from corrie.consumer.loaders.shared.folder import Folder
 from corrie.consumer.loaders.shared.host_copy import HostCopy
 from corrie.consumer.loaders.shared.manifest import Manifest, ManifestReader
@@ -26,9 +26,9 @@ from corrie.store.format.heartbeat import Heartbeat
 from corrie.store.read.loading import Observer
 
 
-class SharedSource:
+class SharedLoader:
     def __init__(
-        self, store: StoreSource, cache_dir: str | os.PathLike[str] | None, version: int | None
+        self, store: DirectLoader, cache_dir: str | os.PathLike[str] | None, version: int | None
     ) -> None:
         self.url = store.url
         self._store = store

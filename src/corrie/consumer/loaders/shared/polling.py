@@ -10,14 +10,14 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from corrie.consumer.loaders.direct import StoreSource
+from corrie.consumer.loaders.direct import DirectLoader
 from corrie.consumer.loaders.shared.folder import Folder, digest_of
 
 MANIFEST_POLL_SECONDS = 0.025
 
 
 class Polling:
-    def __init__(self, folder: Folder, store: StoreSource) -> None:
+    def __init__(self, folder: Folder, store: DirectLoader) -> None:
         self.is_ours = False
         """Whether this process asked the store at its last routine look."""
         self.wake: Callable[[], None] | None = None
@@ -74,8 +74,8 @@ class Polling:
             return False
         with suppress(OSError):
             if not (self._post.is_held or self._post.take()):
-                return not self._post.is_neglected()
-            self._post.vouch_for(self._store.poll_seconds)
+                return not self._post.is_expired()
+            self._post.renew(self._store.poll_seconds)
         return False
 
     def _post_name(self) -> str:

@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from corrie.errors import UsageError
 from corrie.sources.live.traces.calls import MAX_NAME_CHARS
-from corrie.stream.compiler.expressions import blaming
+from corrie.stream.compiler.expressions import error_context
 from corrie.stream.core.routes import route
 
 _METHODS = "GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS|CONNECT|TRACE|QUERY"
@@ -34,7 +34,7 @@ _PARAMETER = re.compile(
 class Endpoints:
     def __init__(self, routes: Sequence[str]) -> None:
         """`routes` are templates for the paths whose parameters do not look like ids."""
-        with blaming("routes"):
+        with error_context("routes"):
             if not isinstance(routes, list | tuple) or not all(
                 isinstance(it, str) and it.startswith("/") for it in routes
             ):
