@@ -5,6 +5,7 @@ from pathlib import Path
 
 from Cython.Build import cythonize
 from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
 
 DIRECTIVES = {
     "language_level": 3,
@@ -14,14 +15,29 @@ DIRECTIVES = {
     "wraparound": False,
 }
 
+FLAGS = ["-O2", "-g0"]
+# Cython's support code is compiled once, into this module, and not into every one.
+SUPPORT_MODULE = "corrie._cython"
+
+
+class BuildOnce(build_ext):
+    """An editable install would build in a temporary folder, and `make` would then build again."""
+
+    def finalize_options(self):
+        super().finalize_options()
+        if self.inplace:
+            self.build_lib, self.build_temp = "build/inplace", "build/inplace-objects"
+
+
 modules = [
     Extension(
         ".".join(source.relative_to("src").with_suffix("").parts),
         [source.as_posix()],
-        extra_compile_args=["-O2", "-g0"],
+        extra_compile_args=FLAGS,
     )
     for source in sorted(Path("src").rglob("*.pyx"))
 ]
+modules.append(Extension(SUPPORT_MODULE, ["src/corrie/_cython.c"], extra_compile_args=FLAGS))
 
 setup(
     ext_modules=cythonize(
@@ -29,7 +45,9 @@ setup(
         build_dir="build",
         include_path=["src"],
         compiler_directives=DIRECTIVES,
+        shared_utility_qualified_name=SUPPORT_MODULE,
         nthreads=os.cpu_count() or 1,
     ),
+    cmdclass={"build_ext": BuildOnce},
     options={"build_ext": {"parallel": os.cpu_count()}},
 )
