@@ -1,1 +1,1 @@
-"""Small helpers that any layer may use, and that know nothing of datasets."""
+"""What any layer may use and what knows nothing of datasets: time, threads, locks, arguments."""
