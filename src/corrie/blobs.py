@@ -10,13 +10,14 @@ from collections.abc import Iterable, Mapping
 from io import BytesIO
 from types import MappingProxyType
 
-from corrie.consumer.config import Names, wanted_of
+from corrie.consumer.config import Names, load_filter_of
 from corrie.engine.blobs import reading
 from corrie.engine.blobs.envelope import Readable, Writable
 from corrie.engine.blobs.header import BlobKind, Header, aliases_in, schema_tags, with_aliases
 from corrie.engine.merging import Merger
 from corrie.engine.state import State
 from corrie.engine.write import blob_writing
+from corrie.engine.write.draft import Draft
 from corrie.engine.write.write_state import WriteState
 from corrie.errors import DataError, SchemaError, UsageError
 from corrie.producer.settings import text_mapping
@@ -44,7 +45,7 @@ def read_snapshot(
     exclude: Names | None = None,
 ) -> State:
     """The state's version is the one in the blob's tags, or 0."""
-    selection = wanted_of(include, exclude, None).selection
+    selection = load_filter_of(include, exclude, None).selection
     blob = reading.read_blob(
         stream, BlobKind.SNAPSHOT, "the snapshot", parts=parts, selection=selection
     )
@@ -67,8 +68,8 @@ def write_snapshot(state: State, stream: Writable, *, compression: str | None = 
     tags = with_aliases(tags, Aliases()) | schema_tags(state.schemas, aliases_in(state.tags))
     tags[VERSION_TAG] = str(state.version)
     header = Header(NO_STATE_TAG, state.state_tag, state.schemas, tags)
-    outlet = blob_writing.Outlet(stream, compression=compression)
-    blob_writing.write_snapshot(outlet, header, state, state.shard_counts)
+    output = blob_writing.BlobOutput(stream, compression=compression)
+    blob_writing.write_snapshot(output, header, state, state.shard_counts)
 
 
 class Writer:
@@ -86,6 +87,7 @@ class Writer:
         if prior is not None and dict(prior.schemas) != self._schemas:
             raise SchemaError("`prior` has other schemas than the classes; start without it")
         self._schema_tags = schema_tags(self._schemas, aliases_in(prior.tags if prior else {}))
+        self._state = prior
         self._roots = [shape.name for shape in self._shapes.values()]
         shards = shards_of(self._shapes.values())
         self._write_state = WriteState(self._schemas, self._roots, prior, shards=shards)
@@ -102,11 +104,11 @@ class Writer:
         compression: str | None = None,
     ) -> State:
         """Writes the blobs that are given a stream. After an error, the writer has not moved."""
-        prior = self._write_state.state
+        prior = self._state
         if prior is None and (delta is not None or reverse_delta is not None):
             raise UsageError("the first state has no deltas; write its snapshot")
         header = self._header(prior, version, tags)
-        draft = self._write_state.draft(is_strict=True)
+        draft = Draft(self._write_state, prior, is_strict=True)
         try:
             for record in records:
                 if record.__class__ not in self._shapes:
@@ -116,26 +118,27 @@ class Writer:
             # As in a producer, the next state is what a reader makes of the bytes.
             if prior is None:
                 blob_writing.write_snapshot(
-                    blob_writing.Outlet(staged), header, change, self._write_state.shards
+                    blob_writing.BlobOutput(staged), header, change, self._write_state.shards
                 )
                 state = read_snapshot(BytesIO(staged.getvalue()))
             else:
-                blob_writing.write_delta(blob_writing.Outlet(staged), header, change)
+                blob_writing.write_delta(blob_writing.BlobOutput(staged), header, change)
                 state = apply_delta(prior, BytesIO(staged.getvalue()))
             if delta is not None:
                 blob_writing.write_delta(
-                    blob_writing.Outlet(delta, {}, compression), header, change
+                    blob_writing.BlobOutput(delta, {}, compression), header, change
                 )
             if reverse_delta is not None and prior is not None:
                 back = Header(state.state_tag, prior.state_tag, self._schemas, prior.tags)
-                outlet = blob_writing.Outlet(reverse_delta, {}, compression)
-                blob_writing.write_reverse_delta(outlet, back, change)
+                output = blob_writing.BlobOutput(reverse_delta, {}, compression)
+                blob_writing.write_reverse_delta(output, back, change)
             if snapshot is not None:
                 write_snapshot(state, snapshot, compression=compression)
         except BaseException:
             draft.abort()
             raise
-        draft.commit(state)
+        draft.commit()
+        self._state = state
         return state
 
     def _header(self, prior: State | None, version: int | None, tags: Mapping[str, str]) -> Header:

@@ -62,7 +62,7 @@ def test_every_blob_is_compressed_and_the_setting_may_change(tmp_path, compressi
 
 @pytest.mark.parametrize("place", ["memory", "directory", None])
 def test_staging_leaves_no_file_behind(tmp_path, monkeypatch, place):
-    monkeypatch.setattr(staging, "_SPILL_BYTES", 100)
+    monkeypatch.setattr(staged_version, "_SPILL_BYTES", 100)
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     store = MemoryStore()
     with Producer(store, Movie, staging=tmp_path if place == "directory" else place) as producer:
@@ -258,18 +258,18 @@ def test_holes_can_be_filled_in_the_fewest_shards():
 
 @pytest.mark.parametrize("writer", ["write_delta", "write_reverse_delta"])
 def test_the_integrity_check_stops_a_well_formed_delta_that_is_wrong(tmp_path, monkeypatch, writer):
-    real, changes = getattr(candidate, writer), []
+    real, changes = getattr(staged_version, writer), []
 
-    def writes_an_earlier_change(outlet, header, change):
+    def writes_an_earlier_change(output, header, change):
         changes.append(change)
-        real(outlet, header, changes[0])
+        real(output, header, changes[0])
 
     with Producer(
         tmp_path, Movie, heartbeat=None, validators=[lambda old, new: not old]
     ) as producer:
         producer.publish(movies(10))
         before = files(tmp_path)
-        monkeypatch.setattr(candidate, writer, writes_an_earlier_change)
+        monkeypatch.setattr(staged_version, writer, writes_an_earlier_change)
         with pytest.raises(corrie.ValidationError):
             put(producer, Movie(1, "one thing"))
         with pytest.raises(BlobError):
@@ -282,11 +282,11 @@ def test_a_snapshot_that_is_wrong_is_not_published_and_a_later_one_is(tmp_path, 
     with Producer(tmp_path, Movie, snapshot_every=1, listeners=[seen.append]) as producer:
         first, stale = producer.publish(movies(10)), producer.state
 
-        def writes_stale_data_once(outlet, header, state, shards):
+        def writes_stale_data_once(output, header, state, shards):
             monkeypatch.undo()
-            real(outlet, header, stale, shards)
+            real(output, header, stale, shards)
 
-        monkeypatch.setattr(candidate, "write_snapshot", writes_stale_data_once)
+        monkeypatch.setattr(staged_version, "write_snapshot", writes_stale_data_once)
         _, third = edit(producer, 2)
     errors = [type(event.error) for event in seen if isinstance(event, events.SnapshotEnded)]
     assert errors == [BlobError, type(None)]

@@ -1,11 +1,11 @@
-"""A state: one version of a dataset, as an immutable value."""
+"""A state: one version of a dataset, as an immutable value; and the diff between two states."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
+from typing import Any, Generic, TypeVar, overload
 
 from corrie.engine.base.memory import Buffer
 from corrie.engine.blobs.blob import Blob, changed_ordinals
@@ -51,7 +51,7 @@ class State:
     shard_counts: dict[str, int]
     """As the blobs last gave them. In memory, shards end with the first fold."""
     selection: Selection | None = None
-    recipe: Callable[[int, int], State] | None = None
+    unpickler: Callable[[int, int], State] | None = None
     """Gets the state with a version and a state tag in another process. A pickle holds it."""
     history: RecentChanges = field(default_factory=RecentChanges)
     tables: dict[str | type, Table[Any]] = field(default_factory=dict, init=False)
@@ -165,11 +165,11 @@ class State:
         return problems
 
     def __reduce__(self) -> tuple[Any, ...]:
-        if self.recipe is None:
+        if self.unpickler is None:
             raise UsageError(
                 "only a consumer's state can be pickled, and only if its store is a path or a URL"
             )
-        return self.recipe, (self.version, self.state_tag)
+        return self.unpickler, (self.version, self.state_tag)
 
     def __copy__(self) -> State:
         return self
@@ -187,12 +187,6 @@ class State:
             self.stored_schemas.get(name) != section.schema
             for name, section in blob.sections.items()
         )
-
-
-if TYPE_CHECKING:
-    from corrie.engine.state import State
-
-Model = TypeVar("Model")
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,7 @@
-"""The newest committed version, with all that the producer needs to make the next from it."""
+"""The newest committed version, with all that the producer needs to make the next from it.
+
+This is the one owner of the producer's state. A cycle reads it, and a commit replaces it whole.
+"""
 
 from __future__ import annotations
 
@@ -11,7 +14,7 @@ from corrie.errors import SchemaError
 from corrie.producer import events
 from corrie.producer.lineages import recover_lineage, resume_lineage
 from corrie.producer.model import Declaration, Model, stored_roots
-from corrie.producer.reporting import Reporter, Stopwatch
+from corrie.producer.reporting import CycleResult, Reporter, Stopwatch
 from corrie.producer.settings import Parts, Settings
 from corrie.store.format.lineage import Lineage
 from corrie.store.format.tags import parts_of
@@ -31,6 +34,7 @@ class CommittedVersion:
     model: Model
     """What the next version will have, which after a restart may differ from what `state` has."""
     write_state: WriteState
+    last_cycle: CycleResult | None = None
 
     @property
     def version(self) -> int | None:

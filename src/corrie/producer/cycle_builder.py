@@ -1,7 +1,7 @@
-"""One cycle's input on its way into a draft.
+"""One cycle's input, as it is added to a draft.
 
-The draft is opened by the first record, since that may still bring a new type. Nothing here touches
-the committed: when a cycle fails, its model, write_state and draft are simply dropped.
+The draft is opened by the first record, since that may still bring a new type. Nothing here changes
+the committed version: when a cycle fails, its model and its draft are simply dropped.
 """
 
 from __future__ import annotations
@@ -18,13 +18,12 @@ from corrie.engine.write.draft import Draft
 from corrie.errors import DataError, UsageError
 from corrie.producer import field_changes
 from corrie.producer.committed import CommittedVersion, new_write_state
-from corrie.producer.headers import next_header
-from corrie.producer.inputs import Input, Run, knowing
+from corrie.producer.inputs import Input, RecordGroup, with_class
 from corrie.producer.model import Model
+from corrie.producer.reporting import Stopwatch
 from corrie.producer.settings import Settings, TypeLike, name_of
-from corrie.producer.spool import BlobSpool
-from corrie.producer.staged_version import StagedVersion
 from corrie.producer.stored_names import StoredNames, stored_names
+from corrie.runtime import env
 from corrie.schema.shapes import Struct
 from corrie.store.protocols import BlobStore
 
@@ -53,9 +52,10 @@ class CycleBuilder:
         self.model = committed.model
         self.write_state = committed.write_state
         self.prior = committed.state
-        self.draft: Draft | None = None
+        self._draft: Draft | None = None
         self.warnings: list[str] = []
         """What the user should know if this cycle is published."""
+        self.start_time, self.stopwatch = env.time(), Stopwatch()
         self._store = store
         self._settings = settings
         self._is_copy = False
@@ -65,29 +65,40 @@ class CycleBuilder:
         """For each type that was given at all: 0 if no records came for it."""
         self._shapes: dict[tuple[type, TypeLike | None], Struct] = {}
 
+    @property
+    def changes_schemas(self) -> bool:
+        return self.prior is not None and self.prior.schemas != self.model.schemas
+
+    @property
+    def delta_base(self) -> State:
+        """The prior state under this cycle's schemas. There must be a prior state."""
+        base = self._open().base
+        assert base is not None
+        return base
+
     def add_one(self, record: object, as_type: TypeLike | None, if_absent: bool = False) -> None:
         """Like `add`, but it works out the type only for the first record of each class."""
         shape = self._shapes.get((type(record), as_type))
         if shape is None:
-            [run] = Input([record], as_type).runs(self.model)
-            self._add_run(replace(run, records=[record]), if_absent)
+            [group] = Input([record], as_type).groups(self.model)
+            self._add_group(replace(group, records=[record]), if_absent)
             if type(record) is not Detached:  # That one class stands for every type.
-                self._shapes[type(record), as_type] = run.shape
+                self._shapes[type(record), as_type] = group.shape
         else:
             self._open().add(shape, (record,), if_absent=if_absent)
 
     def add(self, given: Input) -> None:
-        for run in given.runs(self.model):
-            self._add_run(run)
+        for group in given.groups(self.model):
+            self._add_group(group)
         if self._scope is Scope.ONE_TYPE and not self._rows:
-            self._add_run(given.empty_run(self.model))
+            self._add_group(given.empty_group(self.model))
         elif self._scope is Scope.ALL_TYPES and given.type is not None:
             self._rows[name_of(given.type)] += 0
 
     def delete(self, given: TypeLike, keys: Iterable[object]) -> None:
         name = name_of(given)
         if isinstance(given, type) and name in self.model.schemas:
-            self._use(knowing(self.model, given))
+            self._use(with_class(self.model, given))
         self._open().delete(self.model.shape(name), keys)
 
     def copy_from(self, old: State) -> None:
@@ -97,7 +108,7 @@ class CycleBuilder:
         self.warnings += field_changes.copy_warnings(old, self.model)
         draft = self._open()
         for name in sorted(self.model.roots):
-            self._rows[name] += draft.copy(old, name) if name in old else 0
+            self._rows[name] += draft.copy(old.data, name) if name in old else 0
 
     def compact(self, max_records: int) -> int:
         return self._open().compact(max_records)
@@ -113,53 +124,53 @@ class CycleBuilder:
                 self._refuse_emptying(name, change)
         if self.prior is not None:
             self.warnings += field_changes.kept_warnings(self._kept())
-            if self.write_state.reshaped:
+            if self.changes_schemas:
                 self.warnings += field_changes.warnings(self.prior, self.model, whole, draft)
         return change
 
-    def commit(self, state: State) -> None:
-        """Takes the draft into the write_state, once the store has committed `state`."""
-        draft, self.draft = self.draft, None
+    def commit(self) -> None:
+        """Brings the write state up to date, once the store has the version."""
+        draft, self._draft = self._draft, None
         assert draft is not None
-        draft.commit(state)
+        draft.commit()
 
     def abort(self) -> None:
-        draft, self.draft = self.draft, None
+        draft, self._draft = self._draft, None
         if draft is not None:
             draft.abort()
 
-    def _add_run(self, run: Run, if_absent: bool = False) -> None:
-        name = run.shape.name
+    def _add_group(self, group: RecordGroup, if_absent: bool = False) -> None:
+        name = group.shape.name
         if self._scope is Scope.ONE_TYPE and self._rows and name not in self._rows:
             raise DataError(
                 f"publish takes records of one type, but got {min(self._rows)} and {name}; "
                 "use cycle() for several"
             )
         self._rows[name] += 0
-        self._use(run.model)
+        self._use(group.model)
         if self._scope is not Scope.CHANGES and name not in self.model.roots:
             raise UsageError(
                 f"{name} is stored only inside other records; give it to Producer to make it a "
                 "root type, or change single records of it with update()"
             )
         draft = self._open()
-        self._rows[name] += draft.add(run.shape, run.records, if_absent=if_absent)
-        for batch in run.batches:
-            self._rows[name] += draft.add_arrow(run.shape, batch)
+        self._rows[name] += draft.add(group.shape, group.records, if_absent=if_absent)
+        for batch in group.batches:
+            self._rows[name] += draft.add_arrow(group.shape, batch)
 
     def _open(self) -> Draft:
-        if self.draft is None:
+        if self._draft is None:
             self._use(self.model)
             prior, renewed = self.prior, {}
             self.names = stored_names(self._store, prior, self.model.schemas)
-            if prior is not None and self.write_state.reshaped:
+            if prior is not None and self.changes_schemas:
                 whole = self.model.roots if self._is_copy else self._whole_roots()
                 renewed = field_changes.renewed(prior, self.model, whole, self.names.returning)
             is_strict = self._scope is not Scope.CHANGES
-            self.draft = self.write_state.draft(
-                is_strict=is_strict, kept=self._kept(), renewed=renewed
+            self._draft = Draft(
+                self.write_state, prior, is_strict=is_strict, kept=self._kept(), renewed=renewed
             )
-        return self.draft
+        return self._draft
 
     def _whole_roots(self) -> list[str]:
         """The root types that the input stands for. Any other stays as it is."""
@@ -179,40 +190,23 @@ class CycleBuilder:
             return
         self._shapes.clear()
         is_same = (model.schemas, model.roots) == (self.model.schemas, self.model.roots)
-        if is_same and (self.draft is None or model.kept == self.model.kept):
+        if is_same and (self._draft is None or model.kept == self.model.kept):
             self.model = model
             return
-        if self.draft is not None and self._scope is not Scope.ALL_TYPES:
+        if self._draft is not None and self._scope is not Scope.ALL_TYPES:
             raise UsageError(
                 "only the first records of an update or publish can bring a new type or new "
                 "fields; put those first, or publish them by themselves"
             )
-        so_far = None if self.draft is None else self._state_so_far(self.draft)
+        so_far = None
+        if self._draft is not None:
+            # The records that were added until now are copied into a draft with the new schemas.
+            so_far = self._draft.finish(self.model.roots & self._rows.keys()).applied()
         self.abort()
         self.model, self.write_state = model, new_write_state(model, self.prior, self._settings)
         if so_far is not None:
-            for name in self._rows.keys() & so_far.schemas.keys():
+            for name in self._rows.keys() & so_far.by_name.keys():
                 self._open().copy(so_far, name)
-
-    def _state_so_far(self, draft: Draft) -> State:
-        """The records added until now, to carry into a write_state that has one more type."""
-        version = 0 if self.prior is None else self.prior.version + 1
-        header = next_header(
-            self.prior,
-            version,
-            self.model,
-            self.names,
-            parts={},
-            schema_changed=self.write_state.reshaped,
-            start_time=0,
-            extra_tags={},
-        )
-        with BlobSpool(self._settings) as spool:
-            change = draft.finish(self.model.roots & self._rows.keys())
-            scratch = StagedVersion(spool, version, header, change, self.write_state, {})
-            if self.prior is None:
-                return scratch.write_first()
-            return scratch.write_deltas(self.prior, {})
 
     def _refuse_emptying(self, name: str, change: Change) -> None:
         if self._rows[name] or self.prior is None or name not in self.prior:

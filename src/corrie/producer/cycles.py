@@ -1,14 +1,13 @@
-"""What a `with producer.cycle()` or `with producer.update()` block is given.
+"""Who may run a cycle, and what a `with producer.cycle()` or `producer.update()` block is given.
 
-Each record is encoded as it arrives, so the caller may reuse or drop it at once. Several threads
-may add to one block. After any error the block is spoilt, even if the caller catches the error:
-some of the input is missing, and publishing the rest would pass for success.
+Each record is encoded as it arrives, so the caller may reuse or drop it at once.
 """
 
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from corrie.engine.state import State
@@ -16,9 +15,87 @@ from corrie.errors import DataError, UsageError
 from corrie.producer.cycle_builder import CycleBuilder
 from corrie.producer.inputs import Input
 from corrie.producer.settings import TypeLike
-from corrie.producer.turns import require_owner
 from corrie.runtime.process import Process
 from corrie.schema.arrow.rows import is_arrow
+
+
+class CycleLock:
+    """One thread at a time uses a producer, in the process that made it, until it is closed."""
+
+    def __init__(self) -> None:
+        self.process = Process()
+        self.closed = False
+        self._lock = threading.RLock()
+        self._taken = False
+
+    @contextmanager
+    def take(self, *, even_if_closed: bool = False) -> Iterator[None]:
+        """Waits for other threads. This thread waiting for itself would never end."""
+        _require_owner(self.process)
+        with self._lock:
+            if self._taken:
+                raise UsageError(
+                    "a cycle of this producer is already under way in this thread; "
+                    "let its block end first"
+                )
+            if self.closed and not even_if_closed:
+                raise UsageError("the producer is closed; open a new one")
+            try:
+                self._taken = True
+                yield
+            finally:
+                self._taken = False
+
+
+class InputGuard:
+    """Lets several threads add to one cycle, and fails the cycle after any error in its input.
+
+    That holds even if the caller catches the error: some of the input is missing, and publishing
+    the rest would pass for success.
+    """
+
+    def __init__(self, builder: CycleBuilder) -> None:
+        self._builder: CycleBuilder | None = builder
+        self._process = Process()
+        self._lock = threading.RLock()
+        self._is_busy = False
+        self._error: BaseException | None = None
+
+    def run(self, step: Callable[..., object], *arguments: object) -> None:
+        """Calls `step(builder, *arguments)`."""
+        _require_owner(self._process)
+        with self._lock:
+            if self._builder is None:
+                raise UsageError("this block has ended; start another cycle or update")
+            self._require_no_error()
+            try:
+                if self._is_busy:
+                    raise UsageError("the input of a call cannot itself add to the block")
+                self._is_busy = True
+                step(self._builder, *arguments)
+                self._is_busy = False
+            except BaseException as error:
+                self._error = error
+                raise
+
+    def __enter__(self) -> InputGuard:
+        return self
+
+    def __exit__(self, error_type: object, *exc_info: object) -> None:
+        # In a forked child, the lock may be held by a thread that no longer exists.
+        if self._process.is_current:
+            with self._lock:
+                self._builder = None
+        if error_type is None:
+            _require_owner(self._process)
+            self._require_no_error()
+
+    def _require_no_error(self) -> None:
+        if self._error is not None:
+            cause = str(self._error) or type(self._error).__name__
+            raise DataError(
+                f"nothing was published, because of an earlier error in this block: {cause}"
+            ) from self._error
 
 
 class CycleHandle:
@@ -27,50 +104,17 @@ class CycleHandle:
     version: int | None
     """After the block, the version that holds its data, whether or not that is a new one."""
 
-    def __init__(self, builder: CycleBuilder) -> None:
-        self.prior = builder.prior
+    def __init__(self, guard: InputGuard, prior: State | None) -> None:
+        self.prior = prior
         self.version = None
-        self._builder: CycleBuilder | None = builder
-        self._process = Process()
-        self._lock = threading.RLock()
-        self._busy = False
-        self._error: BaseException | None = None
-
-    def _do(self, step: Callable[..., None], *arguments: object) -> None:
-        require_owner(self._process)
-        with self._lock:
-            if self._builder is None:
-                raise UsageError("this block has ended; start another cycle or update")
-            self._require_unspoilt()
-            try:
-                if self._busy:
-                    raise UsageError("the input of a call cannot itself add to the block")
-                self._busy = True
-                step(self._builder, *arguments)
-                self._busy = False
-            except BaseException as error:
-                self._error = error
-                raise
-
-    def _end(self) -> None:
-        # In a forked child, the lock may be held by a thread that no longer exists.
-        if self._process.is_current:
-            with self._lock:
-                self._builder = None
-
-    def _require_unspoilt(self) -> None:
-        if self._error is not None:
-            cause = str(self._error) or type(self._error).__name__
-            raise DataError(
-                f"nothing was published, because of an earlier error in this block: {cause}"
-            ) from self._error
+        self._run = guard.run
 
 
 class Cycle(CycleHandle):
     """Takes all the records of every root type. Those that are not added again are removed."""
 
     def add(self, record: object, *, type: TypeLike | None = None) -> None:
-        self._do(CycleBuilder.add_one, record, type)
+        self._run(CycleBuilder.add_one, record, type)
 
     def add_all(
         self,
@@ -81,7 +125,7 @@ class Cycle(CycleHandle):
         alter: bool = False,
     ) -> None:
         """Takes objects, dicts or Arrow, with the arguments of `Producer.publish`."""
-        self._do(CycleBuilder.add, Input(records, type, key, alter))
+        self._run(CycleBuilder.add, Input(records, type, key, alter))
 
 
 class Update(CycleHandle):
@@ -89,7 +133,7 @@ class Update(CycleHandle):
 
     def put(self, record: object, *, type: TypeLike | None = None) -> None:
         """Adds the record, or replaces the one with its key, also inside other records."""
-        self._do(CycleBuilder.add_one, record, type)
+        self._run(CycleBuilder.add_one, record, type)
 
     def put_all(
         self,
@@ -100,17 +144,17 @@ class Update(CycleHandle):
         alter: bool = False,
     ) -> None:
         """Takes objects, dicts or Arrow, with the arguments of `Producer.publish`."""
-        self._do(CycleBuilder.add, Input(records, type, key, alter))
+        self._run(CycleBuilder.add, Input(records, type, key, alter))
 
     def put_if_absent(self, record: object, *, type: TypeLike | None = None) -> None:
-        self._do(CycleBuilder.add_one, record, type, True)
+        self._run(CycleBuilder.add_one, record, type, True)
 
     def delete(self, type: TypeLike, key: object) -> None:
         """Removes the record with this key, if there is one."""
-        self._do(CycleBuilder.delete, type, (key,))
+        self._run(CycleBuilder.delete, type, (key,))
 
     def delete_all(self, type: TypeLike, keys: Iterable[object]) -> None:
-        self._do(lambda builder: builder.delete(type, _plain_keys(keys)))
+        self._run(lambda builder: builder.delete(type, _plain_keys(keys)))
 
 
 def _plain_keys(keys: Any) -> Iterable[object]:
@@ -123,3 +167,11 @@ def _plain_keys(keys: Any) -> Iterable[object]:
         if hasattr(keys, "to_pylist"):
             return list(keys.to_pylist())
     return keys
+
+
+def _require_owner(process: Process) -> None:
+    if not process.is_current:
+        raise UsageError(
+            f"this producer belongs to process {process.pid}, and cannot be used after a fork; "
+            "publish from that process, or close it there and open a new one here"
+        )

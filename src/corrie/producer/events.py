@@ -47,7 +47,7 @@ class Restored(Event):
 
 @dataclass(frozen=True)
 class ModelReady(Event):
-    """The schemas are settled, and the stored records are indexed for deduplication."""
+    """The schemas are decided, and the stored records are indexed for deduplication."""
 
     schemas: Schemas
     roots: frozenset[str]

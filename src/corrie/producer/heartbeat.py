@@ -1,19 +1,18 @@
-"""The thread that leaves the producer's heartbeat, whether or not anything is published."""
+"""Writes the producer's heartbeat at intervals, whether or not anything is published."""
 
 from __future__ import annotations
 
 import os
-import threading
-import time
 
 from corrie.errors import StoreError
 from corrie.producer.reporting import Reporter, log
+from corrie.runtime import env
 from corrie.store.format.head import stored_head
 from corrie.store.format.heartbeat import Heartbeat, write_heartbeat
 from corrie.store.protocols import BlobStore
 
 
-class HeartbeatThread:
+class HeartbeatWriter:
     def __init__(
         self, store: BlobStore, writer: str | None, interval_seconds: float, reporter: Reporter
     ) -> None:
@@ -22,23 +21,21 @@ class HeartbeatThread:
         self._interval_seconds = float(interval_seconds)
         self._reporter = reporter
         self._failing = False
-        self._stop = threading.Event()
         self._beat(stopped=False)
-        self._thread = threading.Thread(target=self._run, name="corrie-heartbeat", daemon=True)
-        self._thread.start()
+        self._loop = env.start_loop("heartbeat", self._step, self._interval_seconds)
 
     def stop(self) -> None:
-        """Returns at once, and leaves no last beat."""
-        self._stop.set()
+        """Returns at once, without writing that the producer has stopped."""
+        self._loop.stop()
 
     def close(self) -> None:
         self.stop()
-        self._thread.join()
+        self._loop.join()
         self._beat(stopped=True)
 
-    def _run(self) -> None:
-        while not self._stop.wait(self._interval_seconds):
-            self._beat(stopped=False)
+    def _step(self) -> float:
+        self._beat(stopped=False)
+        return self._interval_seconds
 
     def _beat(self, *, stopped: bool) -> None:
         try:
@@ -55,7 +52,7 @@ class HeartbeatThread:
 
     def _heartbeat(self, stopped: bool) -> Heartbeat:
         return Heartbeat(
-            time=time.time(),
+            time=env.time(),
             interval_seconds=self._interval_seconds,
             host=os.uname().nodename,
             pid=os.getpid(),

@@ -1,4 +1,4 @@
-"""From what the user passes, objects, dicts or Arrow, to runs of records of one known type."""
+"""From what the user passes, objects, dicts or Arrow, to groups of records of one known type."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Run:
+class RecordGroup:
     """Records of one type, and the model that has that type."""
 
     model: Model
@@ -41,40 +41,40 @@ class Input:
     key: str | Sequence[str] | None = None
     alter: bool = False
 
-    def runs(self, model: Model) -> Iterator[Run]:
-        """Each run must be used up before the next is asked for."""
+    def groups(self, model: Model) -> Iterator[RecordGroup]:
+        """Each group must be used up before the next is asked for."""
         if isinstance(self.type, type):
-            model = knowing(model, self.type, alter=self.alter)
+            model = with_class(model, self.type, alter=self.alter)
         if self._is_own_table():
             # Not as Arrow, which has no place for UTC offsets, sets or the keys of nested types.
-            yield from replace(self, data=self.data.records()).runs(model)
+            yield from replace(self, data=self.data.records()).groups(model)
         elif is_arrow(self.data):
-            yield self._arrow_run(model, self.data)
+            yield self._arrow_group(model, self.data)
         elif isinstance(self.data, Mapping | str | bytes) or not isinstance(self.data, Iterable):
             raise UsageError(
                 "expected an iterable of records or an Arrow table, not a "
                 f"{type(self.data).__name__}; put a single record in a list"
             )
         else:
-            for _, group in itertools.groupby(self.data, type):
-                first = next(group)
-                alike = itertools.chain([first], group)  # noqa: B031
+            for _, same_class in itertools.groupby(self.data, type):
+                first = next(same_class)
+                alike = itertools.chain([first], same_class)  # noqa: B031
                 if is_arrow(first):
                     for batch in alike:
-                        yield (run := self._arrow_run(model, batch))
-                        model = run.model
+                        yield (group := self._arrow_group(model, batch))
+                        model = group.model
                 else:
-                    yield (run := self._object_run(model, first, alike))
-                    model = run.model
+                    yield (group := self._object_group(model, first, alike))
+                    model = group.model
 
-    def empty_run(self, model: Model) -> Run:
+    def empty_group(self, model: Model) -> RecordGroup:
         """Stands for input that turned out to have no records."""
         if isinstance(self.type, type):
-            model = knowing(model, self.type, alter=self.alter)
+            model = with_class(model, self.type, alter=self.alter)
         name = self.data.schema.name if self._is_own_table() else self._name(model)
         if name not in model.schemas:
             raise DataError(f"there are no records to tell the fields of the new type {name} from")
-        return Run(model, self._shape(model, name))
+        return RecordGroup(model, self._shape(model, name))
 
     def _is_own_table(self) -> bool:
         """Whether the data is a table of corrie's, to be stored as the type that it is."""
@@ -82,16 +82,16 @@ class Input:
             return False
         return self.type is None or name_of(self.type) == self.data.schema.name
 
-    def _arrow_run(self, model: Model, data: object) -> Run:
+    def _arrow_group(self, model: Model, data: object) -> RecordGroup:
         name, reader = self._name(model), open_arrow(data)
         if self._infers(model, name):
             model = self._inferred(model, name, reader.schema)
         shape = self._shape(model, name)
         if name not in model.declared.schemas and shape.model is None:
             _require_columns(shape, reader.schema.names)
-        return Run(model, shape, batches=conform(reader, shape))
+        return RecordGroup(model, shape, batches=conform(reader, shape))
 
-    def _object_run(self, model: Model, first: Any, records: Iterable[Any]) -> Run:
+    def _object_group(self, model: Model, first: Any, records: Iterable[Any]) -> RecordGroup:
         cls = first.__class__  # For a record view, this is its model if it has one.
         name = None
         if isinstance(first, Mapping):
@@ -112,13 +112,13 @@ class Input:
                 brought = shape_of(shape.model) if shape.model else shape
                 model = model.including(brought, alter=self.alter)
         elif model_of(cls) and (self.type is None or type_name_of(cls) == name_of(self.type)):
-            model, name = knowing(model, cls, alter=self.alter), type_name_of(cls)
+            model, name = with_class(model, cls, alter=self.alter), type_name_of(cls)
         elif self.type is None and not model.roots:
             raise DataError(f"a record is a model object or a dict, not {first!r:.60}")
         name = name or self._name(model)
         if self.type is not None and name != name_of(self.type):
             raise DataError(f"expected records of {name_of(self.type)}, but got {first!r:.60}")
-        return Run(model, self._shape(model, name), records)
+        return RecordGroup(model, self._shape(model, name), records)
 
     def _name(self, model: Model) -> str:
         return model.default_type() if self.type is None else name_of(self.type)
@@ -154,7 +154,7 @@ class Input:
         return shape
 
 
-def knowing(model: Model, cls: type, *, alter: bool = False) -> Model:
+def with_class(model: Model, cls: type, *, alter: bool = False) -> Model:
     """The model, with `cls` among its classes."""
     if model.classes.get(type_name_of(cls)) is cls:
         return model

@@ -8,6 +8,7 @@ from typing import TypeAlias
 
 from corrie.errors import UsageError
 from corrie.producer.reporting import log
+from corrie.runtime import env
 
 Minter: TypeAlias = Callable[[int | None], int]
 """Takes the prior version, or `None` for the first, and returns the next."""
@@ -17,7 +18,7 @@ _MAX_VERSION = 2**63 - 2  # One more is Java's "latest".
 
 def timestamp_version(prior: int | None) -> int:
     """The UTC time to the second and three more digits, rising even if the clock steps back."""
-    now = int(time.strftime("%Y%m%d%H%M%S", time.gmtime(time.time()))) * 1000 + 1
+    now = int(time.strftime("%Y%m%d%H%M%S", time.gmtime(env.time()))) * 1000 + 1
     if prior is None:
         return now
     # A chain that was numbered in another way keeps its number of digits.

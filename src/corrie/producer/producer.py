@@ -17,10 +17,10 @@ from corrie.engine.state import State
 from corrie.errors import UsageError
 from corrie.metrics import Metrics
 from corrie.producer.cycle_builder import CycleBuilder, Scope
-from corrie.producer.cycles import Cycle, CycleHandle, Update
+from corrie.producer.cycles import Cycle, CycleHandle, CycleLock, InputGuard, Update
 from corrie.producer.dry_run import AnyWriter, DryRunWriter
 from corrie.producer.headers import checked_tags
-from corrie.producer.heartbeat import HeartbeatThread
+from corrie.producer.heartbeat import HeartbeatWriter
 from corrie.producer.inputs import Input
 from corrie.producer.minting import Minter, timestamp_version
 from corrie.producer.model import Declaration, SchemasLike
@@ -34,7 +34,6 @@ from corrie.producer.settings import (
     checked_parts,
     is_count,
 )
-from corrie.producer.turns import CycleLock, require_owner
 from corrie.producer.validation import Validator
 from corrie.runtime.arguments import checked_callbacks, checked_version
 from corrie.runtime.durations import Duration, checked_seconds
@@ -47,7 +46,7 @@ from corrie.store.format.tags import ROLLBACK_TAG
 from corrie.store.read.loading import load_version
 from corrie.store.write.writer import Writer
 
-B = TypeVar("B", bound=CycleHandle)
+Handle = TypeVar("Handle", bound=CycleHandle)
 
 
 class Producer:
@@ -85,7 +84,7 @@ class Producer:
         threads: int | None = None,
     ) -> None:
         declared = Declaration.of(types, schemas, drop)
-        told = checked_callbacks(listeners, "listener")
+        listeners = checked_callbacks(listeners, "listener")
         heartbeat = checked_seconds("heartbeat", heartbeat)
         settings = Settings(
             validators=checked_callbacks(validators, "validator"),
@@ -105,10 +104,10 @@ class Producer:
             dry_run=dry_run,
             resources=Resources(threads),
         )
-        self._turns = CycleLock()
+        self._lock = CycleLock()
         with ExitStack() as stack:
             self._store = stack.enter_context(open_store(store))
-            self._reporter = Reporter(self._store.url, told)
+            self._reporter = Reporter(self._store.url, listeners)
             announcers = open_announcers(self._store, announcer)
             for channel in announcers:
                 stack.callback(channel.close)
@@ -118,18 +117,18 @@ class Producer:
             else:
                 writer = Writer(self._store, announcers, settings.wait_seconds)
             stack.callback(writer.close)
-            give_up = [writer.release]
+            on_abandon = [writer.release]
             if heartbeat is not None and not dry_run:
-                beating = HeartbeatThread(
+                heartbeats = HeartbeatWriter(
                     self._store, writer.head.writer, heartbeat, self._reporter
                 )
-                stack.callback(beating.close)
-                give_up.append(beating.stop)
+                stack.callback(heartbeats.close)
+                on_abandon.append(heartbeats.stop)
             self._publisher = Publisher(self._store, writer, declared, settings, self._reporter)
             stack.callback(self._publisher.close)
             self._resources = stack.pop_all()
-        # A producer that is dropped unclosed must not keep the writer's place for ever.
-        weakref.finalize(self, _abandon, self._turns.process, give_up)
+        # A producer that is dropped unclosed must not keep the writer's lease for ever.
+        weakref.finalize(self, _abandon, self._lock.process, on_abandon)
 
     @property
     def version(self) -> int | None:
@@ -143,7 +142,7 @@ class Producer:
     @property
     def last_cycle(self) -> CycleResult | None:
         """What the last cycle that did not fail before its commit came to."""
-        return self._publisher.last_cycle
+        return self._publisher.committed.last_cycle
 
     def metrics(self) -> Metrics:
         return self._reporter.meter.read(self.state)
@@ -167,10 +166,10 @@ class Producer:
             if (type, key, alter) != (None, None, False):
                 raise UsageError("a state brings its own types; leave out type=, key= and alter=")
             copy = partial(CycleBuilder.copy_from, old=records)
-            return self._run(Scope.ALL_TYPES, copy, tags, allow_empty).version
+            return self._run(Scope.ALL_TYPES, copy, checked_tags(tags), allow_empty).version
         given = Input(records, type, key, alter)
         return self._run(
-            Scope.ONE_TYPE, lambda builder: builder.add(given), tags, allow_empty
+            Scope.ONE_TYPE, lambda builder: builder.add(given), checked_tags(tags), allow_empty
         ).version
 
     def cycle(
@@ -191,8 +190,8 @@ class Producer:
             require_version(self._store, read_head(self._store), version)
             builder.copy_from(load_version(self._store, None, version))
 
-        own_tags = {ROLLBACK_TAG: str(version)}
-        return self._run(Scope.ALL_TYPES, populate, tags, True, own_tags).version
+        all_tags = {**checked_tags(tags), ROLLBACK_TAG: str(version)}
+        return self._run(Scope.ALL_TYPES, populate, all_tags, True).version
 
     def compact(self, *, step_records: int = 10_000) -> int:
         """Closes ordinal holes, moving at most `step_records` a version; returns the last one."""
@@ -202,16 +201,16 @@ class Producer:
             raise UsageError("there is nothing to compact before the first version")
         while True:
             result = self._run(
-                Scope.CHANGES, lambda builder: builder.compact(step_records), None, True
+                Scope.CHANGES, lambda builder: builder.compact(step_records), {}, True
             )
             if not result.changed:
                 return result.version
 
     def close(self) -> None:
-        """Waits for a cycle or snapshot under way, and gives up the writer's place."""
-        if self._turns.process.is_current:
-            with self._turns.take(even_if_closed=True):
-                self._turns.closed = True
+        """Waits for a cycle or snapshot under way, and releases the writer's lease."""
+        if self._lock.process.is_current:
+            with self._lock.take(even_if_closed=True):
+                self._lock.closed = True
                 self._resources.close()
 
     def __enter__(self) -> Self:
@@ -226,32 +225,22 @@ class Producer:
     def _run(
         self,
         scope: Scope,
-        populate: Callable[[CycleBuilder], object],
-        tags: Mapping[str, str] | None,
+        fill: Callable[[CycleBuilder], object],
+        tags: Mapping[str, str],
         allow_empty: bool,
-        own_tags: Mapping[str, str] = MappingProxyType({}),
     ) -> CycleResult:
-        all_tags = {**checked_tags(tags), **own_tags}
-        with self._turns.take():
-            with self._publisher.cycle(scope, all_tags, allow_empty=allow_empty) as builder:
-                populate(builder)
-            assert self.last_cycle is not None
-            return self.last_cycle
+        with self._lock.take(), self._publisher.cycle(scope, allow_empty=allow_empty) as builder:
+            fill(builder)
+            return self._publisher.publish(builder, tags)
 
     @contextmanager
     def _block(
-        self, kind: type[B], scope: Scope, tags: Mapping[str, str], allow_empty: bool
-    ) -> Iterator[B]:
-        with self._turns.take():
-            with self._publisher.cycle(scope, tags, allow_empty=allow_empty) as builder:
-                block = kind(builder)
-                try:
-                    yield block
-                finally:
-                    block._end()
-                require_owner(self._turns.process)
-                block._require_unspoilt()
-            block.version = self.version
+        self, kind: type[Handle], scope: Scope, tags: Mapping[str, str], allow_empty: bool
+    ) -> Iterator[Handle]:
+        with self._lock.take(), self._publisher.cycle(scope, allow_empty=allow_empty) as builder:
+            with InputGuard(builder) as guard:
+                yield (handle := kind(guard, builder.prior))
+            handle.version = self._publisher.publish(builder, tags).version
 
 
 def _abandon(process: Process, steps: Sequence[Callable[[], None]]) -> None:

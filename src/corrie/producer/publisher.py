@@ -1,13 +1,12 @@
 """The cycle: populate, stage, check, validate, commit, announce.
 
-Until the store has the commit, a cycle changes nothing that a later one can see. After it, the committed
-is replaced in one assignment. If anything comes between the two, such as a commit whose outcome is
-unknown, the next cycle finds the head ahead of the committed and loads it afresh.
+Until the store has the commit, a cycle changes nothing that a later one can see. Right after it,
+`Publisher.committed` is replaced in one assignment. If anything comes between the two, such as a
+commit whose outcome is unknown, the next cycle finds the store's head ahead and loads that afresh.
 """
 
 from __future__ import annotations
 
-import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -27,8 +26,7 @@ from corrie.producer.model import Declaration, Model
 from corrie.producer.reporting import CycleResult, Reporter, Stopwatch
 from corrie.producer.settings import Parts, Settings
 from corrie.producer.snapshots import Snapshots
-from corrie.producer.spool import BlobSpool
-from corrie.producer.staged_version import StagedVersion
+from corrie.producer.staged_version import BlobSpool, StagedVersion
 from corrie.producer.validation import broken_rules, refusal
 from corrie.runtime.process import Process
 from corrie.store.errors import AnnounceError
@@ -37,7 +35,7 @@ from corrie.store.protocols import BlobStore
 
 
 class Publisher:
-    """One thread at a time runs a cycle; any may read `committed` and `last_cycle`."""
+    """One thread at a time runs a cycle; any may read `committed`."""
 
     def __init__(
         self,
@@ -54,126 +52,130 @@ class Publisher:
         self._emit = reporter.emit
         self._process = Process()
         self.committed = restore(store, writer.head.version, declared, settings, reporter)
-        self.last_cycle: CycleResult | None = None
         self._snapshots = Snapshots(store, writer, settings, reporter)
         self._merger = Merger(background=True)
 
     @contextmanager
-    def cycle(
-        self, scope: Scope, tags: Mapping[str, str], *, allow_empty: bool
-    ) -> Iterator[CycleBuilder]:
-        start_time, whole = time.time(), Stopwatch()
+    def cycle(self, scope: Scope, *, allow_empty: bool) -> Iterator[CycleBuilder]:
+        """The block fills the builder and calls `publish`. If it raises, the cycle is undone."""
+        watch, builder = Stopwatch(), None
         self._emit(events.CycleStarted(self.committed.version, 0.0))
-        builder = None
         try:
-            self._resume()
+            self._catch_up_with_store()
             builder = CycleBuilder(
                 self._store, self.committed, self._settings, scope, allow_empty=allow_empty
             )
-            watch = Stopwatch()
             yield builder
-            with self._settings.resources.in_use():
-                change = builder.finish()
-                self._emit(events.Populated(self.committed.version, watch.lap(), change.counts))
-                self._publish(builder, change, tags, start_time)
-            self._reporter.warn_once(builder.warnings)
         except BaseException as error:
             if self._process.is_current:
                 if builder is not None:
                     builder.abort()
                 with suppress(StoreError):
-                    self._writer.discard()  # Or else the next cycle does.
-                self._emit(events.CycleEnded(self.committed.version, whole.lap(), error))
+                    self._writer.discard()  # If this fails, the next cycle does it.
+                self._emit(events.CycleEnded(self.committed.version, watch.lap(), error))
             raise
-        self._emit(events.CycleEnded(self.committed.version, whole.lap(), None))
+        self._emit(events.CycleEnded(self.committed.version, watch.lap(), None))
+
+    def publish(self, builder: CycleBuilder, tags: Mapping[str, str]) -> CycleResult:
+        with self._settings.resources.in_use():
+            before, change = self.committed, builder.finish()
+            self._emit(events.Populated(before.version, builder.stopwatch.lap(), change.counts))
+            model, parts = builder.model, _parts(builder.model, before, self._settings)
+            is_alike = not builder.changes_schemas and (model.roots, parts) == (
+                before.roots,
+                before.parts,
+            )
+            if before.state is not None and is_alike and not change:
+                result = self._skip(builder, before.state)
+            else:
+                result = self._commit(builder, change, parts, tags)
+        self._reporter.warn_once(builder.warnings)
+        return result
 
     def close(self) -> None:
         self._snapshots.wait()
         self._merger.close()
 
-    def _resume(self) -> None:
-        version = self._writer.resume().version
-        if version != self.committed.version:
+    def _catch_up_with_store(self) -> None:
+        before, version = self.committed, self._writer.resume().version
+        if version != before.version:
             # What was to be dropped is gone by now, and a type of that name may have come since.
-            declared = replace(self.committed.model.declared, drop=frozenset())
-            self.committed = restore(self._store, version, declared, self._settings, self._reporter)
+            declared = replace(before.model.declared, drop=frozenset())
+            restored = restore(self._store, version, declared, self._settings, self._reporter)
+            self.committed = replace(restored, last_cycle=before.last_cycle)
 
-    def _publish(
-        self, builder: CycleBuilder, change: Change, tags: Mapping[str, str], start: float
-    ) -> None:
-        committed = self.committed
-        parts = _parts(builder.model, committed, self._settings)
-        # No delta can take a consumer to other schemas, or to other parts.
-        needs_snapshot = builder.write_state.reshaped or parts != committed.parts
-        if committed.state is not None and not (
-            change or needs_snapshot or builder.model.roots != committed.roots
-        ):
-            builder.abort()
-            self.committed = replace(
-                committed, model=builder.model, write_state=builder.write_state
-            )
-            self.last_cycle = CycleResult(committed.state.version, changed=False, counts={})
-            self._emit(events.NoChange(committed.version, 0.0))
-            return
+    def _skip(self, builder: CycleBuilder, state: State) -> CycleResult:
+        """Makes no version, but remembers any class that the input has brought."""
+        builder.abort()
+        result = CycleResult(state.version, changed=False, counts={})
+        self.committed = replace(
+            self.committed, model=builder.model, write_state=builder.write_state, last_cycle=result
+        )
+        self._emit(events.NoChange(state.version, 0.0))
+        return result
 
-        version = mint(self._settings.minter, committed.version)
+    def _commit(
+        self, builder: CycleBuilder, change: Change, parts: Parts, tags: Mapping[str, str]
+    ) -> CycleResult:
+        before, model, write_state = self.committed, builder.model, builder.write_state
+        version = mint(self._settings.minter, before.version)
         header = next_header(
-            committed.state,
+            before.state,
             version,
-            builder.model,
+            model,
             builder.names,
             parts=parts,
-            schema_changed=committed.state is not None and builder.write_state.reshaped,
-            start_time=start,
+            schema_changed=builder.changes_schemas,
+            start_time=builder.start_time,
             extra_tags=tags,
         )
         watch = Stopwatch()
         with BlobSpool(self._settings) as spool:
-            staged = StagedVersion(spool, version, header, change, builder.write_state, parts)
-            state, lineage = self._stage(staged, builder.model, needs_snapshot)
+            staged = StagedVersion(spool, version, header, change, write_state.shards, parts)
+            state, lineage = self._stage(staged, builder)
             self._emit(events.Staged(version, watch.lap(), spool.sizes()))
-            self._judge(staged, state, watch)
+            self._validate(staged, state, watch)
             metadata = self._settings.metadata_for(state)
             self._writer.upload(spool.files)
         self._writer.commit(version, metadata)
-        builder.commit(state)
+        builder.commit()
+        result = CycleResult(version, changed=True, counts=change.counts)
         self.committed = CommittedVersion(
-            state, lineage, builder.model.roots, parts, builder.model, builder.write_state
+            state, lineage, model.roots, parts, model, write_state, result
         )
-        self.last_cycle = CycleResult(version, changed=True, counts=change.counts)
         if not self._settings.dry_run:
             self._emit(events.Published(version, watch.lap()))
             self._announce(version)
-        # Only now, so that consumers do not wait for the producer's own housekeeping.
-        state = builder.write_state.state = self._merger.merge_layers(state)
+        # Merging comes after the announcement, so that consumers do not wait for it.
+        state = self._merger.merge_layers(state)
         self.committed = replace(self.committed, state=state)
         if not self._settings.dry_run:
-            self._snapshots.follow(header, state, lineage, builder.write_state.shards, parts)
+            self._snapshots.after_commit(header, state, lineage, write_state.shards, parts)
+        return result
 
-    def _stage(
-        self, staged: StagedVersion, model: Model, needs_snapshot: bool
-    ) -> tuple[State, Lineage]:
-        committed = self.committed
-        if committed.state is None:
+    def _stage(self, staged: StagedVersion, builder: CycleBuilder) -> tuple[State, Lineage]:
+        before = self.committed
+        if before.state is None:
             state = staged.write_first()
         else:
-            state = staged.write_deltas(committed.state, committed.parts)
-            if needs_snapshot:
+            state = staged.write_deltas(before.state, builder.delta_base, before.parts)
+            # No delta can take a consumer to other schemas, or to other parts.
+            if builder.changes_schemas or staged.parts != before.parts:
                 staged.write_snapshot(state)
         counts = staged.change.counts
         lineage = next_lineage(
-            committed.lineage and self._snapshots.caught_up(committed.lineage),
+            before.lineage and self._snapshots.caught_up(before.lineage),
             state,
             staged.step,
             staged.snapshot_bytes,
-            {name: counts[name] for name in sorted(model.roots) if name in counts},
+            {name: counts[name] for name in sorted(builder.model.roots) if name in counts},
         )
         if self._snapshots.is_due(lineage):
             lineage = replace(lineage, next_snapshot=state.version)
         staged.write_header(lineage)
         return state, lineage
 
-    def _judge(self, staged: StagedVersion, state: State, watch: Stopwatch) -> None:
+    def _validate(self, staged: StagedVersion, state: State, watch: Stopwatch) -> None:
         if self._settings.check_integrity:
             staged.check(state)
             self._emit(events.IntegrityChecked(state.version, watch.lap()))

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import logging
-import time
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypeAlias
 
 from corrie.metrics import Meter
 from corrie.producer import events
+from corrie.runtime import env
 from corrie.runtime.callbacks import logging_errors
 
 Listener: TypeAlias = Callable[[events.Event], object]
@@ -41,11 +41,11 @@ class CycleResult:
 
 class Stopwatch:
     def __init__(self) -> None:
-        self._start = time.perf_counter()
+        self._start = env.monotonic()
 
     def lap(self) -> float:
         """The seconds since the last lap."""
-        start, self._start = self._start, time.perf_counter()
+        start, self._start = self._start, env.monotonic()
         return self._start - start
 
 
@@ -79,7 +79,7 @@ class Reporter:
         if isinstance(event, events.CycleEnded):
             if event.error is None:
                 self.meter.succeeded()
-                self.last_cycle_time, self.failures = time.time(), 0
+                self.last_cycle_time, self.failures = env.time(), 0
             else:
                 self.meter.failed()
                 self.failures += 1

@@ -6,7 +6,6 @@ takes its place. Retention follows each, because the chain can be cut only at a 
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, wait
 from dataclasses import replace
@@ -19,8 +18,8 @@ from corrie.producer import events
 from corrie.producer.dry_run import AnyWriter
 from corrie.producer.reporting import Reporter, Stopwatch, log
 from corrie.producer.settings import Parts, Settings
-from corrie.producer.spool import BlobSpool
-from corrie.producer.staged_version import stage_snapshot
+from corrie.producer.staged_version import BlobSpool, stage_snapshot
+from corrie.runtime import env
 from corrie.store.admin.upkeep import Upkeep
 from corrie.store.format import names
 from corrie.store.format.lineage import Lineage
@@ -77,7 +76,7 @@ class Snapshots:
             or lineage.backlog_bytes > MAX_BACKLOG_SHARE * lineage.snapshot_bytes
         )
 
-    def follow(
+    def after_commit(
         self,
         header: Header,
         state: State,
@@ -110,7 +109,7 @@ class Snapshots:
                 future = executor.submit(job)
             else:
                 future = Future()
-                threading.Thread(target=_run, args=(job, future), name="corrie-snapshot").start()
+                env.start_task("snapshot", partial(_run, job, future), is_daemon=False)
         except Exception as error:
             self._reporter.emit(events.SnapshotEnded(lineage.version, 0.0, 0, error))
         else:

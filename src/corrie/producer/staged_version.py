@@ -2,16 +2,24 @@
 
 Its state comes from reading the staged bytes back with the code that consumers run, so what the
 validators judge, and what the producer goes on from, is what consumers will get.
+The blobs wait in files without names, so not even `kill -9` leaves one behind.
 """
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import io
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from typing import IO, Any
 
+from corrie.engine.blobs.blob import Blob
 from corrie.engine.blobs.header import Header
+from corrie.engine.blobs.reading import read_blob
 from corrie.engine.state import State
 from corrie.engine.write.blob_writing import (
+    BlobOutput,
     check_snapshot,
     write_delta,
     write_header,
@@ -19,12 +27,70 @@ from corrie.engine.write.blob_writing import (
     write_snapshot,
 )
 from corrie.engine.write.change import Change
-from corrie.engine.write.write_state import WriteState
+from corrie.errors import StoreError
 from corrie.producer.headers import reverse_header
-from corrie.producer.settings import Parts
-from corrie.producer.spool import BlobSpool
+from corrie.producer.settings import Parts, Settings
 from corrie.store.format import names
 from corrie.store.format.lineage import LINEAGE_TAG, Lineage, Step
+from corrie.store.format.names import BlobName
+
+_SPILL_BYTES = 32 << 20
+
+
+class BlobSpool:
+    def __init__(self, settings: Settings) -> None:
+        self.files: dict[BlobName, IO[bytes]] = {}
+        self._settings = settings
+
+    def __enter__(self) -> BlobSpool:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        for file in self.files.values():
+            with suppress(OSError):
+                file.close()
+
+    def write(self, blob: BlobName, parts: Parts, write: Callable[[BlobOutput], None]) -> int:
+        """Writes a blob and its parts, and returns how many bytes they take."""
+        with self._disk_errors(blob):
+            main = self._new_file(blob)
+            sides = {part: (self._new_file(blob.of_part(part)), parts[part]) for part in parts}
+            write(BlobOutput(main, parts=sides, compression=self._settings.compression))
+            return main.tell() + sum(file.tell() for file, _ in sides.values())
+
+    def read(self, blob: BlobName) -> Blob:
+        with self._disk_errors(blob):
+            # `Any`, since the type `IO` leaves out the `readinto` that all these files have.
+            streams: dict[str | None, Any] = {
+                it.part: file for it, file in self.files.items() if it.of_part(None) == blob
+            }
+            for file in streams.values():
+                file.seek(0)
+            parts = {part: file for part, file in streams.items() if part}
+            return read_blob(streams[None], blob.kind, str(blob), parts=parts)
+
+    def sizes(self) -> dict[str, int]:
+        return {str(blob): file.seek(0, io.SEEK_END) for blob, file in self.files.items()}
+
+    def _new_file(self, blob: BlobName) -> IO[bytes]:
+        place = self._settings.staging
+        if place is None:
+            self.files[blob] = tempfile.SpooledTemporaryFile(_SPILL_BYTES)  # noqa: SIM115
+        elif place == "memory":
+            self.files[blob] = io.BytesIO()
+        else:
+            self.files[blob] = tempfile.TemporaryFile(dir=place)  # noqa: SIM115
+        return self.files[blob]
+
+    @contextmanager
+    def _disk_errors(self, blob: BlobName) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            place = self._settings.staging or "the temporary directory"
+            raise StoreError(
+                f"cannot stage {blob} in {place}: {error}; make room, or set staging="
+            ) from error
 
 
 @dataclass
@@ -33,7 +99,7 @@ class StagedVersion:
     version: int
     header: Header
     change: Change
-    write_state: WriteState
+    shards: Mapping[str, int]
     parts: Parts
     step: Step | None = None
     snapshot_bytes: int | None = None
@@ -43,11 +109,12 @@ class StagedVersion:
         self.snapshot_bytes = self.spool.write(
             blob,
             self.parts,
-            lambda out: write_snapshot(out, self.header, self.change, self.write_state.shards),
+            lambda out: write_snapshot(out, self.header, self.change, self.shards),
         )
         return State.load(self.spool.read(blob), self.version)
 
-    def write_deltas(self, prior: State, prior_parts: Parts) -> State:
+    def write_deltas(self, prior: State, base: State, prior_parts: Parts) -> State:
+        """`base` is `prior` under the new schemas."""
         forward = names.delta(prior.version, self.version)
         backward = names.reverse_delta(self.version, prior.version)
         back_header = reverse_header(self.header, prior)
@@ -62,12 +129,11 @@ class StagedVersion:
                 lambda out: write_reverse_delta(out, back_header, self.change),
             ),
         )
-        assert self.write_state.state is not None
-        return self.write_state.state.apply(self.spool.read(forward), self.version)
+        return base.apply(self.spool.read(forward), self.version)
 
     def write_snapshot(self, state: State) -> None:
         self.snapshot_bytes = stage_snapshot(
-            self.spool, self.header, state, self.write_state.shards, self.parts
+            self.spool, self.header, state, self.shards, self.parts
         )
 
     def write_header(self, lineage: Lineage) -> None:

@@ -10,13 +10,14 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping
 from typing import Any, TypeVar
 
-from corrie.consumer.config import Names, wanted_of
+from corrie.consumer.config import Names, load_filter_of
 from corrie.engine.base.memory import Buffer
 from corrie.engine.blobs.header import BlobKind, Header
 from corrie.engine.blobs.reading import read_blob
 from corrie.engine.state import State
 from corrie.engine.storage import ordinals
-from corrie.engine.write.blob_writing import Outlet, write_snapshot
+from corrie.engine.write.blob_writing import BlobOutput, write_snapshot
+from corrie.engine.write.draft import Draft
 from corrie.engine.write.write_state import WriteState
 from corrie.errors import SchemaError, UsageError
 from corrie.producer.model import stored_roots
@@ -38,7 +39,7 @@ def filter(
     exclude: Names | None = None,
 ) -> State:
     """Keeps the records of each root type that pass its test, and the types and fields chosen."""
-    schemas, selection = state.schemas, wanted_of(include, exclude, None).selection
+    schemas, selection = state.schemas, load_filter_of(include, exclude, None).selection
     roots = stored_roots(state)
     if selection is not None:
         selection.check(schemas)
@@ -108,12 +109,12 @@ def _all_schemas(states: Iterable[State]) -> dict[str, Schema]:
 
 def _build(schemas: Schemas, roots: Collection[str], copies: Iterable[_Copy]) -> State:
     write_state = WriteState(schemas, roots, None)
-    draft = write_state.draft()
+    draft = Draft(write_state, None)
     for source, name, picked in copies:
         if name in source.schemas:
-            draft.copy(source, name, picked)
+            draft.copy(source.data, name, picked)
     state_tag, stream = new_state_tag(), io.BytesIO()
     header = Header(NO_STATE_TAG, state_tag, schemas, {ROOTS_TAG: encode_roots(roots, state_tag)})
-    write_snapshot(Outlet(stream), header, draft.finish(), write_state.shards)
+    write_snapshot(BlobOutput(stream), header, draft.finish(), write_state.shards)
     stream.seek(0)
     return State.load(read_blob(stream, BlobKind.SNAPSHOT, "the result"), 0)

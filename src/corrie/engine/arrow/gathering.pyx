@@ -7,7 +7,7 @@ from libc.stdint cimport int32_t, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
 from corrie.engine.base.bits cimport prefetch, set_bit, unzigzag, word_bytes
-from corrie.engine.base.gil cimport will_loop
+from corrie.engine.base.gil cimport release_gil_if_long
 from corrie.engine.base.memory cimport Buffer, as32, as64, count32, extend, push32
 from corrie.engine.base.slots cimport NOTHING
 from corrie.engine.base.values cimport (
@@ -31,7 +31,7 @@ def presence(Buffer ordinals):
     """The validity bitmap of the records themselves."""
     cdef Buffer valid = Buffer(word_bytes(count32(ordinals)))
     cdef size_t i
-    will_loop(count32(ordinals) // 8)
+    release_gil_if_long(count32(ordinals) // 8)
     with nogil:
         for i in range(count32(ordinals)):
             if as32(ordinals)[i] != NOTHING:
@@ -42,7 +42,7 @@ def presence(Buffer ordinals):
 def count_nulls(TypeStack stack, Buffer ordinals, int field):
     cdef size_t i, at = 0, nulls = 0
     cdef Value[BATCH] values
-    will_loop(count32(ordinals))
+    release_gil_if_long(count32(ordinals))
     with nogil:
         while at < count32(ordinals):
             for i in range(read_batch(stack, ordinals, at, field, values)):
@@ -58,7 +58,7 @@ def numbers(TypeStack stack, Buffer ordinals, int field):
     cdef size_t width_bits = {BOOLEAN: 1, LONG: 64, DOUBLE: 64}.get(field_type, 32)
     cdef Buffer valid = Buffer(word_bytes(count)), out = Buffer(word_bytes(count * width_bits))
     cdef Value[BATCH] values
-    will_loop(count)
+    release_gil_if_long(count)
     with nogil:
         while at < count:
             for i in range(read_batch(stack, ordinals, at, field, values)):
@@ -79,7 +79,7 @@ def runs(TypeStack stack, Buffer ordinals, int field):
     cdef size_t i, size, at = 0, count = count32(ordinals)
     cdef Buffer valid = Buffer(word_bytes(count)), ends = Buffer(8 * (count + 1)), out = Buffer()
     cdef Value[BATCH] values
-    will_loop(count)
+    release_gil_if_long(count)
     with nogil:
         while at < count:
             size = read_batch(stack, ordinals, at, field, values)
@@ -101,7 +101,7 @@ def members(TypeStack stack, Buffer ordinals):
     cdef Row[BATCH] rows
     cdef Range entries
     cdef uint64_t entry
-    will_loop(count)
+    release_gil_if_long(count)
     with nogil:
         while at < count:
             for i in range(locate_batch(stack, ordinals, at, rows)):

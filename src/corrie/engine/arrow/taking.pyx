@@ -3,7 +3,7 @@
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t, uintptr_t
 
 from corrie.engine.base.bits cimport get_bit
-from corrie.engine.base.gil cimport will_loop
+from corrie.engine.base.gil cimport release_gil_if_long
 from corrie.engine.base.memory cimport Buffer, as32, push32
 from corrie.engine.base.slots cimport NOTHING
 from corrie.engine.base.values cimport (
@@ -58,7 +58,7 @@ def find_array(KeyIndex index, array):
     cdef size_t size, start = 0, count = len(array)
     cdef Buffer ordinals = Buffer(4 * count), scratch = Buffer()
     cdef Value[BATCH] values
-    will_loop(count)
+    release_gil_if_long(count)
     with nogil:
         while start < count:
             size = min(<size_t>BATCH, count - start)

@@ -1,1 +1,1 @@
-"""What every loop stands on: memory, bits, hash slots, text, values and threads."""
+"""The building blocks of the C loops: memory, bits, hash tables, values and threads."""

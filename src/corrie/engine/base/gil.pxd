@@ -2,7 +2,7 @@
 #
 # Beside a busy thread, taking the GIL back costs 5 ms, and a small delta passes through dozens of
 # loops. Cython cannot make `with nogil` conditional, so the two calls behind it are wrapped: put
-# `will_loop(count)` right before the block, and it keeps the GIL if `count` is small.
+# `release_gil_if_long(count)` right before the block, and it keeps the GIL if `count` is small.
 
 cdef extern from *:
     """
@@ -19,4 +19,4 @@ cdef extern from *:
     #define PyEval_SaveThread corrie_save_thread
     #define PyEval_RestoreThread corrie_restore_thread
     """
-    void will_loop "corrie_will_loop"(size_t count)
+    void release_gil_if_long "corrie_will_loop"(size_t count)

@@ -14,7 +14,7 @@ from posix.mman cimport (
     MAP_ANON, MAP_FAILED, MAP_PRIVATE, MAP_SHARED, PROT_READ, PROT_WRITE, mmap, munmap,
 )
 
-from corrie.engine.base.gil cimport will_loop
+from corrie.engine.base.gil cimport release_gil_if_long
 
 import os
 
@@ -90,7 +90,7 @@ cdef class Buffer:
         if self.lender.buf != NULL:
             PyBuffer_Release(&self.lender)
         else:
-            will_loop(self.capacity // 512)
+            release_gil_if_long(self.capacity // 512)
             with nogil:
                 self.release(0)
 
@@ -135,7 +135,7 @@ cdef class Buffer:
 
     def grow(self, size_t size):
         assert self.exports == 0 and not self.is_read_only and size >= self.size
-        will_loop(self.size // 256)
+        release_gil_if_long(self.size // 256)
         with nogil:
             self.reserve(size)
         self.size = size

@@ -1,4 +1,4 @@
-"""A value that cannot be stored, on its way out to whoever can say where it was."""
+"""A value that cannot be stored, raised where it is found and located by each caller in turn."""
 
 from __future__ import annotations
 

@@ -8,7 +8,7 @@ cimport cython
 from libc.stdint cimport uint32_t, uint64_t
 
 from corrie.engine.base.bits cimport bit_length
-from corrie.engine.base.gil cimport will_loop
+from corrie.engine.base.gil cimport release_gil_if_long
 from corrie.engine.base.memory cimport Buffer, as64, count64
 
 
@@ -71,7 +71,7 @@ cdef int grow(SlotTable table, size_t capacity) except -1:
     cdef Buffer old = table.entries
     cdef size_t i
     use(table, Buffer(8 * capacity))
-    will_loop(count64(old))
+    release_gil_if_long(count64(old))
     with nogil:
         for i in range(count64(old)):
             if as64(old)[i]:

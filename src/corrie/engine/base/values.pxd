@@ -2,7 +2,6 @@
 
 from libc.stdint cimport UINT64_MAX, int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcmp, memcpy
-from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 
 from corrie.engine.base.bits cimport load_word, zigzag
 
@@ -132,10 +131,11 @@ cdef object to_value(object given, int field_type, Value* value)
 cdef object from_value(Value value, int field_type)
 
 
-# Hollow's text: each UTF-16 unit in groups of seven bits, most significant first.
 
 
 
+
+# Hollow stores text by UTF-16 unit, each in groups of seven bits, most significant first.
 
 cdef inline bint is_ascii(const uint8_t* data, size_t size) noexcept nogil:
     # ASCII is the same in Hollow's text and in UTF-8.

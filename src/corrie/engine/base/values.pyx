@@ -1,12 +1,13 @@
-"""Python scalars to stored values and back. What a field cannot hold is refused, never changed."""
+"""Python scalars and Arrow's UTF-8 to stored values, and back.
+
+What a field cannot hold is refused, never changed.
+"""
 
 from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize, PyBytes_GET_SIZE
 from cpython.float cimport PyFloat_AS_DOUBLE
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.number cimport PyIndex_Check, PyNumber_Index
-from libc.stdint cimport uint8_t, uint64_t
-from cpython.bytes cimport PyBytes_AS_STRING, PyBytes_FromStringAndSize
-from libc.stdint cimport int64_t, uint8_t, uint32_t
+from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
 from corrie.engine.base.bits cimport unzigzag

@@ -1,1 +1,1 @@
-"""Hollow's blobs, read from streams and written to them."""
+"""Hollow's blob format, and reading it. `write.blob_writing` writes it."""

@@ -88,7 +88,7 @@ class Source:
         return words
 
     def _fill(self, size: int) -> bool:
-        """Brings so many bytes to hand, if the stream has them."""
+        """Buffers that many bytes, if the stream has them."""
         while self._at + size > len(self._chunk):
             more = memoryview(bytearray(_CHUNK_BYTES))
             if not (count := self._readinto(more)):

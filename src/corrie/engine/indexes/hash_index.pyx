@@ -6,7 +6,7 @@ asks for.
 
 from libc.stdint cimport uint32_t, uint64_t
 
-from corrie.engine.base.gil cimport will_loop
+from corrie.engine.base.gil cimport release_gil_if_long
 from corrie.engine.base.memory cimport Buffer, as32, count32, push32, push64
 from corrie.engine.base.slots cimport NOTHING
 from corrie.engine.base.sorting cimport sort_unique32
@@ -47,7 +47,7 @@ def pairs_of(Dataset data, type_name, int level, paths, uint32_t start, uint32_t
     cdef Buffer pairs = Buffer()
     cdef Context context = Context(<void*>pairs, &walk.types[0], walk.count, 0, NULL)
     cdef uint32_t row
-    will_loop(4 * <size_t>(end - start))
+    release_gil_if_long(4 * <size_t>(end - start))
     with nogil:
         for row in range(start, end):
             if is_current(walk.stack, span, row):
@@ -72,7 +72,7 @@ def search(Dataset data, type_name, paths, select, list parts, KeyCodec codec, k
     cdef Rows hits
     for level, part in enumerate(parts):
         span, hits = span_at(walk.stack, level), rows_under(part, hash)
-        will_loop(hits.count)
+        release_gil_if_long(hits.count)
         with nogil:
             for i in range(hits.count):
                 row = hits.rows[i]

@@ -10,7 +10,7 @@ from libc.stdint cimport uint32_t, uint64_t
 from libc.string cimport memcpy
 
 from corrie.engine.base.bits cimport bit_length, ones
-from corrie.engine.base.gil cimport will_loop
+from corrie.engine.base.gil cimport release_gil_if_long
 from corrie.engine.base.memory cimport Buffer, as32, as64, count32, count64, push32, push64
 from corrie.engine.base.slots cimport NOTHING
 from corrie.engine.base.sorting cimport first_not_below, sort_unique64
@@ -83,7 +83,7 @@ cdef class KeyIndex:
         cdef Value[MAX_PATHS] key
         cdef uint32_t ordinal
         cdef size_t i
-        will_loop(count32(ordinals))
+        release_gil_if_long(count32(ordinals))
         with nogil:
             for i in range(count32(ordinals)):
                 ordinal = as32(ordinals)[i]
@@ -160,7 +160,7 @@ def build_part(Dataset data, type_name, int level):
     cdef Buffer spill = Buffer(), buffer = Buffer(sizeof(KeyPart) + 4 * <size_t>slot_count)
     cdef KeyPart* part = <KeyPart*>buffer.data
     part[0] = KeyPart(slot_count, ones(bit_length(span.row_count)), 0, False)
-    will_loop(span.row_count)
+    release_gil_if_long(span.row_count)
     with nogil:
         fill(part, below, span, spill)
         part.spill_count = sort_unique64(as64(spill), count64(spill))

@@ -7,7 +7,7 @@ from libc.stdint cimport uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
 from corrie.engine.base.bits cimport swap_bytes, unzigzag
-from corrie.engine.base.gil cimport will_loop
+from corrie.engine.base.gil cimport release_gil_if_long
 from corrie.engine.base.memory cimport Buffer, extend, push32
 from corrie.engine.base.slots cimport NOTHING, SlotTable, get, scatter
 from corrie.engine.base.values cimport (
@@ -26,7 +26,7 @@ from corrie.engine.indexes.text_terms import text_terms
 
 cdef struct Context:
     void* terms    # a TermList
-    void* foreign  # a Buffer of Foreign
+    void* non_ascii  # a Buffer of NonAscii
     const int* types
     int count
     bint folds
@@ -34,7 +34,7 @@ cdef struct Context:
     uint32_t row
 
 
-cdef struct Foreign:
+cdef struct NonAscii:
     # Text beyond ASCII, which waits for Python to fold and split it.
     Value text
     uint32_t row
@@ -50,21 +50,21 @@ def build_part(Dataset data, type_name, int level, paths, bint folds, bint split
     cdef Walk walk = Walk(data, type_name, paths)
     cdef const Span* span = span_at(walk.stack, level)
     cdef TermList terms = TermList()
-    cdef Buffer foreign = Buffer()
+    cdef Buffer non_ascii = Buffer()
     cdef Context context = Context(
-        <void*>terms, <void*>foreign, &walk.types[0], walk.count, folds, splits, 0
+        <void*>terms, <void*>non_ascii, &walk.types[0], walk.count, folds, splits, 0
     )
     cdef uint32_t row
-    will_loop(4 * <size_t>span.row_count)
+    release_gil_if_long(4 * <size_t>span.row_count)
     with nogil:
         for row in range(span.row_count):
             if is_current(walk.stack, span, row):
                 context.row = row
                 walk.run(row_at(span, row), ordinal_at(span, row), add_terms, &context)
-    cdef const Foreign* waiting = <const Foreign*>foreign.data
+    cdef const NonAscii* waiting = <const NonAscii*>non_ascii.data
     cdef bytes term
     cdef size_t i
-    for i in range(foreign.size // sizeof(Foreign)):
+    for i in range(non_ascii.size // sizeof(NonAscii)):
         text = decode_text(waiting[i].text.data, waiting[i].text.bits)
         for term in text_terms(text, folds, splits):
             memcpy(extend(terms.text, len(term)), <const char*>term, len(term))
@@ -100,7 +100,7 @@ def search(Dataset data, type_name, list parts, bytes low, bytes high):
         hit_count += cursors[level].terms.starts[cursors[level].end]
         hit_count -= cursors[level].terms.starts[cursors[level].at]
     seen.make_room(hit_count)
-    will_loop(hit_count)
+    release_gil_if_long(hit_count)
     with nogil:
         level = least(cursors, count)
         while level >= 0:
@@ -163,9 +163,9 @@ cdef int add_terms(void* opaque, const Value* values, uint32_t selected) except 
 
 cdef inline int add_text(Context* context, Value text) except -1 nogil:
     """Does for ASCII what `text_terms` does."""
-    cdef Foreign* waiting
+    cdef NonAscii* waiting
     if not is_ascii(text.data, text.bits):
-        waiting = <Foreign*>extend(<Buffer>context.foreign, sizeof(Foreign))
+        waiting = <NonAscii*>extend(<Buffer>context.non_ascii, sizeof(NonAscii))
         waiting.text, waiting.row = text, context.row
         return 0
     cdef size_t i, start = (<TermList>context.terms).text.size

@@ -5,7 +5,7 @@ The buffer holds the number of keys, the keys in order, where each key's rows st
 
 from libc.stdint cimport uint32_t, uint64_t
 
-from corrie.engine.base.gil cimport will_loop
+from corrie.engine.base.gil cimport release_gil_if_long
 from corrie.engine.base.memory cimport Buffer, as32, as64, count64
 from corrie.engine.base.sorting cimport sort_unique64
 
@@ -16,7 +16,7 @@ cdef Buffer build_postings(Buffer pairs):
     """Each of `pairs` is key << 32 | row, in any order. They are used up."""
     cdef const uint64_t* sorted_pairs = as64(pairs)
     cdef size_t i, count, key_count = 0, at = 0
-    will_loop(count64(pairs))
+    release_gil_if_long(count64(pairs))
     with nogil:
         count = sort_unique64(as64(pairs), count64(pairs))
         for i in range(count):
@@ -28,7 +28,7 @@ cdef Buffer build_postings(Buffer pairs):
     cdef uint32_t* starts = keys + key_count
     cdef uint32_t* rows = starts + key_count + 1
     as32(postings)[0], starts[key_count] = key_count, count
-    will_loop(count)
+    release_gil_if_long(count)
     with nogil:
         for i in range(count):
             if i == 0 or sorted_pairs[i] >> 32 != sorted_pairs[i - 1] >> 32:

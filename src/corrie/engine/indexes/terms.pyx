@@ -8,7 +8,7 @@ cimport cython
 from libc.stdint cimport uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
-from corrie.engine.base.gil cimport will_loop
+from corrie.engine.base.gil cimport release_gil_if_long
 from corrie.engine.base.memory cimport Buffer, as64, extend
 from corrie.engine.base.sorting cimport sort_unique64
 
@@ -42,7 +42,7 @@ cdef class TermList:
         if count >> 32:
             raise UsageError(f"an index cannot hold {count:,} entries")
         cdef Buffer order = Buffer(8 * count), groups = Buffer()
-        will_loop(4 * count)
+        release_gil_if_long(4 * count)
         with nogil:
             sort(self, as64(order), count, groups)
             for i in range(count):
@@ -50,7 +50,7 @@ cdef class TermList:
                     term_count += 1
                     text_bytes += term_of(self, as64(order)[i]).size
         cdef Buffer part = Buffer(8 * (term_count + 2) + 4 * (term_count + 1 + count) + text_bytes)
-        will_loop(count)
+        release_gil_if_long(count)
         with nogil:
             write(self, as64(order), count, term_count, part)
         return part

@@ -1,10 +1,13 @@
-"""What is checked as a blob is loaded, so that reads need not check it. Failures are BlobErrors."""
+"""Checks of a blob's records, which raise `BlobError`.
+
+A blob is checked as it is loaded, so that reads need not check anything. A producer also compares
+what it reads back with what it meant to write.
+"""
 
 from libc.stdint cimport uint32_t, uint64_t
-from libc.stdint cimport uint32_t
 
 from corrie.engine.base.bits cimport get_bit, read_bits, swap_bytes
-from corrie.engine.base.gil cimport will_loop
+from corrie.engine.base.gil cimport release_gil_if_long
 from corrie.engine.base.memory cimport Buffer, as32, as64, count32, count64
 from corrie.engine.base.values cimport (
     BOOLEAN, DOUBLE, FLOAT, INT, NULL_BITS, REFERENCE, Value, is_run, same_values,
@@ -26,7 +29,7 @@ def swap_words(Buffer words):
     """Turns a blob's big-endian words into a block's, or back."""
     cdef uint64_t* data = as64(words)
     cdef size_t i, count = count64(words)
-    will_loop(count // 16)
+    release_gil_if_long(count // 16)
     with nogil:
         for i in range(count):
             data[i] = swap_bytes(data[i])
@@ -64,7 +67,7 @@ def check_rows(Dataset data, name, int level):
     cdef int count = fields_to_check(stack, <int*>fields.data)
     if count == 0 and stack.layout.kind == OBJECT:
         return
-    will_loop(span.row_count)
+    release_gil_if_long(span.row_count)
     with nogil:
         for row in range(span.row_count):
             if all_current or is_current(stack, span, row):
@@ -114,7 +117,7 @@ cdef int check_ends(Block block, int index, uint64_t limit) except -1:
     cdef uint64_t mask = column.mask & ~column.null_bits, at_bits = column.offset_bits
     cdef uint64_t _, end, before = 0
     cdef bint falls = False
-    will_loop(block.slot_count)
+    release_gil_if_long(block.slot_count)
     with nogil:
         for _ in range(block.slot_count):
             end = read_bits(block.packed.rows, at_bits, mask)
@@ -196,7 +199,7 @@ def check_same(TypeStack found, TypeStack meant, Buffer ordinals, size_t count):
     cdef bint is_same = True
     cdef Row this, that
     cdef size_t i
-    will_loop(count32(ordinals))
+    release_gil_if_long(count32(ordinals))
     with nogil:
         for i in range(count32(ordinals)):
             ordinal = as32(ordinals)[i]

@@ -7,7 +7,7 @@ field counts as an absent one.
 cimport cython
 from libc.stdint cimport uint64_t
 
-from corrie.engine.base.gil cimport will_loop
+from corrie.engine.base.gil cimport release_gil_if_long
 from corrie.engine.base.memory cimport Buffer, as32, as64, count32, push32
 from corrie.engine.base.sorting cimport first_not_below, sort_unique64
 from corrie.engine.base.values cimport NULL_BITS, REFERENCE, Value, hash_value, hash_word
@@ -47,7 +47,7 @@ cdef class Digests:
         cdef size_t i
         for i, salt in enumerate(salts):
             walk.salts[i] = as64(salt)
-        will_loop(8 * count32(self.ordinals))
+        release_gil_if_long(8 * count32(self.ordinals))
         with nogil:
             for i in range(count32(self.ordinals)):
                 as64(self.digests)[i] = digest(&walk, stack.type.number, as32(self.ordinals)[i], 0)
@@ -57,7 +57,7 @@ cdef class Digests:
         cdef Buffer absent = Buffer(), known = Buffer.copy_of(other.digests)
         cdef size_t i, at, count
         cdef uint64_t sought
-        will_loop(count32(self.ordinals) + count32(other.ordinals))
+        release_gil_if_long(count32(self.ordinals) + count32(other.ordinals))
         with nogil:
             count = sort_unique64(as64(known), count32(other.ordinals))
             for i in range(count32(self.ordinals)):

@@ -10,7 +10,7 @@ from libc.stdint cimport uint64_t
 from libc.string cimport memcpy
 
 from corrie.engine.base.bits cimport bit_length
-from corrie.engine.base.gil cimport will_loop
+from corrie.engine.base.gil cimport release_gil_if_long
 from corrie.engine.base.memory cimport Buffer, as64
 from corrie.engine.base.values cimport BOOLEAN, DOUBLE, FLOAT, NULL_BITS, Value, is_run
 from corrie.engine.storage.block cimport (
@@ -88,7 +88,7 @@ cdef class Extents:
         memcpy(figures, stored, 8 * self.width_count)
         cdef const Row* sources = <const Row*>rows.data
         cdef size_t i
-        will_loop(rows.size // sizeof(Row))
+        release_gil_if_long(rows.size // sizeof(Row))
         with nogil:
             for i in range(rows.size // sizeof(Row)):
                 if sources[i].packed == NULL:

@@ -14,16 +14,20 @@ import os
 import threading
 from collections.abc import Callable, Hashable, Mapping
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import NamedTuple, Protocol
 
+from corrie.engine.base.memory import Buffer
 from corrie.engine.base.resources import run_all
+from corrie.engine.storage.segment import Segment
+from corrie.engine.storage.stack import TypeStack
 from corrie.errors import CorrieError
 
-if TYPE_CHECKING:
-    from corrie.engine.base.memory import Buffer
-    from corrie.engine.storage.dataset import Dataset
-    from corrie.engine.storage.segment import Segment
-    from corrie.engine.storage.stack import TypeStack
+
+class Stacks(Protocol):
+    """What this module needs of a `Dataset`, which itself holds an `Indexes`."""
+
+    @property
+    def by_name(self) -> Mapping[str, TypeStack]: ...
 
 
 class IndexSpec(NamedTuple):
@@ -35,7 +39,7 @@ class IndexSpec(NamedTuple):
     arguments: tuple[Hashable, ...] = ()
 
 
-class PartKeeper(Protocol):
+class PartCache(Protocol):
     """Somewhere that parts are kept for other processes too."""
 
     def part(self, spec: IndexSpec, segment: Segment, build: Callable[[], Buffer]) -> Buffer: ...
@@ -46,10 +50,10 @@ class Indexes:
         self.wanted: set[IndexSpec] = set() if wanted is None else wanted
         """Every index that this dataset or a relative has been asked for. They share the set."""
         self.built: dict[tuple[IndexSpec, Segment], Buffer] = {}
-        self.keeper: PartKeeper | None = None
+        self.cache: PartCache | None = None
         self._locks: dict[tuple[IndexSpec, int], threading.Lock] = {}
 
-    def parts(self, data: Dataset, spec: IndexSpec) -> list[Buffer]:
+    def parts(self, data: Stacks, spec: IndexSpec) -> list[Buffer]:
         """The index's part for each segment of `data`, building those that are missing."""
         # By process id: a lock that a thread held across a fork is never released in the child.
         with self._locks.setdefault((spec, os.getpid()), threading.Lock()):
@@ -58,13 +62,13 @@ class Indexes:
                 part = self.built.get((spec, segment))
                 if part is None:
                     build = partial(spec.build_part, data, spec.type_name, level, *spec.arguments)
-                    part = self.keeper.part(spec, segment, build) if self.keeper else build()
+                    part = self.cache.part(spec, segment, build) if self.cache else build()
                     self.built[spec, segment] = part
                 parts.append(part)
         self.wanted.add(spec)
         return parts
 
-    def build_wanted(self, data: Dataset) -> None:
+    def build_wanted(self, data: Stacks) -> None:
         def build(spec: IndexSpec) -> None:
             try:
                 self.parts(data, spec)
@@ -82,9 +86,9 @@ class Indexes:
         run_all([partial(build, spec) for spec in dict(missing)], sum(rows for _, rows in missing))
 
     def inherited_by(self, stacks: Mapping[str, TypeStack]) -> Indexes:
-        heir = Indexes(self.wanted)
-        heir.adopt(self, stacks)
-        return heir
+        later = Indexes(self.wanted)
+        later.adopt(self, stacks)
+        return later
 
     def adopt(self, earlier: Indexes, stacks: Mapping[str, TypeStack]) -> None:
         """Takes over the parts that `earlier` has for any segment in `stacks`."""

@@ -4,7 +4,7 @@ from libc.stdint cimport uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
 from corrie.engine.base.bits cimport bit_length, count_ones, set_bit, word_bytes
-from corrie.engine.base.gil cimport will_loop
+from corrie.engine.base.gil cimport release_gil_if_long
 from corrie.engine.base.memory cimport Buffer, as32, as64, count32, count64, extend, push32
 from corrie.engine.base.sorting cimport first_not_below, sort_unique32
 from corrie.engine.storage.layout cimport MAX_ORDINALS
@@ -38,7 +38,7 @@ def concatenate(lists):
     parts = list(lists)
     joined.reserve(sum([part.size for part in parts]))
     for part in parts:
-        will_loop(part.size // 64)
+        release_gil_if_long(part.size // 64)
         with nogil:
             memcpy(extend(joined, part.size), part.data, part.size)
     return joined
@@ -46,7 +46,7 @@ def concatenate(lists):
 
 def union(lists):
     cdef Buffer joined = concatenate(lists)
-    will_loop(count32(joined))
+    release_gil_if_long(count32(joined))
     with nogil:
         joined.size = 4 * sort_unique32(as32(joined), count32(joined))
     return joined
@@ -56,7 +56,7 @@ def also_in(Buffer ordinals, Buffer others):
     """Those of `ordinals` that `others` has too, in the same order. Neither need ascend."""
     cdef Buffer known = union([others]), kept = Buffer()
     cdef size_t i, at
-    will_loop(count32(ordinals))
+    release_gil_if_long(count32(ordinals))
     with nogil:
         for i in range(count32(ordinals)):
             at = first_not_below(as32(known), count32(known), as32(ordinals)[i])
@@ -74,7 +74,7 @@ def by_shard(Buffer ordinals, uint32_t shard_count):
     cdef size_t i
     for i in range(shard_count):
         outs[i] = <void*>shards[i]
-    will_loop(count32(ordinals))
+    release_gil_if_long(count32(ordinals))
     with nogil:
         for i in range(count32(ordinals)):
             push32(<Buffer>outs[as32(ordinals)[i] & (shard_count - 1)], as32(ordinals)[i])
@@ -84,7 +84,7 @@ def by_shard(Buffer ordinals, uint32_t shard_count):
 def to_bitmap(Buffer ordinals):
     cdef Buffer bitmap = Buffer(word_bytes(limit(ordinals)))
     cdef size_t i
-    will_loop(count32(ordinals))
+    release_gil_if_long(count32(ordinals))
     with nogil:
         for i in range(count32(ordinals)):
             set_bit(bitmap.data, as32(ordinals)[i])
@@ -94,7 +94,7 @@ def to_bitmap(Buffer ordinals):
 def measure_bitmap(Buffer bitmap):
     """How many bits are set, and one more than the highest of them."""
     cdef size_t i, set_count = 0, end = 0
-    will_loop(count64(bitmap))
+    release_gil_if_long(count64(bitmap))
     with nogil:
         for i in range(count64(bitmap)):
             if as64(bitmap)[i]:
@@ -109,7 +109,7 @@ def to_gaps(Buffer ordinals, uint32_t shard_count):
     cdef uint32_t gap, slot = 0
     cdef size_t i
     cdef int shift
-    will_loop(count32(ordinals))
+    release_gil_if_long(count32(ordinals))
     with nogil:
         for i in range(count32(ordinals)):
             gap = as32(ordinals)[i] // shard_count - slot
@@ -125,7 +125,7 @@ def from_gaps(Buffer gaps, uint32_t shard, uint32_t shard_count):
     cdef uint64_t gap = 0, slot = 0
     cdef uint8_t byte = 0
     cdef size_t i
-    will_loop(gaps.size)
+    release_gil_if_long(gaps.size)
     with nogil:
         for i in range(gaps.size):
             byte = gaps.data[i]

@@ -7,7 +7,7 @@ from libc.stdint cimport uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
 from corrie.engine.base.bits cimport word_bytes, write_bits
-from corrie.engine.base.gil cimport will_loop
+from corrie.engine.base.gil cimport release_gil_if_long
 from corrie.engine.base.memory cimport Buffer, extend
 from corrie.engine.base.slots cimport NOTHING
 from corrie.engine.base.values cimport NULL_BITS, Value, is_run
@@ -34,7 +34,7 @@ def rows_of(blocks):
     cdef Block block
     cdef uint64_t slot
     for block in blocks:
-        will_loop(block.slot_count)
+        release_gil_if_long(block.slot_count)
         with nogil:
             for slot in range(block.slot_count):
                 (<Row*>extend(rows, sizeof(Row)))[0] = Row(&block.packed, slot)
@@ -65,7 +65,7 @@ def pack(TypeLayout type, Buffer rows, widths, totals):
         elif run is not None:
             (<Buffer>run).reserve(total)
     block.point_at_buffers()
-    will_loop(count)
+    release_gil_if_long(count)
     with nogil:
         for i in range(count):
             if sources[i].packed == NULL:

@@ -4,7 +4,7 @@ cimport cython
 from libc.stdint cimport uint32_t
 
 from corrie.engine.base.bits cimport bit_length
-from corrie.engine.base.gil cimport will_loop
+from corrie.engine.base.gil cimport release_gil_if_long
 from corrie.engine.base.memory cimport Buffer, as32, count32
 from corrie.engine.base.slots cimport SlotTable, scatter
 from corrie.engine.storage.block cimport Block, Packed
@@ -72,7 +72,7 @@ cdef Segment over(blocks, uint32_t row_count):
 cdef SlotTable index_rows(Buffer ordinals, Buffer removed):
     cdef SlotTable rows = SlotTable(count32(ordinals) + count32(removed))
     cdef size_t i
-    will_loop(count32(ordinals) + count32(removed))
+    release_gil_if_long(count32(ordinals) + count32(removed))
     with nogil:
         for i in range(count32(ordinals)):
             rows.add(scatter(as32(ordinals)[i]), i)

@@ -8,7 +8,7 @@ cimport cython
 from libc.stdint cimport uint32_t, uint64_t
 
 from corrie.engine.base.bits cimport word_bytes
-from corrie.engine.base.gil cimport will_loop
+from corrie.engine.base.gil cimport release_gil_if_long
 from corrie.engine.base.memory cimport Buffer, as32, count32, push32
 from corrie.engine.base.slots cimport NOTHING
 from corrie.engine.base.sorting cimport sort_unique32
@@ -52,7 +52,7 @@ cdef class TypeStack:
         cdef uint32_t ordinal
         cdef size_t row
         cdef int level
-        will_loop(self.count)
+        release_gil_if_long(self.count)
         with nogil:
             found.reserve(4 * self.count)
             for ordinal in range(self.stack.base.row_count):
@@ -72,7 +72,7 @@ cdef class TypeStack:
         cdef uint32_t ordinal, end = self.stack.base.row_count
         cdef size_t row
         cdef int level
-        will_loop(self.count)
+        release_gil_if_long(self.count)
         with nogil:
             while end and locate(&self.stack, end - 1).packed == NULL:
                 end -= 1
@@ -87,7 +87,7 @@ cdef class TypeStack:
         """Those of `ordinals` that are live, and the others."""
         cdef Buffer live = Buffer(), absent = Buffer()
         cdef size_t i
-        will_loop(count32(ordinals))
+        release_gil_if_long(count32(ordinals))
         with nogil:
             for i in range(count32(ordinals)):
                 if locate(&self.stack, as32(ordinals)[i]).packed != NULL:
@@ -100,7 +100,7 @@ cdef class TypeStack:
         """Where each of `ordinals` is. The result borrows from this stack."""
         cdef Buffer rows = Buffer(count32(ordinals) * sizeof(Row))
         cdef size_t i
-        will_loop(count32(ordinals))
+        release_gil_if_long(count32(ordinals))
         with nogil:
             for i in range(count32(ordinals)):
                 (<Row*>rows.data)[i] = locate(&self.stack, as32(ordinals)[i])
@@ -111,7 +111,7 @@ cdef class TypeStack:
         cdef Buffer rows = Buffer(slot_count * sizeof(Row))
         cdef uint32_t ordinal
         cdef size_t i
-        will_loop(count32(ordinals))
+        release_gil_if_long(count32(ordinals))
         with nogil:
             for i in range(count32(ordinals)):
                 ordinal = as32(ordinals)[i]
@@ -150,7 +150,7 @@ cdef Row locate_in_layers(const Stack* stack, uint64_t ordinal) noexcept nogil:
 
 cdef void touch_all(const Stack* stack, Buffer ordinals) noexcept:
     cdef size_t i
-    will_loop(count32(ordinals))
+    release_gil_if_long(count32(ordinals))
     with nogil:
         for i in range(count32(ordinals)):
             touch(stack, as32(ordinals)[i])

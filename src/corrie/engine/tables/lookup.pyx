@@ -1,9 +1,12 @@
-"""The part of a table that is on the path of every request: from a key to its record."""
+"""The part of a table that is on the path of every request: from a key to its record.
 
-from libc.stdint cimport uint64_t
+`Lookup` does that in one state. `LiveLookup` first reads `Latest`, which each refresh replaces.
+"""
+
 cimport cython
 from cpython.dict cimport PyDict_GetItem
 from cpython.ref cimport PyObject
+from libc.stdint cimport uint64_t
 
 from corrie.engine.base.memory cimport Buffer, as32, count32
 from corrie.engine.base.values cimport Value

@@ -6,6 +6,7 @@ from corrie.engine.indexes.keys import KeyCodec
 from corrie.engine.storage.layout import Layouts
 from corrie.engine.views.containers import ListView, MapView, SetView
 from corrie.engine.views.members import MembersReader
+from corrie.engine.views.plain import to_object
 from corrie.engine.views.readers import Field, LogicalReader, Reader, WrapperReader
 from corrie.engine.views.records import RecordReader
 from corrie.engine.views.view_classes import view_class
@@ -79,7 +80,7 @@ class _Compiler:
         if isinstance(shape, Struct):
             records = self._readers[shape] = RecordReader(shape, number)
             fields = [self._member(shape.name, member) for member in shape.members]
-            records.complete(fields, view_class(shape))
+            records.complete(fields, view_class(shape), to_object)
             return records
         members = self._readers[shape] = MembersReader(shape, number)
         if isinstance(shape, ListOf):

@@ -7,7 +7,8 @@ from collections.abc import ItemsView, Iterable, Iterator, Mapping, Sequence, Se
 from typing import Any, TypeVar
 
 from corrie.engine.views.display import records_html
-from corrie.engine.views.members import HashedMembers, ListMembers, MapMembers, Picked
+from corrie.engine.views.members import HashedMembers, ListMembers, MapMembers, SelectedRecords
+from corrie.engine.views.plain import to_object
 from corrie.engine.views.readers import all_equal
 from corrie.engine.views.records import identity, shape_of_view
 from corrie.engine.views.vectors import hashable
@@ -30,8 +31,6 @@ class _ByValue:
     __slots__ = ()
 
     def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
-        from corrie.engine.views.plain import to_object
-
         return identity, (to_object(self),)
 
 
@@ -60,7 +59,7 @@ class ListView(ListMembers, _ListLike[Any]):
         return repr(tuple(self) if shape_of_view(self).container is tuple else list(self))
 
 
-class RecordList(Picked, _ListLike[T]):
+class RecordList(SelectedRecords, _ListLike[T]):
     """Records of one table, each read when it is asked for."""
 
     __slots__ = ()

@@ -79,7 +79,7 @@ cdef class MapMembers(HashedMembers):
                 yield key_at(self, i), value_at(self, i)
 
 
-cdef class Picked:
+cdef class SelectedRecords:
     """Records that were picked by ordinal."""
 
     cdef Dataset data

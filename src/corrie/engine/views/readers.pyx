@@ -49,7 +49,7 @@ cdef class Field:
         if self.position >= 0:
             value = read_value(row, self.position)
             if value.bits != NULL_BITS:
-                return vector_over(lend(data, value), self.vector)
+                return vector_over(view_bytes(data, value), self.vector)
         elif self.when_null is None:
             raise FieldError(f"{self.member.name} is not loaded; add it to include=")
         return None if self.when_null is None else self.when_null()
@@ -93,7 +93,7 @@ cdef class View:
 
 @cython.final
 @cython.no_gc
-cdef class Loan:
+cdef class BytesView:
     """Read-only bytes inside a dataset."""
 
     cdef Dataset data
@@ -103,10 +103,10 @@ cdef class Loan:
         PyBuffer_FillInfo(view, self, <void*>self.value.data, self.value.bits, True, flags)
 
 
-cdef Loan lend(Dataset data, Value value):
-    cdef Loan loan = Loan.__new__(Loan)
-    loan.data, loan.value = data, value
-    return loan
+cdef BytesView view_bytes(Dataset data, Value value):
+    cdef BytesView view = BytesView.__new__(BytesView)
+    view.data, view.value = data, value
+    return view
 
 
 cdef bint equal(object a, object b) except -1:

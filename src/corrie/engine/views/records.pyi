@@ -1,4 +1,4 @@
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeVar, final
 
 from corrie.engine.views.readers import Field, Reader, View
@@ -9,7 +9,9 @@ def lean_subclass(base: type[_T], name: str, namespace: Mapping[str, Any]) -> ty
 
 @final
 class RecordReader(Reader):
-    def complete(self, fields: Sequence[Field], view_class: type[Record]) -> None: ...
+    def complete(
+        self, fields: Sequence[Field], view_class: type[Record], to_object: Callable[[Any], Any]
+    ) -> None: ...
 
 class Record(View): ...
 

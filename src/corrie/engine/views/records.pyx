@@ -47,9 +47,9 @@ def lean_subclass(base, name, namespace):
 
 @cython.final
 cdef class RecordReader(Reader):
-    def complete(self, fields, view_class):
+    def complete(self, fields, view_class, to_object):
         """Comes after `__init__`, since a field may lead back to this reader."""
-        self.view_class, self.fields = view_class, tuple(fields)
+        self.view_class, self.fields, self.to_object = view_class, tuple(fields), to_object
         self.declared = tuple([field for field in fields if field.member.declared])
         self.attributes = {}
         # In reverse, so that the model's fields win over undeclared ones.
@@ -163,8 +163,7 @@ def shape_of_view(View view not None):
 
 
 cdef object as_object(Record record):
-    from corrie.engine.views.plain import to_object
-    return to_object(record)
+    return (<RecordReader>record.reader).to_object(record)
 
 
 cdef object from_model(Record record, name):

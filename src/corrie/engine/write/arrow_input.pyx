@@ -1,13 +1,13 @@
-"""Copying Arrow rows onto the batches, without the GIL and with no Python object for any value.
+"""Copying Arrow rows into the batches, without the GIL and with no Python object for any value.
 
-The arrays are in the few forms that `schema.arrow_rows` casts all others to.
+The arrays are in the few forms that `schema.arrow.rows` casts all others to.
 """
 
 cimport cython
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uintptr_t
 
 from corrie.engine.base.bits cimport get_bit
-from corrie.engine.base.gil cimport will_loop
+from corrie.engine.base.gil cimport release_gil_if_long
 from corrie.engine.base.memory cimport Buffer, count32, extend, push32
 from corrie.engine.base.values cimport (
     BOOLEAN, BYTES, DOUBLE, FLOAT, INT, LONG, NULL_BITS, REFERENCE, Value, integer_bits, is_ascii,
@@ -58,7 +58,7 @@ cdef class Column:
         cdef int64_t row = start, length = len(self.array)
         cdef Value staged
         try:
-            will_loop(8 * (length - start))
+            release_gil_if_long(8 * (length - start))
             with nogil:
                 while row < length and count32(self.batch.given) < batch_rows:
                     encode(self, row, self.batch, &staged)
@@ -75,7 +75,7 @@ cdef inline void* child(Column column, int index) noexcept nogil:
 
 
 cdef int encode(Column column, int64_t index, InputBatch owner, Value* into) except -1 nogil:
-    """`into` is null, and is a value of a row on the batch `owner`."""
+    """`into` is null, and is a value of a row in the batch `owner`."""
     cdef int64_t at = column.offset + index
     if column.validity != NULL and not get_bit(column.validity, at):
         return 0 if column.null_refusal is None else refuse(column, index)

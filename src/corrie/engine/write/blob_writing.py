@@ -31,7 +31,7 @@ _Sections = Mapping[str, Callable[[Sink], None]]
 
 
 @dataclass(frozen=True)
-class Outlet:
+class BlobOutput:
     """Where one blob goes."""
 
     stream: Writable
@@ -40,14 +40,14 @@ class Outlet:
     compression: str | None = None
 
 
-def write_header(outlet: Outlet, header: Header) -> None:
+def write_header(output: BlobOutput, header: Header) -> None:
     stored = aliases_in(header.tags).all_stored(header.schemas)
-    with wrapped(outlet.stream, outlet.compression) as sink:
+    with wrapped(output.stream, output.compression) as sink:
         sink.put(_front(BlobKind.HEADER, header, stored) + var(len(stored)))
 
 
 def write_snapshot(
-    outlet: Outlet, header: Header, source: State | Change, shards: Mapping[str, int]
+    output: BlobOutput, header: Header, source: State | Change, shards: Mapping[str, int]
 ) -> None:
     """`source` is a change only for a first version, in which all that it adds is all there is."""
 
@@ -60,15 +60,15 @@ def write_snapshot(
             _write_base(sink, stack, live, measure(stack, live, shards.get(name, 1)))
 
     sections = {name: partial(write, name) for name in source.data.by_name}
-    _write(outlet, BlobKind.SNAPSHOT, header, sections)
+    _write(output, BlobKind.SNAPSHOT, header, sections)
 
 
-def write_delta(outlet: Outlet, header: Header, change: Change) -> None:
-    _write(outlet, BlobKind.DELTA, header, _layers(change, is_reverse=False))
+def write_delta(output: BlobOutput, header: Header, change: Change) -> None:
+    _write(output, BlobKind.DELTA, header, _layers(change, is_reverse=False))
 
 
-def write_reverse_delta(outlet: Outlet, header: Header, change: Change) -> None:
-    _write(outlet, BlobKind.REVERSE_DELTA, header, _layers(change, is_reverse=True))
+def write_reverse_delta(output: BlobOutput, header: Header, change: Change) -> None:
+    _write(output, BlobKind.REVERSE_DELTA, header, _layers(change, is_reverse=True))
 
 
 def check_snapshot(blob: Blob, state: State) -> None:
@@ -81,23 +81,23 @@ def check_snapshot(blob: Blob, state: State) -> None:
             check_same(loaded.data.by_name[name], stack, stack.ordinals(), stack.count)
 
 
-def _write(outlet: Outlet, kind: BlobKind, header: Header, sections: _Sections) -> None:
+def _write(output: BlobOutput, kind: BlobKind, header: Header, sections: _Sections) -> None:
     aliases = aliases_in(header.tags)
 
     def write_file(
         stream: Writable, front: Callable[[Schemas], bytes], types: Iterable[str]
     ) -> None:
         schemas = {name: aliases.stored(header.schemas, name) for name in types if name in sections}
-        with wrapped(stream, outlet.compression) as sink:
+        with wrapped(stream, output.compression) as sink:
             sink.put(front(schemas) + var(len(schemas)))
             for name, schema in schemas.items():
                 sink.put(schema_bytes(schema))
                 sections[name](sink)
 
-    in_parts = {name for _, types in outlet.parts.values() for name in types}
+    in_parts = {name for _, types in output.parts.values() for name in types}
     in_main = [name for name in sections if name not in in_parts]
-    write_file(outlet.stream, partial(_front, kind, header), in_main)
-    for part, (stream, types) in outlet.parts.items():
+    write_file(output.stream, partial(_front, kind, header), in_main)
+    for part, (stream, types) in output.parts.items():
         write_file(stream, partial(_part_front, part, header), sorted(types))
 
 

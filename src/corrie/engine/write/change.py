@@ -15,6 +15,9 @@ from corrie.engine.storage import ordinals
 from corrie.engine.storage.checks import check_same
 from corrie.engine.storage.dataset import Dataset
 from corrie.engine.storage.extents import Extents
+from corrie.engine.storage.packing import repack
+from corrie.engine.storage.segment import Segment
+from corrie.engine.storage.stack import TypeStack
 from corrie.errors import BlobError
 
 
@@ -47,6 +50,17 @@ class Change:
             name: (ordinals.count(change.added), ordinals.count(change.removed))
             for name, change in self.types.items()
         }
+
+    def applied(self) -> Dataset:
+        """The records of the next state, without going through a blob."""
+        stacks = {}
+        for name, change in self.types.items():
+            prior, drafted = self.prior.by_name[name], self.data.by_name[name]
+            rows = repack(prior.type, drafted.rows(change.added))
+            layer = Segment.layer(rows, change.added, change.removed)
+            count = prior.count + ordinals.count(change.added) - ordinals.count(change.removed)
+            stacks[name] = TypeStack(prior.type, [*prior.segments, layer], count, prior)
+        return self.prior.replace(stacks)
 
     def check(self, state: State, reverse: Blob | None) -> None:
         """Raises unless `state` holds what was meant, and `reverse` leads from it to the prior."""

@@ -1,4 +1,4 @@
-"""A broken rule about keys, on its way from the loop that found it to the draft that words it."""
+"""A broken rule about keys, raised by a C loop. `messages` turns it into the user's error."""
 
 from __future__ import annotations
 

@@ -1,8 +1,8 @@
-"""A draft: the next state of a write_state, while it is being put together.
+"""A draft: the next version of a dataset, while it is being put together.
 
-Records are staged as they arrive and interned a batch at a time. `finish` passes replacements up to
-the records that hold them, settles what is added and removed, and judges the keys. After any error,
-the one thing to do is `abort`.
+Records are staged (copied into a batch) as they arrive, and interned (given the ordinal of an equal
+record, or a new one) a batch at a time. `finish` replaces the records that refer to a replaced one,
+works out what is added and removed, and checks the keys. After any error, call `abort`.
 """
 
 from __future__ import annotations
@@ -11,7 +11,8 @@ import threading
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import repeat
-from typing import TYPE_CHECKING, Any
+from types import MappingProxyType
+from typing import Any
 
 from corrie.engine.base.memory import Buffer
 from corrie.engine.base.refusal import Refused
@@ -19,25 +20,25 @@ from corrie.engine.base.slots import SlotTable
 from corrie.engine.indexes.keys import KeyCodec
 from corrie.engine.state import State
 from corrie.engine.storage import ordinals
+from corrie.engine.storage.dataset import Dataset
+from corrie.engine.storage.layout import Layouts
 from corrie.engine.storage.stack import TypeStack
 from corrie.engine.views.compiling import field_position
 from corrie.engine.write import key_operations, resolving, rewriting
 from corrie.engine.write.change import Change, TypeChange
 from corrie.engine.write.conflict import Conflict
 from corrie.engine.write.input_batch import stage_copies
-from corrie.engine.write.interning import check_rewritten_maps, flush, twins
+from corrie.engine.write.interning import check_rewritten_maps, find_duplicates, flush
 from corrie.engine.write.interning_thread import InterningThread
 from corrie.engine.write.kept_fields import KeptFields
 from corrie.engine.write.messages import explain_conflict, explain_key, explain_refusal
 from corrie.engine.write.referrers import referrers_of
 from corrie.engine.write.type_draft import TypeDraft
+from corrie.engine.write.write_state import WriteState
 from corrie.errors import UsageError
 from corrie.schema.paths import field_at, key_path
-from corrie.schema.schemas import targets
+from corrie.schema.schemas import ObjectSchema, Schemas, targets
 from corrie.schema.shapes import Struct
-
-if TYPE_CHECKING:
-    from corrie.engine.write.write_state import WriteState
 
 BATCH_ROWS = 2048
 
@@ -46,30 +47,42 @@ class Draft:
     def __init__(
         self,
         write_state: WriteState,
-        is_strict: bool,
-        kept: Collection[tuple[str, str]],
-        renewed: Mapping[str, Struct],
+        prior: State | None,
+        *,
+        is_strict: bool = False,
+        kept: Collection[tuple[str, str]] = (),
+        renewed: Mapping[str, Struct] = MappingProxyType({}),
     ) -> None:
+        """A strict draft is given root types whole. Any other is an update.
+
+        `kept` are fields, by type and name, that the input lacks and that keep their stored values.
+        Every stored record of a `renewed` type is replaced by one with the defaults of that shape.
+        """
         self._write_state, self._renewed = write_state, renewed
-        self.prior = write_state.data
-        self.drafts = {
+        self.base = None if prior is None else prior.seen_as(write_state.schemas)
+        """The prior state under the new schemas, which is what the delta applies to."""
+        self._prior = write_state.empty if self.base is None else self.base.data
+        write_state.omissions.stored = stored = {} if prior is None else prior.schemas
+        self._rekeyed = _rekeyed(stored, write_state.schemas)
+        self._narrowed = _narrowed(stored, write_state.schemas)
+        self._types = {
             name: TypeDraft(index, is_strict, name in renewed)
             for name, index in write_state.indexes.items()
         }
-        self.data = self.prior.replace(
+        self._data = self._prior.replace(
             {
-                name: TypeStack(stack.type, [*stack.segments, self.drafts[name].segment], 0, stack)
-                for name, stack in self.prior.by_name.items()
+                name: TypeStack(stack.type, [*stack.segments, self._types[name].segment], 0, stack)
+                for name, stack in self._prior.by_name.items()
             }
         )
-        for draft in self.drafts.values():
-            draft.open(self.prior, self.data, list(self.drafts.values()))
-        self._leaves_first = [self.drafts[name] for name in write_state.order]
+        for draft in self._types.values():
+            draft.open(self._prior, self._data, list(self._types.values()))
+        self._leaves_first = [self._types[name] for name in write_state.order]
         self._interning = InterningThread(
             self._leaves_first, may_overlap=write_state.has_second_thread
         )
-        self._kept = KeptFields(self.prior, self.drafts, kept) if kept else None
-        self._given = dict.fromkeys(self.drafts, 0)
+        self._kept = KeptFields(self._prior, self._types, kept) if kept else None
+        self._given = dict.fromkeys(self._types, 0)
         self._absent_deletes: list[tuple[TypeDraft, KeyCodec, object]] = []
         self._moves: dict[str, Buffer] = {}
         self._change: Change | None = None
@@ -77,10 +90,8 @@ class Draft:
         self._is_open = True
 
     def add(self, shape: Struct, records: Iterable[object], *, if_absent: bool = False) -> int:
-        encoder, batch = (
-            self._write_state.encoding.encoder(shape),
-            self.drafts[shape.name].index.batch,
-        )
+        encoder = self._write_state.encoding.encoder(shape)
+        batch = self._types[shape.name].index.batch
         rest = iter(records)
         with self._lock:
             self._check_open()
@@ -95,7 +106,7 @@ class Draft:
                 raise explain_refusal(refused, shape, self._given[shape.name]) from None
 
     def add_arrow(self, shape: Struct, rows: Any) -> int:
-        """`rows` is a StructArray from `schema.arrow_rows.conform`."""
+        """`rows` is a StructArray from `schema.arrow.rows.conform`."""
         column = self._write_state.encoding.column(shape, rows)
         done = 0
         with self._lock:
@@ -110,12 +121,13 @@ class Draft:
             self._given[shape.name] += done
         return done
 
-    def copy(self, state: State, type_name: str, picked: Buffer | None = None) -> int:
-        """Adds a type's records from another state, or those picked, matching fields by name."""
-        source = state.seen_as(self.data.layouts.schemas).data
+    def copy(self, source: Dataset, type_name: str, picked: Buffer | None = None) -> int:
+        """Adds a type's records from another dataset, or those picked, matching fields by name."""
+        if source.layouts.schemas != self._write_state.schemas:
+            source = source.seen_as(Layouts(self._write_state.schemas))
         stack = source.by_name[type_name]
         live = stack.ordinals() if picked is None else picked
-        batches = [draft.index.batch for draft in self.drafts.values()]
+        batches = [draft.index.batch for draft in self._types.values()]
         with self._lock:
             self._check_open()
             for start in range(0, ordinals.count(live), BATCH_ROWS):
@@ -127,8 +139,8 @@ class Draft:
         if not shape.key:
             raise UsageError(f"{shape.name} has no key to delete by; publish it whole instead")
         self._require_stored_key(shape)
-        draft = self.drafts[shape.name]
-        codec = KeyCodec.of(self.prior.layouts, shape)
+        draft = self._types[shape.name]
+        codec = KeyCodec.of(self._prior.layouts, shape)
         with self._lock:
             for key in keys:
                 self._check_open()
@@ -143,8 +155,8 @@ class Draft:
         """Moves some of the highest records down into holes, and returns how many."""
         moved = 0
         for name in self._write_state.order:
-            count = self.prior.by_name[name].count
-            self._moves[name] = rewriting.movable(self.drafts[name], count, max_records - moved)
+            count = self._prior.by_name[name].count
+            self._moves[name] = rewriting.movable(self._types[name], count, max_records - moved)
             moved += ordinals.count(self._moves[name])
             if moved:  # Its referrers will be rewritten, which moves them anyway.
                 break
@@ -152,35 +164,35 @@ class Draft:
 
     def finish(self, whole: Collection[str] = ()) -> Change:
         """`whole` names the root types whose records go unless they were given."""
-        with self._lock, self._explaining():
+        with self._lock, self._conflicts_as_errors():
             self._check_open()
             self._is_open = False
             self._flush()
             self._interning.close()
             for name in whole:
-                resolving.drop_all_but_kept(self.drafts[name])
+                resolving.drop_all_but_kept(self._types[name])
             given = self._given_by_key() if self._renewed else {}
             for name in self._write_state.order:
                 self._rewrite(name, given)
             for name in reversed(self._write_state.order):
-                draft = self.drafts[name]
-                resolving.resolve_changes(draft, name in whole, name in self._write_state.rekeyed)
+                draft = self._types[name]
+                resolving.resolve_changes(draft, name in whole, name in self._rekeyed)
                 check_rewritten_maps(draft)
             for draft, codec, key in self._absent_deletes:
                 key_operations.check_stayed_deleted(draft, codec, key)
         changed = {
-            n: draft for n, draft in self.drafts.items() if draft.added.size + draft.removed.size
+            n: draft for n, draft in self._types.items() if draft.added.size + draft.removed.size
         }
         types = {name: self._type_change(name, draft) for name, draft in changed.items()}
-        self._change = Change(self.prior, self.data, types)
+        self._change = Change(self._prior, self._data, types)
         return self._change
 
-    def commit(self, state: State) -> None:
+    def commit(self) -> None:
+        """Brings the write state up to date, once the change is in the store."""
         assert self._change is not None
-        self._write_state.sharding.commit(self._change)
         for draft in self._leaves_first:
             draft.commit()
-        self._write_state.advance(state)
+        self._write_state.update_shards(self._change)
 
     def abort(self) -> None:
         with self._lock:
@@ -191,54 +203,52 @@ class Draft:
 
     def stays_null(self, type_name: str, field: str) -> bool:
         """After `finish`: whether a stored record that was not given again has null there."""
-        position = field_position(self.prior.layouts, type_name, field)
-        return rewriting.stays_null(self.drafts[type_name], position)
+        position = field_position(self._prior.layouts, type_name, field)
+        return rewriting.stays_null(self._types[type_name], position)
 
-    def referrers(self, referrer_type: str, target_type: str, held: Buffer) -> Buffer:
+    def _referrers(self, referrer_type: str, target_type: str, held: Buffer) -> Buffer:
         """The records, old and new, that refer directly to any of `held`."""
-        number = self.drafts[target_type].index.type.number
+        number = self._types[target_type].index.type.number
         new = rewriting.drafted_referrers(
-            self.drafts[referrer_type], number, ordinals.union([held])
+            self._types[referrer_type], number, ordinals.union([held])
         )
-        return ordinals.union([referrers_of(self.prior, referrer_type, target_type, held), new])
+        return ordinals.union([referrers_of(self._prior, referrer_type, target_type, held), new])
 
     def _given_by_key(self) -> dict[str, SlotTable]:
-        held, given = [Buffer() for _ in self.drafts], {}
+        held, given = [Buffer() for _ in self._types], {}
         for name in reversed(self._write_state.order):
-            draft = self.drafts[name]
+            draft = self._types[name]
             own = ordinals.union([held[draft.index.type.number]])
             given[name] = rewriting.given_by_key(draft, own, held)
         return given
 
     def _rewrite(self, name: str, given: Mapping[str, SlotTable]) -> None:
-        draft = self.drafts[name]
+        draft = self._types[name]
         superseded = rewriting.superseded(draft)
-        equals = Buffer()
-        if name in self._write_state.narrowed and name not in self._renewed:
-            equals = twins(draft, self.prior.by_name[name].ordinals())
+        duplicates = Buffer()
+        if name in self._narrowed and name not in self._renewed:
+            duplicates = find_duplicates(draft, self._prior.by_name[name].ordinals())
         referrers = [
-            self.referrers(name, target, self.drafts[target].replaced)
+            self._referrers(name, target, self._types[target].replaced)
             for target in set(targets(draft.index.type.schema))
-            if self.drafts[target].replaced.size
+            if self._types[target].replaced.size
         ]
         if name in self._renewed:
-            _, drafted = self.prior.by_name[name].partition(ordinals.union(referrers))
+            _, drafted = self._prior.by_name[name].partition(ordinals.union(referrers))
             rewriting.rewrite(draft, drafted)
             self._renew(name, given[name])
         elif referrers:
             rewriting.rewrite(draft, ordinals.union(referrers))
         elif name in self._moves:
             rewriting.rewrite(draft, self._moves[name], as_copies=True)
-        rewriting.unite(draft, equals)
+        rewriting.merge_duplicates(draft, duplicates)
         rewriting.supersede(draft, superseded)
 
     def _renew(self, name: str, given: SlotTable) -> None:
-        draft, shape = self.drafts[name], self._renewed[name]
-        encoder, stored = (
-            self._write_state.encoding.encoder(shape),
-            self.prior.by_name[name].ordinals(),
-        )
-        added = [field_position(self.prior.layouts, name, member.name) for member in shape.members]
+        draft, shape = self._types[name], self._renewed[name]
+        encoder = self._write_state.encoding.encoder(shape)
+        stored = self._prior.by_name[name].ordinals()
+        added = [field_position(self._prior.layouts, name, member.name) for member in shape.members]
         for start in range(0, ordinals.count(stored), BATCH_ROWS):
             count = min(BATCH_ROWS, ordinals.count(stored) - start)
             try:
@@ -252,26 +262,26 @@ class Draft:
             rewriting.renew(draft, stored, start, ordinals.of(added), given)
 
     def _type_change(self, name: str, draft: TypeDraft) -> TypeChange:
-        prior, drafted = self.prior.by_name[name], self.data.by_name[name]
+        prior, drafted = self._prior.by_name[name], self._data.by_name[name]
         extents = self._write_state.sharding.extents_with(prior, drafted, draft.added)
         return TypeChange(draft.added, draft.removed, extents, draft.index.limit)
 
     def _flush(self, *, more_to_come: bool = False) -> None:
         if self._kept is not None:
             self._kept.fill_staged()
-        with self._explaining():
+        with self._conflicts_as_errors():
             self._interning.intern(more_to_come=more_to_come)
 
     @contextmanager
-    def _explaining(self) -> Iterator[None]:
+    def _conflicts_as_errors(self) -> Iterator[None]:
         try:
             yield
         except Conflict as conflict:
-            raise explain_conflict(conflict, self) from None
+            raise explain_conflict(conflict, self._data, self._types, self._referrers) from None
 
     def _require_stored_key(self, shape: Struct) -> None:
         """Defaults are filled in last, so no stored record can be found by one before that."""
-        schemas = self.prior.layouts.schemas
+        schemas = self._prior.layouts.schemas
         for path in shape.key if self._renewed else ():
             for step in key_path(schemas, shape.name, path):
                 owner, field = step[0], field_at(schemas, step).name
@@ -285,3 +295,26 @@ class Draft:
     def _check_open(self) -> None:
         if not self._is_open:
             raise UsageError("this cycle has ended; start another")
+
+
+def _rekeyed(before: Schemas, after: Schemas) -> set[str]:
+    """The types whose stored records have never been checked against their present key."""
+    return {name for name in after if name in before and _key(before, name) != _key(after, name)}
+
+
+def _narrowed(before: Schemas, after: Schemas) -> set[str]:
+    """The types that lost a field, and have no key to keep their records distinct."""
+    return {
+        name
+        for name, schema in after.items()
+        if isinstance(schema, ObjectSchema)
+        and isinstance(old := before.get(name), ObjectSchema)
+        and not schema.key
+        and old.fields != schema.fields
+        and set(old.fields) - set(schema.fields)
+    }
+
+
+def _key(schemas: Schemas, name: str) -> tuple[str, ...]:
+    schema = schemas[name]
+    return schema.key if isinstance(schema, ObjectSchema) else ()

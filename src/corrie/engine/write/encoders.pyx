@@ -1,4 +1,4 @@
-"""Encoders copy Python values onto the batches. There is one for each shape.
+"""Encoders copy Python values into the batches. There is one for each shape.
 
 Once a record is staged, changing the object that it came from has no effect.
 """

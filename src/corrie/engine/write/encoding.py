@@ -1,4 +1,4 @@
-"""From shapes to what puts input on the batches: encoders for objects, and columns for Arrow."""
+"""From shapes to what puts input in the batches: encoders for objects, and columns for Arrow."""
 
 from __future__ import annotations
 

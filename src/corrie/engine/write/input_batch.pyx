@@ -1,8 +1,8 @@
-"""A batch: records of one type that have been copied out of the input, but not yet looked up.
+"""Records of one type that are staged: copied out of the input, but not yet given ordinals.
 
 Objects, Arrow and other states are all staged in the same form, a batch at a time, so that the
 lookups can run without the GIL and prefetch for one another. A staged reference is the position
-of a row on its own type's batch.
+of a row in its own type's batch.
 """
 
 cimport cython

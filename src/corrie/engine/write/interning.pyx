@@ -7,7 +7,7 @@ goes through each step together, and prefetches for the next.
 from libc.stdint cimport uint32_t, uint64_t
 
 from corrie.engine.base.bits cimport prefetch
-from corrie.engine.base.gil cimport will_loop
+from corrie.engine.base.gil cimport release_gil_if_long
 from corrie.engine.base.memory cimport Buffer, as32, count32, extend, push32
 from corrie.engine.base.slots cimport NOTHING, Slots, home, prefetch_home, probe
 from corrie.engine.base.values cimport NULL_BITS, REFERENCE, Value, same_values
@@ -16,7 +16,7 @@ from corrie.engine.storage.layout cimport LIST, MAP, OBJECT, Layout
 from corrie.engine.storage.segment cimport REMOVED
 from corrie.engine.write.input_batch cimport staged
 from corrie.engine.write.key_operations cimport put_record
-from corrie.engine.write.type_draft cimport TypeDraft, edit, flags_of, row_of, sibling
+from corrie.engine.write.type_draft cimport TypeDraft, draft_of, edit, flags_of, row_of
 from corrie.engine.write.type_index cimport LIVE, SEEN, content_hash
 
 from corrie.engine.write.input_batch import STORED_REFERENCE
@@ -37,7 +37,7 @@ def flush(list drafts):
     for i in range(count):
         ordered[i] = <void*><TypeDraft?>drafts[i]
         work += (<TypeDraft>ordered[i]).batch.count
-    will_loop(work)
+    release_gil_if_long(work)
     with nogil:
         for i in range(count):
             intern_batch(<TypeDraft>ordered[i], True, False)
@@ -45,13 +45,13 @@ def flush(list drafts):
             (<TypeDraft>ordered[i]).batch.clear()
 
 
-def twins(TypeDraft draft, Buffer ordinals):
+def find_duplicates(TypeDraft draft, Buffer ordinals):
     """For each of these records that has an equal under another ordinal: its own, and that one."""
     cdef int width = draft.layout.value_count
     cdef Buffer pairs = Buffer(), values = Buffer(width * sizeof(Value)), members = Buffer()
     cdef uint32_t first
     cdef size_t i
-    will_loop(count32(ordinals))
+    release_gil_if_long(count32(ordinals))
     with nogil:
         for i in range(count32(ordinals)):
             unpack(row_of(draft, as32(ordinals)[i]), <Value*>values.data, members)
@@ -63,7 +63,7 @@ def twins(TypeDraft draft, Buffer ordinals):
 
 
 def check_rewritten_maps(TypeDraft draft):
-    """Two keys of a map may have become one. Only once it is settled is it known to matter."""
+    """Two keys of a map may have become one. That matters only if the map stays."""
     cdef Value map
     cdef size_t i
     if draft.layout.kind == MAP and draft.replaced.size:
@@ -155,7 +155,7 @@ cdef int raise_repeated_key(TypeDraft draft) except -1 with gil:
 
 
 cdef inline const uint32_t* ordinals_of(TypeDraft draft, int type) noexcept nogil:
-    return as32((<TypeDraft>sibling(draft, type)).batch.ordinals)
+    return as32((<TypeDraft>draft_of(draft, type)).batch.ordinals)
 
 
 cdef inline Row first_candidate(TypeDraft draft, const Slots* slots, uint32_t hash) noexcept nogil:

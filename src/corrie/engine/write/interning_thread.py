@@ -1,4 +1,4 @@
-"""Interning on a second thread, behind the one that batches the input.
+"""Interning on a second thread, behind the one that stages the input.
 
 At most one batch is under way. Its drafts must not be touched until `wait` has returned.
 """

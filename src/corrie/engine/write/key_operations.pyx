@@ -1,6 +1,6 @@
 """Puts and deletes, in the order that they were made.
 
-A draft's `last_by_key` hold, for each key that was put or deleted, the last record that it concerned.
+For each key that was put or deleted, a draft's `last_by_key` has the last record concerned.
 That record is KEPT after a put and DROPPED after a delete, and all earlier ones are DROPPED.
 """
 
@@ -59,8 +59,8 @@ def check_stayed_deleted(TypeDraft draft, KeyCodec codec, key):
 
 
 cdef int put_record(TypeDraft draft, uint32_t ordinal, bint if_absent) except -1 nogil:
-    # A full cycle drops what was not kept and checks keys at its end, so it needs claims only to
-    # replace records that others hold.
+    # A full cycle drops what was not kept and checks keys at its end, so it needs `last_by_key`
+    # only to replace records that others hold.
     if draft.key is None or (draft.is_strict and not draft.index.is_nested):
         return keep(draft, ordinal)
     cdef Value[MAX_PATHS] key

@@ -1,23 +1,26 @@
-"""Wording what a draft refuses, in terms of the user's own types, keys and values."""
+"""The error messages for what a draft refuses, in terms of the user's types, keys and values."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Mapping
+from typing import Any, TypeAlias
 
+from corrie.engine.base.memory import Buffer
 from corrie.engine.base.refusal import Refused, shown
 from corrie.engine.indexes.keys import KeyCodec
 from corrie.engine.storage import ordinals
+from corrie.engine.storage.dataset import Dataset
 from corrie.engine.tables.table import Table
 from corrie.engine.views.records import field_values
 from corrie.engine.write.conflict import Conflict, Rule
 from corrie.engine.write.resolving import is_staying
+from corrie.engine.write.type_draft import TypeDraft
 from corrie.errors import DataError
 from corrie.schema.schemas import ObjectSchema, targets
 from corrie.schema.shapes import Shape, Struct
 
-if TYPE_CHECKING:
-    from corrie.engine.write.draft import Draft
+FindReferrers: TypeAlias = Callable[[str, str, Buffer], Buffer]
+"""Gives the records of one type that refer to those ordinals of another."""
 
 
 def explain_refusal(refused: Refused, shape: Struct, given_before: int) -> DataError:
@@ -37,18 +40,20 @@ def explain_key(shape: Struct, codec: KeyCodec, key: object) -> DataError:
     )
 
 
-def explain_conflict(conflict: Conflict, draft: Draft) -> DataError:
+def explain_conflict(
+    conflict: Conflict, data: Dataset, drafts: Mapping[str, TypeDraft], referrers: FindReferrers
+) -> DataError:
     name = conflict.type_name
-    record = _name_record(draft, name, conflict.ordinal)
+    record = _name_record(data, name, conflict.ordinal)
     if conflict.rule is Rule.ONLY_ROOTS_STAND_ALONE:
         return DataError(
             f"{record} was given by itself, but nothing holds it; put a record that holds an "
             f"equal copy, or give {name} to Producer() as a root type"
         )
     if conflict.rule is Rule.HELD_RECORDS_STAY:
-        referrer = _name_referrer(draft, name, conflict.ordinal)
+        referrer = _name_referrer(data, drafts, referrers, name, conflict.ordinal)
         return DataError(f"{record} cannot be deleted, as {referrer} holds it; change that first")
-    table = Table[Any](draft.data, name)
+    table = Table[Any](data, name)
     one, other = map(field_values, table.at(ordinals.of([conflict.other, conflict.ordinal])))
     differences = (
         f": {field} is {shown(one[field])} in one and {shown(other[field])} in the other"
@@ -56,7 +61,7 @@ def explain_conflict(conflict: Conflict, draft: Draft) -> DataError:
         if repr(one[field]) != repr(other[field])
     )
     way_out = "give each key once"
-    if draft.drafts[name].index.is_nested:
+    if drafts[name].index.is_nested:
         way_out = f"make all copies equal, or change every holder at once with update.put({name})"
     return DataError(f"{record} has two different records{next(differences, '')}; {way_out}")
 
@@ -75,25 +80,29 @@ def _key_value(shape: Shape, value: Any, path: str) -> tuple[str, Any]:
     return taken, tuple(value.values()) if isinstance(value, dict) else value
 
 
-def _name_record(draft: Draft, name: str, ordinal: int) -> str:
-    table = Table[Any](draft.data, name)
+def _name_record(data: Dataset, name: str, ordinal: int) -> str:
+    table = Table[Any](data, name)
     picked = ordinals.of([ordinal])
     if table.schema.key:
         return f"{name} of key {shown(next(table.keys_at(picked)))}"
     return shown(table.at(picked)[0])
 
 
-def _name_referrer(draft: Draft, name: str, ordinal: int) -> str:
+def _name_referrer(
+    data: Dataset,
+    drafts: Mapping[str, TypeDraft],
+    referrers: FindReferrers,
+    name: str,
+    ordinal: int,
+) -> str:
     """The nearest record above this one that has a key or is a root."""
-    for referrer_type, draft in draft.drafts.items():
+    for referrer_type, draft in drafts.items():
         schema = draft.index.type.schema
         if name not in targets(schema):
             continue
-        for referrer in ordinals.listed(
-            draft.referrers(referrer_type, name, ordinals.of([ordinal]))
-        ):
+        for referrer in ordinals.listed(referrers(referrer_type, name, ordinals.of([ordinal]))):
             if is_staying(draft, referrer):
                 if isinstance(schema, ObjectSchema) and (schema.key or draft.index.is_root):
-                    return _name_record(draft, referrer_type, referrer)
-                return _name_referrer(draft, referrer_type, referrer)
+                    return _name_record(data, referrer_type, referrer)
+                return _name_referrer(data, drafts, referrers, referrer_type, referrer)
     return f"a {name}"

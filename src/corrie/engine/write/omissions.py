@@ -22,10 +22,10 @@ _MAX_WARNINGS = 1000
 
 
 class Omissions:
-    def __init__(self, schemas: Schemas, stored: Schemas) -> None:
+    def __init__(self, schemas: Schemas) -> None:
         self._schemas = schemas
-        self.stored = stored
-        """The schemas of the last version."""
+        self.stored: Schemas = {}
+        """The schemas of the last version. Each draft sets them."""
         self._warned: set[tuple[str, str]] = set()
 
     def check_object(self, shape: Struct, given: object) -> bool:

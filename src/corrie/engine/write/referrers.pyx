@@ -2,7 +2,7 @@
 
 from libc.stdint cimport uint32_t, uint64_t
 
-from corrie.engine.base.gil cimport will_loop
+from corrie.engine.base.gil cimport release_gil_if_long
 from corrie.engine.base.memory cimport Buffer, as32, count32, push32, push64
 from corrie.engine.base.sorting cimport sort_unique32
 from corrie.engine.indexes.postings cimport Rows, build_postings, rows_under
@@ -41,7 +41,7 @@ def build_part(Dataset data, referrer_type, int level, target_type):
     cdef Buffer found = Buffer(), pairs = Buffer()
     cdef uint32_t row
     cdef Py_ssize_t i
-    will_loop(span.row_count)
+    release_gil_if_long(span.row_count)
     with nogil:
         for row in range(span.row_count):
             if is_current(stack, span, row):

@@ -1,13 +1,13 @@
 """The end of a draft: which records are added and removed, and whether each key has one record.
 
 A record stays while something refers to it. One of a root type also stays until it is dropped.
-Types are settled referrers first, so the counts of a type are final when its turn comes, and a record
-that is removed and added again is no change.
+A type is resolved after all those that refer to it, so its reference counts are final by then, and
+a record that is removed and added again is no change.
 """
 
 from libc.stdint cimport uint32_t
 
-from corrie.engine.base.gil cimport will_loop
+from corrie.engine.base.gil cimport release_gil_if_long
 from corrie.engine.base.memory cimport Buffer, as32, as64, count32, count64, push32
 from corrie.engine.base.slots cimport NOTHING, SlotTable, prefetch_home
 from corrie.engine.base.sorting cimport sort_unique32
@@ -17,7 +17,7 @@ from corrie.engine.storage.block cimport Row
 from corrie.engine.storage.layout cimport OBJECT
 from corrie.engine.write.key_operations cimport conflict, drop, with_key
 from corrie.engine.write.references cimport Reference, find_references, reference_at
-from corrie.engine.write.type_draft cimport TypeDraft, edit, flags_of, key_of, row_of, sibling
+from corrie.engine.write.type_draft cimport TypeDraft, draft_of, edit, flags_of, key_of, row_of
 from corrie.engine.write.type_index cimport ADDED, DROPPED, GONE, KEPT, LIVE, Entry, entry_of
 
 
@@ -28,7 +28,7 @@ cdef enum:
 def drop_all_but_kept(TypeDraft draft):
     """For a root type that was given whole."""
     cdef uint32_t ordinal
-    will_loop(draft.index.limit // 8)
+    release_gil_if_long(draft.index.limit // 8)
     with nogil:
         for ordinal in range(draft.index.limit):
             if flags_of(draft, ordinal) & (LIVE | KEPT) == LIVE:
@@ -41,13 +41,13 @@ def resolve_changes(TypeDraft draft, bint is_whole, bint has_new_key):
     if not draft.index.is_root:
         for i in range(count32(draft.index.orphans)):
             edit(draft, as32(draft.index.orphans)[i])
-    will_loop(count64(draft.journal))
+    release_gil_if_long(count64(draft.journal))
     with nogil:
         for i in range(count64(draft.journal)):
             decide(draft, <uint32_t>as64(draft.journal)[i])
     if draft.key is not None:
         check_keys(draft, has_new_key or (is_whole and draft.prior_keys.has_repeats))
-    will_loop(count64(draft.journal))
+    release_gil_if_long(count64(draft.journal))
     with nogil:
         sort_unique32(as32(draft.added), count32(draft.added))
         sort_unique32(as32(draft.removed), count32(draft.removed))
@@ -57,7 +57,7 @@ def resolve_changes(TypeDraft draft, bint is_whole, bint has_new_key):
 
 
 def is_staying(TypeDraft draft, uint32_t ordinal):
-    """Whether a record of a settled type is in the next state."""
+    """Whether a record of a resolved type is in the next state."""
     return flags_of(draft, ordinal) & (LIVE | ADDED | GONE) in (LIVE, ADDED)
 
 
@@ -96,7 +96,7 @@ cdef int check_keys(TypeDraft draft, bint checks_all) except -1:
     cdef uint32_t other
     cdef size_t i
     draft.added_keys = SlotTable(count32(suspects))
-    will_loop(count32(suspects))
+    release_gil_if_long(count32(suspects))
     with nogil:
         for i in range(count32(suspects)):
             as64(hashes)[i] = key_of(draft, as32(suspects)[i], key)
@@ -144,5 +144,5 @@ cdef int count_references(TypeDraft draft, Buffer ordinals, int step) except -1 
         row = row_of(draft, as32(ordinals)[at])
         for i in range(find_references(draft.layout, row, draft.scratch)):
             held = reference_at(draft.scratch, i)
-            edit(<TypeDraft>sibling(draft, held.type), held.ordinal).referrers += step
+            edit(<TypeDraft>draft_of(draft, held.type), held.ordinal).referrers += step
     return 0

@@ -1,12 +1,12 @@
-"""Passing a replacement up: a record cannot change, so all that hold it are replaced in turn.
+"""A record never changes, so when one is replaced, all that refer to it are replaced in turn.
 
-Each draft notes the successor of every record that is replaced. The draft goes through the types
+Each type notes the successor of every record that is replaced. The draft goes through the types
 leaves first, so a referrer is rewritten once, however many of its members changed.
 """
 
 from libc.stdint cimport uint32_t
 
-from corrie.engine.base.gil cimport will_loop
+from corrie.engine.base.gil cimport release_gil_if_long
 from corrie.engine.base.memory cimport Buffer, as32, as64, count32, count64, push32
 from corrie.engine.base.slots cimport NOTHING, SlotTable, get
 from corrie.engine.base.sorting cimport first_not_below
@@ -18,7 +18,7 @@ from corrie.engine.write.input_batch cimport add_row, put_value, staged
 from corrie.engine.write.interning cimport intern_batch
 from corrie.engine.write.key_operations cimport drop, keep, with_key
 from corrie.engine.write.references cimport find_references, reference_at
-from corrie.engine.write.type_draft cimport TypeDraft, flags_of, key_of, row_of, sibling
+from corrie.engine.write.type_draft cimport TypeDraft, draft_of, flags_of, key_of, row_of
 from corrie.engine.write.type_index cimport ADDED, DROPPED, GONE, KEPT, LIVE, SEEN
 
 
@@ -49,12 +49,12 @@ def supersede(TypeDraft draft, pairs):
             note_successor(draft, ordinal, winner)
 
 
-def unite(TypeDraft draft, Buffer twins):
-    """Comes after `rewrite`, which has already made one record of twins that it replaced."""
+def merge_duplicates(TypeDraft draft, Buffer duplicates):
+    """Comes after `rewrite`, which has already made one record of duplicates that it replaced."""
     cdef size_t i
-    for i in range(0, count32(twins), 2):
-        if successor(draft, as32(twins)[i]) == as32(twins)[i]:
-            pass_on(draft, as32(twins)[i], successor(draft, as32(twins)[i + 1]))
+    for i in range(0, count32(duplicates), 2):
+        if successor(draft, as32(duplicates)[i]) == as32(duplicates)[i]:
+            replace_record(draft, as32(duplicates)[i], successor(draft, as32(duplicates)[i + 1]))
 
 
 def drafted_referrers(TypeDraft draft, int target_type, Buffer held):
@@ -63,7 +63,7 @@ def drafted_referrers(TypeDraft draft, int target_type, Buffer held):
     cdef uint32_t ordinal
     cdef size_t row
     cdef Py_ssize_t i
-    will_loop(draft.segment.span.row_count)
+    release_gil_if_long(draft.segment.span.row_count)
     with nogil:
         for row in range(draft.segment.span.row_count):
             ordinal = draft.segment.span.ordinals[row]
@@ -78,13 +78,13 @@ def drafted_referrers(TypeDraft draft, int target_type, Buffer held):
 def rewrite(TypeDraft draft, Buffer ordinals, bint as_copies=False):
     """Replaces each record by one that holds its members' successors, or by a plain copy."""
     cdef size_t i
-    will_loop(count32(ordinals))
+    release_gil_if_long(count32(ordinals))
     with nogil:
         for i in range(count32(ordinals)):
             stage_with_successors(draft, as32(ordinals)[i], add_row(draft.batch))
         intern_batch(draft, False, as_copies)
         for i in range(count32(ordinals)):
-            pass_on(draft, as32(ordinals)[i], as32(draft.batch.ordinals)[i])
+            replace_record(draft, as32(ordinals)[i], as32(draft.batch.ordinals)[i])
         draft.batch.clear()
 
 
@@ -128,28 +128,28 @@ def stays_null(TypeDraft draft, int field):
 
 
 def renew(TypeDraft draft, Buffer stored, size_t start, Buffer added_fields, SlotTable given):
-    """Replaces the records from `stored[start]` on, one for each row of defaults on the batch.
+    """Replaces the records from `stored[start]` on, one for each row of defaults in the batch.
 
     Where the input has a record with the same key, the added fields come from that instead, so
     that the two are one record if they differ in nothing else.
     """
     cdef const uint32_t* ordinals = as32(stored) + start
-    cdef Buffer rivals = Buffer(4 * draft.batch.count)
+    cdef Buffer same_key = Buffer(4 * draft.batch.count)
     cdef Value[MAX_PATHS] key
     cdef uint32_t i, new
-    will_loop(draft.batch.count)
+    release_gil_if_long(draft.batch.count)
     with nogil:
         for i in range(draft.batch.count):
-            as32(rivals)[i] = NOTHING
+            as32(same_key)[i] = NOTHING
             if given.count:
-                as32(rivals)[i] = with_key(draft, given, key, key_of(draft, ordinals[i], key))
-            stage_renewed(draft, ordinals[i], staged(draft.batch, i), added_fields, as32(rivals)[i])
+                as32(same_key)[i] = with_key(draft, given, key, key_of(draft, ordinals[i], key))
+            stage_renewed(draft, ordinals[i], staged(draft.batch, i), added_fields, as32(same_key)[i])
         intern_batch(draft, False, False)
         for i in range(draft.batch.count):
             new = as32(draft.batch.ordinals)[i]
             # A record that the input changes in other ways too is left to the rules for keys.
-            if as32(rivals)[i] == NOTHING or successor(draft, as32(rivals)[i]) == new:
-                pass_on(draft, ordinals[i], new)
+            if as32(same_key)[i] == NOTHING or successor(draft, as32(same_key)[i]) == new:
+                replace_record(draft, ordinals[i], new)
         draft.batch.clear()
 
 
@@ -170,18 +170,18 @@ cdef inline bint is_among(Buffer ascending, uint32_t ordinal) noexcept nogil:
 
 
 cdef int stage_renewed(
-    TypeDraft draft, uint32_t ordinal, Value* row, Buffer added_fields, uint32_t rival
+    TypeDraft draft, uint32_t ordinal, Value* row, Buffer added_fields, uint32_t drafted
 ) except -1 nogil:
     cdef uint32_t field
     cdef size_t i
     cdef void* target
     for i in range(count32(added_fields)):
         field = as32(added_fields)[i]
-        if rival != NOTHING:
-            put_value(draft.batch, row + field, read_value(row_of(draft, rival), field))
+        if drafted != NOTHING:
+            put_value(draft.batch, row + field, read_value(row_of(draft, drafted), field))
         if draft.layout.types[field] == REFERENCE and row[field].bits != NULL_BITS:
-            target = sibling(draft, draft.layout.targets[field])
-            if rival == NOTHING:
+            target = draft_of(draft, draft.layout.targets[field])
+            if drafted == NOTHING:
                 row[field].bits = as32((<TypeDraft>target).batch.ordinals)[row[field].bits]
             row[field].bits = successor(<TypeDraft>target, row[field].bits)
     return stage_with_successors(draft, ordinal, row)
@@ -199,18 +199,18 @@ cdef int stage_with_successors(TypeDraft draft, uint32_t ordinal, Value* row) ex
         members = <uint32_t*>values.data
         for i in range(values.bits // 4):
             target = targets[i % draft.layout.arity]
-            members[i] = successor(<TypeDraft>sibling(draft, target), members[i])
+            members[i] = successor(<TypeDraft>draft_of(draft, target), members[i])
         return put_value(draft.batch, row, values[0])
     for i in range(<size_t>draft.layout.value_count):
         if values[i].bits == NULL_BITS:
             continue
         if draft.layout.types[i] == REFERENCE:
-            values[i].bits = successor(<TypeDraft>sibling(draft, targets[i]), values[i].bits)
+            values[i].bits = successor(<TypeDraft>draft_of(draft, targets[i]), values[i].bits)
         put_value(draft.batch, row + i, values[i])
     return 0
 
 
-cdef int pass_on(TypeDraft draft, uint32_t old, uint32_t new) except -1 nogil:
+cdef int replace_record(TypeDraft draft, uint32_t old, uint32_t new) except -1 nogil:
     cdef uint32_t flags = flags_of(draft, old)
     if flags & KEPT or (draft.index.is_root and flags & (LIVE | DROPPED) == LIVE):
         keep(draft, new)

@@ -23,7 +23,7 @@ cdef class TypeDraft:
     cdef bint is_renewed
     cdef Dataset data
     cdef const Stack* stack
-    cdef Buffer siblings
+    cdef Buffer all_drafts
     cdef Paths key
     cdef Paths hash_key
     cdef KeyIndex prior_keys
@@ -44,9 +44,9 @@ cdef class TypeDraft:
     cdef uint32_t append(self, const Value* values, uint32_t hash) except NOTHING nogil
 
 
-cdef inline void* sibling(TypeDraft draft, int type) noexcept nogil:
-    # The same draft's draft for another type.
-    return (<void**>draft.siblings.data)[type]
+cdef inline void* draft_of(TypeDraft draft, int type) noexcept nogil:
+    # The TypeDraft of another type, in the same version.
+    return (<void**>draft.all_drafts.data)[type]
 
 
 cdef inline Row row_of(TypeDraft draft, uint32_t ordinal) noexcept nogil:
@@ -58,7 +58,7 @@ cdef inline uint32_t flags_of(TypeDraft draft, uint32_t ordinal) noexcept nogil:
 
 
 cdef inline Entry* edit(TypeDraft draft, uint32_t ordinal) except NULL nogil:
-    # The only way that a draft changes a index's entry, so that it can be undone.
+    # The only way that a draft changes an index's entry, so that it can be undone.
     cdef Entry* entry = entry_of(draft.index, ordinal)
     if not entry.flags & LOGGED:
         push64(draft.journal, <uint64_t>entry.referrers << 32 | ordinal)

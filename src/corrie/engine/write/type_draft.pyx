@@ -1,14 +1,14 @@
-"""A draft: one type's share of a draft.
+"""One type's uncommitted changes.
 
 New records get their ordinals at once and go into a layer that only the draft sees, with widths
-that fit anything. So they are read by the same code as the prior state's. Every change to the index
-is journalled, and either `commit` or `abort` settles the journal in time that follows the change.
+that fit anything. So they are read by the same code as the prior state's. Every change to the
+type's index is journalled, so `commit` and `abort` both take time in proportion to the change.
 """
 
 cimport cython
 from libc.stdint cimport uint32_t
 
-from corrie.engine.base.gil cimport will_loop
+from corrie.engine.base.gil cimport release_gil_if_long
 from corrie.engine.base.memory cimport Buffer, as32, as64, count32, count64, extend, push32
 from corrie.engine.base.slots cimport NOTHING, SlotTable, scatter
 from corrie.engine.base.values cimport Value
@@ -58,9 +58,9 @@ cdef class TypeDraft:
     def open(self, Dataset prior, Dataset data, list drafts):
         """`data` has every draft's segment on top of `prior`. The caller keeps `drafts` alive."""
         self.data, self.stack = data, data.stacks + self.index.type.number
-        self.siblings = Buffer(len(drafts) * sizeof(void*))
+        self.all_drafts = Buffer(len(drafts) * sizeof(void*))
         for number, draft in enumerate(drafts):
-            (<void**>self.siblings.data)[number] = <void*>draft
+            (<void**>self.all_drafts.data)[number] = <void*>draft
         schema = self.index.type.schema
         if self.layout.kind == OBJECT and schema.key:
             self.prior_keys = KeyIndex(prior, schema.name)
@@ -88,14 +88,14 @@ cdef class TypeDraft:
             append_entries(self.block, <uint32_t*>values.data, values.bits // 4, values.bits // 4)
         else:
             append_buckets(self, <uint32_t*>values.data, values.bits // 4 // self.layout.arity)
-        name_row(self, ordinal)
+        index_last_row(self, ordinal)
         self.index.contents.add(hash, ordinal)
         return ordinal
 
     def commit(self):
         cdef size_t i
         cdef uint32_t ordinal
-        will_loop(count64(self.journal))
+        release_gil_if_long(count64(self.journal))
         with nogil:
             for i in range(count32(self.removed)):
                 ordinal = as32(self.removed)[i]
@@ -109,7 +109,7 @@ cdef class TypeDraft:
     def abort(self):
         if not self.journal.size:
             return
-        will_loop(count64(self.journal))
+        release_gil_if_long(count64(self.journal))
         with nogil:
             close(self, False)
 
@@ -138,7 +138,7 @@ cdef int close(TypeDraft draft, bint is_commit) except -1 nogil:
     return 0
 
 
-cdef int name_row(TypeDraft draft, uint32_t ordinal) except -1 nogil:
+cdef int index_last_row(TypeDraft draft, uint32_t ordinal) except -1 nogil:
     """Makes the newest row known under its ordinal."""
     cdef Span* span = &draft.segment.span
     cdef uint32_t row = span.row_count

@@ -1,4 +1,4 @@
-"""A index: what a producer keeps about one type from cycle to cycle, so that it never has to scan.
+"""What a producer keeps about one type between cycles: content hashes and reference counts.
 
 It holds no second copy of a record. `contents` maps the hash of a record's values to its ordinal,
 and candidates are compared with the state's own rows.
@@ -7,7 +7,7 @@ and candidates are compared with the state's own rows.
 cimport cython
 from libc.stdint cimport uint32_t, uint64_t
 
-from corrie.engine.base.gil cimport will_loop
+from corrie.engine.base.gil cimport release_gil_if_long
 from corrie.engine.base.memory cimport Buffer, as32, as64, count32, count64, extend, push32, push64
 from corrie.engine.base.slots cimport NOTHING, SlotTable, prefetch_home
 from corrie.engine.base.values cimport Value
@@ -37,7 +37,7 @@ cdef class TypeWriteIndex:
         cdef Buffer live = stack.ordinals()
         cdef uint32_t ordinal
         index_contents(self, &stack.stack, live)
-        will_loop(self.limit)
+        release_gil_if_long(self.limit)
         with nogil:
             for ordinal in range(self.limit):
                 if not entry_of(self, ordinal).flags:
@@ -80,13 +80,13 @@ def count_referrers(Dataset data, list indexes):
     for number, index in enumerate(indexes):
         (<void**>pointers.data)[number] = <void*>index
     for index in indexes:
-        will_loop(index.limit)
+        release_gil_if_long(index.limit)
         with nogil:
             for ordinal in range(index.limit):
                 if entry_of(index, ordinal).flags:
                     count_row(<void**>pointers.data, data.stacks + index.type.number, ordinal, found)
     for index in indexes:
-        will_loop(index.limit // 16)
+        release_gil_if_long(index.limit // 16)
         with nogil:
             for ordinal in range(index.limit):
                 if entry_of(index, ordinal).flags and not entry_of(index, ordinal).referrers:
@@ -116,7 +116,7 @@ cdef int index_contents(TypeWriteIndex index, const Stack* stack, Buffer live) e
     cdef Buffer hashes = Buffer(live.size + 4 * AHEAD)
     cdef size_t i
     cdef Row row
-    will_loop(count32(live))
+    release_gil_if_long(count32(live))
     with nogil:
         for i in range(count32(live)):
             row = locate(stack, as32(live)[i])

@@ -8,7 +8,7 @@ from libc.stdint cimport int64_t, uint8_t, uint32_t, uint64_t
 from libc.string cimport memset
 
 from corrie.engine.base.bits cimport prefetch
-from corrie.engine.base.gil cimport will_loop
+from corrie.engine.base.gil cimport release_gil_if_long
 from corrie.engine.base.memory cimport Buffer, as32, as64, count32, push32
 from corrie.engine.base.slots cimport NOTHING, Slots, home, prefetch_home, probe
 from corrie.stream.core.accumulator cimport Accumulator, Block
@@ -187,7 +187,7 @@ cdef class Folder:
 
     def fold(self, Events events):
         cdef size_t i, count, start = 0
-        will_loop(16 * events.count)
+        release_gil_if_long(16 * events.count)
         with nogil:
             while start < events.count:
                 count = min(<size_t>BLOCK_ROWS, events.count - start)

@@ -7,7 +7,7 @@ cimport cython
 from libc.stdint cimport INT64_MAX, INT64_MIN, int64_t, uint8_t
 from libc.string cimport memcpy, memset
 
-from corrie.engine.base.gil cimport will_loop
+from corrie.engine.base.gil cimport release_gil_if_long
 from corrie.engine.base.memory cimport Buffer, count64, extend
 from corrie.engine.base.slots cimport SlotTable, prefetch_home
 from corrie.stream.core.accumulator cimport Accumulator, Heap
@@ -89,7 +89,7 @@ cdef class Groups:
         cdef size_t i
         cdef Key key
         self.newest_micros = max(self.newest_micros, other.newest_micros)
-        will_loop(16 * other.count if not other.heap.objects else 0)
+        release_gil_if_long(16 * other.count if not other.heap.objects else 0)
         with nogil:
             for i in range(other.count):
                 if i + LOOK_AHEAD < other.count:

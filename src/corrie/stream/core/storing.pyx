@@ -9,7 +9,7 @@ from cpython.bytearray cimport PyByteArray_FromStringAndSize
 from cpython.unicode cimport PyUnicode_DecodeASCII
 from libc.stdint cimport INT64_MIN, int64_t, uint8_t, uint32_t, uint64_t
 
-from corrie.engine.base.gil cimport will_loop
+from corrie.engine.base.gil cimport release_gil_if_long
 from corrie.engine.base.memory cimport Buffer, as32, as64, count32, extend, push64
 from corrie.stream.core.accumulator cimport (
     Accumulator, Reader, read_varint, take_bytes, write_bytes, write_varint,
@@ -124,7 +124,7 @@ cdef class StateColumn:
         """Byte arrays, which sqlite3 binds without looking for an adapter."""
         cdef Buffer out = Buffer(), form = Buffer(), ends = Buffer(8)
         cdef size_t i
-        will_loop(16 * count32(selection) if not groups.heap.objects else 0)
+        release_gil_if_long(16 * count32(selection) if not groups.heap.objects else 0)
         with nogil:
             for i in range(count32(selection)):
                 self.write(groups, row_at(groups, as32(selection)[i]), form, out)

@@ -5,7 +5,7 @@ A selection is a `Buffer` of the 32-bit indexes of some rows.
 
 from libc.stdint cimport INT64_MAX, INT64_MIN, int64_t, uint8_t, uint32_t, uint64_t
 
-from corrie.engine.base.gil cimport will_loop
+from corrie.engine.base.gil cimport release_gil_if_long
 from corrie.engine.base.memory cimport Buffer, as32, as64, count32, push32
 from corrie.engine.base.slots cimport NOTHING, prefetch_home
 from corrie.stream.core.cells cimport INT, TEXT, Cell, make, text_cell
@@ -80,7 +80,7 @@ def absorb(Groups totals, Groups partials, int64_t first, int64_t stamp, Buffer 
     cdef size_t i
     cdef uint32_t index
     cdef Key key
-    will_loop(16 * partials.count if not partials.heap.objects else 0)
+    release_gil_if_long(16 * partials.count if not partials.heap.objects else 0)
     with nogil:
         for i in range(partials.count):
             key = key_at(partials, i)
@@ -123,7 +123,7 @@ def trimmed(Groups totals, int64_t bucket, int64_t stamp):
     cdef size_t i
     cdef Row* row
     cdef Key key
-    will_loop(totals.count if not totals.heap.objects else 0)
+    release_gil_if_long(totals.count if not totals.heap.objects else 0)
     with nogil:
         for i in range(totals.count):
             row, key = row_at(totals, i), key_at(totals, i)

@@ -12,7 +12,7 @@ from corrie.engine.state import State
 from corrie.engine.storage import ordinals
 from corrie.engine.tables.table import Table
 from corrie.engine.views.records import field_values
-from corrie.engine.write.referrers import holders_of
+from corrie.engine.write.referrers import referrers_of
 from corrie.errors import DataError, NotFoundError, UsageError
 from corrie.metrics import age_seconds
 from corrie.schema.recognise import Recogniser
@@ -141,7 +141,7 @@ def _holders(
     found: dict[str, list[Buffer]] = {}
     for holder, schema in state.schemas.items():
         if name in targets(schema) and holder not in outer:
-            direct = holders_of(state.data, holder, name, held)
+            direct = referrers_of(state.data, holder, name, held)
             if isinstance(schema, ObjectSchema):
                 above = {holder: direct}
             else:
