@@ -91,6 +91,7 @@ def test_a_store_that_is_published_afresh_with_the_same_version(tmp_path, settin
         ({"indexes": {"Product": ["stock"]}}, None, Renamed, "stock"),
         ({"indexes": {Product: []}}, None, Renamed, "stock"),
         ({}, Product, product("stock", stock=int), r"key \(id\)"),
+        ({}, "Product", product(None, stock=int), "no longer has its key"),
         ({}, "Product", product(name="Other", stock=int), "no type 'Product'"),
     ],
 )

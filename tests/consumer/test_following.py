@@ -71,7 +71,7 @@ def test_a_misspelt_include_fails_at_once_whatever_the_timeout(link, producer):
 def test_a_store_that_hangs_holds_up_neither_the_start_nor_status_nor_close(
     link, producer, monkeypatch
 ):
-    monkeypatch.setattr("corrie.consumer.refresh.follower._JOIN_SECONDS", 0.05)
+    monkeypatch.setattr("corrie.consumer.refresh.threads._JOIN_SECONDS", 0.05)
     monkeypatch.setattr("corrie.consumer.refresh.health._HEARTBEAT_WAIT_SECONDS", 0.05)
     consumer = Consumer(link, poll=0.005)
     link.answering.clear()

@@ -110,7 +110,7 @@ def test_a_public_address_with_no_token_gets_a_warning(caplog):
         (config('tls_cert = "a.crt"\ntls_key = "b.key"'), "its own key"),
         (config('tls_cert = "a.crt"\ntls_key = "-----BEGIN s3cret"'), "the path of a PEM file"),
         (config('max_body = "8MB"'), "max_body: expected bytes"),
-        (config("keep_keys = 60"), "keep_keys: 60 is not a span"),
+        (config('keep_keys = "soon"'), "keep_keys: 'soon' is not a span"),
     ],
     ids=lambda value: "" if "\n" in value else value,
 )

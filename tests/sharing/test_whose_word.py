@@ -7,6 +7,7 @@ from contextlib import ExitStack
 import pytest
 
 import corrie
+from corrie.consumer.loaders.shared import host_lease
 from corrie.store.backends.memory import MemoryStore
 from tests.engine.films import Film
 from tests.sharing.host import eventually
@@ -25,8 +26,8 @@ def test_a_worker_that_polls_seldom_does_not_slow_one_that_polls_often(host):
 
 
 def test_a_poller_that_lives_but_no_longer_polls_is_not_relied_on(host, monkeypatch):
-    monkeypatch.setattr(posts, "BEAT_SECONDS", 0.05)
-    monkeypatch.setattr(posts, "PATIENCE_SECONDS", 0.3)
+    monkeypatch.setattr(host_lease, "HEARTBEAT_SECONDS", 0.05)
+    monkeypatch.setattr(host_lease, "EXPIRY_SECONDS", 0.3)
     executor = ThreadPoolExecutor(1)
     with host.consumer(executor=executor):
         wait_for_a_poller(host)

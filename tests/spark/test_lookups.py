@@ -131,7 +131,7 @@ def test_other_data_under_the_same_version_fails_the_job(spark, tmp_path):
     shutil.rmtree(store)
     with corrie.Producer(store, minter=lambda _: state.version) as producer:
         producer.publish(PLACES[:1], type="Place", key="id")
-    with pytest.raises(PythonException, match="other data on this executor"):
+    with pytest.raises(PythonException, match="other data here than where"):
         lookup(spark.range(0, 1, 1, 1), state, "Place").collect()
 
 

@@ -31,10 +31,10 @@ Index: TypeAlias = str | tuple[str, ...] | ByRange | ByPrefix
 """A path, or a tuple of paths, declares the index of `table.by`."""
 IndexesLike: TypeAlias = Mapping[Any, Iterable[Index]]
 """By class or type name. With a union of mappings, mypy would refuse a list of mixed indexes."""
-Declared: TypeAlias = tuple[tuple[type | str, tuple[Index, ...]], ...]
+DeclaredIndexes: TypeAlias = tuple[tuple[type | str, tuple[Index, ...]], ...]
 
 
-def declared_indexes(indexes: IndexesLike | None) -> Declared:
+def declared_indexes(indexes: IndexesLike | None) -> DeclaredIndexes:
     usage = 'indexes= maps types to lists of indexes, as in {Movie: ["year", ByPrefix("title")]}'
     if not isinstance(indexes, Mapping | None):
         raise UsageError(usage)
@@ -48,7 +48,7 @@ def declared_indexes(indexes: IndexesLike | None) -> Declared:
     return tuple(declared)  # type: ignore[arg-type]
 
 
-def build_declared(state: State, declared: Declared) -> None:
+def build_declared(state: State, declared: DeclaredIndexes) -> None:
     """Each type's key is indexed too. Later states inherit them all."""
     try:
         for model, indexes in declared:

@@ -16,10 +16,10 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame, functions
 from pyspark.sql.pandas.types import from_arrow_type
 
-from corrie.consumer.pickling import Recipe
+from corrie.consumer.pickling import StateUnpickler
 from corrie.engine.state import State
 from corrie.engine.tables.table import Table
-from corrie.errors import StoreError, UsageError
+from corrie.errors import UsageError
 from corrie.spark.arrow_forms import column_types, conformed
 from corrie.spark.frames import require_frame
 from corrie.spark.keys import On, key_columns, keys_of
@@ -39,12 +39,12 @@ def lookup(
     fields to add, by default all others; a mapping gives each a new name.
     """
     require_frame(frame)
-    recipe = _shared_recipe(state)
+    unpickler = _shared_unpickler(state)
     table = state[type]
     keys, names = key_columns(frame, table, on), _names(table, columns)
     _require_free(list(names.values()), frame.columns, table.schema.name)
     kind = pa.struct(zip(names, column_types(table, list(names)), strict=True))
-    finder = _Finder(recipe, state.version, state.state_tag, type, kind)
+    finder = _Finder(unpickler, state.version, state.state_tag, type, kind)
 
     def corrie_lookup(*columns: pa.Array) -> pa.Array:
         return finder.records(columns)
@@ -57,19 +57,14 @@ def lookup(
 
 @dataclass(frozen=True)
 class _Finder:
-    recipe: Recipe
+    unpickler: StateUnpickler
     version: int
     state_tag: int
     model: type | str
     kind: pa.StructType
 
     def records(self, columns: Sequence[pa.Array]) -> pa.StructArray:
-        state = self.recipe(self.version)
-        if state.state_tag != self.state_tag:
-            raise StoreError(
-                f"version {self.version} holds other data on this executor than on the driver; "
-                "give a store that is the same from every host, and do not publish it afresh"
-            )
+        state = self.unpickler(self.version, self.state_tag)
         table, fields = state[self.model], list(self.kind)
         found = table.take(keys_of(table, columns), [field.name for field in fields])
         arrays = [conformed(found[it.name].chunk(0), it.type) for it in fields]
@@ -78,18 +73,18 @@ class _Finder:
         return pa.StructArray.from_arrays(arrays, fields=fields, mask=lacks_key)
 
 
-def _shared_recipe(state: object) -> Recipe:
+def _shared_unpickler(state: object) -> StateUnpickler:
     if not isinstance(state, State):
         raise UsageError(f"lookup reads one version, so it takes consumer.state, not {state!r:.60}")
-    if not isinstance(state.recipe, Recipe):
+    if not isinstance(state.unpickler, StateUnpickler):
         raise UsageError(
             "executors cannot reach this state; take it from a Consumer whose store is a path or "
             "a URL"
         )
-    settings = state.recipe.settings
-    cache_dir = settings["cache_dir"] if settings["shared"] else None
+    arguments = state.unpickler.arguments
+    cache_dir = arguments["cache_dir"] if arguments["shared"] else None
     own = {"shared": True, "cache_dir": cache_dir, "announcer": None, "indexes": None}
-    return replace(state.recipe, settings=settings | own)
+    return replace(state.unpickler, arguments=arguments | own)
 
 
 def _names(table: Table[Any], columns: Any) -> dict[str, str]:

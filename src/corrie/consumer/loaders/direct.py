@@ -1,209 +1,143 @@
-"""Where a consumer's next state comes from. Nothing else in the consumer touches the store."""
+"""The loader that reads the store into this process's memory. The other loaders extend it.
+
+Nothing else in a consumer touches the store. A loader does not remember what the consumer holds: it
+is given a `Held`, and returns the next one, which the refresher may still refuse.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from typing import NamedTuple, Protocol, TypeAlias
+from dataclasses import replace
 
+from corrie.consumer.config import ConsumerConfig
+from corrie.consumer.loaders.held import Held, Target
 from corrie.engine.merging import Merger
 from corrie.engine.state import State
 from corrie.errors import BlobError, StoreError
 from corrie.schema.schemas import Schemas
 from corrie.store.backends.directory import DirectoryStore
 from corrie.store.backends.guarded import GuardedStore
-from corrie.store.backends.opening import AnnouncerLike, StoreLike, open_announcers, open_store
+from corrie.store.backends.opening import AnnouncerLike, open_announcers, open_store
 from corrie.store.format import names
-from corrie.store.format.announcement import Announcement, read_announcement
+from corrie.store.format.announcement import read_announcement
 from corrie.store.format.heartbeat import Heartbeat, read_heartbeat
 from corrie.store.protocols import BlobStore
 from corrie.store.read.fetching import fetch_header
-from corrie.store.read.loading import LoadFilter, Observer, load_version
+from corrie.store.read.loading import Observer, load_version
 from corrie.store.read.plan import Policy
-
-Check: TypeAlias = Callable[[State], None]
-
-
-class Target(NamedTuple):
-    version: int
-    chain: str | None = None
-    """`None` where it is not known, as in a store that Java writes."""
-    is_new_chain: bool = False
-    """Nothing that is held counts any more, even if it has this very version."""
-
-    @classmethod
-    def of(cls, version: int, chain: str | None, held_chain: str | None) -> Target:
-        return cls(version, chain, len({chain, held_chain} - {None}) > 1)
-
-
-class Source(Protocol):
-    """The first four methods are called one at a time, the rest from any thread."""
-
-    url: str
-
-    @property
-    def poll_seconds(self) -> float:
-        """How long to wait before the next look for news."""
-
-    @property
-    def announcement(self) -> Announcement | None:
-        """The newest one seen."""
-
-    def announced(self, *, is_routine: bool = False) -> Target:
-        """What consumers should hold now. A routine look may take another process's word."""
-
-    def advance(
-        self, held: State | None, target: Target, observer: Observer, check: Check
-    ) -> State:
-        """If `check` raises for the new state, the source goes on as if `held` were the last."""
-
-    def settle(self, state: State) -> State:
-        """The same version, with its layers merged and its indexes ready."""
-
-    def tidy(self, state: State) -> None:
-        """Does what could wait until readers had `state`. It does not raise."""
-
-    def fallback(self, version: int | None) -> State | None:
-        """A state to start from when the store does not answer: that version, or the last held."""
-
-    def at(self, held: State | None, version: int) -> State:
-        """Any version, leaving the source as it is."""
-
-    def schemas_at(self, version: int) -> Schemas | None:
-        """`None` if the store has no header for that version."""
-
-    def heartbeat(self) -> Heartbeat | None: ...
-
-    def listen(self, wake: Callable[[], None]) -> None:
-        """Calls `wake` whenever there may be news, until `close`."""
-
-    def after_fork(self) -> None:
-        """Drops the parent's connections unclosed. `listen` must be called again."""
-
-    def close(self) -> None: ...
 
 
 class DirectLoader:
-    def __init__(
-        self,
-        store: StoreLike,
-        announcer: AnnouncerLike | None,
-        wanted: LoadFilter,
-        policy: Policy,
-        *,
-        poll_seconds: float | None,
-        follows: bool,
-    ) -> None:
-        self._announcer = announcer
-        with ExitStack() as stack:
-            self.store = stack.enter_context(open_store(store))
-            self._channels = _Channels(self.store, announcer)
-            stack.pop_all()
-        self._inherited: list[_Channels] = []
-        self.url = self.store.url
-        self.is_pushed = bool(self._channels.announcers)
-        self.poll_seconds = poll_seconds or self._usual_poll_seconds()
-        self.announcement: Announcement | None = None
-        self.merger = Merger(background=follows)
-        self.wanted = wanted
-        self._policy = policy
-        self._held_chain: str | None = None
+    """The methods from `poll` to `after_failure` are the steps of a refresh, and never overlap.
 
-    def announced(self, *, is_routine: bool = False) -> Target:
-        news = read_announcement(self.store)
-        if news is None:
+    Any thread may call the others.
+    """
+
+    def __init__(self, config: ConsumerConfig) -> None:
+        self._config = config
+        with ExitStack() as stack:
+            self._store = stack.enter_context(open_store(config.store))
+            self._channels = _PushChannels(self._store, config.announcer)
+            stack.pop_all()
+        self._parents_channels: list[_PushChannels] = []
+        self._merger = Merger(background=config.follows)
+        self.url = self._store.url
+
+    @property
+    def poll_seconds(self) -> float:
+        """How long to wait before the next poll."""
+        if self._config.poll_seconds is not None:
+            return self._config.poll_seconds
+        if isinstance(self._store.backend, DirectoryStore):
+            return 0.1
+        # Where announcements are pushed, a poll only makes up for a message that was lost.
+        return 5.0 if self._channels.announcers else 1.0
+
+    def poll(self, held: Held, *, is_background: bool = False) -> tuple[Held, Target]:
+        """Finds the announced version. Only a background poll may rely on another process."""
+        seen = read_announcement(self._store)
+        if seen is None:
             raise StoreError(
                 f"nothing is published in {self.url}; check its name, or start the producer"
             )
-        news = self.hear(news)
-        return Target.of(news.version, news.chain, self._held_chain)
+        held = held.with_announcement(seen)
+        newest = held.announcement or seen
+        return held, Target(newest.version, newest.chain, is_announced=True)
 
-    def hear(self, news: Announcement) -> Announcement:
-        """Takes `news` as the newest announcement, unless it is provably a stale copy."""
-        if self.announcement is None or not news.is_older_than(self.announcement):
-            self.announcement = news
-        return self.announcement
+    def load(self, held: Held, target: Target, observer: Observer) -> Held:
+        """Builds the target's state, ready to be read."""
+        return self._load_from(self._store, held, target, observer, self._config.policy)
 
-    def state_tag_of(self, version: int) -> int | None:
-        """`None` if the store has neither a header nor a snapshot of that version."""
-        for blob in (names.header(version), names.snapshot(version)):
-            if (header := fetch_header(self.store, blob)) is not None:
-                return header.destination_tag
+    def maintain(self, held: Held) -> Held:
+        """For a poll that found nothing new: takes up a background merge that has finished."""
+        assert held.state is not None
+        return replace(held, state=self._merger.merge_layers(held.state))
+
+    def before_swap(self, held: Held) -> None:
+        """The refresher has accepted what `load` returned."""
+
+    def after_swap(self, held: Held) -> None:
+        """For work that readers need not wait for. It does not raise."""
+
+    def after_failure(self) -> None:
+        """The refresh has failed, or the refresher has refused its result."""
+
+    def fallback(self, version: int | None) -> Held | None:
+        """A local state to start from when the store is down: that version, or the last held."""
         return None
 
+    def state_at(self, held: Held, version: int) -> State:
+        """Any version, built apart from the consumer's own."""
+        state = load_version(self._store, held.state, version, load_filter=self._config.load_filter)
+        return Merger(background=False).merge_layers(state)
+
     def schemas_at(self, version: int) -> Schemas | None:
-        with suppress(BlobError):  # A load can find a way round a damaged header.
-            if (header := fetch_header(self.store, names.header(version))) is not None:
+        """`None` if the store has no sound header for that version."""
+        with suppress(BlobError):
+            if (header := fetch_header(self._store, names.header(version))) is not None:
                 return header.schemas
         return None
 
-    def advance(
-        self, held: State | None, target: Target, observer: Observer, check: Check
-    ) -> State:
-        return self._advance(self.store, held, target, observer, self._policy, check)
-
-    def settle(self, state: State) -> State:
-        return self.merger.merge_layers(state)
-
-    def tidy(self, state: State) -> None:
-        pass
-
-    def fallback(self, version: int | None) -> State | None:
-        return None
-
-    def at(self, held: State | None, version: int) -> State:
-        return load_version(self.store, held, version, wanted=self.wanted)
-
     def heartbeat(self) -> Heartbeat | None:
-        return read_heartbeat(self.store)
+        return read_heartbeat(self._store)
 
     def listen(self, wake: Callable[[], None]) -> None:
+        """Calls `wake` whenever there may be a new announcement, until `close`."""
         self._channels.listen(wake)
 
     def after_fork(self) -> None:
-        # Kept, since collecting a client might close a socket that the parent still uses.
-        self._inherited.append(self._channels)
-        self._channels = _Channels(self.store, self._announcer)
+        """Opens new push channels. `listen` must be called again."""
+        # The parent's are kept, since collecting a client might close a socket that it still uses.
+        self._parents_channels.append(self._channels)
+        self._channels = _PushChannels(self._store, self._config.announcer)
 
     def close(self) -> None:
-        with self.store:
+        with self._store:
             self._channels.close()
 
-    def _usual_poll_seconds(self) -> float:
-        if isinstance(self.store.backend, DirectoryStore):
-            return 0.1
-        # Where news is pushed, a poll only makes up for a message that was lost.
-        return 5.0 if self.is_pushed else 1.0
-
-    def _advance(
-        self,
-        store: BlobStore,
-        held: State | None,
-        target: Target,
-        observer: Observer,
-        policy: Policy,
-        check: Check,
-    ) -> State:
-        if target.is_new_chain and held is not None and not policy.allow_reload:
+    def _load_from(
+        self, store: BlobStore, held: Held, target: Target, observer: Observer, policy: Policy
+    ) -> Held:
+        is_new_chain = held.is_other_chain(target.chain)
+        if is_new_chain and held.state is not None and not policy.allow_reload:
             raise StoreError(
                 f"{self.url} was published afresh, so no delta leads on from version "
-                f"{held.version}; allow_reload=True would load a snapshot"
+                f"{held.state.version}; allow_reload=True would load a snapshot"
             )
         state = load_version(
             store,
-            None if target.is_new_chain else held,
+            None if is_new_chain else held.state,
             target.version,
-            wanted=self.wanted,
+            load_filter=self._config.load_filter,
             policy=policy,
             observer=observer,
-            like=held,
+            like=held.state,
         )
-        check(state)
-        self._held_chain = target.chain or self._held_chain
-        return state
+        return Held(self._merger.merge_layers(state), target.chain or held.chain, held.announcement)
 
 
-class _Channels(ExitStack):
+class _PushChannels(ExitStack):
     """The push channels of one process."""
 
     def __init__(self, store: GuardedStore, announcer: AnnouncerLike | None) -> None:
@@ -214,5 +148,5 @@ class _Channels(ExitStack):
 
     def listen(self, wake: Callable[[], None]) -> None:
         for channel in self.announcers:
-            # A message may be late, so the store has the last word on what it says.
+            # A message may be late, so it only wakes the follower, which then asks the store.
             self.callback(channel.listen(lambda _: wake()))

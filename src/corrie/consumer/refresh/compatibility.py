@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from operator import methodcaller
 
-from corrie.consumer.indexes import Declared, build_declared
+from corrie.consumer.indexes import DeclaredIndexes, build_declared
 from corrie.engine.state import State
 from corrie.engine.tables.table import Table
 from corrie.errors import FieldError, NotFoundError, SchemaError
@@ -25,7 +25,7 @@ class IncompatibleVersion(SchemaError):
 class Requirements:
     """A model counts from its first live table on, since a request may ask for it again."""
 
-    def __init__(self, indexes: Declared) -> None:
+    def __init__(self, indexes: DeclaredIndexes) -> None:
         self._indexes = indexes
         self._models: dict[type | str, None] = dict.fromkeys(model for model, _ in indexes)
         self._live_indexes: dict[tuple[type | str, str], methodcaller] = {}
@@ -80,6 +80,8 @@ def _has_index(state: State, model: type | str, find: methodcaller) -> bool:
 
 def _check_model(held: State, new: State, model: type | str) -> None:
     before, after = held[model].schema, new[model].schema
+    if before.key and not after.key:
+        raise SchemaError(f"{after.name} no longer has its key ({', '.join(before.key)})")
     if isinstance(model, str):
         return
     if _has_own_key(held, model) and _key(held, model) != _key(new, model):

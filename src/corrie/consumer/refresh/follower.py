@@ -1,99 +1,95 @@
-"""The thread that keeps a consumer current, or tries its first load until that works.
+"""The loop that keeps a consumer current, or tries its first load until that works.
 
-Between refreshes it holds the refresher only weakly, so that a consumer which is dropped unclosed
-is collected, whatever its subscribers refer to, and the thread then ends.
+Between steps it refers to the refresher only weakly. So a consumer that is dropped unclosed is
+collected, whatever its subscribers refer to, and the loop then ends.
 """
 
 from __future__ import annotations
 
 import logging
-import random
-import threading
 import weakref
 from functools import partial
 
 from corrie.consumer.refresh.compatibility import IncompatibleVersion
 from corrie.consumer.refresh.refresher import Refresher
 from corrie.errors import SchemaError, UsageError
+from corrie.runtime import env
+from corrie.runtime.backoff import Backoff
 
 log = logging.getLogger("corrie.consumer")
 
 _MAX_BACKOFF_SECONDS = 30.0
-_MAX_DOUBLINGS = 5
+_MAX_BACKOFF_POLLS = 32
 _FIRST_LOAD_POLL_SECONDS = 0.1
-_JOIN_SECONDS = 1.0
 
-# Its own generator: workers that all seed the global one would all pick the same delay.
-_random = random.SystemRandom()
+
+def start_following(refresher: Refresher) -> None:
+    delay_seconds = 0 if refresher.held.state is None else refresher.loader.poll_seconds
+    refresher.threads.start_follower(Follower(refresher).step, delay_seconds)
 
 
 class Follower:
-    def __init__(self, refresher: Refresher, version: int | None, jitter_seconds: float) -> None:
+    def __init__(self, refresher: Refresher) -> None:
         self._refresher = weakref.ref(refresher)
-        self._runtime = refresher.runtime
-        self._version = version
-        self._source = refresher.source
-        self._jitter_seconds = jitter_seconds
-        self._failures = 0
-        self._is_loaded = refresher.latest.state is not None
-        self.start()
+        self._backoff: Backoff | None = None
+        self._move_time: float | None = None
+        """When the jitter ends, for a new version that has been seen."""
 
-    def start(self) -> None:
-        self._thread = self._runtime.spawn("follower", self._run)
-
-    def join(self) -> None:
-        """Does not wait out a store call that hangs; the thread ends when that returns."""
-        if self._thread is not threading.current_thread():
-            self._thread.join(_JOIN_SECONDS)
-
-    def _run(self) -> None:
-        if self._is_loaded:
-            self._runtime.doze(self._source.poll_seconds)
-        while not self._runtime.closed.is_set() and self._attempt():
-            self._runtime.doze(self._pause_seconds())
-
-    def _attempt(self) -> bool:
-        """Refreshes once, and says whether to go on."""
+    def step(self) -> float | None:
+        """Refreshes once, and returns how long to wait before the next time."""
         refresher = self._refresher()
-        if refresher is None or (refresher.latest.state and not self._runtime.follows):
-            return False
+        if refresher is None or _is_done(refresher):
+            return None
         try:
-            may_move = self._wait_out_jitter(refresher)
-            refresh = partial(refresher.refresh, self._version, is_raised=False, may_move=may_move)
-            self._runtime.execute(refresh)
-            self._failures = 0
+            may_move = self._may_move(refresher)
+            if self._move_time is not None and (left := self._move_time - env.monotonic()) > 0:
+                return left
+            self._move_time = None
+            refresher.threads.execute(
+                partial(
+                    refresher.refresh,
+                    refresher.config.version,
+                    is_background=True,
+                    may_move=may_move,
+                )
+            )
+            self._backoff = None
         except IncompatibleVersion:
-            self._failures = 0  # The store is well, and the next version may fit.
+            self._backoff = None  # The store is well, and the next version may fit.
         except Exception as error:
-            self._failures += 1
-            if isinstance(error, SchemaError | UsageError) and refresher.latest.state is None:
-                refresher.waiters.end(error)  # Waiting will not mend an argument.
-                return False
-            if refresher.health.error is None and not self._runtime.closed.is_set():
-                # The refresh never began, as when the executor has been shut down.
-                refresher.health.failed(error)
-                log.warning("cannot start a refresh of %s: %s", refresher.source.url, error)
-        self._is_loaded = refresher.latest.state is not None
-        return self._runtime.follows or not self._is_loaded
+            self._failed(refresher, error)
+            if isinstance(error, SchemaError | UsageError) and refresher.held.state is None:
+                refresher.waiters.end(error)  # Waiting will not mend a wrong argument.
+                return None
+        if _is_done(refresher):
+            return None
+        return self._backoff.after_failure() if self._backoff else _poll_seconds(refresher)
 
-    def _wait_out_jitter(self, refresher: Refresher) -> bool:
-        """False if there is nothing new yet: what comes now must wait out a delay of its own."""
-        if not (self._jitter_seconds and self._is_loaded):
+    def _may_move(self, refresher: Refresher) -> bool:
+        """With jitter, a new version is taken only after a delay that began when it was seen."""
+        jitter_seconds = refresher.config.jitter_seconds
+        if not jitter_seconds or refresher.held.state is None:
             return True
-        if is_behind := refresher.is_behind():
-            self._runtime.closed.wait(random_delay(self._jitter_seconds))
-        return is_behind
+        if self._move_time is None and refresher.is_behind():
+            self._move_time = env.monotonic() + env.uniform(0, jitter_seconds)
+        return self._move_time is not None
 
-    def _pause_seconds(self) -> float:
-        poll = self._source.poll_seconds
-        if not self._is_loaded:
-            poll = min(poll, _FIRST_LOAD_POLL_SECONDS)
-        if not self._failures:
-            return poll
-        doubled = poll * 2.0 ** min(self._failures, _MAX_DOUBLINGS)
-        longest = min(doubled, max(poll, _MAX_BACKOFF_SECONDS))
-        return longest / 2 + random_delay(longest / 2)
+    def _failed(self, refresher: Refresher, error: Exception) -> None:
+        if self._backoff is None:
+            poll = _poll_seconds(refresher)
+            longest = min(_MAX_BACKOFF_POLLS * poll, max(poll, _MAX_BACKOFF_SECONDS))
+            self._backoff = Backoff(2 * poll, longest)
+        if refresher.health.error is None and not refresher.threads.closed.is_set():
+            # The refresh never began, as when the executor has been shut down.
+            refresher.health.failed(error)
+            log.warning("cannot start a refresh of %s: %s", refresher.loader.url, error)
 
 
-def random_delay(most_seconds: float) -> float:
-    return _random.uniform(0, most_seconds)
+def _is_done(refresher: Refresher) -> bool:
+    has_its_state = refresher.held.state is not None and not refresher.config.follows
+    return has_its_state or refresher.threads.closed.is_set()
+
+
+def _poll_seconds(refresher: Refresher) -> float:
+    seconds = refresher.loader.poll_seconds
+    return min(seconds, _FIRST_LOAD_POLL_SECONDS) if refresher.held.state is None else seconds

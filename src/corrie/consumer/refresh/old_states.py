@@ -7,11 +7,11 @@ in a cache or a global, where it serves old values and holds memory.
 from __future__ import annotations
 
 import logging
-import time
 import weakref
 from dataclasses import dataclass
 
 from corrie.engine.state import State
+from corrie.runtime import env
 
 log = logging.getLogger("corrie.consumer")
 
@@ -32,7 +32,7 @@ class OldStates:
     def add(self, state: State) -> None:
         alive = self._alive
         reference: weakref.ref[object] = weakref.ref(state.data, lambda r: alive.pop(r, None))
-        alive[reference] = _Replaced(state.version, time.monotonic())
+        alive[reference] = _Replaced(state.version, env.monotonic())
 
     def versions(self) -> tuple[int, ...]:
         return tuple(sorted({old.version for old in self._alive.copy().values()}))
@@ -40,7 +40,7 @@ class OldStates:
     def warn(self) -> None:
         if self._limit_seconds is None or not self._alive:
             return
-        before = time.monotonic() - self._limit_seconds
+        before = env.monotonic() - self._limit_seconds
         due = [o for o in self._alive.copy().values() if o.time <= before and not o.is_reported]
         for old in due:
             old.is_reported = True

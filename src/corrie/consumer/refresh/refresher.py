@@ -1,24 +1,26 @@
-"""One refresh: ask the source, build the next state beside the old one, and swap one reference.
+"""One refresh: poll, have the loader build the next state beside the old one, and swap.
 
-Readers take no lock. A refresh that fails changes nothing but the health.
+Readers take no lock. A refresh that fails changes nothing but the health and the announcement.
 """
 
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
-from corrie.consumer.arrivals import VersionWaiters
-from corrie.consumer.loaders.direct import Source, Target
-from corrie.consumer.outfit import Outfit
+from corrie.consumer.config import ConsumerConfig
+from corrie.consumer.indexes import build_declared
+from corrie.consumer.loaders.direct import DirectLoader
+from corrie.consumer.loaders.held import Held, Target
 from corrie.consumer.refresh.compatibility import IncompatibleVersion, Requirements
 from corrie.consumer.refresh.health import Health, is_outage
 from corrie.consumer.refresh.old_states import OldStates
 from corrie.consumer.refresh.reporting import Listener, Reporter
 from corrie.consumer.refresh.subscribers import Subscribers
-from corrie.consumer.refresh.threads import Runtime
-from corrie.engine.merging import Merger
+from corrie.consumer.refresh.threads import Threads
+from corrie.consumer.refresh.waiters import VersionWaiters
 from corrie.engine.state import State
 from corrie.engine.tables.lookup import Latest
 from corrie.errors import UsageError
@@ -33,183 +35,209 @@ _MAX_RETARGETS = 3
 class Refresher:
     def __init__(
         self,
-        runtime: Runtime,
-        source: Source,
+        config: ConsumerConfig,
+        threads: Threads,
+        loader: DirectLoader,
         listeners: tuple[Listener, ...],
-        warn_after_seconds: float | None,
-        outfit: Outfit,
+        unpickler: Callable[[int, int], State] | None,
     ) -> None:
-        self.runtime = runtime
-        self.source = source
+        self.config = config
+        self.threads = threads
+        self.loader = loader
+        self.held = Held()
         self.latest = Latest()
-        self.reporter = Reporter(source.url, listeners)
-        self.requirements = Requirements(outfit.indexes)
-        self.health = Health(runtime, source, self.requirements)
-        self.waiters = VersionWaiters(runtime, self.latest)
-        self.subscribers = Subscribers(runtime, self.latest)
-        self.old_states = OldStates(source.url, warn_after_seconds)
-        self._outfit = outfit
+        """The state of `held`, where live tables read it from C. Only `_swap` sets either."""
+        self.requirements = Requirements(config.indexes)
+        self.reporter = Reporter(loader.url, listeners)
+        self.health = Health(threads, loader, self.requirements)
+        self.waiters = VersionWaiters(threads, self.latest)
+        self.subscribers = Subscribers(threads, self.latest, in_background=config.follows)
+        self.old_states = OldStates(loader.url, config.warn_after_seconds)
+        self._unpickler = unpickler
         self._is_refreshing = False
         self._refused: tuple[Target, Schemas] | None = None
-        """The last version that could not be read here, and its schemas."""
+        """The last version that this process's classes could not read, and its schemas."""
 
     def refresh(
-        self, to: int | None = None, *, is_raised: bool = True, may_move: bool = True
+        self, to: int | None = None, *, is_background: bool = False, may_move: bool = True
     ) -> State:
-        """Moves to a version, or to the announced one. `is_raised` says that a user gets errors."""
-        with self._turn():
+        """Moves to a version, or to the announced one."""
+        with self._exclusively():
             try:
-                state = self._move(to, is_routine=not is_raised, may_move=may_move)
+                state = self._refresh(to, is_background, may_move)
             except Exception as error:
-                # Asking for a version that cannot be had says nothing of the one held.
+                self.loader.after_failure()
+                # Asking for a version that cannot be had says nothing about the one held.
                 is_about_target = isinstance(error, VersionError | IncompatibleVersion)
-                if to is None or self.latest.state is None or not is_about_target:
+                if to is None or self.held.state is None or not is_about_target:
                     self.health.failed(error)
-                self.reporter.failed(error, is_raised=is_raised)
+                self.reporter.failed(error, is_raised=not is_background)
                 if not (is_outage(error) and self.fall_back(to)):
                     raise
-                assert self.latest.state is not None
-                state = self.latest.state
+                assert self.held.state is not None
+                state = self.held.state
         self.subscribers.notify()
         self.old_states.warn()
         return state
 
     def is_behind(self) -> bool:
-        """A look at the announcement that moves nothing, and leaves errors to `refresh`."""
-        with self._turn():
+        """A background poll that loads nothing, and leaves any error for `refresh` to report."""
+        with self._exclusively():
             try:
-                return not _holds(self.latest.state, self.source.announced(is_routine=True))
+                held, target = self._poll(self.held, is_background=True)
             except Exception:
                 return False
+            return not held.is_at(target)
 
     def fall_back(self, version: int | None) -> bool:
-        """Starts from the source's own copy. It takes no turn, since a refresh may be hanging."""
-        if self.latest.state is not None or (state := self.source.fallback(version)) is None:
+        """Starts from the loader's local copy. It does not wait for a refresh, which may hang."""
+        if self.held.state is not None or (cached := self.loader.fallback(version)) is None:
             return False
-        state = self._outfit.put_on(
-            Merger(background=False).merge_layers(state), build_indexes=True
-        )
-        with self.runtime.lock:
-            if self.latest.state is not None:
+        state = self._prepared(cached, build_indexes=True)
+        with self.threads.lock:
+            if self.held.state is not None:
                 return True
             self.health.from_cache = True
-            self.latest.state = state
+            self._swap(replace(cached, state=state, announcement=self.held.announcement))
         log.warning(
             "%s cannot be read; starting from version %d in the cache, which may be stale",
-            self.source.url,
+            self.loader.url,
             state.version,
         )
         self.subscribers.notify()
-        self.waiters.offer(state)
+        self.waiters.notify(state)
         return True
 
-    def at(self, version: int) -> State:
-        held = self.latest.state
-        if held is not None and held.version == version:
-            return held
-        with self._outfit.resources.in_use():
-            state = Merger(background=False).merge_layers(self.source.at(held, version))
-        return self._outfit.put_on(state)
+    def state_at(self, version: int) -> State:
+        held = self.held
+        if held.state is not None and held.state.version == version:
+            return held.state
+        with self.config.resources.in_use():
+            return replace(self.loader.state_at(held, version), unpickler=self._unpickler)
 
     def after_fork(self) -> None:
-        """The threads that were refreshing, probing or calling subscribers are gone."""
+        """Any thread that was refreshing, or calling a subscriber, is gone."""
         self._is_refreshing = False
-        self.runtime.after_fork()
+        self.threads.after_fork()
         self.health.after_fork()
         self.subscribers.after_fork()
-        self.source.after_fork()
+        self.loader.after_fork()
 
-    def _move(self, to: int | None, *, is_routine: bool, may_move: bool) -> State:
-        held = self.latest.state
-        self.reporter.checking(held)
+    def require_open(self) -> None:
+        if self.threads.closed.is_set():
+            raise closed_error(self.loader.url)
+
+    def _refresh(self, to: int | None, is_background: bool, may_move: bool) -> State:
+        held = self.held
+        self.reporter.checking(held.state)
         if to is None:
-            target = self.source.announced(is_routine=is_routine and held is not None)
+            held, target = self._poll(held, is_background=is_background and held.state is not None)
             self.health.checked()
         else:
             target = Target(to)
-        if held is not None and (_holds(held, target) or not may_move):
-            self.health.succeeded()
-            self.reporter.unchanged()
-            # A merge in the background may have finished.
-            self._swap(state := self._outfit.put_on(self.source.settle(held)))
-            return state
-        self._check_ahead(held, target)
-        self.reporter.started(target.version)
-        state = self.source.settle(self._advance(held, target, is_announced=to is None))
-        is_reshaped = held is None or self._refused is not None or state.schemas != held.schemas
-        state = self._outfit.put_on(state, build_indexes=is_reshaped)
-        self._refused = None
-        self._require_open()
+        if held.state is not None and (held.is_at(target) or not may_move):
+            return self._stay(held)
+        return self._move(held, target)
+
+    def _stay(self, held: Held) -> State:
         self.health.succeeded()
-        seconds = self.reporter.count_success()
-        self._swap(state)
-        self.reporter.succeeded(state, seconds)
-        self.waiters.offer(state)
-        if self.runtime.follows:
-            self.subscribers.notify()  # They need not wait for the tidying.
-        self.source.tidy(state)
+        self.reporter.unchanged()
+        held = self.loader.maintain(held)
+        state = self._prepared(held, build_indexes=False)
+        self._swap(replace(held, state=state))
         return state
 
-    def _advance(self, held: State | None, target: Target, *, is_announced: bool) -> State:
-        """A cleanup may take the announced version away while it loads. There is then a newer."""
+    def _move(self, old: Held, target: Target) -> State:
+        self._check_header(old, target)
+        self.reporter.started(target.version)
+        new = self._load(old, target)
+        assert new.state is not None
+        self._check_schemas(
+            old,
+            Target(new.state.version, target.chain, target.is_announced),
+            new.state.stored_schemas,
+        )
+        # A later state inherits the indexes, unless the schemas have changed on the way.
+        inherits = old.state and self._refused is None and old.state.schemas == new.state.schemas
+        state = self._prepared(new, build_indexes=not inherits)
+        new, self._refused = replace(new, state=state), None
+        self.require_open()
+        self.loader.before_swap(new)
+        self.health.succeeded()
+        seconds = self.reporter.count_success()
+        self._swap(new)
+        self.reporter.succeeded(state, seconds)
+        self.waiters.notify(state)
+        if self.config.follows:
+            self.subscribers.notify()  # Here, so that they do not wait for the next step.
+        self.loader.after_swap(new)
+        return state
 
-        def check(state: State) -> None:
-            if held is not None:
-                self._check(held, target, state.stored_schemas)
+    def _poll(self, held: Held, *, is_background: bool = False) -> tuple[Held, Target]:
+        held, target = self.loader.poll(held, is_background=is_background)
+        # The status shows the announcement at once, even if loading it is slow or fails.
+        with self.threads.lock:
+            self._swap(replace(self.held, announcement=held.announcement))
+        return held, target
 
-        for _ in range(_MAX_RETARGETS if is_announced else 0):
+    def _load(self, held: Held, target: Target) -> Held:
+        """`clean` may remove the announced version while it loads. A newer is announced by then."""
+        for _ in range(_MAX_RETARGETS if target.is_announced else 0):
             try:
-                return self.source.advance(held, target, self.reporter, check)
+                return self.loader.load(held, target, self.reporter)
             except VersionError:
-                lost, target = target, self.source.announced()
+                lost = target
+                held, target = self._poll(held)
                 if target == lost:
                     raise
-        return self.source.advance(held, target, self.reporter, check)
+        return self.loader.load(held, target, self.reporter)
 
-    def _check_ahead(self, held: State | None, target: Target) -> None:
-        """After one refusal, a version is judged by its header, so that none is loaded in vain."""
-        if held is not None and self._refused is not None:
+    def _check_header(self, held: Held, target: Target) -> None:
+        """After one refusal, each version is checked by its header, so none is loaded in vain."""
+        if self._refused is not None:
             refused, known = self._refused
-            schemas = known if target == refused else self.source.schemas_at(target.version)
+            schemas = known if target == refused else self.loader.schemas_at(target.version)
             if schemas is not None:
-                self._check(held, target, schemas)
+                self._check_schemas(held, target, schemas)
 
-    def _check(self, held: State, target: Target, schemas: Schemas) -> None:
+    def _check_schemas(self, held: Held, target: Target, schemas: Schemas) -> None:
         try:
-            self.requirements.check(held, schemas)
+            if held.state is not None:
+                self.requirements.check(held.state, schemas)
         except IncompatibleVersion:
             self._refused = target, schemas
             raise
 
-    def _swap(self, state: State) -> None:
-        old = self.latest.state
-        if state is not old:
-            with self.runtime.lock:
-                self.latest.state = state
-            if old is not None and old.data is not state.data:
-                self.old_states.add(old)
+    def _prepared(self, held: Held, *, build_indexes: bool) -> State:
+        """The state as the user gets it: it can be pickled, and has the declared indexes."""
+        state = held.state
+        assert state is not None
+        if state.unpickler is None and self._unpickler is not None:
+            state = replace(state, unpickler=self._unpickler)
+        if build_indexes:
+            build_declared(state, self.config.indexes)
+        return state
+
+    def _swap(self, new: Held) -> None:
+        with self.threads.lock:
+            old, self.held = self.held.state, new
+            self.latest.state = new.state
+        if old is not None and new.state is not None and old.data is not new.state.data:
+            self.old_states.add(old)
 
     @contextmanager
-    def _turn(self) -> Iterator[None]:
-        self._require_open()
-        with self.runtime.refreshing:
+    def _exclusively(self) -> Iterator[None]:
+        self.require_open()
+        with self.threads.refreshing:
             if self._is_refreshing:
                 raise UsageError("a listener cannot refresh; call refresh_soon() instead")
             self._is_refreshing = True
             try:
-                with self._outfit.resources.in_use():
+                with self.config.resources.in_use():
                     yield
             finally:
                 self._is_refreshing = False
 
-    def _require_open(self) -> None:
-        if self.runtime.closed.is_set():
-            raise closed_error(self.source.url)
-
 
 def closed_error(url: str) -> UsageError:
     return UsageError(f"the consumer of {url} is closed; its last state can still be read")
-
-
-def _holds(state: State | None, target: Target) -> bool:
-    return state is not None and state.version == target.version and not target.is_new_chain

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import time
 from collections.abc import Callable
 from typing import TypeAlias
 
@@ -11,6 +10,7 @@ from corrie.consumer import events
 from corrie.engine.state import State
 from corrie.errors import BlobError, CorrieError
 from corrie.metrics import Meter
+from corrie.runtime import env
 from corrie.runtime.callbacks import logging_errors
 from corrie.store.format.names import BlobName
 from corrie.store.read.loading import Observer
@@ -43,27 +43,27 @@ class Reporter(Observer):
             log.info("%s answers again", self._url)
 
     def started(self, target: int) -> None:
-        self._target, self._start = target, time.perf_counter()
-        self._tell(events.RefreshStarted)
+        self._target, self._start = target, env.monotonic()
+        self._emit(events.RefreshStarted)
 
     def planned(self, plan: Plan) -> None:
         if self.listeners:
-            self._tell(events.Planned, tuple(map(str, plan.blobs)), plan.size_bytes)
+            self._emit(events.Planned, tuple(map(str, plan.blobs)), plan.size_bytes)
 
     def fetched(self, blob: BlobName, seconds: float) -> None:
         self.meter.observe("fetch", seconds)
-        self._tell(events.BlobFetched, str(blob), seconds)
+        self._emit(events.BlobFetched, str(blob), seconds)
 
     def applied(self, blob: BlobName, seconds: float) -> None:
         self.meter.observe(str(blob.kind), seconds)
-        self._tell(events.BlobApplied, str(blob), str(blob.kind), blob.version, seconds)
+        self._emit(events.BlobApplied, str(blob), str(blob.kind), blob.version, seconds)
 
     def rejected(self, blob: BlobName, error: BlobError) -> None:
-        self._tell(events.BlobRejected, str(blob), error)
+        self._emit(events.BlobRejected, str(blob), error)
 
     def count_success(self) -> float:
         """Apart from `succeeded`, so that whoever sees the new state finds it counted."""
-        seconds = time.perf_counter() - self._start
+        seconds = env.monotonic() - self._start
         self.meter.observe("refresh", seconds)
         self.meter.succeeded()
         self._last_failure = None
@@ -71,23 +71,23 @@ class Reporter(Observer):
 
     def succeeded(self, state: State, seconds: float) -> None:
         log.info("%s is at version %d, after %.3f s", self._url, state.version, seconds)
-        self._tell(events.RefreshSucceeded, state, seconds)
+        self._emit(events.RefreshSucceeded, state, seconds)
 
     def failed(self, error: Exception, *, is_raised: bool) -> None:
         """An error that the caller gets, or that has not changed, is not worth a warning."""
         self.meter.failed()
-        is_news = not is_raised and str(error) != self._last_failure
+        is_new = not is_raised and str(error) != self._last_failure
         self._last_failure = str(error)
         log.log(
-            logging.WARNING if is_news else logging.DEBUG,
+            logging.WARNING if is_new else logging.DEBUG,
             "cannot %s, and will try again: %s",
             "load" if self._held is None else "refresh",
             str(error) or type(error).__name__,
             exc_info=None if isinstance(error, CorrieError) else error,
         )
-        self._tell(events.RefreshFailed, error)
+        self._emit(events.RefreshFailed, error)
 
-    def _tell(self, kind: Callable[..., events.Event], *fields: object) -> None:
+    def _emit(self, kind: Callable[..., events.Event], *fields: object) -> None:
         if listeners := self.listeners:
             event = kind(self._held, self._target, *fields)
             for listener in listeners:

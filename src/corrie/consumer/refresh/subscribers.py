@@ -9,12 +9,14 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import Self, TypeAlias
 
-from corrie.consumer.refresh.threads import Runtime
+from corrie.consumer.refresh.threads import Threads
 from corrie.engine.state import State
 from corrie.engine.tables.lookup import Latest
+from corrie.runtime import env
 from corrie.runtime.callbacks import logging_errors
 
 log = logging.getLogger("corrie.consumer")
@@ -25,15 +27,12 @@ Subscriber: TypeAlias = Callable[[State, State], object]
 class Subscription:
     """Calls go on until `cancel`, the end of its `with` block, or the consumer's `close`."""
 
-    def __init__(self, owner: Subscribers, callback: Subscriber, seen: State | None) -> None:
-        self._owner = owner
-        self._callback = callback
-        self._seen = seen
-        self._is_busy = False
+    def __init__(self, cancel: Callable[[], None]) -> None:
+        self._cancel = cancel
 
     def cancel(self) -> None:
         """A call that has begun runs to its end."""
-        self._owner.remove(self)
+        self._cancel()
 
     def __enter__(self) -> Self:
         return self
@@ -42,67 +41,75 @@ class Subscription:
         self.cancel()
 
 
+@dataclass(eq=False)
+class _Entry:
+    callback: Subscriber
+    seen: State | None
+    is_busy: bool = False
+
+
 class Subscribers:
-    def __init__(self, runtime: Runtime, latest: Latest) -> None:
-        self._runtime = runtime
+    def __init__(self, threads: Threads, latest: Latest, *, in_background: bool) -> None:
+        self._in_background = in_background
+        self._threads = threads
         self._latest = latest
-        self._all: list[Subscription] = []
+        self._all: list[_Entry] = []
 
     def add(self, callback: Subscriber) -> Subscription:
-        with self._runtime.lock:
-            subscription = Subscription(self, callback, self._latest.state)
-            self._all.append(subscription)
-        return subscription
+        with self._threads.lock:
+            entry = _Entry(callback, self._latest.state)
+            self._all.append(entry)
+        return Subscription(partial(self._remove, entry))
 
-    def remove(self, subscription: Subscription) -> None:
-        with self._runtime.lock:
-            if subscription in self._all:
-                self._all.remove(subscription)
-            subscription._seen = None
+    def _remove(self, entry: _Entry) -> None:
+        with self._threads.lock:
+            if entry in self._all:
+                self._all.remove(entry)
+            entry.seen = None
 
     def clear(self) -> None:
-        for subscription in list(self._all):
-            self.remove(subscription)
+        for entry in list(self._all):
+            self._remove(entry)
 
     def after_fork(self) -> None:
-        for subscription in self._all:
-            subscription._is_busy = False
+        for entry in self._all:
+            entry.is_busy = False
 
     def notify(self) -> None:
-        for subscription in list(self._all):
-            with self._runtime.lock:
-                if subscription._is_busy or not self._is_behind(subscription):
+        for entry in list(self._all):
+            with self._threads.lock:
+                if entry.is_busy or not self._is_behind(entry):
                     continue
-                subscription._is_busy = True
+                entry.is_busy = True
             try:
-                if self._runtime.follows:
-                    self._runtime.spawn("subscriber", partial(self._catch_up, subscription))
+                if self._in_background:
+                    env.start_task("subscriber", partial(self._catch_up, entry))
                 else:
-                    self._catch_up(subscription)
+                    self._catch_up(entry)
             except BaseException:
-                subscription._is_busy = False
+                entry.is_busy = False
                 raise
 
-    def _is_behind(self, subscription: Subscription) -> bool:
-        seen, state = subscription._seen, self._latest.state
-        if subscription not in self._all or state is None:
+    def _is_behind(self, entry: _Entry) -> bool:
+        seen, state = entry.seen, self._latest.state
+        if entry not in self._all or state is None:
             return False
         if seen is None or (seen.version, seen.state_tag) == (state.version, state.state_tag):
             # The first load is no change, and nor is a merge, whose input can now be freed.
-            subscription._seen = state
+            entry.seen = state
             return False
         return True
 
-    def _catch_up(self, subscription: Subscription) -> None:
+    def _catch_up(self, entry: _Entry) -> None:
         while True:
-            with self._runtime.lock:
-                if not self._is_behind(subscription):
-                    subscription._is_busy = False
+            with self._threads.lock:
+                if not self._is_behind(entry):
+                    entry.is_busy = False
                     return
-                old, new = subscription._seen, self._latest.state
+                old, new = entry.seen, self._latest.state
                 assert old is not None and new is not None
-                subscription._seen = new
-            callback = subscription._callback
+                entry.seen = new
+            callback = entry.callback
             with logging_errors(
                 log, "the subscriber %r failed on version %d", callback, new.version
             ):

@@ -1,7 +1,7 @@
-"""The one place where a consumer's threads and locks are made.
+"""The locks and background threads of one consumer.
 
-The other parts reach them through the `Runtime` each time and keep none, so that all can be
-replaced at once. Threads are daemons: a consumer never keeps its process from ending.
+The other parts reach them through `Threads` each time and keep none, so that all can be replaced at
+once after a fork. Every thread is a daemon: a consumer never keeps its process from ending.
 """
 
 from __future__ import annotations
@@ -9,38 +9,48 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
-from contextlib import suppress
-from queue import Empty, SimpleQueue
 from typing import TypeVar
+
+from corrie.runtime import env
 
 T = TypeVar("T")
 
+_JOIN_SECONDS = 1.0
 
-class Runtime:
-    def __init__(self, *, follows: bool, executor: Executor | None) -> None:
-        self.follows = follows
-        self.executor = executor
+
+class Threads:
+    def __init__(self, executor: Executor | None) -> None:
+        self._executor = executor
+        self._follower: env.Loop | None = None
+        self._was_woken = False
         self._make_locks()
 
     def after_fork(self) -> None:
         was_closed = self.closed.is_set()
-        self.executor = None  # Its threads did not come along.
+        self._executor = self._follower = None  # Their threads did not come along.
         self._make_locks()
         if was_closed:
             self.closed.set()
 
-    def _make_locks(self) -> None:
-        self.refreshing = threading.RLock()
-        """Held for a whole refresh, store calls included."""
-        self.lock = threading.RLock()
-        """Held for moments, and never over a store call or a user's code."""
-        self.closed = threading.Event()
-        self._wakeups: SimpleQueue[None] = SimpleQueue()
+    def start_follower(self, step: env.Step, delay_seconds: float) -> None:
+        self._follower = env.start_loop("follower", step, delay_seconds)
+        if self._was_woken:
+            self._follower.wake()
 
-    def spawn(self, name: str, work: Callable[[], object]) -> threading.Thread:
-        thread = threading.Thread(target=work, name=f"corrie-{name}", daemon=True)
-        thread.start()
-        return thread
+    def wake(self) -> None:
+        """Brings the follower's next poll forward. Safe in a finalizer."""
+        self._was_woken = True
+        if self._follower is not None:
+            self._follower.wake()
+
+    def stop(self) -> None:
+        self.closed.set()
+        self.wake()
+
+    def join(self) -> None:
+        """Does not wait out a store call that hangs; the follower ends when that returns."""
+        if self._follower is not None:
+            self._follower.join(_JOIN_SECONDS)
 
     def submit(self, name: str, work: Callable[[], T]) -> Future[T]:
         """Runs `work` on a thread of its own, which the caller need not wait for."""
@@ -53,18 +63,16 @@ class Runtime:
                 except BaseException as error:
                     future.set_exception(error)
 
-        self.spawn(name, run)
+        env.start_task(name, run)
         return future
 
     def execute(self, work: Callable[[], T]) -> T:
         """Runs a background refresh, on the caller's executor if there is one."""
-        return work() if self.executor is None else self.executor.submit(work).result()
+        return work() if self._executor is None else self._executor.submit(work).result()
 
-    def wake(self) -> None:
-        """Ends the follower's `doze`. Safe in a finalizer, which may interrupt any code."""
-        if self._wakeups.empty():
-            self._wakeups.put(None)
-
-    def doze(self, seconds: float) -> None:
-        with suppress(Empty):
-            self._wakeups.get(timeout=seconds)
+    def _make_locks(self) -> None:
+        self.refreshing = threading.RLock()
+        """Held for a whole refresh, store calls included."""
+        self.lock = threading.RLock()
+        """Held for moments, and never over a store call or a user's code."""
+        self.closed = threading.Event()

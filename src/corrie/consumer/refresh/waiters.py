@@ -7,24 +7,24 @@ from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from typing import TypeAlias
 
-from corrie.consumer.refresh.threads import Runtime
+from corrie.consumer.refresh.threads import Threads
 from corrie.engine.state import State
 from corrie.engine.tables.lookup import Latest
 
-Test: TypeAlias = Callable[[State], bool]
+StateTest: TypeAlias = Callable[[State], bool]
 
 
 class VersionWaiters:
-    def __init__(self, runtime: Runtime, latest: Latest) -> None:
-        self._runtime = runtime
+    def __init__(self, threads: Threads, latest: Latest) -> None:
+        self._threads = threads
         self._latest = latest
-        self._waiting: dict[Future[State], Test] = {}
+        self._waiting: dict[Future[State], StateTest] = {}
         self._ended: BaseException | None = None
 
-    def when(self, test: Test) -> Future[State]:
+    def when(self, test: StateTest) -> Future[State]:
         """The first state from now on that passes `test`. Cancel the future to stop waiting."""
         future: Future[State] = Future()
-        with self._runtime.lock:
+        with self._threads.lock:
             state = self._latest.state
             if state is not None and test(state):
                 future.set_result(state)
@@ -35,7 +35,7 @@ class VersionWaiters:
                 future.add_done_callback(self._forget)
         return future
 
-    def offer(self, state: State) -> None:
+    def notify(self, state: State) -> None:
         for future, test in self._current():
             if test(state):
                 with suppress(InvalidStateError):
@@ -48,10 +48,10 @@ class VersionWaiters:
             with suppress(InvalidStateError):
                 future.set_exception(error)
 
-    def _current(self) -> list[tuple[Future[State], Test]]:
-        with self._runtime.lock:
+    def _current(self) -> list[tuple[Future[State], StateTest]]:
+        with self._threads.lock:
             return list(self._waiting.items())
 
     def _forget(self, future: Future[State]) -> None:
-        with self._runtime.lock:
+        with self._threads.lock:
             del self._waiting[future]

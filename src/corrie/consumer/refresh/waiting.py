@@ -8,10 +8,11 @@ from concurrent.futures import Future
 from contextlib import contextmanager
 from typing import TypeVar
 
-from corrie.consumer.arrivals import Test
 from corrie.consumer.refresh.refresher import Refresher
+from corrie.consumer.refresh.waiters import StateTest
 from corrie.engine.state import State
 from corrie.errors import StoreError, UsageError, WaitTimeout
+from corrie.runtime import env
 from corrie.runtime.arguments import checked_version
 
 T = TypeVar("T")
@@ -26,11 +27,11 @@ def first_load(refresher: Refresher) -> Future[int]:
     loaded: Future[int] = Future()
     loaded.set_running_or_notify_cancel()  # Many may wait for it, so none may cancel it.
 
-    def finish(arrival: Future[State]) -> None:
-        if (error := arrival.exception()) is not None:
+    def finish(first: Future[State]) -> None:
+        if (error := first.exception()) is not None:
             loaded.set_exception(error)
         else:
-            loaded.set_result(arrival.result().version)
+            loaded.set_result(first.result().version)
 
     refresher.waiters.when(lambda _: True).add_done_callback(finish)
     return loaded
@@ -46,22 +47,21 @@ def limit_first_load(
             return
         cause = refresher.health.error or "the store is slow, or does not answer"
         error: Exception = LoadTimeout(
-            f"nothing of {refresher.source.url} was loaded in {timeout:g} s: {cause}"
+            f"nothing of {refresher.loader.url} was loaded in {timeout:g} s: {cause}"
         )
         try:
-            if refresher.fall_back(version) or refresher.latest.state is not None:
+            if refresher.fall_back(version) or refresher.held.state is not None:
                 return
         except Exception as failure:
             error = failure
-        refresher.runtime.closed.set()
-        refresher.runtime.wake()
+        refresher.threads.stop()
         refresher.waiters.end(error)
 
-    refresher.runtime.spawn("timeout", watch)
+    env.start_task("timeout", watch)
 
 
 @contextmanager
-def arrival(
+def future_state(
     refresher: Refresher, version: int, timeout: float | None, exact: bool
 ) -> Iterator[Future[State]]:
     """A future for the version. A `TimeoutError` from the block gets its explanation."""
@@ -70,14 +70,14 @@ def arrival(
         lambda state: state.version == wanted if exact else state.version >= wanted
     )
     if not future.done():
-        refresher.runtime.wake()
+        refresher.threads.wake()
     try:
         yield future
     except TimeoutError as error:
         if isinstance(error, WaitTimeout):
             raise
         raise WaitTimeout(
-            f"version {wanted} of {refresher.source.url} did not come in {timeout:g} s; "
+            f"version {wanted} of {refresher.loader.url} did not come in {timeout:g} s; "
             + _why_not(refresher)
         ) from None
     finally:
@@ -100,7 +100,7 @@ async def changes(
         try:
             new = await result_of(refresher.waiters.when(_other_than(old)))
         except UsageError:
-            if refresher.runtime.closed.is_set():
+            if refresher.threads.closed.is_set():
                 return
             raise
         if old is not None:
@@ -108,19 +108,19 @@ async def changes(
         old = new
 
 
-def _other_than(old: State | None) -> Test:
+def _other_than(old: State | None) -> StateTest:
     seen = None if old is None else (old.version, old.state_tag)
     return lambda state: (state.version, state.state_tag) != seen
 
 
 def _why_not(refresher: Refresher) -> str:
-    news = refresher.source.announcement
-    if not refresher.runtime.follows:
+    announced = refresher.held.announcement
+    if not refresher.config.follows:
         return "this consumer does not follow, so call refresh()"
     if refresher.health.error is not None:
         return f"refreshes fail: {refresher.health.error}"
-    if news is None:
+    if announced is None:
         return "the store has not answered"
-    if news.pinned:
-        return f"consumers are pinned to {news.version} until `corrie unpin`"
-    return f"the store announces {news.version}"
+    if announced.pinned:
+        return f"consumers are pinned to {announced.version} until `corrie unpin`"
+    return f"the store announces {announced.version}"

@@ -58,7 +58,7 @@ def load_version(
     held: State | None,
     target: int,
     *,
-    wanted: LoadFilter = _EVERYTHING,
+    load_filter: LoadFilter = _EVERYTHING,
     policy: Policy = _ANY_WAY,
     observer: Observer = _NOBODY,
     like: State | None = None,
@@ -83,7 +83,7 @@ def load_version(
             raise
         if plan is None:
             break
-        walk = _Walk(store, planner, wanted, observer)
+        walk = _Walk(store, planner, load_filter, observer)
         try:
             return walk.follow(plan, held, held or like)
         except (_Gone, VanishedError):
@@ -107,11 +107,11 @@ class _Walk:
     """The one being read or applied, and so the one to blame."""
 
     def __init__(
-        self, store: BlobStore, planner: Planner, wanted: LoadFilter, observer: Observer
+        self, store: BlobStore, planner: Planner, load_filter: LoadFilter, observer: Observer
     ) -> None:
         self._store = store
         self._planner = planner
-        self._wanted = wanted
+        self._load_filter = load_filter
         self._observer = observer
 
     def follow(self, plan: Plan, state: State | None, like: State | None) -> State:
@@ -158,7 +158,7 @@ class _Walk:
             return self._read(stream, {part: opened(name.of_part(part)) for part in parts})
 
     def _read(self, stream: Stream, parts: dict[str, Stream]) -> Blob:
-        name, selection = self.blob, self._wanted.selection
+        name, selection = self.blob, self._load_filter.selection
         return read_blob(stream, name.kind, str(name), parts=parts, selection=selection)
 
     def _parts(self, header: Header) -> list[str]:
@@ -167,7 +167,7 @@ class _Walk:
             # Java wrote it. Its cycle gives every blob every part.
             listing = self._planner.listing
             found = [part for part in listing.parts if self.blob.of_part(part) in listing.blobs]
-        wanted = self._wanted.parts
+        wanted = self._load_filter.parts
         return sorted(part for part in found if wanted is None or part in wanted)
 
     def _open(self, name: BlobName) -> Stream:

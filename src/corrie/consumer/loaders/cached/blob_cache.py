@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from corrie.engine.blobs.header import BlobKind
+from corrie.runtime import env
 from corrie.runtime.filelock import FileLock
 from corrie.store.backends.directory import DirectoryStore
 from corrie.store.format import names
@@ -41,7 +42,7 @@ class BlobCache:
         """A blob that a restart may need has gone, or could not be kept."""
         self._remote = remote
         self._has_warned = False
-        self._sweep()
+        self._remove_abandoned_downloads()
         self.count, self.size_bytes = self._measure()
 
     def __getattr__(self, name: str) -> Any:
@@ -52,7 +53,7 @@ class BlobCache:
         # A header is a guide to what the store holds now, and a failed cycle's may be replaced.
         if blob is None or blob.kind is BlobKind.HEADER:
             return self._remote.open(name)
-        with self.tolerating():
+        with self.ignoring_disk_errors():
             if (stream := self.local.open(name)) is not None:
                 self.hits.add(blob.of_part(None))
                 return stream
@@ -73,40 +74,40 @@ class BlobCache:
 
     def evict(self, unwanted: Collection[BlobName]) -> None:
         """Removes these blobs, with their parts."""
-        with self.tolerating():
+        with self.ignoring_disk_errors():
             for blob in self.blobs():
                 if blob.of_part(None) in unwanted:
                     self.local.delete(str(blob))
-        self._sweep()
+        self._remove_abandoned_downloads()
         self.count, self.size_bytes = self._measure()
 
     def blobs(self) -> list[BlobName]:
-        with self.tolerating():
+        with self.ignoring_disk_errors():
             return [blob for file in self.local.list(names.TOP) if (blob := names.parse(file.name))]
         return []
 
     @contextmanager
     def replacing(self, path: Path, *, durably: bool = False) -> Iterator[Any]:
         """A file that becomes `path` as the block ends. Its lock says that its writer lives."""
-        draft = self.folder / _PARTIAL / os.urandom(8).hex()
-        if not draft.parent.is_dir():
-            draft.parent.mkdir(parents=True, exist_ok=True)
+        partial_path = self.folder / _PARTIAL / env.random_bytes(8).hex()
+        if not partial_path.parent.is_dir():
+            partial_path.parent.mkdir(parents=True, exist_ok=True)
             self.was_lost = True
-        lock = FileLock.take(str(draft))
+        lock = FileLock.take(str(partial_path))
         try:
-            with draft.open("wb") as file:
+            with partial_path.open("wb") as file:
                 yield file
                 if durably:
                     file.flush()
                     os.fsync(file.fileno())
-            draft.replace(path)
+            partial_path.replace(path)
         finally:
-            draft.unlink(missing_ok=True)
+            partial_path.unlink(missing_ok=True)
             if lock is not None:
                 lock.release()
 
     @contextmanager
-    def tolerating(self) -> Iterator[None]:
+    def ignoring_disk_errors(self) -> Iterator[None]:
         """The store's failures are `StoreError`s, so an `OSError` is the cache's own."""
         try:
             yield
@@ -134,7 +135,7 @@ class BlobCache:
             return len(sizes), sum(sizes)
         return 0, 0
 
-    def _sweep(self) -> None:
+    def _remove_abandoned_downloads(self) -> None:
         """Removes the downloads of processes that died."""
         with suppress(OSError):
             for path in list((self.folder / _PARTIAL).iterdir()):

@@ -1,4 +1,4 @@
-"""A source that starts from what it fetched last time.
+"""A loader that starts from what it fetched last time.
 
 The cache has a folder for each store and, inside it, for the store's current chain. Blobs are kept
 whole, so consumers with different filters share them. One record names the version that any of
@@ -13,12 +13,16 @@ import os
 import shutil
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
+from corrie.consumer.config import ConsumerConfig
 from corrie.consumer.loaders.cached.blob_cache import BlobCache
 from corrie.consumer.loaders.cached.trimming import Trimmer
-from corrie.consumer.loaders.direct import Check, DirectLoader, Target
+from corrie.consumer.loaders.direct import DirectLoader
+from corrie.consumer.loaders.held import Held, Target
+from corrie.engine.merging import Merger
 from corrie.engine.state import State
 from corrie.errors import BlobError, CorrieError, StoreError
 from corrie.store.backends.opening import open_store
@@ -36,66 +40,73 @@ _LAST_HELD = "held"
 
 
 class CachedLoader(DirectLoader):
-    def __init__(self, cache_dir: str | os.PathLike[str], *arguments: Any, **settings: Any) -> None:
-        """The rest is for `DirectLoader`."""
-        super().__init__(*arguments, **settings)
-        self._root = Path(cache_dir).expanduser().absolute() / _digest(self.url)
-        parts = self.wanted.parts
+    def __init__(self, config: ConsumerConfig) -> None:
+        super().__init__(config)
+        assert config.cache_dir is not None
+        self._root = Path(config.cache_dir).expanduser().absolute() / _digest(self.url)
+        parts = config.load_filter.parts
         self._own_record = f"{_LAST_HELD}-{_digest(None if parts is None else str(sorted(parts)))}"
         last = self._last_held()
-        self._use_chain(last.chain if last else None)
+        self._open_cache(last.chain if last else None)
 
-    def advance(
-        self, held: State | None, target: Target, observer: Observer, check: Check
-    ) -> State:
-        if held is None and target.chain is None and self.announcement is None:
+    def load(self, held: Held, target: Target, observer: Observer) -> Held:
+        is_first = held.state is None
+        if is_first and not target.is_announced and held.announcement is None:
             # A given version may belong to a chain other than the cached one.
             with suppress(StoreError):
-                target = target._replace(chain=self.announced().chain)
-        # With no id, the store is Java's or a version was given; a new start must tell which.
-        if target.chain != self._chain and (target.chain or (held is None and self.announcement)):
-            self._use_chain(target.chain)
-        policy = self._policy
-        if held is None:
-            held, policy = self._restore(target), Policy()
-        cache, watcher = self._cache, _Watcher(observer)
+                held, announced = self.poll(held)
+                target = target._replace(chain=announced.chain)
+        # A chain with no id is Java's if the store has announced it, and otherwise just unknown.
+        if target.chain != self._cached_chain and (
+            target.chain or (is_first and held.announcement)
+        ):
+            self._open_cache(target.chain)
+        policy = self._config.policy
+        if is_first:
+            held, policy = replace(held, state=self._restore(target)), Policy()
+        cache, watcher = self._cache, _DamageWatcher(observer)
         cache.hits.clear()
         try:
-            state = self._advance(cast(BlobStore, cache), held, target, watcher, policy, check)
+            return self._load_from(cast(BlobStore, cache), held, target, watcher, policy)
         except BlobError:
             if not watcher.bad & cache.hits:
                 raise
-            # The damage may be in the copy alone.
+            # Only the cached copy may be damaged, so fetch it again.
             cache.evict(watcher.bad)
-            state = self._advance(cast(BlobStore, cache), held, target, watcher, policy, check)
+            return self._load_from(cast(BlobStore, cache), held, target, watcher, policy)
         finally:
             if watcher.bad:
                 cache.evict(watcher.bad)
-        for record in (_LAST_HELD, self._own_record):
-            with cache.tolerating(), cache.replacing(self._root / record) as file:
-                file.write(Announcement(state.version, self._chain).encode())
-        return state
 
-    def tidy(self, state: State) -> None:
+    def before_swap(self, held: Held) -> None:
+        assert held.state is not None
+        for record in (_LAST_HELD, self._own_record):
+            with (
+                self._cache.ignoring_disk_errors(),
+                self._cache.replacing(self._root / record) as file,
+            ):
+                file.write(Announcement(held.state.version, self._cached_chain).encode())
+
+    def after_swap(self, held: Held) -> None:
+        assert held.state is not None
         cache = self._cache
         try:
-            with cache.tolerating():
+            with cache.ignoring_disk_errors():
                 if self._trimmer.is_due():
-                    self._trimmer.trim(state.version)
+                    self._trimmer.trim(held.state.version)
                     for other in self._root.iterdir():
                         if other.is_dir() and other != cache.folder:
                             shutil.rmtree(other, ignore_errors=True)
         except CorrieError as error:
             log.warning("cannot bring the cache in %s up to date: %s", cache.folder, error)
 
-    def fallback(self, version: int | None) -> State | None:
+    def fallback(self, version: int | None) -> Held | None:
         last = self._last_held()
         if last is None:
             return None
         for it in self._versions_held(last) if version is None else [version]:
-            if (state := self._load(last.chain, it)) is not None:
-                self._held_chain = last.chain
-                return state
+            if (state := self._load_cached(last.chain, it)) is not None:
+                return Held(Merger(background=False).merge_layers(state), last.chain)
         return None
 
     def _versions_held(self, last: Announcement) -> Iterator[int]:
@@ -110,18 +121,20 @@ class CachedLoader(DirectLoader):
     def _restore(self, target: Target) -> State | None:
         """The cached state nearest to the target, if it is of the store's chain."""
         last = self._last_held()
-        if last is None or last.chain != self._chain:
+        if last is None or last.chain != self._cached_chain:
             return None
-        if self._chain is None and not self._is_in_store(last.version):
+        if self._cached_chain is None and not self._is_in_store(last.version):
             self._cache.evict({blob.of_part(None) for blob in self._cache.blobs()})
             return None
-        return self._load(self._chain, min(last.version, target.version))
+        return self._load_cached(self._cached_chain, min(last.version, target.version))
 
-    def _load(self, chain: str | None, version: int) -> State | None:
-        watcher = _Watcher(Observer())
+    def _load_cached(self, chain: str | None, version: int) -> State | None:
+        watcher = _DamageWatcher(Observer())
         try:
             with open_store(self._root / _digest(chain)) as local:
-                return load_version(local, None, version, wanted=self.wanted, observer=watcher)
+                return load_version(
+                    local, None, version, load_filter=self._config.load_filter, observer=watcher
+                )
         except (BlobError, StoreError) as error:
             log.debug("the cache does not give version %d: %s", version, error)
             return None
@@ -135,16 +148,16 @@ class CachedLoader(DirectLoader):
             if blob.version == version and blob.part is None:
                 with suppress(BlobError, OSError):
                     ours = fetch_header(self._cache.local, blob)
-                    theirs = fetch_header(self.store, names.header(version))
-                    theirs = theirs or fetch_header(self.store, blob)
+                    theirs = fetch_header(self._store, names.header(version))
+                    theirs = theirs or fetch_header(self._store, blob)
                     if ours and theirs:
                         return ours.destination_tag == theirs.destination_tag
         return False
 
-    def _use_chain(self, chain: str | None) -> None:
-        self._chain = chain
-        self._cache = BlobCache(self.store, self._root / _digest(chain))
-        self._trimmer = Trimmer(self.store, self._cache)
+    def _open_cache(self, chain: str | None) -> None:
+        self._cached_chain = chain
+        self._cache = BlobCache(self._store, self._root / _digest(chain))
+        self._trimmer = Trimmer(self._store, self._cache)
 
     def _last_held(self, record: str = _LAST_HELD) -> Announcement | None:
         try:
@@ -153,7 +166,7 @@ class CachedLoader(DirectLoader):
             return None
 
 
-class _Watcher(Observer):
+class _DamageWatcher(Observer):
     """Passes each step on, and remembers the blobs that were bad."""
 
     def __init__(self, observer: Observer) -> None:

@@ -6,10 +6,10 @@ newest snapshot and the deltas since. Nothing is removed before what replaces it
 
 from __future__ import annotations
 
-import time
 from collections.abc import Iterable
 
 from corrie.consumer.loaders.cached.blob_cache import BlobCache
+from corrie.runtime import env
 from corrie.store.errors import VersionError
 from corrie.store.format import tags
 from corrie.store.format.names import BlobName
@@ -35,7 +35,7 @@ class Trimmer:
         """It is after a start, and when the folder was removed, as well as after growth."""
         cache = self._cache
         # On a full disk, each try would fetch a snapshot in vain.
-        if self._kept is None or (cache.was_lost and time.monotonic() >= self._repair_time):
+        if self._kept is None or (cache.was_lost and env.monotonic() >= self._repair_time):
             return True
         count, size_bytes = self._kept
         return (
@@ -46,24 +46,24 @@ class Trimmer:
     def trim(self, version: int) -> None:
         cache = self._cache
         try:
-            plan = self._good_enough(version) if self._kept is None else None
+            plan = self._cached_plan(version) if self._kept is None else None
             plan = plan or self._fetch_newest(version)
             cache.evict({blob.of_part(None) for blob in cache.blobs()} - set(plan.blobs))
             cache.was_lost = False
         except BaseException:
-            cache.was_lost, self._repair_time = True, time.monotonic() + _REPAIR_SECONDS
+            cache.was_lost, self._repair_time = True, env.monotonic() + _REPAIR_SECONDS
             raise
         finally:
             self._kept = cache.count, cache.size_bytes
 
-    def _good_enough(self, version: int) -> Plan | None:
+    def _cached_plan(self, version: int) -> Plan | None:
         """What is cached already, so that a restart fetches only new deltas."""
         local = self._cache.local
         plan = Planner(local, Policy()).plan(None, version)
         if plan is None or len(plan.blobs) > _LONGEST_AT_START:
             return None
         # A delta may lack parts: whoever wants them has not come that far, and will fetch them.
-        if any(_is_needed(local, file) for file in self._lacking(plan.blobs[:1])):
+        if any(_is_needed(local, file) for file in self._missing(plan.blobs[:1])):
             return None
         snapshot_bytes = local.size(str(plan.blobs[0])) or 0
         return plan if (plan.size_bytes or 0) <= 2 * snapshot_bytes + _SPARE_BYTES else None
@@ -72,12 +72,12 @@ class Trimmer:
         plan = Planner(self._remote, Policy()).plan(None, version)
         if plan is None:
             raise VersionError(f"no snapshot in {self._remote.url} leads to version {version}")
-        for file in self._lacking(plan.blobs):
+        for file in self._missing(plan.blobs):
             if not self._cache.keep(file) and _is_needed(self._remote, file):
                 raise VersionError(f"{file} is no longer in {self._remote.url}")
         return plan
 
-    def _lacking(self, blobs: Iterable[BlobName]) -> list[BlobName]:
+    def _missing(self, blobs: Iterable[BlobName]) -> list[BlobName]:
         """These blobs, each after the parts that it may have, less what is cached."""
         cached = set(self._cache.blobs())
         parts = {blob.part for blob in cached} - {None}

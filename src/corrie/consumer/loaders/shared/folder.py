@@ -1,4 +1,4 @@
-"""The folder that the processes sharing one dataset meet in.
+"""The folder that holds a host's shared copy of one dataset.
 
 Its files are mapped without a check of their content, so it must be the user's alone. Each process
 holds a shared lock on it. One that finds itself the only user checks every file first.
@@ -11,7 +11,6 @@ import os
 import shutil
 import stat
 import tempfile
-import time
 from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
@@ -22,6 +21,7 @@ from corrie.consumer.loaders.shared.host_lease import HostLease
 from corrie.consumer.loaders.shared.sealed import PARTIAL, open_sealed
 from corrie.engine.storage.images import LAYOUT
 from corrie.errors import BlobError, UsageError
+from corrie.runtime import env
 from corrie.runtime.filelock import FileLock
 
 log = logging.getLogger("corrie.consumer")
@@ -29,26 +29,26 @@ log = logging.getLogger("corrie.consumer")
 SEGMENT_PREFIX = "segment-"
 MANIFEST = "manifest"
 
-_USERS, _DOOR, _LOCK = "users.lock", "door.lock", ".lock"
+_USERS, _JOIN, _LOCK = "users.lock", "door.lock", ".lock"
 _FOLLOWED, _FIXED = "shared-", "fixed-"
 _ABANDONED_SECONDS = {_FOLLOWED: 7 * 86_400, _FIXED: 600}
 
 
 class Folder:
     def __init__(
-        self, cache_dir: str | os.PathLike[str] | None, what: str, version: int | None
+        self, cache_dir: str | os.PathLike[str] | None, dataset: str, version: int | None
     ) -> None:
-        """`what` names the store and the filter. Only its hash shows, as a URL may hold secrets."""
+        """`dataset` names the store and the filter. A URL may hold secrets, so it is hashed."""
         self._is_default = cache_dir is None
         root = Path(cache_dir or Path(tempfile.gettempdir(), f"corrie-{os.geteuid()}"))
-        digest = digest_of((what, version, LAYOUT, os.geteuid()))
+        digest = digest_of((dataset, version, LAYOUT, os.geteuid()))
         prefix = _FOLLOWED if version is None else _FIXED
         self.path = root.expanduser().absolute() / f"{prefix}{digest}"
         self._membership: FileLock | None = None
         self.idle_until_ns = 0
         """When this process found itself the folder's only user."""
 
-    def post(self, name: str) -> HostLease:
+    def lease(self, name: str) -> HostLease:
         return HostLease(str(self.path / f"{name}{_LOCK}"))
 
     def join(self) -> None:
@@ -58,19 +58,19 @@ class Folder:
             return
         self.leave()
         self._make()
-        door = HostLease(str(self.path / _DOOR))
-        if not door.take(wait=True):
+        join_lease = HostLease(str(self.path / _JOIN))
+        if not join_lease.take(wait=True):
             raise TimeoutError(f"a process that is frozen was joining {self.path}")
         try:
             if (alone := FileLock.take(users)) is not None:
                 try:
-                    self.idle_until_ns = time.time_ns()
-                    self._remove_torn()
+                    self.idle_until_ns = int(env.time() * 1e9)
+                    self._remove_damaged()
                 finally:
                     alone.release()
             self._membership = FileLock.take(users, shared=True)
         finally:
-            door.leave()
+            join_lease.release()
         if self._membership is None:
             raise BlockingIOError(f"{self.path} is being removed")
         if alone is not None:
@@ -98,7 +98,7 @@ class Folder:
         self.path.mkdir(mode=0o700, exist_ok=True)
         _require_private(self.path)
 
-    def _remove_torn(self) -> None:
+    def _remove_damaged(self) -> None:
         for path in self.path.iterdir():
             if path.name.endswith(_LOCK):
                 continue
@@ -113,7 +113,7 @@ class Folder:
         for prefix, seconds in _ABANDONED_SECONDS.items():
             for other in self.path.parent.glob(f"{prefix}{'[0-9a-f]' * 32}"):
                 with suppress(OSError):
-                    is_old = (other / _DOOR).stat().st_mtime < time.time() - seconds
+                    is_old = (other / _JOIN).stat().st_mtime < env.time() - seconds
                     if is_old and (alone := FileLock.take(str(other / _USERS))) is not None:
                         shutil.rmtree(other, ignore_errors=True)
                         alone.release()

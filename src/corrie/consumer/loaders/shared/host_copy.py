@@ -1,39 +1,57 @@
-"""The host's copy of a dataset, as one process uses it.
+"""The host's copy of a dataset: mapping its files as a state, and writing a state as its files.
 
-The copy is never needed. Whatever is wrong with the folder, a method here gives `None` or `False`,
-and the caller goes on in its own memory.
+A consumer can always do without the copy. Whatever is wrong with the folder, a method here gives
+`None` or `False`, and the caller goes on in its own memory.
 """
 
 from __future__ import annotations
 
 import logging
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
+from types import MappingProxyType
+from weakref import WeakValueDictionary
 
-from corrie.consumer.loaders.shared.folder import Folder
-from corrie.consumer.loaders.shared.manifest import Manifest, ManifestReader
-from corrie.consumer.loaders.shared.state_files import StateFiles
+from corrie.consumer.loaders.held import Held
+from corrie.consumer.loaders.shared import sealed
+from corrie.consumer.loaders.shared.folder import SEGMENT_PREFIX, Folder
+from corrie.consumer.loaders.shared.index_files import IndexFiles
+from corrie.consumer.loaders.shared.manifest import (
+    Manifest,
+    ManifestReader,
+    schemas_from_text,
+    schemas_to_text,
+)
 from corrie.engine.base import resources
+from corrie.engine.blobs.recent_changes import RecentChanges
 from corrie.engine.blobs.selection import Selection
 from corrie.engine.state import State
+from corrie.engine.storage.dataset import Dataset
+from corrie.engine.storage.images import image_of, open_segment
+from corrie.engine.storage.index_parts import Indexes
+from corrie.engine.storage.layout import Layouts, TypeLayout
+from corrie.engine.storage.segment import Segment
+from corrie.engine.storage.stack import TypeStack
 from corrie.errors import BlobError
+from corrie.runtime import env
 from corrie.store.format.announcement import Announcement
 
 log = logging.getLogger("corrie.consumer")
 
 RETRY_SECONDS = 2.0
-"""How long a process keeps to itself after the folder has failed it."""
+"""How long a process builds in its own memory after the folder has failed."""
 
 
 class HostCopy:
     def __init__(self, folder: Folder, url: str, selection: Selection | None) -> None:
         self._folder = folder
         self._url = url
+        self._selection = selection
         self._manifests = ManifestReader(folder)
-        self._files = StateFiles(folder, selection)
-        self._builder = folder.post("builder")
-        self._disowned: Manifest | None = None
+        self._builder = folder.lease("builder")
+        self._mapped: WeakValueDictionary[str, Segment] = WeakValueDictionary()
+        self._ignored_serial: int | None = None
         self._retry_time = 0.0
         self._is_closed = False
 
@@ -42,63 +60,162 @@ class HostCopy:
             if not self._is_closed:
                 self._folder.join()
         except OSError as error:
-            self._give_up(error)
+            self._report_failure(error)
             return None
         manifest = self._manifests.read()
-        return None if manifest is self._disowned else manifest
+        return None if manifest is None or manifest.serial == self._ignored_serial else manifest
 
-    def disown(self, manifest: Manifest) -> None:
+    def ignore(self, manifest: Manifest) -> None:
         """From now on the folder counts as empty, until it has another manifest."""
-        self._disowned = manifest
+        self._ignored_serial = manifest.serial
 
-    def news_in(self, manifest: Manifest | None) -> Announcement | None:
+    def announcement_in(self, manifest: Manifest | None) -> Announcement | None:
         # What an earlier run left behind proves nothing: the store may have been restored since.
-        return manifest.news if manifest and manifest.serial > self._folder.idle_until_ns else None
+        is_recent = manifest is not None and manifest.serial > self._folder.idle_until_ns
+        return manifest.announced if manifest and is_recent else None
 
-    def attach(self, manifest: Manifest | None, held: State | None) -> State | None:
+    def attach(self, manifest: Manifest | None, held: Held) -> Held | None:
+        """The manifest's state. Only the files that are new to this process are mapped."""
+        if manifest is None:
+            return None
+        if held.manifest_serial == manifest.serial:
+            return held
         try:
-            return None if manifest is None else self._files.attach(manifest, held)
+            state = self._state_of(manifest, held.state, RecentChanges())
         except (OSError, BlobError) as error:
             log.debug("the shared copy has moved on, or is damaged: %s", error)
             return None
+        # Index parts serve only later states. A private state may not be an ancestor of this one.
+        if held.state is not None and (held.manifest_serial or manifest.serial) < manifest.serial:
+            state.data.indexes.adopt(held.state.data.indexes, state.data.by_name)
+        return Held(state, manifest.chain or held.chain, held.announcement, manifest.serial)
 
     @contextmanager
     def building(self, *, wait: bool) -> Iterator[bool]:
-        """Says whether this process has the builder's post, which `publish` needs."""
+        """Says whether this process has the builder's lease, which `publish` needs."""
         try:
-            is_ours = time.monotonic() >= self._retry_time and self._builder.take(wait=wait)
+            is_builder = env.monotonic() >= self._retry_time and self._builder.take(wait=wait)
         except OSError as error:
-            self._give_up(error)
-            is_ours = False
-        if not is_ours:
+            self._report_failure(error)
+            is_builder = False
+        if not is_builder:
             yield False
             return
         try:
             with resources.spilling_to(self._folder.path):
                 yield True
         finally:
-            self._builder.leave()
+            self._builder.release()
 
-    def publish(
-        self, state: State, before: Manifest | None, chain: str | None, news: Announcement | None
-    ) -> State | None:
+    def publish(self, private: Held, before: Manifest | None, chain: str | None) -> Held | None:
+        """Writes a state that descends from `before`, if there is one, and returns it mapped."""
+        state = private.state
+        assert state is not None
+        kept = set() if before is None else before.all_files
         try:
-            return self._files.publish(state, before, chain, news)
+            try:
+                names = self._write_segments(state, kept)
+                manifest = _manifest_of(state, names, before, chain, private.announcement)
+                mapped = self._state_of(manifest, state, state.history)
+                _hand_over_indexes(state.data, mapped.data)
+                manifest.write(self._folder)
+                kept = manifest.all_files
+            finally:
+                self._folder.keep_only(kept)
         except (OSError, BlobError) as error:
-            self._give_up(error)
+            self._report_failure(error)
             return None
+        return replace(private, state=mapped, manifest_serial=manifest.serial)
 
     def close(self) -> None:
         self._is_closed = True
         self._folder.leave()
 
-    def _give_up(self, error: Exception) -> None:
-        is_news = time.monotonic() > self._retry_time + RETRY_SECONDS
+    def _write_segments(self, state: State, existing: set[str]) -> dict[Segment, str]:
+        """The name of each segment's file. Those that are not among `existing` are written."""
+        names = {segment: name for name, segment in self._mapped.items() if name in existing}
+        for stack in state.data.by_name.values():
+            for segment in stack.segments:
+                if segment not in names:
+                    names[segment] = f"{SEGMENT_PREFIX}{env.random_bytes(8).hex()}"
+                    sealed.write(self._folder.path / names[segment], image_of(segment))
+        return names
+
+    def _state_of(self, manifest: Manifest, like: State | None, history: RecentChanges) -> State:
+        schemas = schemas_from_text(manifest.schemas)
+        known = like.data if like is not None and like.schemas == schemas else None
+        layouts = Layouts(schemas) if known is None else known.layouts
+        stacks = {}
+        files: dict[Segment, str] = {}
+        for name, layout in layouts.by_name.items():
+            segments = [self._segment(file, layout) for file in manifest.files[name]]
+            files.update(zip(segments, manifest.files[name], strict=True))
+            stacks[name] = TypeStack(
+                layout, segments, manifest.counts[name], known.by_name[name] if known else None
+            )
+        indexes = Indexes(like.data.indexes.wanted if like else None)
+        indexes.cache = IndexFiles(self._folder, manifest.serial, files)
+        return State(
+            manifest.version,
+            manifest.state_tag,
+            MappingProxyType(manifest.tags),
+            Dataset(layouts, stacks, indexes),
+            schemas_from_text(manifest.stored_schemas),
+            manifest.shard_counts,
+            self._selection,
+            history=history,
+        )
+
+    def _segment(self, name: str, layout: TypeLayout) -> Segment:
+        segment = self._mapped.get(name)
+        if segment is None:
+            image = sealed.open_sealed(self._folder.path / name).content
+            segment = self._mapped[name] = open_segment(image, layout)
+        return segment
+
+    def _report_failure(self, error: Exception) -> None:
+        is_first = env.monotonic() > self._retry_time + RETRY_SECONDS
         log.log(
-            logging.WARNING if is_news else logging.DEBUG,
+            logging.WARNING if is_first else logging.DEBUG,
             "cannot share %s through %s, so this process keeps changes in its own memory: %s",
             self._url,
             self._folder.path,
             error,
         )
-        self._retry_time = time.monotonic() + RETRY_SECONDS
+        self._retry_time = env.monotonic() + RETRY_SECONDS
+
+
+def _manifest_of(
+    state: State,
+    names: dict[Segment, str],
+    before: Manifest | None,
+    chain: str | None,
+    announcement: Announcement | None,
+) -> Manifest:
+    stacks = state.data.by_name
+    return Manifest(
+        # From the clock, so that serials go on rising after the folder is deleted.
+        serial=max(int(env.time() * 1e9), before.serial + 1 if before else 0),
+        version=state.version,
+        chain=chain,
+        announcement=None if announcement is None else announcement.encode().decode(),
+        state_tag=state.state_tag,
+        tags=dict(state.tags),
+        schemas=schemas_to_text(state.schemas),
+        stored_schemas=schemas_to_text(state.stored_schemas),
+        shard_counts=state.shard_counts,
+        counts={name: stack.count for name, stack in stacks.items()},
+        files={name: [names[part] for part in stack.segments] for name, stack in stacks.items()},
+    )
+
+
+def _hand_over_indexes(private: Dataset, mapped: Dataset) -> None:
+    """A segment's file has the same rows, so its parts serve that too."""
+    cache = mapped.indexes.cache
+    assert cache is not None
+    for (spec, segment), part in private.indexes.built.copy().items():
+        level = private.by_name[spec.type_name].segments.index(segment)
+        mapped_segment = mapped.by_name[spec.type_name].segments[level]
+        if mapped_segment is not segment:
+            part = cache.part(spec, mapped_segment, lambda part=part: part)  # type: ignore[misc]
+        mapped.indexes.built[spec, mapped_segment] = part

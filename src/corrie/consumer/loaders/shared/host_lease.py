@@ -1,71 +1,69 @@
-"""A post: a job that one process on the host holds at a time.
+"""A lease that one process on the host holds at a time: a file lock with a heartbeat.
 
-Its lock dies with the holder, but not when the holder is merely frozen. So the holder also touches
-the file every half second, and the others stop waiting for it once that stops.
+The lock ends with its holder, but not when the holder is merely frozen. So the holder also touches
+the file twice a second, and the others count the lease as expired once that stops.
 """
 
 from __future__ import annotations
 
 import math
 import os
-import threading
-import time
 from contextlib import suppress
 
+from corrie.runtime import env
 from corrie.runtime.filelock import FileLock
 
-BEAT_SECONDS = 0.5
-PATIENCE_SECONDS = 3.0
+HEARTBEAT_SECONDS = 0.5
+EXPIRY_SECONDS = 3.0
 _RETRY_SECONDS = 0.005
 
 
 class HostLease:
     def __init__(self, path: str) -> None:
         self._path = path
-        self._lock: FileLock | None = None
-        self._left = threading.Event()
-        self._vouched_until = math.inf
+        self._held: tuple[FileLock, env.Loop] | None = None
+        self._renewed_until = math.inf
 
     @property
     def is_held(self) -> bool:
-        """By this object. A forked child does not inherit a post, and a deleted file is none."""
-        return self._lock is not None and self._lock.is_on(self._path)
+        """By this object. A forked child inherits no lease, and deleting the file ends it."""
+        held = self._held
+        return held is not None and held[0].is_on(self._path)
 
     def take(self, *, wait: bool = False) -> bool:
         """With `wait`, it gives up only if the holder is frozen."""
-        self.leave()
-        start = time.monotonic()
+        self.release()
+        start = env.monotonic()
         while (lock := FileLock.take(self._path)) is None:
-            # A new holder needs a moment for its first beat.
-            if not wait or (time.monotonic() > start + BEAT_SECONDS and self.is_expired()):
+            # A new holder needs a moment for its first heartbeat.
+            if not wait or (env.monotonic() > start + HEARTBEAT_SECONDS and self.is_expired()):
                 return False
-            time.sleep(_RETRY_SECONDS)
-        left = threading.Event()
-        self._left, self._lock = left, lock
+            env.sleep(_RETRY_SECONDS)
         self._touch()
-        threading.Thread(target=self._beat, args=[left], name="corrie-post", daemon=True).start()
+        self._held = lock, env.start_loop("host-lease", self._beat, HEARTBEAT_SECONDS)
         return True
 
     def renew(self, seconds: float) -> None:
-        """The beat stops unless this is called again by then, as a live holder may be stuck."""
-        self._vouched_until = time.monotonic() + seconds + BEAT_SECONDS
+        """The heartbeat stops unless this is called again in time, as a holder may be stuck."""
+        self._renewed_until = env.monotonic() + seconds + HEARTBEAT_SECONDS
 
-    def leave(self) -> None:
-        lock, self._lock = self._lock, None
-        if lock is not None and lock.is_held:
-            self._left.set()
+    def release(self) -> None:
+        held, self._held = self._held, None
+        if held is not None:
+            lock, heartbeat = held
+            heartbeat.stop()
             lock.release()
 
     def is_expired(self) -> bool:
         try:
-            return abs(time.time() - os.stat(self._path).st_mtime) > PATIENCE_SECONDS
+            return abs(env.time() - os.stat(self._path).st_mtime) > EXPIRY_SECONDS
         except OSError:
             return True
 
-    def _beat(self, left: threading.Event) -> None:
-        while not left.wait(BEAT_SECONDS):
-            if time.monotonic() < self._vouched_until:
-                self._touch()
+    def _beat(self) -> float:
+        if env.monotonic() < self._renewed_until:
+            self._touch()
+        return HEARTBEAT_SECONDS
 
     def _touch(self) -> None:
         with suppress(OSError):

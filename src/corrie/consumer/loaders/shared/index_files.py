@@ -35,11 +35,11 @@ class IndexFiles:
             return build()
         what = spec.type_name, spec.build_part.__module__, spec.arguments
         name = f"{self.files[segment]}.{digest_of(what)}"
-        path, post = self.folder.path / name, self.folder.post(name)
+        path, lease = self.folder.path / name, self.folder.lease(name)
         if (part := self._find(path)) is not None:
             return part
         try:
-            if (self.folder.path / self.files[segment]).exists() and post.take(wait=True):
+            if (self.folder.path / self.files[segment]).exists() and lease.take(wait=True):
                 if (part := self._find(path)) is not None:
                     return part
                 with spilling_to(self.folder.path):
@@ -49,7 +49,7 @@ class IndexFiles:
         except OSError as error:
             log.warning("cannot share an index through %s: %s", self.folder.path, error)
         finally:
-            post.leave()
+            lease.release()
         return build() if part is None else part
 
     def _find(self, path: Path) -> Buffer | None:

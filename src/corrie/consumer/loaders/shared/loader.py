@@ -1,218 +1,234 @@
-"""A source whose states are the host's shared ones.
+"""The loader whose states are the host's shared ones.
 
-A version comes by the first of three ways that works: map the host's copy, if that has it; take the
-copy there, as the builder; or build it in this process's own memory. Only the announced version is
-built for all, or in a folder of its own the one that `version=` fixed.
+It gets a version in the first of three ways that works:
+
+1. Map the host's copy, if that is at the version.
+2. Take the builder's lease, and bring the host's copy to the version.
+3. Build the version in this process's own memory.
+
+Only the announced version is built for all. One that `version=` fixes has a folder of its own.
 """
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable
 from contextlib import suppress
 
-from corrie.consumer.config import wanted_arguments
-from corrie.consumer.loaders.direct import Check, DirectLoader, Target
-from corrie.consumer.loaders.shared.folder import Folder
+from corrie.consumer.config import ConsumerConfig, filter_arguments
+from corrie.consumer.loaders.direct import DirectLoader
+from corrie.consumer.loaders.held import Held, Target
+from corrie.consumer.loaders.shared.folder import Folder, digest_of
 from corrie.consumer.loaders.shared.host_copy import HostCopy
+from corrie.consumer.loaders.shared.host_lease import HostLease
 from corrie.consumer.loaders.shared.manifest import Manifest, ManifestReader
-from corrie.consumer.loaders.shared.polling import Polling
-from corrie.consumer.loaders.shared.state_files import serial_of
-from corrie.engine.state import State
 from corrie.errors import BlobError, StoreError
-from corrie.schema.schemas import Schemas
-from corrie.store.format.announcement import Announcement
-from corrie.store.format.heartbeat import Heartbeat
+from corrie.store.format import names
+from corrie.store.read.fetching import fetch_header
 from corrie.store.read.loading import Observer
 
+MANIFEST_POLL_SECONDS = 0.025
 
-class SharedLoader:
-    def __init__(
-        self, store: DirectLoader, cache_dir: str | os.PathLike[str] | None, version: int | None
-    ) -> None:
-        self.url = store.url
-        self._store = store
-        what = repr((store.url, wanted_arguments(store.wanted)))
-        folder = Folder(cache_dir, what, None)
-        self._fixed: int | None = None
-        if version is not None and not _names(ManifestReader(folder).read(), Target(version)):
-            folder, self._fixed = Folder(cache_dir, what, version), version
-        self._copy = HostCopy(folder, store.url, store.wanted.selection)
-        self._polling = Polling(folder, store)
-        self._news: Target | None = None
-        """What `announced` gave last. Any other target is a version that the user asked for."""
-        self._chain: str | None = None
-        """That of the state held."""
+
+class SharedLoader(DirectLoader):
+    def __init__(self, config: ConsumerConfig) -> None:
+        super().__init__(config)
+        dataset = repr((self.url, filter_arguments(config.load_filter)))
+        folder, version = Folder(config.cache_dir, dataset, None), config.version
+        self._fixed_version: int | None = None
+        if version is not None and not _is_at(ManifestReader(folder).read(), Target(version)):
+            folder, self._fixed_version = Folder(config.cache_dir, dataset, version), version
+        self._copy = HostCopy(folder, self.url, config.load_filter.selection)
+        self._election = _PollerElection(
+            folder, super().poll_seconds, bool(self._channels.announcers)
+        )
+        self._polls_store = False
+        """Whether the last background poll read the store, and not just the manifest."""
+        self._wake: Callable[[], None] | None = None
+        """Waits here until this process has to poll, so that a host needs only one subscription."""
 
     @property
     def poll_seconds(self) -> float:
-        return self._polling.seconds
+        return super().poll_seconds if self._polls_store else MANIFEST_POLL_SECONDS
 
-    @property
-    def announcement(self) -> Announcement | None:
-        return self._store.announcement
+    def poll(self, held: Held, *, is_background: bool = False) -> tuple[Held, Target]:
+        manifest = self._copy.manifest()
+        held = held.with_announcement(self._copy.announcement_in(manifest))
+        if is_background:
+            if not self._election.another_polls(held.chain):
+                self._start_listening()
+            elif manifest is not None and not held.is_other_chain(manifest.chain):
+                self._polls_store = False
+                return held, Target(manifest.version, manifest.chain, is_announced=True)
+            self._polls_store = True
+        return super().poll(held)
 
-    def announced(self, *, is_routine: bool = False) -> Target:
-        manifest = self._hear_manifest()
-        if is_routine:
-            is_usable = manifest is not None and not self._is_of_other_chain(manifest)
-            self._polling.decide(self._chain, has_manifest=is_usable)
-        if manifest is not None and is_routine and not self._polling.is_ours:
-            self._news = Target(manifest.version, manifest.chain)
-        else:
-            with self._polling.resigning_on_failure():
-                self._news = self._ask_store(self._chain)
-        return self._news
-
-    def advance(
-        self, held: State | None, target: Target, observer: Observer, check: Check
-    ) -> State:
-        is_announced = target is self._news
-        is_for_all = is_announced if self._fixed is None else target.version == self._fixed
+    def load(self, held: Held, target: Target, observer: Observer) -> Held:
         with suppress(StoreError, BlobError):
-            if not is_announced:  # The same number may name a version of an earlier chain.
-                target = Target.of(target.version, self._ask_store(None).chain, self._chain)
-            if held is None and target.chain is None:
-                self._disown_if_foreign(target)
+            if not target.is_announced:  # The same number may name a version of an earlier chain.
+                held, announced = super().poll(held)
+                target = target._replace(chain=announced.chain)
+            if held.state is None and target.chain is None:
+                self._ignore_copy_of_other_chain(target)
         manifest = self._copy.manifest()
-        with self._polling.resigning_on_failure():
-            state = self._copy.attach(manifest, held) if _names(manifest, target) else None
-            if state is None and is_for_all:
-                with self._copy.building(wait=True) as is_builder:
-                    if is_builder:
-                        state, target = self._build(held, target, observer)
-            if state is None:
-                state = self._store.settle(self._store.advance(held, target, observer, _accept))
-            # Only now, since the host's copy is also for processes with other classes.
-            check(state)
-        self._chain = target.chain or self._chain
-        return state
+        new = self._copy.attach(manifest, held) if _is_at(manifest, target) else None
+        fixed = self._fixed_version
+        if new is None and (target.is_announced if fixed is None else target.version == fixed):
+            with self._copy.building(wait=True) as is_builder:
+                new = self._build(held, target, observer) if is_builder else None
+        return self._make_ready(new or super().load(held, target, observer))
 
-    def settle(self, state: State) -> State:
-        """Takes up the host's copy of this version, and offers one if that is missing or dated."""
+    def maintain(self, held: Held) -> Held:
+        """Maps the host's copy of this version, or replaces it if this process has a better one."""
+        assert held.state is not None
         manifest = self._copy.manifest()
-        is_same = manifest is not None and manifest.state_tag == state.state_tag
-        shared = self._copy.attach(manifest, state) if is_same else None
-        if self._has_better(state, manifest, is_shared=shared is not None):
-            shared = self._offer(state) or shared
-        state = shared or state
-        if serial_of(state) is None:
-            self._polling.resign()
-            return self._store.settle(state)
-        self._polling.rejoin()
-        state.data.indexes.build_wanted(state.data)
-        return state
+        is_same = manifest is not None and manifest.state_tag == held.state.state_tag
+        shared = self._copy.attach(manifest, held) if is_same else None
+        if self._is_ahead_of_copy(held, manifest, is_mapped=shared is not None):
+            with self._copy.building(wait=False) as is_builder:
+                shared = (self._rebuild(held) if is_builder else None) or shared
+        return self._make_ready(shared or held)
 
-    def tidy(self, state: State) -> None:
-        pass
+    def after_failure(self) -> None:
+        self._election.resign()
 
-    def fallback(self, version: int | None) -> State | None:
+    def fallback(self, version: int | None) -> Held | None:
         manifest = self._copy.manifest()
         if manifest is None or version not in (None, manifest.version):
             return None
-        self._chain = manifest.chain
-        return self._copy.attach(manifest, None)
-
-    def at(self, held: State | None, version: int) -> State:
-        return self._store.at(held, version)
-
-    def schemas_at(self, version: int) -> Schemas | None:
-        return self._store.schemas_at(version)
-
-    def heartbeat(self) -> Heartbeat | None:
-        return self._store.heartbeat()
+        return self._copy.attach(manifest, Held())
 
     def listen(self, wake: Callable[[], None]) -> None:
-        self._polling.wake = wake
+        self._wake = wake
 
     def after_fork(self) -> None:
-        self._store.after_fork()
-        self._polling.after_fork()
+        super().after_fork()
+        self._polls_store = False
 
     def close(self) -> None:
-        self._polling.close()
+        self._wake = None
+        self._election.close()
         self._copy.close()
-        self._store.close()
+        super().close()
 
-    def _hear_manifest(self) -> Manifest | None:
+    def _start_listening(self) -> None:
+        if (wake := self._wake) is not None:
+            super().listen(wake)
+            self._wake = None
+
+    def _make_ready(self, held: Held) -> Held:
+        """Only a process that shares its state may poll for the others."""
+        assert held.state is not None
+        if held.manifest_serial is None:
+            self._election.resign()
+            return super().maintain(held)
+        self._election.rejoin()
+        held.state.data.indexes.build_wanted(held.state.data)
+        return held
+
+    def _build(self, held: Held, target: Target, observer: Observer) -> Held:
+        """Brings the host's copy to the announced version, which may be past `target` by now."""
+        start, manifest, target = self._starting_point(held, target)
+        return (
+            start if _is_at(manifest, target) else self._publish(start, manifest, target, observer)
+        )
+
+    def _rebuild(self, held: Held) -> Held | None:
+        """Makes the version held the host's copy, if it is still the announced one."""
+        assert held.state is not None
+        own = Target(held.state.version, held.chain, is_announced=True)
+        start, manifest, target = self._starting_point(held, own)
+        return self._publish(start, manifest, target, Observer()) if target == own else None
+
+    def _starting_point(self, held: Held, target: Target) -> tuple[Held, Manifest | None, Target]:
+        """For the builder: the host's copy and its manifest, or else `held`; and the target."""
         manifest = self._copy.manifest()
-        if (news := self._copy.news_in(manifest)) is not None:
-            self._store.hear(news)
-        return manifest
-
-    def _ask_store(self, held_chain: str | None) -> Target:
-        news = self._store.announced()
-        return Target.of(news.version, news.chain, held_chain)
-
-    def _is_of_other_chain(self, manifest: Manifest) -> bool:
-        """The store was published afresh, or another store goes by the same URL."""
-        return Target.of(manifest.version, manifest.chain, self._chain).is_new_chain
-
-    def _disown_if_foreign(self, target: Target) -> None:
-        """Java's chains have no id, but each state has a random tag."""
-        manifest = self._copy.manifest()
-        if manifest is None or not _names(manifest, target):
-            return
-        if self._store.state_tag_of(target.version) not in (None, manifest.state_tag):
-            self._copy.disown(manifest)
-
-    def _has_better(self, state: State, manifest: Manifest | None, *, is_shared: bool) -> bool:
-        """Whether the host's copy lacks this version, its announcement, or a finished merge."""
-        if self._fixed is not None or self._news is None or self._news.version != state.version:
-            return False
-        if manifest and self._is_of_other_chain(manifest) and serial_of(state) is not None:
-            return False  # Or two stores with one URL would overwrite each other at every poll.
-        is_dated = not is_shared or (manifest is not None and manifest.news != self.announcement)
-        return (is_dated and self._polling.is_ours) or self._store.merger.has_result
-
-    def _offer(self, state: State) -> State | None:
-        """Makes this version the host's copy, if it is still the announced one."""
-        held = Target(state.version, self._chain)
-        with self._copy.building(wait=False) as is_builder:
-            if not is_builder:
-                return None
-            base, before, goal = self._survey(state, held)
-            if (goal.version, goal.chain) != (held.version, held.chain):
-                return None
-            return self._publish(base or state, before, goal, Observer())
-
-    def _build(
-        self, held: State | None, target: Target, observer: Observer
-    ) -> tuple[State, Target]:
-        """Takes the host's copy to the announced version, which may be past `target` by now."""
-        base, before, goal = self._survey(held, target)
-        if base is not None and _names(before, goal):
-            return base, goal
-        return self._publish(base or held, before, goal, observer), goal
-
-    def _survey(
-        self, held: State | None, target: Target
-    ) -> tuple[State | None, Manifest | None, Target]:
-        """For the builder: the host's copy and its manifest, if it can be mapped, and the goal."""
-        manifest = self._hear_manifest()
-        base = self._copy.attach(manifest, held)
-        before = None if base is None else manifest
-        chain = self._chain if before is None else before.chain
-        if self._fixed is not None:
-            return base, before, Target.of(target.version, target.chain, chain)
-        # Asked again under the lock, so that a slow process cannot take the host backwards.
-        self._news = self._ask_store(chain)
-        return base, before, self._news
+        held = held.with_announcement(self._copy.announcement_in(manifest))
+        if self._fixed_version is None:
+            # The store is asked again under the lease, so that a slow process cannot take the host
+            # back to an older version.
+            held, target = super().poll(held)
+        mapped = self._copy.attach(manifest, held)
+        return (held, None, target) if mapped is None else (mapped, manifest, target)
 
     def _publish(
-        self, start: State | None, before: Manifest | None, goal: Target, observer: Observer
-    ) -> State:
-        if start is not None and before is not None:
-            start.data.indexes.build_wanted(start.data)  # From the files, for the next to inherit.
-        state = self._store.settle(self._store.advance(start, goal, observer, _accept))
-        return self._copy.publish(state, before, goal.chain, self.announcement) or state
+        self, start: Held, manifest: Manifest | None, target: Target, observer: Observer
+    ) -> Held:
+        if start.state is not None and manifest is not None:
+            # This maps the index files, for the next state to inherit.
+            start.state.data.indexes.build_wanted(start.state.data)
+        private = super().load(start, target, observer)
+        return self._copy.publish(private, manifest, target.chain) or private
+
+    def _is_ahead_of_copy(self, held: Held, manifest: Manifest | None, *, is_mapped: bool) -> bool:
+        """Whether the host's copy lacks this version, its announcement, or a finished merge."""
+        announced, state = held.announcement, held.state
+        if self._fixed_version is not None or not (
+            announced and state and announced.version == state.version
+        ):
+            return False
+        if manifest and held.is_other_chain(manifest.chain) and held.manifest_serial is not None:
+            return False  # Otherwise two stores with one URL would overwrite each other for ever.
+        is_outdated = not is_mapped or (manifest is not None and manifest.announced != announced)
+        return (is_outdated and self._polls_store) or self._merger.has_result
+
+    def _ignore_copy_of_other_chain(self, target: Target) -> None:
+        """Java's chains have no id, so this compares the random tags of the two states."""
+        manifest = self._copy.manifest()
+        if manifest is None or not _is_at(manifest, target):
+            return
+        header = fetch_header(self._store, names.header(target.version))
+        header = header or fetch_header(self._store, names.snapshot(target.version))
+        if header is not None and header.destination_tag != manifest.state_tag:
+            self._copy.ignore(manifest)
 
 
-def _accept(state: State) -> None:
-    pass
+class _PollerElection:
+    """Elects the process that polls the store, so that the others need only watch the manifest.
+
+    Processes share a poller only if they follow the same chain at the same pace. A poller that
+    fails, or cannot share what it loaded, resigns and polls for itself. The next poller then meets
+    the same failure, so a failing store is never mistaken for an unchanged dataset.
+    """
+
+    def __init__(self, folder: Folder, poll_seconds: float, is_pushed: bool) -> None:
+        self._folder = folder
+        self._pace = float(poll_seconds), is_pushed
+        self._chain: str | None = None
+        self._lease = self._new_lease()
+        self._has_resigned = self._is_closed = False
+
+    def another_polls(self, chain: str | None) -> bool:
+        """If no other process is the poller, this one becomes it."""
+        if chain != self._chain:
+            self._lease.release()
+            self._chain = chain
+            self._lease = self._new_lease()
+        if self._has_resigned or self._is_closed:
+            return False
+        with suppress(OSError):
+            if not (self._lease.is_held or self._lease.take()):
+                return not self._lease.is_expired()
+            self._lease.renew(self._pace[0])
+        if self._is_closed:  # Another thread closed the consumer while the lease was being taken.
+            self._lease.release()
+        return False
+
+    def resign(self) -> None:
+        self._has_resigned = True
+        self._lease.release()
+
+    def rejoin(self) -> None:
+        self._has_resigned = False
+
+    def close(self) -> None:
+        self._is_closed = True
+        self.resign()
+
+    def _new_lease(self) -> HostLease:
+        return self._folder.lease(f"poller-{digest_of((self._chain, self._pace))}")
 
 
-def _names(manifest: Manifest | None, target: Target) -> bool:
+def _is_at(manifest: Manifest | None, target: Target) -> bool:
     if manifest is None or manifest.version != target.version:
         return False
     return target.chain in (None, manifest.chain)

@@ -31,7 +31,7 @@ class Manifest:
     """Each type's segments, from the base up."""
 
     @property
-    def news(self) -> Announcement | None:
+    def announced(self) -> Announcement | None:
         return (
             None if self.announcement is None else Announcement.decode(self.announcement.encode())
         )

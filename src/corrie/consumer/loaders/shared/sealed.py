@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import os
 import struct
-import time
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -19,6 +18,7 @@ import xxhash
 
 from corrie.engine.base.memory import Buffer
 from corrie.errors import BlobError
+from corrie.runtime import env
 
 PARTIAL = ".partial"
 
@@ -42,7 +42,7 @@ class Sealed(NamedTuple):
 
 def write(path: Path, pieces: Iterable[bytes | memoryview], serial: int = 0) -> None:
     """With `write` calls, since a full disk under a mapping would be a bus error."""
-    partial = path.with_name(f"{path.name}.{os.urandom(4).hex()}{PARTIAL}")
+    partial = path.with_name(f"{path.name}.{env.random_bytes(4).hex()}{PARTIAL}")
     hasher = xxhash.xxh3_64(seed=serial)
     try:
         with open(partial, "xb") as file:
@@ -52,7 +52,7 @@ def write(path: Path, pieces: Iterable[bytes | memoryview], serial: int = 0) -> 
                     file.write(piece[start : start + _STEP_BYTES])
             file.write(_SEAL.pack(_name_hash(path), file.tell(), serial, hasher.intdigest()))
         # Inodes are reused and the file system's clock is coarse, so watchers need a finer time.
-        os.utime(partial, ns=(time.time_ns(),) * 2)
+        os.utime(partial, ns=(int(env.time() * 1e9),) * 2)
         os.replace(partial, path)
     except BaseException:
         with suppress(OSError):
