@@ -14,7 +14,7 @@ from tests.sharing.host import COUNT, eventually, films
 
 
 def is_mapped(consumer):
-    return consumer.state.data.indexes.keeper is not None
+    return consumer.state.data.indexes.cache is not None
 
 
 def test_workers_map_the_same_files_and_all_follow(host):
@@ -89,7 +89,7 @@ def test_the_others_carry_on_while_one_is_frozen(host, post):
     assert other("c.status().condition") == "current"
     frozen.kill()
     assert other.title_at(host.retitle("Three")) == "Three"
-    eventually(lambda: other("c.state.data.indexes.keeper is not None"))
+    eventually(lambda: other("c.state.data.indexes.cache is not None"))
 
 
 def test_deleting_the_folder_disturbs_no_reader_and_sharing_resumes(host):
@@ -110,10 +110,10 @@ def test_a_full_disk_costs_the_sharing_but_not_the_following(host):
     worker("resource.setrlimit(resource.RLIMIT_FSIZE, (100, resource.RLIM_INFINITY))")
     assert worker.title_at(host.retitle("One")) == "One"
     assert worker("len(c.state[Film].by('year')[1950])") == COUNT // 100
-    assert worker("c.state.data.indexes.keeper") is None
+    assert worker("c.state.data.indexes.cache") is None
     assert not host.files("*.partial")
     worker("resource.setrlimit(resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)")
-    eventually(lambda: worker("c.state.data.indexes.keeper is not None"))
+    eventually(lambda: worker("c.state.data.indexes.cache is not None"))
     assert worker.title_at(host.retitle("Two")) == "Two"
 
 
