@@ -1,6 +1,7 @@
 """The read-only store, on Python's own static server."""
 
 import base64
+import logging
 import select
 import shutil
 import socket
@@ -296,3 +297,23 @@ def test_it_is_mirrored_with_no_listing_even_after_a_cleanup(site, producer, loc
     with open_store(site.url) as served, open_store(tmp_path / "mirror") as mirror:
         name = f"header-{producer.version}"
         assert get(served, name) == get(mirror, name)
+
+
+@pytest.mark.parametrize("is_redirected", [False, True])
+def test_a_signed_query_is_sent_as_written_and_never_logged(site, caplog, is_redirected):
+    caplog.set_level(logging.DEBUG)
+    query = "Policy=s3cr%2fet%3d~&path=a%2Fb"
+    (site.folder / "store").mkdir(parents=True, exist_ok=True)
+    (site.folder / "store" / "announced.version").write_text("7")
+
+    def redirect(handler):
+        if "?" not in handler.path:
+            answer(handler, 302, Location=f"{handler.path}?{query}")
+        return "?" not in handler.path
+
+    site.meddle = redirect
+    with open_store(site.url if is_redirected else f"{site.url}?{query}") as store:
+        assert store.read("announced.version").data == b"7"
+    assert site.requests[-1][0] == f"/store/announced.version?{query}"
+    assert "GET /store/announced.version" in caplog.text
+    assert "s3cr" not in caplog.text

@@ -8,13 +8,22 @@ from __future__ import annotations
 import base64
 import io
 import ssl
+import string
+from contextvars import ContextVar
 from functools import cached_property
 from http.client import HTTPException
 from typing import Any, NoReturn
 from urllib.parse import SplitResult, quote, unquote, urljoin, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
-from urllib3 import BaseHTTPResponse, PoolManager, ProxyManager
+from urllib3 import (
+    BaseHTTPResponse,
+    HTTPConnectionPool,
+    HTTPSConnectionPool,
+    PoolManager,
+    ProxyManager,
+)
+from urllib3.connection import HTTPConnection, HTTPSConnection
 from urllib3.exceptions import HTTPError, ProtocolError, ProxyError
 
 from corrie.errors import StoreError, UsageError
@@ -33,6 +42,13 @@ _PIECE_BYTES = 1 << 20
 _KEPT_CONNECTIONS = 32
 _REDIRECTS = (301, 302, 303, 307, 308)
 _PASSING = (500, 502, 503, 504)
+
+_request_target: ContextVar[str] = ContextVar("request_target")
+"""The path and query of the request that is being sent.
+
+urllib3 logs each URL that it is given, and respells its percent escapes. A query may hold a secret
+or be signed, so urllib3 gets the URL without it, and the connection sends this in its place.
+"""
 
 
 class HttpStore:
@@ -108,7 +124,7 @@ class HttpStore:
         raise HTTPException("the server redirects in a circle")
 
     def _request_twice(self, method: str, url: SplitResult, headers: dict[str, str]) -> _Answer:
-        """urllib3's own retries would log the URL, whose query may be a secret."""
+        """Tries once more after a dropped connection or a server error, but not a timeout."""
         try:
             answer = self._request(method, url, headers)
             if answer.response.status not in _PASSING:
@@ -120,15 +136,25 @@ class HttpStore:
 
     def _request(self, method: str, url: SplitResult, headers: dict[str, str]) -> _Answer:
         if (manager := self._managers.get(origin := (url.scheme, url.netloc))) is None:
-            manager = self._managers.setdefault(origin, self._new_manager(url))
+            manager = self._new_manager(url)
+            manager.pool_classes_by_scheme = {"http": _HttpPool, "https": _HttpsPool}
+            manager = self._managers.setdefault(origin, manager)
+        target = (url.path or "/") + (f"?{url.query}" if url.query else "")
+        token = _request_target.set(quote(target, safe=string.punctuation))
         try:
             response = manager.urlopen(
-                method, url.geturl(), redirect=False, headers=headers, preload_content=False
+                method,
+                f"{url.scheme}://{url.netloc}{url.path}",
+                redirect=False,
+                headers=headers,
+                preload_content=False,
             )
         except ProxyError as error:
             raise ConnectionError(f"the proxy in https_proxy fails: {root_cause(error)}") from None
         except HTTPError as error:
             raise root_cause(error) from None
+        finally:
+            _request_target.reset(token)
         return _Answer(response)
 
     def _new_manager(self, url: SplitResult) -> PoolManager:
@@ -152,6 +178,23 @@ class HttpStore:
     @cached_property
     def _tls(self) -> ssl.SSLContext:
         return ssl.create_default_context()
+
+
+class _HttpConnection(HTTPConnection):
+    def putrequest(self, method: str, url: str, *arguments: Any, **named: Any) -> None:
+        super().putrequest(method, _request_target.get(), *arguments, **named)
+
+
+class _HttpsConnection(_HttpConnection, HTTPSConnection):
+    pass
+
+
+class _HttpPool(HTTPConnectionPool):
+    ConnectionCls = _HttpConnection
+
+
+class _HttpsPool(HTTPSConnectionPool):
+    ConnectionCls = _HttpsConnection
 
 
 class _Answer(io.RawIOBase):
