@@ -74,4 +74,4 @@ def test_a_missing_package_names_its_extra(folder, extra, package, use):
     command = [sys.executable, "-c", SCRIPT, package, use]
     run = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=60)
     assert run.returncode == 1 and "Traceback" not in run.stderr
-    assert f'run pip install "corrie[{extra}]"' in run.stderr
+    assert f'run pip install ".[{extra}]"' in run.stderr

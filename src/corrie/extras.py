@@ -22,6 +22,9 @@ def needing(extra: str, what: str) -> Iterator[None]:
         yield
     except ImportError as error:
         lacking = error.name or f"a working package ({' '.join(str(error).split())})"
-        refusal = MissingExtra(f'{what} needs {lacking}; run pip install "corrie[{extra}]"')
+        refusal = MissingExtra(
+            f"{what} needs {lacking}, which the extra {extra!r} installs; "
+            f'in a clone of corrie, run pip install ".[{extra}]"'
+        )
         refusal.name = error.name
         raise refusal from error

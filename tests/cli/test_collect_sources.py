@@ -34,7 +34,7 @@ def test_a_source_without_its_extra_gives_the_install_command(run, monkeypatch):
     monkeypatch.setitem(sys.modules, "confluent_kafka", None)
     monkeypatch.delitem(sys.modules, "corrie.sources.live.kafka", raising=False)
     configure('[[sources]]\ntype = "kafka"\nurl = "kafka://127.0.0.1:1/t"')
-    assert 'pip install "corrie[kafka]"' in run("collect c.toml", 1).stderr
+    assert 'pip install ".[kafka]"' in run("collect c.toml", 1).stderr
 
 
 def test_files_take_the_place_of_the_sources(run):

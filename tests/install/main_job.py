@@ -60,7 +60,7 @@ def collect():
 
 def miss_extras():
     for line, extra in (("info redis://127.0.0.1:1#a", "redis"), ("explore movies", "explore")):
-        assert f'pip install "corrie[{extra}]"' in command(line).stderr
+        assert f'pip install ".[{extra}]"' in command(line).stderr
 
 
 def find_data_files():

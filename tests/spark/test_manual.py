@@ -19,4 +19,5 @@ def test_the_examples_of_the_page_run(spark, tmp_path, monkeypatch):
 def test_without_pyspark_the_import_gives_the_command_that_installs_it():
     script = "import sys; sys.modules['pyspark'] = None; import corrie.spark"
     run = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert 'corrie.spark needs pyspark; run pip install "corrie[spark]"' in run.stderr
+    assert "corrie.spark needs pyspark" in run.stderr
+    assert 'pip install ".[spark]"' in run.stderr
