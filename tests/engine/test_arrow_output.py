@@ -12,8 +12,21 @@ from corrie.testing import state_of
 from tests.engine.films import FILMS, Film
 
 
+def with_dicts(value, kind):
+    """Turns each map from pairs into a dict, as `maps_as_pydicts` does from pyarrow 20 on."""
+    if value is None or not pa.types.is_nested(kind):
+        return value
+    if pa.types.is_map(kind):
+        assert len(dict(value)) == len(value), "a key is repeated"
+        return {key: with_dicts(item, kind.item_type) for key, item in value}
+    if pa.types.is_struct(kind):
+        return {field.name: with_dicts(value[field.name], field.type) for field in kind}
+    return [with_dicts(member, kind.value_type) for member in value]
+
+
 def by_id(table):
-    return sorted(table.to_pylist(maps_as_pydicts="strict"), key=lambda row: row["id"])
+    rows = (with_dicts(row, pa.struct(table.schema)) for row in table.to_pylist())
+    return sorted(rows, key=lambda row: row["id"])
 
 
 def test_every_nested_value_comes_out_as_it_went_in(publish):

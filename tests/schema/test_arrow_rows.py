@@ -6,6 +6,7 @@ from decimal import Decimal
 from uuid import UUID
 from zoneinfo import ZoneInfo
 
+import numpy as np
 import pyarrow as pa
 import pytest
 
@@ -65,7 +66,7 @@ def floats(*numbers):
 CASES = [
     (pa.int8(), -128, -128),
     (pa.uint64(), 2**63 - 1, 2**63 - 1),
-    (pa.float16(), 1.5, 1.5),
+    (pa.float16(), np.float16(1.5), 1.5),
     (pa.float32(), 0.25, 0.25),
     (pa.bool_(), False, False),
     (pa.string(), "é", "é"),

@@ -24,7 +24,7 @@ from corrie.schema.derive import schemas_of
         (pa.float64(), float),
         (pa.bool8(), bool),
         (pa.null(), str),
-        (pa.json_(), str),
+        *([(pa.json_(), str)] if hasattr(pa, "json_") else []),  # It came with pyarrow 19.
         (pa.dictionary(pa.int8(), pa.string_view()), str),
         (pa.large_binary(), bytes),
         (pa.list_(pa.float32(), 3), Vector[Float32, 3]),

@@ -45,7 +45,8 @@ def isolate(environ):
 
 def program(name):
     folders = [PLACE / "conda/bin", PLACE / "npm/node_modules/.bin", os.environ["PATH"]]
-    folders += sorted(glob.glob("/usr/lib/postgresql/*/bin"))
+    # Debian puts these servers outside an ordinary user's PATH.
+    folders += ["/usr/sbin", *sorted(glob.glob("/usr/lib/postgresql/*/bin"))]
     found = shutil.which(name, path=os.pathsep.join(map(str, folders)))
     if found is None:
         raise Absent(f"{name} is not installed; .ci/install-services does that")
