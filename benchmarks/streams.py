@@ -24,9 +24,9 @@ from benchmarks.calls import SPAN_MS, calls
 from benchmarks.measuring import Figures, in_fresh_process, medians, rss_bytes, seconds
 from benchmarks.report import megabytes, table
 from corrie.stream import Pipeline, Rollup
-from corrie.stream.aggregating import Worker
-from corrie.stream.arrow_events import arrow_batches
-from corrie.stream.compiler.plan import Plan
+from corrie.stream.ingest.arrow_events import arrow_batches
+from corrie.stream.ingest.worker import Worker
+from corrie.stream.model.plan import Plan
 
 _A = {
     "calls": "count()",

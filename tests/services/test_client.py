@@ -355,6 +355,15 @@ def test_every_duration_takes_every_form(stand_in, time):
     assert client.metrics().sent == 2
 
 
+@pytest.mark.parametrize("time", [float("inf"), 1e300])
+def test_flush_and_close_take_an_endless_timeout(stand_in, time):
+    client = Client(stand_in.url, send_every=60)
+    for count, finish in enumerate((client.flush, client.close), 1):
+        client.add({})
+        finish(time)
+        assert client.metrics().sent == count
+
+
 @pytest.mark.parametrize("time", ["soon", True, float("nan"), [30]])
 def test_a_wrong_timeout_loses_nothing(stand_in, time):
     with Client(stand_in.url, send_every=60) as client:

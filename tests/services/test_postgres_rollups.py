@@ -9,7 +9,7 @@ import pytest
 import corrie
 from corrie.stream import DatabaseError, Pipeline, Records, Rollup
 from corrie.stream.inlet import Inlet
-from corrie.stream.partials import Chunk
+from corrie.stream.model.partials import Chunk
 from tests.services.postgres_places import PostgresPlace
 from tests.services.servers import PASSWORD, Postgres, free_port
 from tests.stored.collecting import check_opens_whole_and_goes_on

@@ -11,7 +11,7 @@ from corrie.stream import DatabaseError, Rollup
 from corrie.stream.databases import sqlite as sqlite_module
 from corrie.stream.databases.protocols import Unavailable
 from corrie.stream.inlet import Inlet
-from corrie.stream.partials import Advance, Chunk
+from corrie.stream.model.partials import Advance, Chunk
 
 COUNT = Rollup("R", by="k", measures={"n": "count()"})
 

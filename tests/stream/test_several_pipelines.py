@@ -12,7 +12,7 @@ from corrie.stream import Records, Rollup
 from corrie.stream.databases.bookkeeping import Bookkeeping
 from corrie.stream.databases.protocols import Unavailable
 from corrie.stream.inlet import Inlet
-from corrie.stream.partials import Advance, Chunk, Hold, Once
+from corrie.stream.model.partials import Advance, Chunk, Hold, Once
 from tests.stream.test_pipeline import COUNT, eventually, keys, total
 
 QUICK = {"save_every": 0.02, "publish_every": 0}

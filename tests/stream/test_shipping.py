@@ -5,9 +5,9 @@ import pytest
 
 from corrie import DataError, UsageError
 from corrie.stream import Rollup
-from corrie.stream.compiler.plan import Plan
+from corrie.stream.ingest.remote import Order, received
 from corrie.stream.inlet import Inlet
-from corrie.stream.shipping import Order, received
+from corrie.stream.model.plan import Plan
 from tests.stream.places import Place
 from tests.stream.shipped import ROLLUPS, events, outcome
 

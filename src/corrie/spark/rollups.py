@@ -17,11 +17,11 @@ from pyspark.sql import DataFrame, functions
 from corrie.errors import DataError, UsageError
 from corrie.spark.frames import require_frame
 from corrie.stream.databases.protocols import Unavailable
+from corrie.stream.ingest.remote import Order, received
 from corrie.stream.inlet import Inlet
-from corrie.stream.partials import Advance, Hold, Partials
+from corrie.stream.model.partials import Advance, Hold, Partials
 from corrie.stream.pipeline import Pipeline
 from corrie.stream.reporting import Warnings, logger
-from corrie.stream.shipping import Order, received
 
 _QUERY_ID = "sql.streaming.queryId"
 """Spark keeps it in the checkpoint, so a restart has the same, and a new checkpoint another."""

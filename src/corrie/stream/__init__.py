@@ -2,7 +2,7 @@
 
 from corrie.stream.compiler.measures import Measure
 from corrie.stream.databases.protocols import DatabaseError
-from corrie.stream.definitions import Records, Rollup
+from corrie.stream.model.definitions import Records, Rollup
 from corrie.stream.pipeline import Pipeline
 from corrie.stream.reporting import PipelineMetrics
 from corrie.stream.sending.client import Client

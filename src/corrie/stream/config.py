@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from corrie.errors import UsageError
-from corrie.stream.compiler.expressions import error_context, suggestion
-from corrie.stream.definitions import Records, Rollup
+from corrie.stream.model.definitions import Records, Rollup
 from corrie.stream.pipeline import Pipeline
+from corrie.stream.settings import error_context, suggestion
 
 _SECTIONS: dict[str, Callable[..., Rollup | Records]] = {"rollups": Rollup, "records": Records}
 _PASTED = {

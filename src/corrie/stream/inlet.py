@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from corrie.errors import CorrieError
-from corrie.stream.partials import Chunk, Claim, Partials, Receipt
+from corrie.stream.model.partials import Chunk, Claim, Partials, Receipt
 from corrie.stream.reporting import PipelineMetrics
 
 if TYPE_CHECKING:

@@ -16,16 +16,16 @@ from corrie.errors import CorrieError, UsageError, WaitTimeout
 from corrie.runtime.durations import Duration
 from corrie.schema.arrow.rows import is_arrow
 from corrie.store.backends.opening import AnnouncerLike, StoreLike
-from corrie.stream.aggregating import Workers
-from corrie.stream.compiler.plan import Plan
 from corrie.stream.core.intake import Intake, never_free
 from corrie.stream.core.rows import Events
-from corrie.stream.definitions import Records, Rollup
-from corrie.stream.partials import Chunk, Claim, Receipt
+from corrie.stream.ingest.worker import Workers
+from corrie.stream.model.definitions import Records, Rollup
+from corrie.stream.model.partials import Chunk, Claim, Receipt
+from corrie.stream.model.plan import Plan
 from corrie.stream.reporting import PipelineMetrics, Warnings, logger
 from corrie.stream.service import Service
 from corrie.stream.settings import Settings, checked_timeout
-from corrie.stream.shield import Shield
+from corrie.stream.signals import Shield
 
 _STAGED_EVENTS = 8192
 _EXIT_SECONDS = 30
@@ -151,7 +151,7 @@ class Pipeline(Intake):
     def _batches(self, events: Any, is_untyped: bool = False) -> Iterator[Events]:
         if is_arrow(events):
             # Imported late, since it imports pyarrow.
-            from corrie.stream.arrow_events import arrow_batches
+            from corrie.stream.ingest.arrow_events import arrow_batches
 
             yield from arrow_batches(events, self._plan, is_untyped)
         else:

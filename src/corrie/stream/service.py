@@ -15,12 +15,13 @@ from corrie.errors import CorrieError
 from corrie.metrics import Meter
 from corrie.store.backends.opening import AnnouncerLike, StoreLike
 from corrie.stream.background import Outbox, Retrier
-from corrie.stream.compiler.plan import Plan
-from corrie.stream.databases.protocols import Unavailable, open_database
+from corrie.stream.databases.opening import open_database
+from corrie.stream.databases.protocols import Unavailable
+from corrie.stream.ingest.window import Window
+from corrie.stream.model.plan import Plan
 from corrie.stream.reporting import logger
 from corrie.stream.saving.saver import Saved, Saver
 from corrie.stream.settings import Settings
-from corrie.stream.window import Window
 
 if TYPE_CHECKING:
     from corrie.stream.publishing.election import Candidate

@@ -1,13 +1,18 @@
-"""A pipeline's settings, checked."""
+"""A pipeline's settings, and the checks that rollups, clients and sources use for theirs."""
 
 from __future__ import annotations
 
+import re
 import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
+from corrie.engine.base.suggestions import closest
 from corrie.errors import UsageError
 from corrie.runtime import durations
-from corrie.stream.compiler.expressions import error_context
+
+TOO_DEEP = "the expression is nested too deeply"
 
 _LONGEST_SECONDS = 86_400
 
@@ -39,6 +44,25 @@ class Settings:
             drops_when_full(on_full),
             None if keep_versions is None else checked_count("keep_versions", keep_versions),
         )
+
+
+@contextmanager
+def error_context(key: str) -> Iterator[None]:
+    """Puts the name of the setting in front of a mistake's message."""
+    try:
+        yield
+    except (UsageError, RecursionError) as error:
+        cause = error if isinstance(error, UsageError) else UsageError(TOO_DEEP)
+        joint = "." if hasattr(error, "has_key") else ": "
+        blamed = type(cause)(f"{key}{joint}{cause}")
+        blamed.has_key = True  # type: ignore[attr-defined]
+        raise blamed from None
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    known = list(known)
+    meant = closest(name, known)
+    return f"did you mean {meant}?" if meant else f"choose from {', '.join(known)}"
 
 
 def checked_count(key: str, given: object) -> int:
@@ -73,3 +97,9 @@ def drops_when_full(on_full: object) -> bool:
         if on_full not in ("wait", "drop"):
             raise UsageError(f'expected "wait" or "drop", not {on_full!r:.40}')
         return on_full == "drop"
+
+
+def checked_token(token: object) -> str:
+    if not isinstance(token, str) or not re.fullmatch("[!-~]+", token):
+        raise UsageError("a token is printable ASCII with no spaces, and is not empty")
+    return token

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     from corrie.sources.events.lines import Reading
     from corrie.stream import Pipeline
     from corrie.stream.inlet import Inlet
-    from corrie.stream.partials import Chunk
+    from corrie.stream.model.partials import Chunk
 
 _SIGNALS = (signal.SIGTERM, signal.SIGINT)
 _PATIENCE_SECONDS = 2
@@ -103,7 +103,7 @@ def _chunks(
     from corrie.sources.events.pipes import pipe_chunks
     from corrie.sources.events.positions import Positions
     from corrie.sources.files.formats import names_of
-    from corrie.stream.partials import Chunk
+    from corrie.stream.model.partials import Chunk
 
     positions = Positions(inlet.positions)
     if is_following:

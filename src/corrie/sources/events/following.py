@@ -18,7 +18,7 @@ from corrie.sources.events.lines import Reading
 from corrie.sources.events.positions import Positions
 from corrie.sources.files.formats import matches
 from corrie.sources.files.unpacking import CutShort
-from corrie.stream.partials import Chunk
+from corrie.stream.model.partials import Chunk
 from corrie.stream.reporting import Warnings
 
 _POLL_SECONDS = 0.2

@@ -6,7 +6,7 @@ import codecs
 import json
 from typing import Any
 
-from corrie.stream.partials import Chunk, Reject
+from corrie.stream.model.partials import Chunk, Reject
 
 
 def json_events(texts: list[bytes], origin: str, noun: str = "line") -> Chunk:

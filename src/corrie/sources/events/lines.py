@@ -15,7 +15,7 @@ from corrie.sources.events.json_events import json_events
 from corrie.sources.files import encodings, lines
 from corrie.sources.files.formats import format_of, line_format
 from corrie.sources.files.options import FileOptions
-from corrie.stream.partials import Chunk, Reject
+from corrie.stream.model.partials import Chunk, Reject
 from corrie.stream.reporting import logger
 
 

@@ -16,7 +16,7 @@ from corrie.sources.files import lines
 from corrie.sources.files.encodings import wide_encoding
 from corrie.sources.files.formats import WHOLE_FORMATS, format_of
 from corrie.sources.files.unpacking import error_context, is_packed
-from corrie.stream.partials import Chunk
+from corrie.stream.model.partials import Chunk
 
 _POLL_SECONDS = 0.1
 

@@ -20,7 +20,7 @@ from typing import IO
 import xxhash
 
 from corrie.errors import DataError
-from corrie.stream.partials import Advance
+from corrie.stream.model.partials import Advance
 
 _VERSION = 1
 _PREFIX = "text:"

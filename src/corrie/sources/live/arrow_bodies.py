@@ -14,7 +14,7 @@ from corrie.errors import DataError
 from corrie.schema.arrow.types import extension_of, is_list
 from corrie.sources.live.arrow_sizes import FILE_MAGIC, message_sizes
 from corrie.sources.live.inflating import TooLarge, check_count
-from corrie.stream.partials import Chunk
+from corrie.stream.model.partials import Chunk
 
 _MOST_EXPANSION = 16
 """Dictionaries, runs and views let a few bytes stand for many, and folding spells them out."""

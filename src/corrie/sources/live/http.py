@@ -12,16 +12,17 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
 from corrie.errors import DataError
+from corrie.runtime.durations import Duration
 from corrie.sources.live.arrow_bodies import arrow_events
 from corrie.sources.live.arrow_sizes import CONTINUATION, FILE_MAGIC
 from corrie.sources.live.json_bodies import JsonBodies
 from corrie.sources.live.listener import MAX_BODY, Listener, Token
 from corrie.sources.live.reception import Reception
 from corrie.sources.live.web import serve
-from corrie.stream.compiler.expressions import error_context
-from corrie.stream.durations import SECOND, micros_of
 from corrie.stream.inlet import Inlet
-from corrie.stream.partials import Chunk, Once
+from corrie.stream.model.buckets import SECOND, micros_of
+from corrie.stream.model.partials import Chunk, Once
+from corrie.stream.settings import error_context
 
 
 class HttpSource:
@@ -32,7 +33,7 @@ class HttpSource:
         tls_cert: str | None = None,
         tls_key: str | None = None,
         max_body: int = MAX_BODY,
-        keep_keys: str = "1d",
+        keep_keys: Duration = "1d",
     ) -> None:
         self._listener = Listener("http", listen, token, tls_cert, tls_key, max_body)
         with error_context("keep_keys"):

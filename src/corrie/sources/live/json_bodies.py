@@ -13,7 +13,7 @@ from typing import Any
 from corrie.errors import DataError
 from corrie.sources.live.inflating import TooLarge, check_count
 from corrie.sources.live.json_texts import UNSOUND, JsonTexts
-from corrie.stream.partials import Chunk, Reject
+from corrie.stream.model.partials import Chunk, Reject
 
 _BLOCK_BYTES = 64 << 10
 """Lines are parsed a block at a time, so that their objects stay in the cache and few at once."""

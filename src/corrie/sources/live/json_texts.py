@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 
 from corrie.sources.events.json_events import json_events
-from corrie.stream.partials import Chunk
+from corrie.stream.model.partials import Chunk
 
 UNSOUND = (msgspec.DecodeError, ValueError, RecursionError)
 

@@ -32,10 +32,10 @@ from corrie.errors import CorrieError, UsageError
 from corrie.sources.live.partitions import Partition, id_of, take_partitions
 from corrie.store.backends.address import Address
 from corrie.store.backends.kafka import client_settings
-from corrie.stream.compiler.expressions import error_context
 from corrie.stream.databases.protocols import Unavailable
 from corrie.stream.inlet import Inlet
 from corrie.stream.reporting import Warnings
+from corrie.stream.settings import error_context
 
 logger = logging.getLogger("corrie.sources")
 

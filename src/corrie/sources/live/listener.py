@@ -14,8 +14,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from corrie.errors import CorrieError, UsageError
-from corrie.stream.compiler.expressions import error_context
-from corrie.stream.sending.tokens import checked_token
+from corrie.stream.settings import checked_token, error_context
 
 logger = logging.getLogger("corrie.sources")
 

@@ -35,9 +35,9 @@ from corrie.sources.live.traces.edges import Edges
 from corrie.sources.live.traces.endpoints import Endpoints
 from corrie.sources.live.traces.otlp_json import parse_json
 from corrie.sources.live.traces.otlp_spans import span_calls
-from corrie.stream.compiler.expressions import error_context
 from corrie.stream.inlet import Inlet
-from corrie.stream.partials import Chunk, Once, Receipt
+from corrie.stream.model.partials import Chunk, Once, Receipt
+from corrie.stream.settings import error_context
 
 _EXPORT = "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
 _PROTOBUF, _JSON = "application/x-protobuf", "application/json"

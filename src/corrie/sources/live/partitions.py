@@ -10,7 +10,7 @@ from typing import Any
 
 from corrie.sources.live.json_texts import JsonTexts
 from corrie.stream.inlet import Inlet
-from corrie.stream.partials import Advance, Chunk, Hold
+from corrie.stream.model.partials import Advance, Chunk, Hold
 
 logger = logging.getLogger("corrie.sources")
 

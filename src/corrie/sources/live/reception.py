@@ -24,7 +24,7 @@ from starlette.requests import ClientDisconnect, Request
 from corrie.errors import CorrieError, DataError
 from corrie.sources.live.inflating import ENCODINGS, TooLarge, inflated
 from corrie.stream.inlet import Inlet
-from corrie.stream.partials import Chunk, Once, Receipt
+from corrie.stream.model.partials import Chunk, Once, Receipt
 
 Decode: TypeAlias = Callable[[bytes], Chunk]
 """Gets the decompressed body, in a worker thread. It raises DataError for one that is no use."""

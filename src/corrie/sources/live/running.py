@@ -15,9 +15,9 @@ from typing import Any, Protocol
 
 from corrie.errors import UsageError
 from corrie.extras import needing
-from corrie.stream.compiler.expressions import error_context, suggestion
 from corrie.stream.config import check_keys
 from corrie.stream.inlet import Inlet
+from corrie.stream.settings import error_context, suggestion
 
 KEYS = ("sources", "monitor")
 

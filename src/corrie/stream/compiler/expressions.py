@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import ast
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from functools import partial, reduce
 
-from corrie.engine.base.suggestions import closest
 from corrie.errors import UsageError
 from corrie.stream.compiler.program import Node, Path, Program
 from corrie.stream.compiler.sizes import MAX_CHARS
 from corrie.stream.core.kinds import NUMBERS, Kinds
+from corrie.stream.settings import TOO_DEEP, suggestion
 
 _OPERATORS = {
     ast.Add: "+",
@@ -30,26 +29,6 @@ _ARGUMENT_COUNTS = {
 }
 FUNCTIONS = (*_ARGUMENT_COUNTS, "field")
 _OTHER_SPELLINGS = {"true": True, "false": False, "null": None}
-_TOO_DEEP = "the expression is nested too deeply"
-
-
-@contextmanager
-def error_context(key: str) -> Iterator[None]:
-    """Puts the name of the setting in front of a mistake's message."""
-    try:
-        yield
-    except (UsageError, RecursionError) as error:
-        cause = error if isinstance(error, UsageError) else UsageError(_TOO_DEEP)
-        joint = "." if hasattr(error, "has_key") else ": "
-        blamed = type(cause)(f"{key}{joint}{cause}")
-        blamed.has_key = True  # type: ignore[attr-defined]
-        raise blamed from None
-
-
-def suggestion(name: str, known: Iterable[str]) -> str:
-    known = list(known)
-    meant = closest(name, known)
-    return f"did you mean {meant}?" if meant else f"choose from {', '.join(known)}"
 
 
 def parse(text: object) -> ast.expr:
@@ -62,7 +41,7 @@ def parse(text: object) -> ast.expr:
     try:
         return ast.parse(text.strip(), mode="eval").body
     except MemoryError:  # This is how the parser says that its stack is full.
-        raise UsageError(_TOO_DEEP) from None
+        raise UsageError(TOO_DEEP) from None
     except (SyntaxError, ValueError) as error:
         if "\xa0" in text:
             raise UsageError(f"{text!r} has no-break spaces; retype them as plain ones") from None

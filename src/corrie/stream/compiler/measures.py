@@ -14,14 +14,7 @@ from itertools import pairwise
 from typing import Any, Protocol, Self
 
 from corrie.errors import UsageError
-from corrie.stream.compiler.expressions import (
-    FUNCTIONS,
-    Compiler,
-    error_context,
-    parse,
-    path_of,
-    suggestion,
-)
+from corrie.stream.compiler.expressions import FUNCTIONS, Compiler, parse, path_of
 from corrie.stream.compiler.program import Node, Program
 from corrie.stream.compiler.scope import Scope
 from corrie.stream.core.accumulator import Accumulator
@@ -33,6 +26,7 @@ from corrie.stream.core.percentiles import ARGUMENT_PER_PERCENT, Percentiles
 from corrie.stream.core.picks import Edge, Extreme, Top
 from corrie.stream.core.sums import Count, Histogram, Sum
 from corrie.stream.reporting import Warnings
+from corrie.stream.settings import error_context, suggestion
 
 USAGES = {
     "count": "count() or count(x)",

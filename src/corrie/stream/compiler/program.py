@@ -1,4 +1,4 @@
-"""A program is a list of nodes for a `Frame`, in which equal work is done once."""
+"""A program is a list of nodes that a `Frame` evaluates. Equal subexpressions share one node."""
 
 from __future__ import annotations
 

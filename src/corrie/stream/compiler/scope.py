@@ -7,19 +7,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from corrie.errors import UsageError
-from corrie.stream.compiler.expressions import (
-    Compiler,
-    error_context,
-    inlined,
-    parse,
-    path_of,
-    reference,
-    suggestion,
-)
+from corrie.stream.compiler.expressions import Compiler, inlined, parse, path_of, reference
 from corrie.stream.compiler.program import Node, Program
 from corrie.stream.compiler.sizes import Budget
 from corrie.stream.core.arrow_batch import NANOS
 from corrie.stream.core.kinds import NUMBERS, VALUES, Kinds, in_words
+from corrie.stream.settings import error_context, suggestion
 
 _CASTS = {"int": "whole", "float": "float", "str": "str", "bool": "bool", "time": "time"}
 _TYPE_NAMES = {int: "int", float: "float", str: "str", bool: "bool"}

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 from corrie.stream.databases.protocols import FORMAT_VERSION, DatabaseError
-from corrie.stream.partials import MAX_REJECTS, Hold, Once, Reject
+from corrie.stream.model.partials import MAX_REJECTS, Hold, Once, Reject
 
 Run: TypeAlias = Callable[[str, Sequence[Any]], Any]
 """Runs a statement whose parameters are question marks, and returns its cursor."""

@@ -7,24 +7,16 @@ first locks the save number: saves are serial, and their numbers follow the orde
 
 from __future__ import annotations
 
-import os
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol, TypeAlias
 
-from corrie.errors import CorrieError, UsageError
-from corrie.extras import needing
-from corrie.stream.partials import Hold, Once, Reject
+from corrie.errors import CorrieError
+from corrie.stream.model.partials import Hold, Once, Reject
 
 FORMAT_VERSION = 1
 STAMP = "_save"
-
-_NEAR_URL = re.compile(
-    r"^postgres(ql)?:|^[^/\\]*:[^/\\]+@|(^|[\s;])(host|dbname|password)\s*=", re.I
-)
-"""A mistyped URL or libpq's keywords, which would make a file with a password in its name."""
 
 Columns: TypeAlias = Mapping[str, Sequence[Any]]
 ColumnType: TypeAlias = Literal["boolean", "integer", "float", "text", "time", "json", "bytes"]
@@ -122,22 +114,3 @@ class Database(Protocol):
         """Raises if what was saved is no longer where the name leads. Any thread may call it."""
 
     def close(self) -> None: ...
-
-
-def open_database(location: str | os.PathLike[str]) -> Database:
-    expected = "database takes the path of a SQLite file or a postgresql:// URL"
-    if not isinstance(location, str | os.PathLike) or os.fspath(location) in ("", ":memory:"):
-        raise UsageError(f"{expected}, not {location!r:.60}")
-    scheme, is_url, _ = os.fspath(location).partition("://")
-    if not is_url:
-        if _NEAR_URL.search(scheme):
-            raise UsageError(f"{expected}, as in postgresql://user:password@host:5432/db")
-        from corrie.stream.databases.sqlite import SqliteDatabase
-
-        return SqliteDatabase(os.fspath(location))
-    if scheme.lower() not in ("postgres", "postgresql"):
-        raise UsageError(f"{expected}, not a {scheme}:// URL")
-    with needing("postgres", "a rollup database in PostgreSQL"):
-        from corrie.stream.databases.postgres import PostgresDatabase
-
-    return PostgresDatabase(os.fspath(location))

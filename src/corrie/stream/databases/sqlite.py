@@ -18,8 +18,7 @@ from typing import Any
 from corrie.stream.databases.bookkeeping import Bookkeeping, listed, make_own_tables, quoted
 from corrie.stream.databases.protocols import STAMP, Columns, DatabaseError, Layout, Unavailable
 from corrie.stream.databases.sqlite_calls import Connection, code_of
-from corrie.stream.databases.sqlite_files import FileUse, check_not_inherited
-from corrie.stream.databases.sqlite_identity import FileIdentity
+from corrie.stream.databases.sqlite_files import FileIdentity, FileUse, check_not_inherited
 
 _BUSY_SECONDS = 1.0
 _STATEMENT_ROWS = 1024

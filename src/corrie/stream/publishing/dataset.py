@@ -20,7 +20,7 @@ from corrie.schema.derive import schemas_of
 from corrie.schema.evolve import fields_lacking
 from corrie.store.errors import FencedError
 from corrie.stream.databases.protocols import Columns, Database
-from corrie.stream.durations import BEGINNING, datetime_of
+from corrie.stream.model.buckets import BEGINNING, datetime_of
 from corrie.stream.publishing.dataset_rows import (
     arrow_rows,
     arrow_schema,

@@ -15,7 +15,7 @@ from typing import Any
 
 from corrie.stream.core.kinds import NUMBERS, Kinds
 from corrie.stream.databases.protocols import ColumnType, DatabaseError
-from corrie.stream.durations import BEGINNING
+from corrie.stream.model.buckets import BEGINNING
 
 _WIDEST_FIRST: dict[Kinds, ColumnType] = {
     Kinds.TEXT: "text",

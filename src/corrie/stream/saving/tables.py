@@ -10,7 +10,6 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from corrie.engine.base.memory import Buffer
-from corrie.stream.compiler.parts import RollupPart
 from corrie.stream.core import storing
 from corrie.stream.core.frame import Frame
 from corrie.stream.core.groups import Groups
@@ -23,7 +22,8 @@ from corrie.stream.databases.protocols import (
     Layout,
     Transaction,
 )
-from corrie.stream.durations import SECOND
+from corrie.stream.model.buckets import SECOND
+from corrie.stream.model.definitions import RollupPart
 from corrie.stream.reporting import Warnings
 from corrie.stream.saving.catalog import Description, column_type
 

@@ -12,7 +12,7 @@ from corrie.stream.core import totals
 from corrie.stream.core.groups import Groups
 from corrie.stream.core.storing import bucket_text
 from corrie.stream.databases.protocols import Transaction
-from corrie.stream.durations import BEGINNING, END, Width
+from corrie.stream.model.buckets import BEGINNING, END, Width
 from corrie.stream.reporting import Tally, Warnings
 from corrie.stream.saving.tables import Change, RollupTable
 

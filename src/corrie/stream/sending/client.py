@@ -13,11 +13,10 @@ from typing import Literal, Self
 from corrie.errors import UsageError, WaitTimeout
 from corrie.runtime.durations import Duration, seconds_in
 from corrie.schema.arrow.rows import is_arrow
-from corrie.stream.compiler.expressions import error_context
 from corrie.stream.reporting import logger
 from corrie.stream.sending.event_json import json_line
 from corrie.stream.sending.sender import ClientMetrics, Sender, Sending
-from corrie.stream.settings import checked_count, checked_timeout, drops_when_full
+from corrie.stream.settings import checked_count, checked_timeout, drops_when_full, error_context
 
 _EXIT_SECONDS = 5
 

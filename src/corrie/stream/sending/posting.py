@@ -16,8 +16,7 @@ from urllib3.exceptions import ConnectTimeoutError, HTTPError, NewConnectionErro
 
 from corrie.errors import UsageError
 from corrie.store.backends.http_errors import root_cause
-from corrie.stream.compiler.expressions import error_context
-from corrie.stream.sending.tokens import checked_token
+from corrie.stream.settings import checked_token, error_context
 
 _ANSWER_BYTES = 1 << 16
 _LONGEST_TIMEOUT_SECONDS = 2_000_000

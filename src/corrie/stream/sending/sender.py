@@ -19,7 +19,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from corrie.stream.reporting import Warnings
-from corrie.stream.sending.wakeups import Wakeups
+from corrie.stream.signals import Wakeups
 
 if TYPE_CHECKING:
     from urllib3 import HTTPConnectionPool

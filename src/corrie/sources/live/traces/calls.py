@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from typing import TypedDict
 
-from corrie.stream.partials import Chunk, Reject
+from corrie.stream.model.partials import Chunk, Reject
 
 MAX_NAME_CHARS = 256
 """Names become keys, and the sender of a request chooses its path."""

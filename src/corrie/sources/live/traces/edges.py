@@ -10,11 +10,11 @@ from collections.abc import Sequence
 import pyarrow as pa
 
 from corrie.sources.live.traces.calls import Call
-from corrie.stream.aggregating import Workers
-from corrie.stream.arrow_events import arrow_batches
 from corrie.stream.compiler.program import Node
+from corrie.stream.ingest.arrow_events import arrow_batches
+from corrie.stream.ingest.worker import Workers
 from corrie.stream.inlet import Inlet
-from corrie.stream.partials import Once
+from corrie.stream.model.partials import Once
 
 
 class Edges:

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 from corrie.errors import UsageError
-from corrie.stream.compiler.parts import Part, RollupPart
 from corrie.stream.core.groups import Groups
 from corrie.stream.core.rows import Rows
+from corrie.stream.model.definitions import Part, RollupPart
 
 MAX_REJECTS = 10_000
 """How many the rejects table holds. All are counted."""

@@ -10,10 +10,11 @@ The main thread touches only a `SimpleQueue` and plain locks, whose calls are at
 from __future__ import annotations
 
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -88,3 +89,29 @@ class Shield:
             call.run(self._spare_threads.release)
             del call  # It may hold a large batch.
         self._calls.put(None)
+
+
+class Wakeups:
+    def __init__(self) -> None:
+        self._waiters: set[SimpleQueue[None]] = set()
+
+    def notify_all(self) -> None:
+        for waiter in self._waiters.copy():
+            if waiter.empty():
+                waiter.put(None)
+
+    def wait_for(self, is_done: Callable[[], object], timeout: float | None) -> bool:
+        """Whoever makes `is_done` true calls `notify_all` afterwards."""
+        start = time.monotonic()
+        waiter: SimpleQueue[None] = SimpleQueue()
+        try:
+            self._waiters.add(waiter)
+            while not is_done():
+                left = threading.TIMEOUT_MAX if timeout is None else timeout
+                if (left := left - (time.monotonic() - start)) <= 0:
+                    return False
+                with suppress(Empty):
+                    waiter.get(timeout=min(left, 86_400))
+            return True
+        finally:
+            self._waiters.discard(waiter)

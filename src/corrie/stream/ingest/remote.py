@@ -16,13 +16,12 @@ from typing import Any
 import xxhash
 
 from corrie.errors import DataError, UsageError
-from corrie.stream.aggregating import Worker
-from corrie.stream.arrow_events import arrow_batches
-from corrie.stream.compiler.parts import RollupPart
-from corrie.stream.compiler.plan import Plan
 from corrie.stream.core import freight
-from corrie.stream.definitions import Records, Rollup
-from corrie.stream.partials import Partials, Reject
+from corrie.stream.ingest.arrow_events import arrow_batches
+from corrie.stream.ingest.worker import Worker
+from corrie.stream.model.definitions import Records, Rollup, RollupPart
+from corrie.stream.model.partials import Partials, Reject
+from corrie.stream.model.plan import Plan
 
 _DIGEST_BYTES = 16
 

@@ -1,4 +1,7 @@
-"""A part of a pipeline is one `Rollup` or `Records`, checked and compiled into its program."""
+"""`Rollup` and `Records` say what a pipeline keeps. A *part* is one of them in compiled form.
+
+A definition compiles itself once as it is made, so that a mistake is raised where it was written.
+"""
 
 from __future__ import annotations
 
@@ -6,22 +9,71 @@ import ast
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import KW_ONLY, dataclass, field
 from typing import Any, TypeAlias
 
 from corrie.errors import UsageError
+from corrie.runtime.durations import Duration
 from corrie.schema.wellknown import WRAPPER_NAMES
-from corrie.stream.compiler.expressions import FUNCTIONS, error_context
-from corrie.stream.compiler.measures import USAGES, Measures
+from corrie.stream.compiler.expressions import FUNCTIONS
+from corrie.stream.compiler.measures import USAGES, Measure, Measures
 from corrie.stream.compiler.program import Node, Program
 from corrie.stream.compiler.scope import Scope
 from corrie.stream.core.kinds import VALUES, Kinds
-from corrie.stream.definitions import Records, Rollup
-from corrie.stream.durations import DAY, ZONE_STEP, Width, label_of, micros_of, zone_of
+from corrie.stream.model.buckets import DAY, ZONE_STEP, Width, label_of, micros_of, zone_of
+from corrie.stream.settings import error_context
 
 _KEYS = Kinds.BOOL | Kinds.INT | Kinds.TEXT
 _MEASURE_METHODS = ("add", "merge", "result", "to_bytes", "from_bytes")
 _FINE_ENOUGH_BUCKETS = 120
 _DATASET_TYPES = (*WRAPPER_NAMES.values(), "DateTime", "ListOfLong")
+
+
+@dataclass(frozen=True)
+class Rollup:
+    """Measures of the events that share their `by` fields and a bucket of time.
+
+    docs/rollups.md describes each setting.
+    """
+
+    name: str
+    _: KW_ONLY
+    measures: Mapping[str, str]
+    by: str | Sequence[str] = ()
+    time: str | None = None
+    every: Duration | Sequence[Duration] = ()
+    last: Duration | Sequence[Duration] = ()
+    keep: Duration | Mapping[Any, Duration] | None = None
+    where: str | None = None
+    fields: Mapping[str, str] = field(default_factory=dict)
+    types: Mapping[str, str | type] = field(default_factory=dict)
+    time_unit: str = "ms"
+    timezone: str | None = None
+    max_groups: int = 1_000_000
+    functions: Mapping[str, type[Measure]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        part_of(self, Program())
+
+
+@dataclass(frozen=True)
+class Records:
+    """Events kept as they are, in a table of the database that is not published.
+
+    `fields` names the columns, or maps each column to an expression.
+    """
+
+    name: str
+    _: KW_ONLY
+    fields: Sequence[str] | Mapping[str, str]
+    where: str | None = None
+    time: str | None = None
+    keep: Duration | None = None
+    types: Mapping[str, str | type] = field(default_factory=dict)
+    time_unit: str = "ms"
+
+    def __post_init__(self) -> None:
+        part_of(self, Program())
 
 
 class RollupPart:

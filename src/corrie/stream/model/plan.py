@@ -7,12 +7,11 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from corrie.engine.base.memory import Buffer
 from corrie.errors import DataError, UsageError
-from corrie.stream.compiler.parts import part_of
 from corrie.stream.compiler.program import Path, Program
 from corrie.stream.core.folding import settle
 from corrie.stream.core.intake import MAX_FIELDS
 from corrie.stream.core.kinds import FLAWS, VALUES, Kinds, in_words
-from corrie.stream.definitions import Records, Rollup
+from corrie.stream.model.definitions import Records, Rollup, part_of
 
 
 class Plan:

@@ -7,13 +7,13 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from corrie.stream.compiler.parts import Part, RollupPart
-from corrie.stream.compiler.plan import Plan
 from corrie.stream.core.folding import Appender, Folder, Grouper
 from corrie.stream.core.frame import Frame
 from corrie.stream.core.rows import Events, Rows
-from corrie.stream.durations import DAY
-from corrie.stream.partials import MAX_REJECTS, Partials, Reject
+from corrie.stream.model.buckets import DAY
+from corrie.stream.model.definitions import Part, RollupPart
+from corrie.stream.model.partials import MAX_REJECTS, Partials, Reject
+from corrie.stream.model.plan import Plan
 
 _SHOWN_REJECTS = 1000
 _SHOWN_CHARS = 2000

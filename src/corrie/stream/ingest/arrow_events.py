@@ -14,10 +14,10 @@ from pyarrow import types
 from corrie.errors import DataError
 from corrie.schema.arrow.rows import open_arrow
 from corrie.schema.arrow.types import extension_of, is_list, is_text
-from corrie.stream.compiler.plan import Plan
 from corrie.stream.compiler.program import Path
 from corrie.stream.core.arrow_batch import ArrowBatch
 from corrie.stream.core.kinds import Kinds
+from corrie.stream.model.plan import Plan
 
 BATCH_ROWS = 65_536
 

@@ -1,0 +1,34 @@
+"""Chooses the database class for a path or a URL."""
+
+from __future__ import annotations
+
+import os
+import re
+
+from corrie.errors import UsageError
+from corrie.extras import needing
+from corrie.stream.databases.protocols import Database
+
+_NEAR_URL = re.compile(
+    r"^postgres(ql)?:|^[^/\\]*:[^/\\]+@|(^|[\s;])(host|dbname|password)\s*=", re.I
+)
+"""A mistyped URL or libpq's keywords, which would make a file with a password in its name."""
+
+
+def open_database(location: str | os.PathLike[str]) -> Database:
+    expected = "database takes the path of a SQLite file or a postgresql:// URL"
+    if not isinstance(location, str | os.PathLike) or os.fspath(location) in ("", ":memory:"):
+        raise UsageError(f"{expected}, not {location!r:.60}")
+    scheme, is_url, _ = os.fspath(location).partition("://")
+    if not is_url:
+        if _NEAR_URL.search(scheme):
+            raise UsageError(f"{expected}, as in postgresql://user:password@host:5432/db")
+        from corrie.stream.databases.sqlite import SqliteDatabase
+
+        return SqliteDatabase(os.fspath(location))
+    if scheme.lower() not in ("postgres", "postgresql"):
+        raise UsageError(f"{expected}, not a {scheme}:// URL")
+    with needing("postgres", "a rollup database in PostgreSQL"):
+        from corrie.stream.databases.postgres import PostgresDatabase
+
+    return PostgresDatabase(os.fspath(location))
