@@ -98,7 +98,7 @@ def test_a_compressed_file_is_read_whole_or_not_at_all(publish, dump, suffix):
         ("a.csv", 'id,x\n1,"open\n2,b\n3,c\n', "never closed"),
         ("a.csv", "id,x,x\n1,a,b\n", "2 columns are named 'x'"),
         ("a.csv", "id,x\n1,a\n1,b\n", "line 2 of a.csv and line 3"),
-        ("a.csv", "id,x\n1,Привет\n".encode("cp1251"), "'Привет' in cp1251"),
+        ("a.csv", "id,x\n1,é\n".encode() + b"2,\xe9\n", "line 3 is not UTF-8"),
         ("a.csv", "id,x\n1,a\n".encode("utf-16")[:-1], "cut short"),
         ("a.csv", "", "empty"),
         ("a.jsonl", '{"id": 1}\n{"id": 2\n', "line 2"),

@@ -158,7 +158,7 @@ def test_a_flag_outranks_the_key_of_the_config(run):
         ('id,x\n1,7\n2,"1,234"\n', "'1,234' in line 3", "--decimal .", [7, 1234]),
         ("id;x\n1;1.234\n", "--decimal . for 1.234", "--decimal ,", [1234]),
         ("id,x\n1,5\nTotal,5\n", "line 3", "--totals skip", [5]),
-        ("id,x\n1,東京\n".encode("cp932"), "'東京' in cp932", "--encoding cp932", ["東京"]),
+        (b"id,x\n1,\xc3\xa9\n2,\xe9\n", "line 3 is not UTF-8", "--encoding cp1252", ["Ã©", "é"]),
         (workbook(A=TABLE, B=[["id", "x"], [1, 2]]), "'A', 'B'", "--sheet B", [2]),
         ("id,x,x\nid,x,y\n1,2,3\n", "line 1", "--header-line 2", [2]),
     ],
