@@ -1,4 +1,4 @@
-"""The shape of a stored type, dressed with a model class where there is one.
+"""The shape of a stored type, bound to a model class where there is one.
 
 The data decides what is stored, and the model what Python makes of it. Fields are matched by
 stored name. A difference passes if every stored value still reads as the type that the model
@@ -68,7 +68,7 @@ def bind(
     recogniser = Recogniser(schemas)
     plain = recogniser.reference(type_name)  # Also refuses what is nested too deeply.
     if model is not None:
-        return _Dresser(schemas, recogniser, allow_absent).struct(schema, shape_of(model))
+        return _Binder(schemas, recogniser, allow_absent).struct(schema, shape_of(model))
     if isinstance(plain, Struct):
         return plain
     return Struct(type_name, [recogniser.member(field) for field in schema.fields])
@@ -78,7 +78,7 @@ class _Mismatch(Exception):
     """What is stored does not read as what is wanted. The field around it gives the message."""
 
 
-class _Dresser:
+class _Binder:
     def __init__(self, schemas: Schemas, recogniser: Recogniser, allow_absent: bool) -> None:
         self.schemas = schemas
         self.recogniser = recogniser

@@ -71,13 +71,13 @@ def type_name_of(cls: type) -> str:
 def _checked_shape(cls: type, revision: int) -> Struct:
     try:
         shape = _Reader().struct(cls, {})
-    except _Located as error:
+    except _FieldRefused as error:
         raise SchemaError(*error.args) from error.__cause__
     schemas_of([shape])  # Refuses two shapes with one name.
     return shape
 
 
-class _Located(SchemaError):
+class _FieldRefused(SchemaError):
     """A refusal that already names its field, so the fields around it add nothing."""
 
 
@@ -108,11 +108,11 @@ class _Reader:
         for attribute in model.attributes:
             try:
                 member = self.member(attribute, scope)
-            except _Located:
+            except _FieldRefused:
                 raise
             except SchemaError as cause:
                 where = f"{cls.__name__}.{attribute.name}"
-                raise _Located(f"{where} cannot be stored: {cause}") from cause.__cause__
+                raise _FieldRefused(f"{where} cannot be stored: {cause}") from cause.__cause__
             if member is not None:
                 struct.members.append(member)
         self.open.pop()

@@ -187,7 +187,7 @@ def _schemas_in(data: bytes) -> Schemas:
 @contextmanager
 def _naming(source: Source, key: Sequence[str]) -> Iterator[None]:
     """Adds to the producer's refusal what only the source knows: its name, and its lines."""
-    from corrie.sources.files.repeats import explain_repeat
+    from corrie.sources.files.duplicate_keys import explain_repeat
     from corrie.sources.files.table import FileTable
 
     try:

@@ -75,8 +75,8 @@ class EventFile:
         for block in lines.blocks(stream.read, events.framing, is_complete):
             if isinstance(block, bytes):
                 data, chunk = block, events.parse(block, place.offset)
-            elif block.flaw is not None:
-                data, chunk = block.data, events.rejected(block.flaw)
+            elif block.bad_line is not None:
+                data, chunk = block.data, events.rejected(block.bad_line)
             else:
                 # No position may lie inside a record, so the file's own place waits for its end.
                 if place is self._place:

@@ -10,13 +10,13 @@ from corrie.stream.model.partials import Chunk, Reject
 
 
 def json_events(texts: list[bytes], origin: str, noun: str = "line") -> Chunk:
-    flaws: list[tuple[str, str]] = []
-    events = _values(texts, flaws)
-    unreadable = [Reject(f"the {noun} is not JSON: {why}", text, origin) for why, text in flaws]
+    bad_lines: list[tuple[str, str]] = []
+    events = _values(texts, bad_lines)
+    unreadable = [Reject(f"the {noun} is not JSON: {why}", text, origin) for why, text in bad_lines]
     return Chunk(events, None, unreadable, origin)
 
 
-def _values(texts: list[bytes], flaws: list[tuple[str, str]]) -> list[Any]:
+def _values(texts: list[bytes], bad_lines: list[tuple[str, str]]) -> list[Any]:
     """All in one call if they are sound, and otherwise by halves."""
     # Each text gets brackets of its own, so that two broken ones cannot mend each other.
     text = b"[[" + b"],\n[".join(texts) + b"]]"
@@ -28,9 +28,11 @@ def _values(texts: list[bytes], flaws: list[tuple[str, str]]) -> list[Any]:
     except (ValueError, TypeError, RecursionError) as error:
         cause = getattr(error, "msg", None) or getattr(error, "reason", "it is not one value")
     if len(texts) > 1:
-        return _values(texts[: len(texts) // 2], flaws) + _values(texts[len(texts) // 2 :], flaws)
+        return _values(texts[: len(texts) // 2], bad_lines) + _values(
+            texts[len(texts) // 2 :], bad_lines
+        )
     if texts and texts[0].startswith(codecs.BOM_UTF8):
-        return _values([line for line in [texts[0][3:]] if line], flaws)
+        return _values([line for line in [texts[0][3:]] if line], bad_lines)
     if texts:
-        flaws.append((cause, texts[0][:2000].decode(errors="backslashreplace")))
+        bad_lines.append((cause, texts[0][:2000].decode(errors="backslashreplace")))
     return []

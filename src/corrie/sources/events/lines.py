@@ -62,15 +62,15 @@ class EventLines:
         data = self._utf8(data[max(self._start_bytes - offset, 0) :])
         if self._text is None:
             return json_events(list(filter(None, map(bytes.strip, data.splitlines()))), self._name)
-        rows, flaws = self._text.parse(data)
-        unreadable = list(map(self._reject, flaws))
+        rows, bad_lines = self._text.parse(data)
+        unreadable = list(map(self._reject, bad_lines))
         return Chunk(rows if rows.num_rows else (), None, unreadable, self._name, is_untyped=True)
 
-    def rejected(self, flaw: lines.Flaw) -> Chunk:
-        return Chunk((), None, [self._reject(flaw)], self._name)
+    def rejected(self, bad_line: lines.BadLine) -> Chunk:
+        return Chunk((), None, [self._reject(bad_line)], self._name)
 
-    def _reject(self, flaw: lines.Flaw) -> Reject:
-        return Reject(f"the line {flaw.reason}", flaw.text.replace("\0", "?"), self._name)
+    def _reject(self, bad_line: lines.BadLine) -> Reject:
+        return Reject(f"the line {bad_line.reason}", bad_line.text.replace("\0", "?"), self._name)
 
     def _utf8(self, data: bytes) -> bytes:
         if not self._given and encodings.is_utf8(data):

@@ -50,8 +50,8 @@ def pipe_chunks(
                 if has_ended or data.endswith((b"\n", b"\r")):
                     if isinstance(block, bytes):
                         yield events.parse(data, offset)
-                    elif block.flaw is not None:
-                        yield events.rejected(block.flaw)
+                    elif block.bad_line is not None:
+                        yield events.rejected(block.bad_line)
                 offset += len(data)
             return
         with tempfile.NamedTemporaryFile(prefix="corrie-") as copy:

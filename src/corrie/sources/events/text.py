@@ -12,13 +12,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from corrie.errors import DataError
-from corrie.sources.files import guessing
-from corrie.sources.files.conventions import conventions_of
-from corrie.sources.files.layout import matched
-from corrie.sources.files.lines import Flaw, LineFormat, Parsed
+from corrie.sources.files.lines import BadLine, LineFormat, Parsed
 from corrie.sources.files.options import FileOptions
-from corrie.sources.files.spelling import ANY
-from corrie.sources.files.survey import ANYTHING, Survey, respelt
+from corrie.sources.files.readers.csv_layout import matched
+from corrie.sources.files.values import inference
+from corrie.sources.files.values.conventions import conventions_of
+from corrie.sources.files.values.parsing import ANY
+from corrie.sources.files.values.profiles import ANYTHING, ColumnProfile, normalized
 
 _PLAIN = r"^(-?\d+{}|true|false|\d{{4}}-\d\d-\d\d([T ]\d\d:\d\d[\d:.]*(Z|[-+][\d:]+)?)?)$"
 
@@ -36,7 +36,7 @@ class TextEvents:
         self._format, self._options, self._from_start = format, options, from_start
         self._uses = uses
         self._conventions: dict[str, str] = {}
-        self._surveys: dict[str, Survey] = {}
+        self._column_profiles: dict[str, ColumnProfile] = {}
         self._count = 0
         rows = self._rows(front).rows
         self.names: list[str] = rows.schema.names
@@ -44,14 +44,14 @@ class TextEvents:
         self._values = {name for name, use in uses.items() if use == "value"}
         for name in rows.schema.names:
             if name in uses and uses[name] is None:
-                (survey := Survey(ANYTHING)).add(rows.column(name), 0)
-                if not guessing.is_text([survey], False, options):
+                (profile := ColumnProfile(ANYTHING)).add(rows.column(name), 0)
+                if not inference.is_text([profile], False, options):
                     self._values.add(name)
         self._add(rows, self._values)
         self._count = 0
 
-    def parse(self, data: bytes) -> tuple[pa.RecordBatch, list[Flaw]]:
-        rows, flaws = self._rows(data)
+    def parse(self, data: bytes) -> tuple[pa.RecordBatch, list[BadLine]]:
+        rows, bad_lines = self._rows(data)
         odd = [it for it in rows.schema.names if it in self._values and self._is_odd(it, rows)]
         self._add(rows, odd)
         if any(not self._conventions.get(name) for name in odd):
@@ -60,13 +60,13 @@ class TextEvents:
                 **{k: v for k, v in self._conventions.items() if v},
             }
         for name in odd:
-            plain = respelt(rows.column(name), ANYTHING, self._conventions.get(name, ANY))
+            plain = normalized(rows.column(name), ANYTHING, self._conventions.get(name, ANY))
             rows = rows.set_column(rows.schema.get_field_index(name), name, plain)
-        return rows, flaws
+        return rows, bad_lines
 
     def _rows(self, data: bytes) -> Parsed:
-        rows, flaws = self._format.parse(data)
-        return Parsed(rows.rename_columns(matched(rows.schema.names, self._uses)), flaws)
+        rows, bad_lines = self._format.parse(data)
+        return Parsed(rows.rename_columns(matched(rows.schema.names, self._uses)), bad_lines)
 
     def _is_odd(self, name: str, rows: pa.RecordBatch) -> bool:
         mark = self._options.decimal or self._conventions.get(name)
@@ -77,14 +77,18 @@ class TextEvents:
     def _add(self, rows: pa.RecordBatch, names: Iterable[str]) -> None:
         for name in set(names).intersection(rows.schema.names):
             if not self._conventions.get(name):
-                survey = self._surveys.setdefault(name, Survey(ANYTHING, skips_text=True))
-                survey.add(rows.column(name), self._count)
+                profile = self._column_profiles.setdefault(
+                    name, ColumnProfile(ANYTHING, skips_text=True)
+                )
+                profile.add(rows.column(name), self._count)
         self._count += rows.num_rows
 
     def _settled(self) -> dict[str, str]:
         def chosen() -> dict[str, str]:
             where = lambda row: f"record {row + 1:,}"  # noqa: E731
-            return conventions_of(self._surveys, self._options, self._format.separator, where)
+            return conventions_of(
+                self._column_profiles, self._options, self._format.separator, where
+            )
 
         try:
             return chosen()

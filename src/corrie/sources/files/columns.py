@@ -1,7 +1,7 @@
 """The columns of one file: what they hold, and their values in the types that were chosen.
 
-A stored field decides for itself, and a value that does not fit is an error with its line. A new
-column is judged by all of its values. JSON, Parquet and Arrow keep their own types.
+A stored field gives its column's type, and a value that does not fit is an error with its line. A
+new column's type is inferred from all of its values. JSON, Parquet and Arrow keep their own.
 """
 
 from __future__ import annotations
@@ -14,26 +14,26 @@ from pyarrow import types
 
 from corrie.errors import DataError
 from corrie.schema.shapes import Logical, LogicalKind, Shape, Struct
-from corrie.sources.files import nested, survey
-from corrie.sources.files.arrow_merging import converted, unified
-from corrie.sources.files.conventions import conventions_of
-from corrie.sources.files.layout import matched
 from corrie.sources.files.options import FileOptions
-from corrie.sources.files.rows import Rows
-from corrie.sources.files.spelling import Kind
-from corrie.sources.files.survey import NULL, Survey, Target, respelt
+from corrie.sources.files.readers.csv_layout import matched
+from corrie.sources.files.readers.rows import Rows
+from corrie.sources.files.values import json_values, profiles
+from corrie.sources.files.values.arrow_merging import converted, unified
+from corrie.sources.files.values.conventions import conventions_of
+from corrie.sources.files.values.parsing import Kind
+from corrie.sources.files.values.profiles import NULL, ColumnProfile, Target, normalized
 
 _LOGICAL_TARGETS = {
-    LogicalKind.DECIMAL: survey.DECIMAL,
-    LogicalKind.DATE: survey.DATE,
-    LogicalKind.DATETIME: survey.TIME,
-    LogicalKind.JAVA_INSTANT: survey.TIME,
-    LogicalKind.JAVA_DATE: survey.TIME,
+    LogicalKind.DECIMAL: profiles.DECIMAL,
+    LogicalKind.DATE: profiles.DATE,
+    LogicalKind.DATETIME: profiles.TIME,
+    LogicalKind.JAVA_INSTANT: profiles.TIME,
+    LogicalKind.JAVA_DATE: profiles.TIME,
 }
 
 
 @dataclass(frozen=True)
-class LoadFilter:
+class ColumnRequest:
     """What is known of the columns before a file is read."""
 
     shape: Struct | None
@@ -56,45 +56,49 @@ class LoadFilter:
 
 
 class Columns:
-    def __init__(self, rows: Rows, wanted: LoadFilter, on_share: Callable[[float], None]) -> None:
+    def __init__(
+        self, rows: Rows, request: ColumnRequest, on_share: Callable[[float], None]
+    ) -> None:
         """Reads the file once, unless it declares its types."""
-        self.rows, self._wanted, self._stored = rows, wanted, wanted.stored
+        self.rows, self._request, self._stored = rows, request, request.stored
         self.types: dict[str, pa.DataType] = {}
-        self.surveys: dict[str, Survey] = {}
-        """Of the columns whose text spells something else."""
+        self.column_profiles: dict[str, ColumnProfile] = {}
+        """For the columns whose text stands for numbers, times or booleans."""
         self.conventions: dict[str, str] = {}
         self.count = 0
         if rows.schema is not None:
             self.types = {name: it.type for name, it in self._taken(rows.schema.empty_table())}
             return
         filled = set()
-        for batch, share in rows.batches(wanted.shape):
+        for batch, share in rows.batches(request.shape):
             for name, values in self._taken(batch):
                 self.types[name] = unified(self.types.get(name, pa.null()), values.type, name)
                 if values.null_count < len(values):
                     filled.add(name)
                 if values.type == pa.string() and (target := self._target(name)):
-                    self.surveys.setdefault(name, Survey(target)).add(values, self.count)
+                    self.column_profiles.setdefault(name, ColumnProfile(target)).add(
+                        values, self.count
+                    )
             self.count += batch.num_rows
             on_share(share)
         for name in set(rows.optional) - filled - self._stored.keys():
             self.types.pop(name, None)
-            self.surveys.pop(name, None)
+            self.column_profiles.pop(name, None)
 
-    def settle(self, options: FileOptions) -> None:
+    def choose_conventions(self, options: FileOptions) -> None:
         """Chooses the conventions, and checks the values of stored fields."""
         rows = self.rows
-        self.conventions = conventions_of(self.surveys, options, rows.separator, rows.where)
-        misfits = [
+        self.conventions = conventions_of(self.column_profiles, options, rows.separator, rows.where)
+        mismatches = [
             (example, name, found.target)
-            for name, found in self.surveys.items()
+            for name, found in self.column_profiles.items()
             for form, example in found.forms.items()
             if name in self._stored
             and form != NULL
             and form.kind(self.conventions[name]) not in found.target.kinds
         ]
-        if misfits:
-            example, name, target = min(misfits, key=lambda misfit: misfit[0])
+        if mismatches:
+            example, name, target = min(mismatches, key=lambda mismatch: mismatch[0])
             raise DataError(
                 f"{name} is {example.text!r:.80} in {rows.where(example.row)}, but the stored "
                 f"field takes {target.description}, spelt one way throughout; mend the value, "
@@ -102,11 +106,11 @@ class Columns:
             )
 
     def kinds(self, name: str) -> set[Kind | None]:
-        return {form.kind(self.conventions[name]) for form in self.surveys[name].forms}
+        return {form.kind(self.conventions[name]) for form in self.column_profiles[name].forms}
 
     def batches(self, schema: pa.Schema) -> Iterator[tuple[pa.RecordBatch, float]]:
         first_row = 0
-        for batch, share in self.rows.batches(self._wanted.shape):
+        for batch, share in self.rows.batches(self._request.shape):
             given: Mapping[str, pa.Array] = dict(self._taken(batch))
             arrays = [
                 self._typed(field.name, given[field.name], field.type, first_row)
@@ -118,25 +122,27 @@ class Columns:
             first_row += batch.num_rows
 
     def _taken(self, batch: pa.RecordBatch) -> Iterator[tuple[str, pa.Array]]:
-        names = self._wanted.renamed(batch.schema.names)
+        names = self._request.renamed(batch.schema.names)
         if len(set(names)) < len(names):
             raise DataError(f"two columns are named {max(names, key=names.count)!r}; rename one")
         for name, values in zip(names, batch.columns, strict=True):
-            if self._wanted.takes(name):
+            if self._request.takes(name):
                 yield name, values
 
     def _target(self, name: str) -> Target | None:
         if (shape := self._stored.get(name)) is None:
-            return survey.ANYTHING if self.rows.is_text and name not in self._wanted.text else None
+            return (
+                profiles.ANYTHING if self.rows.is_text and name not in self._request.text else None
+            )
         if isinstance(shape, Logical):
             return _LOGICAL_TARGETS.get(shape.kind)
-        return nested.TARGETS.get(nested.arrow_type(shape))
+        return json_values.TARGETS.get(json_values.arrow_type(shape))
 
     def _typed(self, name: str, values: pa.Array, kind: pa.DataType, first_row: int) -> pa.Array:
-        if types.is_string(values.type) and (found := self.surveys.get(name)):
+        if types.is_string(values.type) and (found := self.column_profiles.get(name)):
             convention = self.conventions[name]
             if not found.is_plain or convention == ",":
-                values = respelt(values, found.target, convention)
+                values = normalized(values, found.target, convention)
             return values.cast(kind)
         if not self.rows.is_text or values.type == kind or name not in self._stored:
             return converted(values, kind, name)
@@ -144,7 +150,7 @@ class Columns:
         for row, text in enumerate(values.to_pylist(), first_row):
             try:
                 cells.append(
-                    text if text is None else nested.from_cell(text, self._stored[name], name)
+                    text if text is None else json_values.from_cell(text, self._stored[name], name)
                 )
             except DataError as error:
                 raise DataError(f"{self.rows.where(row)}: {error}") from None

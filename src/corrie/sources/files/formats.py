@@ -83,9 +83,9 @@ def format_of(name: str, front: bytes, options: FileOptions) -> str:
 
 def line_format(format: str, front: bytes, options: FileOptions, encoding: str) -> LineFormat:
     """For the formats whose lines are rows of text. Imported late, since they import pyarrow."""
-    from corrie.sources.files.csv_rows import Delimited
-    from corrie.sources.files.layout import layout_of
-    from corrie.sources.files.log_rows import Log
+    from corrie.sources.files.readers.csv_layout import layout_of
+    from corrie.sources.files.readers.delimited import Delimited
+    from corrie.sources.files.readers.logs import Log
 
     if format in ("csv", "tsv"):
         layout = layout_of(front, options, "\t" if format == "tsv" else ",", encoding)

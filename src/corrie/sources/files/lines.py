@@ -23,7 +23,7 @@ MAX_QUOTED_BYTES = 128 << 20
 _SHOWN_BYTES = 2000
 _LINE_END = re.compile(rb"\r\n?|\n")
 
-Scan: TypeAlias = Callable[[bytes], int | Literal["open", "unsound"]]
+Scan: TypeAlias = Callable[[bytes], int | Literal["open", "invalid"]]
 """Is given one record piece by piece, and answers where in the piece it ends."""
 
 
@@ -36,11 +36,11 @@ class Overlong(NamedTuple):
     """A piece of a record that is too long to read."""
 
     data: bytes
-    flaw: Flaw | None = None
+    bad_line: BadLine | None = None
     """On the last piece only, so that the record is reported once."""
 
 
-class Flaw(NamedTuple):
+class BadLine(NamedTuple):
     reason: str
     """What follows "the line"."""
     text: str
@@ -49,7 +49,7 @@ class Flaw(NamedTuple):
 class Parsed(NamedTuple):
     rows: pa.RecordBatch
     """Every column is text."""
-    flaws: list[Flaw]
+    bad_lines: list[BadLine]
 
 
 class Framing(Protocol):
@@ -128,7 +128,7 @@ def _long_record(
     A quote that never closes costs its own line, and not the rest of the file. So the lines after
     the first are held until it is known whether they belong to the record.
     """
-    flaw = Flaw(too_long(MAX_RECORD_BYTES), piece[:_SHOWN_BYTES].decode(errors="replace"))
+    bad_line = BadLine(too_long(MAX_RECORD_BYTES), piece[:_SHOWN_BYTES].decode(errors="replace"))
     passed_bytes = 0
     while not whole_lines(piece, False):
         scan(piece)
@@ -136,7 +136,7 @@ def _long_record(
         passed_bytes += len(piece)
         if not (piece := read_block()):
             if is_complete:
-                yield Overlong(b"", flaw)
+                yield Overlong(b"", bad_line)
             return None
     line_end = next(_LINE_END.finditer(piece)).end()
     line, held = piece[:line_end], [piece[line_end:]]
@@ -152,7 +152,7 @@ def _long_record(
                 break
         if isinstance(end, int):
             yield from map(Overlong, [line, *held[:-1]])
-            yield Overlong(held[-1][:end], flaw)
+            yield Overlong(held[-1][:end], bad_line)
             return [held[-1][end:]]
-    yield Overlong(line, flaw) if passed_bytes + len(line) > MAX_RECORD_BYTES else line
+    yield Overlong(line, bad_line) if passed_bytes + len(line) > MAX_RECORD_BYTES else line
     return held

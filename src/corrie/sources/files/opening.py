@@ -1,7 +1,7 @@
 """The one way in for whole files, of any format, compressed or not. Every failure names the file.
 
-Text is read twice, first to settle the types. So what is piped, packed or not UTF-8 is first
-written out plainly to a temporary file.
+Text is read twice, first to infer the types. So input that is piped, compressed or not UTF-8 is
+first copied to a temporary file as plain UTF-8.
 """
 
 from __future__ import annotations
@@ -17,10 +17,10 @@ from pathlib import Path
 from typing import IO, NamedTuple
 
 from corrie.sources.files import encodings, formats, lines
-from corrie.sources.files.json_rows import JsonRows
 from corrie.sources.files.options import FileOptions
-from corrie.sources.files.rows import ArrowRows, LineRows, ParquetRows, Rows
-from corrie.sources.files.sheet_rows import sheet_rows
+from corrie.sources.files.readers.json_rows import JsonRows
+from corrie.sources.files.readers.rows import ArrowRows, LineRows, ParquetRows, Rows
+from corrie.sources.files.readers.workbooks import sheet_rows
 from corrie.sources.files.unpacking import as_utf8, check_growth, error_context, front_of, unpacked
 
 
@@ -85,7 +85,7 @@ def _rows(name: str, options: FileOptions, stack: ExitStack) -> Rows:
 
 
 def _code_page(file: IO[bytes]) -> str | None:
-    """None for UTF-8. The first odd byte may come late, so all are looked at."""
+    """None for UTF-8. The first invalid byte may come late, so the whole file is read."""
     decoder = codecs.getincrementaldecoder("utf-8")()
     try:
         for data in iter(partial(file.read, lines.BLOCK_BYTES), b""):

@@ -61,6 +61,6 @@ class FileOptions:
         self._expect("pattern", has_names, r"named groups, as in '(?P<status>\d+)'")
         self._expect("format", False, "none, as there is a pattern")
 
-    def _expect(self, name: str, is_sound: bool, expected: str) -> None:
-        if not is_sound and (given := getattr(self, name)) is not None:
+    def _expect(self, name: str, is_valid: bool, expected: str) -> None:
+        if not is_valid and (given := getattr(self, name)) is not None:
             raise UsageError(f"{name}: expected {expected}, not {given!r:.60}")

@@ -13,13 +13,13 @@ import pyarrow as pa
 
 from corrie.errors import DataError, UsageError
 from corrie.schema.shapes import Struct
-from corrie.sources.files import guessing, nested, survey
-from corrie.sources.files.arrow_merging import unified
-from corrie.sources.files.columns import Columns, LoadFilter
+from corrie.sources.files.columns import ColumnRequest, Columns
 from corrie.sources.files.opening import DataFile
 from corrie.sources.files.options import FileOptions
-from corrie.sources.files.spelling import Doubt
 from corrie.sources.files.unpacking import error_context
+from corrie.sources.files.values import inference, json_values, profiles
+from corrie.sources.files.values.arrow_merging import unified
+from corrie.sources.files.values.parsing import Ambiguity
 
 
 @dataclass
@@ -43,24 +43,30 @@ class FileTable:
         self, shape: Struct | None = None, *, key: Collection[str] = ()
     ) -> pa.RecordBatchReader:
         """`shape` is the stored type, if any, and `key` that of a new one."""
-        wanted = LoadFilter(shape, key, self.text, self.ignored, self.only)
+        request = ColumnRequest(shape, key, self.text, self.ignored, self.only)
         self._zoned: set[str] = set()
         self._parts: list[tuple[str, Columns]] = []
         for position, (name, rows) in enumerate(self.files):
             self.notes += [f"{name}: {note}" for note in rows.notes]
             with error_context(name):
                 on_share = partial(self._report, "checking", position)
-                self._parts.append((name, Columns(rows, wanted, on_share)))
-        names = self._names(wanted)
+                self._parts.append((name, Columns(rows, request, on_share)))
+        names = self._names(request)
         for name in names:
-            surveys = [part.surveys[name] for _, part in self._parts if name in part.surveys]
-            if name not in wanted.stored and guessing.is_text(surveys, name in key, self.options):
+            column_profiles = [
+                part.column_profiles[name]
+                for _, part in self._parts
+                if name in part.column_profiles
+            ]
+            if name not in request.stored and inference.is_text(
+                column_profiles, name in key, self.options
+            ):
                 self._keep_as_text(name)
         for file_name, part in self._parts:
             with error_context(file_name):
-                part.settle(self.options)
+                part.choose_conventions(self.options)
         with error_context(self.name):
-            self._schema = pa.schema([self._field(name, wanted) for name in names])
+            self._schema = pa.schema([self._field(name, request) for name in names])
         return pa.RecordBatchReader.from_batches(self._schema, (it for _, it in self.batches()))
 
     def outline(self) -> pa.Table:
@@ -81,7 +87,7 @@ class FileTable:
     def _report(self, step: str, position: int, share: float) -> None:
         self.on_progress(step, (position + share) / len(self.files))
 
-    def _names(self, wanted: LoadFilter) -> list[str]:
+    def _names(self, request: ColumnRequest) -> list[str]:
         owners = {name: file for file, part in self._parts for name in part.types}
         optional = {name for _, part in self._parts for name in part.rows.optional}
         for file, part in self._parts:
@@ -96,43 +102,50 @@ class FileTable:
         if any(part.count for _, part in self._parts):
             wanted_names = ", ".join(self.only or ["that are not ignored"])
             raise DataError(f"{self.name} lacks the columns {wanted_names}")
-        if wanted.shape is None:
+        if request.shape is None:
             raise DataError(f"cannot read {self.name}: it has no records")
-        return list(wanted.stored)
+        return list(request.stored)
 
-    def _field(self, name: str, wanted: LoadFilter) -> pa.Field:
-        surveyed = [part for _, part in self._parts if name in part.surveys]
-        kind = guessing.type_of({kind for part in surveyed for kind in part.kinds(name)})
-        if (shape := wanted.stored.get(name)) is None:
+    def _field(self, name: str, request: ColumnRequest) -> pa.Field:
+        profiled = [part for _, part in self._parts if name in part.column_profiles]
+        kind = inference.type_of({kind for part in profiled for kind in part.kinds(name)})
+        if (shape := request.stored.get(name)) is None:
             if kind == pa.string():
                 self._keep_as_text(name)
-        elif not surveyed or surveyed[0].surveys[name].target not in (survey.DATE, survey.TIME):
-            kind = nested.arrow_type(shape)
-        elif kind == pa.date32() and surveyed[0].surveys[name].target is survey.TIME:
+        elif not profiled or profiled[0].column_profiles[name].target not in (
+            profiles.DATE,
+            profiles.TIME,
+        ):
+            kind = json_values.arrow_type(shape)
+        elif kind == pa.date32() and profiled[0].column_profiles[name].target is profiles.TIME:
             kind = pa.timestamp("us")
         self._note_losses(name)
         common = pa.null()
         for _, part in self._parts:
-            is_read = name in part.surveys or (part.rows.is_text and name in part.types)
+            is_read = name in part.column_profiles or (part.rows.is_text and name in part.types)
             common = unified(common, kind if is_read else part.types.get(name, pa.null()), name)
-        if surveyed and kind == guessing.ZONED:
+        if profiled and kind == inference.ZONED:
             self._zoned.add(name)
         return pa.field(name, common)
 
     def _keep_as_text(self, name: str) -> None:
         for file, part in self._parts:
-            found = part.surveys.pop(name, None)
+            found = part.column_profiles.pop(name, None)
             if found and found.count > found.plain_count > found.count / 2:
                 odd = [it for form, it in found.forms.items() if not form.kinds]
-                odd += [it for form, it in found.forms.items() if form.doubt is Doubt.CODE]
-                if odd and not odd[0].text.isdigit():  # Zeros in front need no excuse.
+                odd += [
+                    it for form, it in found.forms.items() if form.ambiguity is Ambiguity.NEEDS_TYPE
+                ]
+                if odd and not odd[0].text.isdigit():  # Leading zeros are common, and need no note.
                     where = part.rows.where(odd[0].row)
                     self.notes.append(f"{file}: {name} is text, as {where} has {odd[0].text!r:.60}")
 
     def _note_losses(self, name: str) -> None:
         for file, part in self._parts:
-            for form, example in part.surveys[name].forms.items() if name in part.surveys else ():
-                if form == survey.NULL and example.text:
+            for form, example in (
+                part.column_profiles[name].forms.items() if name in part.column_profiles else ()
+            ):
+                if form == profiles.NULL and example.text:
                     self.notes.append(f"{file}: {example.text!r} in {name} is read as null")
                 elif form.sign and not form.sign.isalpha():
                     self.notes.append(f"{file}: {name} is read without its {form.sign}")

@@ -1,7 +1,7 @@
-"""Undoing what a file's bytes are wrapped in: compression, a zip archive, a wide encoding.
+"""Decompressing a file or a zip archive, and decoding text to UTF-8.
 
-Each is known by the first bytes. The result can be read and sought in, and a file that is cut short
-is an error, never a shorter file.
+A compression is recognised by the first bytes. The result is a seekable stream. A truncated file is
+an error, and is never read as a shorter file.
 """
 
 from __future__ import annotations
@@ -29,7 +29,11 @@ _FREE_BYTES = 256 << 20
 _MOST_GROWTH = 500
 
 
-class CutShort(DataError):
+class FileError(DataError):
+    """Its message already names the file."""
+
+
+class CutShort(FileError):
     """A compressed file ends too soon, perhaps because it is still being written."""
 
 
@@ -152,12 +156,12 @@ def error_context(name: str) -> Iterator[None]:
     except EOFError as error:
         raise CutShort(f"{front} to its end: it is cut short") from error
     except (zlib.error, lzma.LZMAError, zstandard.ZstdError, zipfile.BadZipFile) as error:
-        raise DataError(f"{front}: it is cut short or damaged ({error})") from error
+        raise FileError(f"{front}: it is cut short or damaged ({error})") from error
     except OSError as error:
-        raise DataError(f"{front}: {error.strerror or error}") from error
+        raise FileError(f"{front}: {error.strerror or error}") from error
     except Exception as error:
         is_arrows = type(error).__module__.startswith("pyarrow")  # Asked without importing it.
         is_bad_input = is_arrows or isinstance(error, DataError | UnicodeError | RecursionError)
-        if not is_bad_input or str(error).startswith(front):
+        if not is_bad_input or isinstance(error, FileError):
             raise
-        raise DataError(f"{front}: {error}") from error
+        raise FileError(f"{front}: {error}") from error

@@ -19,7 +19,7 @@ from psycopg.types.string import TextLoader
 from corrie.errors import DataError
 from corrie.producer.inference import DECIMAL_TEXT
 from corrie.schema.shapes import Struct
-from corrie.sources.sql.query import Column, Cursor
+from corrie.sources.sql.cursor import Column, Cursor
 from corrie.store.backends.address import Address
 from corrie.store.backends.postgres_client import connect
 

@@ -6,10 +6,10 @@ names the database, and none its password.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from typing import Any
 
 import pyarrow as pa
 
@@ -17,21 +17,12 @@ from corrie.errors import CorrieError, DataError, UsageError
 from corrie.extras import needing
 from corrie.runtime.masking import cause_of, if_harmless
 from corrie.schema.shapes import Struct
+from corrie.sources.sql.cursor import Column, Cursor
 from corrie.store.backends.address import Address
 
 BATCH_ROWS = 10_000
 SILENCE_SECONDS = 600.0
 """How long a server may work on a batch, unless the URL has a `timeout`."""
-
-
-class Column(NamedTuple):
-    field: pa.Field
-    to_arrow: Callable[[Sequence[Any], pa.DataType], pa.Array] = pa.array
-
-
-class Cursor(Protocol):
-    def columns(self, stored: Struct | None) -> list[Column]: ...
-    def fetch(self, count: int) -> Sequence[Sequence[Any]]: ...
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,7 @@ import pyarrow as pa
 from corrie.errors import DataError
 from corrie.schema.schemas import FieldType
 from corrie.schema.shapes import Scalar, Shape, Struct, Wrapper
-from corrie.sources.sql.query import Column, Cursor
+from corrie.sources.sql.cursor import Column, Cursor
 
 _BUSY_SECONDS = 30
 _TYPES = {

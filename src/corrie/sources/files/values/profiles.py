@@ -1,6 +1,7 @@
-"""The forms that a column of text takes, over all of its values, and its values spelt plainly.
+"""Profiles a column of text: which forms its values take. It also rewrites them in standard form.
 
-Arrow matches the plain forms a batch at a time. Python sees only the rest, each distinct text once.
+Arrow matches the standard forms a batch at a time. Python parses only the other values, and each
+distinct text once.
 """
 
 from __future__ import annotations
@@ -13,15 +14,15 @@ from typing import NamedTuple
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from corrie.sources.files import spelling
-from corrie.sources.files.spelling import ANY, Doubt, Kind, Meaning
+from corrie.sources.files.values import parsing
+from corrie.sources.files.values.parsing import ANY, Ambiguity, Interpretation, Kind
 
 
 class Form(NamedTuple):
-    """A meaning without its value."""
+    """How a text parses, without the value itself."""
 
     kinds: tuple[tuple[str, Kind], ...]
-    doubt: Doubt = Doubt.NONE
+    ambiguity: Ambiguity = Ambiguity.NONE
     sign: str = ""
 
     def kind(self, convention: str) -> Kind | None:
@@ -39,21 +40,21 @@ class Target:
     """What a column is to become."""
 
     description: str
-    read: Callable[[str], Meaning]
+    read: Callable[[str], Interpretation]
     kinds: Collection[Kind]
 
 
 _EXACT = (Kind.INTEGER, Kind.LONG, Kind.WHOLE)
 _TIMES = (Kind.DATE, Kind.LOCAL_TIME, Kind.UTC_TIME, Kind.OFFSET_TIME)
-ANYTHING = Target("anything", spelling.anything, tuple(Kind))
-BOOLEAN = Target("true or false", spelling.boolean, [Kind.BOOLEAN])
-INTEGER = Target("a 64-bit integer without leading zeros", spelling.number, _EXACT)
+ANYTHING = Target("anything", parsing.anything, tuple(Kind))
+BOOLEAN = Target("true or false", parsing.boolean, [Kind.BOOLEAN])
+INTEGER = Target("a 64-bit integer without leading zeros", parsing.number, _EXACT)
 FLOAT = Target(
-    "a number that a double holds", spelling.number, [Kind.INTEGER, Kind.WHOLE, Kind.FLOAT]
+    "a number that a double holds", parsing.number, [Kind.INTEGER, Kind.WHOLE, Kind.FLOAT]
 )
-DECIMAL = Target("a number", spelling.number, [*_EXACT, Kind.FLOAT, Kind.HUGE])
-DATE = Target("a date such as 2024-01-31", spelling.time, _TIMES[:2])
-TIME = Target("a time such as 2024-01-31T12:00:00", spelling.time, _TIMES)
+DECIMAL = Target("a number", parsing.number, [*_EXACT, Kind.FLOAT, Kind.HUGE])
+DATE = Target("a date such as 2024-01-31", parsing.time, _TIMES[:2])
+TIME = Target("a time such as 2024-01-31T12:00:00", parsing.time, _TIMES)
 NULL = Form(((ANY, Kind.NULL),))
 
 
@@ -61,7 +62,7 @@ class _Plain(NamedTuple):
     form: Form
     pattern: str
     check: pa.DataType | None = None
-    """The right look is not enough: 30 February, or an integer beyond 64 bits."""
+    """A cast that must work too, since 30 February or a huge integer matches the pattern."""
 
 
 def _plain(kind: Kind, pattern: str, check: pa.DataType | None = None) -> _Plain:
@@ -84,11 +85,11 @@ _PLAIN = (
 )
 
 
-class Survey:
+class ColumnProfile:
     def __init__(self, target: Target, *, skips_text: bool = False) -> None:
         self.target, self._skips_text = target, skips_text
         self.forms: dict[Form, Example] = {}
-        """Each with its first value. Mere text ends the survey, unless it is skipped."""
+        """Each with its first value. Plain text ends the profiling, unless it is skipped."""
         self.is_plain = True
         self.count = self.plain_count = 0
         self._plain = _plain_forms(target, ".")
@@ -103,7 +104,7 @@ class Survey:
 
         rest = texts.drop_null()
         self.count += len(rest)
-        # Once 2.5 has been seen, 1.234 need not be told from it.
+        # Once 2.5 has been seen, 1.234 need not be declared from it.
         known = [plain for plain in reversed(self._plain) if plain.form in self.forms]
         for plain in dict.fromkeys([*known, *self._plain]):
             if not len(rest):
@@ -116,17 +117,17 @@ class Survey:
                 rest = rest[:0] if found is rest else rest.filter(pc.invert(mask))
         for text in rest.unique().to_pylist():
             self.is_plain = False
-            meaning = self.target.read(text)
-            kinds = tuple((convention, kind) for convention, (kind, _) in meaning.readings.items())
+            parsed = self.target.read(text)
+            kinds = tuple((convention, kind) for convention, (kind, _) in parsed.readings.items())
             if not kinds and self._skips_text:
                 continue
-            note(Form(kinds, meaning.doubt, meaning.sign), text)
+            note(Form(kinds, parsed.ambiguity, parsed.sign), text)
             if not kinds:
                 return
 
 
-def respelt(texts: pa.Array, target: Target, convention: str) -> pa.Array:
-    """Each text as Arrow and the producer read it. One that means nothing stays as it is."""
+def normalized(texts: pa.Array, target: Target, convention: str) -> pa.Array:
+    """Each text in the form that Arrow reads. One that does not parse stays as it is."""
 
     def plainly(text: str) -> str | None:
         readings = target.read(text).readings

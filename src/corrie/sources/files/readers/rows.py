@@ -26,7 +26,7 @@ from corrie.sources.files.lines import (
 
 class Rows:
     is_text = False
-    """Whether text is all there is, and so may spell other things."""
+    """Whether every value is text, from which numbers and times have to be parsed."""
     schema: pa.Schema | None = None
     """Where the file itself declares one."""
     separator: str | None = None
@@ -55,10 +55,14 @@ class LineRows(Rows):
         size_bytes = self._path.stat().st_size
         yield self._format.parse(b"").rows, 0.0
         for offset, block in self._blocks():
-            rows, flaws = self._format.parse(block)
-            if flaws:
-                where, (_, flaws) = self._first(offset, block, lambda parsed: bool(parsed.flaws))
-                raise DataError(f"{where} ({flaws[0].text.strip()!r:.60}) {flaws[0].reason}")
+            rows, bad_lines = self._format.parse(block)
+            if bad_lines:
+                where, (_, bad_lines) = self._first(
+                    offset, block, lambda parsed: bool(parsed.bad_lines)
+                )
+                raise DataError(
+                    f"{where} ({bad_lines[0].text.strip()!r:.60}) {bad_lines[0].reason}"
+                )
             yield rows, (offset + len(block)) / size_bytes
 
     def where(self, row: int) -> str:

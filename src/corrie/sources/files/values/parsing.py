@@ -1,7 +1,8 @@
-"""What one text may mean, however people spell numbers, booleans, times and nothing.
+"""Parses one cell's text as a number, a boolean, a time or null, however people write those.
 
-A text may mean one thing under each convention: `1,234` by the decimal mark, and `03/04/2026` by
-the order of day and month. Nothing is chosen here. Nor is anything lost: `00501` is no number.
+A text may have one value under each convention: `1,234` depends on the decimal mark, and
+`03/04/2026` on the order of day and month. This module gives every reading and chooses none. It
+never loses information, so `00501` is not a number.
 """
 
 from __future__ import annotations
@@ -31,37 +32,41 @@ class Kind(Enum):
     OFFSET_TIME = auto()
 
 
-class Doubt(Enum):
-    """Why a text might be no more than text."""
+class Ambiguity(Enum):
+    """Whether a text that parses as a value might really be just text."""
 
     NONE = auto()
-    ALONE = auto()
-    """Unless other values of its column bear it out: `NO`, `555 123 456`, `192.168.100.200`."""
-    CODE = auto()
-    """Unless its field's type is known: `+4412345`, `12E3`, `Y`, `1/2/10`."""
+    NEEDS_EVIDENCE = auto()
+    """It is a value only if others in its column are: `NO`, `555 123 456`, `192.168.100.200`."""
+    NEEDS_TYPE = auto()
+    """It is a value only if its field's type says so: `+4412345`, `12E3`, `Y`, `1/2/10`."""
 
 
-class Meaning(NamedTuple):
+class Interpretation(NamedTuple):
     readings: dict[str, tuple[Kind, str]]
-    """By convention, the kind and the spelling that Arrow reads. Mere text has none."""
-    doubt: Doubt = Doubt.NONE
+    """For each convention, the kind and the standard spelling. Plain text has no reading."""
+    ambiguity: Ambiguity = Ambiguity.NONE
     sign: str = ""
-    """A currency, or which of yes and no."""
+    """A currency symbol; or for `yes` and `no`, which of the two it is."""
 
 
 ANY = ""
 """The convention of a text that all conventions read alike."""
-TEXT = Meaning({})
+TEXT = Interpretation({})
 NULL_WORDS = frozenset(["", "na", "n/a", "n.a.", "#n/a", "null", "none", "nil", "\\n", "-", "--"])
 
 _BOOLEANS = {
-    Doubt.NONE: ("true wahr vrai verdadero", "false falsch faux falso"),
-    Doubt.ALONE: ("yes", "no"),
-    Doubt.CODE: ("y t on ja oui 1 1.0", "n f off nein non 0 0.0"),
+    Ambiguity.NONE: ("true wahr vrai verdadero", "false falsch faux falso"),
+    Ambiguity.NEEDS_EVIDENCE: ("yes", "no"),
+    Ambiguity.NEEDS_TYPE: ("y t on ja oui 1 1.0", "n f off nein non 0 0.0"),
 }
 _BOOLEAN_WORDS = {
-    word: Meaning({ANY: (Kind.BOOLEAN, plain)}, doubt, plain if doubt is Doubt.ALONE else "")
-    for doubt, both in _BOOLEANS.items()
+    word: Interpretation(
+        {ANY: (Kind.BOOLEAN, plain)},
+        ambiguity,
+        plain if ambiguity is Ambiguity.NEEDS_EVIDENCE else "",
+    )
+    for ambiguity, both in _BOOLEANS.items()
     for plain, words in zip(("true", "false"), both, strict=True)
     for word in words.split()
 }
@@ -94,23 +99,23 @@ _TIME = re.compile(
 )
 
 
-def anything(text: str) -> Meaning:
+def anything(text: str) -> Interpretation:
     for read in (number, time):
-        if (meaning := read(text)).readings:
-            return meaning
+        if (parsed := read(text)).readings:
+            return parsed
     return boolean(text)
 
 
-def boolean(text: str) -> Meaning:
-    return _BOOLEAN_WORDS.get(word := _folded(text).lower()) or _nothing(word)
+def boolean(text: str) -> Interpretation:
+    return _BOOLEAN_WORDS.get(word := _folded(text).lower()) or _null_or_text(word)
 
 
-def number(text: str) -> Meaning:
+def number(text: str) -> Interpretation:
     text = _folded(text)
     if re.fullmatch(r"nan|[-+]?inf(inity)?", text.lower()):
-        return Meaning({ANY: (Kind.FLOAT, str(float(text)))}, Doubt.ALONE)
+        return Interpretation({ANY: (Kind.FLOAT, str(float(text)))}, Ambiguity.NEEDS_EVIDENCE)
     if not (match := _NUMBER.fullmatch(text)):
-        return _nothing(text)
+        return _null_or_text(text)
     before, digits, exponent, after = match.groups("")
     around = re.sub("[ ']", "", f"{before}0{after}")
     signs, currency = re.sub("[^-+()0]", "", around), re.sub("[-+()0]", "", around)
@@ -126,9 +131,11 @@ def number(text: str) -> Meaning:
         readings = {ANY: readings["."]}
     is_code = exponent and not re.search(r"[.,]|^\d[eE][-+]", digits + exponent)
     if is_code or signs == "+0" or ("'" in before + after and not currency):
-        return Meaning(readings, Doubt.CODE, currency)
+        return Interpretation(readings, Ambiguity.NEEDS_TYPE, currency)
     is_odd = signs in ("0-", "(0)") or re.fullmatch(r"\d+( \d+)+|\d+(\.\d+){2,}", digits)
-    return Meaning(readings, Doubt.ALONE if is_odd else Doubt.NONE, currency)
+    return Interpretation(
+        readings, Ambiguity.NEEDS_EVIDENCE if is_odd else Ambiguity.NONE, currency
+    )
 
 
 def _number_kind(plain: str) -> Kind:
@@ -144,10 +151,10 @@ def _number_kind(plain: str) -> Kind:
     return Kind.WHOLE if abs(value) < limit and Decimal(plain) == int(value) else Kind.FLOAT
 
 
-def time(text: str) -> Meaning:
+def time(text: str) -> Interpretation:
     text = _folded(text).lower().replace("'", " ")
     if not (match := _TIME.fullmatch(text)):
-        return _nothing(text)
+        return _null_or_text(text)
     first, mark, second, third, *clock = match.groups("")
     if len(first) == 4 and first.isdigit():
         days = {ANY: (first, second, third)}
@@ -166,7 +173,7 @@ def time(text: str) -> Meaning:
     # 2024.1.15 is as likely a release, and 12 10 2024 three numbers.
     is_odd = mark == " " or (mark == "." and len(first) == 4)
     is_code = (is_short or is_odd) and not (first.isalpha() or second.isalpha())
-    return Meaning(readings, Doubt.CODE if is_code else Doubt.NONE)
+    return Interpretation(readings, Ambiguity.NEEDS_TYPE if is_code else Ambiguity.NONE)
 
 
 def _moment(day: tuple[str, str, str], clock: list[str]) -> tuple[Kind, str] | None:
@@ -190,8 +197,8 @@ def _moment(day: tuple[str, str, str], clock: list[str]) -> tuple[Kind, str] | N
     return Kind.OFFSET_TIME, f"{moment.isoformat()}{zone[:3]}:{zone[3:].lstrip(':') or '00'}"
 
 
-def _nothing(text: str) -> Meaning:
-    return Meaning({ANY: (Kind.NULL, "")}) if text.lower() in NULL_WORDS else TEXT
+def _null_or_text(text: str) -> Interpretation:
+    return Interpretation({ANY: (Kind.NULL, "")}) if text.lower() in NULL_WORDS else TEXT
 
 
 def _folded(text: str) -> str:

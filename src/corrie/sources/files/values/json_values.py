@@ -29,8 +29,8 @@ from corrie.schema.shapes import (
     Struct,
     Wrapper,
 )
-from corrie.sources.files import survey
-from corrie.sources.files.spelling import ANY, Kind
+from corrie.sources.files.values import profiles
+from corrie.sources.files.values.parsing import ANY, Kind
 
 _SCALAR_TYPES = {
     FieldType.INT: pa.int64(),
@@ -41,7 +41,7 @@ _SCALAR_TYPES = {
     FieldType.STRING: pa.string(),
     FieldType.BYTES: pa.binary(),
 }
-TARGETS = {pa.int64(): survey.INTEGER, pa.float64(): survey.FLOAT, pa.bool_(): survey.BOOLEAN}
+TARGETS = {pa.int64(): profiles.INTEGER, pa.float64(): profiles.FLOAT, pa.bool_(): profiles.BOOLEAN}
 _DURATION = re.compile(r"(-?)PT(\d{1,13}(?:\.\d{1,6})?)S")
 
 decode = json.JSONDecoder(parse_float=Decimal).decode
@@ -87,7 +87,7 @@ def from_cell(text: str, shape: Shape, path: str) -> Any:
     try:
         return shaped(decode(text or "null"), shape, path)
     except ValueError:
-        raise _misfit(text, path, "JSON") from None
+        raise _mismatch(text, path, "JSON") from None
 
 
 def shaped(value: Any, shape: Shape, path: str) -> Any:
@@ -108,7 +108,7 @@ def shaped(value: Any, shape: Shape, path: str) -> Any:
                 for key, it in _pairs(value, path)
             ]
         case ((Struct() | ListOf() | SetOf() | MapOf()) as container, _):
-            raise _misfit(value, path, f"a {container.name}")
+            raise _mismatch(value, path, f"a {container.name}")
         case Logical(kind=LogicalKind.DECIMAL), int() | Decimal():
             return str(value)
     return _scalar(value, arrow_type(shape), path)
@@ -119,37 +119,37 @@ def _pairs(entries: Any, path: str) -> Any:
         return entries.items()
     pairs = [(it.get("key"), it.get("value")) if isinstance(it, dict) else it for it in entries]
     if not all(isinstance(pair, list | tuple) and len(pair) == 2 for pair in pairs):
-        raise _misfit(entries, path, "an object, or a list of pairs")
+        raise _mismatch(entries, path, "an object, or a list of pairs")
     return pairs
 
 
 def _scalar(value: Any, kind: pa.DataType, path: str) -> Any:
     if target := TARGETS.get(kind):
         readings = target.read(str(value)).readings
-        is_settled = len(readings) == 1 or not isinstance(value, str) or "," not in value
-        choices = [readings[it] for it in (ANY, ".", ",") if it in readings and is_settled]
+        is_unambiguous = len(readings) == 1 or not isinstance(value, str) or "," not in value
+        choices = [readings[it] for it in (ANY, ".", ",") if it in readings and is_unambiguous]
         found, plain = choices[0] if choices else (None, "")
         if found is Kind.NULL:
             return None
         if found not in target.kinds:
-            raise _misfit(value, path, target.description)
+            raise _mismatch(value, path, target.description)
         if kind == pa.bool_():
             return plain == "true"
         return float(plain) if kind == pa.float64() else int(Decimal(plain))
     if not isinstance(value, str):
-        raise _misfit(value, path, "text, in quotes")
+        raise _mismatch(value, path, "text, in quotes")
     if kind == pa.binary():
         try:
             return base64.b64decode(value, validate=True)
         except ValueError:
-            raise _misfit(value, path, "base64") from None
+            raise _mismatch(value, path, "base64") from None
     if kind == pa.string():
         return value
     if not (match := _DURATION.fullmatch(value)):
-        raise _misfit(value, path, "a duration such as PT1.5S")
+        raise _mismatch(value, path, "a duration such as PT1.5S")
     return timedelta(microseconds=int(Decimal(match[1] + match[2]) * 10**6))
 
 
-def _misfit(value: Any, path: str, wanted: str) -> DataError:
+def _mismatch(value: Any, path: str, wanted: str) -> DataError:
     shown = repr(value) if isinstance(value, str) else json.dumps(value, default=float)
     return DataError(f"{path} is {shown:.80}, but the stored field takes {wanted}")

@@ -1,6 +1,6 @@
 """Splits delimited text into rows of text. What the text means is decided elsewhere.
 
-Arrow does the splitting. A block that is not strictly spelt is first made so: spaces around a cell
+Arrow does the splitting. A block that is not strict CSV is first made so: spaces around a cell
 go, unless they are inside its quotes. Rows with no value are left out, and so is the header
 where it comes again, as in files that were joined.
 """
@@ -17,10 +17,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from corrie.sources.files import spelling
-from corrie.sources.files.layout import Layout
-from corrie.sources.files.lines import Flaw, Parsed, Scan, whole_lines
+from corrie.sources.files.lines import BadLine, Parsed, Scan, whole_lines
 from corrie.sources.files.options import FileOptions
+from corrie.sources.files.readers.csv_layout import Layout
+from corrie.sources.files.values import parsing
 
 _QUOTED = rb'"(?:[^"]++|"")*+"'
 _OPENED = re.compile(rb'"(?:[^"]++|"")*+')
@@ -63,7 +63,7 @@ class Delimited:
         size = whole_lines(data, is_end)
         if b'"' not in data or (size and self._is_strict(data[:size])):
             return size
-        size = min(self._sound_bytes(data + b"\n" * is_end), len(data))
+        size = min(self._valid_bytes(data + b"\n" * is_end), len(data))
         if size == 0 and is_end:
             # A quote that never closes costs its own line, and not the rest of the file.
             return len(data.splitlines(keepends=True)[0])
@@ -72,21 +72,21 @@ class Delimited:
     def scan(self) -> Scan:
         state = b""
 
-        def follow(piece: bytes) -> int | Literal["open", "unsound"]:
+        def follow(piece: bytes) -> int | Literal["open", "invalid"]:
             nonlocal state
             data = state + piece
             start = next(self._front_cells.finditer(data)).end()
             if last := self._cells.match(data, start):
                 return last.end() - len(state)
             if (short := self._shortened(data[start:])) is None:
-                return "unsound"
+                return "invalid"
             state = short
             return "open"
 
         return follow
 
     def _shortened(self, cell: bytes) -> bytes | None:
-        """A few bytes that can go on in just the ways of this unfinished cell. None if it can't."""
+        """A short stand-in that parses on as this unfinished cell would; None if invalid."""
         cell = cell.lstrip(spaces := self._spaces.encode())
         if not (match := _OPENED.match(cell)):
             return cell[:1]
@@ -99,27 +99,27 @@ class Delimited:
         return [match[0] for match in self._record.finditer(data + b"\n")]
 
     def parse(self, data: bytes) -> Parsed:
-        flaws: list[Flaw] = []
+        bad_lines: list[BadLine] = []
         if not self._is_strict(data):
-            if (size := self._sound_bytes(data + b"\n")) <= len(data):
+            if (size := self._valid_bytes(data + b"\n")) <= len(data):
                 reason = "has a quote that is never closed; the file may be cut short"
-                flaws.append(Flaw(reason, data[size : size + 2000].decode(errors="replace")))
+                bad_lines.append(BadLine(reason, data[size : size + 2000].decode(errors="replace")))
             data = self._made_strict((data + b"\n")[:size])
-        rows = self._read(data + b"\n", flaws)
+        rows = self._read(data + b"\n", bad_lines)
         if all(column.null_count for column in rows.columns):
             rows = rows.filter(reduce(pc.or_, (column.is_valid() for column in rows.columns)))
         rows = self._without_headers(rows)
         if self._options.totals != "keep":
-            rows = self._without_totals(rows, flaws)
-        return Parsed(rows, flaws)
+            rows = self._without_totals(rows, bad_lines)
+        return Parsed(rows, bad_lines)
 
-    def _read(self, data: bytes, flaws: list[Flaw]) -> pa.RecordBatch:
+    def _read(self, data: bytes, bad_lines: list[BadLine]) -> pa.RecordBatch:
         def set_aside(row: Any) -> str:
             if row.text.strip(f'{self.separator}"') and row.text != "```":
                 reason = f"has {row.actual_columns} of the {len(self._names)} cells in the header"
                 if row.actual_columns > len(self._names):
                     reason = f"has {row.actual_columns} cells, but the header {len(self._names)}"
-                flaws.append(Flaw(reason, row.text))
+                bad_lines.append(BadLine(reason, row.text))
             return "skip"
 
         table = pyarrow.csv.read_csv(
@@ -143,7 +143,7 @@ class Delimited:
     def _without_headers(self, rows: pa.RecordBatch) -> pa.RecordBatch:
         named = [(i, name) for i, name in enumerate(self._layout.names) if name]
         # One name alone could as well be a value, and so could numbers.
-        if len(named) < 2 or all(spelling.number(name).readings for _, name in named):
+        if len(named) < 2 or all(parsing.number(name).readings for _, name in named):
             return rows
         is_header = pa.scalar(True)
         for i, name in named:
@@ -152,7 +152,7 @@ class Delimited:
                 return rows
         return rows.filter(pc.invert(is_header))
 
-    def _without_totals(self, rows: pa.RecordBatch, flaws: list[Flaw]) -> pa.RecordBatch:
+    def _without_totals(self, rows: pa.RecordBatch, bad_lines: list[BadLine]) -> pa.RecordBatch:
         is_named = pc.is_in(rows.column(0), pa.array(_TOTALS))
         if not is_named.true_count:
             return rows
@@ -162,11 +162,11 @@ class Delimited:
             sums = list(filter(None, cells))
             is_odd = len(sums) < len(cells) or self._layout.starts_with_number
             is_odd = is_odd or (not is_total and _adds_up(rows, pc.index(is_named, True).as_py()))
-            are_numbers = sums and all(spelling.number(it).readings for it in sums)
+            are_numbers = sums and all(parsing.number(it).readings for it in sums)
             is_total.append(bool(are_numbers and (is_odd or self._options.totals)))
             if is_total[-1] and self._options.totals is None:
                 reason = "looks like totals, not a record; give --totals skip, or --totals keep"
-                flaws.append(Flaw(reason, self._layout.separator.join([first, *sums])))
+                bad_lines.append(BadLine(reason, self._layout.separator.join([first, *sums])))
         return rows.filter(pc.invert(pc.replace_with_mask(is_named, is_named, pa.array(is_total))))
 
     def _is_strict(self, data: bytes) -> bool:
@@ -187,7 +187,7 @@ class Delimited:
             parts += cell, end
         return b"".join(parts)
 
-    def _sound_bytes(self, data: bytes) -> int:
+    def _valid_bytes(self, data: bytes) -> int:
         match = self._records.match(data)
         return match.end() if match else 0
 
@@ -197,9 +197,9 @@ def _adds_up(rows: pa.RecordBatch, position: int) -> bool:
     for column in rows.columns[1:]:
         if not column[position].is_valid:
             continue
-        cells = [spelling.number(it).readings for it in column[: position + 1].drop_null().tolist()]
+        cells = [parsing.number(it).readings for it in column[: position + 1].drop_null().tolist()]
         for mark in ".,":
-            plain = [(it.get(spelling.ANY) or it.get(mark) or (None, ""))[1] for it in cells]
+            plain = [(it.get(parsing.ANY) or it.get(mark) or (None, ""))[1] for it in cells]
             if plain[-1] and not any("n" in it for it in plain):  # Neither nan nor inf.
                 *parts, total = map(Decimal, filter(None, plain))
                 if total and sum(map(bool, parts)) > 1 and sum(parts) == total:

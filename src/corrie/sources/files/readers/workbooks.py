@@ -17,12 +17,12 @@ from xml.etree import ElementTree
 
 from corrie.errors import DataError
 from corrie.extras import needing
-from corrie.sources.files import spelling
 from corrie.sources.files.formats import line_format
 from corrie.sources.files.lines import BLOCK_BYTES
 from corrie.sources.files.options import FileOptions
-from corrie.sources.files.rows import LineRows, Rows
+from corrie.sources.files.readers.rows import LineRows, Rows
 from corrie.sources.files.unpacking import check_growth, front_of
+from corrie.sources.files.values import parsing
 
 _ENCRYPTED = 1
 _ERROR_CELL = re.compile(
@@ -62,8 +62,8 @@ def sheet_rows(path: Path, options: FileOptions, copy: IO[bytes]) -> Rows:
         text.truncate()
     copy.flush()
     header = options.header_line and last_lines[min(options.header_line, len(last_lines)) - 1] + 1
-    told = replace(options, separator=",", header_line=header)
-    format = line_format("csv", front_of(copy), told, "utf-8")
+    options_for_copy = replace(options, separator=",", header_line=header)
+    format = line_format("csv", front_of(copy), options_for_copy, "utf-8")
     rows = LineRows(Path(copy.name), format, lambda line: f"row {bisect_left(last_lines, line):,}")
     rows.notes = [*notes, *rows.notes]
     return rows
@@ -109,7 +109,7 @@ def _check_one_mark(values: list[list[Any]]) -> None:
     """Beside text such as `1,5`, the number 1.234 would be read back as 1234."""
 
     def marks(cell: object) -> set[str]:
-        return set(spelling.number(str(cell)).readings)
+        return set(parsing.number(str(cell)).readings)
 
     for column in zip(*values, strict=True):
         fractions = [it for it in column if isinstance(it, float) and not it.is_integer()]

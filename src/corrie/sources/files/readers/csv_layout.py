@@ -18,7 +18,7 @@ from unicodedata import normalize
 
 from corrie.errors import DataError
 from corrie.sources.files.options import FileOptions
-from corrie.sources.files.spelling import NULL_WORDS
+from corrie.sources.files.values.parsing import NULL_WORDS
 
 _SAMPLE_ROWS = 200
 _SEPARATORS = ",;\t|"
@@ -52,8 +52,8 @@ def layout_of(front: bytes, options: FileOptions, usual: str, encoding: str = "u
     raw = front.splitlines(keepends=True)
     lines = [line.decode(encoding, "replace").lstrip("\ufeff") for line in raw]
     separators = options.separator or usual + _SEPARATORS
-    if told := re.fullmatch(r'"?sep=([\t -~])"?[\r\n]+', "".join(lines[:1]), re.IGNORECASE):
-        separators, lines[0] = options.separator or told[1], "\n"
+    if declared := re.fullmatch(r'"?sep=([\t -~])"?[\r\n]+', "".join(lines[:1]), re.IGNORECASE):
+        separators, lines[0] = options.separator or declared[1], "\n"
     first = (options.header_line or 1) - 1
     tables = {mark: list(_rows(lines, first, mark)) for mark in separators}
     if not any(tables.values()):
@@ -92,9 +92,9 @@ def matched(names: Iterable[str], expected: Iterable[str]) -> list[str]:
     free = [name for name in expected if name not in names]
     given = Counter(_loosely(name) for name in names if name not in expected)
     wanted = Counter(map(_loosely, free))
-    by_look = {_loosely(name): name for name in free if wanted[_loosely(name)] == 1}
+    by_loose_name = {_loosely(name): name for name in free if wanted[_loosely(name)] == 1}
     return [
-        by_look.get(_loosely(name), name)
+        by_loose_name.get(_loosely(name), name)
         if name not in expected and given[_loosely(name)] == 1
         else name
         for name in names

@@ -1,8 +1,8 @@
 """Parses JSON into batches of rows, each batch with the types that its own values have.
 
 Arrow does the parsing, and two of its guesses are undone: text that looks like a time stays text,
-and an integer that a double would round is refused. A batch that does not fit the stored type as it
-is goes the slow way of `nested`.
+and an integer that a double would round is refused. A batch that does not already fit the stored
+type is converted by `json_values`, which is slower.
 """
 
 from __future__ import annotations
@@ -22,10 +22,11 @@ import pyarrow.json
 
 from corrie.errors import DataError
 from corrie.schema.shapes import Struct
-from corrie.sources.files import lines, nested
-from corrie.sources.files.json_scanner import Scanner
-from corrie.sources.files.layout import matched
-from corrie.sources.files.rows import Rows
+from corrie.sources.files import lines
+from corrie.sources.files.readers.csv_layout import matched
+from corrie.sources.files.readers.json_scanner import Scanner
+from corrie.sources.files.readers.rows import Rows
+from corrie.sources.files.values import json_values
 
 _EXACT_IN_A_DOUBLE = 2**53
 _LONG_RECORD_BYTES = 900_000
@@ -93,7 +94,7 @@ def _parse(texts: list[bytes], numbers: Sequence[int], shape: Struct | None) -> 
         if shape is None and not any(map(_NOT_FINITE.search, texts)):
             raise _fault(texts, numbers) from None
     else:
-        if shape is None or nested.fits(rows.type, shape):
+        if shape is None or json_values.fits(rows.type, shape):
             return rows
     return _parse_slowly(texts, numbers, shape)
 
@@ -109,7 +110,7 @@ def _parse_quickly(texts: list[bytes]) -> pa.StructArray:
 
 
 def _fault(texts: list[bytes], numbers: Sequence[int]) -> DataError:
-    """Why Arrow refuses sound JSON, and from which line on."""
+    """Why Arrow refuses valid JSON, and from which line on."""
 
     def cause(last: int) -> str:
         try:
@@ -128,7 +129,7 @@ def _parse_slowly(
     texts: list[bytes], numbers: Sequence[int], shape: Struct | None
 ) -> pa.StructArray:
     records = [(n, text) for n, text in zip(numbers, texts, strict=True) if text.strip()]
-    objects = [nested.decode(text.decode()) for _, text in records]
+    objects = [json_values.decode(text.decode()) for _, text in records]
     members = {member.name: member.shape for member in shape.members} if shape else {}
     names = list(dict.fromkeys(name for found in objects for name in found))
     columns = []
@@ -140,10 +141,10 @@ def _parse_slowly(
         values = []
         for (number, _), found in zip(records, objects, strict=True):
             try:
-                values.append(nested.shaped(found.get(name), members[field], name))
+                values.append(json_values.shaped(found.get(name), members[field], name))
             except DataError as error:
                 raise DataError(f"line {number:,}: {error}") from None
-        columns.append(pa.array(values, nested.arrow_type(members[field])))
+        columns.append(pa.array(values, json_values.arrow_type(members[field])))
     return pa.StructArray.from_arrays(columns, names)
 
 

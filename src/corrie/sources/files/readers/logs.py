@@ -9,7 +9,7 @@ from contextlib import suppress
 
 import pyarrow as pa
 
-from corrie.sources.files.lines import Flaw, Lines, Parsed
+from corrie.sources.files.lines import BadLine, Lines, Parsed
 from corrie.sources.files.options import FileOptions
 
 _IN_QUOTES = r'(?:[^"\\]++|\\.)*+'
@@ -55,13 +55,13 @@ class Log(Lines):
         return data.splitlines(keepends=True)
 
     def parse(self, data: bytes) -> Parsed:
-        rows, flaws = [], []
+        rows, bad_lines = [], []
         for raw in data.splitlines():
             if line := raw.decode().lstrip("\ufeff").rstrip():
                 if row := self._read(line):
                     rows.append(row)
                 else:
-                    flaws.append(Flaw(self._reason, line))
+                    bad_lines.append(BadLine(self._reason, line))
         nulls = self._nulls
         columns = {
             name: pa.array(
@@ -69,7 +69,7 @@ class Log(Lines):
             )
             for name in dict.fromkeys(name for row in rows for name in row)
         }
-        return Parsed(pa.record_batch(columns), flaws)
+        return Parsed(pa.record_batch(columns), bad_lines)
 
 
 def _access(line: str) -> Row | None:

@@ -7,8 +7,8 @@ from collections.abc import Collection, Sequence
 import pyarrow as pa
 
 from corrie.sources.files.options import FileOptions
-from corrie.sources.files.spelling import Doubt, Kind
-from corrie.sources.files.survey import NULL, Form, Survey
+from corrie.sources.files.values.parsing import Ambiguity, Kind
+from corrie.sources.files.values.profiles import NULL, ColumnProfile, Form
 
 # An Arrow column has one zone, so times with several offsets go to the producer as text.
 ZONED = pa.large_string()
@@ -29,9 +29,9 @@ def type_of(kinds: Collection[Kind | None]) -> pa.DataType:
     return next((kind for held, kind in _TYPES if found and found <= held), pa.string())
 
 
-def is_text(surveys: Sequence[Survey], is_key: bool, options: FileOptions) -> bool:
+def is_text(column_profiles: Sequence[ColumnProfile], is_key: bool, options: FileOptions) -> bool:
     """Whether the column is text, whichever conventions its files follow."""
-    forms = {form for survey in surveys for form in survey.forms}
+    forms = {form for profile in column_profiles for form in profile.forms}
     values = forms - {NULL}
     if not all(form.kinds for form in forms):
         return True
@@ -41,17 +41,19 @@ def is_text(surveys: Sequence[Survey], is_key: bool, options: FileOptions) -> bo
     is_time = pa.types.is_temporal(kind) or kind == ZONED
     if is_key:
         # As numbers, the keys 1.1 and 1.10 would be one.
-        is_plain = all(survey.is_plain for survey in surveys)
+        is_plain = all(profile.is_plain for profile in column_profiles)
         return (
-            kind == pa.float64() or NULL in forms or not (is_plain or (is_time and _sure(values)))
+            kind == pa.float64()
+            or NULL in forms
+            or not (is_plain or (is_time and _are_unambiguous(values)))
         )
     signs = {form.sign for form in values} - {""}
-    if any(form.doubt is Doubt.CODE for form in values):
+    if any(form.ambiguity is Ambiguity.NEEDS_TYPE for form in values):
         return not (is_time and options.dates)
     if kind == pa.bool_():
-        return len(signs) == 1 and not any(form.doubt is Doubt.NONE for form in values)
-    return len(signs) > 1 or not any(form.doubt is Doubt.NONE for form in values)
+        return len(signs) == 1 and not any(form.ambiguity is Ambiguity.NONE for form in values)
+    return len(signs) > 1 or not any(form.ambiguity is Ambiguity.NONE for form in values)
 
 
-def _sure(forms: Collection[Form]) -> bool:
-    return all(form.doubt is Doubt.NONE for form in forms)
+def _are_unambiguous(forms: Collection[Form]) -> bool:
+    return all(form.ambiguity is Ambiguity.NONE for form in forms)
