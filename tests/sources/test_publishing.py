@@ -52,7 +52,7 @@ def test_further_fields_of_an_access_log_are_columns(publish, dump, further, col
 
 
 def test_the_manuals_config_gives_percentiles_of_an_access_log(run):
-    page = (Path(__file__).parents[2] / "docs/files.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/logs.md").read_text()
     Path("c.toml").write_text(page.partition("```toml")[2].partition("```")[0])
     line = '::1 - - [10/Oct/2024:13:55:36 +0000] "GET /a/7?b HTTP/1.1" 502 5 "-" "curl" rt=0.025\n'
     Path("access.log").write_text(line)

@@ -8,7 +8,7 @@ import pytest
 
 from corrie.testing import StoreContract
 
-PAGE = (Path(__file__).parents[2] / "docs/stores.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs/custom-store.md").read_text()
 EXAMPLE = {}
 exec(re.search(r"```python\n(import io\n.*?)```", PAGE, re.DOTALL)[1], EXAMPLE)
 SqliteStore = EXAMPLE["SqliteStore"]
