@@ -6,11 +6,12 @@ out only when someone asks for the `Metrics`.
 
 from __future__ import annotations
 
-import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Literal, TypeAlias
+
+from corrie.runtime import env
 
 if TYPE_CHECKING:
     from corrie.engine.state import State
@@ -87,9 +88,9 @@ class Meter:
     @contextmanager
     def timing(self, step: str) -> Iterator[None]:
         """Observes how long the block takes, unless it raises."""
-        start = time.perf_counter()
+        start = env.monotonic()
         yield
-        self.observe(step, time.perf_counter() - start)
+        self.observe(step, env.monotonic() - start)
 
     def read(self, state: State | None) -> Metrics:
         sizes = {} if state is None else state.sizes()
@@ -118,4 +119,4 @@ def published_at(tags: Mapping[str, str]) -> float | None:
 def age_seconds(tags: Mapping[str, str]) -> float | None:
     start = published_at(tags)
     # The producer's clock may be ahead of this host's.
-    return None if start is None else max(0.0, time.time() - start)
+    return None if start is None else max(0.0, env.time() - start)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import signal
 import sys
 import threading
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
@@ -13,6 +12,7 @@ import click
 
 from corrie.cli.output import say
 from corrie.errors import CorrieError
+from corrie.runtime import env
 from corrie.store.errors import FencedError
 
 
@@ -31,13 +31,13 @@ def until_stopped() -> Iterator[None]:
 
 def repeat(publish: Callable[[], None], interval_seconds: float) -> None:
     """A round that fails publishes nothing, and the next one tries again."""
-    due = time.monotonic()
+    due = env.monotonic()
     with until_stopped():
         while True:
             sys.stdout.flush()
             # Rounds that a slow one has overrun are left out, not made up for.
-            due = max(due + interval_seconds, time.monotonic())
-            time.sleep(max(0, due - time.monotonic()))
+            due = max(due + interval_seconds, env.monotonic())
+            env.sleep(max(0, due - env.monotonic()))
             try:
                 publish()
             except FencedError:

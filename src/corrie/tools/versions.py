@@ -6,6 +6,7 @@ import re
 from datetime import UTC, datetime
 
 from corrie.errors import UsageError
+from corrie.runtime import env
 from corrie.runtime.durations import seconds_in
 from corrie.store.backends.opening import StoreLike, open_store
 from corrie.store.errors import VersionError
@@ -45,7 +46,7 @@ def find_version(store: StoreLike, name: str | int | datetime) -> int:
 
 def _ago(seconds: float) -> datetime:
     """No version is older than the epoch, and a `datetime` does not go back for ever."""
-    return datetime.fromtimestamp(max(0, datetime.now(UTC).timestamp() - seconds), UTC)
+    return datetime.fromtimestamp(max(0, env.time() - seconds), UTC)
 
 
 def _at(store: StoreLike, time: datetime) -> int:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from dataclasses import asdict
 from datetime import UTC, datetime
 
@@ -13,6 +12,7 @@ from corrie.cli.output import emit, emit_json, emit_table, printable, version_te
 from corrie.cli.reading import load
 from corrie.consumer.refresh.health import producer_condition
 from corrie.metrics import published_at
+from corrie.runtime import env
 from corrie.store.backends.opening import open_store
 from corrie.store.format.announcement import read_announcement
 from corrie.store.format.heartbeat import read_heartbeat
@@ -36,7 +36,7 @@ def command(store: str, version: int | None, as_json: bool) -> None:
         "published": start and datetime.fromtimestamp(start, UTC).isoformat(timespec="seconds"),
         "announced": announcement and version_text(announcement.version),
         "pinned": is_pinned,
-        "producer": producer_condition(heartbeat, time.time()),
+        "producer": producer_condition(heartbeat, env.time()),
     }
     tags, sizes = user_tags(state.tags), dict(sorted(state.sizes().items()))
     if as_json:

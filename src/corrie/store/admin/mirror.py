@@ -10,7 +10,7 @@ from __future__ import annotations
 
 import hashlib
 import logging
-import time
+import math
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
@@ -18,6 +18,7 @@ from queue import Empty, SimpleQueue
 
 from corrie.engine.blobs.header import BlobKind
 from corrie.errors import BlobError, StoreError, UsageError
+from corrie.runtime import env
 from corrie.store.admin.retention import Retention
 from corrie.store.admin.upkeep import Upkeep
 from corrie.store.backends.announcer import Announcer
@@ -85,40 +86,48 @@ class Mirror:
         self._told = told
         self._upkeep = Upkeep(target, retention, _log)
         self._copied: Announcement | None = None
-        self._next_heartbeat = 0.0
+        self._has_stepped = False
+        self._is_failing = False
+        self._next_heartbeat = -math.inf
         self._has_new_snapshot = True
         """At first, the mirror may hold snapshots that retention has not seen."""
 
     def follow(self, poll_seconds: float) -> Generator[Copied]:
-        """Each change as it is copied, for ever.
+        """Calls `step` for ever, and yields each change.
 
-        A file that cannot be read is tried again, since Java may still be writing it. So is a
-        store that fails, except in the first pass, where its name or the login is likely wrong.
+        It runs on the caller's thread, so that Ctrl-C and errors end the caller's loop.
         """
         wakeups: SimpleQueue[object] = SimpleQueue()
         with ExitStack() as stack:
             for channel in self._heard:
                 stack.callback(channel.listen(wakeups.put))
-            is_first, is_failing = True, False
             while True:
-                before = self._copied
-                try:
-                    copied = self.catch_up()
-                except (StoreError, BlobError) as error:
-                    if is_first and not isinstance(error, _UNFINISHED):
-                        raise
-                    if not is_failing:
-                        _log.warning("the mirror is falling behind: %s", error)
-                    is_failing = True
-                else:
-                    is_failing = False
-                    if self._copied != before:
-                        yield copied
-                is_first = False
+                if (copied := self.step()) is not None:
+                    yield copied
                 with suppress(Empty):
                     wakeups.get(timeout=poll_seconds)
                     while True:
                         wakeups.get_nowait()
+
+    def step(self) -> Copied | None:
+        """One round of following. Returns what was copied, or `None` if nothing was.
+
+        A file that cannot be read is left for the next round, since Java may still be writing it.
+        So is a store that fails, except in the first round, where its name or login may be wrong.
+        """
+        before, is_first = self._copied, not self._has_stepped
+        self._has_stepped = True
+        try:
+            copied = self.catch_up()
+        except (StoreError, BlobError) as error:
+            if is_first and not isinstance(error, _UNFINISHED):
+                raise
+            if not self._is_failing:
+                _log.warning("the mirror is falling behind: %s", error)
+            self._is_failing = True
+            return None
+        self._is_failing = False
+        return None if self._copied == before else copied
 
     def catch_up(self) -> Copied:
         sizes: list[int] = []
@@ -246,10 +255,10 @@ class Mirror:
 
     def _copy_heartbeat(self) -> None:
         """So that the mirror's consumers can tell whether the producer lives."""
-        if time.monotonic() >= self._next_heartbeat:
+        if env.monotonic() >= self._next_heartbeat:
             if (heartbeat := read_heartbeat(self._source)) is not None:
                 write_heartbeat(self._target, heartbeat)
-            self._next_heartbeat = time.monotonic() + _HEARTBEAT_SECONDS
+            self._next_heartbeat = env.monotonic() + _HEARTBEAT_SECONDS
 
 
 def _version_of(head: Head) -> int:

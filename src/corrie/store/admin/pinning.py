@@ -5,17 +5,20 @@ A pin is part of the head, so it takes no lock, and no cycle of a live producer 
 
 from __future__ import annotations
 
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 
+from corrie.errors import StoreError
+from corrie.runtime import env
 from corrie.runtime.arguments import checked_version
 from corrie.store.backends.guarded import GuardedStore
 from corrie.store.backends.opening import AnnouncerLike, StoreLike, open_announcers, open_store
 from corrie.store.errors import VersionError
 from corrie.store.format import names
 from corrie.store.format.head import Head, change_head, published_head, stored_head
+from corrie.store.protocols import BlobStore
 from corrie.store.read.ancestry import find_backlog, stored_lineage
 from corrie.store.read.listing import Listing
 from corrie.store.write.promotion import finish
@@ -64,9 +67,25 @@ def _is_loadable_by_headers(store: GuardedStore, head: Head, version: int) -> bo
         return False
     line = [version, *(step.parent for step in backlog.steps)]
     deltas = [str(names.delta(older, newer)) for newer, older in pairwise(line)]
-    # There may be a thousand, and a pin is urgent.
-    with ThreadPoolExecutor(_PARALLEL_REQUESTS) as pool:
-        return all(pool.map(store.size, deltas))
+    return _all_exist(store, deltas)
+
+
+def _all_exist(store: BlobStore, blobs: list[str]) -> bool:
+    """Asks in parallel, since there may be a thousand blobs and a pin is urgent.
+
+    A failed request counts as a missing blob. The listing that follows then reports the outage.
+    """
+    batches = [blobs[start::_PARALLEL_REQUESTS] for start in range(_PARALLEL_REQUESTS)]
+    found: list[str] = []
+
+    def check(batch: list[str]) -> None:
+        with suppress(StoreError):
+            if all(map(store.size, batch)):
+                found.extend(batch)
+
+    for task in [env.start_task("pin", partial(check, batch)) for batch in batches if batch]:
+        task.join()
+    return len(found) == len(blobs)
 
 
 def _set_pin(store: GuardedStore, version: int | None, announcer: AnnouncerLike | None) -> Head:

@@ -11,7 +11,6 @@ version needs in order to load. They are put back if a pin got in first, or the 
 from __future__ import annotations
 
 import math
-import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -19,6 +18,7 @@ from functools import partial
 
 from corrie.engine.blobs.header import BlobKind
 from corrie.errors import BlobError, StoreError, UsageError
+from corrie.runtime import env
 from corrie.runtime.durations import Duration, checked_seconds
 from corrie.store.backends.opening import StoreLike, open_store
 from corrie.store.format import names
@@ -155,7 +155,7 @@ def _cut(store: BlobStore, listing: Listing, head: Head, retention: Retention) -
         return history[-1]
     wanted = history[: retention.versions or 1]
     if retention.seconds is not None:
-        since = time.time() - retention.seconds
+        since = env.time() - retention.seconds
         wanted += [version for version in history if _written_at(listing, version) >= since]
     needed = [newest] if head.pin is None else [newest, head.pin]
     bases = [_base(listing, min(wanted)), *(_base(listing, version) for version in needed)]

@@ -20,6 +20,7 @@ from azure.storage.blob import (
 )
 
 from corrie.errors import UsageError
+from corrie.runtime import env
 from corrie.store.backends.address import Address
 from corrie.store.backends.chunks import ChunkReader, ChunkWriter
 from corrie.store.backends.http import SMALL_FILE_CACHING
@@ -50,7 +51,7 @@ class AzureStore:
 
     @contextmanager
     def create(self, name: str) -> Iterator[BinaryIO]:
-        blob, upload = self._blob(name), os.urandom(8).hex()
+        blob, upload = self._blob(name), env.random_bytes(8).hex()
         blocks: list[Any] = []
 
         def send(number: int, block: bytes) -> None:

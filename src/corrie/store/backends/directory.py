@@ -7,11 +7,11 @@ torn, even after a power cut; `sync` makes the renames durable. Reading creates 
 from __future__ import annotations
 
 import os
-import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
+from corrie.runtime import env
 from corrie.runtime.filelock import FileLock
 from corrie.store.format import names
 from corrie.store.protocols import Entry, SmallFile, Stream
@@ -39,7 +39,7 @@ class DirectoryStore:
     @contextmanager
     def create(self, name: str) -> Iterator[BinaryIO]:
         self._make_folder_for(name)
-        with self._replacing(name, _TEMPORARY + os.urandom(8).hex()) as file:
+        with self._replacing(name, _TEMPORARY + env.random_bytes(8).hex()) as file:
             yield file
 
     def size(self, name: str) -> int | None:
@@ -134,11 +134,11 @@ class DirectoryStore:
 
     def _wait_for_swap_lock(self) -> FileLock:
         self._make_folder_for(names.PRIVATE)
-        deadline = time.monotonic() + _SWAP_TIMEOUT_SECONDS
+        deadline = env.monotonic() + _SWAP_TIMEOUT_SECONDS
         while (lock := FileLock.take(self._path(_SWAP_LOCK))) is None:
-            if time.monotonic() > deadline:
+            if env.monotonic() > deadline:
                 raise TimeoutError(f"a stopped process holds {_SWAP_LOCK}; resume or end it")
-            time.sleep(0.001)
+            env.sleep(0.001)
         return lock
 
 

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import ctypes
 import os
-import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -17,6 +16,7 @@ import confluent_kafka
 from confluent_kafka import OFFSET_BEGINNING, OFFSET_END, KafkaError, KafkaException, TopicPartition
 
 from corrie.errors import StoreError, UsageError
+from corrie.runtime import env
 from corrie.store.backends import listening
 from corrie.store.backends.address import Address
 from corrie.store.backends.announcer import Callback, Stop
@@ -73,8 +73,8 @@ class KafkaAnnouncer:
             known = self._partitions(consumer)
             consumer.incremental_assign([self._end(consumer, it) for it in known.values()])
             while True:
-                deadline = time.monotonic() + _NEW_PARTITIONS_SECONDS
-                while time.monotonic() < deadline:
+                deadline = env.monotonic() + _NEW_PARTITIONS_SECONDS
+                while env.monotonic() < deadline:
                     yield None
                     yield self._value(consumer.poll(listening.TICK_SECONDS))
                 # With more partitions a key may move, and all that a new one holds is news.

@@ -9,11 +9,10 @@ from __future__ import annotations
 
 import logging
 import os
-import time
 from pathlib import Path
 
 from corrie.errors import StoreError
-from corrie.runtime.background import Background
+from corrie.runtime import env
 from corrie.runtime.masking import cause_of
 from corrie.store.backends.address import LEASE_SECONDS
 from corrie.store.format import documents, names
@@ -26,7 +25,7 @@ _RELEASE_SECONDS = 5.0
 
 def take_lease(store: BlobStore, *, seconds: float = LEASE_SECONDS) -> Lease | None:
     """A back end's `lock`: the lease, renewed until it is released, or `None` if it is held."""
-    holder = os.urandom(8).hex()
+    holder = env.random_bytes(8).hex()
     before = store.read(names.LEASE)
     if before is None:
         # An ended lease comes first, so that the check below has an outdated file to try.
@@ -56,16 +55,23 @@ class _RenewedLease:
         self._holder = holder
         self._seconds = seconds
         self._is_failing = False
-        self._thread = Background("lease", self._keep)
+        self._is_released = False
+        self._loop = env.start_loop("lease", self._step, seconds / 3)
 
     def release(self) -> None:
-        self._thread.stop(_RELEASE_SECONDS)
+        """The loop makes the last write, so that a server which hangs cannot hold up the caller."""
+        if not self._is_released:
+            self._is_released = True
+            self._loop.wake()
+            self._loop.join(_RELEASE_SECONDS)
 
-    def _keep(self, thread: Background) -> None:
-        while thread.pause(self._seconds / (10 if self._is_failing else 3)):
-            if not self._extend(self._seconds):
-                return
-        self._extend(0)
+    def _step(self) -> float | None:
+        if self._is_released:
+            self._extend(0)
+            return None
+        if not self._extend(self._seconds):
+            return None
+        return self._seconds / (10 if self._is_failing else 3)
 
     def _extend(self, seconds: float) -> bool:
         """Says whether the lease may still be ours. A replaced producer must not take it back."""
@@ -85,7 +91,7 @@ class _RenewedLease:
 
 def _encode(holder: str, seconds: float) -> bytes:
     # An end of 0 is in the past by every clock.
-    ends = time.time() + seconds if seconds else 0.0
+    ends = env.time() + seconds if seconds else 0.0
     fields = {"holder": holder, "ends": ends, "host": _host_id(), "pid": os.getpid()}
     return documents.encode(fields).encode()
 
@@ -104,7 +110,7 @@ def _holder(file: SmallFile | None, url: str) -> str | None:
             f"cannot use {names.LEASE} in {url}: {error}. If no producer runs, delete it"
         ) from None
     is_dead = host is not None and host == _host_id() and not _is_running(pid)
-    return None if is_dead or ends < time.time() else holder
+    return None if is_dead or ends < env.time() else holder
 
 
 def _host_id() -> str | None:

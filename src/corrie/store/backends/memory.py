@@ -5,12 +5,12 @@ from __future__ import annotations
 import io
 import os
 import threading
-import time
 import weakref
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import BinaryIO
 
+from corrie.runtime import env
 from corrie.store.backends.announcer import Callback, Stop
 from corrie.store.format.announcement import Announcement
 from corrie.store.protocols import Entry, SmallFile, Stream
@@ -23,7 +23,7 @@ class MemoryStore:
     """`MemoryStore()` is new and empty; all who open one `memory://` URL share one store."""
 
     def __init__(self, url: str | None = None) -> None:
-        self.url = url or f"memory://{os.urandom(4).hex()}"
+        self.url = url or f"memory://{env.random_bytes(4).hex()}"
         self._files: dict[str, tuple[bytes, float]] = {}
         self._callbacks: dict[object, Callback] = {}
         self._mutex = threading.Lock()
@@ -42,7 +42,7 @@ class MemoryStore:
         buffer = io.BytesIO()
         yield buffer
         with self._mutex:
-            self._files[name] = buffer.getvalue(), time.time()
+            self._files[name] = buffer.getvalue(), env.time()
 
     def size(self, name: str) -> int | None:
         file = self.read(name)
@@ -79,7 +79,7 @@ class MemoryStore:
         with self._mutex:
             if self.read(name) != expected:
                 return False
-            self._files[name] = data, time.time()
+            self._files[name] = data, env.time()
             return True
 
     def sync(self, folder: str) -> None:

@@ -8,7 +8,6 @@ a client that is paused holds no lock that they need.
 from __future__ import annotations
 
 import logging
-import time
 import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
@@ -18,6 +17,7 @@ from typing import Any, BinaryIO, cast
 
 from psycopg import errors, pq, sql
 
+from corrie.runtime import env
 from corrie.store.backends import listening
 from corrie.store.backends.address import Address
 from corrie.store.backends.announcer import Callback, Stop
@@ -117,7 +117,7 @@ class PostgresAnnouncer:
                 _log.info("no news comes through the pooler at %s, so polling must do", self.url)
                 while True:
                     yield None
-                    time.sleep(listening.TICK_SECONDS)
+                    env.sleep(listening.TICK_SECONDS)
             try:
                 yield from self._notices(connection)
             finally:
@@ -129,8 +129,8 @@ class PostgresAnnouncer:
         subscribe = sql.SQL("LISTEN {}").format(sql.Identifier(self._channel))
         while True:
             connection.execute(subscribe)  # Said again, it shows that the server still lives.
-            until = time.monotonic() + self._address.timeout_seconds
-            while time.monotonic() < until:
+            until = env.monotonic() + self._address.timeout_seconds
+            while env.monotonic() < until:
                 yield None
                 for notice in [*connection.notifies(timeout=listening.TICK_SECONDS, stop_after=1)]:
                     yield notice.payload.encode()
@@ -149,7 +149,7 @@ class PostgresStore(PostgresAnnouncer):
     @contextmanager
     def create(self, name: str) -> Iterator[BinaryIO]:
         self._make_tables()
-        blob_id = uuid.uuid4()
+        blob_id = _new_id()
         with self._connection() as connection:
 
             def send(number: int, chunk: bytes) -> None:
@@ -188,7 +188,7 @@ class PostgresStore(PostgresAnnouncer):
 
     def swap(self, name: str, data: bytes, expected: SmallFile | None) -> bool:
         self._make_tables()
-        row = {"name": name, "id": uuid.uuid4(), "size": len(data), "chunks": 0, "tail": data}
+        row = {"name": name, "id": _new_id(), "size": len(data), "chunks": 0, "tail": data}
         if expected is None:
             return bool(self._query(_SWAP_ABSENT, **row))
         return bool(self._query(_SWAP, **row, old=expected.token))
@@ -227,3 +227,7 @@ class PostgresStore(PostgresAnnouncer):
                 raise VanishedError.of(name, self.url)
             yield rows[0][0]
         yield tail
+
+
+def _new_id() -> uuid.UUID:
+    return uuid.UUID(bytes=env.random_bytes(16), version=4)

@@ -7,10 +7,11 @@ waits for only while sending is quick. If news piles up, only the newest is sent
 from __future__ import annotations
 
 import logging
+import math
 import threading
 from collections import deque
 
-from corrie.runtime.background import Background
+from corrie.runtime import env
 from corrie.runtime.masking import cause_of
 from corrie.runtime.process import Process
 from corrie.store.backends.announcer import Announcer, Callback, Stop
@@ -19,22 +20,25 @@ from corrie.store.format.announcement import Announcement
 _log = logging.getLogger("corrie.store")
 
 _QUICK_SECONDS = 0.25
-_LAST_NEWS_SECONDS = 5.0
+_CLOSE_SECONDS = 5.0
 
 
 class Pusher:
+    """Wraps an announcer, and closes it once the last announcement has been sent."""
+
     def __init__(self, announcer: Announcer) -> None:
         self._announcer = announcer
         self._process = Process()
         self._waiting: deque[tuple[Announcement, threading.Event]] = deque(maxlen=1)
         self._is_quick = True
-        self._sender: Background | None = None
+        self._is_closed = False
+        self._loop: env.Loop | None = None
 
     def announce(self, announcement: Announcement) -> None:
         sent = threading.Event()
         self._waiting.append((announcement, sent))
-        self._sender = self._sender or Background("push", self._send)
-        self._sender.wake()
+        self._loop = self._loop or env.start_loop("push", self._step, math.inf)
+        self._loop.wake()
         if self._is_quick and not sent.wait(_QUICK_SECONDS):
             self._is_quick = False
 
@@ -42,20 +46,25 @@ class Pusher:
         return self._announcer.listen(callback)
 
     def close(self) -> None:
-        if self._sender is not None:
-            self._sender.stop(_LAST_NEWS_SECONDS)
-        elif self._process.is_current:
-            self._announcer.close()
+        if self._loop is None:
+            if self._process.is_current:
+                self._announcer.close()
+        elif not self._is_closed:
+            self._is_closed = True
+            self._loop.wake()
+            self._loop.join(_CLOSE_SECONDS)
 
-    def _send(self, thread: Background) -> None:
-        try:
-            while self._waiting or thread.pause(None) or self._waiting:
-                if self._waiting:
-                    announcement, sent = self._waiting.pop()
-                    self._is_quick = push(self._announcer, announcement)
-                    sent.set()
-        finally:
+    def _step(self) -> float | None:
+        # The flag is read first, so that an announcement made just before `close` is still sent.
+        is_closed = self._is_closed
+        if self._waiting:
+            announcement, sent = self._waiting.pop()
+            self._is_quick = push(self._announcer, announcement)
+            sent.set()
+        if is_closed:
             self._announcer.close()
+            return None
+        return math.inf
 
 
 def push(announcer: Announcer, announcement: Announcement) -> bool:

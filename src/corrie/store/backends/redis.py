@@ -11,8 +11,6 @@ Chunks are small, since Redis serves nobody else while it copies one.
 
 from __future__ import annotations
 
-import os
-import time
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from itertools import count, islice
@@ -23,6 +21,7 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 
 from corrie.errors import UsageError
+from corrie.runtime import env
 from corrie.store.backends import listening
 from corrie.store.backends.address import Address
 from corrie.store.backends.announcer import Callback, Stop
@@ -91,14 +90,14 @@ class RedisAnnouncer:
         timeout = self._address.timeout_seconds
         with closing(self._client.pubsub()) as subscription:
             subscription.subscribe(f"{self._prefix}news")
-            heard, is_pinged = time.monotonic(), True
+            heard, is_pinged = env.monotonic(), True
             while True:
                 message = subscription.get_message(timeout=listening.TICK_SECONDS)
                 if message is not None:
-                    heard, is_pinged = time.monotonic(), False
+                    heard, is_pinged = env.monotonic(), False
                     yield message["data"] if message["type"] == "message" else None
                     continue
-                silent_seconds = time.monotonic() - heard
+                silent_seconds = env.monotonic() - heard
                 if is_pinged and silent_seconds > 2 * timeout:
                     raise TimeoutError("the server does not answer")
                 if not is_pinged:
@@ -118,7 +117,7 @@ class RedisStore(RedisAnnouncer):
 
     @contextmanager
     def create(self, name: str) -> Iterator[BinaryIO]:
-        upload = f"{self._prefix}upload:{os.urandom(8).hex()}"
+        upload = f"{self._prefix}upload:{env.random_bytes(8).hex()}"
 
         def send(number: int, chunk: bytes) -> None:
             with self._client.pipeline() as both:
@@ -206,7 +205,7 @@ class RedisStore(RedisAnnouncer):
 
 
 def _about(size_bytes: int) -> str:
-    return f"{LAYOUT} {os.urandom(8).hex()} {size_bytes} {time.time():.3f}"
+    return f"{LAYOUT} {env.random_bytes(8).hex()} {size_bytes} {env.time():.3f}"
 
 
 def _client(address: Address) -> Any:

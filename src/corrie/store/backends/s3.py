@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import base64
 import hashlib
-import random
 import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
@@ -17,6 +16,7 @@ from botocore.config import Config
 from botocore.exceptions import ClientError
 
 from corrie.errors import StoreError
+from corrie.runtime import env
 from corrie.store.backends.address import Address
 from corrie.store.backends.chunks import ChunkReader, ChunkWriter
 from corrie.store.backends.http import SMALL_FILE_CACHING
@@ -33,7 +33,6 @@ DIRECTORY_BUCKETS = ("--x-s3", "--xa-s3")
 THROTTLED_SECONDS = 1.0
 """R2 takes one write a second to a key, and answers others with 429."""
 
-_random = random.SystemRandom()
 
 _THROTTLED_ATTEMPTS = 8
 _READ_BYTES = 1 << 20
@@ -280,7 +279,7 @@ def _delay_if_throttled(response: Any, attempts: int, **_: object) -> float | No
     """boto3's own retries come too soon. The jitter lets writers of one key take turns."""
     if response is None or response[0].status_code != 429 or attempts >= _THROTTLED_ATTEMPTS:
         return None
-    return THROTTLED_SECONDS * _random.uniform(1, 1.5)
+    return THROTTLED_SECONDS * env.uniform(1, 1.5)
 
 
 def _code(error: ClientError) -> str:

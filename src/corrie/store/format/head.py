@@ -7,11 +7,11 @@ the head takes those into account, so that corrie undoes neither.
 
 from __future__ import annotations
 
-import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 
 from corrie.errors import StoreError
+from corrie.runtime import env
 from corrie.store.format import documents, names
 from corrie.store.format.announcement import Announcement
 from corrie.store.protocols import BlobStore, SmallFile
@@ -139,7 +139,7 @@ def _adopt(announced: Announcement, old: Head | None) -> Head:
 
 
 def _new_chain_id() -> str:
-    return os.urandom(8).hex()
+    return env.random_bytes(8).hex()
 
 
 def _decode(file: SmallFile | None, url: str) -> Head | None:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Collection, Mapping
 
 from corrie.engine.blobs.header import Header, joined_tag, split_tag
+from corrie.runtime import env
 from corrie.schema.name_history import Name
 from corrie.store.format import documents
 
@@ -26,7 +26,7 @@ NO_STATE_TAG = -1
 
 def new_state_tag() -> int:
     """Random, and never negative, so never `NO_STATE_TAG`."""
-    return int.from_bytes(os.urandom(8)) >> 1
+    return int.from_bytes(env.random_bytes(8)) >> 1
 
 
 def counter_of(tags: Mapping[str, str]) -> int:

@@ -7,7 +7,6 @@ gone or bad, the next plan goes round it. An outage is not damage: it ends the a
 from __future__ import annotations
 
 import logging
-import time
 from collections.abc import Collection
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -19,6 +18,7 @@ from corrie.engine.blobs.selection import Selection
 from corrie.engine.merging import Merger
 from corrie.engine.state import SchemaChanged, State
 from corrie.errors import BlobError, CorrieError, StoreError
+from corrie.runtime import env
 from corrie.store.errors import UnlistableError, VanishedError, VersionError
 from corrie.store.format import names, tags
 from corrie.store.format.names import BlobName
@@ -117,14 +117,14 @@ class _Walk:
     def follow(self, plan: Plan, state: State | None, like: State | None) -> State:
         for count, name in enumerate(plan.blobs):
             self.blob = name
-            start = time.perf_counter()
+            start = env.monotonic()
             stream = self._open(name)
             with stream:
                 # Only now, since the first plan is a guess that is often wrong.
                 if count == 0:
                     self._observer.planned(plan)
                 blob = self._fetch(stream)
-            fetched = time.perf_counter()
+            fetched = env.monotonic()
             self._observer.fetched(name, fetched - start)
             if name.kind is BlobKind.SNAPSHOT:
                 state = State.load(blob, name.version, like=like)
@@ -133,7 +133,7 @@ class _Walk:
                 state = state.apply(blob, name.version)
             if (count + 1) % _DELTAS_BETWEEN_MERGES == 0:
                 state = Merger(background=False).merge_layers(state)
-            self._observer.applied(name, time.perf_counter() - fetched)
+            self._observer.applied(name, env.monotonic() - fetched)
         assert state is not None
         return state
 

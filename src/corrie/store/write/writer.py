@@ -17,14 +17,13 @@ from __future__ import annotations
 
 import itertools
 import logging
-import os
 import shutil
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import IO
 
 from corrie.errors import StoreError
+from corrie.runtime import env
 from corrie.store.backends.announcer import Announcer
 from corrie.store.backends.guarded import GuardedStore
 from corrie.store.errors import FencedError, LockedError
@@ -38,8 +37,8 @@ from corrie.store.write.promotion import finish
 
 _log = logging.getLogger("corrie.store")
 
-_FIRST_LOCK_POLL_SECONDS = 0.1
-_LAST_LOCK_POLL_SECONDS = 1.0
+_SHORTEST_LEASE_POLL_SECONDS = 0.1
+_LONGEST_LEASE_POLL_SECONDS = 1.0
 _COPY_BYTES = 1 << 20
 
 
@@ -51,7 +50,7 @@ class Writer:
     ) -> None:
         self._store = store
         self._announcers = announcers
-        self._id = os.urandom(8).hex()
+        self._id = env.random_bytes(8).hex()
         self._attempts = itertools.count(1)
         self._uploaded: list[str] = []
         """The staged blobs of the cycle under way, or of one that failed."""
@@ -215,11 +214,10 @@ class Writer:
 
 
 def _take_lease(store: BlobStore, wait_seconds: float) -> Lease:
-    deadline = time.monotonic() + wait_seconds
-    poll_seconds = _FIRST_LOCK_POLL_SECONDS
+    start = env.monotonic()
     while (lease := store.lock()) is None:
-        remaining_seconds = deadline - time.monotonic()
-        if remaining_seconds <= 0:
+        waited_seconds = env.monotonic() - start
+        if waited_seconds >= wait_seconds:
             beat = read_heartbeat(store)
             who = "" if beat is None or beat.stopped else f" (process {beat.pid} on {beat.host})"
             waited = f", and still is after {wait_seconds:g} s" if wait_seconds else ""
@@ -227,9 +225,10 @@ def _take_lease(store: BlobStore, wait_seconds: float) -> Lease:
                 f"another producer{who} is writing to {store.url}{waited}; "
                 "close it first, or use wait= (in a command, --wait) to take over when it ends"
             )
-        time.sleep(min(poll_seconds, remaining_seconds))
-        # A standby may wait for months, on a store that charges for each request.
-        poll_seconds = min(1.05 * poll_seconds, _LAST_LOCK_POLL_SECONDS)
+        # A deploy hands over within seconds, but a standby may wait for months on a store that
+        # charges for each request. So the interval grows with the time waited.
+        interval = _SHORTEST_LEASE_POLL_SECONDS + waited_seconds / 20
+        env.sleep(min(interval, _LONGEST_LEASE_POLL_SECONDS, wait_seconds - waited_seconds))
     return lease
 
 
