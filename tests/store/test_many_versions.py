@@ -10,7 +10,7 @@ import pytest
 import corrie
 from corrie import Producer
 from corrie.store import MemoryStore
-from corrie.store.admin import upkeep
+from corrie.store.admin import retention
 from corrie.store.admin.mirror import open_mirror
 from corrie.store.admin.retention import Retention
 from corrie.testing.props import Item, put_item
@@ -121,7 +121,7 @@ def test_what_a_failed_java_cycle_left_is_still_found(tmp_path, left):
 class TestWarning:
     @pytest.fixture(autouse=True)
     def warnings(self, monkeypatch, caplog):
-        monkeypatch.setattr(upkeep, "MANY_VERSIONS", 10)
+        monkeypatch.setattr(retention, "MANY_VERSIONS", 10)
         return lambda: caplog.text.count("holds more than 10 versions")
 
     def test_a_producer_warns_once_as_the_store_passes_the_limit(self, warnings):

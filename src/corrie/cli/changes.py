@@ -1,12 +1,14 @@
-"""Printing what changed in a record."""
+"""Printing what changed: in a record, and in a whole version."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from corrie.cli.output import emit_coloured, printable
+from corrie.engine.state import State
 from corrie.engine.views.plain import to_json
+from corrie.store.format.tags import roots_of
 from corrie.tools.comparing import ABSENT, FieldChange
 
 MARKS = {"added": "+", "removed": "-", "modified": "~", "present": "="}
@@ -36,3 +38,34 @@ def fields_document(fields: Iterable[FieldChange]) -> list[dict[str, Any]]:
         {name: value for name, value in vars(change).items() if value is not ABSENT}
         for change in fields
     ]
+
+
+def change_counts(old: State | None, new: State) -> dict[str, dict[str, int]]:
+    """Records added, modified and removed, for each root type that changed."""
+    if old is None:
+        sizes = new.sizes()
+        names = [name for name in new.diff(new) if name in _roots(new)]
+        return {name: {"added": sizes[name].records, "modified": 0, "removed": 0} for name in names}
+    diff, roots = new.diff(old), _roots(new) | _roots(old)
+    return {
+        name: {
+            "added": len(changes.added),
+            "modified": len(changes.modified),
+            "removed": len(changes.removed),
+        }
+        for name in diff
+        if name in roots and (changes := diff[name])
+    }
+
+
+def changes_text(counts: Mapping[str, Mapping[str, int]]) -> str:
+    types = [
+        f"{printable(name)}: "
+        + (", ".join(f"{count:,} {verb}" for verb, count in found.items() if count) or "empty")
+        for name, found in counts.items()
+    ]
+    return "; ".join(types) or "no record changed"
+
+
+def _roots(state: State) -> frozenset[str]:
+    return roots_of(state.tags, state.state_tag) or frozenset(state.schemas)

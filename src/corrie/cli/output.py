@@ -5,15 +5,13 @@ from __future__ import annotations
 import json
 import os
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import AbstractContextManager, nullcontext
 
 import click
 
 from corrie.cli.escaping import escaped, original
-from corrie.engine.state import State
 from corrie.engine.views.plain import to_json
-from corrie.store.format.tags import roots_of
 
 
 def say(message: str) -> None:
@@ -83,36 +81,5 @@ def printable(text: str) -> str:
     return text if text.isprintable() else ascii(text)
 
 
-def change_counts(old: State | None, new: State) -> dict[str, dict[str, int]]:
-    """Records added, modified and removed, for each root type that changed."""
-    if old is None:
-        sizes = new.sizes()
-        names = [name for name in new.diff(new) if name in _roots(new)]
-        return {name: {"added": sizes[name].records, "modified": 0, "removed": 0} for name in names}
-    diff, roots = new.diff(old), _roots(new) | _roots(old)
-    return {
-        name: {
-            "added": len(changes.added),
-            "modified": len(changes.modified),
-            "removed": len(changes.removed),
-        }
-        for name in diff
-        if name in roots and (changes := diff[name])
-    }
-
-
-def changes_text(counts: Mapping[str, Mapping[str, int]]) -> str:
-    types = [
-        f"{printable(name)}: "
-        + (", ".join(f"{count:,} {verb}" for verb, count in found.items() if count) or "empty")
-        for name, found in counts.items()
-    ]
-    return "; ".join(types) or "no record changed"
-
-
 def _encoded(line: object) -> bytes:
     return f"{line}\n".encode(errors="backslashreplace")
-
-
-def _roots(state: State) -> frozenset[str]:
-    return roots_of(state.tags, state.state_tag) or frozenset(state.schemas)

@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from corrie.cli.output import change_counts, changes_text, emit, emit_json, say
+from corrie.cli.changes import change_counts, changes_text
+from corrie.cli.output import emit, emit_json, say
 from corrie.engine.state import State
 from corrie.errors import CorrieError, DataError, SchemaError, UsageError
 from corrie.producer import Producer

@@ -20,7 +20,7 @@ from corrie.producer.reporting import Reporter, Stopwatch, log
 from corrie.producer.settings import Parts, Settings
 from corrie.producer.staged_version import BlobSpool, stage_snapshot
 from corrie.runtime import env
-from corrie.store.admin.upkeep import Upkeep
+from corrie.store.admin.retention import Upkeep
 from corrie.store.format import names
 from corrie.store.format.lineage import Lineage
 from corrie.store.format.tags import counter_of

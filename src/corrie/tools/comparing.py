@@ -12,7 +12,7 @@ from corrie.engine.state import Changes, State
 from corrie.engine.views.plain import to_json
 from corrie.engine.views.records import Record, field_values, key_of, shape_of_view
 from corrie.producer.model import stored_roots
-from corrie.tools.ordering import rank
+from corrie.tools.key_text import rank
 
 Kind = Literal["added", "removed", "modified"]
 

@@ -1,12 +1,13 @@
-"""Keys as text, the way they are typed on a command line or stand in a URL."""
+"""Keys as people see them: as text on a command line or in a URL, and in order."""
 
 from __future__ import annotations
 
 import base64
 import json
 from collections.abc import Callable, Sequence
-from datetime import date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
+from enum import Enum
 from typing import Any
 from uuid import UUID
 
@@ -73,3 +74,14 @@ def key_texts(key: Any) -> list[str]:
     """What `parse_key` takes, unless the key holds a null."""
     values = json.loads(to_json(key if isinstance(key, tuple) else (key,)))
     return [value if isinstance(value, str) else json.dumps(value) for value in values]
+
+
+def rank(key: Any) -> Any:
+    """A sort key. Nulls come first and NaNs last, and naive times count as UTC."""
+    if isinstance(key, tuple):
+        return tuple(map(rank, key))
+    if isinstance(key, datetime) and key.tzinfo is None:
+        key = key.replace(tzinfo=UTC)
+    if isinstance(key, Enum):
+        key = key.name
+    return (0,) if key is None else (1, key) if key == key else (2,)

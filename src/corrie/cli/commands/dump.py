@@ -13,7 +13,7 @@ from corrie.cli.csv_output import write_csv
 from corrie.cli.reading import load_table
 from corrie.engine.tables.table import Table
 from corrie.engine.views.plain import to_json
-from corrie.tools.ordering import rank
+from corrie.tools.key_text import rank
 
 _BATCH_ROWS = 65_536
 

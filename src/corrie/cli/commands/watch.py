@@ -10,7 +10,8 @@ from datetime import timedelta
 import click
 
 from corrie.cli import options
-from corrie.cli.output import change_counts, changes_text, emit, emit_json, say, version_text
+from corrie.cli.changes import change_counts, changes_text
+from corrie.cli.output import emit, emit_json, say, version_text
 from corrie.consumer import Consumer
 from corrie.engine.state import State
 

@@ -19,8 +19,7 @@ from queue import Empty, SimpleQueue
 from corrie.engine.blobs.header import BlobKind
 from corrie.errors import BlobError, StoreError, UsageError
 from corrie.runtime import env
-from corrie.store.admin.retention import Retention
-from corrie.store.admin.upkeep import Upkeep
+from corrie.store.admin.retention import Retention, Upkeep
 from corrie.store.backends.announcer import Announcer
 from corrie.store.backends.opening import AnnouncerLike, StoreLike, open_announcers, open_store
 from corrie.store.errors import MalformedError, VanishedError, VersionError
@@ -30,10 +29,9 @@ from corrie.store.format.head import Head, change_head, read_head
 from corrie.store.format.heartbeat import read_heartbeat, write_heartbeat
 from corrie.store.format.names import BlobName
 from corrie.store.protocols import BlobStore
-from corrie.store.read.fetching import copy_checked, fetch_header
+from corrie.store.read.ancestry import NO_VERSION, blobs_since
+from corrie.store.read.fetching import any_header, copy_checked, fetch_header
 from corrie.store.read.plan import Planner, Policy
-from corrie.store.read.survey import NO_VERSION, survey
-from corrie.store.read.versions import any_header
 from corrie.store.write.promotion import finish
 
 _log = logging.getLogger("corrie.store")
@@ -160,7 +158,7 @@ class Mirror:
         if newest < held and news.chain is not None:
             raise StoreError(f"{target.url} has version {held}, newer than any in {source.url}")
         try:
-            blobs = survey(source, newest, after=held)
+            blobs = blobs_since(source, newest, after=held)
             for blob in blobs:
                 if min(blob.versions) >= (head.oldest or 0) and self._lacks(blob):
                     sizes += (copied := list(self._copy_with_parts(blob)))

@@ -10,6 +10,7 @@ version needs in order to load. They are put back if a pin got in first, or the 
 
 from __future__ import annotations
 
+import logging
 import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -17,17 +18,19 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from corrie.engine.blobs.header import BlobKind
-from corrie.errors import BlobError, StoreError, UsageError
+from corrie.errors import BlobError, CorrieError, StoreError, UsageError
 from corrie.runtime import env
 from corrie.runtime.durations import Duration, checked_seconds
 from corrie.store.backends.opening import StoreLike, open_store
 from corrie.store.format import names
-from corrie.store.format.head import Head, change_head, published_head
+from corrie.store.format.head import Head, change_head, published_head, read_head
 from corrie.store.format.names import BlobName
+from corrie.store.format.tags import counter_of
 from corrie.store.protocols import BlobStore, Entry
-from corrie.store.read.fetching import fetch_lineage
+from corrie.store.read.fetching import any_header, fetch_lineage
 from corrie.store.read.listing import Listing
 
+MANY_VERSIONS = 10_000
 _MAX_BORROWED_HEADERS = 8192
 """They are held in memory, and each frees at least a block of the disk."""
 
@@ -184,3 +187,44 @@ def _written_at(listing: Listing, version: int) -> float:
 
 def _is_abandoned(staged: Entry, head: Head) -> bool:
     return names.writer_of(staged.name) != head.writer and staged.name not in head.staged
+
+
+class Upkeep:
+    """Its failures are logged, since the version that came before them is sound."""
+
+    def __init__(self, store: BlobStore, retention: Retention, log: logging.Logger) -> None:
+        self._store = store
+        self._retention = retention
+        self._log = log
+        self._removed = 0
+        """How many versions `clean` was last seen to have removed."""
+        self._has_warned = False
+
+    def after_snapshot(self) -> None:
+        if self._retention:
+            try:
+                cleaned = apply_retention(self._store, self._retention)
+            except CorrieError as error:
+                self._log.error("%s: old versions were not removed: %s", self._store.url, error)
+            else:
+                self._log.info("%s: removed %d old files", self._store.url, len(cleaned.names))
+
+    def after_version(self, counter: int) -> None:
+        """`counter` is the version's position in its chain."""
+        if self._retention or self._has_warned or counter - self._removed <= MANY_VERSIONS:
+            return
+        try:
+            if (oldest := read_head(self._store).oldest) is not None:
+                first = counter_of(any_header(self._store, oldest, None).tags)
+                self._removed = max(first - 1, 0)
+        except StoreError as error:
+            self._log.debug("%s: its versions were not counted: %s", self._store.url, error)
+            return
+        if counter - self._removed > MANY_VERSIONS:
+            self._has_warned = True
+            self._log.warning(
+                "%s holds more than %s versions, and nothing removes the old ones; set keep= or "
+                "keep_for= (in a command, --keep or --keep-for), or run `corrie clean` regularly",
+                self._store.url,
+                f"{MANY_VERSIONS:,}",
+            )

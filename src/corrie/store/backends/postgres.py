@@ -12,7 +12,6 @@ import uuid
 from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
-from functools import partial
 from typing import Any, BinaryIO, cast
 
 from psycopg import errors, pq, sql
@@ -23,8 +22,7 @@ from corrie.store.backends.address import Address
 from corrie.store.backends.announcer import Callback, Stop
 from corrie.store.backends.chunks import LAYOUT, ChunkReader, ChunkWriter, require_layout
 from corrie.store.backends.leases import take_lease
-from corrie.store.backends.pool import Pool
-from corrie.store.backends.postgres_client import connect, is_shared
+from corrie.store.backends.postgres_client import Pool, connect, is_shared
 from corrie.store.errors import VanishedError
 from corrie.store.format.announcement import Announcement
 from corrie.store.protocols import Entry, Lease, SmallFile, Stream
@@ -85,7 +83,7 @@ class PostgresAnnouncer:
         self.url = address.url
         # Long names may share a channel, which costs their consumers no more than a poll.
         self._channel = f"corrie:{address.checked_dataset(required=False)}"[:_MAX_CHANNEL_CHARS]
-        self._pool = Pool(partial(connect, address), lambda connection: connection.fileno())
+        self._pool = Pool(address)
 
     def announce(self, announcement: Announcement) -> None:
         # A payload must be under 8,000 bytes, and metadata can be any size.

@@ -1,21 +1,22 @@
-"""Reading named blobs from a store, whole and checked."""
+"""Reading named blobs and their headers from a store."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from contextlib import ExitStack
+import io
+from collections.abc import Callable, Collection, Iterable
+from contextlib import ExitStack, suppress
+from typing import Any
 
 from corrie.engine.blobs.blob import Blob
 from corrie.engine.blobs.envelope import Writable
 from corrie.engine.blobs.header import Header
 from corrie.engine.blobs.reading import check_blob, check_part, read_blob, read_header
-from corrie.errors import StoreError
+from corrie.errors import BlobError, StoreError
 from corrie.store.errors import VanishedError
 from corrie.store.format import names
 from corrie.store.format.lineage import Lineage, lineage_of
 from corrie.store.format.names import BlobName
 from corrie.store.protocols import BlobStore, Stream
-from corrie.store.read.streams import Tee
 
 
 def fetch_header(store: BlobStore, blob: BlobName) -> Header | None:
@@ -25,6 +26,30 @@ def fetch_header(store: BlobStore, blob: BlobName) -> Header | None:
         return None
     with stream:
         return read_header(stream, str(blob), blob.kind)
+
+
+def fetch_lineage(store: BlobStore, version: int) -> Lineage | None:
+    header = fetch_header(store, names.header(version))
+    return None if header is None else lineage_of(header, version)
+
+
+def any_header(store: BlobStore, version: int, parent: int | None) -> Header:
+    """Damage leaves a version undescribed rather than hiding the log; `verify` reports it."""
+    blobs = [names.header(version), names.snapshot(version)]
+    if parent is not None:
+        blobs.append(names.delta(parent, version))
+    for blob in blobs:
+        with suppress(BlobError):
+            if (header := fetch_header(store, blob)) is not None:
+                return header
+    return Header(0, 0, {}, {})
+
+
+def size_with_parts(store: BlobStore, blob: BlobName, parts: Collection[str]) -> int | None:
+    size_bytes = store.size(str(blob))
+    if size_bytes is None:
+        return None
+    return size_bytes + sum(store.size(str(blob.of_part(part))) or 0 for part in parts)
 
 
 def copy_checked(
@@ -44,11 +69,6 @@ def copy_checked(
     tee.readall()
 
 
-def fetch_lineage(store: BlobStore, version: int) -> Lineage | None:
-    header = fetch_header(store, names.header(version))
-    return None if header is None else lineage_of(header, version)
-
-
 def fetch_blob(store: BlobStore, blob: BlobName, parts: Iterable[str] = ()) -> Blob:
     with ExitStack() as stack:
 
@@ -61,3 +81,33 @@ def fetch_blob(store: BlobStore, blob: BlobName, parts: Iterable[str] = ()) -> B
 
         streams = {part: opened(blob.of_part(part)) for part in parts}
         return read_blob(opened(blob), blob.kind, str(blob), parts=streams)
+
+
+class Tee(io.RawIOBase):
+    """Also hands whatever is read to `copy`."""
+
+    def __init__(self, stream: Stream, copy: Callable[[Any], object]) -> None:
+        self._stream = stream
+        self._copy = copy
+
+    def readinto(self, buffer: Any) -> int:
+        count = self._stream.readinto(buffer) or 0
+        with memoryview(buffer) as view, view[:count] as filled:
+            self._copy(filled)
+        return count
+
+
+class Rewindable(io.RawIOBase):
+    """Can go back to the start once, and until then keeps what was read."""
+
+    def __init__(self, stream: Stream) -> None:
+        self._stream = stream
+        self._front = io.BytesIO()
+        self._now: Stream = Tee(stream, self._front.write)
+
+    def rewind(self) -> None:
+        self._front.seek(0)
+        self._now = self._stream
+
+    def readinto(self, buffer: Any) -> int:
+        return self._front.readinto(buffer) or self._now.readinto(buffer) or 0

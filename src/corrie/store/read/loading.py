@@ -23,8 +23,8 @@ from corrie.store.errors import UnlistableError, VanishedError, VersionError
 from corrie.store.format import names, tags
 from corrie.store.format.names import BlobName
 from corrie.store.protocols import BlobStore, Stream
+from corrie.store.read.fetching import Rewindable
 from corrie.store.read.plan import Plan, Planner, Policy
-from corrie.store.read.streams import Rewindable
 
 log = logging.getLogger("corrie.store")
 

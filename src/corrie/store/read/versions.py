@@ -14,14 +14,13 @@ from itertools import islice
 from typing import NamedTuple
 
 from corrie.engine.blobs.header import Header
-from corrie.errors import BlobError, UsageError
+from corrie.errors import UsageError
 from corrie.store.backends.opening import StoreLike, open_store
 from corrie.store.format import names, tags
 from corrie.store.format.head import Head, published_head
 from corrie.store.format.lineage import lineage_of
 from corrie.store.protocols import BlobStore
-from corrie.store.read.ancestry import size_with_parts
-from corrie.store.read.fetching import fetch_header
+from corrie.store.read.fetching import any_header, size_with_parts
 from corrie.store.read.listing import Listing
 
 
@@ -143,18 +142,6 @@ def _describe(found: _Found, head: Head) -> VersionInfo:
         rollback_of=rollback_of,
         tags=tags.user_tags(header.tags),
     )
-
-
-def any_header(store: BlobStore, version: int, parent: int | None) -> Header:
-    """Damage leaves a version undescribed rather than hiding the log; `verify` reports it."""
-    blobs = [names.header(version), names.snapshot(version)]
-    if parent is not None:
-        blobs.append(names.delta(parent, version))
-    for blob in blobs:
-        with suppress(BlobError):
-            if (header := fetch_header(store, blob)) is not None:
-                return header
-    return Header(0, 0, {}, {})
 
 
 def _number(header: Header, tag: str) -> int | None:

@@ -21,7 +21,7 @@ from starlette.staticfiles import StaticFiles
 from corrie.errors import CorrieError, StoreError
 from corrie.store.backends.opening import StoreLike
 from corrie.store.errors import VersionError
-from corrie.tools.explorer import charts, pages, timeline
+from corrie.tools.explorer import charts, pages
 from corrie.tools.explorer.asking import Ask, Browser, link
 from corrie.tools.explorer.cells import cell
 from corrie.tools.sizes import size_text
@@ -36,9 +36,9 @@ _PAGES: dict[str, Callable[[Ask], dict[str, Any]]] = {
     "overview": pages.overview,
     "type": pages.records,
     "record": pages.record,
-    "versions": timeline.versions,
-    "diff": timeline.diff,
-    "history": timeline.history,
+    "versions": pages.versions,
+    "diff": pages.diff,
+    "history": pages.history,
     "chart": charts.chart,
 }
 

@@ -1,8 +1,9 @@
-"""The pages of one version: its types, a type's records, and one record."""
+"""A function for each page but the chart. It returns the values for the page's template."""
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 from corrie.engine.arrow.taking import find_each
@@ -20,13 +21,17 @@ from corrie.schema.schemas import FieldType, ObjectSchema, targets
 from corrie.schema.shapes import Scalar, Struct
 from corrie.schema.text import format_schema
 from corrie.store.format.tags import user_tags
-from corrie.tools.explorer.asking import Ask, link
+from corrie.store.read.versions import log
+from corrie.tools.comparing import changeable_roots, in_key_order
+from corrie.tools.explorer.asking import PAGE_ROWS, Ask, Paging, link
 from corrie.tools.explorer.cells import label, record_link
 from corrie.tools.explorer.charts import is_rollup
-from corrie.tools.key_text import key_value, parse_key
+from corrie.tools.histories import revisions
+from corrie.tools.key_text import key_texts, key_value, parse_key
 from corrie.tools.sizes import field_bytes
 
 _MOST_HOLDERS = 25
+_HISTORY_VERSIONS = 200
 
 
 def overview(ask: Ask) -> dict[str, Any]:
@@ -99,6 +104,47 @@ def record(ask: Ask) -> dict[str, Any]:
         "fields": field_values(found),
         "history": record_link(found, None, "history"),
         "holders": holders,
+    }
+
+
+def versions(ask: Ask) -> dict[str, Any]:
+    number = max(1, ask.number("page", 1))
+    # One more than is shown, to learn whether there is a next page without reading every header.
+    found = log(ask.browser.store, limit=number * PAGE_ROWS + 1)
+    paging = Paging(min(number, Paging(1, len(found)).last), len(found))
+    return {"versions": paging.of(found), "paging": paging}
+
+
+def diff(ask: Ask) -> dict[str, Any]:
+    old, new = ask.state_at(ask.text("from")), ask.state_at(ask.text("to"))
+    changes = new.diff(old)
+    counts = {name: changes[name] for name in changeable_roots(old, new)}
+    name = ask.query.get("type") or next((name for name in counts if counts[name]), None)
+    rows = [] if name is None else in_key_order(name, changes[name])
+    paging = ask.paging(len(rows))
+    return {
+        "old": old,
+        "new": new,
+        "counts": counts,
+        "type_name": name,
+        "rows": [(", ".join(key_texts(row.key)), row) for row in paging.of(rows)],
+        "paging": paging,
+    }
+
+
+def history(ask: Ask) -> dict[str, Any]:
+    table, texts = ask.table, ask.query.getlist("key")
+    limit = ask.number("versions", _HISTORY_VERSIONS)
+    looked_at = log(ask.browser.store, limit=limit)
+    found = revisions(
+        ask.browser.store, ask.state, looked_at, table.schema.name, parse_key(table, texts)
+    )
+    return {
+        "table": table,
+        "key": texts,
+        "revisions": list(islice(found, 4 * PAGE_ROWS)),
+        "looked_at": len(looked_at),
+        "has_older": len(looked_at) == limit,
     }
 
 
