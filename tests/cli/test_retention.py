@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import pytest
 
 import corrie
-from corrie.testing.props import Item, put_item
+from corrie.testing.helpers import Item, put_item
 
 
 @contextmanager

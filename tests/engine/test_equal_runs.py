@@ -6,7 +6,7 @@ import pytest
 import xxhash
 
 import corrie
-from corrie.testing.props import Item, put_item
+from corrie.testing.helpers import Item, put_item
 
 
 def resealed(blob):

@@ -14,7 +14,7 @@ import corrie
 from corrie import Consumer, Producer
 from corrie.store import open_store
 from corrie.testing import AnnouncerContract, StoreContract
-from corrie.testing.props import NEVER_SECONDS, Item, eventually, in_child, labels, put_item
+from corrie.testing.helpers import NEVER_SECONDS, Item, eventually, in_child, labels, put_item
 from tests.services.servers import new_name
 from tests.store.relay import Relay
 from tests.store.remote import RemoteSuite, assert_keeps_secret
@@ -22,7 +22,7 @@ from tests.store.remote import RemoteSuite, assert_keeps_secret
 FORKS_AND_EXITS = """
 import os, sys
 import corrie
-from corrie.testing.props import Item, put_item
+from corrie.testing.helpers import Item, put_item
 
 store, announcer, poll = sys.argv[1], sys.argv[2] or None, float(sys.argv[3])
 producer = corrie.Producer(store, Item, announcer=announcer)

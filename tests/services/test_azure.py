@@ -8,7 +8,7 @@ import corrie
 from corrie import Consumer, Producer
 from corrie.store import open_store
 from corrie.store.backends import azure
-from corrie.testing.props import Item, put, put_item
+from corrie.testing.helpers import Item, put, put_item
 from tests.services.servers import Azurite, new_name
 from tests.services.suites import ServerStore
 from tests.store.relay import Relay

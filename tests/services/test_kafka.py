@@ -2,7 +2,7 @@ from contextlib import closing
 
 from corrie.store import Announcement
 from corrie.store.backends import kafka
-from corrie.testing.props import eventually
+from corrie.testing.helpers import eventually
 from tests.services.servers import Kafka
 from tests.services.suites import ServerAnnouncer
 

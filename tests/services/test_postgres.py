@@ -8,7 +8,7 @@ import pytest
 
 import corrie
 from corrie.store import open_store
-from corrie.testing.props import Item, eventually, put, put_item
+from corrie.testing.helpers import Item, eventually, put, put_item
 from tests.services.servers import PASSWORD, Absent, Postgres, Server, new_name, program
 from tests.services.suites import ConnectedAnnouncer, PushingStore
 

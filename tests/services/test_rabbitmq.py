@@ -1,7 +1,7 @@
 import time
 
 from corrie import Producer
-from corrie.testing.props import Item, eventually, put_item
+from corrie.testing.helpers import Item, eventually, put_item
 from tests.services.servers import Rabbit
 from tests.services.suites import ConnectedAnnouncer
 

@@ -6,7 +6,7 @@ import pytest
 import corrie
 from corrie.store import open_store
 from corrie.store.backends import redis
-from corrie.testing.props import Item, eventually, labels, put, put_item
+from corrie.testing.helpers import Item, eventually, labels, put, put_item
 from tests.services.servers import Redis, new_name
 from tests.services.suites import ConnectedAnnouncer, PushingStore
 

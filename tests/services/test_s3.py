@@ -14,7 +14,7 @@ import corrie
 from corrie import Consumer, Producer
 from corrie.store import open_store
 from corrie.store.backends import s3
-from corrie.testing.props import Item, get, labels, put, put_item
+from corrie.testing.helpers import Item, get, labels, put, put_item
 from tests.services.servers import PASSWORD, Minio, new_name
 from tests.services.suites import ServerStore
 from tests.store.relay import Relay

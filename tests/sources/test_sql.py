@@ -10,7 +10,7 @@ from click.testing import CliRunner
 import corrie
 from corrie.cli import main
 from corrie.sources.sql import query as sql
-from corrie.testing.props import eventually
+from corrie.testing.helpers import eventually
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ import pytest
 import corrie
 from corrie import Consumer, Producer
 from corrie.store import open_store
-from corrie.testing.props import Item, eventually, labels, put_item
+from corrie.testing.helpers import Item, eventually, labels, put_item
 
 
 def assert_keeps_secret(caplog, *things):

@@ -18,7 +18,7 @@ from corrie import Consumer, Producer
 from corrie.store import open_store
 from corrie.testing import StoreContract
 from corrie.testing.files import FileContract
-from corrie.testing.props import Item, get, labels, put_item
+from corrie.testing.helpers import Item, get, labels, put_item
 from tests.store.relay import Relay
 from tests.store.remote import RemoteSuite, assert_keeps_secret
 

@@ -6,7 +6,7 @@ import pytest
 
 import corrie
 from corrie.store import DirectoryStore, MemoryStore, SmallFile, take_lease
-from corrie.testing.props import eventually, in_child
+from corrie.testing.helpers import eventually, in_child
 
 
 def rewrite(store, **changes):

@@ -13,7 +13,7 @@ from corrie.store import MemoryStore
 from corrie.store.admin import retention
 from corrie.store.admin.mirror import open_mirror
 from corrie.store.admin.retention import Retention
-from corrie.testing.props import Item, put_item
+from corrie.testing.helpers import Item, put_item
 from tests.producer.chains import Inline
 from tests.producer.movies import fresh
 from tests.store.test_takeover import VECTORS

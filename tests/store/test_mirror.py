@@ -8,7 +8,7 @@ import pytest
 import corrie
 from corrie import Consumer, Producer
 from corrie.store import DirectoryStore
-from corrie.testing.props import Item, eventually, labels, put_item
+from corrie.testing.helpers import Item, eventually, labels, put_item
 
 VECTORS = Path(__file__).parents[1] / "compat/vectors"
 

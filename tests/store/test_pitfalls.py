@@ -3,7 +3,7 @@
 import corrie
 from corrie import Consumer, Producer
 from corrie.store import DirectoryStore
-from corrie.testing.props import Item, put_item
+from corrie.testing.helpers import Item, put_item
 
 
 class Watched(DirectoryStore):

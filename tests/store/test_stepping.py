@@ -11,8 +11,8 @@ from corrie.store import Announcement, MemoryStore, take_lease
 from corrie.store.admin.mirror import open_mirror
 from corrie.store.admin.retention import Retention
 from corrie.store.backends import listening
-from corrie.store.backends.pushing import Pusher
-from corrie.testing.props import Item, put_item
+from corrie.store.backends.sending import AnnouncementSender
+from corrie.testing.helpers import Item, put_item
 
 
 class SteppedEnv(env.Env):
@@ -58,7 +58,7 @@ def test_a_lease_is_renewed_by_each_step_and_ended_by_the_last(stepped):
 def test_only_the_newest_announcement_is_sent_and_closing_sends_the_last(stepped):
     channel, received = MemoryStore(), []
     channel.listen(received.append)
-    sender = Pusher(channel)
+    sender = AnnouncementSender(channel)
     sender.announce(Announcement(1))
     sender.announce(Announcement(2))
     assert stepped.step() == math.inf

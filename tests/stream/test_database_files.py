@@ -10,7 +10,7 @@ import pytest
 
 import corrie
 from corrie.stream import DatabaseError, Pipeline, Rollup
-from corrie.testing.props import in_child
+from corrie.testing.helpers import in_child
 from tests.stream.test_pipeline import COUNT, eventually, keys, total
 
 

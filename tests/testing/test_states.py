@@ -7,7 +7,7 @@ import pytest
 
 import corrie
 from corrie.testing import state_of
-from corrie.testing.props import Item
+from corrie.testing.helpers import Item
 
 
 @corrie.record(key="name")
@@ -39,4 +39,4 @@ def test_a_type_may_be_empty_and_a_key_may_not_repeat():
 def test_it_needs_no_pytest_and_corrie_imports_no_client():
     code = "import sys, corrie.testing; print(*sys.modules)"
     loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
-    assert not loaded & {"pytest", "corrie.store.backends", "boto3", "redis", "psycopg"}
+    assert not loaded & {"pytest", "urllib3", "boto3", "azure", "redis", "psycopg", "pika"}

@@ -17,7 +17,7 @@ from corrie.store.backends.opening import open_store
 from corrie.store.format import names
 from corrie.store.format.announcement import read_announcement
 from corrie.store.read.fetching import fetch_header
-from corrie.tools.key_text import parse_key
+from corrie.tools.keys import parse_key
 
 
 def load(store: str, version: int | None, only: str | None = None) -> State:

@@ -20,7 +20,7 @@ from corrie.producer.reporting import Reporter, Stopwatch, log
 from corrie.producer.settings import Parts, Settings
 from corrie.producer.staged_version import BlobSpool, stage_snapshot
 from corrie.runtime import env
-from corrie.store.admin.retention import Upkeep
+from corrie.store.admin.retention import AutoRetention
 from corrie.store.format import names
 from corrie.store.format.lineage import Lineage
 from corrie.store.format.tags import counter_of
@@ -40,7 +40,7 @@ class Snapshots:
         self._writer = writer
         self._settings = settings
         self._reporter = reporter
-        self._upkeep = Upkeep(store, settings.retention, log)
+        self._auto_retention = AutoRetention(store, settings.retention, log)
         self._pending: tuple[Lineage, Future[int | None]] | None = None
 
     def caught_up(self, lineage: Lineage) -> Lineage:
@@ -88,8 +88,8 @@ class Snapshots:
         if lineage.next_snapshot == state.version:
             self._start(partial(self._write, header, state, dict(shards), parts), lineage)
         elif lineage.snapshot == state.version and lineage.steps:
-            self._upkeep.after_snapshot()
-        self._upkeep.after_version(counter_of(header.tags))
+            self._auto_retention.after_snapshot()
+        self._auto_retention.after_version(counter_of(header.tags))
 
     def wait(self) -> None:
         # A cancelled future counts as done for `wait` only once an executor has taken it up.
@@ -129,7 +129,7 @@ class Snapshots:
             self._reporter.emit(events.SnapshotEnded(state.version, watch.lap(), 0, error))
             return None
         self._reporter.emit(events.SnapshotEnded(state.version, watch.lap(), size_bytes, None))
-        self._upkeep.after_snapshot()
+        self._auto_retention.after_snapshot()
         return size_bytes
 
 

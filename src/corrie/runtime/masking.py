@@ -23,7 +23,7 @@ def cause_of(error: BaseException) -> str:
     return masked(" ".join(str(error).split())) or type(error).__name__
 
 
-def if_harmless(error: BaseException) -> BaseException | None:
+def unless_secret(error: BaseException) -> BaseException | None:
     """The error to raise another `from`, unless its traceback would show a password."""
     seen: list[BaseException] = []
     link: BaseException | None = error

@@ -15,7 +15,7 @@ from corrie import Consumer, Producer
 from corrie.store.backends.memory import MemoryStore
 from corrie.store.backends.opening import AnnouncerLike, StoreLike, open_announcers, open_store
 from corrie.store.format.announcement import Announcement
-from corrie.testing.props import (
+from corrie.testing.helpers import (
     NEVER_SECONDS,
     POLL_SECONDS,
     Item,
@@ -73,13 +73,13 @@ class AnnouncerContract:
             stack.callback(stop_early)
             stack.callback(channel.listen(late.append))
 
-            def is_heard(news: Announcement, *listeners: list[Announcement | None]) -> bool:
-                channel.announce(news)
-                return all(news in heard for heard in listeners)
+            def is_received(sent: Announcement, *listeners: list[Announcement | None]) -> bool:
+                channel.announce(sent)
+                return all(sent in received for received in listeners)
 
-            eventually(lambda: is_heard(Announcement(7, "chain", 1, newest=8), early, late))
+            eventually(lambda: is_received(Announcement(7, "chain", 1, newest=8), early, late))
             stop_early()
-            eventually(lambda: is_heard(Announcement(8, "chain", 2), late))
+            eventually(lambda: is_received(Announcement(8, "chain", 2), late))
             assert Announcement(8, "chain", 2) not in early
 
     def test_a_late_message_moves_nobody_back_but_a_pin_does(
@@ -113,17 +113,17 @@ class AnnouncerContract:
     ) -> None:
         put_item(producer, 1)
         eventually(lambda: consumer.version == producer.version)
-        hear, tell = os.pipe()
+        read_end, write_end = os.pipe()
 
         def child() -> None:
-            os.write(tell, b".")
+            os.write(write_end, b".")
             eventually(lambda: 2 in consumer.state[Item])
-            os.write(tell, b".")
+            os.write(write_end, b".")
             eventually(lambda: 3 in consumer.state[Item])
             consumer.close()
 
-        with in_child(child), open(hear, "rb", buffering=0) as pipe:
-            os.close(tell)
+        with in_child(child), open(read_end, "rb", buffering=0) as pipe:
+            os.close(write_end)
             for item_id in (2, 3):
                 pipe.read(1)
                 put_item(producer, item_id)
@@ -139,9 +139,9 @@ class AnnouncerContract:
             put_item(producer, 1, "during")
         for label in ("after", "again"):
             # Only a new version is pushed, and the first may come before the broker is ready.
-            def is_heard(label: str = label) -> bool:
+            def is_received(label: str = label) -> bool:
                 put_item(producer, 1, f"{label} {os.urandom(4).hex()}")
                 time.sleep(10 * POLL_SECONDS)
                 return labels(consumer.state)[1].startswith(label)
 
-            eventually(is_heard)
+            eventually(is_received)

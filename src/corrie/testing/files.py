@@ -11,7 +11,7 @@ import pytest
 
 from corrie.store.backends.opening import StoreLike, open_store
 from corrie.store.protocols import BlobStore
-from corrie.testing.props import get, put
+from corrie.testing.helpers import get, put
 
 
 class FileContract:

@@ -17,9 +17,9 @@ from corrie.store.backends.opening import StoreLike
 from corrie.store.format import names
 from corrie.store.protocols import BlobStore
 from corrie.testing.files import FileContract
-from corrie.testing.props import (
-    PATIENCE_SECONDS,
+from corrie.testing.helpers import (
     POLL_SECONDS,
+    TIMEOUT_SECONDS,
     Item,
     eventually,
     in_child,
@@ -54,7 +54,7 @@ class StoreContract(FileContract):
                 Producer(location, Item)
         with Consumer(served, poll=POLL_SECONDS) as consumer, Producer(location, Item) as producer:
             put_item(producer, 2, "two")
-            state = consumer.wait_for(put_item(producer, 1, "uno"), PATIENCE_SECONDS)
+            state = consumer.wait_for(put_item(producer, 1, "uno"), TIMEOUT_SECONDS)
             assert labels(state) == {1: "uno", 2: "two"}
             assert labels(consumer.at(first)) == {1: "one"}
             assert consumer.status().condition == "current"
@@ -70,7 +70,7 @@ class StoreContract(FileContract):
 
         def race(racer: int) -> None:
             for item_id in range(racer, 15, 3):
-                start.wait(PATIENCE_SECONDS)
+                start.wait(TIMEOUT_SECONDS)
                 # A loser may also find that the winner has cleared away what it had staged.
                 with suppress(corrie.StoreError), _unlocked_producer(store) as producer:
                     with suppress(corrie.AnnounceError):
@@ -105,11 +105,11 @@ class StoreContract(FileContract):
             put_item(producer, 1, "bad")
             with Consumer(served, poll=POLL_SECONDS) as consumer:
                 corrie.pin(location, good)
-                assert labels(consumer.wait_for(good, PATIENCE_SECONDS, exact=True)) == {1: "good"}
+                assert labels(consumer.wait_for(good, TIMEOUT_SECONDS, exact=True)) == {1: "good"}
                 fixed = put_item(producer, 1, "fixed")
                 assert consumer.refresh().version == good
                 assert corrie.unpin(location) == fixed
-                assert labels(consumer.wait_for(fixed, PATIENCE_SECONDS)) == {1: "fixed"}
+                assert labels(consumer.wait_for(fixed, TIMEOUT_SECONDS)) == {1: "fixed"}
 
     def test_retention_leaves_what_old_and_new_consumers_need(
         self, location: StoreLike, served: StoreLike, store: BlobStore
@@ -157,17 +157,17 @@ class StoreContract(FileContract):
                     put_item(producer, 2, "after")
                 with pytest.raises(corrie.LockedError):
                     Producer(location, Item)
-                assert len(consumer.wait_for(put_item(producer, 3), PATIENCE_SECONDS)[Item]) == 3
+                assert len(consumer.wait_for(put_item(producer, 3), TIMEOUT_SECONDS)[Item]) == 3
 
     def test_a_killed_producer_is_replaced(self, location: StoreLike, served: StoreLike) -> None:
-        def die_holding_on() -> None:
+        def die_with_the_lease() -> None:
             producer = Producer(location, Item)
             put_item(producer, 1, "dead")
             os._exit(0)
 
-        with in_child(die_holding_on):
+        with in_child(die_with_the_lease):
             pass
-        with Producer(location, Item, wait=PATIENCE_SECONDS) as producer:
+        with Producer(location, Item, wait=TIMEOUT_SECONDS) as producer:
             put_item(producer, 2, "alive")
         assert labels(Consumer(served, follow=False).state) == {1: "dead", 2: "alive"}
 

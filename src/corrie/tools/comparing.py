@@ -12,11 +12,11 @@ from corrie.engine.state import Changes, State
 from corrie.engine.views.plain import to_json
 from corrie.engine.views.records import Record, field_values, key_of, shape_of_view
 from corrie.producer.model import stored_roots
-from corrie.tools.key_text import rank
+from corrie.tools.keys import sort_key
 
 Kind = Literal["added", "removed", "modified"]
 
-_MOST_ALIGNED = 2_000
+_MAX_ALIGNED = 2_000
 """Longer lists are compared by position, as lining them up takes quadratic time."""
 
 
@@ -84,7 +84,7 @@ def in_key_order(name: str, changes: Changes[Any]) -> list[RecordChange]:
         for key, old, new in sides
     ]
     try:
-        return sorted(found, key=lambda change: rank(change.key))
+        return sorted(found, key=lambda change: sort_key(change.key))
     except TypeError:  # The key has changed its type.
         return found
 
@@ -140,7 +140,7 @@ def _by_label(path: str, old: dict[str, Any], new: dict[str, Any]) -> Iterator[F
 def _by_position(path: str, old: list[Any], new: list[Any]) -> Iterator[FieldChange]:
     """One member put in or taken out is one change, not a change of all that follow it."""
     runs = [(0, len(old), 0, len(new))]
-    if max(len(old), len(new)) <= _MOST_ALIGNED:
+    if max(len(old), len(new)) <= _MAX_ALIGNED:
         matcher = SequenceMatcher(None, list(map(_text, old)), list(map(_text, new)), False)
         runs = [run[1:] for run in matcher.get_opcodes() if run[0] != "equal"]
     for old_start, old_end, new_start, new_end in runs:

@@ -13,7 +13,7 @@ from corrie.cli.csv_output import write_csv
 from corrie.cli.reading import load_table
 from corrie.engine.tables.table import Table
 from corrie.engine.views.plain import to_json
-from corrie.tools.key_text import rank
+from corrie.tools.keys import sort_key
 
 _BATCH_ROWS = 65_536
 
@@ -51,7 +51,7 @@ def _key_order(table: Table[Any]) -> Sequence[int]:
         return range(len(table.records()))
     keys = list(table.keys_at(table.data.by_name[table.schema.name].ordinals()))
     if set(map(type, keys)) not in ({int}, {str}):
-        keys = list(map(rank, keys))
+        keys = list(map(sort_key, keys))
     return sorted(range(len(keys)), key=keys.__getitem__)
 
 

@@ -17,7 +17,12 @@ from corrie.cli.file_flags import file_flags, take_file_options
 from corrie.cli.output import printable, say
 from corrie.cli.progress import Bar
 from corrie.cli.repeating import repeat
-from corrie.cli.writing import as_failed_cycle, no_empty_store, report, require_published
+from corrie.cli.writing import (
+    as_failed_cycle,
+    removing_new_store_on_error,
+    report,
+    require_published,
+)
 from corrie.errors import DataError, SchemaError
 from corrie.producer import Producer
 from corrie.producer.validation import Validator
@@ -93,7 +98,7 @@ def command(
     may be a pattern in quotes, and - is standard input. Once the type exists, its schema decides
     how the file is read. With --sql, FILE is a postgresql:// URL or a SQLite database.
     """
-    from corrie.cli.deleting import listed_keys
+    from corrie.cli.delete_keys import listed_keys
     from corrie.sources.files.opening import open_files
     from corrie.sources.files.table import FileTable
     from corrie.sources.sql.query import open_query
@@ -144,7 +149,7 @@ def command(
         if isinstance(source, FileTable):
             rows.insert(0, source.outline())
         given: dict[str, Any] = {"type": type_name, "key": fields, "alter": alter}
-        with _naming(source, fields or (shape.key if shape else ())):
+        with _error_context(source, fields or (shape.key if shape else ())):
             if update:
                 with producer.update(tags=tagged) as changes:
                     changes.put_all(rows, **given)
@@ -158,7 +163,7 @@ def command(
         if producer.last_cycle and producer.last_cycle.changed:
             report(store, producer, before, dry_run=False, as_json=as_json)
 
-    with no_empty_store(store), ExitStack() as stack:
+    with removing_new_store_on_error(store), ExitStack() as stack:
         # The source comes first, so that a misspelt one does not make a store.
         with open_source() as first:
             producer = Producer(
@@ -185,7 +190,7 @@ def _schemas_in(data: bytes) -> Schemas:
 
 
 @contextmanager
-def _naming(source: Source, key: Sequence[str]) -> Iterator[None]:
+def _error_context(source: Source, key: Sequence[str]) -> Iterator[None]:
     """Adds to the producer's refusal what only the source knows: its name, and its lines."""
     from corrie.sources.files.duplicate_keys import explain_repeat
     from corrie.sources.files.table import FileTable

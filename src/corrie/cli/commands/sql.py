@@ -18,7 +18,7 @@ from corrie.engine.views.plain import to_json
 from corrie.errors import DataError
 from corrie.tools.querying import sql
 
-_MOST_SHOWN = 1000
+_MAX_SHOWN = 1000
 _BATCH_ROWS = 10_000
 _MONTH_DAYS = 30
 
@@ -55,13 +55,13 @@ def _print_table(names: list[str], result: Any) -> None:
 
     rows = [
         [printable(value) if isinstance(value, str) else value_text(value) for value in row]
-        for row in _plain_rows(result[:_MOST_SHOWN])
+        for row in _plain_rows(result[:_MAX_SHOWN])
     ]
     kinds = enumerate(result.schema.types)
     right = [at for at, kind in kinds if types.is_integer(kind) or types.is_floating(kind)]
     emit_table(rows, right, list(map(printable, names)))
-    if len(result) > _MOST_SHOWN:
-        click.echo(f"and {len(result) - _MOST_SHOWN:,} more rows; --format jsonl has all", err=True)
+    if len(result) > _MAX_SHOWN:
+        click.echo(f"and {len(result) - _MAX_SHOWN:,} more rows; --format jsonl has all", err=True)
 
 
 def _distinct(names: list[str]) -> list[str]:

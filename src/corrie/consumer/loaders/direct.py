@@ -17,7 +17,7 @@ from corrie.engine.state import State
 from corrie.errors import BlobError, StoreError
 from corrie.schema.schemas import Schemas
 from corrie.store.backends.directory import DirectoryStore
-from corrie.store.backends.guarded import GuardedStore
+from corrie.store.backends.handle import StoreHandle
 from corrie.store.backends.opening import AnnouncerLike, open_announcers, open_store
 from corrie.store.format import names
 from corrie.store.format.announcement import read_announcement
@@ -140,7 +140,7 @@ class DirectLoader:
 class _PushChannels(ExitStack):
     """The push channels of one process."""
 
-    def __init__(self, store: GuardedStore, announcer: AnnouncerLike | None) -> None:
+    def __init__(self, store: StoreHandle, announcer: AnnouncerLike | None) -> None:
         super().__init__()
         self.announcers = open_announcers(store, announcer)
         for channel in self.announcers:

@@ -15,7 +15,7 @@ import pyarrow as pa
 
 from corrie.errors import CorrieError, DataError, UsageError
 from corrie.extras import needing
-from corrie.runtime.masking import cause_of, if_harmless
+from corrie.runtime.masking import cause_of, unless_secret
 from corrie.schema.shapes import Struct
 from corrie.sources.sql.cursor import Column, Cursor
 from corrie.store.backends.address import Address
@@ -86,4 +86,4 @@ def _error_context(name: str) -> Iterator[None]:
     except Exception as error:
         if isinstance(error, CorrieError) and not isinstance(error, DataError):
             raise
-        raise DataError(f"cannot query {name}: {cause_of(error)}") from if_harmless(error)
+        raise DataError(f"cannot query {name}: {cause_of(error)}") from unless_secret(error)

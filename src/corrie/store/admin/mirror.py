@@ -19,7 +19,7 @@ from queue import Empty, SimpleQueue
 from corrie.engine.blobs.header import BlobKind
 from corrie.errors import BlobError, StoreError, UsageError
 from corrie.runtime import env
-from corrie.store.admin.retention import Retention, Upkeep
+from corrie.store.admin.retention import AutoRetention, Retention
 from corrie.store.backends.announcer import Announcer
 from corrie.store.backends.opening import AnnouncerLike, StoreLike, open_announcers, open_store
 from corrie.store.errors import MalformedError, VanishedError, VersionError
@@ -32,13 +32,13 @@ from corrie.store.protocols import BlobStore
 from corrie.store.read.ancestry import NO_VERSION, blobs_since
 from corrie.store.read.fetching import any_header, copy_checked, fetch_header
 from corrie.store.read.plan import Planner, Policy
-from corrie.store.write.promotion import finish
+from corrie.store.write.promotion import promote_and_announce
 
 _log = logging.getLogger("corrie.store")
 
 _ATTEMPTS = 3
 _HEARTBEAT_SECONDS = 5.0
-_UNFINISHED = (BlobError, MalformedError, VanishedError, VersionError)
+_HALF_WRITTEN_ERRORS = (BlobError, MalformedError, VanishedError, VersionError)
 """What a source raises while its files are being written."""
 
 
@@ -60,13 +60,13 @@ def copy(source: StoreLike, target: StoreLike, *, announcer: AnnouncerLike | Non
 def open_mirror(
     source: StoreLike, target: StoreLike, announcer: AnnouncerLike | None, retention: Retention
 ) -> Iterator[Mirror]:
-    with open_store(source) as original, open_store(target) as second, ExitStack() as stack:
-        if original.url == second.url:
+    with open_store(source) as original, open_store(target) as replica, ExitStack() as stack:
+        if original.url == replica.url:
             raise UsageError(f"{original.url} cannot be copied to itself")
-        announcers = open_announcers(second, announcer)
+        announcers = open_announcers(replica, announcer)
         for channel in announcers:
             stack.callback(channel.close)
-        yield Mirror(original, second, open_announcers(original, None), announcers, retention)
+        yield Mirror(original, replica, open_announcers(original, None), announcers, retention)
 
 
 class Mirror:
@@ -74,15 +74,15 @@ class Mirror:
         self,
         source: BlobStore,
         target: BlobStore,
-        heard: list[Announcer],
-        told: list[Announcer],
+        source_announcers: list[Announcer],
+        target_announcers: list[Announcer],
         retention: Retention,
     ) -> None:
         self._source = source
         self._target = target
-        self._heard = heard
-        self._told = told
-        self._upkeep = Upkeep(target, retention, _log)
+        self._source_announcers = source_announcers
+        self._target_announcers = target_announcers
+        self._auto_retention = AutoRetention(target, retention, _log)
         self._copied: Announcement | None = None
         self._has_stepped = False
         self._is_failing = False
@@ -97,7 +97,7 @@ class Mirror:
         """
         wakeups: SimpleQueue[object] = SimpleQueue()
         with ExitStack() as stack:
-            for channel in self._heard:
+            for channel in self._source_announcers:
                 stack.callback(channel.listen(wakeups.put))
             while True:
                 if (copied := self.step()) is not None:
@@ -118,7 +118,7 @@ class Mirror:
         try:
             copied = self.catch_up()
         except (StoreError, BlobError) as error:
-            if is_first and not isinstance(error, _UNFINISHED):
+            if is_first and not isinstance(error, _HALF_WRITTEN_ERRORS):
                 raise
             if not self._is_failing:
                 _log.warning("the mirror is falling behind: %s", error)
@@ -130,32 +130,32 @@ class Mirror:
     def catch_up(self) -> Copied:
         sizes: list[int] = []
         for attempts_left in reversed(range(_ATTEMPTS)):
-            news = read_announcement(self._source)
-            if news is None:
+            announced = read_announcement(self._source)
+            if announced is None:
                 raise StoreError(f"nothing is published in {self._source.url}; check its name")
-            if self._copied and news.is_older_than(self._copied):
-                news = self._copied
+            if self._copied and announced.is_older_than(self._copied):
+                announced = self._copied
             try:
-                if news != self._copied:
-                    self._copy(news, sizes)
+                if announced != self._copied:
+                    self._copy(announced, sizes)
                 break
             except (VanishedError, VersionError):
                 # Retention got there first, so by now a newer version is announced.
                 if not attempts_left:
                     raise
-        assert news is not None
-        self._copied = news
+        assert announced is not None
+        self._copied = announced
         self._copy_heartbeat()
-        return Copied(news.version, len(sizes), sum(sizes))
+        return Copied(announced.version, len(sizes), sum(sizes))
 
-    def _copy(self, news: Announcement, sizes: list[int]) -> None:
+    def _copy(self, announced: Announcement, sizes: list[int]) -> None:
         source, target = self._source, self._target
         # Java's chains have no id, so there the place stands for one.
-        chain = news.chain or hashlib.sha256(source.url.encode()).hexdigest()[:16]
+        chain = announced.chain or hashlib.sha256(source.url.encode()).hexdigest()[:16]
         head = read_head(target)
         self._require_mirror(head, chain)
-        held, newest = _version_of(head), news.newest or news.version
-        if newest < held and news.chain is not None:
+        held, newest = _version_of(head), announced.newest or announced.version
+        if newest < held and announced.chain is not None:
             raise StoreError(f"{target.url} has version {held}, newer than any in {source.url}")
         try:
             blobs = blobs_since(source, newest, after=held)
@@ -169,7 +169,7 @@ class Mirror:
                 f"{source.url}, or delete it to copy the rest"
             ) from None
         target.sync(names.TOP)
-        for version in {newest, news.version}:
+        for version in {newest, announced.version}:
             self._require_loadable(version, held)
 
         def advance(head: Head) -> Head:
@@ -178,17 +178,19 @@ class Mirror:
                 return head  # Another copy has got further.
             version = max(newest, held)
             # Java pins by announcing an older version.
-            pin = news.version if news.pinned or news.version != version else None
+            pin = announced.version if announced.pinned or announced.version != version else None
             moved = replace(head, chain=chain, version=version, pin=pin, adopted=False)
             if head.version is None:
                 moved = replace(moved, oldest=self._oldest_among(blobs))
-            return replace(moved, counter=max(head.counter, news.counter), metadata=news.metadata)
+            return replace(
+                moved, counter=max(head.counter, announced.counter), metadata=announced.metadata
+            )
 
-        finish(target, change_head(target, advance), self._told)
+        promote_and_announce(target, change_head(target, advance), self._target_announcers)
         if self._has_new_snapshot:
             self._has_new_snapshot = False
-            self._upkeep.after_snapshot()
-        self._upkeep.after_version(tags.counter_of(any_header(target, newest, None).tags))
+            self._auto_retention.after_snapshot()
+        self._auto_retention.after_version(tags.counter_of(any_header(target, newest, None).tags))
 
     def _oldest_among(self, blobs: list[BlobName]) -> int | None:
         """Where the mirror starts, since the source may have been cleaned before the first copy."""

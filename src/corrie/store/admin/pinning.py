@@ -13,7 +13,7 @@ from itertools import pairwise
 from corrie.errors import StoreError
 from corrie.runtime import env
 from corrie.runtime.arguments import checked_version
-from corrie.store.backends.guarded import GuardedStore
+from corrie.store.backends.handle import StoreHandle
 from corrie.store.backends.opening import AnnouncerLike, StoreLike, open_announcers, open_store
 from corrie.store.errors import VersionError
 from corrie.store.format import names
@@ -21,7 +21,7 @@ from corrie.store.format.head import Head, change_head, published_head, stored_h
 from corrie.store.protocols import BlobStore
 from corrie.store.read.ancestry import find_backlog, stored_lineage
 from corrie.store.read.listing import Listing
-from corrie.store.write.promotion import finish
+from corrie.store.write.promotion import promote_and_announce
 
 _PARALLEL_REQUESTS = 8
 
@@ -41,7 +41,7 @@ def unpin(store: StoreLike, *, announcer: AnnouncerLike | None = None) -> int:
     return newest
 
 
-def require_version(store: GuardedStore, head: Head, version: int) -> None:
+def require_version(store: StoreHandle, head: Head, version: int) -> None:
     """Refuses a version that is not in the chain, such as an orphan, or can no longer be loaded."""
     if _is_loadable_by_headers(store, head, version):
         return
@@ -56,7 +56,7 @@ def require_version(store: GuardedStore, head: Head, version: int) -> None:
     raise VersionError(f"{store.url} has no version {version}, or it was cleaned away; {hint}")
 
 
-def _is_loadable_by_headers(store: GuardedStore, head: Head, version: int) -> bool:
+def _is_loadable_by_headers(store: StoreHandle, head: Head, version: int) -> bool:
     """corrie names a header only once it is committed, but an adopted chain may hold orphans."""
     oldest = head.oldest or 0
     if head.adopted or head.version is None or not oldest <= version <= head.version:
@@ -88,7 +88,7 @@ def _all_exist(store: BlobStore, blobs: list[str]) -> bool:
     return len(found) == len(blobs)
 
 
-def _set_pin(store: GuardedStore, version: int | None, announcer: AnnouncerLike | None) -> Head:
+def _set_pin(store: StoreHandle, version: int | None, announcer: AnnouncerLike | None) -> Head:
     with ExitStack() as stack:
         announcers = open_announcers(store, announcer)
         for channel in announcers:
@@ -96,7 +96,7 @@ def _set_pin(store: GuardedStore, version: int | None, announcer: AnnouncerLike 
         head, _ = published_head(store)
         if head == stored_head(store):
             # The newest version may be committed and not yet in place.
-            finish(store, head, announcers)
+            promote_and_announce(store, head, announcers)
         if version is not None:
             require_version(store, head, version)
 
@@ -106,5 +106,5 @@ def _set_pin(store: GuardedStore, version: int | None, announcer: AnnouncerLike 
             return replace(head, pin=version)
 
         head = change_head(store, change)
-        finish(store, head, announcers)
+        promote_and_announce(store, head, announcers)
         return head

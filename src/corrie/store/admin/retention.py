@@ -31,7 +31,7 @@ from corrie.store.read.fetching import any_header, fetch_lineage
 from corrie.store.read.listing import Listing
 
 MANY_VERSIONS = 10_000
-_MAX_BORROWED_HEADERS = 8192
+_MAX_HEADERS_FREED = 8192
 """They are held in memory, and each frees at least a block of the disk."""
 
 
@@ -82,7 +82,7 @@ def apply_retention(store: BlobStore, retention: Retention, *, dry_run: bool = F
     staged = list(store.list(names.STAGED))
     head, _ = published_head(store)
     listing = Listing(store)
-    cut = _cut(store, listing, head, retention)
+    cut = _oldest_to_keep(store, listing, head, retention)
     abandoned = [entry for entry in staged if _is_abandoned(entry, head)]
     if not dry_run:
         for entry in abandoned:
@@ -92,16 +92,16 @@ def apply_retention(store: BlobStore, retention: Retention, *, dry_run: bool = F
                 it for it in listing.blobs if it.kind is BlobKind.HEADER and it.version < cut
             )
             record = partial(_record_cut, store, head, cut, retention)
-            cut = _with_room(store, record, headers[:_MAX_BORROWED_HEADERS])
+            cut = _retry_freeing_space(store, record, headers[:_MAX_HEADERS_FREED])
     blobs = sorted((blob for blob in listing.blobs if min(blob.versions) < cut), key=str)
     old = [listing.blobs[blob] for blob in blobs]
     if not dry_run:
         for entry in old:
             store.delete(entry.name)
-    doomed = abandoned + old
+    removed = abandoned + old
     return Cleaned(
-        names=tuple(entry.name for entry in doomed),
-        size_bytes=sum(entry.size_bytes for entry in doomed),
+        names=tuple(entry.name for entry in removed),
+        size_bytes=sum(entry.size_bytes for entry in removed),
         oldest_version=cut,
     )
 
@@ -112,7 +112,7 @@ def _record_cut(store: BlobStore, planned: Head, cut: int, retention: Retention)
     def raise_oldest(head: Head) -> Head:
         nonlocal cut
         if (head.chain, head.pin) != (planned.chain, planned.pin) and head.version is not None:
-            cut = min(cut, _cut(store, Listing(store), head, retention))
+            cut = min(cut, _oldest_to_keep(store, Listing(store), head, retention))
         return replace(head, oldest=max(cut, head.oldest or 0))
 
     change_head(store, raise_oldest)
@@ -120,9 +120,11 @@ def _record_cut(store: BlobStore, planned: Head, cut: int, retention: Retention)
     return cut
 
 
-def _with_room(store: BlobStore, record_cut: Callable[[], int], headers: Sequence[BlobName]) -> int:
+def _retry_freeing_space(
+    store: BlobStore, record_cut: Callable[[], int], headers: Sequence[BlobName]
+) -> int:
     """Calls `record_cut`, deleting twice as many of `headers` each time that it fails."""
-    borrowed: dict[BlobName, bytes] = {}
+    deleted: dict[BlobName, bytes] = {}
     tried = cut = 0
     try:
         while True:
@@ -135,19 +137,19 @@ def _with_room(store: BlobStore, record_cut: Callable[[], int], headers: Sequenc
             for header in headers[tried : 2 * tried + 4]:
                 if (stream := store.open(str(header))) is not None:
                     with stream:
-                        borrowed[header] = stream.read()
+                        deleted[header] = stream.read()
                     store.delete(str(header))
             # Some file systems count the room as free only once the deletions are durable.
             store.sync(names.TOP)
             tried = 2 * tried + 4
     finally:
-        for header, data in reversed(borrowed.items()):
+        for header, data in reversed(deleted.items()):
             if header.version >= cut:
                 with suppress(StoreError), store.create(str(header)) as file:
                     file.write(data)
 
 
-def _cut(store: BlobStore, listing: Listing, head: Head, retention: Retention) -> int:
+def _oldest_to_keep(store: BlobStore, listing: Listing, head: Head, retention: Retention) -> int:
     """The oldest version to keep."""
     assert head.version is not None
     newest = head.version
@@ -189,7 +191,7 @@ def _is_abandoned(staged: Entry, head: Head) -> bool:
     return names.writer_of(staged.name) != head.writer and staged.name not in head.staged
 
 
-class Upkeep:
+class AutoRetention:
     """Its failures are logged, since the version that came before them is sound."""
 
     def __init__(self, store: BlobStore, retention: Retention, log: logging.Logger) -> None:

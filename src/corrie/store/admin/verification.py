@@ -44,14 +44,14 @@ def verify(store: StoreLike) -> Report:
     """Reads the whole store, and changes nothing. An outage raises; damage is reported."""
     with open_store(store) as opened, closing(Merger(background=False)) as merger:
         head, _ = published_head(opened)
-        walk = _Walk(opened, head, merger)
-        for version in reversed(kept_history(walk.listing, head)):
-            walk.visit(version)
-        walk.check_ends()
-        return walk.report
+        verifier = _Verifier(opened, head, merger)
+        for version in reversed(kept_history(verifier.listing, head)):
+            verifier.check_version(version)
+        verifier.check_announcement_and_orphans()
+        return verifier.report
 
 
-class _Walk:
+class _Verifier:
     def __init__(self, store: BlobStore, head: Head, merger: Merger) -> None:
         self.store = store
         self.head = head
@@ -61,11 +61,11 @@ class _Walk:
         self.state: State | None = None
         self.loaded: set[int] = set()
 
-    def visit(self, version: int) -> None:
+    def check_version(self, version: int) -> None:
         parent = self.listing.parents.get(version)
         state = None
         if parent is not None and parent >= (self.head.oldest or 0):
-            state = self._cross(parent, version)
+            state = self._check_deltas(parent, version)
         elif self.report.versions:
             self.report.notes.append(f"no delta leads to {version}, so it takes a snapshot")
         if snapshot := self._read(names.snapshot(version)):
@@ -84,7 +84,7 @@ class _Walk:
         self.state = state and self.merger.merge_layers(state)
         self.report.versions += 1
 
-    def check_ends(self) -> None:
+    def check_announcement_and_orphans(self) -> None:
         head, report = self.head, self.report
         assert head.version is not None
         announced = read_announcement(self.store)
@@ -107,7 +107,7 @@ class _Walk:
                 if head.adopted or max(orphan.versions) < head.version:
                     report.notes.append(f"{orphan} is an orphan, which can mislead Java consumers")
 
-    def _cross(self, parent: int, version: int) -> State | None:
+    def _check_deltas(self, parent: int, version: int) -> State | None:
         """The state that the delta gives, if the walk has its parent and the schemas stay."""
         forward, backward = names.delta(parent, version), names.reverse_delta(version, parent)
         for blob in (forward, backward):

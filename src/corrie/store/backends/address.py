@@ -20,7 +20,7 @@ _URL = re.compile(
 )
 _HOST = re.compile(r"(?P<host>\[[^\]]+\]|[^:\[\]]*)(?::(?P<port>[0-9]{1,5}))?")
 _DATASET = re.compile(r"[\w./-]{1,200}", re.ASCII)
-_LOCATING = ("account", "db", "dbname", "endpoint", "host", "port", "service")
+_SHOWN_OPTIONS = ("account", "db", "dbname", "endpoint", "host", "port", "service")
 """The options that say which store is meant. No other is ever shown."""
 
 
@@ -45,7 +45,7 @@ class Address:
         """Still percent-encoded."""
         self.dataset = unquote(parts["fragment"] or "")
         self._pairs = [pair for pair in (parts["query"] or "").split("&") if pair]
-        self.url = self._shown()
+        self.url = self._without_secrets()
         """Names the store, and holds no secret."""
         self.timeout_seconds = self._take_seconds("timeout", timeout_seconds)
         self.lease_seconds = self._take_seconds("lease", LEASE_SECONDS)
@@ -118,8 +118,8 @@ class Address:
             )
         return seconds
 
-    def _shown(self) -> str:
+    def _without_secrets(self) -> str:
         options = self.options
-        query = "&".join(f"{name}={options[name]}" for name in _LOCATING if name in options)
+        query = "&".join(f"{name}={options[name]}" for name in _SHOWN_OPTIONS if name in options)
         rest = (f"?{masked(query)}" if query else "") + (f"#{self.dataset}" if self.dataset else "")
         return f"{self.scheme}://{self.hosts}{self.path}{rest}"

@@ -41,7 +41,7 @@ _MAX_SMALL_BYTES = 1 << 20
 _PIECE_BYTES = 1 << 20
 _KEPT_CONNECTIONS = 32
 _REDIRECTS = (301, 302, 303, 307, 308)
-_PASSING = (500, 502, 503, 504)
+_TRANSIENT_STATUSES = (500, 502, 503, 504)
 
 _request_target: ContextVar[str] = ContextVar("request_target")
 """The path and query of the request that is being sent.
@@ -65,18 +65,18 @@ class HttpStore:
         return self._fetch("GET", name, {})
 
     def size(self, name: str) -> int | None:
-        answer = self._fetch("HEAD", name, {})
-        if answer is None:
+        body = self._fetch("HEAD", name, {})
+        if body is None:
             return None
-        answer.discard()
+        body.discard()
         # A server that does not say has the blob all the same.
-        return int(answer.response.headers.get("Content-Length") or 0)
+        return int(body.response.headers.get("Content-Length") or 0)
 
     def read(self, name: str) -> SmallFile | None:
-        answer = self._fetch("GET", name, {"Cache-Control": SMALL_FILE_CACHING})
-        if answer is None:
+        body = self._fetch("GET", name, {"Cache-Control": SMALL_FILE_CACHING})
+        if body is None:
             return None
-        with io.BufferedReader(answer) as stream:
+        with io.BufferedReader(body) as stream:
             return SmallFile(stream.read(_MAX_SMALL_BYTES), token=None)
 
     def list(self, folder: str) -> NoReturn:
@@ -91,12 +91,12 @@ class HttpStore:
         for manager in tuple(self._managers.values()):
             manager.clear()
 
-    def _fetch(self, method: str, name: str, headers: dict[str, str]) -> _Answer | None:
-        answer = self._follow(method, name, headers)
-        status, reason = answer.response.status, answer.response.reason
+    def _fetch(self, method: str, name: str, headers: dict[str, str]) -> _Body | None:
+        body = self._follow_redirects(method, name, headers)
+        status, reason = body.response.status, body.response.reason
         if status == 200:
-            return answer
-        answer.discard()
+            return body
+        body.discard()
         if status in (404, 410):
             return None
         # In front of a bucket that hides its listing, a missing file is denied too.
@@ -105,36 +105,36 @@ class HttpStore:
         hint = "; access is denied, or nothing is published there yet" if status == 403 else ""
         raise HTTPException(f"the server answers {status} {reason}{hint}")
 
-    def _follow(self, method: str, name: str, headers: dict[str, str]) -> _Answer:
+    def _follow_redirects(self, method: str, name: str, headers: dict[str, str]) -> _Body:
         address = self._address
         path = f"{quote(address.path, safe='/%@:+,=')}/{quote(name)}"
         url = home = SplitResult(address.scheme, address.hosts, path, address.query, "")
-        login = _login("Authorization", address.user, address.password)
+        login = _basic_auth("Authorization", address.user, address.password)
         for _ in range(_MAX_REDIRECTS + 1):
             # The password is for this server alone, wherever it sends us.
             sent = {"User-Agent": "corrie", **headers, **(login if url[:2] == home[:2] else {})}
-            answer = self._request_twice(method, url, sent)
-            location = answer.response.headers.get("Location")
-            if answer.response.status not in _REDIRECTS or location is None:
-                return answer
-            answer.discard()
+            body = self._request_with_retry(method, url, sent)
+            location = body.response.headers.get("Location")
+            if body.response.status not in _REDIRECTS or location is None:
+                return body
+            body.discard()
             url = urlsplit(urljoin(url.geturl(), location))
             if url.scheme not in ("https", home.scheme):
                 raise HTTPException(f"the server redirects from {home.scheme} to {url.scheme}")
         raise HTTPException("the server redirects in a circle")
 
-    def _request_twice(self, method: str, url: SplitResult, headers: dict[str, str]) -> _Answer:
+    def _request_with_retry(self, method: str, url: SplitResult, headers: dict[str, str]) -> _Body:
         """Tries once more after a dropped connection or a server error, but not a timeout."""
         try:
-            answer = self._request(method, url, headers)
-            if answer.response.status not in _PASSING:
-                return answer
-            answer.discard()
+            body = self._request(method, url, headers)
+            if body.response.status not in _TRANSIENT_STATUSES:
+                return body
+            body.discard()
         except ConnectionError:
             pass  # A server may close an idle connection just as it is used.
         return self._request(method, url, headers)
 
-    def _request(self, method: str, url: SplitResult, headers: dict[str, str]) -> _Answer:
+    def _request(self, method: str, url: SplitResult, headers: dict[str, str]) -> _Body:
         if (manager := self._managers.get(origin := (url.scheme, url.netloc))) is None:
             manager = self._new_manager(url)
             manager.pool_classes_by_scheme = {"http": _HttpPool, "https": _HttpsPool}
@@ -155,7 +155,7 @@ class HttpStore:
             raise root_cause(error) from None
         finally:
             _request_target.reset(token)
-        return _Answer(response)
+        return _Body(response)
 
     def _new_manager(self, url: SplitResult) -> PoolManager:
         timeout = self._address.timeout_seconds
@@ -170,7 +170,7 @@ class HttpStore:
         user, password = unquote(via.username or ""), unquote(via.password or "")
         return ProxyManager(
             f"{via.scheme}://{via.netloc.rpartition('@')[2]}",
-            proxy_headers=_login("Proxy-Authorization", user, password),
+            proxy_headers=_basic_auth("Proxy-Authorization", user, password),
             ssl_context=self._tls,
             **settings,
         )
@@ -197,7 +197,7 @@ class _HttpsPool(HTTPSConnectionPool):
     ConnectionCls = _HttpsConnection
 
 
-class _Answer(io.RawIOBase):
+class _Body(io.RawIOBase):
     """A response's body. Reading it to its end keeps the connection for the next request."""
 
     def __init__(self, response: BaseHTTPResponse) -> None:
@@ -229,7 +229,7 @@ class _Answer(io.RawIOBase):
             self.response.release_conn()
 
 
-def _login(header: str, user: str | None, password: str | None) -> dict[str, str]:
+def _basic_auth(header: str, user: str | None, password: str | None) -> dict[str, str]:
     if not (user or password):
         return {}
     pair = f"{user or ''}:{password or ''}".encode()

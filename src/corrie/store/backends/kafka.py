@@ -38,14 +38,14 @@ class KafkaAnnouncer:
         self._topic = address.prefix.rstrip("/") or DEFAULT_TOPIC
         self._key = address.checked_dataset(required=False).encode()
         self._producer: Any = None
-        self._trouble: object = None
+        self._last_error: object = None
         """The last thing that the client complained of, which says more than its timeouts do."""
 
     def announce(self, announcement: Announcement) -> None:
         timeout = self._address.timeout_seconds
         if self._producer is None:
-            timely = {"linger.ms": 0, "message.timeout.ms": int(timeout * 1000)}
-            self._producer = self._new(confluent_kafka.Producer, timely)
+            settings = {"linger.ms": 0, "message.timeout.ms": int(timeout * 1000)}
+            self._producer = self._new(confluent_kafka.Producer, settings)
         outcome: list[object] = []
         self._producer.produce(
             self._topic,
@@ -55,9 +55,9 @@ class KafkaAnnouncer:
         )
         self._producer.flush(timeout)
         if outcome != [None]:
-            cause = self._trouble or (outcome[0] if outcome else "it timed out")
+            cause = self._last_error or (outcome[0] if outcome else "it timed out")
             raise StoreError(f"{self.url} took no message for the topic {self._topic}: {cause}")
-        self._trouble = None
+        self._last_error = None
 
     def listen(self, callback: Callback) -> Stop:
         return listening.listen(self.url, self._messages, callback)
@@ -80,8 +80,8 @@ class KafkaAnnouncer:
                 # With more partitions a key may move, and all that a new one holds is news.
                 found = self._partitions(consumer)
                 if added := found.keys() - known.keys():
-                    places = [TopicPartition(self._topic, it, OFFSET_BEGINNING) for it in added]
-                    consumer.incremental_assign(places)
+                    positions = [TopicPartition(self._topic, it, OFFSET_BEGINNING) for it in added]
+                    consumer.incremental_assign(positions)
                     known |= found
 
     def _value(self, message: Any) -> bytes | None:
@@ -100,17 +100,19 @@ class KafkaAnnouncer:
             topic = consumer.list_topics(self._topic, timeout).topics[self._topic]
         except KafkaException as error:
             consumer.poll(0)  # Lets it complain.
-            raise StoreError(str(self._trouble or error)) from error
+            raise StoreError(str(self._last_error or error)) from error
         if topic.error or not topic.partitions:
             raise StoreError(f"the topic {self._topic} is not ready ({topic.error}); create it")
         return dict(topic.partitions)
 
     def _end(self, consumer: Any, partition: Any) -> Any:
         """As a number, if a leader can tell: "the end" is looked up later, and passes over news."""
-        place = TopicPartition(self._topic, partition.id, OFFSET_END)
+        position = TopicPartition(self._topic, partition.id, OFFSET_END)
         if partition.leader >= 0:
-            place.offset = consumer.get_watermark_offsets(place, self._address.timeout_seconds)[1]
-        return place
+            position.offset = consumer.get_watermark_offsets(
+                position, self._address.timeout_seconds
+            )[1]
+        return position
 
     @contextmanager
     def _consumer(self) -> Iterator[Any]:
@@ -127,13 +129,13 @@ class KafkaAnnouncer:
             _clients.pop(id(consumer), None)
 
     def _new(self, kind: Any, own: dict[str, Any]) -> Any:
-        client = kind(client_settings(self._address, own, self._complain))
+        client = kind(client_settings(self._address, own, self._record_error))
         _clients[id(client)] = client
         return client
 
-    def _complain(self, error: Any) -> None:
+    def _record_error(self, error: Any) -> None:
         if error.code() != KafkaError._ALL_BROKERS_DOWN:
-            self._trouble = error.str()
+            self._last_error = error.str()
 
 
 def client_settings(
@@ -149,10 +151,10 @@ def client_settings(
     return settings | address.options
 
 
-def _keep_for_ever() -> None:
+def _leak_clients() -> None:
     # Freeing a client, even as Python exits, waits for threads that a forked child does not have.
     while _clients:
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(_clients.popitem()[1]))
 
 
-os.register_at_fork(after_in_child=_keep_for_ever)
+os.register_at_fork(after_in_child=_leak_clients)

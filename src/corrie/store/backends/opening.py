@@ -15,11 +15,11 @@ from typing import Any, TypeAlias
 
 from corrie.errors import CorrieError, StoreError, UsageError
 from corrie.extras import needing
-from corrie.runtime.masking import cause_of, if_harmless
+from corrie.runtime.masking import cause_of, unless_secret
 from corrie.store.backends.announcer import Announcer, Callback, Stop
 from corrie.store.backends.directory import DirectoryStore
-from corrie.store.backends.guarded import GuardedStore
-from corrie.store.backends.pushing import Pusher
+from corrie.store.backends.handle import StoreHandle
+from corrie.store.backends.sending import AnnouncementSender
 from corrie.store.format.announcement import Announcement
 from corrie.store.protocols import BlobStore
 
@@ -42,7 +42,7 @@ ANNOUNCER_SCHEMES = {
     "postgresql": "corrie.store.backends.postgres:PostgresAnnouncer",
     "redis": "corrie.store.backends.redis:RedisAnnouncer",
 }
-_SAME_AS = {"amqps": "amqp", "https": "http", "postgres": "postgresql", "rediss": "redis"}
+_SCHEME_ALIASES = {"amqps": "amqp", "https": "http", "postgres": "postgresql", "rediss": "redis"}
 _EXTRAS = {
     "amqp": "rabbitmq",
     "az": "azure",
@@ -55,20 +55,20 @@ _EXTRAS = {
 _SCHEME = re.compile(r"([A-Za-z][A-Za-z0-9+.-]*)://")
 
 
-def open_store(store: StoreLike) -> GuardedStore:
+def open_store(store: StoreLike) -> StoreHandle:
     """The store, with every failure a `StoreError`. Opening creates nothing."""
-    if isinstance(store, GuardedStore):
-        return GuardedStore(lambda: store.backend, owned=False)
+    if isinstance(store, StoreHandle):
+        return StoreHandle(lambda: store.backend, owned=False)
     if isinstance(store, str) and _SCHEME.match(store):
-        return GuardedStore(_connector(store, STORE_SCHEMES, "corrie.stores"), owned=True)
+        return StoreHandle(_connector(store, STORE_SCHEMES, "corrie.stores"), owned=True)
     if isinstance(store, str | os.PathLike):
         if not os.fspath(store):
             raise UsageError("the store's path is empty; use '.' for the current directory")
         _refuse_mangled_url(os.fspath(store))
         directory = DirectoryStore(os.path.expanduser(store))
-        return GuardedStore(lambda: directory, owned=True)
+        return StoreHandle(lambda: directory, owned=True)
     if isinstance(store, BlobStore):
-        return GuardedStore(lambda: store, owned=False)
+        return StoreHandle(lambda: store, owned=False)
     lacking = [name for name in vars(BlobStore) if name[0] != "_" and not hasattr(store, name)]
     raise UsageError(
         f"a store is a path, a URL or a BlobStore; this {type(store).__name__} is none of them, "
@@ -76,15 +76,17 @@ def open_store(store: StoreLike) -> GuardedStore:
     )
 
 
-def open_announcers(store: GuardedStore, announcer: AnnouncerLike | None) -> list[Announcer]:
+def open_announcers(store: StoreHandle, announcer: AnnouncerLike | None) -> list[Announcer]:
     """The push channels: the store's own if it has one, and `announcer`. Close each when done."""
     found: list[Announcer] = []
     if isinstance(store.backend, Announcer):
-        found.append(_Borrowed(store.backend))
+        found.append(_UnownedAnnouncer(store.backend))
     if isinstance(announcer, str) and _SCHEME.match(announcer):
-        found.append(Pusher(_connector(announcer, ANNOUNCER_SCHEMES, "corrie.announcers")()))
+        found.append(
+            AnnouncementSender(_connector(announcer, ANNOUNCER_SCHEMES, "corrie.announcers")())
+        )
     elif isinstance(announcer, Announcer):
-        found.append(_Borrowed(announcer))
+        found.append(_UnownedAnnouncer(announcer))
     elif announcer is not None:
         raise UsageError(
             "announcer= takes a URL or an object with announce, listen and close, "
@@ -95,7 +97,7 @@ def open_announcers(store: GuardedStore, announcer: AnnouncerLike | None) -> lis
 
 def _scheme_of(url: str) -> str:
     scheme = url.partition(":")[0].lower()
-    return _SAME_AS.get(scheme, scheme)
+    return _SCHEME_ALIASES.get(scheme, scheme)
 
 
 def _refuse_mangled_url(path: str) -> None:
@@ -128,7 +130,7 @@ def _connector(url: str, schemes: Mapping[str, str], group: str) -> Callable[[],
             raise UsageError(f"{scheme}:// needs {lacking}; install it") from error
         except Exception as error:
             message = f"cannot open the {scheme}:// back end: {cause_of(error)}"
-            raise StoreError(message) from if_harmless(error)
+            raise StoreError(message) from unless_secret(error)
 
     return connect
 
@@ -142,7 +144,7 @@ def _directory_at(url: str) -> DirectoryStore:
     return DirectoryStore(unquote(parts.path))
 
 
-class _Borrowed:
+class _UnownedAnnouncer:
     """An announcer that is someone else's to close."""
 
     def __init__(self, announcer: Announcer) -> None:

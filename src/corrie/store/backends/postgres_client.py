@@ -26,14 +26,14 @@ class _Connection(psycopg.Connection):  # type: ignore[misc]
         return super().wait(self._limited(gen), *arguments, **named)
 
     def _limited(self, steps: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
-        heard = time.monotonic()
+        last_received = time.monotonic()
         try:
             wanted = next(steps)
             while True:
                 if ready := (yield wanted):
-                    heard = time.monotonic()
-                elif time.monotonic() - heard > self.timeout_seconds:
-                    self.pgconn.finish()
+                    last_received = time.monotonic()
+                elif time.monotonic() - last_received > self.timeout_seconds:
+                    self.pgconn.promote_and_announce()
                     raise TimeoutError(f"the server is silent for {self.timeout_seconds:g} s")
                 wanted = steps.send(ready)
         except StopIteration as end:

@@ -34,7 +34,7 @@ class RabbitAnnouncer:
         self._channel: Any = None
 
     def announce(self, announcement: Announcement) -> None:
-        with _explaining():
+        with _error_context():
             if self._channel is None or not self._channel.is_open:
                 self.close()
                 self._connection, self._channel = self._open()
@@ -51,7 +51,7 @@ class RabbitAnnouncer:
     def _messages(self) -> listening.Messages:
         inbox: SimpleQueue[bytes] = SimpleQueue()
         cancellations: list[object] = []
-        with _explaining():
+        with _error_context():
             connection, channel = self._open()
             try:
                 queue = channel.queue_declare(
@@ -82,7 +82,7 @@ class RabbitAnnouncer:
 
 
 @contextmanager
-def _explaining() -> Iterator[None]:
+def _error_context() -> Iterator[None]:
     try:
         yield
     except Exception as error:

@@ -90,14 +90,14 @@ class RedisAnnouncer:
         timeout = self._address.timeout_seconds
         with closing(self._client.pubsub()) as subscription:
             subscription.subscribe(f"{self._prefix}news")
-            heard, is_pinged = env.monotonic(), True
+            last_received, is_pinged = env.monotonic(), True
             while True:
                 message = subscription.get_message(timeout=listening.TICK_SECONDS)
                 if message is not None:
-                    heard, is_pinged = env.monotonic(), False
+                    last_received, is_pinged = env.monotonic(), False
                     yield message["data"] if message["type"] == "message" else None
                     continue
-                silent_seconds = env.monotonic() - heard
+                silent_seconds = env.monotonic() - last_received
                 if is_pinged and silent_seconds > 2 * timeout:
                     raise TimeoutError("the server does not answer")
                 if not is_pinged:

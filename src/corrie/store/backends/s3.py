@@ -56,29 +56,31 @@ class S3Store:
         """The sizes of blobs staged from here, which saves each move a request."""
 
     def open(self, name: str) -> Stream | None:
-        found = self._ask(name, partial(self._client.get_object, **self._at(name)))
+        found = self._unless_absent(name, partial(self._client.get_object, **self._location(name)))
         return None if found is None else _Body(found["Body"])
 
     @contextmanager
     def create(self, name: str) -> Iterator[BinaryIO]:
-        with closing(_Upload(self._client, self._at(name), crc32=self._is_directory)) as upload:
+        with closing(
+            _Upload(self._client, self._location(name), crc32=self._is_directory)
+        ) as upload:
             writer = ChunkWriter(PART_BYTES, lambda _, part: upload.send(self._content(part)))
             yield cast(BinaryIO, writer)
             if writer.sent:
                 upload.send(self._content(writer.last))
                 upload.complete()
             else:
-                self._client.put_object(**self._at(name), **self._content(writer.last))
+                self._client.put_object(**self._location(name), **self._content(writer.last))
         if name.startswith(names.STAGED):
             self._staged_bytes[name] = writer.size_bytes
 
     def size(self, name: str) -> int | None:
-        found = self._ask(name, partial(self._client.head_object, **self._at(name)))
+        found = self._unless_absent(name, partial(self._client.head_object, **self._location(name)))
         return None if found is None else int(found["ContentLength"])
 
     def move(self, source: str, target: str) -> bool:
         size_bytes = self._staged_bytes.pop(source, None) or self.size(source)
-        if size_bytes is None or not self._ask(
+        if size_bytes is None or not self._unless_absent(
             source, partial(self._copy, source, target, size_bytes)
         ):
             return False
@@ -87,7 +89,7 @@ class S3Store:
 
     def delete(self, name: str) -> None:
         self._staged_bytes.pop(name, None)
-        self._client.delete_object(**self._at(name))
+        self._client.delete_object(**self._location(name))
 
     def list(self, folder: str) -> Iterator[Entry]:
         return self._list(folder)
@@ -123,7 +125,7 @@ class S3Store:
             ) from error
 
     def read(self, name: str) -> SmallFile | None:
-        found = self._ask(name, partial(self._client.get_object, **self._at(name)))
+        found = self._unless_absent(name, partial(self._client.get_object, **self._location(name)))
         if found is None:
             return None
         with closing(found["Body"]) as body:
@@ -133,7 +135,7 @@ class S3Store:
         condition = {"IfNoneMatch": "*"} if expected is None else {"IfMatch": expected.token}
         try:
             self._client.put_object(
-                **self._at(name),
+                **self._location(name),
                 **self._content(data),
                 **condition,
                 CacheControl=SMALL_FILE_CACHING,
@@ -153,7 +155,7 @@ class S3Store:
     def close(self) -> None:
         self._client.close()
 
-    def _at(self, name: str) -> dict[str, str]:
+    def _location(self, name: str) -> dict[str, str]:
         return {"Bucket": self._bucket, "Key": self._prefix + name}
 
     def _content(self, data: bytes) -> dict[str, object]:
@@ -167,15 +169,15 @@ class S3Store:
     def _copy(self, source: str, target: str, size_bytes: int) -> bool:
         """A server may be silent while it copies, so no request covers more than one part."""
         if size_bytes <= PART_BYTES:
-            self._client.copy_object(CopySource=self._at(source), **self._at(target))
+            self._client.copy_object(CopySource=self._location(source), **self._location(target))
             return True
-        with closing(_Upload(self._client, self._at(target))) as upload:
+        with closing(_Upload(self._client, self._location(target))) as upload:
             for start in range(0, size_bytes, PART_BYTES):
-                upload.copy(self._at(source), start, min(start + PART_BYTES, size_bytes))
+                upload.copy(self._location(source), start, min(start + PART_BYTES, size_bytes))
             upload.complete()
         return True
 
-    def _ask(self, name: str, request: Callable[[], Any]) -> Any:
+    def _unless_absent(self, name: str, request: Callable[[], Any]) -> Any:
         """The answer to a request about `name`, or `None` if that is absent."""
         try:
             return request()
@@ -203,40 +205,40 @@ class S3Store:
 class _Upload:
     """A multipart upload. It begins with its first part, and `close` aborts it if unfinished."""
 
-    def __init__(self, client: Any, at: dict[str, str], *, crc32: bool = False) -> None:
+    def __init__(self, client: Any, location: dict[str, str], *, crc32: bool = False) -> None:
         self._client = client
-        self._at = at
+        self._location = location
         self._checksum = {"ChecksumAlgorithm": "CRC32"} if crc32 else {}
         self._id: str | None = None
         self._parts: list[dict[str, object]] = []
 
     def send(self, content: dict[str, object]) -> None:
-        self._note(self._client.upload_part(**self._next_part(), **content))
+        self._record_part(self._client.upload_part(**self._next_part(), **content))
 
     def copy(self, source: dict[str, str], start: int, end: int) -> None:
         copied = self._client.upload_part_copy(
             **self._next_part(), CopySource=source, CopySourceRange=f"bytes={start}-{end - 1}"
         )
-        self._note(copied["CopyPartResult"])
+        self._record_part(copied["CopyPartResult"])
 
     def complete(self) -> None:
         self._client.complete_multipart_upload(
-            **self._at, UploadId=self._id, MultipartUpload={"Parts": self._parts}
+            **self._location, UploadId=self._id, MultipartUpload={"Parts": self._parts}
         )
         self._id = None
 
     def close(self) -> None:
         if self._id is not None:
             with suppress(Exception):
-                self._client.abort_multipart_upload(**self._at, UploadId=self._id)
+                self._client.abort_multipart_upload(**self._location, UploadId=self._id)
 
     def _next_part(self) -> dict[str, object]:
         if self._id is None:
-            begun = self._client.create_multipart_upload(**self._at, **self._checksum)
+            begun = self._client.create_multipart_upload(**self._location, **self._checksum)
             self._id = begun["UploadId"]
-        return {**self._at, "UploadId": self._id, "PartNumber": len(self._parts) + 1}
+        return {**self._location, "UploadId": self._id, "PartNumber": len(self._parts) + 1}
 
-    def _note(self, answer: dict[str, object]) -> None:
+    def _record_part(self, answer: dict[str, object]) -> None:
         part = {"PartNumber": len(self._parts) + 1, "ETag": answer["ETag"]}
         if self._checksum:
             part["ChecksumCRC32"] = answer["ChecksumCRC32"]

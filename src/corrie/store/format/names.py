@@ -22,7 +22,7 @@ HEAD = "corrie/head"
 HEARTBEAT = "corrie/heartbeat"
 LEASE = "corrie/lease"
 
-_ARRIVAL = (BlobKind.HEADER, BlobKind.REVERSE_DELTA, BlobKind.SNAPSHOT, BlobKind.DELTA)
+_WRITE_ORDER = (BlobKind.HEADER, BlobKind.REVERSE_DELTA, BlobKind.SNAPSHOT, BlobKind.DELTA)
 _BLOB = re.compile(
     r"(?P<kind>snapshot|header)(?:_(?P<part>.+))?-(?P<version>\d+)"
     r"|(?P<step>delta|reversedelta)(?:_(?P<step_part>.+))?-(?P<origin>\d+)-(?P<destination>\d+)",
@@ -69,9 +69,9 @@ def reverse_delta(newer: int, older: int) -> BlobName:
     return BlobName(BlobKind.REVERSE_DELTA, older, newer)
 
 
-def arrival_order(blob: BlobName) -> tuple[bool, int]:
+def write_order(blob: BlobName) -> tuple[bool, int]:
     """Within a version: whoever finds a blob finds its parts, and the delta means all is there."""
-    return blob.part is None, _ARRIVAL.index(blob.kind)
+    return blob.part is None, _WRITE_ORDER.index(blob.kind)
 
 
 def parse(name: str) -> BlobName | None:

@@ -100,4 +100,4 @@ def _blobs_by_listing(store: BlobStore, newest: int, after: int) -> list[BlobNam
 
 
 def _in_order(blobs: Iterable[BlobName]) -> list[BlobName]:
-    return sorted(blobs, key=lambda blob: (max(blob.versions), *names.arrival_order(blob)))
+    return sorted(blobs, key=lambda blob: (max(blob.versions), *names.write_order(blob)))

@@ -50,7 +50,7 @@ class Observer:
     def rejected(self, blob: BlobName, error: BlobError) -> None: ...
 
 
-_EVERYTHING, _ANY_WAY, _NOBODY = LoadFilter(), Policy(), Observer()
+_EVERYTHING, _DEFAULT_POLICY, _NO_OBSERVER = LoadFilter(), Policy(), Observer()
 
 
 def load_version(
@@ -59,8 +59,8 @@ def load_version(
     target: int,
     *,
     load_filter: LoadFilter = _EVERYTHING,
-    policy: Policy = _ANY_WAY,
-    observer: Observer = _NOBODY,
+    policy: Policy = _DEFAULT_POLICY,
+    observer: Observer = _NO_OBSERVER,
     like: State | None = None,
 ) -> State:
     """The state at `target`, with its last layers not yet merged.
@@ -79,30 +79,30 @@ def load_version(
             if damage is not None:
                 raise damage from error
             if isinstance(error, UnlistableError):
-                raise _no_way_unlisted(store, target, avoid, error) from error
+                raise _unlistable_error(store, target, avoid, error) from error
             raise
         if plan is None:
             break
-        walk = _Walk(store, planner, load_filter, observer)
+        runner = _PlanRunner(store, planner, load_filter, observer)
         try:
-            return walk.follow(plan, held, held or like)
-        except (_Gone, VanishedError):
-            log.debug("%s is not in %s", walk.blob, store.url)
+            return runner.run(plan, held, held or like)
+        except (_BlobMissing, VanishedError):
+            log.debug("%s is not in %s", runner.blob, store.url)
         except SchemaChanged:
-            log.info("the schemas change with %s; looking for a snapshot", walk.blob)
+            log.info("the schemas change with %s; looking for a snapshot", runner.blob)
         except BlobError as error:
             log.warning("%s; looking for another way to version %d", error, target)
-            observer.rejected(walk.blob, error)
+            observer.rejected(runner.blob, error)
             damage = damage or error
-        avoid.add(walk.blob)
-    raise damage or _no_way(store, planner, held, target, policy)
+        avoid.add(runner.blob)
+    raise damage or _unreachable_error(store, planner, held, target, policy)
 
 
-class _Gone(Exception):
+class _BlobMissing(Exception):
     """A blob that the plan counted on is absent."""
 
 
-class _Walk:
+class _PlanRunner:
     blob: BlobName
     """The one being read or applied, and so the one to blame."""
 
@@ -114,7 +114,7 @@ class _Walk:
         self._load_filter = load_filter
         self._observer = observer
 
-    def follow(self, plan: Plan, state: State | None, like: State | None) -> State:
+    def run(self, plan: Plan, state: State | None, like: State | None) -> State:
         for count, name in enumerate(plan.blobs):
             self.blob = name
             start = env.monotonic()
@@ -173,11 +173,11 @@ class _Walk:
     def _open(self, name: BlobName) -> Stream:
         stream = self._store.open(str(name))
         if stream is None:
-            raise _Gone
+            raise _BlobMissing
         return stream
 
 
-def _no_way_unlisted(
+def _unlistable_error(
     store: BlobStore, target: int, tried: Collection[BlobName], error: StoreError
 ) -> VersionError:
     missing = ", ".join(sorted(map(str, tried))) or names.header(target)
@@ -187,7 +187,7 @@ def _no_way_unlisted(
     )
 
 
-def _no_way(
+def _unreachable_error(
     store: BlobStore, planner: Planner, held: State | None, target: int, policy: Policy
 ) -> CorrieError:
     listing = planner.listing

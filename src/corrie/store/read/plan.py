@@ -39,7 +39,7 @@ class Plan(NamedTuple):
     """Unknown for a single delta, which is tried without looking."""
 
     @property
-    def starts_afresh(self) -> bool:
+    def starts_with_snapshot(self) -> bool:
         return self.blobs[0].kind is BlobKind.SNAPSHOT
 
 
@@ -65,14 +65,14 @@ class Planner:
     def _best(self, held: int | None, plans: Iterable[Plan]) -> Plan | None:
         def cost(plan: Plan) -> tuple[bool, int]:
             most = self._policy.max_deltas
-            is_long = most is not None and not plan.starts_afresh and len(plan.blobs) > most
+            is_long = most is not None and not plan.starts_with_snapshot and len(plan.blobs) > most
             return is_long, plan.size_bytes or 0
 
         may_load = held is None or self._policy.allow_reload
         usable = (
             plan
             for plan in plans
-            if (may_load or not plan.starts_afresh)
+            if (may_load or not plan.starts_with_snapshot)
             and not any(blob in self._avoid for blob in plan.blobs)
         )
         return min(usable, key=cost, default=None)

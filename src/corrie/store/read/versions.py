@@ -44,7 +44,7 @@ class VersionInfo:
     """The user's own."""
 
 
-class _Found(NamedTuple):
+class _StoredVersion(NamedTuple):
     version: int
     parent: int | None
     header: Header
@@ -59,14 +59,16 @@ def log(store: StoreLike, *, limit: int | None = None) -> list[VersionInfo]:
     with open_store(store) as opened:
         head, _ = published_head(opened)
         found = (
-            [] if limit is None else list(islice(_walked(opened, head), min(limit, sys.maxsize)))
+            []
+            if limit is None
+            else list(islice(_by_headers(opened, head), min(limit, sys.maxsize)))
         )
         if limit is None or len(found) < limit:
             listing = Listing(opened)
             # Retention may have run meanwhile, so positions in the two need not agree.
             rest = [it for it in kept_history(listing, head) if not found or it < found[-1].version]
             wanted = rest if limit is None else rest[: limit - len(found)]
-            found += [_listed(opened, listing, version) for version in wanted]
+            found += [_by_listing(opened, listing, version) for version in wanted]
         return [_describe(it, head) for it in found]
 
 
@@ -89,7 +91,7 @@ def newest_in_place(store: BlobStore, head: Head) -> int | None:
     return head.version
 
 
-def _walked(store: BlobStore, head: Head) -> Iterator[_Found]:
+def _by_headers(store: BlobStore, head: Head) -> Iterator[_StoredVersion]:
     """Newest first, for as long as each version has corrie's header and the delta it names."""
     version = newest_in_place(store, head)
     while version is not None and version >= (head.oldest or 0):
@@ -105,13 +107,13 @@ def _walked(store: BlobStore, head: Head) -> Iterator[_Found]:
             elif version != head.oldest:
                 return
         snapshot_bytes = size_with_parts(store, names.snapshot(version), parts)
-        yield _Found(version, parent, header, snapshot_bytes, delta_bytes)
+        yield _StoredVersion(version, parent, header, snapshot_bytes, delta_bytes)
         version = parent
 
 
-def _listed(store: BlobStore, listing: Listing, version: int) -> _Found:
+def _by_listing(store: BlobStore, listing: Listing, version: int) -> _StoredVersion:
     parent = listing.parents.get(version)
-    return _Found(
+    return _StoredVersion(
         version,
         parent,
         any_header(store, version, parent),
@@ -120,7 +122,7 @@ def _listed(store: BlobStore, listing: Listing, version: int) -> _Found:
     )
 
 
-def _describe(found: _Found, head: Head) -> VersionInfo:
+def _describe(found: _StoredVersion, head: Head) -> VersionInfo:
     version, header = found.version, found.header
     lineage = lineage_of(header, version)
     # A Java producer may have copied corrie's tags from an earlier version.

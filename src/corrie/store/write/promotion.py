@@ -10,14 +10,16 @@ from collections.abc import Iterable
 
 from corrie.errors import StoreError
 from corrie.store.backends.announcer import Announcer
-from corrie.store.backends.pushing import push
+from corrie.store.backends.sending import try_announce
 from corrie.store.format import names
 from corrie.store.format.announcement import Announcement
 from corrie.store.format.head import MAX_SWAPS, Head, stored_head
 from corrie.store.protocols import BlobStore, SmallFile
 
 
-def finish(store: BlobStore, head: Head, announcers: Iterable[Announcer] = ()) -> None:
+def promote_and_announce(
+    store: BlobStore, head: Head, announcers: Iterable[Announcer] = ()
+) -> None:
     """Brings the blobs and the announcement up to `head`, or to whatever has replaced it."""
     for _ in range(MAX_SWAPS):
         announcement = head.announcement
@@ -26,13 +28,13 @@ def finish(store: BlobStore, head: Head, announcers: Iterable[Announcer] = ()) -
             return
         # Were a power cut to undo the head and keep a named delta, Java could follow an orphan.
         store.sync(names.PRIVATE)
-        lost = [name for name in head.staged if not _put_in_place(store, name, head.oldest)]
+        lost = [name for name in head.staged if not _promote(store, name, head.oldest)]
         store.sync(names.TOP)
         # A swap, so that a process which was paused here cannot announce an old version again.
         if not lost and store.swap(names.ANNOUNCEMENT, announcement.encode(), file):
             store.sync(names.TOP)
             for announcer in announcers:
-                push(announcer, announcement)
+                try_announce(announcer, announcement)
             announced = True
         else:
             announced = False
@@ -57,7 +59,7 @@ def _is_current(file: SmallFile | None, wanted: Announcement) -> bool:
     return found is not None and found.chain == wanted.chain and found.counter >= wanted.counter
 
 
-def _put_in_place(store: BlobStore, staged_name: str, oldest: int | None) -> bool:
+def _promote(store: BlobStore, staged_name: str, oldest: int | None) -> bool:
     blob = names.target_of(staged_name)
     return (
         store.move(staged_name, str(blob))

@@ -25,7 +25,7 @@ from typing import IO
 from corrie.errors import StoreError
 from corrie.runtime import env
 from corrie.store.backends.announcer import Announcer
-from corrie.store.backends.guarded import GuardedStore
+from corrie.store.backends.handle import StoreHandle
 from corrie.store.errors import FencedError, LockedError
 from corrie.store.format import names
 from corrie.store.format.head import Head, change_head, read_head
@@ -33,7 +33,7 @@ from corrie.store.format.heartbeat import read_heartbeat
 from corrie.store.format.names import BlobName
 from corrie.store.protocols import BlobStore, Lease
 from corrie.store.read.listing import Listing
-from corrie.store.write.promotion import finish
+from corrie.store.write.promotion import promote_and_announce
 
 _log = logging.getLogger("corrie.store")
 
@@ -46,7 +46,7 @@ class Writer:
     """One thread at a time runs a cycle; another may call `add` meanwhile."""
 
     def __init__(
-        self, store: GuardedStore, announcers: Sequence[Announcer] = (), wait_seconds: float = 0
+        self, store: StoreHandle, announcers: Sequence[Announcer] = (), wait_seconds: float = 0
     ) -> None:
         self._store = store
         self._announcers = announcers
@@ -54,14 +54,14 @@ class Writer:
         self._attempts = itertools.count(1)
         self._uploaded: list[str] = []
         """The staged blobs of the cycle under way, or of one that failed."""
-        self._strays: list[str] = []
+        self._failed_additions: list[str] = []
         """The staged blobs of an `add` that failed."""
-        self._in_doubt = False
+        self._is_commit_uncertain = False
         """A swap of the head failed, and may yet take effect."""
-        self._unannounced = False
+        self._is_unannounced = False
         self._leases = [_take_lease(store, wait_seconds)]
         try:
-            self.head = self._claim()
+            self.head = self._take_over()
         except BaseException:
             self.release()
             raise
@@ -69,16 +69,16 @@ class Writer:
     def resume(self) -> Head:
         """Makes sure that this is still the writer, and that the head is announced."""
         # Any write of the head settles a doubt, since the late swap then finds another file.
-        bump = 1 if self._in_doubt else 0
+        bump = 1 if self._is_commit_uncertain else 0
         self.head = change_head(
-            self._store, lambda head: replace(self._own(head), serial=head.serial + bump)
+            self._store, lambda head: replace(self._require_writer(head), serial=head.serial + bump)
         )
-        self._in_doubt = False
-        finish(self._store, self.head, self._announcers)
-        if self._unannounced:
+        self._is_commit_uncertain = False
+        promote_and_announce(self._store, self.head, self._announcers)
+        if self._is_unannounced:
             # The attempt that failed may have written the announcement, and not synced it.
             self._store.sync(names.TOP)
-            self._unannounced = False
+            self._is_unannounced = False
         self.discard()
         return self.head
 
@@ -93,7 +93,7 @@ class Writer:
         def advance(head: Head) -> Head:
             if head.staged == staged:
                 return head  # The client sent the swap twice, and reported on the second.
-            head = self._own(head)
+            head = self._require_writer(head)
             assert head.version == parent
             return replace(
                 head,
@@ -104,27 +104,27 @@ class Writer:
                 adopted=False,
             )
 
-        self._in_doubt = True
+        self._is_commit_uncertain = True
         try:
             self.head = change_head(self._store, advance)
         except FencedError:
-            self._in_doubt = False
+            self._is_commit_uncertain = False
             raise
         except StoreError as error:
-            self.head = self._read_back(staged, version, error)
-        self._unannounced = True
+            self.head = self._confirm_commit(staged, version, error)
+        self._is_unannounced = True
         self._uploaded.clear()
-        self._in_doubt = False
+        self._is_commit_uncertain = False
 
     def announce(self) -> None:
-        finish(self._store, self.head, self._announcers)
-        self._unannounced = False
+        promote_and_announce(self._store, self.head, self._announcers)
+        self._is_unannounced = False
 
     def discard(self) -> None:
         """Deletes what was uploaded and never committed, unless that is still in doubt."""
-        if self._in_doubt:
+        if self._is_commit_uncertain:
             return
-        for leftovers in (self._uploaded, self._strays):
+        for leftovers in (self._uploaded, self._failed_additions):
             while leftovers:
                 if leftovers[0] not in self.head.staged:
                     self._store.delete(leftovers[0])
@@ -141,7 +141,7 @@ class Writer:
                 # One at a time, so that no power cut leaves a blob without its parts.
                 self._store.sync(names.TOP)
         except BaseException:
-            self._strays += staged
+            self._failed_additions += staged
             raise
 
     def release(self) -> None:
@@ -151,7 +151,12 @@ class Writer:
 
     def close(self) -> None:
         try:
-            if self._in_doubt or self._unannounced or self._uploaded or self._strays:
+            if (
+                self._is_commit_uncertain
+                or self._is_unannounced
+                or self._uploaded
+                or self._failed_additions
+            ):
                 self.resume()
         except StoreError as error:
             _log.warning("the next producer must finish this one's last cycle: %s", error)
@@ -160,36 +165,36 @@ class Writer:
 
     def _stage(self, blobs: Mapping[BlobName, IO[bytes]], staged: list[str]) -> None:
         attempt = next(self._attempts)
-        for blob in sorted(blobs, key=names.arrival_order):
+        for blob in sorted(blobs, key=names.write_order):
             # Noted first, because a write that reports failure may have been done.
             staged.append(names.staged(self._id, attempt, blob))
             blobs[blob].seek(0)
             with self._store.create(staged[-1]) as stream:
                 shutil.copyfileobj(blobs[blob], stream, _COPY_BYTES)
 
-    def _claim(self) -> Head:
+    def _take_over(self) -> Head:
         """Fences every earlier writer, finishes its commit and removes its leftovers."""
         store = self._store
         # Listed before the swap, so that nothing of a later writer's can be among them.
         leftovers = [entry.name for entry in store.list(names.STAGED)]
         orphans: list[BlobName] = []
 
-        def claim(head: Head) -> Head:
+        def set_writer(head: Head) -> Head:
             orphans[:] = _orphans(store, head)
             return replace(head, writer=self._id)
 
-        head = change_head(store, claim)
+        head = change_head(store, set_writer)
         store.sync(names.PRIVATE)
         for orphan in orphans:
             _log.warning("deleting %s from %s: it was never announced", orphan, store.url)
             store.delete(str(orphan))
-        finish(store, head, self._announcers)
+        promote_and_announce(store, head, self._announcers)
         store.sync(names.TOP)
         for name in leftovers:
             store.delete(name)
         return head
 
-    def _own(self, head: Head) -> Head:
+    def _require_writer(self, head: Head) -> Head:
         if head.writer == self._id:
             return head
         cause = "another producer took over"
@@ -200,7 +205,7 @@ class Writer:
             "Close it, and open a new one to go on from what is there now"
         )
 
-    def _read_back(self, staged: tuple[str, ...], version: int, error: StoreError) -> Head:
+    def _confirm_commit(self, staged: tuple[str, ...], version: int, error: StoreError) -> Head:
         try:
             head = read_head(self._store)
         except StoreError:
@@ -232,14 +237,14 @@ def _take_lease(store: BlobStore, wait_seconds: float) -> Lease:
     return lease
 
 
-def _has_newer_blobs(store: GuardedStore, version: int) -> bool:
+def _has_newer_blobs(store: StoreHandle, version: int) -> bool:
     """Looks for the two kinds that Java would follow: a delta from `version`, and a snapshot."""
     deltas = f"delta-{version}-"
     found = store.search({deltas: deltas, "snapshot-": str(names.snapshot(version))})
     return any(blob.version > version for blob in filter(None, map(names.parse, found)))
 
 
-def _orphans(store: GuardedStore, head: Head) -> list[BlobName]:
+def _orphans(store: StoreHandle, head: Head) -> list[BlobName]:
     if head.version is not None and not head.adopted:
         # A Java producer whose first cycle failed has left blobs, and no other sign.
         if not _has_newer_blobs(store, head.version):

@@ -17,7 +17,8 @@ from corrie.store.backends.opening import AnnouncerLike, StoreLike, open_store
 from corrie.store.errors import FencedError, LockedError
 from corrie.store.format.announcement import read_announcement
 from corrie.store.format.head import read_head
-from corrie.store.read.fetching import any_header, newest_in_place
+from corrie.store.read.fetching import any_header
+from corrie.store.read.versions import newest_in_place
 from corrie.stream.databases.protocols import Database, Unavailable
 from corrie.stream.publishing.dataset import Dataset
 from corrie.stream.publishing.marks import Marks

@@ -22,8 +22,8 @@ from corrie.errors import CorrieError, StoreError
 from corrie.store.backends.opening import StoreLike
 from corrie.store.errors import VersionError
 from corrie.tools.explorer import charts, pages
-from corrie.tools.explorer.asking import Ask, Browser, link
 from corrie.tools.explorer.cells import cell
+from corrie.tools.explorer.request import ExploredStore, PageRequest, link
 from corrie.tools.sizes import size_text
 
 _HERE = Path(__file__).parent
@@ -32,7 +32,7 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
     "Referrer-Policy": "no-referrer",
 }
-_PAGES: dict[str, Callable[[Ask], dict[str, Any]]] = {
+_PAGES: dict[str, Callable[[PageRequest], dict[str, Any]]] = {
     "overview": pages.overview,
     "type": pages.records,
     "record": pages.record,
@@ -45,7 +45,7 @@ _PAGES: dict[str, Callable[[Ask], dict[str, Any]]] = {
 
 def create_app(store: StoreLike) -> Starlette:
     """Loads the dataset, and follows it while the app lives. It has no login of its own."""
-    browser = Browser(store)
+    explored = ExploredStore(store)
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(_HERE / "templates"),
         autoescape=True,
@@ -53,18 +53,22 @@ def create_app(store: StoreLike) -> Starlette:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.globals.update(link=link, cell=cell, url=browser.url)
+    templates.globals.update(link=link, cell=cell, url=explored.url)
     templates.filters.update(size=size_text, count="{:,}".format)
 
     def route(name: str) -> Route:
-        def respond(request: Request) -> Response:
-            ask = Ask(browser, request.query_params)
+        def respond(http_request: Request) -> Response:
+            request = PageRequest(explored, http_request.query_params)
             try:
-                status, values = 200, _PAGES[name](ask)
-                page = templates.get_template(f"{name}.html").render(values, ask=ask, page=name)
+                status, values = 200, _PAGES[name](request)
+                page = templates.get_template(f"{name}.html").render(
+                    values, request=request, page=name
+                )
             except CorrieError as error:
                 status = _status_of(error)
-                page = templates.get_template("error.html").render(error=error, ask=ask, page="")
+                page = templates.get_template("error.html").render(
+                    error=error, request=request, page=""
+                )
             return HTMLResponse(page.encode(errors="backslashreplace"), status, _HEADERS)
 
         return Route("/" if name == "overview" else f"/{name}", respond)

@@ -9,12 +9,12 @@ from typing import Any
 
 from corrie.engine.views.records import Record, field_values, key_of, shape_of_view
 from corrie.tools.comparing import ABSENT
-from corrie.tools.explorer.asking import link
-from corrie.tools.key_text import key_texts
+from corrie.tools.explorer.request import link
+from corrie.tools.keys import key_texts
 
-_MOST_MEMBERS = {True: 3, False: 200}
-_MOST_CHARACTERS = {True: 80, False: 10_000}
-_MOST_DEPTH = 8
+_MAX_MEMBERS = {True: 3, False: 200}
+_MAX_CHARACTERS = {True: 80, False: 10_000}
+_MAX_DEPTH = 8
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ def cell(value: Any, version: object = None, is_brief: bool = False, depth: int 
         pairs, count, kind = (("", member) for member in value), len(value), "list"
     else:
         return Cell("number" if isinstance(value, int | float) else "text", _text(value, is_brief))
-    most = _MOST_MEMBERS[is_brief] if depth < (2 if is_brief else _MOST_DEPTH) else 0
+    most = _MAX_MEMBERS[is_brief] if depth < (2 if is_brief else _MAX_DEPTH) else 0
     members = [(name, cell(v, version, is_brief, depth + 1)) for name, v in islice(pairs, most)]
     return Cell(kind, members=members, more=count - len(members))
 
@@ -68,7 +68,7 @@ def label(record: Any) -> str:
 
 
 def _text(value: object, is_brief: bool) -> str:
-    most = _MOST_CHARACTERS[is_brief]
+    most = _MAX_CHARACTERS[is_brief]
     text = str(value).lower() if isinstance(value, bool) else str(value)
     if isinstance(value, bytes):
         text = f"{len(value):,} bytes: {value[:most].hex(' ')}"

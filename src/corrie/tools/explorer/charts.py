@@ -12,11 +12,11 @@ from corrie.engine.tables.table import Table
 from corrie.errors import UsageError
 from corrie.schema.schemas import FieldType
 from corrie.schema.shapes import Logical, LogicalKind, Scalar
-from corrie.tools.explorer.asking import Ask
-from corrie.tools.key_text import key_texts
+from corrie.tools.explorer.request import PageRequest
+from corrie.tools.keys import key_texts
 
 _NUMBERS = (FieldType.INT, FieldType.LONG, FieldType.FLOAT, FieldType.DOUBLE)
-_MOST_LINES = 6
+_MAX_LINES = 6
 _BUCKETS = 120
 _LEFT, _RIGHT, _TOP, _BOTTOM = 64, 944, 16, 332
 _RING = "m-3 0a3 3 0 1 0 6 0a3 3 0 1 0 -6 0"
@@ -38,16 +38,16 @@ def is_rollup(table: Table[Any]) -> bool:
     return is_timed and "bucket.micros" in table.schema.key and bool(_measures(table))
 
 
-def chart(ask: Ask) -> dict[str, Any]:
-    table = ask.table
+def chart(request: PageRequest) -> dict[str, Any]:
+    table = request.table
     if not is_rollup(table):
         raise UsageError(f"{table.schema.name} is no rollup: its key has no time named bucket")
     measures = _measures(table)
-    measure = ask.query.get("measure") or measures[0]
+    measure = request.query.get("measure") or measures[0]
     if measure not in measures:
         raise UsageError(f"{measure!r} is not a measure; choose from {', '.join(measures)}")
-    buckets = max(2, ask.number("buckets", _BUCKETS))
-    times, series, group_count = _series(table, measure, ask.query.get("q", ""), buckets)
+    buckets = max(2, request.number("buckets", _BUCKETS))
+    times, series, group_count = _series(table, measure, request.query.get("q", ""), buckets)
     values = [value for points in series.values() for value in points.values()]
     ticks = _ticks(min([0, *values]), max([0, *values]))
     span = (times[-1] - times[0]).total_seconds() if len(times) > 1 else 0
@@ -113,7 +113,7 @@ def _series(
     is_sought = pc.match_substring(rows["group"], sought, ignore_case=True)
     rows = rows.filter(pc.and_(is_sought, pc.is_finite(rows["value"])))
     totals = rows.group_by("group").aggregate([("value", "sum")])
-    largest = totals.sort_by([("value_sum", "descending")])["group"][:_MOST_LINES]
+    largest = totals.sort_by([("value_sum", "descending")])["group"][:_MAX_LINES]
     series: dict[str, dict[datetime, float]] = {name: {} for name in sorted(largest.to_pylist())}
     for row in rows.filter(pc.is_in(rows["group"], largest.combine_chunks())).to_pylist():
         series[row["group"]][row["time"]] = row["value"]

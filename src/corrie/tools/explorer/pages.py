@@ -23,19 +23,19 @@ from corrie.schema.text import format_schema
 from corrie.store.format.tags import user_tags
 from corrie.store.read.versions import log
 from corrie.tools.comparing import changeable_roots, in_key_order
-from corrie.tools.explorer.asking import PAGE_ROWS, Ask, Paging, link
 from corrie.tools.explorer.cells import label, record_link
 from corrie.tools.explorer.charts import is_rollup
+from corrie.tools.explorer.request import PAGE_ROWS, PageRequest, Paging, link
 from corrie.tools.histories import revisions
-from corrie.tools.key_text import key_texts, key_value, parse_key
+from corrie.tools.keys import key_texts, key_value, parse_key
 from corrie.tools.sizes import field_bytes
 
-_MOST_HOLDERS = 25
+_MAX_REFERRERS = 25
 _HISTORY_VERSIONS = 200
 
 
-def overview(ask: Ask) -> dict[str, Any]:
-    state = ask.state
+def overview(request: PageRequest) -> dict[str, Any]:
+    state = request.state
     sizes, shapes = state.sizes(), Recogniser(state.schemas)
     types = [
         {
@@ -53,75 +53,79 @@ def overview(ask: Ask) -> dict[str, Any]:
         "total_bytes": sum(size.bytes for size in sizes.values()),
         "record_count": sum(size.records for n, size in sizes.items() if _is_record(shapes, n)),
         "age": _age_text(age_seconds(state.tags)),
-        "status": ask.browser.consumer.status(),
+        "status": request.explored.consumer.status(),
         "tags": user_tags(state.tags),
     }
 
 
-def records(ask: Ask) -> dict[str, Any]:
-    table, path, sought = ask.table, ask.query.get("field", ""), ask.query.get("q", "")
+def records(request: PageRequest) -> dict[str, Any]:
+    table, path, sought = request.table, request.query.get("field", ""), request.query.get("q", "")
     problem, found = None, table.records()
     if sought:
         try:
-            found = _search(ask.state, table, path, sought)
+            found = _search(request.state, table, path, sought)
         except (DataError, UsageError) as error:
             problem, found = str(error), table.at(Buffer())
-    paging = ask.paging(len(found))
+    paging = request.paging(len(found))
     numbers = memoryview(found.ordinals).cast("I")  # type: ignore[attr-defined]
     shown = zip(paging.of(numbers), paging.of(found), strict=True)
     return {
         "table": table,
-        "rows": [(_href(ask, table, ordinal, row), field_values(row)) for ordinal, row in shown],
+        "rows": [
+            (_href(request, table, ordinal, row), field_values(row)) for ordinal, row in shown
+        ],
         "paging": paging,
         "paths": list(_paths(table.reader.shape, 2)),
         "problem": problem,
         "schema_text": format_schema(table.schema),
-        "field_bytes": field_bytes(ask.state, table.schema.name),
+        "field_bytes": field_bytes(request.state, table.schema.name),
         "is_rollup": is_rollup(table),
     }
 
 
-def record(ask: Ask) -> dict[str, Any]:
-    table = ask.table
-    if "key" in ask.query:
-        key = parse_key(table, ask.query.getlist("key"))
+def record(request: PageRequest) -> dict[str, Any]:
+    table = request.table
+    if "key" in request.query:
+        key = parse_key(table, request.query.getlist("key"))
         table[key]  # Says why, if it is absent.
         picked = find_each(table.key_index(), table.key_codec(), [key])
     else:
-        picked = ordinals.of([ask.number("ordinal", 0)])
-        if ask.state.data.by_name[table.schema.name].partition(picked)[1].size:
+        picked = ordinals.of([request.number("ordinal", 0)])
+        if request.state.data.by_name[table.schema.name].partition(picked)[1].size:
             raise NotFoundError(f"this version of {table.schema.name} has no such record")
     [found] = table.at(picked)
-    holders = []
-    for name, held_by in _holders(ask.state, table.schema.name, picked).items():
-        first = ordinals.of(ordinals.listed(held_by)[:_MOST_HOLDERS])
-        rows = zip(ordinals.listed(first), ask.state[name].at(first), strict=True)
-        links = [(_href(ask, ask.state[name], ordinal, row), label(row)) for ordinal, row in rows]
-        holders.append((name, ordinals.count(held_by), links))
+    referrers = []
+    for name, referring in _referrers(request.state, table.schema.name, picked).items():
+        first = ordinals.of(ordinals.listed(referring)[:_MAX_REFERRERS])
+        rows = zip(ordinals.listed(first), request.state[name].at(first), strict=True)
+        links = [
+            (_href(request, request.state[name], ordinal, row), label(row)) for ordinal, row in rows
+        ]
+        referrers.append((name, ordinals.count(referring), links))
     return {
         "table": table,
         "title": label(found),
         "fields": field_values(found),
         "history": record_link(found, None, "history"),
-        "holders": holders,
+        "referrers": referrers,
     }
 
 
-def versions(ask: Ask) -> dict[str, Any]:
-    number = max(1, ask.number("page", 1))
+def versions(request: PageRequest) -> dict[str, Any]:
+    number = max(1, request.number("page", 1))
     # One more than is shown, to learn whether there is a next page without reading every header.
-    found = log(ask.browser.store, limit=number * PAGE_ROWS + 1)
+    found = log(request.explored.store, limit=number * PAGE_ROWS + 1)
     paging = Paging(min(number, Paging(1, len(found)).last), len(found))
     return {"versions": paging.of(found), "paging": paging}
 
 
-def diff(ask: Ask) -> dict[str, Any]:
-    old, new = ask.state_at(ask.text("from")), ask.state_at(ask.text("to"))
+def diff(request: PageRequest) -> dict[str, Any]:
+    old, new = request.state_at(request.text("from")), request.state_at(request.text("to"))
     changes = new.diff(old)
     counts = {name: changes[name] for name in changeable_roots(old, new)}
-    name = ask.query.get("type") or next((name for name in counts if counts[name]), None)
+    name = request.query.get("type") or next((name for name in counts if counts[name]), None)
     rows = [] if name is None else in_key_order(name, changes[name])
-    paging = ask.paging(len(rows))
+    paging = request.paging(len(rows))
     return {
         "old": old,
         "new": new,
@@ -132,12 +136,12 @@ def diff(ask: Ask) -> dict[str, Any]:
     }
 
 
-def history(ask: Ask) -> dict[str, Any]:
-    table, texts = ask.table, ask.query.getlist("key")
-    limit = ask.number("versions", _HISTORY_VERSIONS)
-    looked_at = log(ask.browser.store, limit=limit)
+def history(request: PageRequest) -> dict[str, Any]:
+    table, texts = request.table, request.query.getlist("key")
+    limit = request.number("versions", _HISTORY_VERSIONS)
+    looked_at = log(request.explored.store, limit=limit)
     found = revisions(
-        ask.browser.store, ask.state, looked_at, table.schema.name, parse_key(table, texts)
+        request.explored.store, request.state, looked_at, table.schema.name, parse_key(table, texts)
     )
     return {
         "table": table,
@@ -148,10 +152,12 @@ def history(ask: Ask) -> dict[str, Any]:
     }
 
 
-def _href(ask: Ask, table: Table[Any], ordinal: int, found: Any) -> str:
+def _href(request: PageRequest, table: Table[Any], ordinal: int, found: Any) -> str:
     """An ordinal names a record only within one version."""
-    by_key = record_link(found, ask.v)
-    return by_key or link("record", type=table.schema.name, ordinal=ordinal, v=ask.state.version)
+    by_key = record_link(found, request.version)
+    return by_key or link(
+        "record", type=table.schema.name, ordinal=ordinal, v=request.state.version
+    )
 
 
 def _search(state: State, table: Table[Any], path: str, text: str) -> Sequence[Any]:
@@ -180,18 +186,18 @@ def _paths(shape: Struct, depth: int) -> Iterator[str]:
             yield member.name
 
 
-def _holders(
+def _referrers(
     state: State, name: str, held: Buffer, outer: tuple[str, ...] = ()
 ) -> dict[str, Buffer]:
     """The nearest records that hold any of `held`, looking through collections."""
     found: dict[str, list[Buffer]] = {}
-    for holder, schema in state.schemas.items():
-        if name in targets(schema) and holder not in outer:
-            direct = referrers_of(state.data, holder, name, held)
+    for referrer, schema in state.schemas.items():
+        if name in targets(schema) and referrer not in outer:
+            direct = referrers_of(state.data, referrer, name, held)
             if isinstance(schema, ObjectSchema):
-                above = {holder: direct}
+                above = {referrer: direct}
             else:
-                above = _holders(state, holder, direct, (*outer, holder))
+                above = _referrers(state, referrer, direct, (*outer, referrer))
             for type_name, picked in above.items():
                 found.setdefault(type_name, []).append(picked)
     joined = {type_name: ordinals.union(lists) for type_name, lists in found.items()}

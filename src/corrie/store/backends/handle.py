@@ -13,12 +13,12 @@ from contextlib import ExitStack, contextmanager
 from typing import Any, BinaryIO, cast
 
 from corrie.errors import StoreError
-from corrie.runtime.masking import cause_of, if_harmless, masked
+from corrie.runtime.masking import cause_of, masked, unless_secret
 from corrie.store.format import names
 from corrie.store.protocols import BlobStore, Entry, Lease, SmallFile, Stream
 
 
-class GuardedStore:
+class StoreHandle:
     def __init__(self, connect: Callable[[], BlobStore], *, owned: bool) -> None:
         """`close` closes the back end only if it is `owned`; a user's object is theirs to close."""
         self._connect = connect
@@ -37,76 +37,76 @@ class GuardedStore:
     def __repr__(self) -> str:
         return f"<store {self.url}>"
 
-    def __enter__(self) -> GuardedStore:
+    def __enter__(self) -> StoreHandle:
         return self
 
     def __exit__(self, *exc_info: object) -> None:
         self.close()
 
     def open(self, name: str) -> Stream | None:
-        guard = _Guard("read", name, self.url)
-        with guard:
+        error_context = _ErrorContext("read", name, self.url)
+        with error_context:
             stream = self.backend.open(name)
-        return None if stream is None else _Reader(stream, guard)
+        return None if stream is None else _Reader(stream, error_context)
 
     @contextmanager
     def create(self, name: str) -> Iterator[BinaryIO]:
-        guard = _Guard("write", name, self.url)
+        error_context = _ErrorContext("write", name, self.url)
         with ExitStack() as stack:
-            with guard:
+            with error_context:
                 stream = stack.enter_context(self.backend.create(name))
             # An error of the caller's own passes through as it is.
-            yield cast(BinaryIO, _Writer(stream, guard))
-            with guard:
+            yield cast(BinaryIO, _Writer(stream, error_context))
+            with error_context:
                 stack.close()
 
     def size(self, name: str) -> int | None:
-        with _Guard("look for", name, self.url):
+        with _ErrorContext("look for", name, self.url):
             return self.backend.size(name)
 
     def move(self, source: str, target: str) -> bool:
-        with _Guard("write", target, self.url):
+        with _ErrorContext("write", target, self.url):
             return self.backend.move(source, target)
 
     def delete(self, name: str) -> None:
-        with _Guard("delete", name, self.url):
+        with _ErrorContext("delete", name, self.url):
             self.backend.delete(name)
 
     def list(self, folder: str) -> tuple[Entry, ...]:
-        with _Guard("list", folder or "the blobs", self.url):
+        with _ErrorContext("list", folder or "the blobs", self.url):
             return tuple(self.backend.list(folder))
 
     def search(self, starts: Mapping[str, str]) -> tuple[str, ...]:
         """Falls back on a listing for a back end that cannot search."""
         prefixes = tuple(starts)
-        with _Guard("list", "the blobs", self.url):
+        with _ErrorContext("list", "the blobs", self.url):
             search = getattr(self.backend, "search", None)
             found = search(starts) if search else (it.name for it in self.backend.list(names.TOP))
             return tuple(name for name in found if name.startswith(prefixes))
 
     def read(self, name: str) -> SmallFile | None:
-        with _Guard("read", name, self.url):
+        with _ErrorContext("read", name, self.url):
             return self.backend.read(name)
 
     def swap(self, name: str, data: bytes, expected: SmallFile | None) -> bool:
-        with _Guard("write", name, self.url):
+        with _ErrorContext("write", name, self.url):
             return self.backend.swap(name, data, expected)
 
     def sync(self, folder: str) -> None:
-        with _Guard("sync", folder or "the blobs", self.url):
+        with _ErrorContext("sync", folder or "the blobs", self.url):
             self.backend.sync(folder)
 
     def lock(self) -> Lease | None:
-        with _Guard("take", "the writer's lock", self.url):
+        with _ErrorContext("take", "the writer's lock", self.url):
             return self.backend.lock()
 
     def close(self) -> None:
         if self._owned and os.getpid() in self._by_pid:
-            with _Guard("close", "the connection", self.url):
+            with _ErrorContext("close", "the connection", self.url):
                 self.backend.close()
 
 
-class _Guard:
+class _ErrorContext:
     def __init__(self, verb: str, name: str, url: str) -> None:
         self._action = verb, name, url
 
@@ -117,32 +117,32 @@ class _Guard:
         if isinstance(error, Exception) and not isinstance(error, StoreError):
             verb, name, url = self._action
             message = f"cannot {verb} {name} in {url}: {cause_of(error)}"
-            raise StoreError(message) from if_harmless(error)
+            raise StoreError(message) from unless_secret(error)
 
 
 class _Reader(io.RawIOBase):
-    def __init__(self, stream: Any, guard: _Guard) -> None:
+    def __init__(self, stream: Any, error_context: _ErrorContext) -> None:
         self._stream = stream
-        self._guard = guard
+        self._error_context = error_context
 
     def readable(self) -> bool:
         return True
 
     def readinto(self, buffer: Any) -> int:
-        with self._guard:
+        with self._error_context:
             return cast(int, self._stream.readinto(buffer))
 
     def close(self) -> None:
         if not self.closed:
             super().close()
-            with self._guard:
+            with self._error_context:
                 self._stream.close()
 
 
 class _Writer(io.RawIOBase):
-    def __init__(self, stream: BinaryIO, guard: _Guard) -> None:
+    def __init__(self, stream: BinaryIO, error_context: _ErrorContext) -> None:
         self._stream = stream
-        self._guard = guard
+        self._error_context = error_context
         self._written_bytes = 0
 
     def writable(self) -> bool:
@@ -150,7 +150,7 @@ class _Writer(io.RawIOBase):
 
     def write(self, data: Any) -> int:
         size_bytes = memoryview(data).nbytes
-        with self._guard:
+        with self._error_context:
             self._stream.write(data)
         self._written_bytes += size_bytes
         return size_bytes

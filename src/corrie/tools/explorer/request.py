@@ -26,7 +26,7 @@ def link(page: str, /, **query: object) -> str:
     return f"{page or './'}?{text}" if text else page or "./"
 
 
-class Browser:
+class ExploredStore:
     def __init__(self, store: StoreLike) -> None:
         self.store = open_store(store)
         self.url = self.store.url
@@ -56,22 +56,22 @@ class Paging:
         return rows[self.start : self.end]
 
 
-class Ask:
-    def __init__(self, browser: Browser, query: QueryParams) -> None:
-        self.browser, self.query = browser, query
-        self.v = query.get("v") or None
+class PageRequest:
+    def __init__(self, explored: ExploredStore, query: QueryParams) -> None:
+        self.explored, self.query = explored, query
+        self.version = query.get("v") or None
         """The version that the page is held at. Without one, it shows the announced."""
 
     @cached_property
     def state(self) -> State:
-        return self.browser.consumer.state if self.v is None else self.state_at(self.v)
+        return self.explored.consumer.state if self.version is None else self.state_at(self.version)
 
     @property
     def table(self) -> Table[Any]:
         return self.state[self.text("type")]
 
     def state_at(self, name: str) -> State:
-        return self.browser.at(find_version(self.browser.store, name))
+        return self.explored.at(find_version(self.explored.store, name))
 
     def text(self, name: str) -> str:
         if name not in self.query:
@@ -87,6 +87,6 @@ class Ask:
     def paging(self, total: int) -> Paging:
         return Paging(max(1, min(self.number("page", 1), Paging(1, total).last)), total)
 
-    def same_but(self, **changes: object) -> str:
+    def link_with(self, **changes: object) -> str:
         """This page's address with some of its query changed."""
         return "?" + link("", **{**{k: self.query.getlist(k) for k in self.query}, **changes})[3:]

@@ -17,7 +17,7 @@ from corrie.producer import Producer
 from corrie.schema.markers import record
 from corrie.store.protocols import BlobStore
 
-PATIENCE_SECONDS = 60.0
+TIMEOUT_SECONDS = 60.0
 POLL_SECONDS = 0.05
 NEVER_SECONDS = 3600.0
 
@@ -54,13 +54,13 @@ def get(store: BlobStore, name: str) -> bytes:
 
 def eventually(test: Callable[[], object]) -> None:
     """Waits until `test` gives something true, and not a `StoreError`."""
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    deadline = time.monotonic() + TIMEOUT_SECONDS
     while time.monotonic() < deadline:
         with suppress(StoreError):
             if test():
                 return
         time.sleep(POLL_SECONDS)
-    assert test(), f"still not so after {PATIENCE_SECONDS:g} s"
+    assert test(), f"still not so after {TIMEOUT_SECONDS:g} s"
 
 
 @contextmanager
@@ -70,7 +70,7 @@ def in_child(work: Callable[[], object]) -> Iterator[None]:
         code = 1
         try:
             signal.signal(signal.SIGALRM, signal.SIG_DFL)
-            signal.alarm(int(PATIENCE_SECONDS))
+            signal.alarm(int(TIMEOUT_SECONDS))
             work()
             code = 0
         except BaseException:

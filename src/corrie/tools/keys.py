@@ -76,10 +76,10 @@ def key_texts(key: Any) -> list[str]:
     return [value if isinstance(value, str) else json.dumps(value) for value in values]
 
 
-def rank(key: Any) -> Any:
+def sort_key(key: Any) -> Any:
     """A sort key. Nulls come first and NaNs last, and naive times count as UTC."""
     if isinstance(key, tuple):
-        return tuple(map(rank, key))
+        return tuple(map(sort_key, key))
     if isinstance(key, datetime) and key.tzinfo is None:
         key = key.replace(tzinfo=UTC)
     if isinstance(key, Enum):

@@ -11,7 +11,7 @@ from corrie.errors import DataError
 from corrie.schema.shapes import Member, Struct
 from corrie.sources.files.table import FileTable
 from corrie.sources.sql.query import Query
-from corrie.tools.key_text import key_parts, key_value
+from corrie.tools.keys import key_parts, key_value
 
 
 def listed_keys(source: FileTable | Query, shape: Struct, table: Table[Any]) -> Iterator[object]:

@@ -23,7 +23,7 @@ _QUICK_SECONDS = 0.25
 _CLOSE_SECONDS = 5.0
 
 
-class Pusher:
+class AnnouncementSender:
     """Wraps an announcer, and closes it once the last announcement has been sent."""
 
     def __init__(self, announcer: Announcer) -> None:
@@ -59,7 +59,7 @@ class Pusher:
         is_closed = self._is_closed
         if self._waiting:
             announcement, sent = self._waiting.pop()
-            self._is_quick = push(self._announcer, announcement)
+            self._is_quick = try_announce(self._announcer, announcement)
             sent.set()
         if is_closed:
             self._announcer.close()
@@ -67,7 +67,7 @@ class Pusher:
         return math.inf
 
 
-def push(announcer: Announcer, announcement: Announcement) -> bool:
+def try_announce(announcer: Announcer, announcement: Announcement) -> bool:
     """Says whether it worked. A failure is only logged, as consumers also poll."""
     try:
         announcer.announce(announcement)
