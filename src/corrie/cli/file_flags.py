@@ -24,6 +24,7 @@ def file_flags(command: _Command) -> _Command:
         click.option("--pattern", metavar="REGEX", help="Read lines by these named groups."),
         click.option("--encoding", metavar="NAME", help="Such as cp1251 or shift_jis."),
         click.option("--separator", metavar="CHAR", help="What stands between cells, or 'tab'."),
+        _choice("quoting", "How a quote inside a cell is written: doubled, after \\, or as it is."),
         click.option("--header-line", type=int, metavar="N", help="The line that names columns."),
         click.option("--sheet", metavar="NAME", help="The sheet of a workbook."),
         _choice("totals", "What to do with a row of totals."),

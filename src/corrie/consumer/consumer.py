@@ -46,7 +46,7 @@ _consumers: weakref.WeakSet[Consumer] = weakref.WeakSet()
 class Consumer:
     """Loads a dataset, and keeps it current in the background. Any thread may use it.
 
-    docs/consuming.md describes each setting.
+    docs/consumer-reference.md describes each setting.
     """
 
     loaded: Future[int]

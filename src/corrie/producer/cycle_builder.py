@@ -122,6 +122,13 @@ class CycleBuilder:
         if not self._allow_empty:
             for name in whole:
                 self._refuse_emptying(name, change)
+        self.warnings += [
+            f"{name} has no key, so equal records are stored once, and {count:,} were repeats; "
+            "to keep them all, add a field that tells them apart"
+            for name in whole
+            if not getattr(self.model.schemas[name], "key", ())
+            and (count := draft.repeat_count(name)) > 0
+        ]
         if self.prior is not None:
             self.warnings += field_changes.kept_warnings(self._kept())
             if self.changes_schemas:

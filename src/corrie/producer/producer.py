@@ -53,7 +53,7 @@ class Producer:
     """The one writer of a dataset. It goes on from whatever the store holds.
 
     `types` are the root types, as classes or by name. Without any, the stored schemas serve, and
-    input can bring new types. docs/producing.md describes each setting. Any thread may start a
+    input can bring new types. docs/producer-reference.md describes each setting. Any thread may start a
     cycle; cycles run one after another.
     """
 

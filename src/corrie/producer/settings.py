@@ -1,4 +1,4 @@
-"""A producer's settings, checked before it touches the store. docs/producing.md describes them."""
+"""A producer's settings, checked before it touches the store. docs/producer-reference.md describes them."""
 
 from __future__ import annotations
 

@@ -201,6 +201,12 @@ class Draft:
             for draft in self._leaves_first:
                 draft.abort()
 
+    def repeat_count(self, type_name: str) -> int:
+        """After `finish`, for a type that was given whole: how many records equalled another."""
+        assert self._change is not None
+        added, removed = self._change.counts.get(type_name, (0, 0))
+        return self._given[type_name] - (self._prior.by_name[type_name].count + added - removed)
+
     def stays_null(self, type_name: str, field: str) -> bool:
         """After `finish`: whether a stored record that was not given again has null there."""
         position = field_position(self._prior.layouts, type_name, field)

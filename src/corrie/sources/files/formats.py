@@ -23,10 +23,11 @@ _SIGNATURES = {
 }
 _BY_SUFFIX = {"csv": "csv", "tsv": "tsv", "json": "json", "jsonl": "jsonl", "ndjson": "jsonl"}
 _DOCUMENT = re.compile(rb"\[\s*([{\]]|\Z)|\{[ \t]*[\r\n]")
+_CLOCK = re.compile(rb"\d\d:\d\d:\d\d")
 # A log may start with a line that is cut short, or is no event.
 _LINES = {
     "jsonl": re.compile(rb'^[ \t]*\{\s*["}]', re.MULTILINE),
-    "combined": re.compile(rb'^\S+ \S+ \S+ \[\d\d/\w{3}/\d{4}:[^]\n]*\] "', re.MULTILINE),
+    "combined": re.compile(rb'^(?:\S+, )*\S+ \S+ \S+ \[\d\d/\w{3}/\d{4}:[^]\n]*\] "', re.MULTILINE),
     "logfmt": re.compile(
         rb'\A(?:.*\n)?[\w.@-]+=(?:"[^"\n]*"|[^\s,;"]*)(?: +[\w.@-]+=|\r?\n)'
         rb'|\A[\w.@-]+=(?:"[^"\n]{4000}|[^\s,;"]{4000})'  # The first value fills the whole sample.
@@ -78,7 +79,21 @@ def format_of(name: str, front: bytes, options: FileOptions) -> str:
             return format
     if b"\0" in text[:64]:
         raise DataError("it is neither text nor Parquet, Arrow or a workbook")
+    if not (options.separator or options.header_line) and _is_other_log(suffixes, text[:4096]):
+        raise DataError(
+            "it looks like a log, and not a table with a header; name its fields with --pattern, "
+            "or give --format csv"
+        )
     return "csv"
+
+
+def _is_other_log(suffixes: list[str], text: bytes) -> bool:
+    """A header has no time of day in it, and a title above one has none in the line after it."""
+    first, second, *_ = [*filter(bytes.strip, text.splitlines()), b"", b""]
+    if "log" in suffixes and b" " in first and not re.search(rb"[,;\t|]", first):
+        return True
+    goes_on = not second or second.startswith((b" ", b"\t", b"Traceback")) or _CLOCK.search(second)
+    return bool(_CLOCK.search(first) and goes_on)
 
 
 def line_format(format: str, front: bytes, options: FileOptions, encoding: str) -> LineFormat:

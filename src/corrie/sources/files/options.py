@@ -16,6 +16,7 @@ CHOICES = {
     "format": FORMATS,
     "decimal": (".", ","),
     "dates": ("dmy", "mdy"),
+    "quoting": ("standard", "backslash", "none"),
     "totals": ("skip", "keep"),
 }
 
@@ -26,6 +27,7 @@ class FileOptions:
     pattern: str | None = None
     encoding: str | None = None
     separator: str | None = None
+    quoting: str | None = None
     header_line: int | None = None
     sheet: str | None = None
     totals: str | None = None

@@ -55,7 +55,7 @@ def layout_of(front: bytes, options: FileOptions, usual: str, encoding: str = "u
     if declared := re.fullmatch(r'"?sep=([\t -~])"?[\r\n]+', "".join(lines[:1]), re.IGNORECASE):
         separators, lines[0] = options.separator or declared[1], "\n"
     first = (options.header_line or 1) - 1
-    tables = {mark: list(_rows(lines, first, mark)) for mark in separators}
+    tables = {mark: list(_rows(lines, first, mark, options.quoting)) for mark in separators}
     if not any(tables.values()):
         raise DataError("it is empty" if first == 0 else f"it has no line {first + 1}")
     starts = {
@@ -81,7 +81,7 @@ def layout_of(front: bytes, options: FileOptions, usual: str, encoding: str = "u
                 f"{count} columns are named {name!r} in line {header.line}; give each its own "
                 "name, or the header's line with --header-line"
             )
-    quotes_all = lines[header.line - 1].startswith('"')
+    quotes_all = lines[header.line - 1].startswith('"') and options.quoting != "none"
     is_numbered = bool(body and _VALUE.fullmatch(body[0].cells[0]))
     return Layout(separator, names, sum(map(len, raw[:end])), notes, quotes_all, is_numbered)
 
@@ -105,8 +105,14 @@ def _loosely(name: str) -> str:
     return re.sub(r"[-_\s]", "", normalize("NFKC", name)).casefold()
 
 
-def _rows(lines: list[str], first: int, separator: str) -> Iterator[_Row]:
-    reader = csv.reader(lines[first:], delimiter=separator, skipinitialspace=separator != " ")
+def _rows(lines: list[str], first: int, separator: str, quoting: str | None) -> Iterator[_Row]:
+    reader = csv.reader(
+        lines[first:],
+        delimiter=separator,
+        skipinitialspace=separator != " ",
+        quoting=csv.QUOTE_NONE if quoting == "none" else csv.QUOTE_MINIMAL,
+        escapechar="\\" if quoting == "backslash" else None,
+    )
     line = first + 1
     with suppress(csv.Error):  # A cell of more than the module's limit ends the sample.
         for cells in islice(reader, _SAMPLE_ROWS):

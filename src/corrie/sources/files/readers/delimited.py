@@ -19,11 +19,17 @@ import pyarrow.csv
 
 from corrie.sources.files.lines import BadLine, Parsed, Scan, whole_lines
 from corrie.sources.files.options import FileOptions
+from corrie.sources.files.readers import quoting
 from corrie.sources.files.readers.csv_layout import Layout
 from corrie.sources.files.values import parsing
 
 _QUOTED = rb'"(?:[^"]++|"")*+"'
 _OPENED = re.compile(rb'"(?:[^"]++|"")*+')
+_BACKSLASH = "has a backslash before a quote; give --quoting backslash, or --quoting standard"
+_STRAY_QUOTE = (
+    "has a quote that takes in the next lines, which look like rows of their own; "
+    "give --quoting none, or --quoting standard"
+)
 _TOTALS = [
     spell(word) + end
     for word in ("total", "totals", "subtotal", "grand total", "sum", "summe", "gesamt", "totale")
@@ -60,7 +66,7 @@ class Delimited:
         self._front_cells = re.compile(rf"(?:{cell}{mark})*+".encode())
 
     def whole(self, data: bytes, is_end: bool) -> int:
-        size = whole_lines(data, is_end)
+        data, size = self._masked(data), whole_lines(data, is_end)
         if b'"' not in data or (size and self._is_strict(data[:size])):
             return size
         size = min(self._valid_bytes(data + b"\n" * is_end), len(data))
@@ -74,7 +80,7 @@ class Delimited:
 
         def follow(piece: bytes) -> int | Literal["open", "invalid"]:
             nonlocal state
-            data = state + piece
+            data = state + self._masked(piece)
             start = next(self._front_cells.finditer(data)).end()
             if last := self._cells.match(data, start):
                 return last.end() - len(state)
@@ -96,22 +102,60 @@ class Delimited:
         return None if after[1:].strip(spaces) else b'"\n' + after[:2]
 
     def split(self, data: bytes) -> list[bytes]:
-        return [match[0] for match in self._record.finditer(data + b"\n")]
+        data += b"\n"
+        return [data[slice(*match.span())] for match in self._record.finditer(self._masked(data))]
 
     def parse(self, data: bytes) -> Parsed:
         bad_lines: list[BadLine] = []
-        if not self._is_strict(data):
-            if (size := self._valid_bytes(data + b"\n")) <= len(data):
-                reason = "has a quote that is never closed; the file may be cut short"
-                bad_lines.append(BadLine(reason, data[size : size + 2000].decode(errors="replace")))
-            data = self._made_strict((data + b"\n")[:size])
-        rows = self._read(data + b"\n", bad_lines)
+        rows = self._read(self._strict_form(data, bad_lines), bad_lines)
+        if self._options.quoting is None and b'"' in data and self._may_be_misquoted(data, rows):
+            misquoted: list[BadLine] = []
+            rest = [it for it in self.split(data) if self._check_quoting(it, misquoted)]
+            if misquoted:
+                bad_lines = misquoted
+                rows = self._read(self._strict_form(b"".join(rest), bad_lines), bad_lines)
         if all(column.null_count for column in rows.columns):
             rows = rows.filter(reduce(pc.or_, (column.is_valid() for column in rows.columns)))
         rows = self._without_headers(rows)
         if self._options.totals != "keep":
             rows = self._without_totals(rows, bad_lines)
         return Parsed(rows, bad_lines)
+
+    def _masked(self, data: bytes) -> bytes:
+        return quoting.masked(data, self._options.quoting)
+
+    def _strict_form(self, data: bytes, bad_lines: list[BadLine]) -> bytes:
+        """Standard CSV with the same cells, which ends in a line end."""
+        masked = self._masked(data)
+        if masked == data and self._is_strict(data):
+            return data + b"\n"
+        if (size := self._valid_bytes(masked + b"\n")) <= len(data):
+            reason = (
+                "has a quote that is never closed; the file may be cut short, or need --quoting"
+            )
+            bad_lines.append(BadLine(reason, data[size : size + 2000].decode(errors="replace")))
+        return self._made_strict((data + b"\n")[:size]) + b"\n"
+
+    def _may_be_misquoted(self, data: bytes, rows: pa.RecordBatch) -> bool:
+        """A quick test of the block, so that few blocks have each record checked."""
+        line_count = data.count(b"\n") or data.count(b"\r")
+        has_long_record = line_count + (data[-1:] not in b"\r\n") > rows.num_rows
+        return has_long_record or (quoting.has_escaped_quote(data) and not self._is_strict(data))
+
+    def _check_quoting(self, record: bytes, bad_lines: list[BadLine]) -> bool:
+        """Whether the record's quotes are surely standard. If not, it is reported."""
+        reason = None
+        if quoting.has_escaped_quote(record) and self._has_text_after_quote(record):
+            reason = _BACKSLASH
+        elif quoting.swallows_rows(record, self._layout.separator.encode(), len(self._names)):
+            reason = _STRAY_QUOTE
+        if reason is not None:
+            bad_lines.append(BadLine(reason, record[:2000].decode(errors="replace")))
+        return reason is None
+
+    def _has_text_after_quote(self, record: bytes) -> bool:
+        cells = (cell.rstrip() for cell, _ in self._cells.findall(record))
+        return any(it.startswith(b'"') and not re.fullmatch(_QUOTED, it) for it in cells)
 
     def _read(self, data: bytes, bad_lines: list[BadLine]) -> pa.RecordBatch:
         def set_aside(row: Any) -> str:
@@ -180,16 +224,23 @@ class Delimited:
     def _made_strict(self, data: bytes) -> bytes:
         parts: list[bytes] = []
         spaces, quoted = self._spaces.encode(), re.compile(_QUOTED)
-        for cell, end in self._cells.findall(data):
-            cell = cell.rstrip(spaces)
-            if cell.startswith(b'"') and not quoted.fullmatch(cell):
-                cell = b'"' + cell.replace(b'"', b'""') + b'"'
-            parts += cell, end
+        for match in self._cells.finditer(self._masked(data)):
+            cell = data[slice(*match.span(1))].rstrip(spaces)
+            if cell.startswith(b'"'):
+                if not quoted.fullmatch(match[1].rstrip(spaces)):
+                    cell = _in_quotes(cell)
+                elif self._options.quoting == "backslash":
+                    cell = _in_quotes(quoting.unescaped(cell[1:-1]))
+            parts += cell, match[2]
         return b"".join(parts)
 
     def _valid_bytes(self, data: bytes) -> int:
         match = self._records.match(data)
         return match.end() if match else 0
+
+
+def _in_quotes(text: bytes) -> bytes:
+    return b'"' + text.replace(b'"', b'""') + b'"'
 
 
 def _adds_up(rows: pa.RecordBatch, position: int) -> bool:

@@ -26,9 +26,10 @@ from corrie.sources.files import lines
 from corrie.sources.files.readers.csv_layout import matched
 from corrie.sources.files.readers.json_scanner import Scanner
 from corrie.sources.files.readers.rows import Rows
-from corrie.sources.files.values import json_values
+from corrie.sources.files.values import json_values, parsing
 
 _EXACT_IN_A_DOUBLE = 2**53
+_MAY_LOSE_DIGITS = 1e13
 _LONG_RECORD_BYTES = 900_000
 """From version 27, pyarrow refuses a record of a million bytes."""
 _NOT_FINITE = re.compile(rb"NaN|Infinity")
@@ -105,7 +106,9 @@ def _parse_quickly(texts: list[bytes]) -> pa.StructArray:
         rows = _read(texts, pa.schema(plain))
     rows.validate(full=True)
     if _has_huge_doubles(rows):
-        _refuse_rounding((json.loads(text) for text in texts if text.strip()), rows.type, "")
+        _refuse_rounding(
+            (json_values.decode(text.decode()) for text in texts if text.strip()), rows.type, ""
+        )
     return rows
 
 
@@ -228,7 +231,7 @@ def _has_huge_doubles(values: pa.Array) -> bool:
     if pa.types.is_list(values.type):
         return _has_huge_doubles(values.flatten())
     return values.type == pa.float64() and (
-        (pc.max(pc.abs(values)).as_py() or 0) >= _EXACT_IN_A_DOUBLE
+        (pc.max(pc.abs(values)).as_py() or 0) >= _MAY_LOSE_DIGITS
     )
 
 
@@ -241,8 +244,14 @@ def _refuse_rounding(values: Iterable[Any], kind: pa.DataType, path: str) -> Non
             _refuse_rounding(value, kind.value_type, path)
         elif isinstance(value, bool) and kind == pa.float64():
             raise DataError(f"{path[1:]} holds both numbers and booleans; spell it one way")
-        elif isinstance(value, int) and kind == pa.float64() and abs(value) > _EXACT_IN_A_DOUBLE:
+        elif kind == pa.float64() and _loses_digits(value):
             raise DataError(
                 f"{path[1:]} holds {value}, which would lose digits as a float; "
                 "write that field as text, in quotes"
             )
+
+
+def _loses_digits(value: object) -> bool:
+    if isinstance(value, Decimal):
+        return parsing.loses_digits(str(value))
+    return isinstance(value, int) and abs(value) > _EXACT_IN_A_DOUBLE

@@ -14,7 +14,10 @@ from corrie.sources.files.options import FileOptions
 
 _IN_QUOTES = r'(?:[^"\\]++|\\.)*+'
 _COMBINED = re.compile(
-    rf"(?P<client>\S+) (?P<ident>\S+) (?P<user>.+?) \[(?P<time>[^\]]+)\] "
+    # The client may be X-Forwarded-For's list. A user's name may have spaces, but that is believed
+    # only after an empty ident, since a log with one more field in front would look the same.
+    r"(?P<client>(?:\S++(?<=,) )*+\S++) (?P<ident>\S+) (?P<user>\S+|(?<= - )(?!- ).+?) "
+    r"\[(?P<time>[^\]]+)\] "
     rf'"(?:(?P<method>[A-Z-]+) (?P<path>(?:[^"\\ ]++|\\.)++)(?: (?P<protocol>[^" ]+))?'
     rf'|(?P<request>{_IN_QUOTES}))" (?P<status>\d{{3}}|-) (?P<bytes>\d+|-)'
     rf'(?: "(?P<referrer>{_IN_QUOTES})" "(?P<user_agent>{_IN_QUOTES})")?'
@@ -41,7 +44,7 @@ class Log(Lines):
         self.optional: Collection[str] = ()
         self._read: Callable[[str], Row | None]
         if format == "combined":
-            self._read, self._reason = _access, "is not in the combined log format"
+            self._read, self._reason = _access, "is not in the combined log format; give --pattern"
             self.optional = ("request",)
             self._nulls.add("-")
         elif format == "logfmt":

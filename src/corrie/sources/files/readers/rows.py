@@ -107,9 +107,20 @@ class ParquetRows(Rows):
         import pyarrow.parquet
 
         self._path = str(path)
-        self._open = partial(pyarrow.parquet.ParquetFile, page_checksum_verification=True)
+        self._open = partial(
+            pyarrow.parquet.ParquetFile,
+            page_checksum_verification=True,
+            # Spark's INT96 times would otherwise be read as nanoseconds, which end in 2262.
+            coerce_int96_timestamp_unit="us",
+        )
         with pa.OSFile(self._path) as file:
-            self.schema = self._open(file).schema_arrow
+            parquet = self._open(file)
+            self.schema = parquet.schema_arrow
+            self.notes = [
+                f"{column.path} is INT96, and is read to the microsecond"
+                for column in parquet.schema
+                if column.physical_type == "INT96"
+            ]
 
     def batches(self, shape: Struct | None) -> Iterator[tuple[pa.RecordBatch, float]]:
         with pa.OSFile(self._path) as file:

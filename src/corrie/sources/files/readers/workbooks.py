@@ -62,7 +62,7 @@ def sheet_rows(path: Path, options: FileOptions, copy: IO[bytes]) -> Rows:
         text.truncate()
     copy.flush()
     header = options.header_line and last_lines[min(options.header_line, len(last_lines)) - 1] + 1
-    options_for_copy = replace(options, separator=",", header_line=header)
+    options_for_copy = replace(options, separator=",", quoting="standard", header_line=header)
     format = line_format("csv", front_of(copy), options_for_copy, "utf-8")
     rows = LineRows(Path(copy.name), format, lambda line: f"row {bisect_left(last_lines, line):,}")
     rows.notes = [*notes, *rows.notes]

@@ -138,13 +138,29 @@ def number(text: str) -> Interpretation:
     )
 
 
+def loses_digits(plain: str) -> bool:
+    """Whether a double would change a long id or amount that is written with a decimal point.
+
+    Smaller numbers are measurements, whose last digits are expected to be rounded.
+    """
+    whole, _, fraction = plain.lstrip("-").partition(".")
+    if len(whole) < 14 or not (whole + fraction).isdigit():
+        return False
+    value, fraction = float(plain), fraction.rstrip("0")
+    return Decimal(plain) not in (Decimal(repr(value)), Decimal(f"{value:.{len(fraction)}f}"))
+
+
 def _number_kind(plain: str) -> Kind:
     if (digits := plain.lstrip("-")).isdigit():
         if len(digits) <= 15:
             return Kind.INTEGER
         return Kind.LONG if len(digits) < 20 and -(2**63) <= int(plain) < 2**63 else Kind.HUGE
     value = float(plain)
-    if math.isinf(value) or (abs(value) >= 1e16 and "e" not in plain.lower()):
+    if (
+        math.isinf(value)
+        or loses_digits(plain)
+        or (abs(value) >= 1e16 and "e" not in plain.lower())
+    ):
         return Kind.HUGE
     # A spreadsheet shows a long id as 1.23457E+11, and saves it so.
     limit = 1e11 if "e" in plain.lower() else 1e15

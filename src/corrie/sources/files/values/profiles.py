@@ -76,7 +76,7 @@ _PLAIN = (
     _plain(Kind.INTEGER, r"0|-?[1-9]\d{0,14}"),
     _plain(Kind.LONG, r"-?[1-9]\d{15,18}", pa.int64()),
     _Plain(Form(((".", Kind.FLOAT), (",", Kind.INTEGER))), r"-?[1-9]\d{0,2}\.\d{3}"),
-    _Plain(Form(((".", Kind.FLOAT),)), r"-?(0|[1-9]\d{0,15})\.\d+([eE][-+]?\d\d?)?"),
+    _Plain(Form(((".", Kind.FLOAT),)), r"-?(0|[1-9]\d{0,12})\.\d+([eE][-+]?\d\d?)?"),
     _plain(Kind.BOOLEAN, "true|false|True|False|TRUE|FALSE"),
     _plain(Kind.DATE, _DAY, pa.date32()),
     _plain(Kind.LOCAL_TIME, _CLOCK, pa.timestamp("us")),
