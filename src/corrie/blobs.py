@@ -103,7 +103,7 @@ class Writer:
         tags: Mapping[str, str] = MappingProxyType({}),
         compression: str | None = None,
     ) -> State:
-        """Writes the blobs that are given a stream. After an error, the writer has not moved."""
+        """Writes the blobs that are given a stream. An error leaves the writer unchanged."""
         prior = self._state
         if prior is None and (delta is not None or reverse_delta is not None):
             raise UsageError("the first state has no deltas; write its snapshot")

@@ -9,14 +9,15 @@ from corrie.errors import UsageError
 
 
 class MissingExtra(UsageError, ImportError):
-    """Also an `ImportError`, so that the usual guard around an optional import works."""
+    """It is also an `ImportError`, so `except ImportError` around an optional import works."""
 
 
 @contextmanager
 def needing(extra: str, what: str) -> Iterator[None]:
-    """Put the imports in this block, so that a missing one gives the command that installs it.
+    """Turns a failed import in the block into an error that says how to install the extra.
 
-    So does one that is too old or half installed. Of nested blocks, the outermost names the extra.
+    That covers a package that is too old or half installed too. When blocks are nested, the
+    outermost names the extra.
     """
     try:
         yield

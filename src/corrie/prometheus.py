@@ -37,7 +37,7 @@ class Measured(Protocol):
 class Collector(registry.Collector):
     """Register one, with each thing to watch under a name: `Collector(movies=consumer)`.
 
-    A scrape makes no call to a store. The collector keeps nothing that it watches alive.
+    A scrape makes no call to a store. The collector holds only weak references.
     """
 
     def __init__(self, **watched: Measured) -> None:

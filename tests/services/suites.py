@@ -182,7 +182,9 @@ class ServerAnnouncer(OnServer, AnnouncerContract):
                 for item_id in range(1, 6):
                     consumer.wait_for(put_item(producer, item_id), 10)
                 assert time.monotonic() - start < 5
-                eventually(lambda: "was not pushed" in caplog.text and "no news" in caplog.text)
+                eventually(
+                    lambda: "was not pushed" in caplog.text and "no announcements" in caplog.text
+                )
         assert_keeps_secret(caplog)
 
 
@@ -198,7 +200,7 @@ class ConnectedAnnouncer(ServerAnnouncer):
             eventually(lambda: consumer.version == producer.version)
             relay.is_silent = True
             put_item(producer, 2)
-            eventually(lambda: "no news" in caplog.text)
+            eventually(lambda: "no announcements" in caplog.text)
             relay.is_silent = False
             eventually(lambda: consumer.version == producer.version)
 

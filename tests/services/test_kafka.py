@@ -37,7 +37,7 @@ class TestAnnouncer(ServerAnnouncer):
                 eventually(lambda version=version: Announcement(version) in heard)
             stop()
         assert heard == [None, *map(Announcement, range(1, 6))]
-        assert "no news" not in caplog.text
+        assert "no announcements" not in caplog.text
 
     def test_a_listener_that_may_not_read_says_so_once(self, server, name, caplog):
         url, heard = f"kafka://127.0.0.1:{server.port}/{name}", []
@@ -47,7 +47,7 @@ class TestAnnouncer(ServerAnnouncer):
                 stop = announcer.listen(heard.append)
                 eventually(lambda: len(heard) >= 3)
                 stop()
-        assert caplog.text.count("no news") == 1
+        assert caplog.text.count("no announcements") == 1
         assert "TOPIC_AUTHORIZATION_FAILED" in caplog.text
 
     def test_a_partition_that_is_added_is_heard_from_its_start(self, server, name):

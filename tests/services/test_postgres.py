@@ -130,7 +130,9 @@ def test_no_listen_stays_on_a_poolers_connections(server, settings, caplog):
         put_item(producer, 1)
         url = server.url(name, port=pooler.port)
         with corrie.Consumer(url, poll=3600 if is_pushed else 0.05) as consumer:
-            eventually(lambda: is_pushed or "no news comes through the pooler" in caplog.text)
+            eventually(
+                lambda: is_pushed or "no announcements come through the pooler" in caplog.text
+            )
             for item_id in (2, 3):
                 put_item(producer, item_id)
                 eventually(lambda: consumer.version == producer.version)

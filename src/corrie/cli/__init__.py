@@ -33,7 +33,7 @@ class _Commands(click.Group):
         try:
             result = super().main(*arguments, **options)
         except SystemExit:
-            # After any other exception they stay escaped, since Python has yet to print it.
+            # After any other exception the streams stay escaped, since Python has yet to print it.
             restore_terminals()
             raise
         restore_terminals()
@@ -55,7 +55,8 @@ class _Commands(click.Group):
             finally:
                 sys.stdout.flush()
         except BrokenPipeError:
-            # The reader has all it wants. Python would flush again as it exits, and complain.
+            # The reader closed the pipe, as `head` does. Python would flush again at exit and print
+            # an error.
             _discard_output()
             ctx.exit(0)
         except KeyboardInterrupt:
@@ -79,7 +80,7 @@ class _Messages(logging.Handler):
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(package_name="corrie")
-@click.option("-v", "--verbose", is_flag=True, help="Tell of each step, on stderr.")
+@click.option("-v", "--verbose", is_flag=True, help="Log each step to stderr.")
 @click.pass_context
 def main(ctx: click.Context, verbose: bool) -> None:
     """Publish a dataset, read it, and look after its store.

@@ -18,7 +18,7 @@ COLOURS = {"added": "green", "removed": "red", "modified": "yellow", "present": 
 def value_text(value: object) -> str:
     if value is ABSENT:
         return "(absent)"
-    # JSON escapes the usual control characters, but not all that can steer a terminal.
+    # JSON escapes the usual control characters, but not all that a terminal acts on.
     return printable(to_json(value).decode())
 
 

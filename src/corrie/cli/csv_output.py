@@ -12,12 +12,15 @@ from corrie.engine.views.plain import to_json
 
 # A spreadsheet runs such text as a formula. A plain negative number is harmless.
 _FORMULA = re.compile(r"(?!-[0-9]+(\.[0-9]+)?\Z)(\s*[=+\-@]|[\t\r])")
-# Unquoted, outer space would be trimmed by a reader, and empty text taken for null.
+# Without quotes, a reader would trim leading and trailing spaces, and take empty text for null.
 _NEEDS_QUOTES = re.compile(r'[",\r\n]|\A\s|\s\Z|\A\Z')
 
 
 def write_csv(names: Iterable[str], rows: Iterable[object], *, raw: bool) -> None:
-    """Each row is a record, a dict or a list. Unless `raw`, an apostrophe guards a formula."""
+    """Each row is a record, a dict or a list.
+
+    Unless `raw`, text that looks like a formula gets a leading apostrophe.
+    """
 
     def cell(value: Any) -> str:
         if value is None:

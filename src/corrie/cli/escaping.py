@@ -1,4 +1,4 @@
-"""Keeps text from steering a terminal. A pipe or a file gets it unchanged.
+"""Escapes control characters that are printed to a terminal. A pipe or a file gets them as is.
 
 While a command runs, a standard stream that is a terminal is replaced by one that spells out
 control characters, so this covers errors, logs and warnings too. corrie's own colours go to the

@@ -38,7 +38,7 @@ def file_flags(command: _Command) -> _Command:
 
 
 def take_file_options(arguments: dict[str, Any], base: FileOptions | None = None) -> FileOptions:
-    """Takes the flags out of a command's arguments. Those that were given outrank `base`."""
+    """Removes the file flags from `arguments`. Those that were given override `base`."""
     given = {field.name: arguments.pop(field.name) for field in fields(FileOptions)}
     try:
         changes = {name: value for name, value in given.items() if value not in (None, ())}

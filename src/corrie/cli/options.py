@@ -59,12 +59,15 @@ class _Share(_Parameter):
 
 VERSION, DURATION, SHARE = _Version(), _Duration(), _Share()
 
-store = click.argument("store", is_eager=True)  # A version's name is looked up in it.
+# It is parsed first, because a version such as `latest~1` is looked up in the store.
+store = click.argument("store", is_eager=True)
 version = click.option(
     "--version", type=VERSION, help="Read this version instead of the announced one."
 )
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-announcer = click.option("--announcer", metavar="URL", help="Also push the news to this channel.")
+announcer = click.option(
+    "--announcer", metavar="URL", help="Also push the announcement to this channel."
+)
 wait = click.option(
     "--wait", type=DURATION, default="0s", help="Wait this long for another producer to finish."
 )

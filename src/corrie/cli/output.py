@@ -64,7 +64,7 @@ def emit_coloured(*pieces: tuple[str, str | None]) -> None:
 
 
 def busy(doing: str) -> AbstractContextManager[object]:
-    """Shows a spinner during the block, if someone is watching."""
+    """Shows a spinner during the block, if stderr is a terminal."""
     if not sys.stderr.isatty():
         return nullcontext()
     from corrie.cli import terminal
@@ -77,7 +77,7 @@ def version_text(version: int | None) -> str | None:
 
 
 def printable(text: str) -> str:
-    """Text from a store, unable to start a new line or to steer the terminal."""
+    """Escapes text that could start a new line or control the terminal."""
     return text if text.isprintable() else ascii(text)
 
 

@@ -26,14 +26,14 @@ def load(store: str, version: int | None, only: str | None = None) -> State:
 
 
 def load_table(store: str, version: int | None, type_name: str) -> Table[Any]:
-    """Leaves the other types out, if the header is there to say that this one exists."""
+    """Loads only this type, if the announced version's header shows that it exists."""
     header = announced_header(store) if version is None else None
     only = None if header is None else type_name_in(header.schemas, type_name)
     return load(store, version, only)[type_name]
 
 
 def announced_header(store: str) -> Header | None:
-    """`None` leaves it to a full load, to get by without the header or to say what is wrong."""
+    """Returns `None` if it cannot be read. A full load then does without, or says what is wrong."""
     with open_store(store) as opened:
         announcement = read_announcement(opened)
         if announcement is None:
@@ -45,7 +45,7 @@ def announced_header(store: str) -> Header | None:
 
 
 def typed_key(table: Table[Any], texts: Sequence[str]) -> Any:
-    """The wrong number of texts is wrong usage, unlike a text that is no value of its field."""
+    """Parses a key. The wrong number of values is a usage error, so it exits with 2, not 1."""
     try:
         return parse_key(table, texts)
     except UsageError as error:

@@ -35,7 +35,7 @@ def repeat(publish: Callable[[], None], interval_seconds: float) -> None:
     with until_stopped():
         while True:
             sys.stdout.flush()
-            # Rounds that a slow one has overrun are left out, not made up for.
+            # After a slow round, the rounds that it overran are skipped.
             due = max(due + interval_seconds, env.monotonic())
             env.sleep(max(0, due - env.monotonic()))
             try:

@@ -18,7 +18,7 @@ from corrie.cli.escaping import escaped, escaping, original
 
 
 def console(stream: TextIO) -> Console:
-    """It writes past the escaping, so any text for it must be `escaped` first."""
+    """The console bypasses the escaping stream, so any text for it must be `escaped` first."""
     return Console(file=original(stream))
 
 
@@ -60,5 +60,5 @@ def spinner(doing: str) -> AbstractContextManager[object]:
 
 
 def _text(text: str) -> Text:
-    """As `Text`, brackets in the data are no markup."""
+    """Wraps the text so that Rich does not read its brackets as markup."""
     return Text(escaped(text))

@@ -25,7 +25,7 @@ def require_published(store: str) -> None:
 
 @contextmanager
 def removing_new_store_on_error(store: str) -> Iterator[None]:
-    """If the input is refused, takes away the directories that a producer made in the block."""
+    """If the input is refused, removes the directories that a producer created in the block."""
     path = Path(os.path.abspath(os.path.expanduser(store)))
     made = [] if "://" in store else [it for it in (path, *path.parents) if not it.exists()]
     try:

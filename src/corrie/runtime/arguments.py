@@ -1,4 +1,4 @@
-"""Versions and callbacks, which producers, consumers and commands all take alike."""
+"""Checks of the version and callback arguments that producers, consumers and commands share."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ F = TypeVar("F")
 
 
 def checked_version(version: Any) -> int:
-    """Text is fine, as that is how a version travels in JSON. A float has lost its last digits."""
+    """Accepts text, as versions are strings in JSON, but no float, which has lost digits."""
     if isinstance(version, str) and version.isascii() and version.isdigit():
         return int(version)
     if isinstance(version, bool) or not hasattr(version, "__index__"):
@@ -22,7 +22,7 @@ def checked_version(version: Any) -> int:
 
 
 def checked_callback(callback: F, role: str) -> F:
-    """Nothing would await a coroutine, and as a validator's verdict it would count as true."""
+    """Refuses a coroutine function: it is never awaited, so as a validator it would not run."""
     if not callable(callback):
         raise UsageError(f"a {role} is a function, not {callback!r:.60}")
     if any(map(inspect.iscoroutinefunction, (callback, type(callback).__call__))):

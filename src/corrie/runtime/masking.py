@@ -1,7 +1,8 @@
 """Keeping passwords out of messages.
 
-corrie takes a URL apart itself, so a client never has one to quote. This catches the rest: signed
-queries, which HTTP libraries put into their errors, and the back ends of other packages.
+corrie parses URLs itself and passes the password separately, so a client library has no URL with a
+password to quote. Masking covers what is left: signed queries, which HTTP libraries put into their
+errors, and back ends from other packages.
 """
 
 from __future__ import annotations

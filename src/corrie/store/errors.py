@@ -1,4 +1,4 @@
-"""The store's failures that a caller may want to tell from an outage."""
+"""The store's errors that a caller may want to handle differently from an outage."""
 
 from corrie.errors import StoreError
 
@@ -22,7 +22,7 @@ class VersionError(StoreError):
 
 
 class UnlistableError(StoreError):
-    """The store gives files by name, but no list of them."""
+    """The store can serve files by name, but cannot list them."""
 
 
 class MalformedError(StoreError):

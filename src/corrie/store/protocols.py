@@ -5,9 +5,9 @@ in a slash. Any thread may call any method. `None` and `False` mean that the sto
 name is absent; when it cannot tell, it raises whatever its client raises. A read-only store raises
 from the methods that it cannot offer: following a chain takes only `open`, `read` and `size`.
 
-A store may also have `search(starts)`, which spares a starting producer a listing. `starts` maps
-prefixes to names. It gives the names at the top that have one of the prefixes and do not sort
-before that prefix's name, and may give any others too.
+A store may also have `search(starts)`, so that a starting producer need not list every blob.
+`starts` maps each prefix to a name to start from. `search` returns the top-level names that have
+one of the prefixes and do not sort before its start. It may return other names too.
 """
 
 from __future__ import annotations
@@ -37,7 +37,10 @@ class SmallFile(NamedTuple):
 
 
 class Lease(Protocol):
-    """The writer's place. It ends with its process, so on a server the back end renews it."""
+    """The right to be the one writer. It must end when its process dies.
+
+    On a server, that means that it expires unless the back end keeps renewing it.
+    """
 
     def release(self) -> None: ...
 
@@ -63,7 +66,10 @@ class BlobStore(Protocol):
         """The blob's length in bytes."""
 
     def move(self, source: str, target: str) -> bool:
-        """Renames a blob, replacing `target`. A copy and then a delete will do."""
+        """Renames a blob, replacing `target`, and returns whether `source` was there.
+
+        It need not be atomic: a copy followed by a delete is enough.
+        """
 
     def delete(self, name: str) -> None:
         """Removes a file, if it is there."""
@@ -83,10 +89,11 @@ class BlobStore(Protocol):
     def sync(self, folder: str) -> None:
         """Makes the changes to `folder` so far survive a power cut.
 
-        Until then each may be lost, though never torn. Most servers have nothing to do here.
+        Until then a change may be lost, but never half applied. Most servers have nothing to do
+        here.
         """
 
     def lock(self) -> Lease | None:
-        """Takes the writer's place at once, or gives `None` because another has it."""
+        """Takes the writer's lease without waiting, or returns `None` if another holds it."""
 
     def close(self) -> None: ...

@@ -1,4 +1,4 @@
-"""The announcer's contract. Its consumers hardly ever poll, so only a push can move them."""
+"""The announcer's contract. Its consumers poll once an hour, so only a push can refresh them."""
 
 from __future__ import annotations
 

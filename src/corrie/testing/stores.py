@@ -1,4 +1,4 @@
-"""The store's contract: producers and consumers at work on it, through races and outages."""
+"""The store's contract, tested with real producers and consumers through races and outages."""
 
 from __future__ import annotations
 
@@ -190,7 +190,7 @@ class StoreContract(FileContract):
 
 
 def _unlocked_producer(store: BlobStore) -> Producer:
-    """As if its lease had run out: only the swap stands between it and another."""
+    """A producer that takes no lease, so that only the swap of the head can stop it."""
     return Producer(cast(BlobStore, _Unlocked(store)), Item, heartbeat=None)
 
 

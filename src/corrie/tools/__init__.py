@@ -1,4 +1,4 @@
-"""Seeing into a dataset, and making others from it."""
+"""Inspecting a dataset, and deriving new datasets from it."""
 
 from corrie.tools.codegen import python_source
 from corrie.tools.comparing import ABSENT, FieldChange, RecordChange, compare

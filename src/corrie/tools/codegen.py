@@ -140,7 +140,8 @@ class _Writer:
 
     def _is_usual_hash_key(self, shape: SetOf | MapOf, usual: Shape) -> bool:
         member = shape.element if isinstance(shape, SetOf) else shape.key
-        # An enum that gets a dataclass has another default than the enum that it was taken for.
+        # An enum type that is generated as a dataclass has a different default hash key from a real
+        # enum.
         is_same_kind = not isinstance(member, Logical) or member.name not in self._classes
         is_same_kind = is_same_kind or bool(self._enums.get(member.name))
         return is_same_kind and shape.hash_key == getattr(usual, "hash_key", None)
@@ -154,7 +155,7 @@ class _Writer:
         )
 
     def _enum_members(self, name: str) -> list[str]:
-        """Those in the data, if the type is nothing but an enum and they can all be members."""
+        """The names in the data, if the type is only an enum and all are valid member names."""
         shape, schema = self._shapes.reference(name), self._schemas[name]
         if not (isinstance(shape, Logical) and shape.kind is LogicalKind.ENUM):
             return []

@@ -122,7 +122,7 @@ def _members(path: str, old: Any, new: Any) -> Iterator[FieldChange]:
 
 
 def _labelled(members: Any) -> dict[str, Any] | None:
-    """Members by their keys; a set's by their values. None for a list that goes by position."""
+    """Labels members by key, or a set's by value. `None` means to compare by position."""
     labelled = {}
     for member in members:
         if isinstance(member, Record) and (key := shape_of_view(member).key):
@@ -156,5 +156,5 @@ def _is_collection(value: object) -> bool:
 
 
 def _text(value: object) -> str:
-    """Equal only if every bit is, so 0.0 differs from -0.0, and NaN does not from NaN."""
+    """Text to compare values by. Unlike with `==`, 0.0 differs from -0.0, and NaN equals NaN."""
     return to_json(value).decode()

@@ -1,4 +1,4 @@
-"""One record through the versions."""
+"""The history of one record across versions."""
 
 from __future__ import annotations
 
@@ -54,7 +54,7 @@ def revisions(
         try:
             held = merger.merge_layers(load_version(store, held, info.version))
         except VersionError:
-            break  # Cleaned away since it was listed.
+            break  # Retention has removed this version since it was listed.
         try:
             record, has_type = held[model].get(key), True
         except NotFoundError as error:

@@ -71,7 +71,7 @@ def key_value(part: KeyPart, text: str) -> Any:
 
 
 def key_texts(key: Any) -> list[str]:
-    """What `parse_key` takes, unless the key holds a null."""
+    """The inverse of `parse_key`, for a key that holds no null."""
     values = json.loads(to_json(key if isinstance(key, tuple) else (key,)))
     return [value if isinstance(value, str) else json.dumps(value) for value in values]
 

@@ -19,7 +19,7 @@ def sql(state: State, query: str, parameters: Any = None) -> Any:
     import pyarrow as pa
 
     names = [name for name, schema in state.schemas.items() if isinstance(schema, ObjectSchema)]
-    # Converting a type costs as much as it is large, so only those that the query can mean.
+    # Converting a large type to Arrow is slow, so only those that the query names are converted.
     named = [name for name in names if re.search(rf"(?i)(?<!\w){re.escape(name)}(?!\w)", query)]
     lists_tables = re.search(r"(?i)\bshow\b|information_schema|duckdb_", query)
     with duckdb.connect(config={"autoinstall_known_extensions": False}) as database:

@@ -7,7 +7,7 @@ from corrie.schema.schemas import ObjectSchema
 
 
 def field_bytes(state: State, type_name: str) -> dict[str, int]:
-    """By field; a reference counts its ordinal only. Empty for a collection."""
+    """Bytes for each field, of which a reference counts only its ordinal. A collection has none."""
     schema = state.schemas[type_name]
     if not isinstance(schema, ObjectSchema):
         return {}

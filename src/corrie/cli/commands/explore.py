@@ -38,7 +38,7 @@ def command(store: str, host: str, port: int) -> None:
     address, port = listener.getsockname()[:2]
     shown = f"[{address}]" if ":" in address else address
     if ipaddress.ip_address(address).is_loopback:
-        # Or a web page could reach it through a name of its own that it points at this host.
+        # This stops DNS rebinding, where a web page points a name of its own at this host.
         app.add_middleware(TrustedHostMiddleware, allowed_hosts=["localhost", host, shown])
     else:
         say("anyone who can reach this address can read the whole dataset")

@@ -138,7 +138,8 @@ def command(
         before = producer.state
         schemas: Schemas = {**(before.schemas if before else {}), **(declared or {})}
         if before is not None and type_name not in schemas and (delete or (update and key is None)):
-            before[type_name]  # Most likely misspelt; this names the nearest type.
+            # The type is most likely misspelt. This raises an error that names the nearest one.
+            before[type_name]
         shape = bind(schemas, type_name) if type_name in schemas else None
         if delete:
             assert before is not None and shape is not None
@@ -180,7 +181,7 @@ def command(
             before = stack.enter_context(producer).state
             publish(first)
         report(store, producer, before, dry_run=dry_run, as_json=as_json)
-        del before  # Or a long run would keep it in memory.
+        del before  # Otherwise `--every` would keep the old state in memory for good.
         if every is not None:
             repeat(publish_again, every.total_seconds())
 
@@ -191,7 +192,7 @@ def _schemas_in(data: bytes) -> Schemas:
 
 @contextmanager
 def _error_context(source: Source, key: Sequence[str]) -> Iterator[None]:
-    """Adds to the producer's refusal what only the source knows: its name, and its lines."""
+    """Adds the source's name, and line numbers where it can, to the producer's errors."""
     from corrie.sources.files.duplicate_keys import explain_repeat
     from corrie.sources.files.table import FileTable
 

@@ -23,7 +23,7 @@ from corrie.engine.state import State
     "--wait", type=options.DURATION, default="0s", help="Wait this long for the first version."
 )
 @click.option("--poll", type=options.DURATION, help="How often to ask the store.")
-@click.option("--announcer", metavar="URL", help="Also listen for news on this channel.")
+@click.option("--announcer", metavar="URL", help="Also listen for announcements on this channel.")
 @options.as_json
 def command(
     store: str,

@@ -1,1 +1,1 @@
-"""Looking after a store: pins, retention, mirrors and verification."""
+"""Administering a store: pins, retention, mirrors and verification."""

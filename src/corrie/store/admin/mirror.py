@@ -39,7 +39,7 @@ _log = logging.getLogger("corrie.store")
 _ATTEMPTS = 3
 _HEARTBEAT_SECONDS = 5.0
 _HALF_WRITTEN_ERRORS = (BlobError, MalformedError, VanishedError, VersionError)
-"""What a source raises while its files are being written."""
+"""What reading a source may raise while its files are still being written."""
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class Copied:
 
 
 def copy(source: StoreLike, target: StoreLike, *, announcer: AnnouncerLike | None = None) -> Copied:
-    """Brings `target` up to `source`, versions and pin alike. `announcer` is the target's."""
+    """Copies the versions that `target` lacks, and any pin. `announcer` is the target's."""
     with open_mirror(source, target, announcer, Retention()) as mirror:
         return mirror.catch_up()
 
@@ -140,7 +140,8 @@ class Mirror:
                     self._copy(announced, sizes)
                 break
             except (VanishedError, VersionError):
-                # Retention got there first, so by now a newer version is announced.
+                # Retention removed a blob as we copied, so a newer version must be announced by
+                # now.
                 if not attempts_left:
                     raise
         assert announced is not None
@@ -150,7 +151,7 @@ class Mirror:
 
     def _copy(self, announced: Announcement, sizes: list[int]) -> None:
         source, target = self._source, self._target
-        # Java's chains have no id, so there the place stands for one.
+        # Java's chains have no id, so one is derived from the source's URL.
         chain = announced.chain or hashlib.sha256(source.url.encode()).hexdigest()[:16]
         head = read_head(target)
         self._require_mirror(head, chain)
@@ -198,7 +199,10 @@ class Mirror:
         return next((min(blob.versions) for blob in present), None)
 
     def _lacks(self, blob: BlobName) -> bool:
-        """A snapshot that is there may serve the new versions too, so its parts are looked for."""
+        """Whether the target lacks the blob, or any part of it if it is a snapshot.
+
+        A snapshot that was copied earlier may be the base of the new versions too.
+        """
         files = [blob]
         if blob == names.snapshot(blob.version):
             with suppress(BlobError):  # Damage to what was copied is for `verify` to report.
@@ -207,7 +211,7 @@ class Mirror:
         return any(self._target.size(str(file)) is None for file in files)
 
     def _copy_with_parts(self, blob: BlobName) -> Iterator[int]:
-        """The size of each file copied. A blob that is damaged or lacks a part is not passed on."""
+        """Yields the size of each file copied. A damaged or incomplete blob is not copied."""
         source, target = self._source, self._target
         header = fetch_header(source, blob.of_part(None))
         if header is None:
@@ -238,7 +242,7 @@ class Mirror:
                 )
 
     def _require_loadable(self, version: int, held: int) -> None:
-        """A blob that the source lacked may have been one that this version needs."""
+        """Checks the copy, since `version` may need a blob that the source lacked."""
         target = self._target
         if version == held or target.size(str(names.delta(held, version))) is not None:
             return
@@ -254,7 +258,7 @@ class Mirror:
         )
 
     def _copy_heartbeat(self) -> None:
-        """So that the mirror's consumers can tell whether the producer lives."""
+        """The mirror's consumers need it to tell whether the producer is alive."""
         if env.monotonic() >= self._next_heartbeat:
             if (heartbeat := read_heartbeat(self._source)) is not None:
                 write_heartbeat(self._target, heartbeat)

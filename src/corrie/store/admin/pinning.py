@@ -57,7 +57,11 @@ def require_version(store: StoreHandle, head: Head, version: int) -> None:
 
 
 def _is_loadable_by_headers(store: StoreHandle, head: Head, version: int) -> bool:
-    """corrie names a header only once it is committed, but an adopted chain may hold orphans."""
+    """A shortcut that needs no listing. `False` means only that it cannot tell.
+
+    corrie promotes a header only after its commit, so the header proves that the version is in the
+    chain. That does not hold for a chain adopted from Java.
+    """
     oldest = head.oldest or 0
     if head.adopted or head.version is None or not oldest <= version <= head.version:
         return False
@@ -95,7 +99,7 @@ def _set_pin(store: StoreHandle, version: int | None, announcer: AnnouncerLike |
             stack.callback(channel.close)
         head, _ = published_head(store)
         if head == stored_head(store):
-            # The newest version may be committed and not yet in place.
+            # The newest version may be committed, with its blobs not yet promoted.
             promote_and_announce(store, head, announcers)
         if version is not None:
             require_version(store, head, version)

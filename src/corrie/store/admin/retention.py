@@ -1,8 +1,8 @@
 """Removing old versions, beside a live producer and its consumers.
 
 A version needs a snapshot and every delta since, so the chain is only ever cut at a snapshot, and
-everything after the cut stays. The cut goes into the head before anything is deleted, which settles
-a race with `pin`: either the pin is seen and kept, or it is refused.
+everything after the cut stays. The cut is written to the head before anything is deleted. So in a
+race with `pin`, either the pinned version is kept or the pin is refused.
 
 A full disk refuses that write. Room is then made by deleting headers from before the cut, which no
 version needs in order to load. They are put back if a pin got in first, or the write still fails.
@@ -70,7 +70,8 @@ def clean(
 ) -> Cleaned:
     """Removes what the newest `keep` versions and those younger than `keep_for` do not need.
 
-    The newest version and a pinned one always stay. What replaced producers left staged goes too.
+    The newest version and a pinned one always stay. Staged blobs that earlier producers left behind
+    are removed too.
     """
     retention = Retention.of(keep, keep_for)
     with open_store(store) as opened:
@@ -78,7 +79,8 @@ def clean(
 
 
 def apply_retention(store: BlobStore, retention: Retention, *, dry_run: bool = False) -> Cleaned:
-    # Listed before the head is read: a writer is in the head before it stages anything.
+    # This is listed before the head is read. A writer puts its id in the head before it stages
+    # anything, so a new writer's blobs cannot be mistaken for abandoned ones.
     staged = list(store.list(names.STAGED))
     head, _ = published_head(store)
     listing = Listing(store)
@@ -154,7 +156,8 @@ def _oldest_to_keep(store: BlobStore, listing: Listing, head: Head, retention: R
     assert head.version is not None
     newest = head.version
     if newest not in listing.versions and head.parent is not None:
-        newest = head.parent  # The commit is not in place yet, so consumers hold its parent.
+        # The commit's blobs are not promoted yet, so consumers hold its parent.
+        newest = head.parent
     history = listing.history(newest)
     if not retention:
         return history[-1]
@@ -165,7 +168,7 @@ def _oldest_to_keep(store: BlobStore, listing: Listing, head: Head, retention: R
     needed = [newest] if head.pin is None else [newest, head.pin]
     bases = [_base(listing, min(wanted)), *(_base(listing, version) for version in needed)]
     for version in needed:
-        # A consumer that cannot list knows of no snapshot but the one that the header names.
+        # A consumer that cannot list can find only the snapshot that the header names.
         with suppress(BlobError):
             lineage = fetch_lineage(store, version)
             if lineage is not None and names.snapshot(lineage.snapshot) in listing.blobs:
@@ -192,7 +195,12 @@ def _is_abandoned(staged: Entry, head: Head) -> bool:
 
 
 class AutoRetention:
-    """Its failures are logged, since the version that came before them is sound."""
+    """Applies retention as a producer or a mirror adds versions to a store.
+
+    It cleans after each snapshot, since the chain can be cut only there. With no retention set, it
+    warns once when the store has many versions. Its failures are only logged, because the new
+    version is already committed.
+    """
 
     def __init__(self, store: BlobStore, retention: Retention, log: logging.Logger) -> None:
         self._store = store

@@ -1,7 +1,7 @@
 """Checking every blob of a store, and that together they make one chain.
 
-The walk goes from the oldest version to the newest and holds two states at a time. A damaged blob
-does not end it: it goes on from the next snapshot, and still reads the blobs on the way there.
+It goes from the oldest version to the newest, and holds two states at a time. After a damaged blob
+it starts again from the next snapshot, and still reads the blobs in between.
 """
 
 from __future__ import annotations
@@ -103,12 +103,13 @@ class _Verifier:
                 report.problems.append(f"the newest version {head.version} cannot be loaded")
         if head.version in self.listing.versions:
             for orphan in sorted(self.listing.orphans(head.version), key=str):
-                # A live corrie producer's newer blobs are no orphans, and it never leaves any.
+                # corrie leaves no orphans, so in its chains a newer blob is from a commit made
+                # since we began.
                 if head.adopted or max(orphan.versions) < head.version:
                     report.notes.append(f"{orphan} is an orphan, which can mislead Java consumers")
 
     def _check_deltas(self, parent: int, version: int) -> State | None:
-        """The state that the delta gives, if the walk has its parent and the schemas stay."""
+        """Checks both deltas, and returns the new state if the delta could be applied."""
         forward, backward = names.delta(parent, version), names.reverse_delta(version, parent)
         for blob in (forward, backward):
             if blob not in self.listing.blobs:

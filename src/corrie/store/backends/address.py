@@ -21,7 +21,7 @@ _URL = re.compile(
 _HOST = re.compile(r"(?P<host>\[[^\]]+\]|[^:\[\]]*)(?::(?P<port>[0-9]{1,5}))?")
 _DATASET = re.compile(r"[\w./-]{1,200}", re.ASCII)
 _SHOWN_OPTIONS = ("account", "db", "dbname", "endpoint", "host", "port", "service")
-"""The options that say which store is meant. No other is ever shown."""
+"""The options that identify a store. Any other may be a secret, and is never shown."""
 
 
 class Address:
@@ -66,7 +66,7 @@ class Address:
 
     @property
     def prefix(self) -> str:
-        """The path as the front of a key: empty, or ending in a slash."""
+        """The path as a key prefix: empty, or ending in a slash."""
         return f"{unquote(self.path[1:])}/" if self.path else ""
 
     def host_and_port(self, default_port: int) -> tuple[str, int]:

@@ -15,8 +15,8 @@ Stop: TypeAlias = Callable[[], None]
 class Announcer(Protocol):
     """A channel that tells consumers of a new announcement sooner than they would poll for it.
 
-    It only carries news: a message may be lost, late or repeated. A `BlobStore` that also has
-    these methods pushes with no more set-up.
+    The store stays the source of truth, so a message may be lost, late or repeated. A `BlobStore`
+    that also has these methods is used as its own announcer.
     """
 
     def announce(self, announcement: Announcement) -> None: ...
@@ -24,7 +24,7 @@ class Announcer(Protocol):
     def listen(self, callback: Callback) -> Stop:
         """Calls `callback`, from any thread, until the function that it returns is called.
 
-        `None` says that news may have been missed, as when a connection has just been made.
+        `None` means that an announcement may have been missed, as before a new connection.
         """
 
     def close(self) -> None: ...

@@ -73,8 +73,8 @@ class AzureStore:
         return None if properties is None else int(properties.size)
 
     def move(self, source: str, target: str) -> bool:
-        # Through this host: Azure's own copy may show an empty target until it is done, and
-        # leaves it empty if another mover deletes the source meanwhile.
+        # The bytes pass through this host. Azure's server-side copy may show an empty target until
+        # it is done, and leaves it empty if another process deletes the source meanwhile.
         stream = self.open(source)
         if stream is None:
             return False
@@ -85,7 +85,8 @@ class AzureStore:
             return False
         except HttpResponseError as error:
             if _code(error) == "InvalidBlockList":
-                return False  # Another mover's commit has dropped our blocks.
+                # Another process moved the same blob, and its commit dropped our blocks.
+                return False
             raise
         self.delete(source)
         return True
@@ -133,7 +134,10 @@ class AzureStore:
         return self._container.get_blob_client(self._prefix + name)
 
     def _timeouts(self, block: bytes) -> dict[str, float]:
-        """The client sends a whole block under one timeout, and its end waits in buffers after."""
+        """Timeouts that grow with the block, since the client sends all of it under one.
+
+        The read timeout grows too, because the block's end may still be in network buffers.
+        """
         seconds = self._address.timeout_seconds + len(block) / _SLOWEST_BYTES_PER_SECOND
         return {"connection_timeout": seconds, "read_timeout": seconds}
 
@@ -185,7 +189,7 @@ def _variable(*spellings: str) -> str | None:
 
 
 def _unless_absent(request: Callable[[], Any]) -> Any:
-    """A missing container is an error, and no empty store."""
+    """Returns `None` for a missing blob. A missing container raises; it is not an empty store."""
     try:
         return request()
     except HttpResponseError as error:

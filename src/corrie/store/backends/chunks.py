@@ -1,4 +1,4 @@
-"""Streams over services that give and take a blob a piece at a time."""
+"""Streams over services that read and write a blob in chunks."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from typing import Any
 from corrie.errors import StoreError
 
 LAYOUT = 1
-"""How files are laid out in a database. Each file carries the number of its own."""
+"""The version of the way that files are laid out in a database. Each file records its own."""
 
 
 def require_layout(layout: int, name: str, url: str) -> None:
@@ -41,7 +41,7 @@ class ChunkReader(io.RawIOBase):
 class ChunkWriter(io.RawIOBase):
     """Hands each full chunk to `send`, with its number, once more follows it.
 
-    So the last chunk is left for the call that makes the blob appear, and a small blob takes one.
+    The caller sends `last` in the call that makes the blob appear, so a small blob takes one call.
     """
 
     def __init__(self, chunk_bytes: int, send: Callable[[int, bytes], object]) -> None:

@@ -69,7 +69,7 @@ class DirectoryStore:
                         yield Entry(folder + entry.name, stat.st_size, stat.st_mtime)
 
     def search(self, starts: Mapping[str, str]) -> Iterator[str]:
-        """A directory has no order, but its names come far faster than its sizes and times."""
+        """Returns every name, which is far faster than a listing with sizes and times."""
         with os.scandir(self.url) as entries:
             yield from (entry.name for entry in entries)
 
@@ -103,7 +103,7 @@ class DirectoryStore:
         self._make_folder_for(_WRITER_LOCK)
         lock = FileLock.take(self._path(_WRITER_LOCK))
         if lock is not None:
-            # Only the holder writes blobs, so these are what a killed writer left.
+            # Only the lock's holder writes blobs, so these were left by a writer that was killed.
             with suppress(OSError):
                 for entry in self.list(_TEMPORARY):
                     self.delete(entry.name)

@@ -1,4 +1,4 @@
-"""What the rest of corrie holds in place of a back end, so that each back end can stay small.
+"""The wrapper through which corrie calls every store, so that each back end can stay small.
 
 Whatever a back end or its streams raise becomes a `StoreError` that names the store and the file.
 A forked child makes a new back end, and leaves the parent's connections untouched.
@@ -23,7 +23,8 @@ class StoreHandle:
         """`close` closes the back end only if it is `owned`; a user's object is theirs to close."""
         self._connect = connect
         self._owned = owned
-        # The parent's back end stays referenced: collecting it might close a shared socket.
+        # In a forked child the parent's back end stays referenced, since collecting it might close
+        # a socket that they share.
         self._by_pid = {os.getpid(): connect()}
         self.url = masked(self.backend.url)
 
@@ -97,7 +98,7 @@ class StoreHandle:
             self.backend.sync(folder)
 
     def lock(self) -> Lease | None:
-        with _ErrorContext("take", "the writer's lock", self.url):
+        with _ErrorContext("take", "the writer's lease", self.url):
             return self.backend.lock()
 
     def close(self) -> None:

@@ -34,7 +34,7 @@ from corrie.store.format import names
 from corrie.store.protocols import SmallFile, Stream
 
 SMALL_FILE_CACHING = "max-age=1"
-"""For the files that change. Told nothing, a CDN may keep an announcement for a day."""
+"""`Cache-Control` for the files that change. Without it, a CDN may cache them for a day."""
 
 _MAX_REDIRECTS = 5
 _MAX_SMALL_BYTES = 1 << 20
@@ -69,7 +69,7 @@ class HttpStore:
         if body is None:
             return None
         body.discard()
-        # A server that does not say has the blob all the same.
+        # The blob exists even if the server gives no length.
         return int(body.response.headers.get("Content-Length") or 0)
 
     def read(self, name: str) -> SmallFile | None:
@@ -99,7 +99,8 @@ class HttpStore:
         body.discard()
         if status in (404, 410):
             return None
-        # In front of a bucket that hides its listing, a missing file is denied too.
+        # A bucket that forbids listing answers 403 for a missing file. If the announcement can be
+        # read, we have access, so the file must be missing.
         if status == 403 and name != names.ANNOUNCEMENT and self.read(names.ANNOUNCEMENT):
             return None
         hint = "; access is denied, or nothing is published there yet" if status == 403 else ""
@@ -111,7 +112,7 @@ class HttpStore:
         url = home = SplitResult(address.scheme, address.hosts, path, address.query, "")
         login = _basic_auth("Authorization", address.user, address.password)
         for _ in range(_MAX_REDIRECTS + 1):
-            # The password is for this server alone, wherever it sends us.
+            # The password must not follow a redirect to another server.
             sent = {"User-Agent": "corrie", **headers, **(login if url[:2] == home[:2] else {})}
             body = self._request_with_retry(method, url, sent)
             location = body.response.headers.get("Location")
@@ -209,7 +210,7 @@ class _Body(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         room = memoryview(buffer).cast("B")
         try:
-            # In pieces, since urllib3 reads into a copy of its own.
+            # The size is limited because urllib3 reads into a buffer of its own first.
             piece = self.response.read(min(len(room), _PIECE_BYTES), decode_content=False)
         except ProtocolError as error:
             raise ConnectionError("the server hung up before the end") from error

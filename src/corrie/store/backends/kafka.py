@@ -39,7 +39,7 @@ class KafkaAnnouncer:
         self._key = address.checked_dataset(required=False).encode()
         self._producer: Any = None
         self._last_error: object = None
-        """The last thing that the client complained of, which says more than its timeouts do."""
+        """The client's last reported error, which names a cause where a timeout does not."""
 
     def announce(self, announcement: Announcement) -> None:
         timeout = self._address.timeout_seconds
@@ -77,7 +77,7 @@ class KafkaAnnouncer:
                 while env.monotonic() < deadline:
                     yield None
                     yield self._value(consumer.poll(listening.TICK_SECONDS))
-                # With more partitions a key may move, and all that a new one holds is news.
+                # Our key may have moved to a new partition, so those are read from the beginning.
                 found = self._partitions(consumer)
                 if added := found.keys() - known.keys():
                     positions = [TopicPartition(self._topic, it, OFFSET_BEGINNING) for it in added]
@@ -99,14 +99,17 @@ class KafkaAnnouncer:
         try:
             topic = consumer.list_topics(self._topic, timeout).topics[self._topic]
         except KafkaException as error:
-            consumer.poll(0)  # Lets it complain.
+            consumer.poll(0)  # Polling runs the error callback, which records the cause.
             raise StoreError(str(self._last_error or error)) from error
         if topic.error or not topic.partitions:
             raise StoreError(f"the topic {self._topic} is not ready ({topic.error}); create it")
         return dict(topic.partitions)
 
     def _end(self, consumer: Any, partition: Any) -> Any:
-        """As a number, if a leader can tell: "the end" is looked up later, and passes over news."""
+        """The partition's end, as a numeric offset if it has a leader to ask.
+
+        The client resolves `OFFSET_END` later, and would skip what is announced meanwhile.
+        """
         position = TopicPartition(self._topic, partition.id, OFFSET_END)
         if partition.leader >= 0:
             position.offset = consumer.get_watermark_offsets(
@@ -141,9 +144,9 @@ class KafkaAnnouncer:
 def client_settings(
     address: Address, own: dict[str, Any], on_error: Callable[[Any], None]
 ) -> dict[str, Any]:
-    """The URL's options are librdkafka's settings, and have the last word."""
+    """The URL's options are librdkafka settings, and override ours."""
     settings = {"bootstrap.servers": address.hosts, "client.id": "corrie", **own}
-    # It would log straight to stderr.
+    # librdkafka would otherwise log straight to stderr.
     settings |= {"log_level": 0, "error_cb": on_error}
     if address.user:
         settings |= {"security.protocol": "SASL_SSL", "sasl.mechanism": "PLAIN"}

@@ -1,8 +1,9 @@
-"""`corrie/lease`: the writer's place in any store that has `read` and `swap`.
+"""`corrie/lease`: the writer's lease, for any store that has `read` and `swap`.
 
-The holder writes when the lease will end, and renews it three times as often. It only spares a
-second producer wasted work, so a wrong clock or a long pause can get a producer replaced, but
-cannot fork the chain. A holder that died on this very host is replaced at once.
+The holder records when the lease expires, and renews it after each third of its length. The lease
+only saves a second producer from wasted work; the swap of the head decides who commits. So a wrong
+clock or a long pause can get a producer replaced, but cannot fork the chain. A holder that died on
+this host is replaced at once.
 """
 
 from __future__ import annotations
@@ -28,18 +29,20 @@ def take_lease(store: BlobStore, *, seconds: float = LEASE_SECONDS) -> Lease | N
     holder = env.random_bytes(8).hex()
     before = store.read(names.LEASE)
     if before is None:
-        # An ended lease comes first, so that the check below has an outdated file to try.
+        # Write an expired lease first, so that the test of conditional writes below has an outdated
+        # file to try.
         store.swap(names.LEASE, _encode(holder, 0), None)
         before = store.read(names.LEASE)
     if _holder(before, store.url) is not None:
         return None
     ours = _encode(holder, seconds)
-    # A swap that the client sent twice reports on the second.
+    # A client may resend a swap that succeeded, and then reports that it failed.
     if not store.swap(names.LEASE, ours, before) and (
         _holder(store.read(names.LEASE), store.url) != holder
     ):
         return None
-    # A server may honour either condition without the other: "still absent" and "still the same".
+    # Both of these swaps must be refused. A server may honour "still absent" and not "still the
+    # same", or the reverse.
     if any(store.swap(names.LEASE, ours, outdated) for outdated in (None, before)):
         store.delete(names.LEASE)
         raise StoreError(
@@ -74,7 +77,7 @@ class _RenewedLease:
         return self._seconds / (10 if self._is_failing else 3)
 
     def _extend(self, seconds: float) -> bool:
-        """Says whether the lease may still be ours. A replaced producer must not take it back."""
+        """Returns `False` once another has taken the lease, which we must not take back."""
         store = self._store
         try:
             file = store.read(names.LEASE)
@@ -97,7 +100,7 @@ def _encode(holder: str, seconds: float) -> bytes:
 
 
 def _holder(file: SmallFile | None, url: str) -> str | None:
-    """Who has the lease now."""
+    """The holder's id, or `None` if the lease is free, has expired or its holder is dead."""
     if file is None:
         return None
     try:
@@ -114,7 +117,7 @@ def _holder(file: SmallFile | None, url: str) -> str | None:
 
 
 def _host_id() -> str | None:
-    """Equal where process ids mean the same. Containers can share a host name; not this."""
+    """Identifies the space of process ids. A host name would not, as containers can share one."""
     try:
         boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
         return f"{boot} {os.readlink('/proc/self/ns/pid')}"

@@ -1,4 +1,4 @@
-"""The thread that listens to a broker, and subscribes again whenever it loses it."""
+"""The loop that listens to a broker, and subscribes again whenever the connection is lost."""
 
 from __future__ import annotations
 
@@ -20,10 +20,10 @@ TICK_SECONDS = 0.2
 _FIRST_RETRY_SECONDS = 0.1
 _LONGEST_RETRY_SECONDS = 5.0
 _STEADY_SECONDS = 2.0
-"""A broker may take a subscription and refuse it a moment later, which is no recovery."""
+"""How long a subscription must last to count as a recovery. A broker may revoke it at once."""
 
 Messages: TypeAlias = Generator[bytes | None]
-"""`None` once it has subscribed; then each message, and `None` after each tick without one."""
+"""Yields `None` once subscribed, then each message, and `None` after each tick without one."""
 
 
 def listen(url: str, subscribe: Callable[[], Messages], callback: Callback) -> Stop:
@@ -59,11 +59,15 @@ class _Listener:
         except Exception as error:
             self._unsubscribe()
             if not self._is_failing and not self._is_stopped:
-                _log.warning("no news from %s, so polling must do: %s", self._url, cause_of(error))
+                _log.warning(
+                    "no announcements from %s, so relying on polling: %s",
+                    self._url,
+                    cause_of(error),
+                )
             self._is_failing = True
             return self._backoff.after_failure()
         if self._is_failing and env.monotonic() - self._subscribed_at >= _STEADY_SECONDS:
-            _log.info("news from %s comes again", self._url)
+            _log.info("announcements from %s have resumed", self._url)
             self._is_failing = False
             self._backoff.reset()
         return 0

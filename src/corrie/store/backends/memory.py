@@ -1,4 +1,4 @@
-"""`memory://name`: a store that lives as long as the process, for tests. It pushes its news."""
+"""`memory://name`: a store and announcer that lives as long as the process, for tests."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""From what a user names, a path, a URL or an object, to a store or an announcer.
+"""Opening a store or an announcer from a path, a URL or an object.
 
 A back end is imported only when its scheme is used. Other packages add schemes through the entry
 point groups `corrie.stores` and `corrie.announcers`: each names a callable that takes the URL.
@@ -145,7 +145,7 @@ def _directory_at(url: str) -> DirectoryStore:
 
 
 class _UnownedAnnouncer:
-    """An announcer that is someone else's to close."""
+    """Wraps an announcer that belongs to the user or to a store, so that we do not close it."""
 
     def __init__(self, announcer: Announcer) -> None:
         self._announcer = announcer

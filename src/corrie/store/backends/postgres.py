@@ -33,7 +33,7 @@ CHUNK_BYTES = 1 << 20
 
 _MAX_CHANNEL_CHARS = 63
 
-# Without the lock, two that both find no table both try to make it.
+# The advisory lock keeps two clients from both trying to create the tables.
 _MAKE_TABLES = """
     SELECT pg_advisory_xact_lock(hashtext('corrie_files'));
     CREATE TABLE IF NOT EXISTS corrie_files (
@@ -106,13 +106,17 @@ class PostgresAnnouncer:
             if connection.info.transaction_status == pq.TransactionStatus.IDLE:
                 self._pool.give_back(connection)
             else:
-                connection.close()  # Which rolls back whatever was begun.
+                connection.close()  # Closing rolls back the open transaction.
 
     def _messages(self) -> listening.Messages:
         with closing(connect(self._address)) as connection:
             if is_shared(connection, self._address):
-                # LISTEN would stay on the server's connection, and its news go to other clients.
-                _log.info("no news comes through the pooler at %s, so polling must do", self.url)
+                # LISTEN would stay on the server's connection, and its notifications would go to
+                # other clients.
+                _log.info(
+                    "no announcements come through the pooler at %s, so relying on polling",
+                    self.url,
+                )
                 while True:
                     yield None
                     env.sleep(listening.TICK_SECONDS)
@@ -126,7 +130,8 @@ class PostgresAnnouncer:
     def _notices(self, connection: Any) -> listening.Messages:
         subscribe = sql.SQL("LISTEN {}").format(sql.Identifier(self._channel))
         while True:
-            connection.execute(subscribe)  # Said again, it shows that the server still lives.
+            # Repeating LISTEN is harmless, and checks that the server still answers.
+            connection.execute(subscribe)
             until = env.monotonic() + self._address.timeout_seconds
             while env.monotonic() < until:
                 yield None
@@ -198,7 +203,7 @@ class PostgresStore(PostgresAnnouncer):
         return take_lease(self, seconds=self._address.lease_seconds)
 
     def _query(self, statement: str, **values: object) -> Any:
-        """Its rows. Before the first write there are no tables, and so no rows."""
+        """Returns the rows. Before the first write there are no tables, and so no rows."""
         with self._connection() as connection:
             try:
                 values["dataset"] = self._dataset
@@ -210,7 +215,7 @@ class PostgresStore(PostgresAnnouncer):
     def _make_tables(self) -> None:
         if not self._has_tables:
             with self._connection() as connection:
-                # Looked for first, so that a role which may not create tables can still write.
+                # Check first, so that a role which may not create tables can still write.
                 if connection.execute("SELECT to_regclass('corrie_chunks')").fetchone()[0] is None:
                     connection.execute(_MAKE_TABLES)
             self._has_tables = True

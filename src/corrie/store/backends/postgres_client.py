@@ -1,6 +1,6 @@
 """Connections to PostgreSQL on which no call can hang.
 
-`statement_timeout` is kept by the server, so it is no help when the server is what has stopped.
+The server enforces `statement_timeout`, so that is no help when the server itself has stopped.
 """
 
 from __future__ import annotations
@@ -41,7 +41,7 @@ class _Connection(psycopg.Connection):  # type: ignore[misc]
 
 
 def connect(address: Address) -> Any:
-    """In autocommit mode. It prepares no statements, so a pooler may stand in between."""
+    """Connects in autocommit mode. It prepares no statements, so it works through a pooler."""
     settings = {
         "user": address.user,
         "password": address.password,
@@ -76,7 +76,10 @@ def _server_process(connection: Any) -> int:
 
 
 class Pool:
-    """It never makes a caller wait, so a call that hangs holds up neither others nor `close`."""
+    """Keeps idle connections for reuse.
+
+    It has no limit on their number, so a call that hangs holds up neither others nor `close`.
+    """
 
     def __init__(self, address: Address) -> None:
         self._address = address
@@ -85,7 +88,7 @@ class Pool:
 
     def take(self) -> Any:
         with suppress(IndexError):
-            # An idle connection has nothing to say, except that the server has hung up.
+            # An idle connection is readable only if the server has closed it.
             while _is_readable((connection := self._idle.pop()).fileno()):
                 connection.close()
             return connection

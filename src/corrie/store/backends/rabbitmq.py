@@ -97,6 +97,6 @@ def _parameters(address: Address) -> Any:
     timeout = address.timeout_seconds
     parameters.socket_timeout = parameters.stack_timeout = timeout
     parameters.blocked_connection_timeout = timeout
-    # Missed heartbeats are all that tells of a broker that has gone silent.
+    # Only missed heartbeats reveal a broker that has stopped answering.
     parameters.heartbeat = parameters.heartbeat or math.ceil(timeout)
     return parameters

@@ -83,7 +83,8 @@ class RedisAnnouncer:
         return listening.listen(self.url, self._messages, callback)
 
     def close(self) -> None:
-        # One that is in use may be waiting for a server that hangs.
+        # A connection that is in use is left alone, since it may be waiting for a server that
+        # hangs.
         self._client.connection_pool.disconnect(inuse_connections=False)
 
     def _messages(self) -> listening.Messages:
@@ -222,6 +223,7 @@ def _client(address: Address) -> Any:
         password=address.password,
         socket_connect_timeout=address.timeout_seconds,
         socket_timeout=address.timeout_seconds,
-        # The pool replaces a connection that the server has closed; the rest is the caller's.
+        # The pool replaces a connection that the server has closed. Any other retry is up to the
+        # caller.
         retry=Retry(NoBackoff(), retries=0),
     )

@@ -159,7 +159,7 @@ class S3Store:
         return {"Bucket": self._bucket, "Key": self._prefix + name}
 
     def _content(self, data: bytes) -> dict[str, object]:
-        """Every server takes an MD5, except a directory bucket."""
+        """The body with a checksum: MD5, except for a directory bucket, which refuses that."""
         if self._is_directory:
             field, digest = "ChecksumCRC32", zlib.crc32(data).to_bytes(4)
         else:
@@ -187,14 +187,18 @@ class S3Store:
             raise
 
     def _is_absent(self, name: str) -> bool:
-        """S3 denies a missing object to all who may not list the whole bucket."""
+        """Tells a missing object from a denied one.
+
+        S3 answers 403 for a missing object to anyone who may not list the whole bucket.
+        """
         if self._may_list:
             try:
                 return all(entry.name != name for entry in self._list(name))
             except UnlistableError:
                 self._may_list = False
         if name == names.ANNOUNCEMENT:
-            self._may_list = True  # Rights that are being mended may come to include that.
+            # Try listing again next time, since an operator may be correcting the rights.
+            self._may_list = True
             raise StoreError(
                 f"access to {name} in {self.url} is denied, or nothing is published there yet; "
                 "reading takes s3:GetObject"

@@ -1,7 +1,8 @@
-"""Keeping a broker's troubles away from the producer.
+"""Sending announcements in the background, so that a broker's outage does not slow the producer.
 
-A broker that is down would cost every cycle a timeout. So news is sent from a thread, which a cycle
-waits for only while sending is quick. If news piles up, only the newest is sent.
+A broker that is down would otherwise cost every cycle a timeout. A cycle waits briefly for its
+announcement to be sent, but not after a send that was slow or failed. If announcements pile up,
+only the newest is sent.
 """
 
 from __future__ import annotations
@@ -68,7 +69,7 @@ class AnnouncementSender:
 
 
 def try_announce(announcer: Announcer, announcement: Announcement) -> bool:
-    """Says whether it worked. A failure is only logged, as consumers also poll."""
+    """Returns whether it was sent. A failure is only logged, since consumers also poll."""
     try:
         announcer.announce(announcement)
     except Exception as error:

@@ -31,7 +31,7 @@ class Announcement:
         return self.newest is not None
 
     def is_older_than(self, other: Announcement) -> bool:
-        """Whether this is provably a stale copy. Java's announcements never are."""
+        """Whether this is certainly older. Java's announcements have no counter, so never are."""
         return self.chain is not None and self.chain == other.chain and self.counter < other.counter
 
     def encode(self) -> bytes:
@@ -74,7 +74,7 @@ class Announcement:
 
 
 def read_announcement(store: BlobStore) -> Announcement | None:
-    """One small read. `None` means that nothing has been published."""
+    """Costs one small read. Returns `None` if nothing has been published."""
     file = store.read(names.ANNOUNCEMENT)
     if file is None:
         return None

@@ -1,8 +1,8 @@
 """`corrie/head`: what is committed. It changes only by compare-and-swap.
 
-The announcement follows the head and never leads it, unless something other than corrie wrote it:
-a Java producer that went on with the chain, or an operator who pinned by editing the file. Reading
-the head takes those into account, so that corrie undoes neither.
+corrie writes the head first and the announcement after it. But two others write only the
+announcement: a Java producer that continues the chain, and an operator who pins by editing the
+file. Reading the head reconciles the two files, so that corrie undoes neither change.
 """
 
 from __future__ import annotations
@@ -31,7 +31,7 @@ class Head:
     serial: int = 0
     """Rises with every write, so that a swap which arrives late finds a different file."""
     writer: str | None = None
-    """The one producer that may commit."""
+    """The id of the one producer that may commit. Replacing it fences the previous producer."""
     staged: tuple[str, ...] = ()
     """The blobs of `version` as they were staged, in the order in which to move them."""
     metadata: Mapping[str, str] = field(default_factory=dict)
@@ -66,7 +66,7 @@ def published_head(store: BlobStore) -> tuple[Head, int]:
 
 
 def change_head(store: BlobStore, change: Callable[[Head], Head]) -> Head:
-    """Replaces the head by `change(head)`, calling it again whenever another got in first."""
+    """Replaces the head by `change(head)`, and starts again whenever the swap loses a race."""
     for _ in range(MAX_SWAPS):
         head, file = _read(store)
         changed = change(head)
@@ -77,11 +77,14 @@ def change_head(store: BlobStore, change: Callable[[Head], Head]) -> Head:
         changed = replace(changed, serial=head.serial + 1)
         if store.swap(names.HEAD, changed.encode(), file):
             return changed
-    raise StoreError(f"{names.HEAD} in {store.url} never stays as it was read; is a cache between?")
+    raise StoreError(
+        f"{names.HEAD} in {store.url} changed after each of {MAX_SWAPS} reads; "
+        "is a cache serving stale copies of it?"
+    )
 
 
 def stored_head(store: BlobStore) -> Head | None:
-    """The head just as the file has it."""
+    """The head as it is stored, not reconciled with the announcement."""
     return _decode(store.read(names.HEAD), store.url)
 
 
@@ -93,7 +96,8 @@ def _read(store: BlobStore) -> tuple[Head, SmallFile | None]:
         head = _reconcile(stored, announced, store.url)
         if head is stored:
             return head, file
-        # The two disagree. Believe that only of files that were both current at one moment.
+        # The files disagree, but a commit may have come between our two reads. Trust the result
+        # only if the announcement is still the same.
         announced, before = store.read(names.ANNOUNCEMENT), announced
         if announced == before:
             return head, file
@@ -108,7 +112,7 @@ def _reconcile(head: Head | None, file: SmallFile | None, url: str) -> Head:
         if head is None or head.version is None:
             raise StoreError(
                 f"{names.ANNOUNCEMENT} in {url} holds no version, and there is no {names.HEAD} "
-                "to mend it from; write the newest version into it"
+                "to restore it from; write the newest version into it"
             ) from error
         return head
     if head is None or head.version is None:

@@ -1,4 +1,4 @@
-"""`corrie/heartbeat`: the producer's sign of life, which tells quiet data from a dead producer."""
+"""`corrie/heartbeat`: lets consumers tell an unchanged dataset from a dead producer."""
 
 from __future__ import annotations
 
@@ -33,7 +33,7 @@ class Heartbeat:
 
 
 def read_heartbeat(store: BlobStore) -> Heartbeat | None:
-    """One small read. `None` if no corrie producer has left one that can be read."""
+    """Costs one small read. Returns `None` if the heartbeat is absent or unreadable."""
     file = store.read(names.HEARTBEAT)
     if file is None:
         return None
@@ -53,5 +53,5 @@ def read_heartbeat(store: BlobStore) -> Heartbeat | None:
 
 
 def write_heartbeat(store: BlobStore, heartbeat: Heartbeat) -> None:
-    # Not synced, and not retried if another writer got in between: the next beat makes it good.
+    # This is neither synced nor retried after a lost race, since the next heartbeat replaces it.
     store.swap(names.HEARTBEAT, heartbeat.encode(), store.read(names.HEARTBEAT))

@@ -1,8 +1,9 @@
 """The tag in `header-V` that says how to reach V, so that consumers need no listing.
 
-Only `header-V` carries it: it holds the size of V's own delta, and would swell every small delta.
-It names its version and state tag, and counts for nothing in a header of another state, where a
-Java producer may have copied it. To go further back than `steps`, read the last one's header.
+Only `header-V` carries the tag, because it holds the size of V's own delta and would make every
+small delta larger. A Java producer may copy tags into a later version, so the tag names its own
+version and state tag, and is ignored in any other header. To go further back than `steps`, read the
+header of the last step's parent.
 """
 
 from __future__ import annotations
@@ -72,7 +73,7 @@ def lineage_of(header: Header, version: int) -> Lineage | None:
         return None
     if (lineage.version, lineage.state_tag) != (version, header.destination_tag):
         return None
-    # A walk from header to header ends only because versions fall at each step.
+    # Versions must fall at each step, or a walk from header to header might never end.
     versions = [version, *(step.parent for step in lineage.steps)]
     if versions != sorted(set(versions), reverse=True) or lineage.snapshot > version:
         return None

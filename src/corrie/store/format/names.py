@@ -1,7 +1,7 @@
 """The names of a store's files.
 
-Hollow's blobs and `announced.version` are at the top, where Java looks for them. Everything else
-is under `corrie/`, because Java trips over a stray name that starts like a blob's.
+Hollow's blobs and `announced.version` are at the top, where Java looks for them. Everything else is
+under `corrie/`, because Java fails on any other file whose name starts like a blob's.
 """
 
 from __future__ import annotations
@@ -70,7 +70,11 @@ def reverse_delta(newer: int, older: int) -> BlobName:
 
 
 def write_order(blob: BlobName) -> tuple[bool, int]:
-    """Within a version: whoever finds a blob finds its parts, and the delta means all is there."""
+    """Sorts a version's blobs so that parts come first and the delta comes last.
+
+    A reader that finds a blob can then count on its parts, and one that finds the delta on all the
+    rest.
+    """
     return blob.part is None, _WRITE_ORDER.index(blob.kind)
 
 

@@ -25,7 +25,7 @@ NO_STATE_TAG = -1
 
 
 def new_state_tag() -> int:
-    """Random, and never negative, so never `NO_STATE_TAG`."""
+    """A random tag. It is never negative, so it cannot equal `NO_STATE_TAG`."""
     return int.from_bytes(env.random_bytes(8)) >> 1
 
 
@@ -74,7 +74,7 @@ def encode_parts(parts: Mapping[str, Collection[str]]) -> str:
 
 
 def parts_of(tags: Mapping[str, str]) -> dict[str, frozenset[str]]:
-    """The types in each optional part. Java names its parts nowhere but in the listing."""
+    """The types in each optional part. Java writes no such tag, so its parts take a listing."""
     try:
         parts = documents.required(documents.decode(tags.get(PARTS_TAG, "")), "parts", dict)
         return {part: frozenset(map(str, types)) for part, types in parts.items()}

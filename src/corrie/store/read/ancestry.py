@@ -42,7 +42,10 @@ def stored_lineage(store: BlobStore, version: int) -> tuple[Lineage, Collection[
 
 
 def find_backlog(store: BlobStore, lineage: Lineage, parts: Collection[str]) -> Backlog | None:
-    """The backlog from the newest snapshot that is there. Its deltas are not looked for."""
+    """The backlog since the newest snapshot that exists, or `None` if the headers cannot tell.
+
+    It does not check that the deltas exist.
+    """
     for base in (lineage.version, lineage.next_snapshot, lineage.snapshot):
         if base is not None and (size_bytes := size_with_parts(store, names.snapshot(base), parts)):
             steps = _steps_since(store, lineage, base)

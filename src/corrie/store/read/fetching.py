@@ -20,7 +20,7 @@ from corrie.store.protocols import BlobStore, Stream
 
 
 def fetch_header(store: BlobStore, blob: BlobName) -> Header | None:
-    """The front of any blob, or `None` if it is absent."""
+    """The header at the start of any blob, or `None` if the blob is absent."""
     stream = store.open(str(blob))
     if stream is None:
         return None
@@ -34,7 +34,10 @@ def fetch_lineage(store: BlobStore, version: int) -> Lineage | None:
 
 
 def any_header(store: BlobStore, version: int, parent: int | None) -> Header:
-    """Damage leaves a version undescribed rather than hiding the log; `verify` reports it."""
+    """The first readable header among a version's blobs, or else an empty one.
+
+    One damaged blob must not make the whole log unreadable; `verify` reports it.
+    """
     blobs = [names.header(version), names.snapshot(version)]
     if parent is not None:
         blobs.append(names.delta(parent, version))
@@ -55,7 +58,7 @@ def size_with_parts(store: BlobStore, blob: BlobName, parts: Collection[str]) ->
 def copy_checked(
     store: BlobStore, blob: BlobName, stream: Stream, copy: Writable, header: Header | None = None
 ) -> None:
-    """`stream` has that blob or optional part. If it is damaged, this raises as it copies.
+    """Copies a blob or an optional part from `stream`, and raises if it is damaged.
 
     A part is checked against its blob's `header`, which is fetched unless it is given.
     """
@@ -84,7 +87,7 @@ def fetch_blob(store: BlobStore, blob: BlobName, parts: Iterable[str] = ()) -> B
 
 
 class Tee(io.RawIOBase):
-    """Also hands whatever is read to `copy`."""
+    """Passes whatever is read to `copy` too, which saves a second download."""
 
     def __init__(self, stream: Stream, copy: Callable[[Any], object]) -> None:
         self._stream = stream
@@ -98,7 +101,7 @@ class Tee(io.RawIOBase):
 
 
 class Rewindable(io.RawIOBase):
-    """Can go back to the start once, and until then keeps what was read."""
+    """Keeps what is read, so that it can go back to the start once without a second download."""
 
     def __init__(self, stream: Stream) -> None:
         self._stream = stream

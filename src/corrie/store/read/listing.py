@@ -57,7 +57,7 @@ class Listing:
         return line
 
     def history(self, newest: int) -> list[int]:
-        """Like `ancestry`, but it goes on past each break with the next older version."""
+        """Like `ancestry`, but after a break it continues from the next older version."""
         line = self.ancestry(newest)
         while older := bisect_left(self.versions, line[-1]):
             line += self.ancestry(self.versions[older - 1])

@@ -1,7 +1,7 @@
-"""Taking a state, or none, to another version.
+"""Loading a version, from a snapshot or from a state that is already held.
 
-Only the last state of a plan is returned, so nobody serves a version on the way. When a blob is
-gone or bad, the next plan goes round it. An outage is not damage: it ends the attempt at once.
+Only the last state of a plan is returned, so no version on the way is ever served. When a blob is
+missing or damaged, a new plan is made without it. Any other failure of the store ends the attempt.
 """
 
 from __future__ import annotations
@@ -42,7 +42,7 @@ class LoadFilter:
 
 
 class Observer:
-    """Is told of each step, and ignores it unless a subclass does better."""
+    """Is called at each step of a load. A subclass overrides the steps that it needs."""
 
     def planned(self, plan: Plan) -> None: ...
     def fetched(self, blob: BlobName, seconds: float) -> None: ...
@@ -65,7 +65,7 @@ def load_version(
 ) -> State:
     """The state at `target`, with its last layers not yet merged.
 
-    It has the indexes of `held`, or of `like`: a state that no delta may be applied to.
+    It gets the indexes of `held`, or else of `like`. No delta is ever applied to `like`.
     """
     if held is not None and held.version == target:
         return held
@@ -104,7 +104,7 @@ class _BlobMissing(Exception):
 
 class _PlanRunner:
     blob: BlobName
-    """The one being read or applied, and so the one to blame."""
+    """The blob being read or applied. After a failure, the next plan avoids it."""
 
     def __init__(
         self, store: BlobStore, planner: Planner, load_filter: LoadFilter, observer: Observer
@@ -120,7 +120,8 @@ class _PlanRunner:
             start = env.monotonic()
             stream = self._open(name)
             with stream:
-                # Only now, since the first plan is a guess that is often wrong.
+                # The first plan is a guess, so a plan is reported only once its first blob is known
+                # to exist.
                 if count == 0:
                     self._observer.planned(plan)
                 blob = self._fetch(stream)
@@ -164,7 +165,7 @@ class _PlanRunner:
     def _parts(self, header: Header) -> list[str]:
         found = tags.named_parts(header)
         if found is None:
-            # Java wrote it. Its cycle gives every blob every part.
+            # Java does not name a blob's parts in its header, so they are taken from a listing.
             listing = self._planner.listing
             found = [part for part in listing.parts if self.blob.of_part(part) in listing.blobs]
         wanted = self._load_filter.parts

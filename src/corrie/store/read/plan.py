@@ -1,8 +1,9 @@
 """Which blobs lead from the version held to another.
 
-A chain that corrie wrote needs no listing: first comes the one delta that would do, then what the
-target's lineage says. Java's chains, and damage, take a listing. A plan may name a blob that turns
-out to be gone or bad; the caller then asks again, with that blob in `avoid`.
+The planner tries three ways, cheapest first: the single delta between the two versions, the lineage
+in the target's header, and a listing of the store. Only Java's chains and damaged ones need the
+listing. If a planned blob turns out to be missing or damaged, the caller plans again with that blob
+in `avoid`.
 """
 
 from __future__ import annotations
@@ -36,7 +37,7 @@ class Policy:
 class Plan(NamedTuple):
     blobs: tuple[BlobName, ...]
     size_bytes: int | None = None
-    """Unknown for a single delta, which is tried without looking."""
+    """Unknown for a single delta, which is tried without checking that it exists."""
 
     @property
     def starts_with_snapshot(self) -> bool:
@@ -44,7 +45,7 @@ class Plan(NamedTuple):
 
 
 class Planner:
-    """One look at the store. Make a new one to plan again."""
+    """It caches what it reads from the store, so make a new one to plan again."""
 
     def __init__(self, store: BlobStore, policy: Policy, avoid: Collection[BlobName] = ()) -> None:
         self._store = store
@@ -129,7 +130,7 @@ class Planner:
             for blob in listing.blobs
             if blob == names.snapshot(blob.version) and blob not in self._avoid
         ]
-        # Only the nearest on each side matter: a route from further off passes through them.
+        # Only the nearest snapshot on each side matters, since any other route passes through it.
         ancestors = set(listing.ancestry(target))
         older = [base for base in bases if base.version in ancestors]
         newer = sorted(base for base in bases if base.version > target)

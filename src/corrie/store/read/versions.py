@@ -1,6 +1,7 @@
 """The chain's versions and what each one did.
 
-The newest few are found from header to header. All of them, or Java's, take a listing.
+The newest few are found by walking from header to header. All versions, or those that Java wrote,
+need a listing.
 """
 
 from __future__ import annotations
@@ -73,7 +74,7 @@ def log(store: StoreLike, *, limit: int | None = None) -> list[VersionInfo]:
 
 
 def kept_history(listing: Listing, head: Head) -> list[int]:
-    """The versions that are in place and that retention has not given up, newest first."""
+    """The versions whose blobs are promoted and that retention keeps, newest first."""
     assert head.version is not None
     present = set(listing.versions)
     newest = head.version if head.version in present else head.parent or head.version

@@ -48,7 +48,7 @@ def promote_and_announce(
             )
         elif announced:
             return
-    raise StoreError(f"{names.ANNOUNCEMENT} in {store.url} never stays as it was read")
+    raise StoreError(f"{names.ANNOUNCEMENT} in {store.url} changed after each of {MAX_SWAPS} reads")
 
 
 def _is_current(file: SmallFile | None, wanted: Announcement) -> bool:

@@ -53,11 +53,11 @@ class Writer:
         self._id = env.random_bytes(8).hex()
         self._attempts = itertools.count(1)
         self._uploaded: list[str] = []
-        """The staged blobs of the cycle under way, or of one that failed."""
+        """The staged blobs of the current cycle, or of one that failed."""
         self._failed_additions: list[str] = []
         """The staged blobs of an `add` that failed."""
         self._is_commit_uncertain = False
-        """A swap of the head failed, and may yet take effect."""
+        """A swap of the head raised, but its request may still reach the store and take effect."""
         self._is_unannounced = False
         self._leases = [_take_lease(store, wait_seconds)]
         try:
@@ -67,8 +67,8 @@ class Writer:
             raise
 
     def resume(self) -> Head:
-        """Makes sure that this is still the writer, and that the head is announced."""
-        # Any write of the head settles a doubt, since the late swap then finds another file.
+        """Checks that this is still the writer, and completes or clears what a failure left."""
+        # After an uncertain commit, rewrite the head, so that a swap still in flight must fail.
         bump = 1 if self._is_commit_uncertain else 0
         self.head = change_head(
             self._store, lambda head: replace(self._require_writer(head), serial=head.serial + bump)
@@ -92,7 +92,9 @@ class Writer:
 
         def advance(head: Head) -> Head:
             if head.staged == staged:
-                return head  # The client sent the swap twice, and reported on the second.
+                # Our swap succeeded, but the client resent it and reported the second attempt's
+                # failure.
+                return head
             head = self._require_writer(head)
             assert head.version == parent
             return replace(
@@ -121,7 +123,7 @@ class Writer:
         self._is_unannounced = False
 
     def discard(self) -> None:
-        """Deletes what was uploaded and never committed, unless that is still in doubt."""
+        """Deletes staged blobs that were never committed, unless a commit may yet take effect."""
         if self._is_commit_uncertain:
             return
         for leftovers in (self._uploaded, self._failed_additions):
@@ -138,14 +140,14 @@ class Writer:
             for name in staged:
                 if not self._store.move(name, str(names.target_of(name))):
                     raise StoreError(f"{name} was removed from {self._store.url} as it was added")
-                # One at a time, so that no power cut leaves a blob without its parts.
+                # Sync after each, so that a power cut cannot leave a blob without its parts.
                 self._store.sync(names.TOP)
         except BaseException:
             self._failed_additions += staged
             raise
 
     def release(self) -> None:
-        """Gives up the writer's place, leaving the rest to the next writer."""
+        """Releases the lease, and leaves any unfinished work to the next writer."""
         if self._leases:
             self._leases.pop().release()
 
@@ -166,7 +168,7 @@ class Writer:
     def _stage(self, blobs: Mapping[BlobName, IO[bytes]], staged: list[str]) -> None:
         attempt = next(self._attempts)
         for blob in sorted(blobs, key=names.write_order):
-            # Noted first, because a write that reports failure may have been done.
+            # The name is recorded first, because a write that raises may still have taken effect.
             staged.append(names.staged(self._id, attempt, blob))
             blobs[blob].seek(0)
             with self._store.create(staged[-1]) as stream:
@@ -175,7 +177,7 @@ class Writer:
     def _take_over(self) -> Head:
         """Fences every earlier writer, finishes its commit and removes its leftovers."""
         store = self._store
-        # Listed before the swap, so that nothing of a later writer's can be among them.
+        # These are listed before the swap, so that no later writer's blob can be among them.
         leftovers = [entry.name for entry in store.list(names.STAGED)]
         orphans: list[BlobName] = []
 

@@ -60,7 +60,7 @@ def record_link(record: Any, version: object, page: str = "record") -> str | Non
 
 
 def label(record: Any) -> str:
-    """Its first text, which is usually its name, or else its key."""
+    """A record's first text field, which is usually its name, or else its key."""
     shape = shape_of_view(record)
     key = ", ".join(key_texts(key_of(record))) if shape.key else ""
     texts = (v for name, v in field_values(record).items() if name not in shape.key)

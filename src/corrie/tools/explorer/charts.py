@@ -20,7 +20,7 @@ _MAX_LINES = 6
 _BUCKETS = 120
 _LEFT, _RIGHT, _TOP, _BOTTOM = 64, 944, 16, 332
 _RING = "m-3 0a3 3 0 1 0 6 0a3 3 0 1 0 -6 0"
-"""Marks a bucket with no neighbour, such as a rollup's first, which makes no line."""
+"""A small circle for a bucket with no neighbour, which a line alone would not show."""
 
 
 @dataclass(frozen=True)

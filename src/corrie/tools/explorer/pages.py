@@ -87,7 +87,7 @@ def record(request: PageRequest) -> dict[str, Any]:
     table = request.table
     if "key" in request.query:
         key = parse_key(table, request.query.getlist("key"))
-        table[key]  # Says why, if it is absent.
+        table[key]  # This raises a helpful error if the key is absent.
         picked = find_each(table.key_index(), table.key_codec(), [key])
     else:
         picked = ordinals.of([request.number("ordinal", 0)])
@@ -153,7 +153,7 @@ def history(request: PageRequest) -> dict[str, Any]:
 
 
 def _href(request: PageRequest, table: Table[Any], ordinal: int, found: Any) -> str:
-    """An ordinal names a record only within one version."""
+    """Links by key if it can. A link by ordinal names the version, since ordinals are reused."""
     by_key = record_link(found, request.version)
     return by_key or link(
         "record", type=table.schema.name, ordinal=ordinal, v=request.state.version
@@ -189,7 +189,7 @@ def _paths(shape: Struct, depth: int) -> Iterator[str]:
 def _referrers(
     state: State, name: str, held: Buffer, outer: tuple[str, ...] = ()
 ) -> dict[str, Buffer]:
-    """The nearest records that hold any of `held`, looking through collections."""
+    """The records that refer to any of `held`, directly or through collections."""
     found: dict[str, list[Buffer]] = {}
     for referrer, schema in state.schemas.items():
         if name in targets(schema) and referrer not in outer:

@@ -1,4 +1,4 @@
-"""What a request asks for, and the states that answer it."""
+"""A page's query parameters, and the states that pages are drawn from."""
 
 from __future__ import annotations
 
@@ -60,7 +60,7 @@ class PageRequest:
     def __init__(self, explored: ExploredStore, query: QueryParams) -> None:
         self.explored, self.query = explored, query
         self.version = query.get("v") or None
-        """The version that the page is held at. Without one, it shows the announced."""
+        """The version that the page shows, or `None` for the announced one."""
 
     @cached_property
     def state(self) -> State:
