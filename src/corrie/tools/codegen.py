@@ -161,6 +161,7 @@ class _Writer:
             return []
         if len(getattr(schema, "fields", ())) > 1:
             return []
+        # `_name` is the stored field in which Hollow keeps an enum member's name.
         members = [record._name for record in self._state[name].records()]
         usable = (m and _is_plain(m) and m not in ("name", "value", "mro") for m in members)
         return sorted(set(members)) if all(usable) else []

@@ -94,7 +94,7 @@ def _read(store: BlobStore) -> tuple[Head, SmallFile | None]:
         file = store.read(names.HEAD)
         stored = _decode(file, store.url)
         head = _reconcile(stored, announced, store.url)
-        if head is stored:
+        if head == stored:
             return head, file
         # The files disagree, but a commit may have come between our two reads. Trust the result
         # only if the announcement is still the same.
@@ -104,6 +104,7 @@ def _read(store: BlobStore) -> tuple[Head, SmallFile | None]:
 
 
 def _reconcile(head: Head | None, file: SmallFile | None, url: str) -> Head:
+    """The head, corrected for whatever else has written `file`, the announcement."""
     if file is None:
         return head or Head(_new_chain_id())
     try:
@@ -121,6 +122,7 @@ def _reconcile(head: Head | None, file: SmallFile | None, url: str) -> Head:
         # A store that was copied file by file can have a head older than its announcement.
         behind = announced.chain != head.chain or announced.counter > head.counter
         return _adopt(announced, head) if behind else head
+    # corrie did not write this announcement. A newer version is Java's, and an older one is a pin.
     if announced.version > head.version:
         return _adopt(announced, head)
     pin = None if announced.version == head.version else announced.version
@@ -130,6 +132,7 @@ def _reconcile(head: Head | None, file: SmallFile | None, url: str) -> Head:
 
 
 def _adopt(announced: Announcement, old: Head | None) -> Head:
+    """A head made from the announcement. It has no writer, so a running producer is fenced."""
     old = old or Head(_new_chain_id())
     return Head(
         chain=announced.chain or old.chain,

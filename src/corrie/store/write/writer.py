@@ -4,12 +4,13 @@ Java follows the first `delta-A-*` that it finds, and no lock can stop a paused 
 from arriving late. So a blob gets its Hollow name only once its version is committed:
 
 1. `upload` writes the version's blobs under `corrie/staged/`, by names that no one else uses.
-2. `commit` swaps the head. This alone decides; the lock only saves a newcomer from wasted work.
-3. `announce` moves the blobs into place and writes the announcement.
+2. `commit` swaps the head. That alone decides; the lease only saves a rival from wasted work.
+3. `announce` gives the blobs their Hollow names and writes the announcement (`promotion.py`).
 
 The header and the reverse delta are staged too, although nothing leads to them yet: two producers
 can mint the same version, and the loser's upload would replace the winner's.
 
+A new `Writer` takes the lease, and fences every earlier writer by putting its own id in the head.
 Each cycle starts with `resume`, which completes or clears whatever a failure left behind.
 """
 
@@ -66,6 +67,28 @@ class Writer:
             self.release()
             raise
 
+    def _take_over(self) -> Head:
+        """Fences every earlier writer, finishes its commit and removes its leftovers."""
+        store = self._store
+        # These are listed before the swap, so that no later writer's blob can be among them.
+        leftovers = [entry.name for entry in store.list(names.STAGED)]
+        orphans: list[BlobName] = []
+
+        def set_writer(head: Head) -> Head:
+            orphans[:] = _orphans(store, head)
+            return replace(head, writer=self._id)
+
+        head = change_head(store, set_writer)
+        store.sync(names.PRIVATE)
+        for orphan in orphans:
+            _log.warning("deleting %s from %s: it was never announced", orphan, store.url)
+            store.delete(str(orphan))
+        promote_and_announce(store, head, self._announcers)
+        store.sync(names.TOP)
+        for name in leftovers:
+            store.delete(name)
+        return head
+
     def resume(self) -> Head:
         """Checks that this is still the writer, and completes or clears what a failure left."""
         # After an uncertain commit, rewrite the head, so that a swap still in flight must fail.
@@ -82,12 +105,33 @@ class Writer:
         self.discard()
         return self.head
 
+    def _require_writer(self, head: Head) -> Head:
+        if head.writer == self._id:
+            return head
+        cause = "another producer took over"
+        if head.version is None:
+            cause = "the store was emptied, or another producer took over"
+        raise FencedError(
+            f"this producer may no longer write to {self._store.url}: {cause}. "
+            "Close it, and open a new one to go on from what is there now"
+        )
+
     def upload(self, blobs: Mapping[BlobName, IO[bytes]]) -> None:
+        """Step 1: stages the blobs, where no consumer looks for them."""
         self._stage(blobs, self._uploaded)
         self._store.sync(names.STAGED)
 
+    def _stage(self, blobs: Mapping[BlobName, IO[bytes]], staged: list[str]) -> None:
+        attempt = next(self._attempts)
+        for blob in sorted(blobs, key=names.write_order):
+            # The name is recorded first, because a write that raises may still have taken effect.
+            staged.append(names.staged(self._id, attempt, blob))
+            blobs[blob].seek(0)
+            with self._store.create(staged[-1]) as stream:
+                shutil.copyfileobj(blobs[blob], stream, _COPY_BYTES)
+
     def commit(self, version: int, metadata: Mapping[str, str]) -> None:
-        """Makes `version`, whose blobs were uploaded, the child of the head."""
+        """Step 2: makes `version`, whose blobs were uploaded, the child of the head."""
         staged, parent = tuple(self._uploaded), self.head.version
 
         def advance(head: Head) -> Head:
@@ -118,7 +162,21 @@ class Writer:
         self._uploaded.clear()
         self._is_commit_uncertain = False
 
+    def _confirm_commit(self, staged: tuple[str, ...], version: int, error: StoreError) -> Head:
+        """After a swap that raised, returns the head if the swap took effect all the same."""
+        try:
+            head = read_head(self._store)
+        except StoreError:
+            head = self.head
+        if head.staged != staged:
+            raise StoreError(
+                f"{error}. Version {version} is not known to be committed; "
+                "the next cycle finds out, and goes on from whatever is"
+            ) from error
+        return head
+
     def announce(self) -> None:
+        """Step 3. If it fails, the next `resume` or the next writer repeats it."""
         promote_and_announce(self._store, self.head, self._announcers)
         self._is_unannounced = False
 
@@ -165,60 +223,6 @@ class Writer:
         finally:
             self.release()
 
-    def _stage(self, blobs: Mapping[BlobName, IO[bytes]], staged: list[str]) -> None:
-        attempt = next(self._attempts)
-        for blob in sorted(blobs, key=names.write_order):
-            # The name is recorded first, because a write that raises may still have taken effect.
-            staged.append(names.staged(self._id, attempt, blob))
-            blobs[blob].seek(0)
-            with self._store.create(staged[-1]) as stream:
-                shutil.copyfileobj(blobs[blob], stream, _COPY_BYTES)
-
-    def _take_over(self) -> Head:
-        """Fences every earlier writer, finishes its commit and removes its leftovers."""
-        store = self._store
-        # These are listed before the swap, so that no later writer's blob can be among them.
-        leftovers = [entry.name for entry in store.list(names.STAGED)]
-        orphans: list[BlobName] = []
-
-        def set_writer(head: Head) -> Head:
-            orphans[:] = _orphans(store, head)
-            return replace(head, writer=self._id)
-
-        head = change_head(store, set_writer)
-        store.sync(names.PRIVATE)
-        for orphan in orphans:
-            _log.warning("deleting %s from %s: it was never announced", orphan, store.url)
-            store.delete(str(orphan))
-        promote_and_announce(store, head, self._announcers)
-        store.sync(names.TOP)
-        for name in leftovers:
-            store.delete(name)
-        return head
-
-    def _require_writer(self, head: Head) -> Head:
-        if head.writer == self._id:
-            return head
-        cause = "another producer took over"
-        if head.version is None:
-            cause = "the store was emptied, or another producer took over"
-        raise FencedError(
-            f"this producer may no longer write to {self._store.url}: {cause}. "
-            "Close it, and open a new one to go on from what is there now"
-        )
-
-    def _confirm_commit(self, staged: tuple[str, ...], version: int, error: StoreError) -> Head:
-        try:
-            head = read_head(self._store)
-        except StoreError:
-            head = self.head
-        if head.staged != staged:
-            raise StoreError(
-                f"{error}. Version {version} is not known to be committed; "
-                "the next cycle finds out, and goes on from whatever is"
-            ) from error
-        return head
-
 
 def _take_lease(store: BlobStore, wait_seconds: float) -> Lease:
     start = env.monotonic()
@@ -247,6 +251,7 @@ def _has_newer_blobs(store: StoreHandle, version: int) -> bool:
 
 
 def _orphans(store: StoreHandle, head: Head) -> list[BlobName]:
+    """The blobs of failed Java cycles. It refuses a store in which it cannot tell them."""
     if head.version is not None and not head.adopted:
         # A Java producer whose first cycle failed has left blobs, and no other sign.
         if not _has_newer_blobs(store, head.version):
