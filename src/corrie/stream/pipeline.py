@@ -16,9 +16,9 @@ from corrie.errors import CorrieError, UsageError, WaitTimeout
 from corrie.runtime.durations import Duration
 from corrie.schema.arrow.rows import is_arrow
 from corrie.store.backends.opening import AnnouncerLike, StoreLike
-from corrie.stream.core.intake import Intake, never_free
-from corrie.stream.core.rows import Events
 from corrie.stream.ingest.worker import Workers
+from corrie.stream.kernels.batches import Events
+from corrie.stream.kernels.intake import EventBuffer, Intake, never_free
 from corrie.stream.model.definitions import Records, Rollup
 from corrie.stream.model.partials import Chunk, Claim, Receipt
 from corrie.stream.model.plan import Plan
@@ -56,7 +56,10 @@ class Pipeline(Intake):
         self._settings = Settings.of(
             save_rows, save_every, publish_every, max_bytes, on_full, keep_versions
         )
-        super().__init__(self._plan.paths, _STAGED_EVENTS)
+        self._staged = EventBuffer(
+            self._plan.paths, _STAGED_EVENTS, self._on_filled, self._check_usable
+        )
+        super().__init__(self._staged)
         self._workers = Workers(self._plan)
         self._folding = threading.Lock()
         self._closing = threading.RLock()
@@ -89,8 +92,8 @@ class Pipeline(Intake):
                 for table in chain(first, rest):
                     self.add_all(table)
             else:
-                self._add_each(first)
-                self._add_each(rest)
+                self._staged.add_each(first)
+                self._staged.add_each(rest)
 
     @property
     def version(self) -> int | None:
@@ -123,7 +126,7 @@ class Pipeline(Intake):
         if self not in _open_pipelines:
             return
         self._check_not_interrupting()
-        self._refusal = "the pipeline is closed; open a new one"
+        self._staged.refusal = "the pipeline is closed; open a new one"
         try:
             self._shield.call(self._flush, seconds)
         except CorrieError:
@@ -155,10 +158,10 @@ class Pipeline(Intake):
 
             yield from arrow_batches(events, self._plan, is_untyped)
         else:
-            intake = Intake(self._plan.paths)
-            intake._add_each(events)
-            intake._seal()
-            yield from intake._filled
+            intake = EventBuffer(self._plan.paths)
+            intake.add_each(events)
+            intake.seal()
+            yield from intake.filled
 
     def _hand_in(
         self,
@@ -200,20 +203,20 @@ class Pipeline(Intake):
             self._fold_filled()
             return
         with self._holding_locks(), self._folding:
-            while self._filled:
-                rows = self._filled.pop()
-                self._dropped += rows.count + len(rows.strays)
+            while self._staged.filled:
+                rows = self._staged.filled.pop()
+                self._dropped += rows.count + len(rows.non_events)
 
     def _fold_staged(self) -> None:
-        self._seal()
+        self._staged.seal()
         self._fold_filled()
 
     def _fold_filled(self) -> None:
         # Under the lock, so that a flush waits for its events though another thread took them.
         with self._holding_locks(), self._folding:
-            while self._filled:
-                self._hand_in(self._filled[:1], Chunk(()))
-                self._recycle(self._filled.pop(0))
+            while self._staged.filled:
+                self._hand_in(self._staged.filled[:1], Chunk(()))
+                self._staged.recycle(self._staged.filled.pop(0))
 
     @contextmanager
     def _holding_locks(self) -> Iterator[None]:
@@ -255,7 +258,7 @@ class Pipeline(Intake):
         raise WaitTimeout(f"the pipeline did not {step} everything within {timeout} s: {cause}")
 
     def _fail(self, error: Exception) -> None:
-        self._failure, self._refusal = error, "the pipeline has stopped"
+        self._failure, self._staged.refusal = error, "the pipeline has stopped"
 
     def _check_usable(self) -> None:
         if (failure := self._failure) is not None:
@@ -263,8 +266,8 @@ class Pipeline(Intake):
             cause = failure if isinstance(failure, CorrieError) else repr(failure)
             stopped = kind.__new__(kind, f"the pipeline has stopped: {cause}")
             raise stopped from failure
-        if self._refusal is not None:
-            raise UsageError(self._refusal)
+        if self._staged.refusal is not None:
+            raise UsageError(self._staged.refusal)
 
 
 _open_pipelines: weakref.WeakSet[Pipeline] = weakref.WeakSet()
@@ -284,7 +287,7 @@ def _disown_all() -> None:
         # Freeing its connections here could roll back the parent's transaction.
         never_free(pipeline)
         pipeline._shield.close()
-        pipeline._refusal = (
+        pipeline._staged.refusal = (
             f"this pipeline belongs to process {os.getppid()}, and cannot be used after a fork; "
             "open one in each process, after it has started"
         )

@@ -10,7 +10,7 @@ from functools import partial, reduce
 from corrie.errors import UsageError
 from corrie.stream.compiler.program import Node, Path, Program
 from corrie.stream.compiler.sizes import MAX_CHARS
-from corrie.stream.core.kinds import NUMBERS, Kinds
+from corrie.stream.kernels.kinds import NUMBERS, Kinds
 from corrie.stream.settings import TOO_DEEP, suggestion
 
 _OPERATORS = {

@@ -17,14 +17,11 @@ from corrie.errors import UsageError
 from corrie.stream.compiler.expressions import FUNCTIONS, Compiler, parse, path_of
 from corrie.stream.compiler.program import Node, Program
 from corrie.stream.compiler.scope import Scope
-from corrie.stream.core.accumulator import Accumulator
-from corrie.stream.core.custom import Custom
-from corrie.stream.core.distinct import Distinct
-from corrie.stream.core.groups import MAX_ACCUMULATORS, lay_out
-from corrie.stream.core.kinds import NUMBERS, VALUES, Kinds
-from corrie.stream.core.percentiles import ARGUMENT_PER_PERCENT, Percentiles
-from corrie.stream.core.picks import Edge, Extreme, Top
-from corrie.stream.core.sums import Count, Histogram, Sum
+from corrie.stream.kernels.accumulators import Accumulator, Count, Custom, Histogram, Sum
+from corrie.stream.kernels.groups import MAX_ACCUMULATORS, assign_offsets
+from corrie.stream.kernels.kinds import NUMBERS, VALUES, Kinds
+from corrie.stream.kernels.selectors import FirstOrLast, MinOrMax, Top
+from corrie.stream.kernels.sketches import ARGUMENT_PER_PERCENT, Distinct, Percentiles
 from corrie.stream.reporting import Warnings
 from corrie.stream.settings import error_context, suggestion
 
@@ -102,7 +99,7 @@ class Measures:
             with error_context(name):
                 self.outputs.append(self._output(name))
         self.accumulators = [state.accumulator for state in self.states]
-        lay_out(self.accumulators)
+        assign_offsets(self.accumulators)
 
     def _output(self, name: str) -> Output:
         tree = self._scope.budget.spend(self._expanded(name, ()))
@@ -176,7 +173,7 @@ class Measures:
         if condition is not None:
             scope.checked(call.keywords[0].value, condition, Kinds.BOOL | Kinds.NONE)
 
-        def read(tree: ast.expr, allowed: Kinds, settles: bool = False) -> Node:
+        def read(tree: ast.expr, allowed: Kinds, fixes_type: bool = False) -> Node:
             node = scope.compiler.value(tree)
             if name in ("min", "max") and node is scope.undeclared_time and self._time:
                 node = self._time
@@ -186,7 +183,7 @@ class Measures:
                 scope.program.used_as_number.add(node)
             if condition is not None:
                 node = scope.program.apply("if", condition, node, scope.program.constant(None))
-            return scope.checked(tree, node, allowed | Kinds.NONE, settles)
+            return scope.checked(tree, node, allowed | Kinds.NONE, fixes_type)
 
         allowed = {"count": VALUES | Kinds.OTHER, "distinct": VALUES}.get(name, NUMBERS)
         if name in ("first", "last") or name in self._functions:
@@ -217,8 +214,8 @@ class Measures:
             raise UsageError(f"{name}() goes by event time, so the rollup needs time=")
         plain: dict[str, Callable[[], Accumulator]] = {
             **dict.fromkeys(("sum", "mean"), Sum),
-            **{word: partial(Extreme, word == "max") for word in ("min", "max")},
-            **{word: partial(Edge, word == "last") for word in ("first", "last")},
+            **{word: partial(MinOrMax, word == "max") for word in ("min", "max")},
+            **{word: partial(FirstOrLast, word == "last") for word in ("first", "last")},
             "count": Count,
             "distinct": Distinct,
         }

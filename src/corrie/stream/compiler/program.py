@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from corrie.errors import UsageError
 from corrie.stream.compiler.sizes import MAX_STEPS
-from corrie.stream.core.kinds import KIND_OF_TYPE, NUMBERS, VALUES, Kinds
+from corrie.stream.kernels.kinds import KIND_OF_TYPE, NUMBERS, VALUES, Kinds
 
 Path: TypeAlias = tuple[str | int, ...]
 

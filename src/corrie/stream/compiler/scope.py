@@ -10,8 +10,8 @@ from corrie.errors import UsageError
 from corrie.stream.compiler.expressions import Compiler, inlined, parse, path_of, reference
 from corrie.stream.compiler.program import Node, Program
 from corrie.stream.compiler.sizes import Budget
-from corrie.stream.core.arrow_batch import NANOS
-from corrie.stream.core.kinds import NUMBERS, VALUES, Kinds, in_words
+from corrie.stream.kernels.batches import NANOS
+from corrie.stream.kernels.kinds import NUMBERS, VALUES, Kinds, in_words
 from corrie.stream.settings import error_context, suggestion
 
 _CASTS = {"int": "whole", "float": "float", "str": "str", "bool": "bool", "time": "time"}
@@ -20,14 +20,14 @@ _TYPE_NAMES = {int: "int", float: "float", str: "str", bool: "bool"}
 
 @dataclass(frozen=True)
 class Check:
-    """Where `gate` is true, an event is rejected unless `node` is of an allowed kind."""
+    """Where `where` is true, an event is rejected unless `node` is of an allowed kind."""
 
     owner: str
     text: str
-    gate: Node
+    where: Node
     node: Node
     allowed: Kinds
-    settles: bool
+    fixes_type: bool
     """Whether the values are stored, so that all must have the type of the first."""
 
 
@@ -63,13 +63,13 @@ class Scope:
             with error_context(f"fields.{name}"):
                 self._computed[name] = self.resolve(parse(text))
                 _try_compiling(self._computed[name])
-        self.gate = program.constant(True)
+        self.where = program.constant(True)
         self.where_text = None
         if where is not None:
             with error_context("where"):
                 tree = self.resolve(parse(where))
                 self.where_text, condition = ast.unparse(tree), self.compiler.condition(tree)
-                self.gate = self.checked(tree, condition, Kinds.BOOL | Kinds.NONE)
+                self.where = self.checked(tree, condition, Kinds.BOOL | Kinds.NONE)
 
     @staticmethod
     def named(name: str) -> ast.expr:
@@ -84,13 +84,15 @@ class Scope:
     def resolve(self, tree: ast.expr) -> ast.expr:
         return self.budget.spend(inlined(tree, self._computed))
 
-    def checked(self, tree: ast.expr, node: Node, allowed: Kinds, settles: bool = False) -> Node:
+    def checked(self, tree: ast.expr, node: Node, allowed: Kinds, fixes_type: bool = False) -> Node:
         if node.kinds and not node.kinds & allowed:
             wanted = in_words(allowed & VALUES)
             raise UsageError(f"{ast.unparse(tree)} is {in_words(node.kinds)}, not {wanted}")
         if allowed & VALUES == NUMBERS:
             self.program.used_as_number.add(node)
-        self.checks.append(Check(self.owner, ast.unparse(tree), self.gate, node, allowed, settles))
+        self.checks.append(
+            Check(self.owner, ast.unparse(tree), self.where, node, allowed, fixes_type)
+        )
         return node
 
     def time(self, name: object) -> tuple[Node, str]:

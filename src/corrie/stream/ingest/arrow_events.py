@@ -15,8 +15,8 @@ from corrie.errors import DataError
 from corrie.schema.arrow.rows import open_arrow
 from corrie.schema.arrow.types import extension_of, is_list, is_text
 from corrie.stream.compiler.program import Path
-from corrie.stream.core.arrow_batch import ArrowBatch
-from corrie.stream.core.kinds import Kinds
+from corrie.stream.kernels.batches import ArrowBatch
+from corrie.stream.kernels.kinds import Kinds
 from corrie.stream.model.plan import Plan
 
 BATCH_ROWS = 65_536
@@ -118,9 +118,9 @@ def _is_guessed(plan: Plan, path: Path, texts: Any) -> bool:
     node = plan.program.inputs[path]
     if node in plan.program.used_as_number or node in plan.program.used_as_text:
         return node in plan.program.used_as_number
-    allowed, settled = plan.stored_kinds(path)
-    if settled or not allowed:
-        return not settled & Kinds.TEXT
+    allowed, fixed = plan.stored_kinds(path)
+    if fixed or not allowed:
+        return not fixed & Kinds.TEXT
     return any(
         _compute().all(_compute().match_substring_regex(texts, f"^({pattern})$")).as_py()
         for kind, pattern in _SPELLINGS.items()

@@ -16,9 +16,9 @@ from typing import Any
 import xxhash
 
 from corrie.errors import DataError, UsageError
-from corrie.stream.core import freight
 from corrie.stream.ingest.arrow_events import arrow_batches
 from corrie.stream.ingest.worker import Worker
+from corrie.stream.kernels import codec
 from corrie.stream.model.definitions import Records, Rollup, RollupPart
 from corrie.stream.model.partials import Partials, Reject
 from corrie.stream.model.plan import Plan
@@ -31,7 +31,7 @@ class Order:
     """All that another process needs to fold as the pipeline would. It pickles."""
 
     definitions: Sequence[Rollup | Records]
-    settled_kinds: Sequence[int]
+    fixed_kinds: Sequence[int]
     max_bytes: int
     """Partials are shipped at this size, which they may pass by one batch."""
     origin: str
@@ -39,12 +39,12 @@ class Order:
 
     @classmethod
     def of(cls, plan: Plan, max_bytes: int, origin: str) -> Order:
-        return cls(plan.definitions, plan.settled_kinds, max_bytes, origin)
+        return cls(plan.definitions, plan.fixed_kinds, max_bytes, origin)
 
     def shipments(self, batches: Iterable[Any]) -> Iterator[bytes]:
         """What some Arrow batches come to."""
         plan = Plan(self.definitions)
-        plan.adopt(self.settled_kinds)
+        plan.adopt(self.fixed_kinds)
         worker = Worker(plan)
         for batch in batches:
             for events in arrow_batches(batch, plan):
@@ -59,22 +59,22 @@ class Order:
 def received(shipments: Iterable[bytes], plan: Plan) -> Partials:
     """All of them as one. Only once all agree does `plan` take over the types they have settled."""
     whole, arrived = Partials(plan.parts), Partials(plan.parts)
-    fingerprint, settled_kinds = _fingerprint(plan), plan.settled_kinds
+    fingerprint, fixed_kinds = _fingerprint(plan), plan.fixed_kinds
     for shipment in shipments:
-        settled_kinds = plan.agreed(settled_kinds, _unpack(shipment, fingerprint, arrived))
+        fixed_kinds = plan.agreed(fixed_kinds, _unpack(shipment, fingerprint, arrived))
         whole.take_over(arrived)
         arrived.clear()
-    plan.adopt(settled_kinds)
+    plan.adopt(fixed_kinds)
     return whole
 
 
 def _packed(partials: Partials, plan: Plan) -> bytes:
-    contents = [freight.pack(content) for content in partials.contents]
+    contents = [codec.pack(content) for content in partials.contents]
     heading = {
         "events": partials.events,
         "rejected": partials.rejected,
         "rejects": partials.rejects,
-        "settled_kinds": plan.settled_kinds,
+        "fixed_kinds": plan.fixed_kinds,
         "sizes": [len(content) for content in contents],
     }
     body = b"".join([json.dumps(heading).encode(), b"\n", *contents])
@@ -95,10 +95,10 @@ def _unpack(shipment: bytes, fingerprint: bytes, into: Partials) -> list[int]:
     heading = json.loads(shipment[start:end])
     for content, size in zip(into.contents, heading["sizes"], strict=True):
         start, end = end, end + size
-        freight.unpack(shipment[start:end], content)
+        codec.unpack(shipment[start:end], content)
     into.events, into.rejected = heading["events"], heading["rejected"]
     into.rejects = [Reject(*reject) for reject in heading["rejects"]]
-    return list(heading["settled_kinds"])
+    return list(heading["fixed_kinds"])
 
 
 def _fingerprint(plan: Plan) -> bytes:

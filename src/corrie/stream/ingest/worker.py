@@ -7,9 +7,9 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from corrie.stream.core.folding import Appender, Folder, Grouper
-from corrie.stream.core.frame import Frame
-from corrie.stream.core.rows import Events, Rows
+from corrie.stream.kernels.aggregator import Appender, EventAggregator, Grouper
+from corrie.stream.kernels.batches import Events, Rows
+from corrie.stream.kernels.frame import Frame
 from corrie.stream.model.buckets import DAY
 from corrie.stream.model.definitions import Part, RollupPart
 from corrie.stream.model.partials import MAX_REJECTS, Partials, Reject
@@ -25,12 +25,12 @@ class Worker:
         self.partials = Partials(plan.parts)
         self._sinks = [_sink(part) for part in plan.parts]
         for sink, part in zip(self._sinks, plan.parts, strict=True):
-            sink.is_ungated = part.scope.where_text is None
-        self._folder = Folder(
+            sink.is_unfiltered = part.scope.where_text is None
+        self._aggregator = EventAggregator(
             Frame(plan.program.nodes),
             [node.index for node in plan.program.inputs.values()],
-            [(it.gate.index, it.node.index, it.allowed, it.settles) for it in plan.checks],
-            plan.settled,
+            [(it.where.index, it.node.index, it.allowed, it.fixes_type) for it in plan.checks],
+            plan.fixed_kinds_buffer,
             self._sinks,
             _SHOWN_REJECTS,
         )
@@ -38,16 +38,20 @@ class Worker:
     def fold(self, events: Events, source: str | None = None) -> None:
         for sink, content in zip(self._sinks, self.partials.contents, strict=True):
             sink.content = content
-        self._folder.frame.latest_micros = time.time_ns() // 1000 + DAY
-        self._folder.fold(events)
+        self._aggregator.frame.latest_micros = time.time_ns() // 1000 + DAY
+        self._aggregator.fold(events)
         self.partials.events += events.count
-        if self._folder.rejected:
-            self.partials.events -= self._folder.rejected
-            self.reject(self._explained(self._folder.rejects, source), self._folder.rejected)
-            self._folder.forget_rejects()
-        if isinstance(events, Rows) and (strays := events.strays):
+        if self._aggregator.rejected:
+            self.partials.events -= self._aggregator.rejected
+            self.reject(
+                self._explained(self._aggregator.rejects, source), self._aggregator.rejected
+            )
+            self._aggregator.clear_rejects()
+        if isinstance(events, Rows) and (non_events := events.non_events):
             reason = "an event is a dict or an object"
-            self.reject((Reject(reason, stray, source) for stray in strays), len(strays))
+            self.reject(
+                (Reject(reason, non_event, source) for non_event in non_events), len(non_events)
+            )
 
     def reject(self, rejects: Iterable[Reject], count: int) -> None:
         self.partials.events += count
@@ -87,11 +91,11 @@ class Workers:
 
 
 def _sink(part: Part) -> Grouper | Appender:
-    gate = part.scope.gate.index
+    where = part.scope.where.index
     if not isinstance(part, RollupPart):
-        return Appender(gate, [node.index for node in part.columns.values()])
+        return Appender(where, [node.index for node in part.columns.values()])
     keys = [node.index for node in part.keys.values()]
-    return Grouper(gate, keys, part.time.index if part.time else 0, part.grain_micros)
+    return Grouper(where, keys, part.time.index if part.time else 0, part.grain_micros)
 
 
 def _storable(text: str) -> str:

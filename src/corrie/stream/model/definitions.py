@@ -19,7 +19,7 @@ from corrie.stream.compiler.expressions import FUNCTIONS
 from corrie.stream.compiler.measures import USAGES, Measure, Measures
 from corrie.stream.compiler.program import Node, Program
 from corrie.stream.compiler.scope import Scope
-from corrie.stream.core.kinds import VALUES, Kinds
+from corrie.stream.kernels.kinds import VALUES, Kinds
 from corrie.stream.model.buckets import DAY, ZONE_STEP, Width, label_of, micros_of, zone_of
 from corrie.stream.settings import error_context
 

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
 from corrie.errors import UsageError
-from corrie.stream.core.groups import Groups
-from corrie.stream.core.rows import Rows
+from corrie.stream.kernels.batches import Rows
+from corrie.stream.kernels.groups import Groups
 from corrie.stream.model.definitions import Part, RollupPart
 
 MAX_REJECTS = 10_000

@@ -8,9 +8,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from corrie.engine.base.memory import Buffer
 from corrie.errors import DataError, UsageError
 from corrie.stream.compiler.program import Path, Program
-from corrie.stream.core.folding import settle
-from corrie.stream.core.intake import MAX_FIELDS
-from corrie.stream.core.kinds import FLAWS, VALUES, Kinds, in_words
+from corrie.stream.kernels.aggregator import fix_kinds
+from corrie.stream.kernels.intake import MAX_FIELDS
+from corrie.stream.kernels.kinds import FLAWS, VALUES, Kinds, in_words
 from corrie.stream.model.definitions import Records, Rollup, part_of
 
 
@@ -31,38 +31,41 @@ class Plan:
         if len(self.paths) > MAX_FIELDS:
             raise UsageError(f"a pipeline reads at most {MAX_FIELDS} fields; split it in two")
         self.checks = list(dict.fromkeys(it for part in self.parts for it in part.scope.checks))
-        self.settled = Buffer(4 * len(self.checks) + 4)
-        self._settled = memoryview(self.settled).cast("I")
+        self.fixed_kinds_buffer = Buffer(4 * len(self.checks) + 4)
+        self._fixed = memoryview(self.fixed_kinds_buffer).cast("I")
 
-    def settled_types(self, owner: str) -> dict[str, int]:
+    def fixed_types(self, owner: str) -> dict[str, int]:
         return {
             check.text: kinds
-            for check, kinds in zip(self.checks, self._settled, strict=False)
+            for check, kinds in zip(self.checks, self._fixed, strict=False)
             if check.owner == owner and kinds
         }
 
-    def settle(self, owner: str, types: Mapping[str, int]) -> None:
+    def restore_types(self, owner: str, types: Mapping[str, int]) -> None:
         """Takes over the types that a table's values already have."""
         for i, check in enumerate(self.checks):
-            if check.owner == owner and check.settles and (kinds := types.get(check.text)):
-                possible = self._settled[i] or check.node.kinds
+            if check.owner == owner and check.fixes_type and (kinds := types.get(check.text)):
+                possible = self._fixed[i] or check.node.kinds
                 if not possible & kinds:
                     raise UsageError(
                         f"{owner} holds {check.text} as {in_words(kinds)}, and it is now "
                         f"{in_words(possible)}; declare it as it was, or rename the rollup"
                     )
-                self._settled[i] = kinds
+                self._fixed[i] = kinds
 
     @property
-    def settled_kinds(self) -> list[int]:
+    def fixed_kinds(self) -> list[int]:
         """For each check, or 0."""
-        return list(self._settled[: len(self.checks)])
+        return list(self._fixed[: len(self.checks)])
 
-    def adopt(self, settled_kinds: Sequence[int]) -> None:
+    def adopt(self, fixed_kinds: Sequence[int]) -> None:
         """Takes over what a copy of this plan has settled, while other threads may be folding."""
-        self.agreed(self.settled_kinds, settled_kinds)
-        held = [kinds and settle(self.settled, i, kinds) for i, kinds in enumerate(settled_kinds)]
-        self.agreed(held, settled_kinds)
+        self.agreed(self.fixed_kinds, fixed_kinds)
+        held = [
+            kinds and fix_kinds(self.fixed_kinds_buffer, i, kinds)
+            for i, kinds in enumerate(fixed_kinds)
+        ]
+        self.agreed(held, fixed_kinds)
 
     def agreed(self, ours: Sequence[int], theirs: Sequence[int]) -> list[int]:
         """All that two copies of this plan have settled. Rows of both types cannot be merged."""
@@ -76,12 +79,12 @@ class Plan:
 
     def stored_kinds(self, path: Path) -> tuple[int, int]:
         """For a field that is stored as it is, what it may be and what it has settled as."""
-        allowed, settled, node = 0, 0, self.program.inputs[path]
-        for check, kinds in zip(self.checks, self._settled, strict=False):
+        allowed, fixed, node = 0, 0, self.program.inputs[path]
+        for check, kinds in zip(self.checks, self._fixed, strict=False):
             sources = check.node.operands[1:] if check.node.operation == "if" else [check.node]
-            if check.settles and node in sources:
-                allowed, settled = (allowed or VALUES) & check.allowed, settled | kinds
-        return allowed, settled
+            if check.fixes_type and node in sources:
+                allowed, fixed = (allowed or VALUES) & check.allowed, fixed | kinds
+        return allowed, fixed
 
     def uses(self) -> dict[str, str | None]:
         """For each field by its dotted name: "value" for a number or a time, "text", or None."""
@@ -99,9 +102,9 @@ class Plan:
         if kind == Kinds.NONE:
             return f"{check.owner}: {check.text} is missing or null"
         if kind & check.allowed:
-            wanted = f"{in_words(self._settled[index])} as before; declare it in types"
+            wanted = f"{in_words(self._fixed[index])} as before; declare it in types"
         else:
             wanted = in_words(check.allowed & VALUES)
-            if kind == Kinds.TIME or (kind == Kinds.REAL and check.settles):
+            if kind == Kinds.TIME or (kind == Kinds.REAL and check.fixes_type):
                 wanted += "; if that is meant, declare its type in types"
         return f"{check.owner}: {check.text} is {in_words(kind)}, not {wanted}"

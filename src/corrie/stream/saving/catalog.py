@@ -13,8 +13,8 @@ from dataclasses import asdict, dataclass, field, fields
 from functools import cache
 from typing import Any
 
-from corrie.stream.core.kinds import NUMBERS, Kinds
 from corrie.stream.databases.protocols import ColumnType, DatabaseError
+from corrie.stream.kernels.kinds import NUMBERS, Kinds
 from corrie.stream.model.buckets import BEGINNING
 
 _WIDEST_FIRST: dict[Kinds, ColumnType] = {

@@ -12,10 +12,12 @@ from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from corrie.stream.core import totals
-from corrie.stream.core.storing import bucket_text
 from corrie.stream.databases.protocols import Database, DatabaseError, Layout, Transaction
 from corrie.stream.ingest.window import Side
+from corrie.stream.kernels.codec import bucket_text
+from corrie.stream.kernels.groups import (
+    select_all,
+)
 from corrie.stream.model.buckets import BEGINNING, SECOND, micros_of
 from corrie.stream.model.definitions import RecordsPart, RollupPart
 from corrie.stream.model.partials import Partials
@@ -141,13 +143,13 @@ class Saver:
         for keeper in self._keepers:
             keeper.open(self._descriptions)
             for table in keeper.tables:
-                self._plan.settle(keeper.part.name, table.description.settled)
+                self._plan.restore_types(keeper.part.name, table.description.settled)
 
     def _write_catalog(self, transaction: Transaction) -> bool:
         before, self._descriptions = self._descriptions, dict(self._descriptions)
         for keeper in self._keepers:
             for table in keeper.tables:
-                table.description.settled |= self._plan.settled_types(keeper.part.name)
+                table.description.settled |= self._plan.fixed_types(keeper.part.name)
                 if (text := table.description.text()) != before.get(table.name):
                     transaction.describe(table.name, text)
                     self._descriptions[table.name] = text
@@ -187,7 +189,7 @@ class RollupKeeper:
             source = self._totals[self.part.trailing[label]]
             groups = source.trailing(transaction, micros_of(label), now)
             transaction.delete(table.layout)
-            changes.append(table.write(transaction, groups, totals.everything(groups)))
+            changes.append(table.write(transaction, groups, select_all(groups)))
         return changes
 
 

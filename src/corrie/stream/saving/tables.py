@@ -10,10 +10,6 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from corrie.engine.base.memory import Buffer
-from corrie.stream.core import storing
-from corrie.stream.core.frame import Frame
-from corrie.stream.core.groups import Groups
-from corrie.stream.core.kinds import KIND_OF_TYPE, Kinds
 from corrie.stream.databases.protocols import (
     STAMP,
     Columns,
@@ -22,6 +18,10 @@ from corrie.stream.databases.protocols import (
     Layout,
     Transaction,
 )
+from corrie.stream.kernels import codec
+from corrie.stream.kernels.frame import Frame
+from corrie.stream.kernels.groups import Groups
+from corrie.stream.kernels.kinds import KIND_OF_TYPE, Kinds
 from corrie.stream.model.buckets import SECOND
 from corrie.stream.model.definitions import RollupPart
 from corrie.stream.reporting import Warnings
@@ -89,7 +89,7 @@ class RollupTable:
             number = self.description.id_of(state.text)
             column = f"_sketch_{number}" if state.is_sketch else "_state"
             ids.setdefault(column, {})[position] = number
-        self._state_columns = {name: storing.StateColumn(found) for name, found in ids.items()}
+        self._state_columns = {name: codec.StateColumn(found) for name, found in ids.items()}
 
     @property
     def layout(self) -> Layout:
@@ -104,9 +104,9 @@ class RollupTable:
 
     def keys_of(self, groups: Groups, selection: Buffer) -> dict[str, list[Any]]:
         names = list(self.part.keys)
-        keys = dict(zip(names, storing.keys_of(groups, selection, len(names)), strict=True))
+        keys = dict(zip(names, codec.keys_of(groups, selection, len(names)), strict=True))
         if self.has_buckets:
-            return {**keys, "bucket": storing.buckets_of(groups, selection)}
+            return {**keys, "bucket": codec.buckets_of(groups, selection)}
         return keys or {_ONLY_KEY[0]: [_ONLY_KEY[1]] * (selection.size // 4)}
 
     def load(self, transaction: Transaction, groups: Groups, keys: Columns) -> None:
@@ -118,7 +118,7 @@ class RollupTable:
         booleans = [self.description.kinds.get(name) == Kinds.BOOL for name in self.part.keys]
         try:
             columns = list(self._state_columns.values())
-            storing.load(groups, rows, self.has_buckets, booleans, columns)
+            codec.load(groups, rows, self.has_buckets, booleans, columns)
         except ValueError as error:
             raise DatabaseError(f"cannot read the table {self.name}: {error}") from error
 
@@ -147,7 +147,7 @@ class RollupTable:
             for output in measures.outputs
         }
         plain = {it.name: (it.node.index, needs[it.name]) for it in measures.outputs if it.node}
-        found = storing.measures_of(
+        found = codec.measures_of(
             groups, selection, self._frame, measures.finishes, list(plain.values())
         )
         for name, (values, kinds) in zip(plain, found, strict=True):
@@ -159,7 +159,7 @@ class RollupTable:
         for output in measures.outputs:
             if output.node is None:
                 accumulator = measures.accumulators[output.needs.bit_length() - 1]
-                lists = storing.listings_of(groups, selection, accumulator, needs[output.name])
+                lists = codec.listings_of(groups, selection, accumulator, needs[output.name])
                 columns[output.name] = self._as_json(output.name, lists)
         return columns
 

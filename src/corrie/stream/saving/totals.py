@@ -8,10 +8,17 @@ They change before the commit, so after a failed save the whole object is droppe
 from __future__ import annotations
 
 from corrie.engine.base.memory import Buffer
-from corrie.stream.core import totals
-from corrie.stream.core.groups import Groups
-from corrie.stream.core.storing import bucket_text
 from corrie.stream.databases.protocols import Transaction
+from corrie.stream.kernels.codec import bucket_text
+from corrie.stream.kernels.groups import (
+    Groups,
+    add_missing,
+    events_before,
+    merge_changed,
+    overflow_of,
+    select_missing,
+    trimmed,
+)
 from corrie.stream.model.buckets import BEGINNING, END, Width
 from corrie.stream.reporting import Tally, Warnings
 from corrie.stream.saving.tables import Change, RollupTable
@@ -37,7 +44,7 @@ class Totals:
             self._trim(transaction.last_save, now)
         description.newest_micros = max(description.newest_micros, partials.newest_micros)
         partials = self._rebucketed(partials)
-        if late := totals.events_before(partials, description.horizon_micros):
+        if late := events_before(partials, description.horizon_micros):
             tally.late += late
             self._warnings.warn(
                 "late",
@@ -52,8 +59,8 @@ class Totals:
         excess = self._merge(transaction, partials, table.part.max_groups, changed)
         if excess.size:
             self._report_overflow(partials, excess)
-            overflow = totals.overflow_of(partials, excess)
-            tally.overflowed += totals.events_before(overflow, END)
+            overflow = overflow_of(partials, excess)
+            tally.overflowed += events_before(overflow, END)
             self._merge(transaction, overflow, END, changed)
         tally.rows_saved += changed.size // 4
         return table.write(transaction, self._cache, changed)
@@ -87,14 +94,14 @@ class Totals:
     ) -> Buffer:
         """Returns the partials that found no room."""
         table, cache, first = self.table, self._cache, self.table.description.horizon_micros
-        unknown, buckets = totals.lacking(cache, partials, first, self._known_after)
+        unknown, buckets = select_missing(cache, partials, first, self._known_after)
         if unknown.size:
             table.load(transaction, cache, table.keys_of(partials, unknown))
         if uncounted := list(buckets - self._sizes.keys()):
             sizes = transaction.sizes(table.layout, list(map(bucket_text, uncounted)))
             self._sizes.update(zip(uncounted, sizes, strict=True))
-        excess = totals.admit(cache, partials, first, self._sizes, max_groups)
-        totals.absorb(cache, partials, first, transaction.last_save + 1, changed)
+        excess = add_missing(cache, partials, first, self._sizes, max_groups)
+        merge_changed(cache, partials, first, transaction.last_save + 1, changed)
         return excess
 
     def _trim(self, last_save: int, now: int) -> None:
@@ -102,7 +109,7 @@ class Totals:
         newest = self.width.bucket_of(min(self.table.description.newest_micros, now))
         recent = newest - max(self._span_micros, self.width.micros)
         for bucket, stamp in ((recent, last_save), (recent, END), (END, END)):
-            self._cache, newest_left_out = totals.trimmed(self._cache, bucket, stamp)
+            self._cache, newest_left_out = trimmed(self._cache, bucket, stamp)
             self._known_after = max(self._known_after, newest_left_out)
             if self._cache.size_bytes <= 4 * CACHE_BYTES:
                 break

@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
-from corrie.stream.core.kinds import plain_value
+from corrie.stream.kernels.kinds import plain_value
 
 _NO_EVENTS = (str, bytes, int, float, list, type(None))
 

@@ -23,7 +23,7 @@ class Edges:
     def __init__(self, inlet: Inlet) -> None:
         self._inlet, self._workers = inlet, Workers(inlet.plan)
         caller = inlet.plan.program.inputs.get(("caller",))
-        self._needs_caller = [_fails_without(caller, it.scope.gate) for it in inlet.plan.parts]
+        self._needs_caller = [_fails_without(caller, it.scope.where) for it in inlet.plan.parts]
 
     def submit(self, calls: Sequence[Call], claim: Once) -> None:
         """They are durable once any work is that was submitted after them."""

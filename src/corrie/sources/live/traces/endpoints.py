@@ -8,7 +8,7 @@ from functools import lru_cache
 
 from corrie.errors import UsageError
 from corrie.sources.live.traces.calls import MAX_NAME_CHARS
-from corrie.stream.core.routes import route
+from corrie.stream.kernels.casts import route
 from corrie.stream.settings import error_context
 
 _METHODS = "GET|HEAD|POST|PUT|PATCH|DELETE|OPTIONS|CONNECT|TRACE|QUERY"

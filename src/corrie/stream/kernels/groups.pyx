@@ -1,0 +1,234 @@
+"""A keyed collection: one flat row of mergeable state for each key and bucket.
+
+One thread uses it at a time. Rows are only added, and keep their index until `clear`.
+"""
+
+cimport cython
+from libc.stdint cimport INT64_MAX, INT64_MIN, int64_t, uint32_t, uint64_t, uint8_t
+from libc.string cimport memcpy, memset
+
+from corrie.engine.base.gil cimport release_gil_if_long
+from corrie.engine.base.memory cimport Buffer, as32, as64, count32, count64, extend, push32
+from corrie.engine.base.slots cimport NOTHING, SlotTable, prefetch_home
+from corrie.stream.kernels.accumulators cimport Accumulator, Heap
+from corrie.stream.kernels.cells cimport FIRST_MICROS, INT, TEXT, Cell, floor_to, make, text_cell
+
+MAX_ACCUMULATORS = MOST_ACCUMULATORS
+
+cdef enum:
+    # A guess, since the objects of a user's measure cannot be weighed.
+    OBJECT_BYTES = 256
+    # A row's share of the sparse table, on average.
+    SLOT_BYTES = 40
+
+
+def assign_offsets(accumulators):
+    """Gives each accumulator its place in a row."""
+    offset = sizeof(Row)
+    for accumulator in accumulators:
+        accumulator.offset = offset
+        offset += accumulator.size
+
+
+@cython.final
+cdef class Groups:
+    def __init__(self, accumulators):
+        assert len(accumulators) <= MAX_ACCUMULATORS
+        self.accumulators, self.accumulator_count = tuple(accumulators), len(accumulators)
+        self.stride = sizeof(Row)
+        for i, accumulator in enumerate(self.accumulators):
+            self.pointers[i] = <void*><Accumulator?>accumulator
+            self.stride += accumulator.size
+        self.rows, self.keys, self.table, self.heap = Buffer(), Buffer(), SlotTable(64), Heap()
+        self.newest_micros = INT64_MIN
+
+    @property
+    def size_bytes(self):
+        heap_bytes = self.heap.bytes.size + OBJECT_BYTES * len(self.heap.objects)
+        return self.rows.size + self.keys.size + SLOT_BYTES * self.count + heap_bytes
+
+    def clear(self):
+        """Keeps the memory, for the next use."""
+        if self.count:
+            memset(self.table.entries.data, 0, self.table.entries.size)
+        self.count = self.table.count = self.rows.size = self.keys.size = self.heap.bytes.size = 0
+        self.heap.objects, self.newest_micros = [], INT64_MIN
+
+    cdef int64_t append(self, const Key* key) except -1 nogil:
+        cdef Row* row = <Row*>extend(self.rows, self.stride)
+        memset(row, 0, self.stride)
+        row.bucket, row.key_start = key.bucket, count64(self.keys)
+        row.key_words, row.key_hash = key.count, key.hash
+        memcpy(extend(self.keys, 8 * key.count), key.words, 8 * key.count)
+        # A sparse table, since a lookup that needs a second probe is a mispredicted branch.
+        self.table.make_room(self.count + 1)
+        self.table.add(slot_hash(key), self.count)
+        self.count += 1
+        return self.count - 1
+
+    cdef int merge_row(self, size_t index, Groups other, size_t other_index) except -1 nogil:
+        cdef uint8_t* row = <uint8_t*>row_at(self, index)
+        cdef uint8_t* more = <uint8_t*>row_at(other, other_index)
+        cdef size_t i, offset
+        (<Row*>row).events += (<Row*>more).events
+        (<Row*>row).incomplete |= (<Row*>more).incomplete
+        for i in range(self.accumulator_count):
+            offset = (<Accumulator>self.pointers[i]).offset
+            (<Accumulator>self.pointers[i]).merge(
+                row + offset, self.heap, more + offset, other.heap
+            )
+        return 0
+
+    def merge(self, Groups other, int64_t width_micros=1, int64_t start=INT64_MIN,
+              int64_t end=INT64_MAX):
+        """Adds the rows of `other` from the bucket `start` to before `end`, in buckets this wide.
+
+        A width of 0 puts them all in one.
+        """
+        cdef size_t i
+        cdef Key key
+        self.newest_micros = max(self.newest_micros, other.newest_micros)
+        release_gil_if_long(16 * other.count if not other.heap.objects else 0)
+        with nogil:
+            for i in range(other.count):
+                if i + LOOK_AHEAD < other.count:
+                    key = key_at(other, i + LOOK_AHEAD)
+                    prefetch_home(&self.table.slots, slot_hash(&key))
+                key = key_at(other, i)
+                if start <= key.bucket < end:
+                    if width_micros == 0:
+                        key.bucket = 0
+                    elif width_micros != 1:
+                        key.bucket = max(floor_to(key.bucket, width_micros), FIRST_MICROS)
+                    self.merge_row(find_or_append(self, &key), other, i)
+
+    def merge_into_buckets(self, Groups other, bucket_of):
+        """Like `merge`, for buckets that only the function `bucket_of` knows."""
+        cdef size_t i
+        cdef Key key
+        cdef dict known = {}
+        for i in range(other.count):
+            key = key_at(other, i)
+            if key.bucket not in known:
+                known[key.bucket] = bucket_of(key.bucket)
+            key.bucket = known[key.bucket]
+            self.merge_row(find_or_append(self, &key), other, i)
+
+
+def select_all(Groups groups):
+    cdef Buffer selection = Buffer(4 * groups.count)
+    cdef size_t i
+    for i in range(groups.count):
+        as32(selection)[i] = i
+    return selection
+
+
+def events_before(Groups groups, int64_t bucket):
+    cdef int64_t events = 0
+    cdef size_t i
+    for i in range(groups.count):
+        if row_at(groups, i).bucket < bucket:
+            events += row_at(groups, i).events
+    return events
+
+
+def select_missing(Groups totals, Groups partials, int64_t first, int64_t last):
+    """The partials in the buckets from `first` to `last` that have no total, and their buckets."""
+    cdef Buffer selection = Buffer()
+    cdef set buckets = set()
+    cdef size_t i
+    cdef Key key
+    for i in range(partials.count):
+        key = key_at(partials, i)
+        if first <= key.bucket <= last and find(totals, &key) == NOTHING:
+            push32(selection, i)
+            buckets.add(key.bucket)
+    return selection, buckets
+
+
+def add_missing(Groups totals, Groups partials, int64_t first, dict sizes, int64_t max_groups):
+    """Makes a total for each new partial that its bucket has room for, and counts it in `sizes`.
+
+    Returns the partials that found none.
+    """
+    cdef Buffer excess = Buffer()
+    cdef int64_t size = 0, bucket = INT64_MIN
+    cdef size_t i
+    cdef Key key
+    for i in range(partials.count):
+        key = key_at(partials, min(i + LOOK_AHEAD, partials.count - 1))
+        prefetch_home(&totals.table.slots, slot_hash(&key))
+        key = key_at(partials, i)
+        if key.bucket < first or find(totals, &key) != NOTHING:
+            continue
+        if key.bucket != bucket:
+            if bucket != INT64_MIN:
+                sizes[bucket] = size
+            bucket, size = key.bucket, sizes.get(key.bucket, 0)
+        if size < max_groups:
+            totals.append(&key)
+            size += 1
+        else:
+            push32(excess, i)
+    if bucket != INT64_MIN:
+        sizes[bucket] = size
+    return excess
+
+
+def merge_changed(Groups totals, Groups partials, int64_t first, int64_t stamp, Buffer changed):
+    """Merges each partial that has a total, which is stamped and added to `changed` once."""
+    cdef size_t i
+    cdef uint32_t index
+    cdef Key key
+    release_gil_if_long(16 * partials.count if not partials.heap.objects else 0)
+    with nogil:
+        for i in range(partials.count):
+            key = key_at(partials, i)
+            index = find(totals, &key) if key.bucket >= first else NOTHING
+            if index == NOTHING:
+                continue
+            totals.merge_row(index, partials, i)
+            if row_at(totals, index).stamp != stamp:
+                row_at(totals, index).stamp = stamp
+                push32(changed, index)
+
+
+def overflow_of(Groups partials, Buffer excess):
+    """The excess, merged under the overflow key of each bucket. A boolean part keeps its value."""
+    cdef Groups overflow = Groups(partials.accumulators)
+    cdef Buffer words = Buffer()
+    cdef const uint64_t* old
+    cdef size_t i
+    cdef Key key, other
+    cdef Cell part
+    for i in range(count32(excess)):
+        key = key_at(partials, as32(excess)[i])
+        words.reserve(8 * key.count)
+        old, other = key.words, Key(key.bucket, as64(words), 0, 0)
+        while old < key.words + key.count:
+            part = take_part(&old)
+            if part.kind == TEXT:
+                part = text_cell(<const uint8_t*>b"(other)", 7)
+            elif part.kind == INT:
+                part = make(INT, INT64_MAX)
+            put_part(&other, &part)
+        overflow.merge_row(find_or_append(overflow, &other), partials, as32(excess)[i])
+    return overflow
+
+
+def trimmed(Groups totals, int64_t bucket, int64_t stamp):
+    """A copy with the rows from that bucket or that stamp on, and the newest bucket left out."""
+    cdef Groups kept = Groups(totals.accumulators)
+    cdef int64_t newest_left_out = INT64_MIN
+    cdef size_t i
+    cdef Row* row
+    cdef Key key
+    release_gil_if_long(totals.count if not totals.heap.objects else 0)
+    with nogil:
+        for i in range(totals.count):
+            row, key = row_at(totals, i), key_at(totals, i)
+            if row.bucket >= bucket or row.stamp >= stamp:
+                kept.merge_row(kept.append(&key), totals, i)
+            else:
+                newest_left_out = max(newest_left_out, row.bucket)
+    return kept, newest_left_out
