@@ -21,7 +21,7 @@ from corrie.sources.events.lines import Reading
 from corrie.sources.events.positions import Positions
 from corrie.sources.files.options import FileOptions
 from corrie.stream.config import read_config
-from corrie.stream.inlet import Inlet
+from corrie.stream.source_port import SourcePort
 from tests.rounds import rounds
 from tests.stream.places import T0, Place
 
@@ -165,7 +165,7 @@ def test_a_missing_file_fails_before_anything_runs(run, place):
 def test_following_counts_each_line_once_through_rotations(place):
     def catch_up(end):
         for chunk in iter(chunks.__next__, None):
-            Inlet(pipeline).add(chunk)
+            SourcePort(pipeline).add(chunk)
         pipeline.flush()
         assert place.rows("R") == upto(end)
 
@@ -187,7 +187,7 @@ def test_following_counts_each_line_once_through_rotations(place):
         Path("1.gz").write_bytes(gzip.compress(Path("renamed").read_bytes()))
         Path("2.gz").write_bytes(copied[:-20])
         for chunk in iter(chunks.__next__, None):
-            Inlet(pipeline).add(chunk)
+            SourcePort(pipeline).add(chunk)
         append("2.gz", copied[-20:])
         catch_up(1000)
     chunks.close()

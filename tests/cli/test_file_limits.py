@@ -20,7 +20,7 @@ from corrie.sources.events.positions import Positions
 from corrie.sources.files import lines
 from corrie.sources.files.options import FileOptions
 from corrie.stream import Rollup
-from corrie.stream.inlet import Inlet
+from corrie.stream.source_port import SourcePort
 from tests.cli.test_files import PACKERS
 from tests.stream.places import Place
 
@@ -59,10 +59,10 @@ def place(tmp_path):
 
 def collect(place, name, is_complete=True):
     with place.open(ROLLUP, publish=None) as pipeline:
-        inlet = Inlet(pipeline)
-        with closing(EventFile(name, Positions(inlet.positions), READING)) as file:
+        port = SourcePort(pipeline)
+        with closing(EventFile(name, Positions(port.positions), READING)) as file:
             for chunk in file.chunks(is_complete):
-                inlet.add(chunk)
+                port.add(chunk)
 
 
 def assert_counts(place, good, rejected, reason="the limit for a record"):
@@ -94,7 +94,7 @@ def test_a_long_record_in_a_pipe_is_rejected_once(place, kind):
         pipe.write(header + good * 2 + long + good)
     with open(reader) as pipe, place.open(ROLLUP, publish=None) as pipeline:
         for chunk in pipe_chunks(name, pipe.fileno(), READING, threading.Event()):
-            Inlet(pipeline).add(chunk)
+            SourcePort(pipeline).add(chunk)
     assert_counts(place, 3, 1)
 
 
@@ -111,7 +111,7 @@ def test_a_long_record_that_is_still_being_written_is_rejected_once(place, kind,
             if restarts:
                 collect(place, name, is_complete=False)
             for chunk in () if restarts else file.chunks(is_complete=False):
-                Inlet(pipeline).add(chunk)
+                SourcePort(pipeline).add(chunk)
     assert_counts(place, 4, 1)
 
 

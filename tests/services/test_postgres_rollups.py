@@ -8,8 +8,8 @@ import pytest
 
 import corrie
 from corrie.stream import DatabaseError, Pipeline, Records, Rollup
-from corrie.stream.inlet import Inlet
 from corrie.stream.model.partials import Chunk
+from corrie.stream.source_port import SourcePort
 from tests.services.postgres_places import PostgresPlace
 from tests.services.servers import PASSWORD, Postgres, free_port
 from tests.stored.collecting import check_opens_whole_and_goes_on
@@ -68,7 +68,7 @@ def test_a_database_that_cannot_hold_all_text_is_refused_at_the_start(server):
 def test_the_dataset_follows_a_database_that_loses_saves_while_it_runs(place, caplog, own_saves):
     def save(*numbers):
         for number in numbers:
-            assert Inlet(pipeline).submit(Chunk([{"k": number}])).result(20)
+            assert SourcePort(pipeline).submit(Chunk([{"k": number}])).result(20)
 
     place.run(COUNT, [{"k": 1}])
     with place.open(COUNT, publish_every="1h") as pipeline:

@@ -13,7 +13,7 @@ from benchmarks.calls import calls
 from corrie.spark import backfill
 from corrie.stream import Rollup
 from tests.stream.places import Place
-from tests.stream.shipped import ROLLUPS, events, outcome
+from tests.stream.remote_rollups import ROLLUPS, events, outcome
 
 TOTAL = Rollup("Total", measures={"n": "count()", "total": "sum(id)"})
 

@@ -84,7 +84,7 @@ def test_stamps_are_indexed_only_once_the_saves_of_others_are_published(place):
 
 def test_a_pipelines_own_long_save_is_no_outage_to_its_publisher(place, caplog, monkeypatch):
     monkeypatch.setattr("corrie.stream.databases.sqlite._BUSY_SECONDS", 0.02)
-    monkeypatch.setattr("corrie.stream.databases.sqlite_files._TURN_SECONDS", 0.02)
+    monkeypatch.setattr("corrie.stream.databases.sqlite_files._WRITE_LOCK_SECONDS", 0.02)
     highest = Rollup("R", by="k", measures={"x": "max(x)"})
     with place.open(highest, save_every=0.01, publish_every="1h") as pipeline:
         pipeline.add({"k": 1, "x": 2})

@@ -10,8 +10,8 @@ import corrie
 from corrie.stream import DatabaseError, Rollup
 from corrie.stream.databases import sqlite as sqlite_module
 from corrie.stream.databases.protocols import Unavailable
-from corrie.stream.inlet import Inlet
 from corrie.stream.model.partials import Advance, Chunk
+from corrie.stream.source_port import SourcePort
 
 COUNT = Rollup("R", by="k", measures={"n": "count()"})
 
@@ -160,7 +160,7 @@ def test_a_store_that_fails_holds_up_no_save(place, monkeypatch):
         pipeline.add_all(keys(0, 2))
         eventually(lambda: pipeline.metrics().failures)
         pipeline.add_all(keys(0, 2))
-        assert Inlet(pipeline).hurry(20)
+        assert SourcePort(pipeline).save_now(20)
         with pytest.raises(corrie.WaitTimeout, match="it is down"):
             pipeline.flush(timeout=0.3)
         assert len(place.saved("R")) == 2
@@ -192,8 +192,8 @@ def test_of_two_collectors_of_one_source_only_the_first_commits(place):
     chunk = Chunk([{"k": 1}], Advance("log", None, "1"))
     second = place.open(COUNT, publish=None)
     with place.open(COUNT) as first:
-        Inlet(first).add(chunk)
-    Inlet(second).add(chunk)
+        SourcePort(first).add(chunk)
+    SourcePort(second).add(chunk)
     with pytest.raises(DatabaseError, match="another collector has read log"):
         second.close()
     with pytest.raises(DatabaseError, match="has stopped"):

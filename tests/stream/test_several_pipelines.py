@@ -11,14 +11,14 @@ from corrie.store.backends.directory import DirectoryStore
 from corrie.stream import Records, Rollup
 from corrie.stream.databases.bookkeeping import Bookkeeping
 from corrie.stream.databases.protocols import Unavailable
-from corrie.stream.inlet import Inlet
-from corrie.stream.model.partials import Advance, Chunk, Hold, Once
+from corrie.stream.model.partials import Advance, Chunk, IdempotencyKey, PartitionEpoch
+from corrie.stream.source_port import SourcePort
 from tests.stream.test_pipeline import COUNT, eventually, keys, total
 
 QUICK = {"save_every": 0.02, "publish_every": 0}
 
 
-def settled(pipeline):
+def flushed(pipeline):
     """A publisher gives up its place for a moment when its first row brings the schemas."""
     pipeline.add({"k": 0})
     pipeline.flush()
@@ -39,7 +39,7 @@ def test_many_may_start_at_once_and_each_flush_is_announced(place):
 
 
 def test_an_idle_publisher_publishes_for_the_others_and_one_takes_over_after_it(place):
-    with settled(place.open(COUNT, **QUICK)) as first, place.open(COUNT, **QUICK) as second:
+    with flushed(place.open(COUNT, **QUICK)) as first, place.open(COUNT, **QUICK) as second:
         before = first.version
         second.add({"k": 1})
         eventually(lambda: first.version == second.version > before)
@@ -51,15 +51,15 @@ def test_an_idle_publisher_publishes_for_the_others_and_one_takes_over_after_it(
 
 
 def test_a_standby_opens_although_its_first_look_meets_a_lock(place, monkeypatch):
-    errors, shown_by = [Unavailable("it is locked")], Bookkeeping.shown_by
+    errors, published_save = [Unavailable("it is locked")], Bookkeeping.published_save
 
     def failing(*arguments):
         if errors:
             raise errors.pop()
-        return shown_by(*arguments)
+        return published_save(*arguments)
 
     with place.open(COUNT, **QUICK):
-        monkeypatch.setattr(Bookkeeping, "shown_by", failing)
+        monkeypatch.setattr(Bookkeeping, "published_save", failing)
         place.run(COUNT, [{"k": 1}], **QUICK)
         assert total(place) == 1 and not errors
 
@@ -75,18 +75,18 @@ def test_a_standby_does_not_wait_for_a_version_that_no_change_brings(place):
 
 @pytest.mark.parametrize("outages", [0, 1])
 def test_nor_for_one_that_a_save_of_the_publisher_did_not_bring(place, monkeypatch, outages):
-    most, mark_shown = Rollup("R", measures={"most": "max(k)"}), Bookkeeping.mark_shown
+    most, record_published = Rollup("R", measures={"most": "max(k)"}), Bookkeeping.record_published
     errors = [Unavailable("no answer")] * outages
 
     def failing(*arguments):
         if errors:
             raise errors.pop()
-        mark_shown(*arguments)
+        record_published(*arguments)
 
     with place.open(most, **QUICK) as publisher:
         publisher.add({"k": 5})
         publisher.flush()
-        monkeypatch.setattr(Bookkeeping, "mark_shown", failing)
+        monkeypatch.setattr(Bookkeeping, "record_published", failing)
         publisher.add({"k": 4})
         publisher.flush()
         place.open(most, **QUICK).close(timeout=20)
@@ -101,7 +101,7 @@ def test_nor_for_one_after_a_version_whose_announcement_failed_at_first(place, m
             raise corrie.StoreError("the store is down")
         return swap(store, name, *rest)
 
-    with settled(place.open(most, **QUICK)) as publisher, place.open(most, **QUICK) as standby:
+    with flushed(place.open(most, **QUICK)) as publisher, place.open(most, **QUICK) as standby:
         standby.add({"k": 1})
         standby.flush()
         with monkeypatch.context() as outage:
@@ -147,7 +147,7 @@ def test_a_standbys_flush_ends_under_a_pin(place):
 
 
 def test_a_standby_says_so_when_the_stores_writer_publishes_nothing(place, caplog, monkeypatch):
-    monkeypatch.setattr("corrie.stream.publishing.election._PATIENCE_SECONDS", 0)
+    monkeypatch.setattr("corrie.stream.publishing.publisher._LAG_WARNING_SECONDS", 0)
     with corrie.Producer(place.store) as stranger, place.open(COUNT, **QUICK) as standby:
         standby.add({"k": 1})
         eventually(lambda: "saves wait for the program that is writing to" in caplog.text)
@@ -181,7 +181,7 @@ def test_a_key_counts_once_across_pipelines_and_within_one_save(place):
     with place.open(COUNT, rows) as first, place.open(COUNT, rows, publish=None) as second:
         with place.locked(first):
             outcomes = [
-                Inlet(pipeline).submit(Chunk(keys(0, 1)), Once(f"key {key}", 60))
+                SourcePort(pipeline).submit(Chunk(keys(0, 1)), IdempotencyKey(f"key {key}", 60))
                 for key in (1, 2, 2, 3, 1)
                 for pipeline in (first, second)
             ]
@@ -192,24 +192,24 @@ def test_a_key_counts_once_across_pipelines_and_within_one_save(place):
 def test_a_key_is_forgotten_when_its_time_is_over(place):
     with place.open(COUNT) as pipeline:
         counted = [
-            Inlet(pipeline).submit(Chunk(keys(0, 1)), once).result(20)
-            for once in [Once("brief", -2), Once("for ever", None)] * 2
+            SourcePort(pipeline).submit(Chunk(keys(0, 1)), key).result(20)
+            for key in [IdempotencyKey("brief", -2), IdempotencyKey("for ever", None)] * 2
         ]
     assert counted == [True, True, True, False] and total(place) == 3
 
 
 def test_whoever_lost_a_source_saves_nothing_of_it_and_all_of_the_rest(place):
-    def read(inlet, source, epoch, start, end):
-        hold = Hold(Advance(source, start and str(start), str(end)), epoch)
-        return inlet.submit(Chunk(keys(start or 0, end)), hold)
+    def read(port, source, epoch, start, end):
+        condition = PartitionEpoch(Advance(source, start and str(start), str(end)), epoch)
+        return port.submit(Chunk(keys(start or 0, end)), condition)
 
     with place.open(COUNT, save_every="1h") as first, place.open(COUNT, publish=None) as second:
-        old, new = Inlet(first), Inlet(second)
-        assert old.take(["a", "b"]) == {"a": (1, None), "b": (1, None)}
+        old, new = SourcePort(first), SourcePort(second)
+        assert old.acquire(["a", "b"]) == {"a": (1, None), "b": (1, None)}
         read(old, "a", 1, None, 2)
         first.flush()
         lost, kept = read(old, "a", 1, 2, 5), read(old, "b", 1, None, 1)
-        assert new.take(["a"]) == {"a": (2, "2")}
+        assert new.acquire(["a"]) == {"a": (2, "2")}
         first.flush()
         assert (lost.result(), kept.result()) == (False, True)
         read(new, "a", 2, 2, 4)
@@ -220,16 +220,16 @@ def test_whoever_lost_a_source_saves_nothing_of_it_and_all_of_the_rest(place):
 
 def test_rejects_that_wait_for_a_save_fill_the_window_too(place):
     with place.open(COUNT, max_bytes=200_000) as pipeline, place.locked(pipeline):
-        inlet = Inlet(pipeline)
+        port = SourcePort(pipeline)
         for key in "ab":
-            inlet.submit(Chunk([{"k": None}] * 1000), Once(key, 60))
-        assert not inlet.wait_for_room(0)
+            port.submit(Chunk([{"k": None}] * 1000), IdempotencyKey(key, 60))
+        assert not port.wait_for_room(0)
 
 
 def test_those_who_wait_for_a_save_hear_that_the_pipeline_closed_first(place):
     pipeline = place.open(COUNT, publish=None)
     with place.locked(pipeline):
-        outcome = Inlet(pipeline).submit(Chunk(keys(0, 1)))
+        outcome = SourcePort(pipeline).submit(Chunk(keys(0, 1)))
         with pytest.raises(corrie.WaitTimeout):
             pipeline.close(timeout=0.05)
     assert "closed before it could save" in str(outcome.exception(20))

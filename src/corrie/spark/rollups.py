@@ -2,7 +2,7 @@
 
 A backfill or a query is a source in the database, whose position is its last batch. It moves in the
 transaction that saves the batch's rows. Executors write nothing, so a task may run any number of
-times: Spark gives the driver the shipments of one attempt.
+times: Spark gives the driver the payloads of one attempt.
 """
 
 from __future__ import annotations
@@ -17,11 +17,11 @@ from pyspark.sql import DataFrame, functions
 from corrie.errors import DataError, UsageError
 from corrie.spark.frames import require_frame
 from corrie.stream.databases.protocols import Unavailable
-from corrie.stream.ingest.remote import Order, received
-from corrie.stream.inlet import Inlet
-from corrie.stream.model.partials import Advance, Hold, Partials
+from corrie.stream.ingest.remote import RemoteFoldTask, merge_payloads
+from corrie.stream.model.partials import Advance, Partials, PartitionEpoch
 from corrie.stream.pipeline import Pipeline
 from corrie.stream.reporting import Warnings, logger
+from corrie.stream.source_port import SourcePort
 
 _QUERY_ID = "sql.streaming.queryId"
 """Spark keeps it in the checkpoint, so a restart has the same, and a new checkpoint another."""
@@ -39,26 +39,26 @@ def backfill(frame: DataFrame, pipeline: Pipeline, *, name: str) -> bool:
         raise UsageError("a streaming DataFrame has no end; use foreachBatch(sink(pipeline))")
     if not isinstance(name, str) or not name.isprintable() or not 0 < len(name) <= _NAME_CHARS:
         raise UsageError(f"name= takes 1 to {_NAME_CHARS} printable characters, not {name!r:.60}")
-    inlet, source = _inlet_of(pipeline), f"spark:backfill:{name}"
-    epoch, position = _take(inlet, source)
+    port, source = _port_of(pipeline), f"spark:backfill:{name}"
+    epoch, position = _acquire(port, source)
     if position is not None:
         return False
-    # An iterator alone would fold one partition at a time, and `collect` would hold all shipments.
+    # An iterator alone would fold one partition at a time, and `collect` would hold all payloads.
     # Those of one task stay together, so that a retry after a lost shuffle cannot mix two attempts.
-    shipments = _shipments(frame, inlet, source).repartition("task").toLocalIterator(True)
-    partials = received((bytes(row.shipment) for row in shipments), inlet.plan)
-    _save(inlet, partials, Hold(Advance(source, None, "done"), epoch))
+    payloads = _payloads(frame, port, source).repartition("task").toLocalIterator(True)
+    partials = merge_payloads((bytes(row.payload) for row in payloads), port.plan)
+    _save(port, partials, PartitionEpoch(Advance(source, None, "done"), epoch))
     return True
 
 
 def sink(pipeline: Pipeline) -> Callable[[DataFrame, int], None]:
     """A function for `foreachBatch`, which counts each batch of each checkpoint once."""
-    inlet = _inlet_of(pipeline)
+    port = _port_of(pipeline)
 
     def roll_up(frame: DataFrame, batch_id: int) -> None:
         require_frame(frame)
         source = f"spark:query:{_query_id(frame)}"
-        epoch, position = _take(inlet, source)
+        epoch, position = _acquire(port, source)
         if position is not None and batch_id < int(position):
             raise UsageError(
                 f"the database has counted {source} up to batch {position}, and its checkpoint has "
@@ -74,17 +74,17 @@ def sink(pipeline: Pipeline) -> Callable[[DataFrame, int], None]:
             # A query with state needs every batch read to its end, or it does not commit that.
             frame.write.format("noop").mode("overwrite").save()
             return
-        shipments = _shipments(frame, inlet, source).collect()
-        partials = received((bytes(row.shipment) for row in shipments), inlet.plan)
-        _save(inlet, partials, Hold(Advance(source, position, str(batch_id)), epoch))
+        payloads = _payloads(frame, port, source).collect()
+        partials = merge_payloads((bytes(row.payload) for row in payloads), port.plan)
+        _save(port, partials, PartitionEpoch(Advance(source, position, str(batch_id)), epoch))
 
     return roll_up
 
 
-def _inlet_of(pipeline: object) -> Inlet:
+def _port_of(pipeline: object) -> SourcePort:
     if not isinstance(pipeline, Pipeline):
         raise UsageError(f"expected an open Pipeline, not {pipeline!r:.60}")
-    return Inlet(pipeline)
+    return SourcePort(pipeline)
 
 
 def _query_id(frame: DataFrame) -> str:
@@ -97,30 +97,30 @@ def _query_id(frame: DataFrame) -> str:
     return str(query_id)
 
 
-def _take(inlet: Inlet, source: str) -> tuple[int, str | None]:
+def _acquire(port: SourcePort, source: str) -> tuple[int, str | None]:
     warnings = Warnings()
     while True:
-        inlet.wait_for_room(None)  # Raises once the pipeline is closed.
+        port.wait_for_room(None)  # Raises once the pipeline is closed.
         try:
-            return inlet.take([source])[source]
+            return port.acquire([source])[source]
         except Unavailable as error:
             warnings.warn(source, f"cannot start on {source} ({error}); trying again")
             time.sleep(_PAUSE_SECONDS)
 
 
-def _save(inlet: Inlet, partials: Partials, hold: Hold) -> None:
-    outcome = inlet.submit(partials, hold)
-    inlet.hurry(None)
-    if not outcome.result():
+def _save(port: SourcePort, partials: Partials, condition: PartitionEpoch) -> None:
+    receipt = port.submit(partials, condition)
+    port.save_now(None)
+    if not receipt.result():
         raise UsageError(
-            f"another job has started on {hold.advance.source} since this one did, so this one "
-            "counted nothing; run one at a time"
+            f"another job has started on {condition.advance.source} since this one did, so this "
+            "one counted nothing; run one at a time"
         )
 
 
-def _shipments(frame: DataFrame, inlet: Inlet, source: str) -> DataFrame:
+def _payloads(frame: DataFrame, port: SourcePort, source: str) -> DataFrame:
     """Only the columns that the rollups read leave the JVM, or are read from the files at all."""
-    paths, names = inlet.plan.paths, frame.columns
+    paths, names = port.plan.paths, frame.columns
     wanted = {path[0] for path in paths} | {".".join(map(str, path)) for path in paths}
     chosen = {f"c{i}": name for i, name in enumerate(names) if name in wanted}
     for name in chosen.values():
@@ -129,14 +129,14 @@ def _shipments(frame: DataFrame, inlet: Inlet, source: str) -> DataFrame:
     # By position, since Spark reads dots in a name as a path, and ignores its case.
     numbered = frame.toDF(*(f"c{i}" for i in range(len(names))))
     events = numbered.select(*chosen or [functions.lit(True)])
-    order = Order.of(inlet.plan, inlet.max_bytes, source)
-    shipments = events.mapInArrow(partial(_fold, order, [*chosen.values()]), "shipment binary")
-    return shipments.withColumn("task", functions.spark_partition_id())
+    task = RemoteFoldTask.of(port.plan, port.max_bytes, source)
+    payloads = events.mapInArrow(partial(_fold, task, [*chosen.values()]), "payload binary")
+    return payloads.withColumn("task", functions.spark_partition_id())
 
 
 def _fold(
-    order: Order, names: list[str], batches: Iterable[pa.RecordBatch]
+    task: RemoteFoldTask, names: list[str], batches: Iterable[pa.RecordBatch]
 ) -> Iterator[pa.RecordBatch]:
     named = (batch.rename_columns(names) if names else batch for batch in batches)
-    for shipment in order.shipments(named):
-        yield pa.record_batch({"shipment": [shipment]})
+    for payload in task.payloads(named):
+        yield pa.record_batch({"payload": [payload]})

@@ -20,12 +20,12 @@ from corrie.stream.ingest.worker import Workers
 from corrie.stream.kernels.batches import Events
 from corrie.stream.kernels.intake import EventBuffer, Intake, never_free
 from corrie.stream.model.definitions import Records, Rollup
-from corrie.stream.model.partials import Chunk, Claim, Receipt
+from corrie.stream.model.partials import Chunk, Receipt, SaveCondition
 from corrie.stream.model.plan import Plan
+from corrie.stream.pipeline_core import Service
 from corrie.stream.reporting import PipelineMetrics, Warnings, logger
-from corrie.stream.service import Service
 from corrie.stream.settings import Settings, checked_timeout
-from corrie.stream.signals import Shield
+from corrie.stream.signals import SignalGuard
 
 _STAGED_EVENTS = 8192
 _EXIT_SECONDS = 30
@@ -35,7 +35,7 @@ class Pipeline(Intake):
     """Rolls events up into a database and, with `publish`, a dataset.
 
     Any thread may add. docs/rollups.md describes each setting. Whatever takes a lock or moves
-    events runs under the `Shield`.
+    events runs under the `SignalGuard`.
     """
 
     def __init__(
@@ -69,7 +69,7 @@ class Pipeline(Intake):
         self._failure: Exception | None = None
         self._service = Service(self._plan, self._settings, database, publish, announcer)
         self._window = self._service.window
-        self._shield = Shield()
+        self._guard = SignalGuard()
         _open_pipelines.add(self)
         self._service.start(self._fold_staged, self._fail)
 
@@ -105,7 +105,7 @@ class Pipeline(Intake):
         seconds = checked_timeout(timeout)
         self._check_usable()
         self._check_not_interrupting()
-        self._shield.call(self._flush, seconds)
+        self._guard.call(self._flush, seconds)
 
     def metrics(self) -> PipelineMetrics:
         service, (rows, size_bytes) = self._service, self._window.waiting
@@ -128,7 +128,7 @@ class Pipeline(Intake):
         self._check_not_interrupting()
         self._staged.refusal = "the pipeline is closed; open a new one"
         try:
-            self._shield.call(self._flush, seconds)
+            self._guard.call(self._flush, seconds)
         except CorrieError:
             self._stop()
             raise
@@ -146,10 +146,10 @@ class Pipeline(Intake):
                 if self in _open_pipelines:
                     self._service.close()
                     _open_pipelines.discard(self)
-                    self._shield.close()
+                    self._guard.close()
 
-        self._shield.call(release)
-        self._shield.join()
+        self._guard.call(release)
+        self._guard.join()
 
     def _batches(self, events: Any, is_untyped: bool = False) -> Iterator[Events]:
         if is_arrow(events):
@@ -167,7 +167,7 @@ class Pipeline(Intake):
         self,
         batches: Iterable[Events],
         chunk: Chunk,
-        claim: Claim | None = None,
+        claim: SaveCondition | None = None,
         outcome: Receipt | None = None,
     ) -> None:
         with self._holding_locks(), self._workers.one() as worker:
@@ -184,7 +184,7 @@ class Pipeline(Intake):
     def _take(self, work: Callable[..., None], *arguments: object) -> None:
         """It warns in the caller's thread, which may hold the lock of a logging handler."""
         dropped = self._dropped
-        self._shield.call(work, *arguments)
+        self._guard.call(work, *arguments)
         if self._dropped > dropped:
             self._warnings.warn("drop", "saving cannot keep up, so events are being dropped")
 
@@ -286,7 +286,7 @@ def _disown_all() -> None:
     for pipeline in list(_open_pipelines):
         # Freeing its connections here could roll back the parent's transaction.
         never_free(pipeline)
-        pipeline._shield.close()
+        pipeline._guard.close()
         pipeline._staged.refusal = (
             f"this pipeline belongs to process {os.getppid()}, and cannot be used after a fork; "
             "open one in each process, after it has started"

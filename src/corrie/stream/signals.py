@@ -23,14 +23,14 @@ T = TypeVar("T")
 class _Call:
     def __init__(self, work: Callable[[], Any]) -> None:
         self._work = work
-        self._claim, self._pending = threading.Lock(), threading.Lock()
+        self._started, self._pending = threading.Lock(), threading.Lock()
         self._pending.acquire()
         self._result: Any = None
         self._errors: list[BaseException] = []
 
     def run(self, on_done: Callable[[], None] = lambda: None) -> None:
         """Only the first caller does the work."""
-        if self._claim.acquire(blocking=False):
+        if self._started.acquire(blocking=False):
             try:
                 self._result = self._work()
             except BaseException as error:
@@ -45,7 +45,7 @@ class _Call:
         return self._result
 
 
-class Shield:
+class SignalGuard:
     def __init__(self) -> None:
         self._calls: SimpleQueue[_Call | None] = SimpleQueue()
         self._spare_threads = threading.Semaphore(0)
@@ -91,7 +91,7 @@ class Shield:
         self._calls.put(None)
 
 
-class Wakeups:
+class SignalSafeCondition:
     def __init__(self) -> None:
         self._waiters: set[SimpleQueue[None]] = set()
 

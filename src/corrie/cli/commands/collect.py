@@ -24,11 +24,11 @@ from corrie.sources.files.options import FileOptions
 if TYPE_CHECKING:
     from corrie.sources.events.lines import Reading
     from corrie.stream import Pipeline
-    from corrie.stream.inlet import Inlet
     from corrie.stream.model.partials import Chunk
+    from corrie.stream.source_port import SourcePort
 
 _SIGNALS = (signal.SIGTERM, signal.SIGINT)
-_PATIENCE_SECONDS = 2
+_QUIET_SAVE_SECONDS = 2
 
 
 @click.command("collect")
@@ -47,7 +47,7 @@ def command(config: str, files: tuple[str, ...], follow: bool, quiet: bool, **fl
     from corrie.sources.files.formats import matches, names_of
     from corrie.sources.live import running
     from corrie.stream.config import SETTINGS, read_config
-    from corrie.stream.inlet import Inlet
+    from corrie.stream.source_port import SourcePort
 
     if follow and (not files or "-" in files):
         raise click.UsageError("--follow needs files; standard input is read as it comes anyway")
@@ -66,22 +66,22 @@ def command(config: str, files: tuple[str, ...], follow: bool, quiet: bool, **fl
             names_of(pattern)
     with (
         _stopping() as stop,
-        _telling(bool(sources) and not quiet),
+        _info_logging(bool(sources) and not quiet),
         settings.open() as pipeline,
         Bar(not quiet and not sources) as bar,
     ):
-        inlet, progress = Inlet(pipeline), _Progress(pipeline, quiet, bar)
+        port, progress = SourcePort(pipeline), _Progress(pipeline, quiet, bar)
         if sources:
-            running.run_all(sources, inlet, stop, progress.tick)
+            running.run_all(sources, port, stop, progress.tick)
         else:
-            reading = Reading(options, inlet.uses)
-            for chunk in _chunks(files or ["-"], follow, inlet, reading, stop, progress):
-                inlet.add(chunk)
+            reading = Reading(options, port.uses)
+            for chunk in _chunks(files or ["-"], follow, port, reading, stop, progress):
+                port.add(chunk)
                 progress.tick()
                 if stop.is_set():
                     break
-        if stop.is_set() and not inlet.hurry(_PATIENCE_SECONDS):
-            cause = inlet.trouble or "the database is slow"
+        if stop.is_set() and not port.save_now(_QUIET_SAVE_SECONDS):
+            cause = port.trouble or "the database is slow"
             say(f"waiting to save what was read ({cause}); a second signal gives up on it")
     progress.finish()
     metrics = pipeline.metrics()
@@ -93,7 +93,7 @@ def command(config: str, files: tuple[str, ...], follow: bool, quiet: bool, **fl
 def _chunks(
     patterns: Sequence[str],
     is_following: bool,
-    inlet: Inlet,
+    port: SourcePort,
     reading: Reading,
     stop: threading.Event,
     progress: _Progress,
@@ -105,7 +105,7 @@ def _chunks(
     from corrie.sources.files.formats import names_of
     from corrie.stream.model.partials import Chunk
 
-    positions = Positions(inlet.positions)
+    positions = Positions(port.positions)
     if is_following:
         yield from (chunk or Chunk(()) for chunk in follow(patterns, positions, reading, stop))
         return
@@ -144,7 +144,7 @@ def _stopping() -> Iterator[threading.Event]:
 
 
 @contextmanager
-def _telling(is_wanted: bool) -> Iterator[None]:
+def _info_logging(is_wanted: bool) -> Iterator[None]:
     """A service says where it listens, which partitions it reads, and whether it publishes."""
     loggers = [logging.getLogger(f"corrie.{it}") for it in ("sources", "stream") if is_wanted]
     with ExitStack() as stack:

@@ -15,7 +15,7 @@ from typing import IO
 import xxhash
 
 from corrie.sources.events.lines import EventLines, Reading
-from corrie.sources.events.positions import Place, Positions
+from corrie.sources.events.positions import Cursor, Positions
 from corrie.sources.files import lines
 from corrie.sources.files.encodings import wide_encoding
 from corrie.sources.files.formats import WHOLE_FORMATS, format_of
@@ -32,7 +32,7 @@ class EventFile:
         with error_context(name):
             # Unbuffered, since a buffer would hide that the file was written anew.
             self.file = open(name, "rb", buffering=0)  # noqa: SIM115
-        self._place: Place | None = None
+        self._cursor: Cursor | None = None
         self.was_known = False
 
     def close(self) -> None:
@@ -62,29 +62,33 @@ class EventFile:
     def _line_chunks(
         self, stream: IO[bytes], events: EventLines, is_complete: bool
     ) -> Iterator[Chunk]:
-        place = self._place
-        if place is None or not self._positions.is_current(place) or not _holds(stream, place):
+        cursor = self._cursor
+        if (
+            cursor is None
+            or not self._positions.is_current(cursor)
+            or not _is_unchanged(stream, cursor)
+        ):
             stream.seek(0)
-            place = self._place = self._positions.find(stream)
-        self.was_known = place is None or place.offset > 0
-        if place is None:
+            cursor = self._cursor = self._positions.find(stream)
+        self.was_known = cursor is None or cursor.offset > 0
+        if cursor is None:
             logger.info("%s is a shorter copy of a file that was already counted", self.name)
             return
-        stream.seek(place.offset)
+        stream.seek(cursor.offset)
         is_first = True
         for block in lines.blocks(stream.read, events.framing, is_complete):
             if isinstance(block, bytes):
-                data, chunk = block, events.parse(block, place.offset)
+                data, chunk = block, events.parse(block, cursor.offset)
             elif block.bad_line is not None:
                 data, chunk = block.data, events.rejected(block.bad_line)
             else:
-                # No position may lie inside a record, so the file's own place waits for its end.
-                if place is self._place:
-                    place = replace(place, hash=place.hash.copy())
-                place.pass_over(block.data)
+                # No position may lie inside a record, so the file's own cursor waits for its end.
+                if cursor is self._cursor:
+                    cursor = replace(cursor, hash=cursor.hash.copy())
+                cursor.consume(block.data)
                 continue
-            self._place = place
-            yield replace(chunk, advance=self._positions.advance(place, data, is_first))
+            self._cursor = cursor
+            yield replace(chunk, advance=self._positions.advance(cursor, data, is_first))
             is_first = False
 
     def _document_chunks(self) -> Iterator[Chunk]:
@@ -110,9 +114,9 @@ class EventFile:
                     yield Chunk(batch.slice(start), advance, origin=self.name)
 
 
-def _holds(stream: IO[bytes], place: Place) -> bool:
+def _is_unchanged(stream: IO[bytes], cursor: Cursor) -> bool:
     stream.seek(0)
-    if stream.read(len(place.head)) != place.head:
+    if stream.read(len(cursor.head)) != cursor.head:
         return False
-    stream.seek(place.offset - len(place.tail))
-    return place.offset > 0 and stream.read(len(place.tail)) == place.tail
+    stream.seek(cursor.offset - len(cursor.tail))
+    return cursor.offset > 0 and stream.read(len(cursor.tail)) == cursor.tail

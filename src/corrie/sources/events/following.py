@@ -46,7 +46,7 @@ def follow(
             for identity in [*watched, *(it for it in named if it not in watched)]:
                 entry, name = watched.setdefault(identity, _Watched()), named.get(identity)
                 try:
-                    yield from _news(entry, name, positions, reading)
+                    yield from _new_chunks(entry, name, positions, reading)
                 except (CutShort, FileNotFoundError):
                     pass  # It is being written or moved, and is read once it has changed.
                 except (DataError, OSError) as error:
@@ -77,7 +77,7 @@ def _named_files(patterns: Sequence[str]) -> dict[tuple[int, int], str]:
     return found
 
 
-def _news(
+def _new_chunks(
     entry: _Watched, name: str | None, positions: Positions, reading: Reading
 ) -> Iterator[Chunk]:
     if entry.file is None and name is None:

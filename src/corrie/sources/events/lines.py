@@ -22,7 +22,7 @@ from corrie.stream.reporting import logger
 class Reading(NamedTuple):
     options: FileOptions
     uses: Mapping[str, str | None]
-    """As `Inlet.uses` gives them."""
+    """As `SourcePort.uses` gives them."""
 
 
 class EventLines:
@@ -53,7 +53,7 @@ class EventLines:
             first = self._utf8(body[: format.whole(body, False)])
             self._text = TextEvents(format, options, reading.uses, first, self._from_start)
             if kind != "logfmt":  # There a key that only some lines have is usual.
-                self._warning = _lacking(self._text.names, reading.uses)
+                self._warning = _absent_columns_warning(self._text.names, reading.uses)
 
     def parse(self, data: bytes, offset: int) -> Chunk:
         """`offset` is where the data starts in its file."""
@@ -92,7 +92,7 @@ class EventLines:
             self._stream.seek(offset)
 
 
-def _lacking(columns: Sequence[str], used: Iterable[str]) -> str | None:
+def _absent_columns_warning(columns: Sequence[str], used: Iterable[str]) -> str | None:
     """An absent field is null, so a misspelt one would give empty measures without a word."""
     if not columns or not (absent := [name for name in used if name not in columns]):
         return None

@@ -37,7 +37,7 @@ def pipe_chunks(
 
     with error_context(name):
         front = b""
-        while not _tells_format(front) and (more := read(lines.BLOCK_BYTES)):
+        while not _reveals_format(front) and (more := read(lines.BLOCK_BYTES)):
             front += more
         if not front.strip():
             return
@@ -64,5 +64,5 @@ def pipe_chunks(
                     yield replace(chunk, advance=None, origin=name)
 
 
-def _tells_format(front: bytes) -> bool:
+def _reveals_format(front: bytes) -> bool:
     return len(front) >= lines.BLOCK_BYTES or (b"\n" in front.lstrip() and len(front.strip()) > 1)

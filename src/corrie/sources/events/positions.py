@@ -30,7 +30,7 @@ _READ_BYTES = 1 << 20
 
 
 @dataclass
-class Place:
+class Cursor:
     """How far one file has been taken."""
 
     source: str = field(default_factory=lambda: _PREFIX + uuid.uuid4().hex)
@@ -45,7 +45,7 @@ class Place:
     trail_offset: int = _HEAD_BYTES
     """Where the trail gets its next hash."""
 
-    def pass_over(self, data: bytes) -> None:
+    def consume(self, data: bytes) -> None:
         view, start = memoryview(data), 0
         while (end := self.trail_offset - self.offset) <= len(data):
             self.hash.update(view[start:end])
@@ -56,8 +56,8 @@ class Place:
         self.head += data[: _HEAD_BYTES - len(self.head)]
         self.tail = (self.tail + data[-_HEAD_BYTES:])[-_HEAD_BYTES:]
 
-    def copy(self) -> Place:
-        return replace(self, source=Place().source, position=None, marks=[], hash=self.hash.copy())
+    def copy(self) -> Cursor:
+        return replace(self, source=Cursor().source, position=None, marks=[], hash=self.hash.copy())
 
 
 class Positions:
@@ -75,7 +75,7 @@ class Positions:
                 self._parsed[source] = found["head"], [tuple(it) for it in found["marks"]]
                 self._trails[source] = found["trail"]
 
-    def find(self, stream: IO[bytes]) -> Place | None:
+    def find(self, stream: IO[bytes]) -> Cursor | None:
         """Where to go on in this content. None if it is an older, shorter copy of a known file."""
         head = stream.read(_HEAD_BYTES)
         digest, waiting = _head_digest(head), dict[int, list[tuple[str, str]]]()
@@ -85,7 +85,7 @@ class Positions:
                 if source in longer or offset <= len(head):
                     waiting.setdefault(offset, []).append((source, expected))
         stream.seek(0)
-        best, scan = Place(), Place()
+        best, scan = Cursor(), Cursor()
         for offset in sorted(waiting):
             while scan.offset < offset:
                 if not (data := stream.read(min(offset - scan.offset, _READ_BYTES))):
@@ -95,7 +95,7 @@ class Positions:
                         for source in longer
                     )
                     return None if is_copy and best.position is None else best
-                scan.pass_over(data)
+                scan.consume(data)
             for source, expected in waiting[offset]:
                 if expected != scan.hash.hexdigest():
                     longer.discard(source)
@@ -106,22 +106,22 @@ class Positions:
                         best.marks = marks
         return best
 
-    def is_current(self, place: Place) -> bool:
+    def is_current(self, cursor: Cursor) -> bool:
         """False once a copy of the file has been taken further."""
-        return self.current.get(place.source) == place.position
+        return self.current.get(cursor.source) == cursor.position
 
-    def advance(self, place: Place, data: bytes, keep_last_mark: bool) -> Advance:
-        place.pass_over(data)
-        earlier = place.marks if keep_last_mark else place.marks[:-1]
-        place.marks = [*earlier[1 - _KEPT_MARKS :], (place.offset, place.hash.hexdigest())]
-        head, start = _head_digest(place.head), place.position
-        place.position = json.dumps(
-            {"version": _VERSION, "head": head, "marks": place.marks, "trail": place.trail}
+    def advance(self, cursor: Cursor, data: bytes, keep_last_mark: bool) -> Advance:
+        cursor.consume(data)
+        earlier = cursor.marks if keep_last_mark else cursor.marks[:-1]
+        cursor.marks = [*earlier[1 - _KEPT_MARKS :], (cursor.offset, cursor.hash.hexdigest())]
+        head, start = _head_digest(cursor.head), cursor.position
+        cursor.position = json.dumps(
+            {"version": _VERSION, "head": head, "marks": cursor.marks, "trail": cursor.trail}
         )
-        self._trails[place.source] = place.trail
-        self._parsed[place.source] = head, place.marks
-        self.current[place.source] = place.position
-        return Advance(place.source, start, place.position)
+        self._trails[cursor.source] = cursor.trail
+        self._parsed[cursor.source] = head, cursor.marks
+        self.current[cursor.source] = cursor.position
+        return Advance(cursor.source, start, cursor.position)
 
 
 def _head_digest(head: bytes) -> str | None:

@@ -56,7 +56,7 @@ class TextEvents:
         self._add(rows, odd)
         if any(not self._conventions.get(name) for name in odd):
             self._conventions = {
-                **self._settled(),
+                **self._choose_conventions(),
                 **{k: v for k, v in self._conventions.items() if v},
             }
         for name in odd:
@@ -83,7 +83,7 @@ class TextEvents:
                 profile.add(rows.column(name), self._count)
         self._count += rows.num_rows
 
-    def _settled(self) -> dict[str, str]:
+    def _choose_conventions(self) -> dict[str, str]:
         def chosen() -> dict[str, str]:
             where = lambda row: f"record {row + 1:,}"  # noqa: E731
             return conventions_of(

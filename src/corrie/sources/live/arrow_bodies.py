@@ -13,7 +13,7 @@ from pyarrow import types
 from corrie.errors import DataError
 from corrie.schema.arrow.types import extension_of, is_list
 from corrie.sources.live.arrow_sizes import FILE_MAGIC, message_sizes
-from corrie.sources.live.inflating import TooLarge, check_count
+from corrie.sources.live.decompression import TooLarge, check_count
 from corrie.stream.model.partials import Chunk
 
 _MOST_EXPANSION = 16
@@ -38,14 +38,14 @@ def _checked_table(body: bytes, limit: int) -> pa.Table:
     batches = reader
     if isinstance(reader, pa.ipc.RecordBatchFileReader):
         batches = map(reader.get_batch, range(reader.num_record_batches))
-    checked, rows, spelled_bytes = [], 0, 0
+    checked, rows, expanded_bytes = [], 0, 0
     for batch in batches:
         batch.validate()
         rows += batch.num_rows
         check_count(rows, limit)
         # First, since a full check reads each view's text anew.
-        spelled_bytes += sum(map(_spelled_bytes, batch.columns))
-        if spelled_bytes > (most := limit * _MOST_EXPANSION):
+        expanded_bytes += sum(map(_expanded_bytes, batch.columns))
+        if expanded_bytes > (most := limit * _MOST_EXPANSION):
             raise TooLarge(
                 f"with its repeated values spelled out, the Arrow is over {most:,} bytes"
             )
@@ -54,28 +54,28 @@ def _checked_table(body: bytes, limit: int) -> pa.Table:
     return pa.Table.from_batches(checked, reader.schema)
 
 
-def _spelled_bytes(array: Any) -> int:
+def _expanded_bytes(array: Any) -> int:
     """At least what decoding it takes. The array's buffers are long enough, but may hold junk."""
     kind = array.type
     if extension_of(kind) is not None:
-        return _spelled_bytes(array.storage)
+        return _expanded_bytes(array.storage)
     size_bytes = len(array) * _CELL_BYTES
     if kind in _END_TO_END:
         return size_bytes + int(array.get_total_buffer_size())
     if types.is_dictionary(kind):
         values = array.dictionary
         if (lengths := _lengths(values)) is not None:
-            return size_bytes + _spelled_bytes(values) + _total(lengths.take(array.indices))
-        return size_bytes + _spelled_bytes(values) + len(array) * _widest(values)
+            return size_bytes + _expanded_bytes(values) + _total(lengths.take(array.indices))
+        return size_bytes + _expanded_bytes(values) + len(array) * _widest(values)
     if types.is_run_end_encoded(kind):
-        return size_bytes + _spelled_bytes(array.values) + len(array) * _widest(array.values)
+        return size_bytes + _expanded_bytes(array.values) + len(array) * _widest(array.values)
     if types.is_list_view(kind) or types.is_large_list_view(kind):
         values = array.values
-        return size_bytes + _spelled_bytes(values) + _total(array.sizes) * _widest(values)
+        return size_bytes + _expanded_bytes(values) + _total(array.sizes) * _widest(values)
     if is_list(kind) or types.is_map(kind):
-        return size_bytes + _spelled_bytes(array.values)
+        return size_bytes + _expanded_bytes(array.values)
     if types.is_struct(kind) or types.is_union(kind):
-        return size_bytes + sum(_spelled_bytes(array.field(i)) for i in range(kind.num_fields))
+        return size_bytes + sum(_expanded_bytes(array.field(i)) for i in range(kind.num_fields))
     lengths = _lengths(array)
     return size_bytes + (len(array) * _widest(array) if lengths is None else _total(lengths))
 
@@ -86,7 +86,7 @@ def _widest(values: Any) -> int:
         return int(pc.max(pc.abs(lengths)).as_py() or 0) + _CELL_BYTES
     kind = values.type
     if kind.num_fields or types.is_dictionary(kind) or extension_of(kind) is not None:
-        return _spelled_bytes(values)
+        return _expanded_bytes(values)
     return 1 if types.is_null(kind) or types.is_boolean(kind) else int(kind.byte_width)
 
 

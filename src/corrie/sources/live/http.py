@@ -17,12 +17,12 @@ from corrie.sources.live.arrow_bodies import arrow_events
 from corrie.sources.live.arrow_sizes import CONTINUATION, FILE_MAGIC
 from corrie.sources.live.json_bodies import JsonBodies
 from corrie.sources.live.listener import MAX_BODY, Listener, Token
-from corrie.sources.live.reception import Reception
+from corrie.sources.live.receiver import RequestReceiver
 from corrie.sources.live.web import serve
-from corrie.stream.inlet import Inlet
 from corrie.stream.model.buckets import SECOND, micros_of
-from corrie.stream.model.partials import Chunk, Once
+from corrie.stream.model.partials import Chunk, IdempotencyKey
 from corrie.stream.settings import error_context
+from corrie.stream.source_port import SourcePort
 
 
 class HttpSource:
@@ -39,11 +39,13 @@ class HttpSource:
         with error_context("keep_keys"):
             self._keep_seconds = micros_of(keep_keys) / SECOND
 
-    def run(self, inlet: Inlet, stop: threading.Event) -> None:
-        readers = _Readers(inlet, self._listener.max_body)
-        serve(self._listener, inlet, stop, {"/events": partial(self._post, readers)})
+    def run(self, pipeline: SourcePort, stop: threading.Event) -> None:
+        readers = _Readers(pipeline, self._listener.max_body)
+        serve(self._listener, pipeline, stop, {"/events": partial(self._post, readers)})
 
-    async def _post(self, readers: _Readers, request: Request, reception: Reception) -> Response:
+    async def _post(
+        self, readers: _Readers, request: Request, receiver: RequestReceiver
+    ) -> Response:
         read = readers.of(request.headers.get("content-type", ""))
         origin = f"http from {request.client.host}" if request.client else "http"
 
@@ -52,7 +54,7 @@ class HttpSource:
                 raise DataError("the body is empty; send events as JSON, JSON Lines or Arrow")
             return read(body, origin)
 
-        receipt = await reception.take(request, decode, self._claim(request))
+        receipt = await receiver.receive(request, decode, self._idempotency_key(request))
         answer: dict[str, object] = {
             "events": receipt.events,
             "rejected": receipt.rejected,
@@ -62,17 +64,17 @@ class HttpSource:
             answer["reason"] = receipt.first_reason
         return JSONResponse(answer)
 
-    def _claim(self, request: Request) -> Once | None:
+    def _idempotency_key(self, request: Request) -> IdempotencyKey | None:
         if (key := request.headers.get("idempotency-key")) is None:
             return None
         if not re.fullmatch("[ -~]{1,255}", key):
             raise HTTPException(400, "an Idempotency-Key is 1 to 255 printable ASCII characters")
-        return Once(f"http:{key}", self._keep_seconds)
+        return IdempotencyKey(f"http:{key}", self._keep_seconds)
 
 
 class _Readers:
-    def __init__(self, inlet: Inlet, limit: int) -> None:
-        self._json = JsonBodies(inlet.members, limit)
+    def __init__(self, pipeline: SourcePort, limit: int) -> None:
+        self._json = JsonBodies(pipeline.top_level_fields, limit)
         self._arrow = partial(arrow_events, limit=limit)
 
     def of(self, content_type: str) -> Callable[[bytes, str], Chunk]:

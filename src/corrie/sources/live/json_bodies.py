@@ -11,8 +11,8 @@ from itertools import chain
 from typing import Any
 
 from corrie.errors import DataError
-from corrie.sources.live.inflating import TooLarge, check_count
-from corrie.sources.live.json_texts import UNSOUND, JsonTexts
+from corrie.sources.live.decompression import TooLarge, check_count
+from corrie.sources.live.json_texts import PARSE_ERRORS, JsonTexts
 from corrie.stream.model.partials import Chunk, Reject
 
 _BLOCK_BYTES = 64 << 10
@@ -32,7 +32,7 @@ class JsonBodies:
         """An event, an array, or several such in a row, as `curl -d @file` makes of lines."""
         try:
             values = [self._texts.decode_one_or_list(body)]
-        except UNSOUND:
+        except PARSE_ERRORS:
             values = []
             for value in _values_in_a_row(body):
                 values.append(value)
@@ -52,7 +52,7 @@ class JsonBodies:
 
     def _mislabelled(self, body: bytes, origin: str) -> Chunk | None:
         """Read by lines, an array or indented JSON would give fragments of events, or none."""
-        with suppress(*UNSOUND):
+        with suppress(*PARSE_ERRORS):
             self._texts.decode_one(io.BytesIO(body).readline())
             return None
         try:

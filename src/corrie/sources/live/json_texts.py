@@ -14,11 +14,11 @@ import msgspec
 from corrie.sources.events.json_events import json_events
 from corrie.stream.model.partials import Chunk
 
-UNSOUND = (msgspec.DecodeError, ValueError, RecursionError)
+PARSE_ERRORS = (msgspec.DecodeError, ValueError, RecursionError)
 
 
 class JsonTexts:
-    """Any thread may use it. Its decoders raise one of `UNSOUND`."""
+    """Any thread may use it. Its decoders raise one of `PARSE_ERRORS`."""
 
     def __init__(self, fields: Collection[str]) -> None:
         """`fields` are the members of an event that are read."""
@@ -33,5 +33,5 @@ class JsonTexts:
         """An event for each text that is not blank."""
         try:
             return Chunk(list(map(self.decode_one, texts)), origin=origin)
-        except UNSOUND:
+        except PARSE_ERRORS:
             return json_events(list(filter(None, map(bytes.strip, texts))), origin, noun)

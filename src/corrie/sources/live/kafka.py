@@ -29,13 +29,13 @@ from confluent_kafka import (
 from confluent_kafka.admin import AdminClient, OffsetSpec
 
 from corrie.errors import CorrieError, UsageError
-from corrie.sources.live.partitions import Partition, id_of, take_partitions
+from corrie.sources.live.partitions import Partition, acquire_partitions, id_of
 from corrie.store.backends.address import Address
 from corrie.store.backends.kafka import client_settings
 from corrie.stream.databases.protocols import Unavailable
-from corrie.stream.inlet import Inlet
 from corrie.stream.reporting import Warnings
 from corrie.stream.settings import error_context
+from corrie.stream.source_port import SourcePort
 
 logger = logging.getLogger("corrie.sources")
 
@@ -85,28 +85,28 @@ class KafkaSource:
                 raise UsageError(f'expected "earliest" or "latest", not {start!r:.40}')
         self._address, self._group, self._skips_backlog = address, group, start == "latest"
 
-    def run(self, inlet: Inlet, stop: threading.Event) -> None:
+    def run(self, pipeline: SourcePort, stop: threading.Event) -> None:
         # Named after the database, lest collectors of two databases split one topic between them.
-        group = self._group or f"corrie-{inlet.database_id}"
-        health = _Health(inlet, self._address.url)
+        group = self._group or f"corrie-{pipeline.database_id}"
+        health = _Health(pipeline, self._address.url)
         logger.info("kafka: joining the group %s for %s", group, self._address.url)
         while not stop.is_set():
-            member = _Member(self._address, group, inlet, health, self._skips_backlog)
+            member = _Member(self._address, group, pipeline, health, self._skips_backlog)
             with closing(member):
-                while not stop.is_set() and member.doubt is None and not member.is_refused:
+                while not stop.is_set() and member.rejoin_reason is None and not member.is_refused:
                     member.step()
             if member.is_refused:
                 # The client reports a refusal once and never its end, so only a new one can tell.
                 stop.wait(_REJOIN_SECONDS)
-            elif member.doubt is not None:
-                logger.warning("kafka: %s; joining the group anew", member.doubt)
+            elif member.rejoin_reason is not None:
+                logger.warning("kafka: %s; joining the group anew", member.rejoin_reason)
 
 
 class _Health:
     """Why the source cannot read, for the log and /healthz. It outlasts a membership."""
 
-    def __init__(self, inlet: Inlet, url: str) -> None:
-        self._inlet, self._url = inlet, url
+    def __init__(self, pipeline: SourcePort, url: str) -> None:
+        self._pipeline, self._url = pipeline, url
         self._causes: dict[str, str] = {}
         self._warnings = Warnings()
 
@@ -117,7 +117,9 @@ class _Health:
         else:
             self._causes[kind] = cause
             self._warnings.warn(kind, f"cannot read {self._url} ({cause}); trying again")
-        self._inlet.complain(self._url, "; ".join(sorted(set(self._causes.values()))) or None)
+        self._pipeline.report_trouble(
+            self._url, "; ".join(sorted(set(self._causes.values()))) or None
+        )
         if not self._causes:
             self._warnings.resolve(kind, f"able to read {self._url} again")
 
@@ -126,16 +128,21 @@ class _Member:
     """One membership of the group."""
 
     def __init__(
-        self, address: Address, group: str, inlet: Inlet, health: _Health, skips_backlog: bool
+        self,
+        address: Address,
+        group: str,
+        pipeline: SourcePort,
+        health: _Health,
+        skips_backlog: bool,
     ) -> None:
-        self.doubt: str | None = None
+        self.rejoin_reason: str | None = None
         """Why it must end, if it must."""
         self.is_refused = False
         self._url, self._topic, self._group = address.url, address.prefix.rstrip("/"), group
-        self._inlet, self._health, self._skips_backlog = inlet, health, skips_backlog
+        self._pipeline, self._health, self._skips_backlog = pipeline, health, skips_backlog
         self._partitions: dict[int, Partition] = {}
-        self._untaken: set[int] = set()
-        self._unsought: set[int] = set()
+        self._unacquired: set[int] = set()
+        self._needs_seek: set[int] = set()
         self._unfetched: set[int] = set()
         """Those whose end the client may still be looking up. It would go there after a seek."""
         self._bounds: dict[int, list[Future[Any]]] = {}
@@ -155,27 +162,27 @@ class _Member:
             own |= _CLASSIC_GROUP
         try:
             self._admin = AdminClient(client_settings(address, {}, lambda _: None))
-            self._consumer = Consumer(client_settings(address, own, self._complain))
+            self._consumer = Consumer(client_settings(address, own, self._on_client_error))
         except KafkaException as error:
             raise UsageError(f"{self._url}: {error.args[0].str()}") from None
         self._consumer.subscribe([self._topic], self._on_assign, self._on_revoke, self._on_lost)
 
     def step(self) -> None:
-        if not self._inlet.wait_for_room(_POLL_SECONDS):
+        if not self._pipeline.wait_for_room(_POLL_SECONDS):
             return
         try:
             self._read(self._consumer.consume(_BATCH_MESSAGES, _POLL_SECONDS))
             self._report_progress()
             self._watch_topic()
-            self._take_and_seek()
+            self._acquire_and_seek()
         except KafkaException as error:
-            self._complain(error.args[0])
+            self._on_client_error(error.args[0])
         except Unavailable as error:
             self._warnings.warn("take", f"kafka: cannot read the offsets ({error}); trying again")
 
     def close(self) -> None:
         with closing(self._consumer):
-            self._inlet.hurry(_CALL_SECONDS)
+            self._pipeline.save_now(_CALL_SECONDS)
             self._report_progress()
 
     def _read(self, messages: list[Any]) -> None:
@@ -198,7 +205,7 @@ class _Member:
         if not self._is_fetched_from_same_topic():
             return
         # What was fetched before the seek comes from some other offset.
-        for number in fetched & (self._partitions.keys() - self._unsought):
+        for number in fetched & (self._partitions.keys() - self._needs_seek):
             partition, run = self._partitions[number], runs.get(number, [])
             end = max(ends.get(number, 0), run[-1].offset() + 1 if run else 0)
             if run or end > (partition.offset or 0):
@@ -208,9 +215,9 @@ class _Member:
         error = message.error()
         if error.code() in _OUT_OF_RANGE:
             # The client has stopped fetching, and no seek would start it again.
-            self.doubt = f"{self._topic}[{message.partition()}] lacks the next offset"
+            self.rejoin_reason = f"{self._topic}[{message.partition()}] lacks the next offset"
         elif error.code() in _MISSING or error.retriable() or error.fatal():
-            self._complain(error)
+            self._on_client_error(error)
         else:
             self.is_refused = True
             self._health.report("refusal", self._explained(error))
@@ -227,9 +234,9 @@ class _Member:
         try:
             self._check_same(self._describe_topic().result())
         except KafkaException:
-            self._unsought |= self._partitions.keys()  # So that the same is fetched again.
+            self._needs_seek |= self._partitions.keys()  # So that the same is fetched again.
             raise
-        return self.doubt is None
+        return self.rejoin_reason is None
 
     def _report_progress(self) -> None:
         """Kafka's own offsets are never read; they are for the tools that show a group's lag."""
@@ -238,20 +245,22 @@ class _Member:
             if (offset := partition.newly_saved()) is not None:
                 saved.append(TopicPartition(self._topic, number, offset))
             if partition.is_lost:
-                self.doubt = f"{self._topic}[{number}] has a new reader or offset in the database"
+                self.rejoin_reason = (
+                    f"{self._topic}[{number}] has a new reader or offset in the database"
+                )
         if saved:
             with suppress(KafkaException):
                 self._consumer.commit(offsets=saved, asynchronous=True)
 
-    def _take_and_seek(self) -> None:
-        if self._untaken:
+    def _acquire_and_seek(self) -> None:
+        if self._unacquired:
             topic = self._describe_topic().result()
             self._check_same(topic)
-            self._partitions |= take_partitions(
-                self._inlet, self._url, topic, self._untaken, self._skips_backlog
+            self._partitions |= acquire_partitions(
+                self._pipeline, self._url, topic, self._unacquired, self._skips_backlog
             )
-            self._unsought, self._untaken = self._unsought | self._untaken, set()
-        for number in sorted(self._unsought - self._unfetched - self._leaderless):
+            self._needs_seek, self._unacquired = self._needs_seek | self._unacquired, set()
+        for number in sorted(self._needs_seek - self._unfetched - self._leaderless):
             # Nothing waits for the answers, so that a leader that is gone holds up no other.
             if number not in self._bounds:
                 specs = OffsetSpec.earliest(), OffsetSpec.latest()
@@ -260,7 +269,7 @@ class _Member:
                 try:
                     self._seek(number, *(it.result().offset for it in self._bounds.pop(number)))
                 except KafkaException as error:
-                    self._complain(error.args[0])
+                    self._on_client_error(error.args[0])
                     self._leaderless.add(number)  # Until the topic is next described.
 
     def _list_offset(self, number: int, spec: Any) -> Future[Any]:
@@ -275,30 +284,30 @@ class _Member:
     def _seek(self, number: int, low: int, high: int) -> None:
         offset = self._partitions[number].resume(low, high)
         self._consumer.seek(TopicPartition(self._topic, number, offset))
-        self._unsought.remove(number)
+        self._needs_seek.remove(number)
         logger.info("kafka: reading %s[%d] from %d", self._topic, number, offset)
 
     def _on_assign(self, consumer: Any, places: list[Any]) -> None:
         for place in places:
             place.offset = OFFSET_END  # Until the database has told where.
-        self._untaken |= {place.partition for place in places}
+        self._unacquired |= {place.partition for place in places}
         self._unfetched |= {place.partition for place in places}
         consumer.incremental_assign(places)
 
     def _on_revoke(self, consumer: Any, places: list[Any]) -> None:
         # Only to spare the next reader the work: whatever is not saved by then is read again.
-        self._inlet.hurry(_CALL_SECONDS)
+        self._pipeline.save_now(_CALL_SECONDS)
         self._on_lost(consumer, places)
 
     def _on_lost(self, consumer: Any, places: list[Any]) -> None:
         for place in places:
             self._partitions.pop(place.partition, None)
-            self._untaken.discard(place.partition)
-            self._unsought.discard(place.partition)
+            self._unacquired.discard(place.partition)
+            self._needs_seek.discard(place.partition)
             self._bounds.pop(place.partition, None)
             logger.info("kafka: leaving %s[%d]", self._topic, place.partition)
 
-    def _complain(self, error: Any) -> None:
+    def _on_client_error(self, error: Any) -> None:
         if error.fatal():
             raise CorrieError(f"{self._url}: {error.str()}")
         if error.code() != KafkaError._ALL_BROKERS_DOWN:
@@ -317,9 +326,9 @@ class _Member:
             self._report_health()
         elif failure.args[0].code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
             self._skips_backlog = False  # All that it will hold is new.
-            self._complain(failure.args[0])
+            self._on_client_error(failure.args[0])
         elif failure.args[0].code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
-            self._complain(failure.args[0])
+            self._on_client_error(failure.args[0])
 
     def _report_health(self) -> None:
         cause = None
@@ -345,7 +354,7 @@ class _Member:
             self._is_described, self._topic_id = True, topic_id
         elif topic_id not in (None, self._topic_id):
             change = "was deleted and made again" if self._topic_id else "has been given an id"
-            self.doubt = f"{self._topic} {change}"
+            self.rejoin_reason = f"{self._topic} {change}"
 
 
 def _has_leader(partition: Any) -> bool:

@@ -57,7 +57,7 @@ class Listener:
     def has_token(self) -> bool:
         return self._token is not None
 
-    def admits(self, credential: str | bytes | None) -> bool:
+    def is_authorized(self, credential: str | bytes | None) -> bool:
         """`credential` is a header's value: the token, with or without "Bearer"."""
         if self._token is None:
             return True
@@ -85,7 +85,7 @@ class Listener:
             f"{self.name}: cannot listen on {self.address()}: {cause}; change its `{self._key}`"
         )
 
-    def announce(self, scheme: str, port: int) -> None:
+    def log_ready(self, scheme: str, port: int) -> None:
         """Logs that it is ready. With TLS, the scheme gets an "s"."""
         url = f"{scheme}{'s' if self.tls else ''}://{self.address(port)}"
         if not self.has_token and not _is_loopback(self.host):

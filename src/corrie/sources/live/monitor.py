@@ -6,7 +6,7 @@ import threading
 
 from corrie.sources.live.listener import Listener, Token
 from corrie.sources.live.web import serve
-from corrie.stream.inlet import Inlet
+from corrie.stream.source_port import SourcePort
 
 
 class Monitor:
@@ -19,5 +19,5 @@ class Monitor:
     ) -> None:
         self._listener = Listener("monitor", listen, token, tls_cert, tls_key)
 
-    def run(self, inlet: Inlet, stop: threading.Event) -> None:
-        serve(self._listener, inlet, stop, {})
+    def run(self, pipeline: SourcePort, stop: threading.Event) -> None:
+        serve(self._listener, pipeline, stop, {})

@@ -28,16 +28,16 @@ from starlette.responses import Response
 from corrie.errors import DataError, UsageError
 from corrie.sources.live import rpc, web
 from corrie.sources.live.listener import Listener, Token
-from corrie.sources.live.reception import FOLDING_THREADS, RETRY_SOON, Decode, Reception
+from corrie.sources.live.receiver import FOLDING_THREADS, RETRY_SOON, Decode, RequestReceiver
 from corrie.sources.live.traces.callers import Callers
 from corrie.sources.live.traces.decoding import decoded
-from corrie.sources.live.traces.edges import Edges
 from corrie.sources.live.traces.endpoints import Endpoints
+from corrie.sources.live.traces.late_calls import LateCalls
 from corrie.sources.live.traces.otlp_json import parse_json
 from corrie.sources.live.traces.otlp_spans import span_calls
-from corrie.stream.inlet import Inlet
-from corrie.stream.model.partials import Chunk, Once, Receipt
+from corrie.stream.model.partials import Chunk, IdempotencyKey, Receipt
 from corrie.stream.settings import error_context
+from corrie.stream.source_port import SourcePort
 
 _EXPORT = "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
 _PROTOBUF, _JSON = "application/x-protobuf", "application/json"
@@ -76,26 +76,30 @@ class OtlpSource:
         self._callers = Callers(join_spans) if join_spans else None
         self._endpoints = Endpoints(routes)
 
-    def run(self, inlet: Inlet, stop: threading.Event) -> None:
-        edges = Edges(inlet)
+    def run(self, pipeline: SourcePort, stop: threading.Event) -> None:
+        late_calls = LateCalls(pipeline)
         with ExitStack() as stack:
             if self._grpc:
-                folders = stack.enter_context(ThreadPoolExecutor(FOLDING_THREADS, "corrie-fold"))
-                read = partial(self._read, edges)
-                service = _GrpcService(inlet, read, folders)
+                executor = stack.enter_context(ThreadPoolExecutor(FOLDING_THREADS, "corrie-fold"))
+                read = partial(self._read, late_calls)
+                service = _GrpcService(pipeline, read, executor)
                 stack.enter_context(rpc.serving(self._grpc, service.method))
             if self._http:
-                web.serve(self._http, inlet, stop, {"/v1/traces": partial(self._post, edges)})
+                web.serve(
+                    self._http, pipeline, stop, {"/v1/traces": partial(self._post, late_calls)}
+                )
             stop.wait()
 
-    async def _post(self, edges: Edges, request: Request, reception: Reception) -> Response:
+    async def _post(
+        self, late_calls: LateCalls, request: Request, receiver: RequestReceiver
+    ) -> Response:
         media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
         is_json = media_type == _JSON
         try:
             if media_type not in (_PROTOBUF, _JSON):
                 raise HTTPException(415, f"Content-Type is {_PROTOBUF} or {_JSON}")
-            read = partial(self._read, edges, is_json=is_json)
-            receipt = await reception.take(request, read, _claim)
+            read = partial(self._read, late_calls, is_json=is_json)
+            receipt = await receiver.receive(request, read, _idempotency_key)
         except HTTPException as refusal:
             status = Status(message=refusal.detail)
             if refusal.status_code == 408:
@@ -104,23 +108,23 @@ class OtlpSource:
             return _response(status, is_json, refusal.status_code, refusal.headers)
         return _response(_answer(receipt), is_json)
 
-    def _read(self, edges: Edges, body: bytes, is_json: bool = False) -> Chunk:
+    def _read(self, late_calls: LateCalls, body: bytes, is_json: bool = False) -> Chunk:
         try:
             request = (parse_json if is_json else decoded)(messages.ExportTraceServiceRequest, body)
         except DecodeError as error:
             raise DataError(f"this is not OTLP's request for traces: {error}") from None
         calls = span_calls(request, self._endpoints, self._callers)
         if calls.late:
-            edges.submit(calls.late, _claim(body, "otlp-edges"))
+            late_calls.submit(calls.late, _idempotency_key(body, "otlp-edges"))
         return calls.chunk()
 
 
 class _GrpcService:
     """A message's size is unknown until it is read, so only a few calls at a time may read."""
 
-    def __init__(self, inlet: Inlet, read: Decode, folders: ThreadPoolExecutor) -> None:
-        self._inlet, self._read, self._folders = inlet, read, folders
-        self._turns, self._calls = asyncio.Semaphore(_MOST_MESSAGES), 0
+    def __init__(self, pipeline: SourcePort, read: Decode, executor: ThreadPoolExecutor) -> None:
+        self._pipeline, self._read, self._executor = pipeline, read, executor
+        self._read_slots, self._calls = asyncio.Semaphore(_MOST_MESSAGES), 0
 
     def method(self, path: str) -> rpc.Method:
         if path != _EXPORT:
@@ -129,10 +133,10 @@ class _GrpcService:
 
     async def _export(self, bodies: AsyncIterator[bytes]) -> bytes:
         if self._calls >= _MOST_CALLS:
-            raise _later("too many requests wait")
+            raise _retry_later("too many requests wait")
         self._calls += 1
         try:
-            async with self._turns:
+            async with self._read_slots:
                 receipt = await self._submit(bodies)
             await asyncio.wrap_future(receipt)
         finally:
@@ -145,23 +149,23 @@ class _GrpcService:
                 # To its end, or gRPC's iterator keeps the message until a garbage collection.
                 body, more = [await anext(aiter(bodies), None) for _ in range(2)]
         except TimeoutError:
-            raise _later("the message did not arrive in time") from None
+            raise _retry_later("the message did not arrive in time") from None
         if body is None or more is not None:
             raise rpc.Refusal(grpc.StatusCode.INVALID_ARGUMENT, "a call takes exactly one message")
-        return await asyncio.wrap_future(self._folders.submit(self._fold, body))
+        return await asyncio.wrap_future(self._executor.submit(self._fold, body))
 
     def _fold(self, body: bytes) -> Receipt:
-        if not self._inlet.wait_for_room(0):
-            raise _later("saving is behind")
+        if not self._pipeline.wait_for_room(0):
+            raise _retry_later("saving is behind")
         try:
             chunk = self._read(body)
         except DataError as error:
             raise rpc.Refusal(grpc.StatusCode.INVALID_ARGUMENT, str(error)) from None
-        return self._inlet.submit(chunk, _claim(body))
+        return self._pipeline.submit(chunk, _idempotency_key(body))
 
 
-def _claim(body: bytes, kind: str = "otlp") -> Once:
-    return Once(f"{kind}:{xxhash.xxh3_128_hexdigest(body)}", _KEY_SECONDS)
+def _idempotency_key(body: bytes, kind: str = "otlp") -> IdempotencyKey:
+    return IdempotencyKey(f"{kind}:{xxhash.xxh3_128_hexdigest(body)}", _KEY_SECONDS)
 
 
 def _answer(receipt: Receipt) -> Any:
@@ -172,7 +176,7 @@ def _answer(receipt: Receipt) -> Any:
     return answer
 
 
-def _later(cause: str) -> rpc.Refusal:
+def _retry_later(cause: str) -> rpc.Refusal:
     """The protocol's signal to slow down. Exporters look for the delay in either trailer."""
     code, problem = grpc.StatusCode.UNAVAILABLE, f"{cause}; send it again later"
     delay, status = (

@@ -9,8 +9,8 @@ from concurrent.futures import Future
 from typing import Any
 
 from corrie.sources.live.json_texts import JsonTexts
-from corrie.stream.inlet import Inlet
-from corrie.stream.model.partials import Advance, Chunk, Hold
+from corrie.stream.model.partials import Advance, Chunk, PartitionEpoch
+from corrie.stream.source_port import SourcePort
 
 logger = logging.getLogger("corrie.sources")
 
@@ -22,8 +22,8 @@ def id_of(topic: Any) -> str | None:
     return None if str(topic.topic_id) == _NO_ID else str(topic.topic_id)
 
 
-def take_partitions(
-    inlet: Inlet, url: str, topic: Any, numbers: Collection[int], skips_backlog: bool
+def acquire_partitions(
+    pipeline: SourcePort, url: str, topic: Any, numbers: Collection[int], skips_backlog: bool
 ) -> dict[int, Partition]:
     """Takes them by the topic's id, since another topic of the same name has other offsets.
 
@@ -32,12 +32,12 @@ def take_partitions(
     first and the latest real id, since brokers gain ids in an upgrade, and not all at once.
     """
     ids_source = f"{url} ids"
-    known = inlet.take([url, ids_source])
+    known = pipeline.acquire([url, ids_source])
 
     def save(source: str, position: str) -> None:
         epoch, old = known[source]
         if position != old:
-            inlet.submit(Chunk(()), Hold(Advance(source, old, position), epoch))
+            pipeline.submit(Chunk(()), PartitionEpoch(Advance(source, old, position), epoch))
 
     first_real_id, _, latest_id = (known[ids_source][1] or "").partition(":")
     topic_id = id_of(topic) or latest_id or _NO_ID
@@ -54,11 +54,11 @@ def take_partitions(
         return {number: f"kafka:{topic.name}:{an_id}:{number}" for number in numbers}
 
     names, old_names = sources(topic_id), sources(_NO_ID) if has_gained_id else {}
-    taken = inlet.take([*names.values(), *old_names.values()])
+    taken = pipeline.acquire([*names.values(), *old_names.values()])
     partitions = {}
     for number, name in names.items():
         origin = f"{topic.name}[{number}]"
-        partition = Partition(inlet, name, origin, *taken[name], number in skipping)
+        partition = Partition(pipeline, name, origin, *taken[name], number in skipping)
         if partition.offset is None and old_names and (old := taken[old_names[number]][1]):
             partition.add([], int(old))
         partitions[number] = partition
@@ -70,7 +70,7 @@ class Partition:
 
     def __init__(
         self,
-        inlet: Inlet,
+        pipeline: SourcePort,
         source: str,
         origin: str,
         epoch: int,
@@ -78,9 +78,9 @@ class Partition:
         skips_backlog: bool,
     ) -> None:
         self.is_lost = False
-        self._inlet, self._source, self._origin = inlet, source, origin
+        self._pipeline, self._source, self._origin = pipeline, source, origin
         self._epoch, self._position = epoch, position
-        self._texts, self._skips_backlog = JsonTexts(inlet.members), skips_backlog
+        self._texts, self._skips_backlog = JsonTexts(pipeline.top_level_fields), skips_backlog
         self._unsaved: deque[tuple[Future[bool], int]] = deque()
 
     @property
@@ -106,15 +106,15 @@ class Partition:
     def add(self, values: list[bytes | None], end: int) -> None:
         """A message without a value deletes a key, and is no event."""
         chunk = self._texts.events(list(filter(None, values)), self._origin, "message")
-        hold = Hold(Advance(self._source, self._position, str(end)), self._epoch)
-        self._unsaved.append((self._inlet.submit(chunk, hold), end))
+        epoch = PartitionEpoch(Advance(self._source, self._position, str(end)), self._epoch)
+        self._unsaved.append((self._pipeline.submit(chunk, epoch), end))
         self._position = str(end)
 
     def newly_saved(self) -> int | None:
         offset = None
         while self._unsaved and self._unsaved[0][0].done():
-            outcome, end = self._unsaved.popleft()
-            if outcome.exception() is None:
-                self.is_lost |= not outcome.result()
+            receipt, end = self._unsaved.popleft()
+            if receipt.exception() is None:
+                self.is_lost |= not receipt.result()
                 offset = end
         return None if self.is_lost else offset

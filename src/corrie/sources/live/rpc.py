@@ -45,13 +45,13 @@ def on_loop(work: Coroutine[Any, Any, _T]) -> _T:
     with _loop_lock:
         if _loop is None:
             started: Future[asyncio.AbstractEventLoop] = Future()
-            run = partial(asyncio.run, _run_for_good(started))
+            run = partial(asyncio.run, _run_forever(started))
             threading.Thread(target=run, name="corrie-grpc", daemon=True).start()
             _loop = started.result()
     return asyncio.run_coroutine_threadsafe(work, _loop).result()
 
 
-async def _run_for_good(started: Future[asyncio.AbstractEventLoop]) -> None:
+async def _run_forever(started: Future[asyncio.AbstractEventLoop]) -> None:
     """Holds a server that never starts, so that no real one is the last to be freed.
 
     Whichever thread frees the last one closes gRPC's socket, which this loop may be reading.
@@ -99,7 +99,7 @@ async def _start(listener: Listener, methods: Methods) -> Any:
     except (RuntimeError, OSError) as error:
         raise listener.cannot_listen(str(error)) from error
     await server.start()
-    listener.announce("grpc", port)
+    listener.log_ready("grpc", port)
     return server
 
 
@@ -115,7 +115,7 @@ class _Router:
         # The second is SkyWalking's.
         token = metadata.get("authorization") or metadata.get("authentication")
         try:
-            if not self._listener.admits(token):
+            if not self._listener.is_authorized(token):
                 raise Refusal(grpc.StatusCode.UNAUTHENTICATED, "the token is missing or wrong")
             return await self._methods(call.method)(messages)
         except Refusal as refusal:

@@ -16,8 +16,8 @@ from typing import Any, Protocol
 from corrie.errors import UsageError
 from corrie.extras import needing
 from corrie.stream.config import check_keys
-from corrie.stream.inlet import Inlet
 from corrie.stream.settings import error_context, suggestion
+from corrie.stream.source_port import SourcePort
 
 KEYS = ("sources", "monitor")
 
@@ -32,7 +32,7 @@ _TICK_SECONDS = 0.25
 
 
 class Source(Protocol):
-    def run(self, inlet: Inlet, stop: threading.Event) -> None:
+    def run(self, pipeline: SourcePort, stop: threading.Event) -> None:
         """Returns soon after `stop` is set, and not before."""
 
 
@@ -50,24 +50,27 @@ def sources_of(config: Mapping[str, Any], top: Sequence[str]) -> list[Source]:
                     raise UsageError(f"this setting is missing; choose from {', '.join(_CLASSES)}")
                 if str(kind) not in _CLASSES:
                     raise UsageError(f"there is no such source; {suggestion(str(kind), _CLASSES)}")
-            sources.append(_made(kind, _CLASSES[kind], kind, settings, top))
+            sources.append(_create(kind, _CLASSES[kind], kind, settings, top))
     if "monitor" in config:
         with error_context("monitor"):
             if not isinstance(config["monitor"], dict) or not sources:
                 raise UsageError("this is a heading, [monitor], for a config that has [[sources]]")
-            sources.append(_made("monitor", "Monitor", "http", config["monitor"], top))
+            sources.append(_create("monitor", "Monitor", "http", config["monitor"], top))
     return sources
 
 
 def run_all(
-    sources: Sequence[Source], inlet: Inlet, stop: threading.Event, on_tick: Callable[[], None]
+    sources: Sequence[Source],
+    pipeline: SourcePort,
+    stop: threading.Event,
+    on_tick: Callable[[], None],
 ) -> None:
     """Until `stop` is set, or the pipeline or a source fails, which stops the others too."""
     with ThreadPoolExecutor(len(sources), "corrie-source") as threads:
-        runs = [threads.submit(source.run, inlet, stop) for source in sources]
+        runs = [threads.submit(source.run, pipeline, stop) for source in sources]
         try:
             while not stop.is_set() and not wait(runs, _TICK_SECONDS, FIRST_COMPLETED).done:
-                inlet.wait_for_room(0)  # Raises if the pipeline has stopped.
+                pipeline.wait_for_room(0)  # Raises if the pipeline has stopped.
                 on_tick()
         finally:
             stop.set()
@@ -75,7 +78,7 @@ def run_all(
         run.result()
 
 
-def _made(
+def _create(
     module: str, name: str, extra: str, settings: dict[str, Any], top: Sequence[str]
 ) -> Source:
     with needing(extra, "it"):

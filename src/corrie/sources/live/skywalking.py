@@ -20,7 +20,7 @@ from corrie.sources.live import rpc
 from corrie.sources.live.listener import MAX_BODY, Listener, Token
 from corrie.sources.live.traces.endpoints import Endpoints
 from corrie.sources.live.traces.segments import segment_calls, split_collection
-from corrie.stream.inlet import Inlet
+from corrie.stream.source_port import SourcePort
 
 _PACKAGE = "skywalking."
 _NO_COMMANDS = b""
@@ -45,8 +45,8 @@ class SkyWalkingSource:
         self._listener = Listener("skywalking", listen, token, tls_cert, tls_key, max_body)
         self._endpoints = Endpoints(routes)
 
-    def run(self, inlet: Inlet, stop: threading.Event) -> None:
-        service = _Service(inlet, stop, self._endpoints)
+    def run(self, pipeline: SourcePort, stop: threading.Event) -> None:
+        service = _Service(pipeline, stop, self._endpoints)
         with rpc.serving(self._listener, service.method):
             stop.wait()
         rpc.on_loop(service.finish())
@@ -63,7 +63,7 @@ class _Batch:
         self.size_bytes = 0
         self.is_wanted, self.is_taken = asyncio.Event(), asyncio.Event()
 
-    async def hurry(self) -> None:
+    async def flush(self) -> None:
         self.is_wanted.set()
         await self.is_taken.wait()
 
@@ -71,8 +71,8 @@ class _Batch:
 class _Service:
     """All but `_submit` runs on the event loop."""
 
-    def __init__(self, inlet: Inlet, stop: threading.Event, endpoints: Endpoints) -> None:
-        self._inlet, self._stop, self._endpoints = inlet, stop, endpoints
+    def __init__(self, pipeline: SourcePort, stop: threading.Event, endpoints: Endpoints) -> None:
+        self._pipeline, self._stop, self._endpoints = pipeline, stop, endpoints
         self._filling = _Batch()
         self._folding = asyncio.Lock()
 
@@ -88,7 +88,7 @@ class _Service:
     async def finish(self) -> None:
         """Submits what is left of the streams that were cut off."""
         if self._filling.segments:
-            await self._filling.hurry()
+            await self._filling.flush()
         async with self._folding:
             return
 
@@ -97,7 +97,7 @@ class _Service:
         async for segment in segments:
             last = await self._add(segment)
         if last is not None:
-            await last.hurry()
+            await last.flush()
             if error := await asyncio.shield(last.save):
                 raise error
         return _NO_COMMANDS
@@ -113,7 +113,7 @@ class _Service:
 
     async def _add(self, segment: bytes) -> _Batch:
         while (batch := self._filling).size_bytes >= _BATCH_BYTES:
-            await batch.hurry()
+            await batch.flush()
         if not batch.segments:
             batch.save = asyncio.create_task(self._save(batch))
         batch.segments.append(segment)
@@ -128,18 +128,18 @@ class _Service:
             async with self._folding:
                 self._filling = _Batch()
                 batch.is_taken.set()
-                outcome = await asyncio.to_thread(self._submit, batch.segments)
-            await asyncio.wrap_future(outcome)
+                receipt = await asyncio.to_thread(self._submit, batch.segments)
+            await asyncio.wrap_future(receipt)
         except CorrieError as error:
             return error
         return None
 
     def _submit(self, segments: list[bytes]) -> Future[bool]:
-        while not self._inlet.wait_for_room(_TICK_SECONDS) and not self._stop.is_set():
+        while not self._pipeline.wait_for_room(_TICK_SECONDS) and not self._stop.is_set():
             pass
         chunk = segment_calls(segments, self._endpoints).chunk()
         segments.clear()
-        return self._inlet.submit(chunk)
+        return self._pipeline.submit(chunk)
 
 
 async def _discard(messages: AsyncIterator[bytes]) -> bytes:

@@ -18,12 +18,12 @@ from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.types import Message, Receive, Scope, Send
 
 from corrie.prometheus import Collector
-from corrie.sources.live.gate import Gate, Peer
+from corrie.sources.live.bounded_socket import BoundedSocket, Peer
 from corrie.sources.live.listener import Listener
-from corrie.sources.live.reception import RETRY_SOON, Reception
-from corrie.stream.inlet import Inlet
+from corrie.sources.live.receiver import RETRY_SOON, RequestReceiver
+from corrie.stream.source_port import SourcePort
 
-Handler: TypeAlias = Callable[[Request, Reception], Awaitable[Response]]
+Handler: TypeAlias = Callable[[Request, RequestReceiver], Awaitable[Response]]
 """An HTTPException that it raises is answered as `{"error": detail}`."""
 
 _PROMETHEUS_TEXT = "text/plain; version=0.0.4; charset=utf-8"
@@ -34,15 +34,18 @@ _STOP_SECONDS = 10
 
 
 def serve(
-    listener: Listener, inlet: Inlet, stop: threading.Event, posts: Mapping[str, Handler]
+    listener: Listener, pipeline: SourcePort, stop: threading.Event, posts: Mapping[str, Handler]
 ) -> None:
     """Serves each path of `posts` until `stop`, and then answers what it has accepted."""
-    with Gate(listener.bind()) as gate, closing(Reception(inlet, listener.max_body)) as reception:
+    with (
+        BoundedSocket(listener.bind()) as listening_socket,
+        closing(RequestReceiver(pipeline, listener.max_body)) as receiver,
+    ):
         cert, key = listener.tls or (None, None)
         config = uvicorn.Config(
-            _App(listener, inlet, reception, posts, gate.owed),
+            _App(listener, pipeline, receiver, posts, listening_socket.unanswered),
             interface="asgi3",
-            # Any other loop would accept connections without asking the gate.
+            # Any other loop would accept connections without asking the listening_socket.
             loop="asyncio",
             # Unlike httptools, it limits the size of a head.
             http="h11",
@@ -59,25 +62,25 @@ def serve(
             timeout_keep_alive=_IDLE_SECONDS,
             timeout_graceful_shutdown=_STOP_SECONDS,
         )
-        listener.announce("http", gate.getsockname()[1])
-        _Server(config, stop, reception).run([gate])
+        listener.log_ready("http", listening_socket.getsockname()[1])
+        _Server(config, stop, receiver).run([listening_socket])
 
 
 class _App:
     def __init__(
         self,
         listener: Listener,
-        inlet: Inlet,
-        reception: Reception,
+        pipeline: SourcePort,
+        receiver: RequestReceiver,
         posts: Mapping[str, Handler],
-        owed: set[Peer],
+        unanswered: set[Peer],
     ) -> None:
-        self._listener, self._inlet, self._reception = listener, inlet, reception
-        self._posts, self._owed = posts, owed
+        self._listener, self._pipeline, self._receiver = listener, pipeline, receiver
+        self._posts, self._unanswered = posts, unanswered
         self._gets = {"/healthz": self._health, "/metrics": self._metrics}
         self._statuses = Counter[int]()
         self._registry = CollectorRegistry()
-        self._registry.register(Collector(collect=inlet))
+        self._registry.register(Collector(collect=pipeline))
         self._registry.register(self)
         ProcessCollector(registry=self._registry)
 
@@ -85,7 +88,7 @@ class _App:
         try:
             response = await self._response(scope, receive)
         finally:
-            self._owed.discard(scope["client"])
+            self._unanswered.discard(scope["client"])
         await response(scope, receive, send)
 
     async def _response(self, scope: Scope, receive: Receive) -> Response:
@@ -96,7 +99,7 @@ class _App:
             message = await receive()
             has_more = message.get("more_body", False)
             if not has_more:
-                self._owed.add(scope["client"])
+                self._unanswered.add(scope["client"])
             return message
 
         request = Request(scope, noting_the_end)
@@ -137,10 +140,10 @@ class _App:
             raise HTTPException(405, f"{path} takes {methods[0]}", {"Allow": ", ".join(methods)})
         if path in self._gets:
             return self._gets[path]()
-        return await self._posts[path](request, self._reception)
+        return await self._posts[path](request, self._receiver)
 
     def _check_sender(self, request: Request) -> None:
-        if not self._listener.admits(request.headers.get("authorization")):
+        if not self._listener.is_authorized(request.headers.get("authorization")):
             problem = "the token is missing or wrong; send `Authorization: Bearer TOKEN`"
             raise HTTPException(401, problem, {"WWW-Authenticate": "Bearer"})
         if "origin" in request.headers and not self._listener.has_token:
@@ -148,7 +151,7 @@ class _App:
             raise HTTPException(403, "a request from a web page needs a listener with a `token`")
 
     def _health(self) -> Response:
-        trouble = self._inlet.trouble
+        trouble = self._pipeline.trouble
         return PlainTextResponse(f"{trouble or 'ok'}\n", 503 if trouble else 200)
 
     def _metrics(self) -> Response:
@@ -156,12 +159,14 @@ class _App:
 
 
 class _Server(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config, stop: threading.Event, reception: Reception) -> None:
+    def __init__(
+        self, config: uvicorn.Config, stop: threading.Event, receiver: RequestReceiver
+    ) -> None:
         super().__init__(config)
-        self._stop, self._reception = stop, reception
+        self._stop, self._receiver = stop, receiver
 
     async def on_tick(self, counter: int) -> bool:
         if self._stop.is_set():
-            self._reception.turn_away_arriving()
+            self._receiver.abort_uploads()
             return True
         return await super().on_tick(counter)

@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 from corrie.stream.databases.protocols import FORMAT_VERSION, DatabaseError
-from corrie.stream.model.partials import MAX_REJECTS, Hold, Once, Reject
+from corrie.stream.model.partials import MAX_REJECTS, IdempotencyKey, PartitionEpoch, Reject
 
 Run: TypeAlias = Callable[[str, Sequence[Any]], Any]
 """Runs a statement whose parameters are question marks, and returns its cursor."""
@@ -41,7 +41,7 @@ def make_own_tables(run: Run, time_type: str) -> None:
 
 class Bookkeeping:
     def __init__(self, run: Run, name: str, locking: str = "") -> None:
-        self._ask = run
+        self._execute = run
         version, *rest = run(f"SELECT * FROM corrie_database {locking}", ()).fetchone()
         if version != FORMAT_VERSION:
             raise DatabaseError(f"{name} is in format {version}; upgrade corrie to use it")
@@ -49,44 +49,44 @@ class Bookkeeping:
         self.last_save: int = rest[1]
 
     def descriptions(self) -> dict[str, str]:
-        return dict(self._ask("SELECT name, description FROM corrie_tables", ()).fetchall())
+        return dict(self._execute("SELECT name, description FROM corrie_tables", ()).fetchall())
 
     def describe(self, table: str, description: str) -> None:
         self._set("corrie_tables", name=table, description=description)
 
     def positions(self) -> dict[str, str]:
         query = "SELECT source, position FROM corrie_positions WHERE position IS NOT NULL"
-        return dict(self._ask(query, ()).fetchall())
+        return dict(self._execute(query, ()).fetchall())
 
-    def take(self, source: str) -> tuple[int, str | None]:
-        self._ask(
+    def raise_epoch(self, source: str) -> tuple[int, str | None]:
+        self._execute(
             "INSERT INTO corrie_positions VALUES (?, NULL, 1, 0) "
             "ON CONFLICT (source) DO UPDATE SET epoch = corrie_positions.epoch + 1",
             [source],
         )
         query = "SELECT epoch, position FROM corrie_positions WHERE source = ?"
-        epoch, position = self._ask(query, [source]).fetchone()
+        epoch, position = self._execute(query, [source]).fetchone()
         return epoch, position
 
-    def advance(self, hold: Hold) -> bool:
-        move = hold.advance
-        values = [move.end, self.last_save + 1, move.source, hold.epoch]
-        if move.start is None and not hold.epoch:
+    def advance(self, condition: PartitionEpoch) -> bool:
+        move = condition.advance
+        values = [move.end, self.last_save + 1, move.source, condition.epoch]
+        if move.start is None and not condition.epoch:
             statement = "INSERT INTO corrie_positions (position, save, source, epoch) "
             statement += "VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING"
         else:
             statement = "UPDATE corrie_positions SET position = ?, save = ? "
             statement += "WHERE source = ? AND epoch = ? AND coalesce(position, '') = ?"
             values.append(move.start or "")
-        return bool(self._ask(statement, values).rowcount)
+        return bool(self._execute(statement, values).rowcount)
 
-    def remember(self, keys: Sequence[Once]) -> set[str]:
+    def insert_keys(self, keys: Sequence[IdempotencyKey]) -> set[str]:
         now = int(time.time())
-        self._ask("DELETE FROM corrie_keys WHERE expires < ?", [now])
+        self._execute("DELETE FROM corrie_keys WHERE expires < ?", [now])
         known = set()
         for some in _in_parts(keys):
-            query = f"SELECT key FROM corrie_keys WHERE key IN ({_marks(some)})"
-            known |= {key for (key,) in self._ask(query, [it.key for it in some]).fetchall()}
+            query = f"SELECT key FROM corrie_keys WHERE key IN ({_placeholders(some)})"
+            known |= {key for (key,) in self._execute(query, [it.key for it in some]).fetchall()}
         rows = [
             (it.key, None if it.keep_seconds is None else now + int(it.keep_seconds))
             for it in keys
@@ -99,51 +99,55 @@ class Bookkeeping:
         newest = self._number("SELECT max(id) FROM corrie_rejects") or 0
         rows = [(number, time, *it) for number, it in enumerate(rejects, newest + 1)]
         self._append("corrie_rejects", rows)
-        self._ask("DELETE FROM corrie_rejects WHERE id <= ?", [newest + len(rows) - MAX_REJECTS])
+        self._execute(
+            "DELETE FROM corrie_rejects WHERE id <= ?", [newest + len(rows) - MAX_REJECTS]
+        )
 
-    def receipt(self, writer: str) -> int | None:
+    def last_sequence(self, writer: str) -> int | None:
         found = self._number("SELECT receipt FROM corrie_receipts WHERE writer = ?", writer)
         if found is not None:
             return found
         kept = self._number("SELECT count(*) FROM corrie_receipts") or 0
         return 0 if kept < _KEPT_RECEIPTS else None
 
-    def number(self, writer: str, receipt: int) -> None:
+    def record_save(self, writer: str, receipt: int) -> None:
         save = self.last_save + 1
-        self._ask("UPDATE corrie_database SET last_save = ?", [save])
+        self._execute("UPDATE corrie_database SET last_save = ?", [save])
         self._set("corrie_receipts", writer=writer, receipt=receipt, save=save)
         if receipt == 1:
             self._keep_newest("corrie_receipts", "save", _KEPT_RECEIPTS)
 
-    def shown_by(self, version: int) -> int:
+    def published_save(self, version: int) -> int:
         return self._number("SELECT save FROM corrie_versions WHERE version = ?", version) or 0
 
-    def mark_shown(self, version: int, save: int) -> None:
+    def record_published(self, version: int, save: int) -> None:
         self._set("corrie_versions", version=version, save=save)
         self._keep_newest("corrie_versions", "version", _KEPT_VERSIONS)
 
     def _number(self, query: str, *values: object) -> int | None:
-        row = self._ask(query, values).fetchone()
+        row = self._execute(query, values).fetchone()
         return None if row is None else row[0]
 
     def _set(self, table: str, **row: object) -> None:
         """The first column is the key."""
         key, *rest = row
         changes = ", ".join(f"{name} = excluded.{name}" for name in rest)
-        self._ask(
-            f"INSERT INTO {table} ({', '.join(row)}) VALUES ({_marks([*row])}) "
+        self._execute(
+            f"INSERT INTO {table} ({', '.join(row)}) VALUES ({_placeholders([*row])}) "
             f"ON CONFLICT ({key}) DO UPDATE SET {changes}",
             [*row.values()],
         )
 
     def _append(self, table: str, rows: Sequence[Sequence[object]]) -> None:
         for some in _in_parts(rows):
-            marks = ", ".join(f"({_marks(row)})" for row in some)
-            self._ask(f"INSERT INTO {table} VALUES {marks}", [it for row in some for it in row])
+            placeholders = ", ".join(f"({_placeholders(row)})" for row in some)
+            self._execute(
+                f"INSERT INTO {table} VALUES {placeholders}", [it for row in some for it in row]
+            )
 
     def _keep_newest(self, table: str, by: str, count: int) -> None:
         oldest = f"SELECT {by} FROM {table} ORDER BY {by} DESC LIMIT 1 OFFSET {count - 1}"
-        self._ask(f"DELETE FROM {table} WHERE {by} < ({oldest})", ())
+        self._execute(f"DELETE FROM {table} WHERE {by} < ({oldest})", ())
 
 
 def quoted(name: str) -> str:
@@ -154,7 +158,7 @@ def listed(names: Sequence[str]) -> str:
     return ", ".join(map(quoted, names))
 
 
-def _marks(values: Sequence[object]) -> str:
+def _placeholders(values: Sequence[object]) -> str:
     return ", ".join("?" * len(values))
 
 

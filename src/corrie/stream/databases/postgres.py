@@ -26,7 +26,7 @@ _LEAST_VERSION = 12
 """The first with `tcp_user_timeout`."""
 _TIMEOUT_SECONDS = 120.0
 _LOCK_MILLISECONDS = 5000
-_PASSING = ("08", "25", "40", "53", "55P03", "57", "58")
+_TRANSIENT = ("08", "25", "40", "53", "55P03", "57", "58")
 """SQLSTATE classes: connection, read-only or timed out, rolled back, full, locked, stopped, I/O."""
 # The lock's mode is that of FOR UPDATE, which no reader or backup takes.
 _END_FROZEN_WRITERS = """
@@ -71,7 +71,7 @@ class PostgresDatabase:
         return self._begin("READ COMMITTED", durable, "FOR UPDATE")
 
     def snapshot(self) -> AbstractContextManager[PostgresTransaction]:
-        # A table that is rewritten meanwhile would look empty; `lay_out` waits for this lock.
+        # A table that is rewritten meanwhile would look empty; `ensure_table` waits for this lock.
         lock = "LOCK corrie_tables IN ACCESS SHARE MODE"
         return self._begin("REPEATABLE READ READ ONLY", lock, "")
 
@@ -150,7 +150,7 @@ class PostgresDatabase:
                 raise
             code = getattr(error, "sqlstate", None) or ""
             is_lost = not code and isinstance(error, psycopg.OperationalError | TimeoutError)
-            kind = Unavailable if is_lost or code.startswith(_PASSING) else DatabaseError
+            kind = Unavailable if is_lost or code.startswith(_TRANSIENT) else DatabaseError
             raise kind(f"{self.name}: {_cause(error, code)}") from error
 
 

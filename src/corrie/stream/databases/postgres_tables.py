@@ -53,7 +53,7 @@ class PostgresTransaction(Bookkeeping):
             yield dict(zip(names, zip(*rows, strict=True), strict=True))
         self._run("CLOSE changed")
 
-    def lay_out(self, layout: Layout) -> None:
+    def ensure_table(self, layout: Layout) -> None:
         table = quoted(layout.name)
         for name in (layout.name, *layout.columns):
             if len(name.encode()) > MAX_NAME_BYTES:

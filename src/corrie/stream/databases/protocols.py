@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, Protocol, TypeAlias
 
 from corrie.errors import CorrieError
-from corrie.stream.model.partials import Hold, Once, Reject
+from corrie.stream.model.partials import IdempotencyKey, PartitionEpoch, Reject
 
 FORMAT_VERSION = 1
 STAMP = "_save"
@@ -56,14 +56,14 @@ class Snapshot(Protocol):
     def positions(self) -> dict[str, str]:
         """By source."""
 
-    def shown_by(self, version: int) -> int:
-        """What `mark_shown` was last told of a version, or 0."""
+    def published_save(self, version: int) -> int:
+        """What `record_published` was last told of a version, or 0."""
 
     def changed(self, table: str, names: Sequence[str], after_save: int) -> Iterator[Columns]: ...
 
 
 class Transaction(Snapshot, Protocol):
-    def lay_out(self, layout: Layout) -> None:
+    def ensure_table(self, layout: Layout) -> None:
         """Makes the table, or adds the columns that it lacks."""
 
     def describe(self, table: str, description: str) -> None: ...
@@ -81,24 +81,24 @@ class Transaction(Snapshot, Protocol):
 
     def delete(self, layout: Layout, before: str | None = None) -> None: ...
 
-    def take(self, source: str) -> tuple[int, str | None]:
+    def raise_epoch(self, source: str) -> tuple[int, str | None]:
         """Raises the source's epoch, and returns it with the position."""
 
-    def advance(self, hold: Hold) -> bool:
+    def advance(self, condition: PartitionEpoch) -> bool:
         """False if the source is not at the start of the move, or is in another epoch."""
 
-    def remember(self, keys: Sequence[Once]) -> set[str]:
+    def insert_keys(self, keys: Sequence[IdempotencyKey]) -> set[str]:
         """Saves the keys, and returns those that it had already."""
 
-    def mark_shown(self, version: int, save: int) -> None:
+    def record_published(self, version: int, save: int) -> None:
         """Notes that a version is true up to a later save than its tag says."""
 
     def add_rejects(self, rejects: Sequence[Reject], time: str) -> None: ...
 
-    def receipt(self, writer: str) -> int | None:
+    def last_sequence(self, writer: str) -> int | None:
         """What the writer last committed with `number`: 0 if nothing, None if long forgotten."""
 
-    def number(self, writer: str, receipt: int) -> None:
+    def record_save(self, writer: str, receipt: int) -> None:
         """Makes this transaction the save `last_save + 1`."""
 
 

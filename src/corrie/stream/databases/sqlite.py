@@ -24,7 +24,7 @@ _BUSY_SECONDS = 1.0
 _STATEMENT_ROWS = 1024
 _READ_ROWS = 50_000
 _SCANS_BEFORE_INDEX = 3
-_PASSING = {
+_TRANSIENT = {
     getattr(sqlite3, f"SQLITE_{name}")
     for name in ("BUSY", "LOCKED", "FULL", "IOERR", "CANTOPEN", "READONLY", "NOMEM", "PROTOCOL")
 }
@@ -47,7 +47,7 @@ class SqliteDatabase:
 
     @contextmanager
     def transaction(self) -> Iterator[SqliteTransaction]:
-        with self._use.turn(), self._begin("BEGIN IMMEDIATE") as transaction:
+        with self._use.write_lock(), self._begin("BEGIN IMMEDIATE") as transaction:
             yield transaction
 
     def snapshot(self) -> AbstractContextManager[SqliteTransaction]:
@@ -55,7 +55,7 @@ class SqliteDatabase:
         # from the start would slow every save of a pipeline that is alone.
         for table in [it for it, count in self._scans.items() if count >= _SCANS_BEFORE_INDEX]:
             index = quoted(f"corrie_{table}_by_{STAMP}")
-            with suppress(Unavailable), self._use.turn(), self._error_context():
+            with suppress(Unavailable), self._use.write_lock(), self._error_context():
                 self._connection.execute(
                     f"CREATE INDEX IF NOT EXISTS {index} ON {quoted(table)} ({STAMP})"
                 )
@@ -113,7 +113,7 @@ class SqliteDatabase:
         try:
             yield
         except sqlite3.Error as error:
-            kind = Unavailable if code_of(error) in _PASSING else DatabaseError
+            kind = Unavailable if code_of(error) in _TRANSIENT else DatabaseError
             raise kind(f"{self.name}: {error}") from error
 
 
@@ -130,7 +130,7 @@ class SqliteTransaction(Bookkeeping):
         while rows := cursor.fetchmany(_READ_ROWS):
             yield dict(zip(names, zip(*rows, strict=True), strict=True))
 
-    def lay_out(self, layout: Layout) -> None:
+    def ensure_table(self, layout: Layout) -> None:
         table = quoted(layout.name)
         wanted = {
             name: f"{quoted(name)} {_TYPES.get(kind, 'TEXT')}".strip()
@@ -156,8 +156,10 @@ class SqliteTransaction(Bookkeeping):
         front = f"SELECT {', '.join(f'json_group_array({it})' for it in picked)}"
         # A bucket alone may match many rows, which together could be too long for one value.
         most_rows = _STATEMENT_ROWS if len(keys) == len(layout.key) else 1
-        for marks, values in self._in_statements(keys, most_rows):
-            query = f"{front} FROM (VALUES {marks}) k CROSS JOIN {quoted(layout.name)} t ON {match}"
+        for tuples, values in self._in_statements(keys, most_rows):
+            query = (
+                f"{front} FROM (VALUES {tuples}) k CROSS JOIN {quoted(layout.name)} t ON {match}"
+            )
             columns = list(map(json.loads, self._run(query, values).fetchone()))
             states = [map(bytes.fromhex, column) for column in columns[len(layout.key) :]]
             yield from zip(*columns[: len(layout.key)], *states, strict=True)
@@ -173,8 +175,8 @@ class SqliteTransaction(Bookkeeping):
 
     def put(self, layout: Layout, rows: Columns) -> None:
         front = f"REPLACE INTO {quoted(layout.name)} ({listed([*rows])}) VALUES"
-        for marks, values in self._in_statements(rows, _STATEMENT_ROWS):
-            self._run(f"{front} {marks}", values)
+        for tuples, values in self._in_statements(rows, _STATEMENT_ROWS):
+            self._run(f"{front} {tuples}", values)
 
     def delete(self, layout: Layout, before: str | None = None) -> None:
         if before is None or layout.time is None:

@@ -20,12 +20,12 @@ from corrie.runtime.process import Process
 from corrie.stream.databases.protocols import DatabaseError, Queued, Unavailable
 from corrie.stream.databases.sqlite_calls import Connection
 
-_TURN_SECONDS = 0.2
-_PATIENCE_SECONDS = 1.0
+_WRITE_LOCK_SECONDS = 0.2
+_CHECKPOINT_SECONDS = 1.0
 _RETRY_SECONDS = 0.05
 
 _uses: set[FileUse] = set()
-_turns: dict[str, threading.Lock] = {}
+_write_locks: dict[str, threading.Lock] = {}
 
 
 class FileUse:
@@ -33,18 +33,18 @@ class FileUse:
 
     def __init__(self, path: str) -> None:
         self._name, self.path, self.process = path, os.path.realpath(path), Process()
-        self._turn = _turns.setdefault(self.path, threading.Lock())
+        self._write_lock = _write_locks.setdefault(self.path, threading.Lock())
         _uses.add(self)
 
     @contextmanager
-    def turn(self) -> Iterator[None]:
+    def write_lock(self) -> Iterator[None]:
         """Without turns, a long save would look like an outage to the process's other writers."""
-        if not self._turn.acquire(timeout=_TURN_SECONDS):
+        if not self._write_lock.acquire(timeout=_WRITE_LOCK_SECONDS):
             raise Queued(f"{self._name} is locked by another save of this process")
         try:
             yield
         finally:
-            self._turn.release()
+            self._write_lock.release()
 
     def end(self) -> None:
         _uses.discard(self)
@@ -113,7 +113,7 @@ class FileIdentity:
             return
         if status.st_size == 0:
             raise self._error(self._path, "emptied")
-        deadline = time.monotonic() + _PATIENCE_SECONDS
+        deadline = time.monotonic() + _CHECKPOINT_SECONDS
         # In the middle of a checkpoint, the file may not be readable without its log.
         while (found := self._id_in_file()) != self._database_id and self._database_id is not None:
             if found is not None or time.monotonic() > deadline:

@@ -1,6 +1,6 @@
-"""The first level in other processes: an `Order` goes out, and shipments of partials come back.
+"""Aggregation in other processes: a `RemoteFoldTask` goes out, and encoded partials come back.
 
-A shipment is the plan's fingerprint, a digest of the rest, a line of JSON, and each part's content.
+A payload is the plan's fingerprint, a digest of the rest, a line of JSON, and each part's content.
 It is no stored format: both ends must run the same release.
 """
 
@@ -27,7 +27,7 @@ _DIGEST_BYTES = 16
 
 
 @dataclass(frozen=True)
-class Order:
+class RemoteFoldTask:
     """All that another process needs to fold as the pipeline would. It pickles."""
 
     definitions: Sequence[Rollup | Records]
@@ -38,10 +38,10 @@ class Order:
     """For the rejects table."""
 
     @classmethod
-    def of(cls, plan: Plan, max_bytes: int, origin: str) -> Order:
+    def of(cls, plan: Plan, max_bytes: int, origin: str) -> RemoteFoldTask:
         return cls(plan.definitions, plan.fixed_kinds, max_bytes, origin)
 
-    def shipments(self, batches: Iterable[Any]) -> Iterator[bytes]:
+    def payloads(self, batches: Iterable[Any]) -> Iterator[bytes]:
         """What some Arrow batches come to."""
         plan = Plan(self.definitions)
         plan.adopt(self.fixed_kinds)
@@ -56,12 +56,12 @@ class Order:
             yield _packed(worker.partials, plan)
 
 
-def received(shipments: Iterable[bytes], plan: Plan) -> Partials:
+def merge_payloads(payloads: Iterable[bytes], plan: Plan) -> Partials:
     """All of them as one. Only once all agree does `plan` take over the types they have settled."""
     whole, arrived = Partials(plan.parts), Partials(plan.parts)
     fingerprint, fixed_kinds = _fingerprint(plan), plan.fixed_kinds
-    for shipment in shipments:
-        fixed_kinds = plan.agreed(fixed_kinds, _unpack(shipment, fingerprint, arrived))
+    for payload in payloads:
+        fixed_kinds = plan.agreed(fixed_kinds, _unpack(payload, fingerprint, arrived))
         whole.take_over(arrived)
         arrived.clear()
     plan.adopt(fixed_kinds)
@@ -81,21 +81,21 @@ def _packed(partials: Partials, plan: Plan) -> bytes:
     return _fingerprint(plan) + xxhash.xxh3_128_digest(body) + body
 
 
-def _unpack(shipment: bytes, fingerprint: bytes, into: Partials) -> list[int]:
+def _unpack(payload: bytes, fingerprint: bytes, into: Partials) -> list[int]:
     """Returns the kinds that the sender has settled."""
-    if not shipment.startswith(fingerprint):
+    if not payload.startswith(fingerprint):
         raise UsageError(
             "another process folded with other rollups, or another release of corrie; install "
             f"corrie {_release()} everywhere, and leave a pipeline's rollups as they are"
         )
     start = 2 * _DIGEST_BYTES
-    if xxhash.xxh3_128_digest(memoryview(shipment)[start:]) != shipment[_DIGEST_BYTES:start]:
+    if xxhash.xxh3_128_digest(memoryview(payload)[start:]) != payload[_DIGEST_BYTES:start]:
         raise DataError("partial results were damaged on their way here; run the work again")
-    end = shipment.index(b"\n", start) + 1
-    heading = json.loads(shipment[start:end])
+    end = payload.index(b"\n", start) + 1
+    heading = json.loads(payload[start:end])
     for content, size in zip(into.contents, heading["sizes"], strict=True):
         start, end = end, end + size
-        codec.unpack(shipment[start:end], content)
+        codec.unpack(payload[start:end], content)
     into.events, into.rejected = heading["events"], heading["rejected"]
     into.rejects = [Reject(*reject) for reject in heading["rejects"]]
     return list(heading["fixed_kinds"])

@@ -1,8 +1,12 @@
-"""The window between the two levels: writers merge into one side while the other is saved.
+"""The window holds the partials that wait for a save. It is SkyWalking's pair of buffers.
 
-One lock guards the switch, which happens only once the other side is empty. A writer switches when
-enough rows wait and the saver when its timer fires; whichever comes second finds the other side
-taken, and leaves it. Each filling of a side has a number, by which a caller waits for its save.
+Writers merge into the *filling* buffer while the *draining* one is saved. The two switch, under one
+lock, only when the draining buffer is empty. A writer switches them when enough rows wait or a
+caller waits for the save, and the save loop switches them on its timer. Each filling has a number,
+by which a caller waits for its save.
+
+Partials with a `SaveCondition` stay apart from the rest until the save, because only the
+transaction can check the condition. A failed condition then discards only its own partials.
 """
 
 from __future__ import annotations
@@ -14,63 +18,71 @@ from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 
 from corrie.stream.model.definitions import Part
-from corrie.stream.model.partials import Claim, Hold, Once, Partials
+from corrie.stream.model.partials import IdempotencyKey, Partials, PartitionEpoch, SaveCondition
 
-_CLAIM_BYTES = 4096
+_CONDITION_BYTES = 4096
 """About what empty partials weigh, so that many tiny requests fill the window too."""
 
 
-class Side:
+class WindowBuffer:
     def __init__(self, parts: Sequence[Part]) -> None:
         self._parts = parts
-        self._unclaimed = Partials(parts)
+        self._unconditional = Partials(parts)
         self.clear()
 
     def __bool__(self) -> bool:
-        return bool(self._unclaimed or self._waiters)
+        return bool(self._unconditional or self._waiters)
 
     @property
-    def keys(self) -> list[Once]:
-        return [claim for claim, _ in self._claimed.values() if isinstance(claim, Once)]
-
-    @property
-    def holds(self) -> list[Hold]:
-        """Each over the whole stretch that its source has read into this side."""
+    def keys(self) -> list[IdempotencyKey]:
         return [
-            Hold(partials.advances[claim.advance.source], claim.epoch)
-            for claim, partials in self._claimed.values()
-            if isinstance(claim, Hold)
+            condition
+            for condition, _ in self._conditional.values()
+            if isinstance(condition, IdempotencyKey)
         ]
 
-    def add(self, partials: Partials, claim: Claim | None, outcome: Future[bool] | None) -> None:
+    @property
+    def epochs(self) -> list[PartitionEpoch]:
+        """Each over the whole stretch that its source has read into this buffer."""
+        return [
+            PartitionEpoch(partials.advances[condition.advance.source], condition.epoch)
+            for condition, partials in self._conditional.values()
+            if isinstance(condition, PartitionEpoch)
+        ]
+
+    def add(
+        self, partials: Partials, condition: SaveCondition | None, receipt: Future[bool] | None
+    ) -> None:
         """Takes `partials` over."""
-        own, is_repeat = self._unclaimed, False
-        if claim is not None:
-            if claim.identity in self._claimed:
-                is_repeat = isinstance(claim, Once)
+        own, is_repeat = self._unconditional, False
+        if condition is not None:
+            if condition.identity in self._conditional:
+                is_repeat = isinstance(condition, IdempotencyKey)
             else:
-                self._claimed[claim.identity] = claim, Partials(self._parts)
-                self.size_bytes += _CLAIM_BYTES
-            own = self._claimed[claim.identity][1]
-        if isinstance(claim, Hold):
-            partials.advances[claim.advance.source] = claim.advance
+                self._conditional[condition.identity] = condition, Partials(self._parts)
+                self.size_bytes += _CONDITION_BYTES
+            own = self._conditional[condition.identity][1]
+        if isinstance(condition, PartitionEpoch):
+            partials.advances[condition.advance.source] = condition.advance
         if not is_repeat:
             rows, size_bytes = own.rows, own.size_bytes
             own.take_over(partials)
             self.rows += own.rows - rows
             self.size_bytes += own.size_bytes - size_bytes
-        if outcome is not None:
-            self._waiters.append((outcome, claim and claim.identity, is_repeat))
+        if receipt is not None:
+            self._waiters.append((receipt, condition and condition.identity, is_repeat))
 
     @property
-    def advances(self) -> list[Hold]:
-        """The moves that came without a claim. A source that is never taken is in epoch 0."""
-        return [Hold(advance, 0) for advance in self._unclaimed.advances.values()]
+    def advances(self) -> list[PartitionEpoch]:
+        """The moves that came without a condition. A source that is never taken is in epoch 0."""
+        return [PartitionEpoch(advance, 0) for advance in self._unconditional.advances.values()]
 
     def merged(self, refused: Collection[Hashable] = ()) -> Partials:
-        """All but the work with these claims, to be read only. The side stays as it is."""
-        claimed = [it for identity, (_, it) in self._claimed.items() if identity not in refused]
-        present = [it for it in (self._unclaimed, *claimed) if it.events]
+        """All but the work with these claims, to be read only. The buffer stays as it is."""
+        accepted = [
+            it for identity, (_, it) in self._conditional.items() if identity not in refused
+        ]
+        present = [it for it in (self._unconditional, *accepted) if it.events]
         if len(present) == 1:
             return present[0]
         merged = Partials(self._parts)
@@ -78,19 +90,19 @@ class Side:
             merged.add(partials)
         return merged
 
-    def answer(self, refused: Collection[Hashable]) -> None:
-        for outcome, identity, is_repeat in self._waiters:
+    def resolve_receipts(self, refused: Collection[Hashable]) -> None:
+        for receipt, identity, is_repeat in self._waiters:
             with suppress(InvalidStateError):
-                outcome.set_result(not is_repeat and identity not in refused)
+                receipt.set_result(not is_repeat and identity not in refused)
 
-    def abandon(self, error: Exception) -> None:
-        for outcome, _, _ in self._waiters:
+    def fail_receipts(self, error: Exception) -> None:
+        for receipt, _, _ in self._waiters:
             with suppress(InvalidStateError):
-                outcome.set_exception(error)
+                receipt.set_exception(error)
 
     def clear(self) -> None:
-        self._unclaimed.clear()
-        self._claimed: dict[Hashable, tuple[Claim, Partials]] = {}
+        self._unconditional.clear()
+        self._conditional: dict[Hashable, tuple[SaveCondition, Partials]] = {}
         self._waiters: list[tuple[Future[bool], Hashable, bool]] = []
         self.rows = self.size_bytes = 0
 
@@ -99,7 +111,7 @@ class Window:
     def __init__(self, parts: Sequence[Part], save_rows: int, max_bytes: int) -> None:
         self._save_rows, self._max_bytes = save_rows, max_bytes
         self._changed = threading.Condition(threading.Lock())
-        self._filling, self._draining = Side(parts), Side(parts)
+        self._filling, self._draining = WindowBuffer(parts), WindowBuffer(parts)
         self._number = 1
         self._saved = 0
         self._wanted = 0
@@ -112,20 +124,23 @@ class Window:
     @property
     def waiting(self) -> tuple[int, int]:
         """Rows and bytes."""
-        sides = self._filling, self._draining
-        return sum(side.rows for side in sides), sum(side.size_bytes for side in sides)
+        buffers = self._filling, self._draining
+        return sum(buffer.rows for buffer in buffers), sum(buffer.size_bytes for buffer in buffers)
 
     def wait_for_room(self, timeout: float | None = None) -> bool:
         return not self.is_full or self._wait(lambda: not self.is_full, timeout)
 
     def put(
-        self, partials: Partials, claim: Claim | None = None, outcome: Future[bool] | None = None
+        self,
+        partials: Partials,
+        condition: SaveCondition | None = None,
+        receipt: Future[bool] | None = None,
     ) -> bool:
         """False once closed. It never waits, so each writer may pass the bound by a batch."""
         with self._changed:
             if not self._is_closed:
-                self._filling.add(partials, claim, outcome)
-                if outcome is not None and not isinstance(claim, Hold):
+                self._filling.add(partials, condition, receipt)
+                if receipt is not None and not isinstance(condition, PartitionEpoch):
                     self._wanted = self._number
                 self._switch_if_due()
             return not self._is_closed
@@ -141,8 +156,8 @@ class Window:
     def wait_for_switch(self, deadline: float) -> None:
         self._wait(lambda: bool(self._draining), deadline - time.monotonic())
 
-    def take(self) -> Side | None:
-        """For the saver: the side to save, which stays as it is until `release`."""
+    def take(self) -> WindowBuffer | None:
+        """For the saver: the buffer to save, which stays as it is until `release`."""
         with self._changed:
             self._switch()
             return self._draining or None
@@ -160,10 +175,10 @@ class Window:
             self._is_closed = True
             self._changed.notify_all()
 
-    def abandon(self, error: Exception) -> None:
+    def fail_receipts(self, error: Exception) -> None:
         """Once it is closed and nothing more is saved: tells those who still wait for a save."""
-        self._draining.abandon(error)
-        self._filling.abandon(error)
+        self._draining.fail_receipts(error)
+        self._filling.fail_receipts(error)
 
     def _wait(self, is_done: Callable[[], bool], timeout: float | None) -> bool:
         with self._changed:

@@ -88,7 +88,7 @@ class RollupPart:
         taken = ["bucket"] if self.time else []
         with error_context("by"):
             for name in _list(rollup.by):
-                _claim(name, taken)
+                _reserve_column(name, taken)
                 tree = scope.resolve(scope.named(name))
                 self.keys[name] = scope.checked(tree, scope.compiler.value(tree), _KEYS, True)
                 scope.checked(tree, program.apply("publishable", self.keys[name]), _KEYS)
@@ -104,7 +104,7 @@ class RollupPart:
             if not texts:
                 raise UsageError('a rollup needs at least one, such as calls = "count()"')
             for name in texts:
-                _claim(name, taken if self.keys else [*taken, "key"])
+                _reserve_column(name, taken if self.keys else [*taken, "key"])
                 taken.append(name)
             self.measures = Measures(scope, texts, functions, self.time)
         # Events are first cut so finely that each of their buckets lies in one of every width.
@@ -154,7 +154,7 @@ class RecordsPart:
         with error_context("fields"):
             for name in list(computed) or _list(records.fields):
                 if name != self.time_column:
-                    _claim(name, list(self.columns))
+                    _reserve_column(name, list(self.columns))
                     tree = scope.resolve(scope.named(name))
                     node = scope.compiler.value(tree)
                     self.columns[name] = scope.checked(tree, node, VALUES | Kinds.NONE, True)
@@ -226,7 +226,7 @@ def _functions(functions: Mapping[str, Any]) -> Mapping[str, Any]:
     return functions
 
 
-def _claim(name: str, taken: list[str]) -> None:
+def _reserve_column(name: str, taken: list[str]) -> None:
     """Adds the name of a column to `taken`, if it may have that name."""
     if not name or name[0] == "_" or "." in name or not name.isprintable() or len(name) > 63:
         raise UsageError(

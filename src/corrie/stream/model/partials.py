@@ -49,7 +49,7 @@ class Chunk:
 
 
 @dataclass(frozen=True)
-class Once:
+class IdempotencyKey:
     """Work counts only if no save has had this key."""
 
     key: str
@@ -62,7 +62,7 @@ class Once:
 
 
 @dataclass(frozen=True)
-class Hold:
+class PartitionEpoch:
     """Work counts only if nobody has taken its source since this epoch."""
 
     advance: Advance
@@ -73,7 +73,7 @@ class Hold:
         return self.advance.source, self.epoch
 
 
-Claim: TypeAlias = Once | Hold
+SaveCondition: TypeAlias = IdempotencyKey | PartitionEpoch
 
 
 class Receipt(Future[bool]):

@@ -30,7 +30,7 @@ from corrie.stream.publishing.dataset_rows import (
 from corrie.stream.publishing.marks import Marks
 from corrie.stream.saving.catalog import Description
 from corrie.stream.saving.saver import Saved
-from corrie.stream.saving.tables import Shape
+from corrie.stream.saving.tables import TableSpec
 
 
 class Dataset:
@@ -39,9 +39,9 @@ class Dataset:
         open_producer: Callable[..., Producer],
         database: Database,
         marks: Marks,
-        shapes: Sequence[Shape],
+        specs: Sequence[TableSpec],
     ) -> None:
-        self._open_producer, self._database, self._shapes = open_producer, database, shapes
+        self._open_producer, self._database, self._specs = open_producer, database, specs
         self._marks = marks
         self._producer = open_producer()
         self.state = self._producer.state
@@ -74,7 +74,7 @@ class Dataset:
         # No change gives no new version, so no tag tells the pipelines that wait for this save.
         if number != tagged and (mark := (self.version or 0, number)) != self._marked:
             with self._database.transaction() as transaction:
-                transaction.mark_shown(*mark)
+                transaction.record_published(*mark)
             self._marked = mark
         return number
 
@@ -96,26 +96,25 @@ class Dataset:
         with self._database.snapshot() as snapshot:
             descriptions = self._parsed(snapshot.descriptions())
             whole = self._reshaped(self._schemas_of(descriptions)) | self._stale
-            whole |= {shape.name for shape in self._shapes if shape.is_replaced_whole}
+            whole |= {spec.name for spec in self._specs if spec.is_replaced_whole}
             # A database that is behind its dataset was restored from a backup.
             if self.last_save is None or self.last_save > snapshot.last_save:
                 whole = set(descriptions)
             after = {name: 0 if name in whole else published or 0 for name in descriptions}
             rows = {
-                it.name: snapshot.changed(it.name, it.columns, after[it.name])
-                for it in self._shapes
+                it.name: snapshot.changed(it.name, it.columns, after[it.name]) for it in self._specs
             }
             return self._update(snapshot.last_save, descriptions, rows, whole)
 
     def _parsed(self, descriptions: Mapping[str, str]) -> dict[str, Description]:
-        return {shape.name: Description.parse(descriptions[shape.name]) for shape in self._shapes}
+        return {spec.name: Description.parse(descriptions[spec.name]) for spec in self._specs}
 
     def _schemas_of(self, descriptions: Mapping[str, Description]) -> dict[str, pa.Schema]:
         """Until a table has had a row, the types of its keys are not known, so it is left out."""
         return {
-            shape.name: arrow_schema(shape, descriptions[shape.name])
-            for shape in self._shapes
-            if descriptions[shape.name].kinds
+            spec.name: arrow_schema(spec, descriptions[spec.name])
+            for spec in self._specs
+            if descriptions[spec.name].kinds
         }
 
     def _reshaped(self, schemas: Mapping[str, pa.Schema]) -> set[str]:
@@ -140,7 +139,7 @@ class Dataset:
 
     def _declare(self, schemas: Mapping[str, pa.Schema]) -> None:
         """Goes on with a new producer, since only so can several types change in one version."""
-        keys = {shape.name: shape.key for shape in self._shapes}
+        keys = {spec.name: spec.key for spec in self._specs}
         declared = schemas_of(shape_of_arrow(it, name, keys[name]) for name, it in schemas.items())
         version, state = self._producer.version, self._producer.state
         gone = fields_lacking({} if state is None else state.schemas, declared)
@@ -161,27 +160,27 @@ class Dataset:
         if not self._is_open or (schemas != self._schemas and self._reshaped(schemas)):
             self._declare(schemas)
         horizons = {name: it.horizon_micros for name, it in descriptions.items()}
-        if shapes := [it for it in self._shapes if it.name in rows and it.name in schemas]:
+        if specs := [it for it in self._specs if it.name in rows and it.name in schemas]:
             with self._producer.update(tags=self._marks.tags(number)) as update:
-                for shape in shapes:
-                    schema, horizon = schemas[shape.name], horizons[shape.name]
-                    self._delete(update, shape, horizon, shape.name in whole)
-                    batches = _unexpired(schema, rows[shape.name], horizon)
+                for spec in specs:
+                    schema, horizon = schemas[spec.name], horizons[spec.name]
+                    self._delete(update, spec, horizon, spec.name in whole)
+                    batches = _unexpired(schema, rows[spec.name], horizon)
                     reader = pa.RecordBatchReader.from_batches(schema, batches)
-                    update.put_all(reader, type=shape.name)
+                    update.put_all(reader, type=spec.name)
         self._schemas, self._horizons, self.last_save = schemas, horizons, number
         self.state, self._stale = self._producer.state, set()
         return number
 
-    def _delete(self, update: Update, shape: Shape, horizon: int, is_whole: bool) -> None:
-        if update.prior is None or shape.name not in update.prior:
+    def _delete(self, update: Update, spec: TableSpec, horizon: int, is_whole: bool) -> None:
+        if update.prior is None or spec.name not in update.prior:
             return
-        table: Any = update.prior[shape.name]
+        table: Any = update.prior[spec.name]
         if is_whole:
-            update.delete_all(shape.name, table)
-        elif horizon > self._horizons.get(shape.name, BEGINNING):
+            update.delete_all(spec.name, table)
+        elif horizon > self._horizons.get(spec.name, BEGINNING):
             expired = table.by_range("bucket")[: datetime_of(horizon)]
-            update.delete_all(shape.name, map(attrgetter(*shape.key), expired))
+            update.delete_all(spec.name, map(attrgetter(*spec.key), expired))
 
 
 def _newest_rows(saves: Sequence[Saved]) -> tuple[dict[str, list[Columns]], set[str]]:
@@ -189,10 +188,10 @@ def _newest_rows(saves: Sequence[Saved]) -> tuple[dict[str, list[Columns]], set[
     rows: dict[str, list[Columns]] = {}
     whole = set()
     for change in (change for saved in saves for change in saved.changes or ()):
-        if change.shape.is_replaced_whole:
-            whole.add(change.shape.name)
-            rows[change.shape.name] = []
-        rows.setdefault(change.shape.name, []).append(change.rows)
+        if change.spec.is_replaced_whole:
+            whole.add(change.spec.name)
+            rows[change.spec.name] = []
+        rows.setdefault(change.spec.name, []).append(change.rows)
     return rows, whole
 
 

@@ -13,7 +13,7 @@ from corrie.schema.derive import schemas_of
 from corrie.schema.schemas import ObjectSchema, Schemas
 from corrie.stream.databases.protocols import Columns
 from corrie.stream.saving.catalog import Description, column_type
-from corrie.stream.saving.tables import Shape
+from corrie.stream.saving.tables import TableSpec
 
 _TYPES = {
     "text": pa.string(),
@@ -30,18 +30,18 @@ _CONVERTERS: dict[Any, Callable[[Any], object]] = {
 }
 
 
-def arrow_schema(shape: Shape, description: Description) -> pa.Schema:
+def arrow_schema(spec: TableSpec, description: Description) -> pa.Schema:
     def type_of(name: str, default: str = "integer") -> pa.DataType:
-        kinds = shape.expected.get(name, 0) | description.kinds.get(name, 0)
+        kinds = spec.expected.get(name, 0) | description.kinds.get(name, 0)
         return _TYPES[column_type(kinds) or default]
 
     def column(name: str) -> pa.DataType:
-        if shape.lists.get(name) == "top":
+        if spec.lists.get(name) == "top":
             value, label = type_of(f"{name}.value"), type_of(f"{name}.label", "text")
             return pa.list_(pa.struct([("value", value), ("label", label)]))
-        return pa.list_(pa.int64()) if name in shape.lists else type_of(name)
+        return pa.list_(pa.int64()) if name in spec.lists else type_of(name)
 
-    return pa.schema([(name, column(name)) for name in shape.columns])
+    return pa.schema([(name, column(name)) for name in spec.columns])
 
 
 def arrow_rows(schema: pa.Schema, rows: Columns) -> pa.RecordBatch:

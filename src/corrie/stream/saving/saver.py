@@ -1,4 +1,4 @@
-"""The second level: saves one side of the window, for all parts, in one transaction.
+"""The second level: saves one buffer of the window, for all parts, in one transaction.
 
 The partials are only read, so a failed save can be tried again. All else that is held here is a
 cache of the database, and is read afresh after a failure or another writer's save.
@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from corrie.stream.databases.protocols import Database, DatabaseError, Layout, Transaction
-from corrie.stream.ingest.window import Side
+from corrie.stream.ingest.window import WindowBuffer
 from corrie.stream.kernels.codec import bucket_text
 from corrie.stream.kernels.groups import (
     select_all,
@@ -37,28 +37,28 @@ class Saved:
     descriptions: Mapping[str, str]
     changes: Sequence[Change] | None
     """None if only the database knows them."""
-    setbacks: int = 0
+    rewinds: int = 0
     """How often, so far, the database was found to have lost saves."""
 
 
 class Saver:
     def __init__(self, plan: Plan, database: Database) -> None:
         self._plan, self._database = plan, database
-        self._keepers = [
-            RollupKeeper(part) if isinstance(part, RollupPart) else RecordsKeeper(part)
+        self._writers = [
+            RollupWriter(part) if isinstance(part, RollupPart) else RecordsWriter(part)
             for part in plan.parts
         ]
-        self.shapes = [
-            table.shape
-            for it in self._keepers
-            if isinstance(it, RollupKeeper)
+        self.specs = [
+            table.spec
+            for it in self._writers
+            if isinstance(it, RollupWriter)
             for table in it.tables
         ]
         self.tally = Tally()
         self._attempt = Tally()
-        self._writer = uuid.uuid4().hex
-        self._receipt = 1
-        self._setbacks = 0
+        self._writer_id = uuid.uuid4().hex
+        self._sequence = 1
+        self._rewinds = 0
         self._refused: set[Hashable] = set()
         self._last_save: int | None = None
         self._warnings = Warnings()
@@ -68,95 +68,95 @@ class Saver:
         with self._database.transaction() as transaction:
             self._read_catalog(transaction)
             self.database_id, self.positions = transaction.database_id, transaction.positions()
-            for keeper in self._keepers:
-                for table in keeper.tables:
-                    transaction.lay_out(table.layout)
+            for writer in self._writers:
+                for table in writer.tables:
+                    transaction.ensure_table(table.layout)
             number = transaction.last_save
             if self._write_catalog(transaction):
-                transaction.number(self._writer, 0)
+                transaction.record_save(self._writer_id, 0)
                 number += 1
         self._last_save = number
         return Saved(number, self._descriptions, None)
 
-    def save(self, side: Side) -> Saved:
+    def save(self, buffer: WindowBuffer) -> Saved:
         # Before the transaction, which holds up other writers, and as if every claim will hold.
-        expected, self._last_save, partials = self._last_save, None, side.merged()
+        expected, self._last_save, partials = self._last_save, None, buffer.merged()
         with self._database.transaction() as transaction:
-            receipt = None
+            sequence = None
             if transaction.last_save != expected:
                 self._read_catalog(transaction)
-                receipt = transaction.receipt(self._writer)
-            if receipt is not None and receipt < self._receipt - 1:
-                self._note_setback()
-            if receipt == self._receipt:
+                sequence = transaction.last_sequence(self._writer_id)
+            if sequence is not None and sequence < self._sequence - 1:
+                self._note_rewind()
+            if sequence == self._sequence:
                 # The last attempt was committed after all.
                 number, changes = transaction.last_save, None
             else:
-                self._refused = self._settle_claims(transaction, side)
-                partials = side.merged(self._refused) if self._refused else partials
+                self._refused = self._check_conditions(transaction, buffer)
+                partials = buffer.merged(self._refused) if self._refused else partials
                 number, changes = transaction.last_save + 1, self._write(transaction, partials)
         self._last_save, self.tally = number, self.tally.plus(self._attempt)
-        self._receipt += 1
-        side.answer(self._refused)
+        self._sequence += 1
+        buffer.resolve_receipts(self._refused)
         if partials.rejects:
             self._warnings.warn(
                 "rejects",
                 f"rejected {partials.rejected:,} of {partials.events:,} events, as the table "
                 f"corrie_rejects shows. The first: {partials.rejects[0].reason}",
             )
-        return Saved(number, self._descriptions, changes, self._setbacks)
+        return Saved(number, self._descriptions, changes, self._rewinds)
 
-    def _note_setback(self) -> None:
-        self._setbacks += 1
+    def _note_rewind(self) -> None:
+        self._rewinds += 1
         self._warnings.warn(
-            "setback",
+            "rewind",
             f"{self._database.name} has lost saves, as after a restore or a failover; their "
             "events are missing unless their source can be read again",
         )
 
-    def _settle_claims(self, transaction: Transaction, side: Side) -> set[Hashable]:
+    def _check_conditions(self, transaction: Transaction, buffer: WindowBuffer) -> set[Hashable]:
         """Moves the positions and saves the keys. Returns the claims that do not hold."""
-        for move in side.advances:
+        for move in buffer.advances:
             if not transaction.advance(move):
                 raise DatabaseError(
                     f"another collector has read {move.advance.source} into "
                     f"{self._database.name}; nothing was counted twice, and a new run goes on "
                     "after it"
                 )
-        refused = {hold.identity for hold in side.holds if not transaction.advance(hold)}
-        return refused | transaction.remember(keys) if (keys := side.keys) else refused
+        refused = {epoch.identity for epoch in buffer.epochs if not transaction.advance(epoch)}
+        return refused | transaction.insert_keys(keys) if (keys := buffer.keys) else refused
 
     def _write(self, transaction: Transaction, partials: Partials) -> list[Change]:
         now, changes = time.time_ns() // 1000, []
         self._attempt = Tally(partials.events, partials.rejected)
-        for keeper, content in zip(self._keepers, partials.contents, strict=True):
+        for writer, content in zip(self._writers, partials.contents, strict=True):
             if content.count:
-                changes += keeper.save(transaction, content, now, self._attempt)
+                changes += writer.save(transaction, content, now, self._attempt)
         if partials.rejects:
             transaction.add_rejects(partials.rejects, bucket_text(now))
         self._write_catalog(transaction)
-        transaction.number(self._writer, self._receipt)
+        transaction.record_save(self._writer_id, self._sequence)
         return changes
 
     def _read_catalog(self, transaction: Transaction) -> None:
         self._descriptions = transaction.descriptions()
-        for keeper in self._keepers:
-            keeper.open(self._descriptions)
-            for table in keeper.tables:
-                self._plan.restore_types(keeper.part.name, table.description.settled)
+        for writer in self._writers:
+            writer.open(self._descriptions)
+            for table in writer.tables:
+                self._plan.restore_types(writer.part.name, table.description.settled)
 
     def _write_catalog(self, transaction: Transaction) -> bool:
         before, self._descriptions = self._descriptions, dict(self._descriptions)
-        for keeper in self._keepers:
-            for table in keeper.tables:
-                table.description.settled |= self._plan.fixed_types(keeper.part.name)
+        for writer in self._writers:
+            for table in writer.tables:
+                table.description.settled |= self._plan.fixed_types(writer.part.name)
                 if (text := table.description.text()) != before.get(table.name):
                     transaction.describe(table.name, text)
                     self._descriptions[table.name] = text
         return self._descriptions != before
 
 
-class RollupKeeper:
+class RollupWriter:
     def __init__(self, part: RollupPart) -> None:
         self.part = part
         self._widths = {
@@ -193,7 +193,7 @@ class RollupKeeper:
         return changes
 
 
-class RecordsKeeper:
+class RecordsWriter:
     def __init__(self, part: RecordsPart) -> None:
         self.part, self.name, self.tables = part, part.name, [self]
 
@@ -218,7 +218,7 @@ class RecordsKeeper:
             columns[name], kinds = rows.column(position)
             description.observe(name, kinds)
         if self.layout != before:
-            transaction.lay_out(self.layout)
+            transaction.ensure_table(self.layout)
         transaction.put(self.layout, columns)
         tally.rows_saved += rows.count
         if self.part.time is not None:

@@ -32,7 +32,7 @@ _ONLY_KEY = "key", "all"
 
 
 @dataclass(frozen=True)
-class Shape:
+class TableSpec:
     """What the dataset needs to know of a table."""
 
     name: str
@@ -47,7 +47,7 @@ class Shape:
 
 @dataclass(frozen=True)
 class Change:
-    shape: Shape
+    spec: TableSpec
     rows: Columns
 
 
@@ -68,7 +68,7 @@ class RollupTable:
         expected = {"bucket": Kinds.TIME} if self.has_buckets else {key[0]: Kinds.TEXT}
         expected |= {name: node.kinds for name, node in part.keys.items()}
         expected |= {it.name: it.node.kinds for it in outputs if it.node}
-        self.shape = Shape(
+        self.spec = TableSpec(
             self.name,
             key,
             (*key, *(output.name for output in outputs)),
@@ -93,13 +93,13 @@ class RollupTable:
 
     @property
     def layout(self) -> Layout:
-        shape, columns = self.shape, dict[str, ColumnType | None]()
-        for name in shape.columns:
-            kinds = shape.expected.get(name, 0) | self.description.kinds.get(name, 0)
-            columns[name] = "json" if name in shape.lists else column_type(kinds)
+        spec, columns = self.spec, dict[str, ColumnType | None]()
+        for name in spec.columns:
+            kinds = spec.expected.get(name, 0) | self.description.kinds.get(name, 0)
+            columns[name] = "json" if name in spec.lists else column_type(kinds)
         columns |= {STAMP: "integer", **dict.fromkeys(self._state_columns, "bytes")}
         # With the bucket in front, new rows go at the end of the index, and old ones expire fast.
-        key = ("bucket", *shape.key[:-1]) if self.has_buckets else shape.key
+        key = ("bucket", *spec.key[:-1]) if self.has_buckets else spec.key
         return Layout(self.name, columns, key, "bucket" if self.has_buckets else None)
 
     def keys_of(self, groups: Groups, selection: Buffer) -> dict[str, list[Any]]:
@@ -132,11 +132,11 @@ class RollupTable:
         if selection.size and self.name == self.part.table_names[0]:
             self._warn_of_nulls(self.description.kinds.keys() - known)
         if self.layout != before:
-            transaction.lay_out(self.layout)
+            transaction.ensure_table(self.layout)
         stamps = [transaction.last_save + 1] * (selection.size // 4)
         states = {name: it.values(groups, selection) for name, it in self._state_columns.items()}
         transaction.put(self.layout, {**rows, STAMP: stamps, **states})
-        return Change(self.shape, rows)
+        return Change(self.spec, rows)
 
     def _measures_of(self, groups: Groups, selection: Buffer) -> dict[str, list[Any]]:
         measures, columns = self.part.measures, {}
@@ -172,7 +172,7 @@ class RollupTable:
                 self._warnings.warn(it.name, f"{problem}; check the fields in {it.definition}")
 
     def _as_json(self, name: str, lists: Sequence[list[Any] | None]) -> list[str | None]:
-        if self.shape.lists[name] == "histogram":
+        if self.spec.lists[name] == "histogram":
             return [str(counts) if counts else None for counts in lists]
         for part in ("value", "label"):
             for kind in {type(entry[part]) for entries in lists for entry in entries or ()}:

@@ -19,7 +19,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from corrie.stream.reporting import Warnings
-from corrie.stream.signals import Wakeups
+from corrie.stream.signals import SignalSafeCondition
 
 if TYPE_CHECKING:
     from urllib3 import HTTPConnectionPool
@@ -65,7 +65,7 @@ class Sender:
         self._settings, self._url = settings, settings.endpoint.url
         self._lines: list[bytes] = []
         """Until they are settled, so with the batch that is under way at their front."""
-        self._work, self._progress = Wakeups(), Wakeups()
+        self._work, self._progress = SignalSafeCondition(), SignalSafeCondition()
         self._warnings = Warnings()
         self._trouble: str | None = None
         # Callers write these.

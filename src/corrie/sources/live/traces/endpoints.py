@@ -44,13 +44,13 @@ class Endpoints:
         self._matcher = re.compile("|".join(f"({pattern})" for pattern in patterns))
 
     def of_template(self, method: str, template: str) -> str:
-        return _spelt(method, _plain_template(template[:MAX_NAME_CHARS]))
+        return _endpoint_name(method, _plain_template(template[:MAX_NAME_CHARS]))
 
     def of_path(self, method: str, path: str) -> str:
         path = route(path)[:MAX_NAME_CHARS]
         if (match := self._matcher.fullmatch(path)) and match.lastindex:
             path = self._routes[match.lastindex - 1]
-        return _spelt(method, path)
+        return _endpoint_name(method, path)
 
     def of_name(self, method: str, name: str) -> str:
         """A span's name may hold a path or a template, or be that of an RPC or a queue."""
@@ -70,5 +70,5 @@ def _plain_template(template: str) -> str:
     return route("/" + plain.removeprefix("/"))
 
 
-def _spelt(method: str, path: str) -> str:
+def _endpoint_name(method: str, path: str) -> str:
     return f"{method.upper()} {path}"[:MAX_NAME_CHARS] if method else path

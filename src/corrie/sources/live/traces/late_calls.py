@@ -13,29 +13,31 @@ from corrie.sources.live.traces.calls import Call
 from corrie.stream.compiler.program import Node
 from corrie.stream.ingest.arrow_events import arrow_batches
 from corrie.stream.ingest.worker import Workers
-from corrie.stream.inlet import Inlet
-from corrie.stream.model.partials import Once
+from corrie.stream.model.partials import IdempotencyKey
+from corrie.stream.source_port import SourcePort
 
 
-class Edges:
+class LateCalls:
     """Any thread may use it."""
 
-    def __init__(self, inlet: Inlet) -> None:
-        self._inlet, self._workers = inlet, Workers(inlet.plan)
-        caller = inlet.plan.program.inputs.get(("caller",))
-        self._needs_caller = [_fails_without(caller, it.scope.where) for it in inlet.plan.parts]
+    def __init__(self, pipeline: SourcePort) -> None:
+        self._pipeline, self._workers = pipeline, Workers(pipeline.plan)
+        caller = pipeline.plan.program.inputs.get(("caller",))
+        self._needs_caller = [_fails_without(caller, it.scope.where) for it in pipeline.plan.parts]
 
-    def submit(self, calls: Sequence[Call], claim: Once) -> None:
+    def submit(self, calls: Sequence[Call], key: IdempotencyKey) -> None:
         """They are durable once any work is that was submitted after them."""
         if not any(self._needs_caller):
             return
         with self._workers.one() as worker:
-            for batch in arrow_batches(pa.RecordBatch.from_pylist(calls), self._inlet.plan):
+            for batch in arrow_batches(pa.RecordBatch.from_pylist(calls), self._pipeline.plan):
                 worker.fold(batch, "otlp")
-            for content, is_edge in zip(worker.partials.contents, self._needs_caller, strict=True):
-                if not is_edge:
+            for content, needs_caller in zip(
+                worker.partials.contents, self._needs_caller, strict=True
+            ):
+                if not needs_caller:
                     content.clear()
-            self._inlet.submit(worker.partials, claim)
+            self._pipeline.submit(worker.partials, key)
 
 
 def _fails_without(field: Node | None, test: Node) -> bool:

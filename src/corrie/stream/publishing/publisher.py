@@ -26,7 +26,7 @@ from corrie.stream.reporting import Warnings, logger
 from corrie.stream.saving.saver import Saved, Saver
 from corrie.stream.settings import Settings
 
-_PATIENCE_SECONDS = 10
+_LAG_WARNING_SECONDS = 10
 
 
 class Candidate:
@@ -41,14 +41,14 @@ class Candidate:
         settings: Settings,
     ) -> None:
         self._database, self._store = database, open_store(store)
-        self._names = {shape.name for shape in saver.shapes}
+        self._names = {spec.name for spec in saver.specs}
         self._marks = Marks(saver.database_id, database.name, self._names)
         producer = partial(Producer, self._store, announcer=announcer, keep=settings.keep_versions)
-        self._open_dataset = partial(Dataset, producer, database, self._marks, saver.shapes)
+        self._open_dataset = partial(Dataset, producer, database, self._marks, saver.specs)
         self._dataset: Dataset | None = None
         self._found: int | None = None
-        self._setbacks = 0
-        self._patience_seconds = _PATIENCE_SECONDS + 3 * settings.publish_seconds
+        self._rewinds = 0
+        self._patience_seconds = _LAG_WARNING_SECONDS + 3 * settings.publish_seconds
         self._shown, self._moved_at = 0, time.monotonic()
         self._warnings = Warnings()
         with ExitStack() as stack:
@@ -84,9 +84,9 @@ class Candidate:
             if self._dataset is None:
                 self._dataset = self._open_dataset()
                 logger.info("now publishing to %s", self._store.url)
-            if saves and saves[-1].setbacks != self._setbacks:
+            if saves and saves[-1].rewinds != self._rewinds:
                 # The dataset may show saves that are gone, so its number says nothing.
-                self._setbacks, self._dataset.last_save = saves[-1].setbacks, None
+                self._rewinds, self._dataset.last_save = saves[-1].rewinds, None
             return self._dataset.publish(saves)
         except (LockedError, FencedError) as error:
             if self._dataset is not None:
@@ -115,7 +115,7 @@ class Candidate:
                 f"{self._store.url} without it; this pipeline takes over when that one stops",
             )
         with self._database.snapshot() as snapshot:
-            shown = max(tagged or 0, snapshot.shown_by(version or 0))
+            shown = max(tagged or 0, snapshot.published_save(version or 0))
             if shown != self._shown or shown >= snapshot.last_save:
                 self._shown, self._moved_at = shown, time.monotonic()
         if time.monotonic() - self._moved_at > self._patience_seconds:

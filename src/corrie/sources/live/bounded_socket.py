@@ -28,12 +28,12 @@ class _Connection(socket.socket):
         return super().recv_into(buffer, min(nbytes or len(buffer), _READ_BYTES), flags)
 
 
-class Gate(socket.socket):
-    """At the bound, a newcomer takes the place of the oldest connection that is owed no answer."""
+class BoundedSocket(socket.socket):
+    """At the limit, a new connection evicts the oldest one that is not waiting for an answer."""
 
     def __init__(self, bound: socket.socket) -> None:
         super().__init__(fileno=bound.detach())
-        self.owed: set[Peer] = set()
+        self.unanswered: set[Peer] = set()
         self._peers: dict[socket.socket, Peer] = {}
         self._has_evicted = False
         descriptors = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
@@ -50,7 +50,9 @@ class Gate(socket.socket):
         if len(self._peers) >= self._most:
             self._peers = {it: peer for it, peer in self._peers.items() if it.fileno() >= 0}
         if len(self._peers) >= self._most:
-            oldest = next((it for it, peer in self._peers.items() if peer not in self.owed), None)
+            oldest = next(
+                (it for it, peer in self._peers.items() if peer not in self.unanswered), None
+            )
             if oldest is None:
                 connection.close()
                 raise ConnectionAbortedError

@@ -27,7 +27,7 @@ def check_count(events: int, limit: int) -> None:
         raise TooLarge(f"the body has over {limit // 8:,} events")
 
 
-def inflated(body: bytes, encoding: str, limit: int) -> bytes:
+def decompressed(body: bytes, encoding: str, limit: int) -> bytes:
     if encoding == "identity":
         return body
     pieces, size_bytes = [], 0

@@ -22,13 +22,13 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 
 from corrie.errors import CorrieError, DataError
-from corrie.sources.live.inflating import ENCODINGS, TooLarge, inflated
-from corrie.stream.inlet import Inlet
-from corrie.stream.model.partials import Chunk, Once, Receipt
+from corrie.sources.live.decompression import ENCODINGS, TooLarge, decompressed
+from corrie.stream.model.partials import Chunk, IdempotencyKey, Receipt
+from corrie.stream.source_port import SourcePort
 
 Decode: TypeAlias = Callable[[bytes], Chunk]
 """Gets the decompressed body, in a worker thread. It raises DataError for one that is no use."""
-Claiming: TypeAlias = Once | Callable[[bytes], Once] | None
+KeySource: TypeAlias = IdempotencyKey | Callable[[bytes], IdempotencyKey] | None
 """A function gets the decompressed body."""
 
 RETRY_SOON = {"Retry-After": "1"}
@@ -48,34 +48,34 @@ class _Body:
     charged_bytes: int = 0
 
 
-class Reception:
-    def __init__(self, inlet: Inlet, max_body: int) -> None:
-        self._inlet, self._max_body = inlet, max_body
+class RequestReceiver:
+    def __init__(self, pipeline: SourcePort, max_body: int) -> None:
+        self._pipeline, self._max_body = pipeline, max_body
         self._room_bytes = max(_LEAST_ROOM_BYTES, 4 * max_body)
         self._arriving: dict[_Body, None] = {}
-        self._folders = ThreadPoolExecutor(FOLDING_THREADS, "corrie-fold")
+        self._executor = ThreadPoolExecutor(FOLDING_THREADS, "corrie-fold")
 
-    async def take(self, request: Request, decode: Decode, claim: Claiming = None) -> Receipt:
-        """Returns what `Inlet.submit` did, once that is durable, or raises an HTTPException."""
+    async def receive(self, request: Request, decode: Decode, key: KeySource = None) -> Receipt:
+        """Returns the receipt once the events are durable, or raises an HTTPException."""
         try:
-            outcome = await self._submit(request, decode, claim)
+            receipt = await self._submit(request, decode, key)
             self._room_bytes -= _REQUEST_BYTES
             try:
-                await asyncio.wrap_future(outcome)
+                await asyncio.wrap_future(receipt)
             finally:
                 self._room_bytes += _REQUEST_BYTES
         except CorrieError as error:
             raise HTTPException(503, str(error), RETRY_SOON) from error
-        return outcome
+        return receipt
 
     def close(self) -> None:
-        self._folders.shutdown(cancel_futures=True)
+        self._executor.shutdown(cancel_futures=True)
 
-    def turn_away_arriving(self) -> None:
+    def abort_uploads(self) -> None:
         for body in list(self._arriving):
-            self._cut_off(body)
+            self._abort(body)
 
-    async def _submit(self, request: Request, decode: Decode, claim: Claiming) -> Receipt:
+    async def _submit(self, request: Request, decode: Decode, key: KeySource) -> Receipt:
         encoding = request.headers.get("content-encoding", "").strip().lower() or "identity"
         if encoding not in ENCODINGS:
             raise HTTPException(
@@ -87,7 +87,7 @@ class Reception:
         self._charge(_REQUEST_BYTES, body)
         try:
             await self._read(request, body)
-            folded = self._folders.submit(self._fold, body.pieces, encoding, decode, claim)
+            folded = self._executor.submit(self._fold, body.pieces, encoding, decode, key)
             return await asyncio.wrap_future(folded)
         finally:
             self._refund(body)
@@ -113,18 +113,18 @@ class Reception:
         finally:
             self._arriving.pop(body, None)
 
-    def _fold(self, pieces: list[bytes], encoding: str, decode: Decode, claim: Claiming) -> Receipt:
+    def _fold(self, pieces: list[bytes], encoding: str, decode: Decode, key: KeySource) -> Receipt:
         data = b"".join(pieces)
         pieces.clear()
         self._check_not_behind()
         try:
-            data = inflated(data, encoding, self._max_body)
-            return self._inlet.submit(decode(data), claim(data) if callable(claim) else claim)
+            data = decompressed(data, encoding, self._max_body)
+            return self._pipeline.submit(decode(data), key(data) if callable(key) else key)
         except TooLarge as error:
             raise _too_large(str(error)) from None
         except DataError as error:
             # A pipeline that has stopped raises its own cause, which is not this body's fault.
-            self._inlet.wait_for_room(0)
+            self._pipeline.wait_for_room(0)
             raise HTTPException(400, str(error)) from None
 
     def _check_size(self, size_bytes: int) -> None:
@@ -132,7 +132,7 @@ class Reception:
             raise _too_large(f"the body is over {self._max_body:,} bytes")
 
     def _check_not_behind(self) -> None:
-        if not self._inlet.wait_for_room(0):
+        if not self._pipeline.wait_for_room(0):
             raise HTTPException(429, "saving is behind; send it again later", RETRY_SOON)
 
     def _charge(self, size_bytes: int, payer: _Body) -> None:
@@ -140,7 +140,7 @@ class Reception:
             oldest = next(iter(self._arriving), payer)
             if oldest is payer or time.monotonic() - oldest.start < _SLOW_SECONDS:
                 raise HTTPException(429, "too many requests wait; send it again later", RETRY_SOON)
-            self._cut_off(oldest)
+            self._abort(oldest)
         self._room_bytes -= size_bytes
         payer.charged_bytes += size_bytes
 
@@ -148,7 +148,7 @@ class Reception:
         self._room_bytes += body.charged_bytes
         body.charged_bytes = 0
 
-    def _cut_off(self, body: _Body) -> None:
+    def _abort(self, body: _Body) -> None:
         del self._arriving[body]
         self._refund(body)
         body.pieces.clear()

@@ -24,7 +24,7 @@ from corrie.stream.saving.saver import Saved, Saver
 from corrie.stream.settings import Settings
 
 if TYPE_CHECKING:
-    from corrie.stream.publishing.election import Candidate
+    from corrie.stream.publishing.publisher import Candidate
 
 _OPEN_SECONDS = 45
 """Enough to outlast a frozen writer, at PostgreSQL's default lease."""
@@ -51,9 +51,9 @@ class Service:
             self.retrier = Retrier(self.meter)
             self.saver = Saver(plan, connection)
             opened = self._open()
-            if store is not None and self.saver.shapes:
+            if store is not None and self.saver.specs:
                 # Imported late, since it imports pyarrow.
-                from corrie.stream.publishing.election import Candidate
+                from corrie.stream.publishing.publisher import Candidate
 
                 stack.callback((reading := open_database(database)).close)
                 self._candidate = Candidate(self.saver, reading, store, announcer, settings)
@@ -80,7 +80,7 @@ class Service:
                 logger.debug("the pipeline has stopped", exc_info=error)
                 on_error(error)
                 self._end_waiting()
-                self.window.abandon(CorrieError(f"the pipeline has stopped: {error}"))
+                self.window.fail_receipts(CorrieError(f"the pipeline has stopped: {error}"))
 
         loops = {"save": partial(self._save_loop, on_timer), "publish": self._publish_loop}
         for name, loop in loops.items():
@@ -88,16 +88,16 @@ class Service:
             self._threads.append(thread)
             thread.start()
 
-    def take(self, sources: Sequence[str]) -> dict[str, tuple[int, str | None]]:
+    def acquire(self, sources: Sequence[str]) -> dict[str, tuple[int, str | None]]:
         """On a connection of its own, since it comes from a source's thread."""
         with closing(open_database(self._location)) as database, database.transaction() as it:
-            return {source: it.take(source) for source in sources}
+            return {source: it.raise_epoch(source) for source in sources}
 
     def close(self) -> None:
         self._end_waiting()
         for thread in self._threads:
             thread.join()
-        self.window.abandon(CorrieError("the pipeline was closed before it could save"))
+        self.window.fail_receipts(CorrieError("the pipeline was closed before it could save"))
         self._resources.close()
 
     def _end_waiting(self) -> None:
