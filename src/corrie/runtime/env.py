@@ -60,6 +60,9 @@ class Env:
     def random_bytes(self, count: int) -> bytes:
         return os.urandom(count)
 
+    def has_signals(self) -> bool:
+        return True
+
     def start_task(self, name: str, work: Callable[[], object], is_daemon: bool) -> Task:
         thread = threading.Thread(target=work, name=f"corrie-{name}", daemon=is_daemon)
         thread.start()
@@ -103,6 +106,11 @@ def uniform(low: float, high: float) -> float:
 
 def random_bytes(count: int) -> bytes:
     return _current.random_bytes(count)
+
+
+def has_signals() -> bool:
+    """Whether a signal handler may interrupt the main thread. Under a simulator, none does."""
+    return _current.has_signals()
 
 
 def start_task(name: str, work: Callable[[], object], *, is_daemon: bool = True) -> Task:
