@@ -128,7 +128,7 @@ def test_a_writer_that_freezes_in_a_save_holds_the_others_up_only_for_a_while(
     monkeypatch.setattr("corrie.stream.databases.postgres._LOCK_MILLISECONDS", 100)
     place = PostgresPlace(tmp_path, server, options)
     with place.open(COUNT, publish=None) as frozen, place.open(COUNT) as other:
-        database, start, waited = frozen._service.saver._database, time.monotonic(), []
+        database, start, waited = frozen._core._database, time.monotonic(), []
         with pytest.raises(DatabaseError), database.transaction():
             freeze(database._connection)
             other.add({"k": 1})

@@ -45,7 +45,7 @@ class Place:
 
     @contextmanager
     def full(self, pipeline):
-        connection = pipeline._service.saver._database._connection
+        connection = pipeline._core._database._connection
         connection.execute("PRAGMA max_page_count = 1").fetchall()
         yield
         connection.execute("PRAGMA max_page_count = 1000000").fetchall()

@@ -92,7 +92,7 @@ def test_a_pipelines_own_long_save_is_no_outage_to_its_publisher(place, caplog, 
         # A save that changes nothing gets no version, so its publisher writes to the database.
         pipeline.add({"k": 1, "x": 1})
         eventually(lambda: pipeline.metrics().events == 2)
-        with pipeline._service.saver._database.transaction(), pytest.raises(corrie.WaitTimeout):
+        with pipeline._core._database.transaction(), pytest.raises(corrie.WaitTimeout):
             pipeline.flush(timeout=0.3)
         pipeline.flush()
     assert (pipeline.metrics().failures, caplog.messages) == (0, [])
@@ -101,7 +101,7 @@ def test_a_pipelines_own_long_save_is_no_outage_to_its_publisher(place, caplog, 
 def test_close_does_not_outwait_its_timeout_for_the_save_of_another_pipeline(place):
     with place.open(COUNT, publish=None) as slow, ThreadPoolExecutor(1) as thread:
         hurried = place.open(COUNT, publish=None)
-        with slow._service.saver._database.transaction():
+        with slow._core._database.transaction():
             hurried.add({"k": 1})
             error = thread.submit(hurried.close, timeout=0.1).exception(timeout=20)
     assert isinstance(error, corrie.WaitTimeout) and not place.query("SELECT n FROM R")

@@ -108,7 +108,7 @@ def test_a_commit_that_fails_counts_once_whether_or_not_it_landed(place, has_lan
     with place.open(COUNT) as pipeline:
         pipeline.add({"k": 1})
         pipeline.flush()
-        database, failures = pipeline._service.saver._database, pipeline.metrics().failures
+        database, failures = pipeline._core._database, pipeline.metrics().failures
 
         @contextmanager
         def failing():

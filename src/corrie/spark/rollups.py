@@ -7,7 +7,6 @@ times: Spark gives the driver the payloads of one attempt.
 
 from __future__ import annotations
 
-import time
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 
@@ -15,6 +14,8 @@ import pyarrow as pa
 from pyspark.sql import DataFrame, functions
 
 from corrie.errors import DataError, UsageError
+from corrie.runtime import env
+from corrie.runtime.backoff import Backoff
 from corrie.spark.frames import require_frame
 from corrie.stream.databases.protocols import Unavailable
 from corrie.stream.ingest.remote import RemoteFoldTask, merge_payloads
@@ -26,7 +27,8 @@ from corrie.stream.source_port import SourcePort
 _QUERY_ID = "sql.streaming.queryId"
 """Spark keeps it in the checkpoint, so a restart has the same, and a new checkpoint another."""
 _NAME_CHARS = 200
-_PAUSE_SECONDS = 0.5
+_FIRST_RETRY_SECONDS = 0.1
+_LONGEST_RETRY_SECONDS = 1.0
 
 
 def backfill(frame: DataFrame, pipeline: Pipeline, *, name: str) -> bool:
@@ -98,14 +100,14 @@ def _query_id(frame: DataFrame) -> str:
 
 
 def _acquire(port: SourcePort, source: str) -> tuple[int, str | None]:
-    warnings = Warnings()
+    warnings, backoff = Warnings(), Backoff(_FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS)
     while True:
         port.wait_for_room(None)  # Raises once the pipeline is closed.
         try:
             return port.acquire([source])[source]
         except Unavailable as error:
             warnings.warn(source, f"cannot start on {source} ({error}); trying again")
-            time.sleep(_PAUSE_SECONDS)
+            env.sleep(backoff.after_failure())
 
 
 def _save(port: SourcePort, partials: Partials, condition: PartitionEpoch) -> None:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import logging
-import time
 from contextlib import suppress
 from dataclasses import dataclass
 
 from corrie.errors import UsageError
 from corrie.metrics import Metrics
+from corrie.runtime import env
 
 logger = logging.getLogger("corrie.stream")
 
@@ -51,7 +51,7 @@ class Warnings:
         self._last: dict[str, float] = {}
 
     def warn(self, topic: str, message: str) -> None:
-        now = time.monotonic()
+        now = env.monotonic()
         if now - self._last.get(topic, now - _QUIET_SECONDS) >= _QUIET_SECONDS - 1e-6:
             self._last[topic] = now
             _log(message)

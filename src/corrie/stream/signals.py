@@ -10,12 +10,13 @@ The main thread touches only a `SimpleQueue` and plain locks, whose calls are at
 from __future__ import annotations
 
 import threading
-import time
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from queue import Empty, SimpleQueue
 from typing import Any, TypeVar
+
+from corrie.runtime import env
 
 T = TypeVar("T")
 
@@ -49,13 +50,14 @@ class SignalGuard:
     def __init__(self) -> None:
         self._calls: SimpleQueue[_Call | None] = SimpleQueue()
         self._spare_threads = threading.Semaphore(0)
-        self._threads: list[threading.Thread] = []
-        self._is_closed = False
-        self._start_thread()
+        self._threads: list[env.Task] = []
+        self._is_closed = not env.has_signals()
+        if not self._is_closed:
+            self._start_thread()
 
     def call(self, work: Callable[..., T], *arguments: object) -> T:
         """Runs `work` where no signal handler can interrupt it."""
-        if threading.get_ident() != threading.main_thread().ident:
+        if self._is_closed or threading.get_ident() != threading.main_thread().ident:
             return work(*arguments)
         self._calls.put(call := _Call(partial(work, *arguments)))
         # Checked after the put, so that a call is never left behind the threads' last one.
@@ -75,9 +77,7 @@ class SignalGuard:
                 thread.join()
 
     def _start_thread(self) -> None:
-        thread = threading.Thread(target=self._serve, name="corrie-shield", daemon=True)
-        thread.start()
-        self._threads.append(thread)
+        self._threads.append(env.start_task("signal-guard", self._serve))
 
     def _serve(self) -> None:
         while (call := self._calls.get()) is not None:
@@ -102,13 +102,13 @@ class SignalSafeCondition:
 
     def wait_for(self, is_done: Callable[[], object], timeout: float | None) -> bool:
         """Whoever makes `is_done` true calls `notify_all` afterwards."""
-        start = time.monotonic()
+        start = env.monotonic()
         waiter: SimpleQueue[None] = SimpleQueue()
         try:
             self._waiters.add(waiter)
             while not is_done():
                 left = threading.TIMEOUT_MAX if timeout is None else timeout
-                if (left := left - (time.monotonic() - start)) <= 0:
+                if (left := left - (env.monotonic() - start)) <= 0:
                     return False
                 with suppress(Empty):
                     waiter.get(timeout=min(left, 86_400))

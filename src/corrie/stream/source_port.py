@@ -1,84 +1,80 @@
-"""The way into a pipeline for corrie's own sources, which must know what became of their events."""
+"""`SourcePort`, the front of a pipeline for corrie's own sources.
+
+Unlike a caller of `Pipeline.add`, a source must learn when its events are durable, so that it can
+answer a request or move on from a position.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from contextlib import AbstractContextManager
 
 from corrie.errors import CorrieError
+from corrie.stream.ingest.worker import Worker
 from corrie.stream.model.partials import Chunk, Partials, Receipt, SaveCondition
+from corrie.stream.pipeline import Pipeline, core_of
 from corrie.stream.reporting import PipelineMetrics
-
-if TYPE_CHECKING:
-    from corrie.stream.pipeline import Pipeline
 
 
 class SourcePort:
     """Any thread may call any method."""
 
     def __init__(self, pipeline: Pipeline) -> None:
-        self._pipeline, self._service = pipeline, pipeline._service
-        self.plan = pipeline._plan
-        self.max_bytes = pipeline._settings.max_bytes
-        self.uses = self.plan.uses()
-        """The fields that are read, and as what, for a source whose format has no types."""
-        self.top_level_fields = list(dict.fromkeys(str(path[0]) for path in self.plan.paths))
-        """The names at the top of an event that are read."""
-        self.positions = self._service.saver.positions
-        """Where each source stood when the pipeline was opened."""
-        self.database_id = self._service.saver.database_id
-        self._complaints: dict[str, str | None] = {}
+        self._core = core = core_of(pipeline)
+        self.plan = core.plan
+        self.max_bytes = core.settings.max_bytes
+        self.uses = core.plan.uses()
+        """How each field is used, which a source needs if its format has no types."""
+        self.top_level_fields = list(dict.fromkeys(str(path[0]) for path in core.plan.paths))
+        """The members of an event that the rollups read. A source may skip the others."""
+        self.positions = core.saver.positions
+        """The saved position of each source when the pipeline was opened."""
+        self.database_id = core.saver.database_id
+        self._source_troubles: dict[str, str | None] = {}
 
     def add(self, chunk: Chunk) -> None:
-        """For a source that can be read again. It waits for room, whatever `on_full` says."""
-        self.wait_for_room(None)
-        self._pipeline._hand_in(self._pipeline._batches(chunk.events, chunk.is_untyped), chunk)
+        """Adds a chunk of a source that can be read again. It always waits for room."""
+        self._core.wait_for_room(None)
+        self._core.add_chunk(chunk)
 
-    def submit(self, work: Chunk | Partials, claim: SaveCondition | None = None) -> Receipt:
-        """Folds at once, and takes all or nothing. It does not wait for room.
+    def submit(self, work: Chunk | Partials, condition: SaveCondition | None = None) -> Receipt:
+        """Aggregates at once, and takes all of the events or none. It does not wait for room.
 
-        The future tells, once the save is durable, whether the claim held and the events count.
-        Cancelling it withdraws nothing. Only work under a `PartitionEpoch` waits for the timer.
+        Once the save is durable, the receipt says whether the condition held, so that the events
+        count. Cancelling the receipt withdraws nothing. Work with a `PartitionEpoch` waits for the
+        next regular save, and any other starts one.
         """
-        return self._pipeline._guard.call(self._submit, work, claim)
+        return self._core.submit(work, condition)
 
-    def _submit(self, work: Chunk | Partials, claim: SaveCondition | None) -> Receipt:
-        pipeline, outcome = self._pipeline, Receipt()
-        pipeline._check_usable()
-        if isinstance(work, Chunk):
-            batches = pipeline._batches(work.events, work.is_untyped)
-            pipeline._hand_in(batches, work, claim, outcome)
-        else:
-            outcome.describe(work)
-            if not self._service.window.put(work, claim, outcome):
-                pipeline._check_usable()
-        return outcome
+    def worker(self) -> AbstractContextManager[Worker]:
+        """Lends a worker to a source that must change the partials before it submits them."""
+        return self._core.worker()
 
     def wait_for_room(self, timeout: float | None) -> bool:
-        has_room = self._pipeline._guard.call(self._service.window.wait_for_room, timeout)
-        self._pipeline._check_usable()
-        return has_room
+        """Returns False if the window is still full, and raises if the pipeline has stopped."""
+        return self._core.wait_for_room(timeout)
 
     def save_now(self, timeout: float | None) -> bool:
-        """Saves what waits, without the timer. False if that takes longer."""
-        return self._pipeline._guard.call(self._service.window.wait_until_saved, timeout)
+        """Saves what waits, ahead of the timer. Returns False if that takes too long."""
+        return self._core.save_now(timeout)
 
     def acquire(self, sources: Sequence[str]) -> dict[str, tuple[int, str | None]]:
-        """Shuts out whoever read these sources before. Gives the new epoch and the position."""
-        return self._service.acquire(sources)
+        """Fences off earlier readers of these sources. Returns each new epoch and position."""
+        return self._core.acquire(sources)
 
     def report_trouble(self, source: str, cause: str | None) -> None:
-        """Adds to `trouble`, until the source calls this with None."""
-        self._complaints[f"read {source}"] = cause
+        """Shows the cause in `trouble`, until the source calls this with `None`."""
+        self._source_troubles[f"read {source}"] = cause
 
     @property
     def trouble(self) -> str | None:
+        """Why the pipeline or one of its sources is unhealthy, if one is."""
         try:
-            self._pipeline._check_usable()
+            self._core.check_usable()
         except CorrieError as error:
             return str(error)
-        troubles = self._service.retrier.troubles | self._complaints
+        troubles = self._core.troubles | self._source_troubles
         return "; ".join(f"cannot {step}: {it}" for step, it in troubles.items() if it) or None
 
     def metrics(self) -> PipelineMetrics:
-        return self._pipeline.metrics()
+        return self._core.metrics()

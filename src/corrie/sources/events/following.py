@@ -8,11 +8,11 @@ from __future__ import annotations
 
 import os
 import threading
-import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from corrie.errors import DataError
+from corrie.runtime import env
 from corrie.sources.events.files import EventFile
 from corrie.sources.events.lines import Reading
 from corrie.sources.events.positions import Positions
@@ -51,7 +51,7 @@ def follow(
                     pass  # It is being written or moved, and is read once it has changed.
                 except (DataError, OSError) as error:
                     warnings.warn(str(error), str(error))
-                is_idle = time.monotonic() - entry.changed_at > _LINGER_SECONDS
+                is_idle = env.monotonic() - entry.changed_at > _LINGER_SECONDS
                 if entry.file is not None and (is_idle or len(watched) > _MOST_OPEN):
                     entry.file.close()
                     entry.file = None
@@ -86,5 +86,5 @@ def _new_chunks(
     if entry.seen != (status.st_size, status.st_mtime_ns):
         entry.file = entry.file or EventFile(name or "", positions, reading)
         entry.file.name = name or entry.file.name
-        entry.seen, entry.changed_at = (status.st_size, status.st_mtime_ns), time.monotonic()
+        entry.seen, entry.changed_at = (status.st_size, status.st_mtime_ns), env.monotonic()
         yield from entry.file.chunks(is_complete=False)

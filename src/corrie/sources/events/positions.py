@@ -12,7 +12,6 @@ far, each time that they have grown by an eighth.
 from __future__ import annotations
 
 import json
-import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import IO
@@ -20,6 +19,7 @@ from typing import IO
 import xxhash
 
 from corrie.errors import DataError
+from corrie.runtime import env
 from corrie.stream.model.partials import Advance
 
 _VERSION = 1
@@ -33,7 +33,7 @@ _READ_BYTES = 1 << 20
 class Cursor:
     """How far one file has been taken."""
 
-    source: str = field(default_factory=lambda: _PREFIX + uuid.uuid4().hex)
+    source: str = field(default_factory=lambda: _PREFIX + env.random_bytes(16).hex())
     position: str | None = None
     marks: list[tuple[int, str]] = field(default_factory=list)
     offset: int = 0

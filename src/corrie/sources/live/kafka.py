@@ -10,7 +10,6 @@ from __future__ import annotations
 import logging
 import re
 import threading
-import time
 from concurrent.futures import Future
 from contextlib import closing, suppress
 from itertools import filterfalse, groupby
@@ -29,6 +28,7 @@ from confluent_kafka import (
 from confluent_kafka.admin import AdminClient, OffsetSpec
 
 from corrie.errors import CorrieError, UsageError
+from corrie.runtime import env
 from corrie.sources.live.partitions import Partition, acquire_partitions, id_of
 from corrie.store.backends.address import Address
 from corrie.store.backends.kafka import client_settings
@@ -151,7 +151,7 @@ class _Member:
         self._is_described = False
         self._topic_id: str | None = None
         self._probe: Future[Any] | None = None
-        self._next_probe, self._join_deadline = 0.0, time.monotonic() + _JOIN_SECONDS
+        self._next_probe, self._join_deadline = 0.0, env.monotonic() + _JOIN_SECONDS
         self._warnings = Warnings()
         options = {name: value.lower() for name, value in address.options.items()}
         self._isolation = IsolationLevel.READ_COMMITTED
@@ -315,11 +315,11 @@ class _Member:
 
     def _watch_topic(self) -> None:
         """The client tells of no trouble's end, of no new id, and only late of a missing topic."""
-        if self._probe is None and time.monotonic() >= self._next_probe:
+        if self._probe is None and env.monotonic() >= self._next_probe:
             self._probe = self._describe_topic()
         if (probe := self._probe) is None or not probe.done():
             return
-        self._probe, self._next_probe = None, time.monotonic() + _CALL_SECONDS
+        self._probe, self._next_probe = None, env.monotonic() + _CALL_SECONDS
         if (failure := probe.exception()) is None:
             self._check_same(probe.result())
             self._leaderless = {it.id for it in probe.result().partitions if not _has_leader(it)}
@@ -334,7 +334,7 @@ class _Member:
         cause = None
         if stalled := self._leaderless & self._partitions.keys():
             cause = f"{self._topic}[{min(stalled)}] has no leader"
-        if time.monotonic() >= self._join_deadline and not self.is_refused:
+        if env.monotonic() >= self._join_deadline and not self.is_refused:
             if not self._consumer.memberid():
                 cause = f"the group {self._group} has not taken this collector in"
             else:  # A member that is given no partition has no other sign that all is well.

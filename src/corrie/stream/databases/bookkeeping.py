@@ -5,11 +5,10 @@ docs/rollup-database.md describes them. Each back end adds the rollups' tables i
 
 from __future__ import annotations
 
-import time
-import uuid
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
+from corrie.runtime import env
 from corrie.stream.databases.protocols import FORMAT_VERSION, DatabaseError
 from corrie.stream.model.partials import MAX_REJECTS, IdempotencyKey, PartitionEpoch, Reject
 
@@ -36,7 +35,9 @@ def make_own_tables(run: Run, time_type: str) -> None:
     for table in _TABLES:
         run(f"CREATE TABLE {table.format(time=time_type)}", ())
     run("CREATE INDEX corrie_keys_by_expiry ON corrie_keys (expires)", ())
-    run("INSERT INTO corrie_database VALUES (?, ?, 0)", [FORMAT_VERSION, uuid.uuid4().hex])
+    run(
+        "INSERT INTO corrie_database VALUES (?, ?, 0)", [FORMAT_VERSION, env.random_bytes(16).hex()]
+    )
 
 
 class Bookkeeping:
@@ -81,7 +82,7 @@ class Bookkeeping:
         return bool(self._execute(statement, values).rowcount)
 
     def insert_keys(self, keys: Sequence[IdempotencyKey]) -> set[str]:
-        now = int(time.time())
+        now = int(env.time())
         self._execute("DELETE FROM corrie_keys WHERE expires < ?", [now])
         known = set()
         for some in _in_parts(keys):

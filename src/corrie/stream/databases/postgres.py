@@ -20,14 +20,15 @@ from corrie.store.backends.address import Address
 from corrie.store.backends.postgres_client import connect
 from corrie.stream.databases.bookkeeping import make_own_tables, quoted
 from corrie.stream.databases.postgres_tables import MAX_NAME_BYTES, PostgresTransaction
-from corrie.stream.databases.protocols import DatabaseError, Unavailable
+from corrie.stream.databases.protocols import DatabaseError, Locked, Unavailable
 
 _LEAST_VERSION = 12
 """The first with `tcp_user_timeout`."""
 _TIMEOUT_SECONDS = 120.0
 _LOCK_MILLISECONDS = 5000
-_TRANSIENT = ("08", "25", "40", "53", "55P03", "57", "58")
-"""SQLSTATE classes: connection, read-only or timed out, rolled back, full, locked, stopped, I/O."""
+_LOCK_NOT_AVAILABLE = "55P03"
+_TRANSIENT = ("08", "25", "40", "53", "57", "58")
+"""SQLSTATE classes: connection, read-only or timed out, rolled back, full, stopped, I/O."""
 # The lock's mode is that of FOR UPDATE, which no reader or backup takes.
 _END_FROZEN_WRITERS = """
     SELECT pg_terminate_backend(pid) FROM pg_stat_activity JOIN pg_locks USING (pid)
@@ -149,14 +150,14 @@ class PostgresDatabase:
             if not isinstance(error, psycopg.Error | TimeoutError):
                 raise
             code = getattr(error, "sqlstate", None) or ""
+            if code == _LOCK_NOT_AVAILABLE:
+                raise Locked(f"{self.name}: it is locked by another session") from error
             is_lost = not code and isinstance(error, psycopg.OperationalError | TimeoutError)
             kind = Unavailable if is_lost or code.startswith(_TRANSIENT) else DatabaseError
             raise kind(f"{self.name}: {_cause(error, code)}") from error
 
 
 def _cause(error: Any, code: str) -> str:
-    if code == "55P03":
-        return "it is locked by another session"
     cause = error.diag.message_primary if code else None
     cause = masked(" ".join((cause or str(error)).split()))
     if code in ("42501", "3F000"):

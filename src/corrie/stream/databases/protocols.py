@@ -30,8 +30,12 @@ class Unavailable(DatabaseError):
     """It is locked, full or out of reach, so trying again may work."""
 
 
-class Queued(Unavailable):
-    """Another writer of this process has its turn, which is no outage."""
+class Locked(Unavailable):
+    """Another connection holds a lock that the transaction needs."""
+
+
+class Queued(Locked):
+    """Another writer in this process holds the lock, which does not count as an outage."""
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,14 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
 
 from corrie.stream.databases.bookkeeping import Bookkeeping, listed, make_own_tables, quoted
-from corrie.stream.databases.protocols import STAMP, Columns, DatabaseError, Layout, Unavailable
+from corrie.stream.databases.protocols import (
+    STAMP,
+    Columns,
+    DatabaseError,
+    Layout,
+    Locked,
+    Unavailable,
+)
 from corrie.stream.databases.sqlite_calls import Connection, code_of
 from corrie.stream.databases.sqlite_files import FileIdentity, FileUse, check_not_inherited
 
@@ -24,9 +31,13 @@ _BUSY_SECONDS = 1.0
 _STATEMENT_ROWS = 1024
 _READ_ROWS = 50_000
 _SCANS_BEFORE_INDEX = 3
-_TRANSIENT = {
-    getattr(sqlite3, f"SQLITE_{name}")
-    for name in ("BUSY", "LOCKED", "FULL", "IOERR", "CANTOPEN", "READONLY", "NOMEM", "PROTOCOL")
+_ERROR_CLASSES: dict[int, type[DatabaseError]] = {
+    sqlite3.SQLITE_BUSY: Locked,
+    sqlite3.SQLITE_LOCKED: Locked,
+    **{
+        getattr(sqlite3, f"SQLITE_{name}"): Unavailable
+        for name in ("FULL", "IOERR", "CANTOPEN", "READONLY", "NOMEM", "PROTOCOL")
+    },
 }
 _TYPES = {"integer": "INTEGER", "float": "REAL", "bytes": "BLOB", "boolean": "INTEGER", None: ""}
 
@@ -113,7 +124,7 @@ class SqliteDatabase:
         try:
             yield
         except sqlite3.Error as error:
-            kind = Unavailable if code_of(error) in _TRANSIENT else DatabaseError
+            kind = _ERROR_CLASSES.get(code_of(error), DatabaseError)
             raise kind(f"{self.name}: {error}") from error
 
 

@@ -9,10 +9,11 @@ from __future__ import annotations
 import os
 import sqlite3
 import threading
-import time
 from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any
+
+from corrie.runtime import env
 
 _RETRY_SECONDS = 0.005
 
@@ -39,15 +40,15 @@ class Connection:
 
     def execute(self, statement: str, values: Sequence[Any] = ()) -> Rows:
         """Waits for a locked file here and not in SQLite, so that no fork waits with it."""
-        deadline = time.monotonic() + self._busy_seconds
+        deadline = env.monotonic() + self._busy_seconds
         while True:
             try:
                 with self._calling:
                     return Rows(self._connection.execute(statement, values), self._calling)
             except sqlite3.OperationalError as error:
-                if code_of(error) != sqlite3.SQLITE_BUSY or time.monotonic() >= deadline:
+                if code_of(error) != sqlite3.SQLITE_BUSY or env.monotonic() >= deadline:
                     raise
-            time.sleep(_RETRY_SECONDS)
+            env.sleep(_RETRY_SECONDS)
 
     def close(self) -> None:
         with self._calling:

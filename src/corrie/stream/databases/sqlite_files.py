@@ -10,12 +10,12 @@ from __future__ import annotations
 import os
 import sqlite3
 import threading
-import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
 from corrie.errors import UsageError
+from corrie.runtime import env
 from corrie.runtime.process import Process
 from corrie.stream.databases.protocols import DatabaseError, Queued, Unavailable
 from corrie.stream.databases.sqlite_calls import Connection
@@ -113,12 +113,12 @@ class FileIdentity:
             return
         if status.st_size == 0:
             raise self._error(self._path, "emptied")
-        deadline = time.monotonic() + _CHECKPOINT_SECONDS
+        deadline = env.monotonic() + _CHECKPOINT_SECONDS
         # In the middle of a checkpoint, the file may not be readable without its log.
         while (found := self._id_in_file()) != self._database_id and self._database_id is not None:
-            if found is not None or time.monotonic() > deadline:
+            if found is not None or env.monotonic() > deadline:
                 raise self._error(self._path, "overwritten")
-            time.sleep(_RETRY_SECONDS)
+            env.sleep(_RETRY_SECONDS)
         self._checked_change, self._database_id = change, found
 
     def _id_in_file(self) -> str | None:

@@ -12,7 +12,6 @@ transaction can check the condition. A failed condition then discards only its o
 from __future__ import annotations
 
 import threading
-import time
 from collections.abc import Callable, Collection, Hashable, Sequence
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
@@ -108,7 +107,11 @@ class WindowBuffer:
 
 
 class Window:
-    def __init__(self, parts: Sequence[Part], save_rows: int, max_bytes: int) -> None:
+    def __init__(
+        self, parts: Sequence[Part], save_rows: int, max_bytes: int, on_switch: Callable[[], None]
+    ) -> None:
+        """`on_switch` wakes the save loop. It is called under the lock, so it must not block."""
+        self._on_switch = on_switch
         self._save_rows, self._max_bytes = save_rows, max_bytes
         self._changed = threading.Condition(threading.Lock())
         self._filling, self._draining = WindowBuffer(parts), WindowBuffer(parts)
@@ -153,16 +156,18 @@ class Window:
         self._wait(lambda: self._saved >= number, timeout)
         return self._saved >= number
 
-    def wait_for_switch(self, deadline: float) -> None:
-        self._wait(lambda: bool(self._draining), deadline - time.monotonic())
-
-    def take(self) -> WindowBuffer | None:
-        """For the saver: the buffer to save, which stays as it is until `release`."""
+    def switch(self) -> None:
+        """Switches the buffers, unless nothing waits or a save is under way."""
         with self._changed:
             self._switch()
+
+    def draining(self) -> WindowBuffer | None:
+        """The buffer to save, which does not change until `release`."""
+        with self._changed:
             return self._draining or None
 
     def release(self) -> None:
+        """Empties the draining buffer, which has been saved."""
         with self._changed:
             self._draining.clear()
             self._saved = self._number - 1
@@ -192,4 +197,5 @@ class Window:
         if self._filling and not self._draining:
             self._filling, self._draining = self._draining, self._filling
             self._number += 1
+            self._on_switch()
             self._changed.notify_all()

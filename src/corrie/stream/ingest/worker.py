@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import json
-import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 
 from corrie.stream.kernels.aggregator import Appender, EventAggregator, Grouper
 from corrie.stream.kernels.batches import Events, Rows
 from corrie.stream.kernels.frame import Frame
-from corrie.stream.model.buckets import DAY
+from corrie.stream.model.buckets import DAY, now_micros
 from corrie.stream.model.definitions import Part, RollupPart
 from corrie.stream.model.partials import MAX_REJECTS, Partials, Reject
 from corrie.stream.model.plan import Plan
@@ -38,7 +36,7 @@ class Worker:
     def fold(self, events: Events, source: str | None = None) -> None:
         for sink, content in zip(self._sinks, self.partials.contents, strict=True):
             sink.content = content
-        self._aggregator.frame.latest_micros = time.time_ns() // 1000 + DAY
+        self._aggregator.frame.latest_micros = now_micros() + DAY
         self._aggregator.fold(events)
         self.partials.events += events.count
         if self._aggregator.rejected:
@@ -69,25 +67,6 @@ class Worker:
         for *values, check, kind, flaw in zip(*columns, strict=True):
             event = json.dumps(dict(zip(names, values, strict=True)), ensure_ascii=False)
             yield Reject(self._plan.reason(check, kind, flaw), event, source)
-
-
-class Workers:
-    """As many as there are threads that fold at once."""
-
-    def __init__(self, plan: Plan) -> None:
-        self._plan = plan
-        self._idle: list[Worker] = []
-
-    @contextmanager
-    def one(self) -> Iterator[Worker]:
-        """After an exception the worker is dropped, with whatever it had folded."""
-        try:
-            worker = self._idle.pop()
-        except IndexError:
-            worker = Worker(self._plan)
-        yield worker
-        worker.partials.clear()
-        self._idle.append(worker)
 
 
 def _sink(part: Part) -> Grouper | Appender:

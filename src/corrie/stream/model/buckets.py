@@ -8,6 +8,7 @@ from datetime import UTC, date, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 from corrie.errors import UsageError
+from corrie.runtime import env
 from corrie.runtime.durations import UNIT_SECONDS, seconds_in
 
 SECOND = 1_000_000
@@ -44,6 +45,10 @@ def label_of(width: object) -> str:
         return str(width)
     unit = next(it for it in "dhms" if seconds % UNIT_SECONDS[it] == 0)
     return f"{seconds // UNIT_SECONDS[unit]}{unit}"
+
+
+def now_micros() -> int:
+    return int(env.time() * SECOND)
 
 
 def datetime_of(micros: int) -> datetime:

@@ -1,18 +1,23 @@
-"""Bringing the dataset level with the database.
+"""Writes saved rows to the dataset, through a `Producer`.
 
-Whole rows are published, never increments, so publishing one twice does no harm. Each version is
-tagged with the save that it shows. Rows come from memory while the saves follow on from that one,
-and otherwise from the database, by their stamps.
+Whole rows are published, never increments, so publishing a row twice does no harm. The rows come
+from memory while the queued saves directly follow the published one. Otherwise they come from the
+database, where each row has the number of the save that last changed it.
+
+Each version has a header tag with the save that it shows. A save that changes nothing makes no
+version, so that fact goes in the database's `corrie_versions` table instead.
 """
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from operator import attrgetter
-from typing import Any
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 
+from corrie.engine.state import State
 from corrie.errors import UsageError
 from corrie.producer import Producer, Update
 from corrie.schema.arrow.types import shape_of_arrow
@@ -27,84 +32,141 @@ from corrie.stream.publishing.dataset_rows import (
     has_columns,
     retyped_columns,
 )
-from corrie.stream.publishing.marks import Marks
 from corrie.stream.saving.catalog import Description
 from corrie.stream.saving.saver import Saved
 from corrie.stream.saving.tables import TableSpec
 
+_DATABASE_TAG = "rollups.database"
+_SAVE_TAG = "rollups.save"
+_TABLES_TAG = "rollups.tables"
 
-class Dataset:
+_Written: TypeAlias = tuple[int, dict[str, Description], dict[str, pa.Schema]]
+"""The save that an update reached, with each table's description and schema at that save."""
+
+
+@dataclass(frozen=True)
+class Published:
+    """How far the dataset has been announced, as one pipeline knows it."""
+
+    save: int = -1
+    """The newest save that consumers can see, or -1 while that is unknown."""
+    rewinds: int = 0
+    """The `Saved.rewinds` that `save` belongs to. After a rewind, save numbers repeat."""
+    version: int | None = None
+    state: State | None = None
+    """Only the leader has the version's state."""
+
+
+class DatasetWriter:
+    """Holds the store's writer lease from `open` until `close`. One thread uses it."""
+
     def __init__(
         self,
         open_producer: Callable[..., Producer],
         database: Database,
-        marks: Marks,
+        database_id: str,
         specs: Sequence[TableSpec],
     ) -> None:
-        self._open_producer, self._database, self._specs = open_producer, database, specs
-        self._marks = marks
-        self._producer = open_producer()
-        self.state = self._producer.state
-        """The last that was announced."""
-        self._is_open = True
-        self._marked: tuple[int, int] | None = None
+        self._open_producer, self._database = open_producer, database
+        self._database_id, self._specs = database_id, specs
+        self._names = {spec.name for spec in specs}
+        self._stale: set[str] = set()
+        """The tables that the next publish must replace whole."""
+
+    def open(self) -> State | None:
+        """Takes the lease or raises `LockedError`, and returns the store's newest state."""
+        self._producer, self._is_open = self._open_producer(), True
+        # These two describe the last publish, and are empty until there has been one.
         self._schemas: dict[str, pa.Schema] = {}
         self._horizons: dict[str, int] = {}
         try:
-            self.last_save, self._stale = self._read_tags()
+            self._stale |= self.read_tags(_tags_of(self._producer.state))[1]
         except UsageError:
             self.close()
             raise
-
-    @property
-    def version(self) -> int | None:
-        return None if self.state is None else self.state.version
+        return self._producer.state
 
     def close(self) -> None:
         self._is_open = False
         self._producer.close()
 
-    def publish(self, saves: Sequence[Saved]) -> int:
-        """Publishes up to the last of these saves or beyond, and returns how far.
+    def mark_all_stale(self) -> None:
+        self._stale = set(self._names)
 
-        Given none, it publishes all that the database has.
+    def read_tags(self, tags: Mapping[str, str]) -> tuple[int | None, set[str]]:
+        """The save that a version shows, and those of our tables that its publisher lacked."""
+        if tags.get(_DATABASE_TAG, self._database_id) != self._database_id:
+            raise UsageError(
+                f"the store holds the rollups of another database than {self._database.name}; "
+                "use that database, or publish to a new store"
+            )
+        save = tags.get(_SAVE_TAG, "")
+        missing = self._names - set(tags.get(_TABLES_TAG, "").split(","))
+        return int(save) if save.isdecimal() else None, missing
+
+    def publish(self, published: Published, saves: Sequence[Saved]) -> Published:
+        """Publishes at least up to the last of `saves`, or, given none, all that is saved.
+
+        After an error, it can be called again with the same arguments.
         """
-        number = self._catch_up(saves)
-        tagged, _ = self._read_tags()
-        # No change gives no new version, so no tag tells the pipelines that wait for this save.
-        if number != tagged and (mark := (self.version or 0, number)) != self._marked:
+        may_use_memory = bool(saves and self._horizons and not self._stale)
+        saves = [saved for saved in saves if saved.number > published.save]
+        if may_use_memory and not saves:
+            return published
+        if may_use_memory and (written := self._update_from_memory(published, saves)):
+            number, descriptions, schemas = written
+        else:
+            number, descriptions, schemas = self._update_from_database(published)
+        state = self._producer.state
+        version = None if state is None else state.version
+        is_new = (number, version) != (published.save, published.version)
+        if is_new and number != self.read_tags(_tags_of(state))[0]:
+            # Nothing changed, so there is no new tag to tell the standbys that wait for this save.
             with self._database.transaction() as transaction:
-                transaction.record_published(*mark)
-            self._marked = mark
-        return number
+                transaction.record_published(version or 0, number)
+        self._schemas, self._stale = schemas, set()
+        self._horizons = {name: it.horizon_micros for name, it in descriptions.items()}
+        return replace(published, save=number, version=version, state=state)
 
-    def _read_tags(self) -> tuple[int | None, set[str]]:
-        return self._marks.read({} if self.state is None else self.state.tags)
+    def _update_from_memory(self, published: Published, saves: Sequence[Saved]) -> _Written | None:
+        """Does nothing and returns `None` if a save is missing, or a table's schema has changed."""
+        numbers = [saved.number for saved in saves if saved.rows is not None]
+        if len(numbers) < len(saves) or numbers != [*range(published.save + 1, numbers[-1] + 1)]:
+            return None
+        descriptions = self._parsed(saves[-1].descriptions)
+        schemas = self._schemas_of(descriptions)
+        if any(schemas[name] != schema for name, schema in self._schemas.items()):
+            return None
+        rows: dict[str, list[Columns]] = {}
+        for saved in saves:
+            for name, columns in (saved.rows or {}).items():
+                rows.setdefault(name, []).append(columns)
+        whole = {spec.name for spec in self._specs if spec.is_replaced_whole} & rows.keys()
+        rows |= {name: rows[name][-1:] for name in whole}
+        self._update(numbers[-1], descriptions, schemas, rows, whole)
+        return numbers[-1], descriptions, schemas
 
-    def _catch_up(self, saves: Sequence[Saved]) -> int:
-        published = self.last_save
-        if saves and published is not None and self._horizons:
-            if (last := saves[-1]).number <= published:
-                return published
-            saves = [saved for saved in saves if saved.number > published]
-            descriptions = self._parsed(last.descriptions)
-            schemas = self._schemas_of(descriptions)
-            is_gapless = [it.number for it in saves] == [*range(published + 1, last.number + 1)]
-            is_in_memory = is_gapless and all(it.changes is not None for it in saves)
-            if is_in_memory and all(schemas[name] == it for name, it in self._schemas.items()):
-                return self._update(last.number, descriptions, *_newest_rows(saves))
+    def _update_from_database(self, published: Published) -> _Written:
+        # A new leader trusts only the tag of the version that it took over.
+        base = published.save if self._horizons else self.read_tags(_tags_of(published.state))[0]
         with self._database.snapshot() as snapshot:
             descriptions = self._parsed(snapshot.descriptions())
-            whole = self._reshaped(self._schemas_of(descriptions)) | self._stale
+            schemas = self._schemas_of(descriptions)
+            whole = self._reshaped(schemas) | self._stale
             whole |= {spec.name for spec in self._specs if spec.is_replaced_whole}
             # A database that is behind its dataset was restored from a backup.
-            if self.last_save is None or self.last_save > snapshot.last_save:
-                whole = set(descriptions)
-            after = {name: 0 if name in whole else published or 0 for name in descriptions}
+            if base is None or base > snapshot.last_save:
+                whole = self._names
             rows = {
-                it.name: snapshot.changed(it.name, it.columns, after[it.name]) for it in self._specs
+                it.name: snapshot.changed(it.name, it.columns, 0 if it.name in whole else base or 0)
+                for it in self._specs
             }
-            return self._update(snapshot.last_save, descriptions, rows, whole)
+            self._update(snapshot.last_save, descriptions, schemas, rows, whole)
+            return snapshot.last_save, descriptions, schemas
+
+    def _tags(self, save: int | None) -> dict[str, str]:
+        tags = {_DATABASE_TAG: self._database_id, _TABLES_TAG: ",".join(sorted(self._names))}
+        return tags if save is None else {**tags, _SAVE_TAG: str(save)}
 
     def _parsed(self, descriptions: Mapping[str, str]) -> dict[str, Description]:
         return {spec.name: Description.parse(descriptions[spec.name]) for spec in self._specs}
@@ -125,7 +187,7 @@ class Dataset:
         if any(retyped.values()):
             # A field cannot change its type from one version to the next, so it leaves for one.
             # That has no save's tag, so after a crash here everything is published again.
-            self.last_save, self._schemas = None, {}
+            self._stale, self._schemas = set(self._names), {}
             self._declare(
                 {
                     name: pa.schema([it for it in schemas[name] if it.name not in columns])
@@ -133,7 +195,7 @@ class Dataset:
                     if columns
                 }
             )
-            with self._producer.update(tags=self._marks.tags(None)):
+            with self._producer.update(tags=self._tags(None)):
                 pass
         return {name for name, it in schemas.items() if not has_columns(stored, name, it)}
 
@@ -153,24 +215,20 @@ class Dataset:
         self,
         number: int,
         descriptions: Mapping[str, Description],
+        schemas: Mapping[str, pa.Schema],
         rows: Mapping[str, Iterable[Columns]],
         whole: set[str],
-    ) -> int:
-        schemas = self._schemas_of(descriptions)
+    ) -> None:
         if not self._is_open or (schemas != self._schemas and self._reshaped(schemas)):
             self._declare(schemas)
-        horizons = {name: it.horizon_micros for name, it in descriptions.items()}
         if specs := [it for it in self._specs if it.name in rows and it.name in schemas]:
-            with self._producer.update(tags=self._marks.tags(number)) as update:
+            with self._producer.update(tags=self._tags(number)) as update:
                 for spec in specs:
-                    schema, horizon = schemas[spec.name], horizons[spec.name]
+                    schema, horizon = schemas[spec.name], descriptions[spec.name].horizon_micros
                     self._delete(update, spec, horizon, spec.name in whole)
                     batches = _unexpired(schema, rows[spec.name], horizon)
                     reader = pa.RecordBatchReader.from_batches(schema, batches)
                     update.put_all(reader, type=spec.name)
-        self._schemas, self._horizons, self.last_save = schemas, horizons, number
-        self.state, self._stale = self._producer.state, set()
-        return number
 
     def _delete(self, update: Update, spec: TableSpec, horizon: int, is_whole: bool) -> None:
         if update.prior is None or spec.name not in update.prior:
@@ -183,16 +241,8 @@ class Dataset:
             update.delete_all(spec.name, map(attrgetter(*spec.key), expired))
 
 
-def _newest_rows(saves: Sequence[Saved]) -> tuple[dict[str, list[Columns]], set[str]]:
-    """By type, the rows in the order in which they were saved; and the types that they replace."""
-    rows: dict[str, list[Columns]] = {}
-    whole = set()
-    for change in (change for saved in saves for change in saved.changes or ()):
-        if change.spec.is_replaced_whole:
-            whole.add(change.spec.name)
-            rows[change.spec.name] = []
-        rows.setdefault(change.spec.name, []).append(change.rows)
-    return rows, whole
+def _tags_of(state: State | None) -> Mapping[str, str]:
+    return {} if state is None else state.tags
 
 
 def _unexpired(schema: pa.Schema, rows: Iterable[Columns], horizon: int) -> Iterator[Any]:

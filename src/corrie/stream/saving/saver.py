@@ -6,25 +6,24 @@ cache of the database, and is read afresh after a failure or another writer's sa
 
 from __future__ import annotations
 
-import time
-import uuid
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from corrie.stream.databases.protocols import Database, DatabaseError, Layout, Transaction
+from corrie.runtime import env
+from corrie.stream.databases.protocols import Columns, Database, DatabaseError, Layout, Transaction
 from corrie.stream.ingest.window import WindowBuffer
 from corrie.stream.kernels.codec import bucket_text
 from corrie.stream.kernels.groups import (
     select_all,
 )
-from corrie.stream.model.buckets import BEGINNING, SECOND, micros_of
+from corrie.stream.model.buckets import BEGINNING, SECOND, micros_of, now_micros
 from corrie.stream.model.definitions import RecordsPart, RollupPart
 from corrie.stream.model.partials import Partials
 from corrie.stream.model.plan import Plan
 from corrie.stream.reporting import Tally, Warnings
 from corrie.stream.saving.catalog import Description, column_type
-from corrie.stream.saving.tables import Change, RollupTable
+from corrie.stream.saving.tables import RollupTable
 from corrie.stream.saving.totals import Totals
 
 _SECONDS_READ_AS_MILLIS = range(10**12, 4 * 10**12)
@@ -35,8 +34,8 @@ _SECONDS_READ_AS_MILLIS = range(10**12, 4 * 10**12)
 class Saved:
     number: int
     descriptions: Mapping[str, str]
-    changes: Sequence[Change] | None
-    """None if only the database knows them."""
+    rows: Mapping[str, Columns] | None
+    """The rows that it wrote, by table. `None` means that only the database has them."""
     rewinds: int = 0
     """How often, so far, the database was found to have lost saves."""
 
@@ -56,7 +55,7 @@ class Saver:
         ]
         self.tally = Tally()
         self._attempt = Tally()
-        self._writer_id = uuid.uuid4().hex
+        self._writer_id = env.random_bytes(16).hex()
         self._sequence = 1
         self._rewinds = 0
         self._refused: set[Hashable] = set()
@@ -126,12 +125,12 @@ class Saver:
         refused = {epoch.identity for epoch in buffer.epochs if not transaction.advance(epoch)}
         return refused | transaction.insert_keys(keys) if (keys := buffer.keys) else refused
 
-    def _write(self, transaction: Transaction, partials: Partials) -> list[Change]:
-        now, changes = time.time_ns() // 1000, []
+    def _write(self, transaction: Transaction, partials: Partials) -> dict[str, Columns]:
+        now, changes = now_micros(), dict[str, Columns]()
         self._attempt = Tally(partials.events, partials.rejected)
         for writer, content in zip(self._writers, partials.contents, strict=True):
             if content.count:
-                changes += writer.save(transaction, content, now, self._attempt)
+                changes |= writer.save(transaction, content, now, self._attempt)
         if partials.rejects:
             transaction.add_rejects(partials.rejects, bucket_text(now))
         self._write_catalog(transaction)
@@ -177,19 +176,24 @@ class RollupWriter:
             spans = [micros_of(it) for it, source in self.part.trailing.items() if source == width]
             self._totals[width] = Totals(table, width, max(spans, default=0))
 
-    def save(self, transaction: Transaction, partials: Any, now: int, tally: Tally) -> list[Change]:
+    def save(
+        self, transaction: Transaction, partials: Any, now: int, tally: Tally
+    ) -> dict[str, Columns]:
         if partials.newest_micros in _SECONDS_READ_AS_MILLIS:
             self._warnings.warn(
                 "time_unit",
                 f"{self.part.name} has events of {bucket_text(partials.newest_micros)[:10]}; "
                 'if their times are in seconds, set time_unit = "s"',
             )
-        changes = [it.save(transaction, partials, now, tally) for it in self._totals.values()]
+        changes = {
+            it.table.name: it.save(transaction, partials, now, tally)
+            for it in self._totals.values()
+        }
         for label, table in self._trailing.items():
             source = self._totals[self.part.trailing[label]]
             groups = source.trailing(transaction, micros_of(label), now)
             transaction.delete(table.layout)
-            changes.append(table.write(transaction, groups, select_all(groups)))
+            changes[table.name] = table.write(transaction, groups, select_all(groups))
         return changes
 
 
@@ -212,7 +216,9 @@ class RecordsWriter:
         }
         return Layout(self.name, columns, (), self.part.time_column)
 
-    def save(self, transaction: Transaction, rows: Any, now: int, tally: Tally) -> list[Change]:
+    def save(
+        self, transaction: Transaction, rows: Any, now: int, tally: Tally
+    ) -> dict[str, Columns]:
         description, before, columns = self.description, self.layout, {}
         for position, name in enumerate(self.part.columns):
             columns[name], kinds = rows.column(position)
@@ -227,4 +233,4 @@ class RecordsWriter:
             if horizon != BEGINNING:
                 # Without its zone, the text sorts before every time in that second.
                 transaction.delete(self.layout, before=bucket_text(horizon - horizon % SECOND)[:-1])
-        return []
+        return {}

@@ -45,12 +45,6 @@ class TableSpec:
     is_replaced_whole: bool
 
 
-@dataclass(frozen=True)
-class Change:
-    spec: TableSpec
-    rows: Columns
-
-
 class RollupTable:
     def __init__(
         self, part: RollupPart, label: str, span_micros: int, zone: ZoneInfo | None = None
@@ -122,7 +116,7 @@ class RollupTable:
         except ValueError as error:
             raise DatabaseError(f"cannot read the table {self.name}: {error}") from error
 
-    def write(self, transaction: Transaction, groups: Groups, selection: Buffer) -> Change:
+    def write(self, transaction: Transaction, groups: Groups, selection: Buffer) -> Columns:
         before = self.layout
         rows = self.keys_of(groups, selection)
         for name in self.part.keys if selection.size else ():
@@ -136,7 +130,7 @@ class RollupTable:
         stamps = [transaction.last_save + 1] * (selection.size // 4)
         states = {name: it.values(groups, selection) for name, it in self._state_columns.items()}
         transaction.put(self.layout, {**rows, STAMP: stamps, **states})
-        return Change(self.spec, rows)
+        return rows
 
     def _measures_of(self, groups: Groups, selection: Buffer) -> dict[str, list[Any]]:
         measures, columns = self.part.measures, {}

@@ -8,7 +8,7 @@ They change before the commit, so after a failed save the whole object is droppe
 from __future__ import annotations
 
 from corrie.engine.base.memory import Buffer
-from corrie.stream.databases.protocols import Transaction
+from corrie.stream.databases.protocols import Columns, Transaction
 from corrie.stream.kernels.codec import bucket_text
 from corrie.stream.kernels.groups import (
     Groups,
@@ -21,7 +21,7 @@ from corrie.stream.kernels.groups import (
 )
 from corrie.stream.model.buckets import BEGINNING, END, Width
 from corrie.stream.reporting import Tally, Warnings
-from corrie.stream.saving.tables import Change, RollupTable
+from corrie.stream.saving.tables import RollupTable
 
 CACHE_BYTES = 32 << 20
 
@@ -38,7 +38,7 @@ class Totals:
         if table.description.kinds:
             self._known_after = width.bucket_of(table.description.newest_micros)
 
-    def save(self, transaction: Transaction, partials: Groups, now: int, tally: Tally) -> Change:
+    def save(self, transaction: Transaction, partials: Groups, now: int, tally: Tally) -> Columns:
         table, description = self.table, self.table.description
         if self._cache.size_bytes > self._limit_bytes:
             self._trim(transaction.last_save, now)

@@ -5,17 +5,17 @@ from __future__ import annotations
 import atexit
 import os
 import sys
-import time
 import weakref
 from collections.abc import Iterable
 from typing import Literal, Self
 
 from corrie.errors import UsageError, WaitTimeout
+from corrie.runtime import env
 from corrie.runtime.durations import Duration, seconds_in
 from corrie.schema.arrow.rows import is_arrow
 from corrie.stream.reporting import logger
 from corrie.stream.sending.event_json import json_line
-from corrie.stream.sending.sender import ClientMetrics, Sender, Sending
+from corrie.stream.sending.sender import ClientMetrics, Sender, SenderSettings
 from corrie.stream.settings import checked_count, checked_timeout, drops_when_full, error_context
 
 _EXIT_SECONDS = 5
@@ -42,7 +42,7 @@ class Client:
         # Only now, so that a program without a client does not load urllib3.
         from corrie.stream.sending.posting import Endpoint
 
-        self._settings = Sending(
+        self._settings = SenderSettings(
             Endpoint(url, token, ca_file, _setting_seconds("timeout", timeout, 0.001)),
             _setting_seconds("send_every", send_every, 0),
             checked_count("max_bytes", max_bytes),
@@ -149,10 +149,10 @@ def _flush_at_exit(sender: Sender, pid: int) -> None:
 
 @atexit.register
 def _flush_all() -> None:
-    deadline = time.monotonic() + _EXIT_SECONDS
+    deadline = env.monotonic() + _EXIT_SECONDS
     senders = list(_senders.pop(os.getpid(), ()))
     for sender in senders:
         sender.flush(0)
     for sender in senders:
-        if (problem := sender.flush(deadline - time.monotonic())) is not None:
+        if (problem := sender.flush(deadline - env.monotonic())) is not None:
             logger.error("at exit, %s", problem)

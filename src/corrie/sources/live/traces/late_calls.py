@@ -12,7 +12,6 @@ import pyarrow as pa
 from corrie.sources.live.traces.calls import Call
 from corrie.stream.compiler.program import Node
 from corrie.stream.ingest.arrow_events import arrow_batches
-from corrie.stream.ingest.worker import Workers
 from corrie.stream.model.partials import IdempotencyKey
 from corrie.stream.source_port import SourcePort
 
@@ -21,7 +20,7 @@ class LateCalls:
     """Any thread may use it."""
 
     def __init__(self, pipeline: SourcePort) -> None:
-        self._pipeline, self._workers = pipeline, Workers(pipeline.plan)
+        self._pipeline = pipeline
         caller = pipeline.plan.program.inputs.get(("caller",))
         self._needs_caller = [_fails_without(caller, it.scope.where) for it in pipeline.plan.parts]
 
@@ -29,7 +28,7 @@ class LateCalls:
         """They are durable once any work is that was submitted after them."""
         if not any(self._needs_caller):
             return
-        with self._workers.one() as worker:
+        with self._pipeline.worker() as worker:
             for batch in arrow_batches(pa.RecordBatch.from_pylist(calls), self._pipeline.plan):
                 worker.fold(batch, "otlp")
             for content, needs_caller in zip(
