@@ -53,8 +53,8 @@ class Producer:
     """The one writer of a dataset. It goes on from whatever the store holds.
 
     `types` are the root types, as classes or by name. Without any, the stored schemas serve, and
-    input can bring new types. docs/producer-reference.md describes each setting. Any thread may start a
-    cycle; cycles run one after another.
+    input can bring new types. docs/producer-reference.md describes each setting. Any thread may
+    start a cycle; cycles run one after another.
     """
 
     def __init__(

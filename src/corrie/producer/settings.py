@@ -1,4 +1,4 @@
-"""A producer's settings, checked before it touches the store. docs/producer-reference.md describes them."""
+"""A producer's settings, checked before it touches the store; see docs/producer-reference.md."""
 
 from __future__ import annotations
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from collections.abc import ItemsView, Iterable, Iterator, Mapping, Sequence, Set, ValuesView
+from functools import cache
 from typing import Any, TypeVar
 
 from corrie.engine.views.display import records_html
@@ -29,6 +30,13 @@ class ListToFastApi:
 
 class _ByValue:
     __slots__ = ()
+
+    @property
+    def __pydantic_serializer__(self) -> Any:
+        """pydantic asks for this when a dataclass's field is not a real list, set or dict."""
+        if "pydantic_core" not in sys.modules:
+            raise AttributeError("only pydantic has a use for __pydantic_serializer__")
+        return _pydantic_serializer()
 
     def __reduce_ex__(self, protocol: object) -> tuple[Any, ...]:
         return identity, (to_object(self),)
@@ -123,3 +131,11 @@ class MapView(MapMembers, _ByValue, Mapping[Any, Any]):
 
     def __repr__(self) -> str:
         return repr(dict(self._pairs()))
+
+
+@cache
+def _pydantic_serializer() -> Any:
+    from pydantic_core import SchemaSerializer, core_schema
+
+    as_object = core_schema.plain_serializer_function_ser_schema(to_object)
+    return SchemaSerializer(core_schema.any_schema(serialization=as_object))
