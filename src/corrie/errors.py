@@ -17,6 +17,22 @@ class DataError(CorrieError):
     """A record cannot be published as it is."""
 
 
+class DuplicateKeyError(DataError):
+    """The input has two different records with one key."""
+
+
+class UnknownColumnError(DataError):
+    """The input has a column that is not a field of its class."""
+
+
+class NewColumnsError(SchemaError):
+    """The input has all of the stored type's fields, and other columns besides."""
+
+
+class SourceError(DataError):
+    """A file or a query cannot be read. The message already names it."""
+
+
 class BlobError(CorrieError):
     """A blob is damaged, or does not belong where it was found."""
 

@@ -8,8 +8,7 @@ from typing import Any, TypeVar
 
 import click
 
-from corrie.errors import UsageError
-from corrie.sources.files.options import CHOICES, FileOptions
+from corrie.sources.files.options import CHOICES, FileOptions, OptionError
 
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
@@ -43,6 +42,6 @@ def take_file_options(arguments: dict[str, Any], base: FileOptions | None = None
     try:
         changes = {name: value for name, value in given.items() if value not in (None, ())}
         return replace(base or FileOptions(), **changes)
-    except UsageError as error:
-        name, _, cause = str(error).partition(": ")
-        raise click.BadParameter(cause, param_hint=f"--{name.replace('_', '-')}") from error
+    except OptionError as error:
+        flag = f"--{error.option.replace('_', '-')}"
+        raise click.BadParameter(error.cause, param_hint=flag) from error

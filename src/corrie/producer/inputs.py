@@ -11,7 +11,7 @@ from corrie.engine.tables.live import LiveTable
 from corrie.engine.tables.table import Table
 from corrie.engine.views.detached import Detached
 from corrie.engine.views.records import Record, shape_of_view
-from corrie.errors import DataError, SchemaError, UsageError
+from corrie.errors import DataError, NewColumnsError, SchemaError, UsageError
 from corrie.producer.model import Model
 from corrie.producer.settings import TypeLike, name_of
 from corrie.schema.arrow.rows import conform, is_arrow, open_arrow
@@ -176,7 +176,7 @@ def _require_columns(shape: Struct, columns: Sequence[str]) -> None:
     if new or missing:
         found = [f"has the new column {name!r}" for name in new]
         found += [f"lacks the column {name!r}" for name in missing]
-        raise SchemaError(
+        raise (SchemaError if missing else NewColumnsError)(
             f"the input for {shape.name} {' and '.join(found)}; if the type is meant to change, "
             "pass alter=True (--alter on the command line)"
         )

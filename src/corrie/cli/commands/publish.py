@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from datetime import timedelta
@@ -23,7 +22,14 @@ from corrie.cli.writing import (
     report,
     require_published,
 )
-from corrie.errors import DataError, SchemaError
+from corrie.errors import (
+    DataError,
+    DuplicateKeyError,
+    NewColumnsError,
+    SchemaError,
+    SourceError,
+    UnknownColumnError,
+)
 from corrie.producer import Producer
 from corrie.producer.validation import Validator
 from corrie.schema.binding import bind
@@ -198,18 +204,15 @@ def _error_context(source: Source, key: Sequence[str]) -> Iterator[None]:
 
     try:
         yield
+    except SourceError:
+        raise
     except (DataError, SchemaError) as error:
         message = str(error)
-        if message.startswith(("cannot read", "cannot query")):
-            raise
         if isinstance(source, FileTable):
-            if (
-                key
-                and "two different records" in message
-                and (found := explain_repeat(source, key))
-            ):
+            is_duplicate = isinstance(error, DuplicateKeyError)
+            if is_duplicate and key and (found := explain_repeat(source, key)):
                 raise DataError(found) from error
-            if re.search("has (a|the new) column", message) and "lacks" not in message:
+            if isinstance(error, NewColumnsError | UnknownColumnError):
                 message += "; --ignore leaves a column out"
         raise DataError(f"{source.name}: {message}") from error
 

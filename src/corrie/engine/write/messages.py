@@ -15,7 +15,7 @@ from corrie.engine.views.records import field_values
 from corrie.engine.write.conflict import Conflict, Rule
 from corrie.engine.write.resolving import is_staying
 from corrie.engine.write.type_draft import TypeDraft
-from corrie.errors import DataError
+from corrie.errors import DataError, DuplicateKeyError
 from corrie.schema.schemas import ObjectSchema, targets
 from corrie.schema.shapes import Shape, Struct
 
@@ -63,7 +63,9 @@ def explain_conflict(
     way_out = "give each key once"
     if drafts[name].index.is_nested:
         way_out = f"make all copies equal, or change every holder at once with update.put({name})"
-    return DataError(f"{record} has two different records{next(differences, '')}; {way_out}")
+    return DuplicateKeyError(
+        f"{record} has two different records{next(differences, '')}; {way_out}"
+    )
 
 
 def _key_value(shape: Shape, value: Any, path: str) -> tuple[str, Any]:

@@ -20,7 +20,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
-from corrie.errors import DataError
+from corrie.errors import DataError, UnknownColumnError
 from corrie.schema.arrow.checks import plain, struct_of, wrong_type
 from corrie.schema.arrow.defaults import default_column
 from corrie.schema.arrow.logical import conform_logical
@@ -90,7 +90,7 @@ def _struct(column: pa.StructArray, shape: Struct) -> pa.Array:
         if count > 1:
             raise DataError(f"the input for {shape.name} has {count} columns named {name!r}")
         if name not in members:
-            raise DataError(
+            raise UnknownColumnError(
                 f"the input has a column {name!r}, but the fields of {shape.name} are "
                 f"{', '.join(members)}; rename the column, leave it out or add the field"
             )

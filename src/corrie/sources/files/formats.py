@@ -7,7 +7,7 @@ import glob
 import os
 import re
 
-from corrie.errors import DataError
+from corrie.errors import DataError, SourceError
 from corrie.sources.files.lines import LineFormat
 from corrie.sources.files.options import FileOptions
 
@@ -47,7 +47,7 @@ def names_of(pattern: str) -> list[str]:
     if os.path.isdir(pattern) and pattern != "-":
         raise DataError(f"{pattern} is a directory; name its files, as in '{pattern}/*'")
     if not (names := ["-"] if pattern == "-" else matches(pattern)):
-        raise DataError(f"cannot read {pattern}: there is no such file")
+        raise SourceError(f"cannot read {pattern}: there is no such file")
     return names
 
 

@@ -21,6 +21,17 @@ CHOICES = {
 }
 
 
+class OptionError(UsageError):
+    """It keeps the option's name apart, so that a command can show it as a flag."""
+
+    def __init__(self, option: str, cause: str) -> None:
+        super().__init__(option, cause)
+        self.option, self.cause = option, cause
+
+    def __str__(self) -> str:
+        return f"{self.option}: {self.cause}"
+
+
 @dataclass(frozen=True)
 class FileOptions:
     format: str | None = None
@@ -59,10 +70,10 @@ class FileOptions:
         try:
             has_names = bool(re.compile(pattern).groupindex)
         except re.error as error:
-            raise UsageError(f"pattern: it is no regular expression: {error}") from None
+            raise OptionError("pattern", f"it is no regular expression: {error}") from None
         self._expect("pattern", has_names, r"named groups, as in '(?P<status>\d+)'")
         self._expect("format", False, "none, as there is a pattern")
 
     def _expect(self, name: str, is_valid: bool, expected: str) -> None:
         if not is_valid and (given := getattr(self, name)) is not None:
-            raise UsageError(f"{name}: expected {expected}, not {given!r:.60}")
+            raise OptionError(name, f"expected {expected}, not {given!r:.60}")

@@ -11,7 +11,7 @@ from functools import partial
 
 import pyarrow as pa
 
-from corrie.errors import DataError, UsageError
+from corrie.errors import DataError, SourceError, UsageError
 from corrie.schema.shapes import Struct
 from corrie.sources.files.columns import ColumnRequest, Columns
 from corrie.sources.files.opening import DataFile
@@ -103,7 +103,7 @@ class FileTable:
             wanted_names = ", ".join(self.only or ["that are not ignored"])
             raise DataError(f"{self.name} lacks the columns {wanted_names}")
         if request.shape is None:
-            raise DataError(f"cannot read {self.name}: it has no records")
+            raise SourceError(f"cannot read {self.name}: it has no records")
         return list(request.stored)
 
     def _field(self, name: str, request: ColumnRequest) -> pa.Field:

@@ -20,7 +20,7 @@ from typing import IO, Any
 
 import zstandard
 
-from corrie.errors import DataError
+from corrie.errors import DataError, SourceError
 
 _READ_BYTES = 1 << 20
 _ZSTD_READ_BYTES = 2 << 10
@@ -29,7 +29,7 @@ _FREE_BYTES = 256 << 20
 _MOST_GROWTH = 500
 
 
-class FileError(DataError):
+class FileError(SourceError):
     """Its message already names the file."""
 
 

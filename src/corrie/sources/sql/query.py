@@ -13,7 +13,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from corrie.errors import CorrieError, DataError, UsageError
+from corrie.errors import CorrieError, DataError, SourceError, UsageError
 from corrie.extras import needing
 from corrie.runtime.masking import cause_of, unless_secret
 from corrie.schema.shapes import Struct
@@ -86,4 +86,4 @@ def _error_context(name: str) -> Iterator[None]:
     except Exception as error:
         if isinstance(error, CorrieError) and not isinstance(error, DataError):
             raise
-        raise DataError(f"cannot query {name}: {cause_of(error)}") from unless_secret(error)
+        raise SourceError(f"cannot query {name}: {cause_of(error)}") from unless_secret(error)
