@@ -17,9 +17,10 @@ from xml.etree import ElementTree
 
 from corrie.errors import DataError
 from corrie.extras import needing
-from corrie.sources.files.formats import line_format
 from corrie.sources.files.lines import BLOCK_BYTES
 from corrie.sources.files.options import FileOptions
+from corrie.sources.files.readers.csv_layout import layout_of
+from corrie.sources.files.readers.delimited import Delimited
 from corrie.sources.files.readers.rows import LineRows, Rows
 from corrie.sources.files.unpacking import check_growth, front_of
 from corrie.sources.files.values import parsing
@@ -62,8 +63,8 @@ def sheet_rows(path: Path, options: FileOptions, copy: IO[bytes]) -> Rows:
         text.truncate()
     copy.flush()
     header = options.header_line and last_lines[min(options.header_line, len(last_lines)) - 1] + 1
-    options_for_copy = replace(options, separator=",", quoting="standard", header_line=header)
-    format = line_format("csv", front_of(copy), options_for_copy, "utf-8")
+    as_csv = replace(options, separator=",", quoting="standard", header_line=header)
+    format = Delimited(layout_of(front_of(copy), as_csv, ","), as_csv)
     rows = LineRows(Path(copy.name), format, lambda line: f"row {bisect_left(last_lines, line):,}")
     rows.notes = [*notes, *rows.notes]
     return rows
