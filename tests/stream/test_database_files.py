@@ -100,10 +100,10 @@ def test_a_pipelines_own_long_save_is_no_outage_to_its_publisher(place, caplog, 
 
 def test_close_does_not_outwait_its_timeout_for_the_save_of_another_pipeline(place):
     with place.open(COUNT, publish=None) as slow, ThreadPoolExecutor(1) as thread:
-        hurried = place.open(COUNT, publish=None)
+        waiting = place.open(COUNT, publish=None)
         with slow._core._database.transaction():
-            hurried.add({"k": 1})
-            error = thread.submit(hurried.close, timeout=0.1).exception(timeout=20)
+            waiting.add({"k": 1})
+            error = thread.submit(waiting.close, timeout=0.1).exception(timeout=20)
     assert isinstance(error, corrie.WaitTimeout) and not place.query("SELECT n FROM R")
 
 

@@ -32,7 +32,7 @@ def eventually(condition):
 
 
 @pytest.fixture(autouse=True)
-def impatient(monkeypatch):
+def short_busy_timeout(monkeypatch):
     monkeypatch.setattr(sqlite_module, "_BUSY_SECONDS", 0.02)
 
 

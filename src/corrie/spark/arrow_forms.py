@@ -1,4 +1,4 @@
-"""A table's columns in the Arrow types that Spark has, the same for every batch."""
+"""Casts a table's columns to Arrow types that Spark supports, the same for every batch."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from corrie.engine.tables.table import Table
 
 
 def column_types(table: Table[Any], fields: Sequence[str]) -> list[pa.DataType]:
-    """A decimal's scale, and whether a time has a zone, show only in the whole column."""
+    """Reads a whole column where needed, as only that shows a decimal's scale or a time's zone."""
     found = []
     for field in fields:
         kind = table.take([], [field]).schema.types[0]
@@ -23,7 +23,7 @@ def column_types(table: Table[Any], fields: Sequence[str]) -> list[pa.DataType]:
 
 
 def conformed(array: pa.Array, kind: pa.DataType) -> pa.Array:
-    """`array` starts at its offset 0, as all do that a table gives."""
+    """Casts `array`, which must start at offset 0, as every array from a table does."""
     if array.type == kind:
         return array
     if array.type == pa.uuid():

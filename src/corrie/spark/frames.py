@@ -1,4 +1,4 @@
-"""A DataFrame on its way to the driver, as Arrow."""
+"""Streams a DataFrame to the driver, as Arrow."""
 
 from __future__ import annotations
 

@@ -74,7 +74,7 @@ def key_columns(frame: DataFrame, table: Table[Any], on: On | None) -> list[Colu
 
 
 def keys_of(table: Table[Any], columns: Sequence[pa.Array]) -> Any:
-    """For `take`. One column stays Arrow, in which integers and text need no Python objects."""
+    """The keys for `Table.take`. A single column stays Arrow, which avoids Python objects."""
     parts = [
         [_uuid(text) for text in column.to_pylist()] if _is_uuid(part) else column
         for part, column in zip(table.key_parts, columns, strict=True)
@@ -95,7 +95,7 @@ def _is_uuid(part: KeyPart) -> bool:
 
 
 def _uuid(text: str | None) -> UUID | str | None:
-    """Text that is no UUID stays text, which no record has for a key."""
+    """Text that is not a UUID stays text, and so matches no record."""
     try:
         return text and UUID(text)
     except ValueError:

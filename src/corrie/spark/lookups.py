@@ -1,6 +1,6 @@
-"""Columns from a dataset, which each executor's host maps once, at one version.
+"""Adds columns from a dataset to a DataFrame. Each executor's host maps one version, once.
 
-It is a function of the key's columns alone, so the other columns never leave the JVM.
+The lookup is a function of the key's columns alone, so the other columns never leave the JVM.
 """
 
 from __future__ import annotations

@@ -1,8 +1,8 @@
-"""The first level on Spark's executors, and the second in the driver's pipeline.
+"""Rollups on Spark: executors aggregate events into partials, and the driver's pipeline saves them.
 
-A backfill or a query is a source in the database, whose position is its last batch. It moves in the
-transaction that saves the batch's rows. Executors write nothing, so a task may run any number of
-times: Spark gives the driver the payloads of one attempt.
+A backfill or a streaming query is a source in the database, whose position is its last batch. The
+position moves in the transaction that saves the batch's rows. Executors write nothing, so a task
+may run any number of times, and Spark gives the driver the payloads of only one attempt.
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ from corrie.stream.reporting import Warnings, logger
 from corrie.stream.source_port import SourcePort
 
 _QUERY_ID = "sql.streaming.queryId"
-"""Spark keeps it in the checkpoint, so a restart has the same, and a new checkpoint another."""
+"""Spark keeps this id in the checkpoint, so it is the same after a restart."""
 _NAME_CHARS = 200
 _FIRST_RETRY_SECONDS = 0.1
 _LONGEST_RETRY_SECONDS = 1.0
@@ -45,8 +45,9 @@ def backfill(frame: DataFrame, pipeline: Pipeline, *, name: str) -> bool:
     epoch, position = _acquire(port, source)
     if position is not None:
         return False
-    # An iterator alone would fold one partition at a time, and `collect` would hold all payloads.
-    # Those of one task stay together, so that a retry after a lost shuffle cannot mix two attempts.
+    # An iterator alone would aggregate one partition at a time, and `collect` would hold every
+    # payload in memory. A task's payloads stay together, so that a retry after a lost shuffle
+    # cannot mix two attempts.
     payloads = _payloads(frame, port, source).repartition("task").toLocalIterator(True)
     partials = merge_payloads((bytes(row.payload) for row in payloads), port.plan)
     _save(port, partials, PartitionEpoch(Advance(source, None, "done"), epoch))
@@ -121,14 +122,15 @@ def _save(port: SourcePort, partials: Partials, condition: PartitionEpoch) -> No
 
 
 def _payloads(frame: DataFrame, port: SourcePort, source: str) -> DataFrame:
-    """Only the columns that the rollups read leave the JVM, or are read from the files at all."""
+    """Aggregates on the executors. Only the columns that the rollups use are read."""
     paths, names = port.plan.paths, frame.columns
     wanted = {path[0] for path in paths} | {".".join(map(str, path)) for path in paths}
     chosen = {f"c{i}": name for i, name in enumerate(names) if name in wanted}
     for name in chosen.values():
         if names.count(name) > 1:
             raise DataError(f"the DataFrame has two columns named {name}; rename one")
-    # By position, since Spark reads dots in a name as a path, and ignores its case.
+    # Columns are chosen by position, because Spark reads a dot in a name as a path and ignores
+    # case.
     numbered = frame.toDF(*(f"c{i}" for i in range(len(names))))
     events = numbered.select(*chosen or [functions.lit(True)])
     task = RemoteFoldTask.of(port.plan, port.max_bytes, source)

@@ -32,7 +32,7 @@ class Config:
     definitions: list[Rollup | Records]
     settings: Mapping[str, Any]
     reading: Mapping[str, Any]
-    """The keys that say where events come from, and how files are read."""
+    """The keys that say where events come from and how files are read."""
 
     def open(self) -> Pipeline:
         try:
@@ -42,9 +42,9 @@ class Config:
 
 
 def read_config(path: str | os.PathLike[str], reading: Collection[str] = ()) -> Config:
-    """Relative paths in it start from the working directory, as they do in Python.
+    """Reads a config file. Its relative paths start from the working directory.
 
-    `reading` is the further keys that the caller knows, at the top of the file.
+    `reading` names the other top-level keys that the caller accepts.
     """
     try:
         return _config(os.fspath(path), _document(Path(path).read_bytes()), reading)
@@ -106,7 +106,7 @@ def check_keys(
     known: Mapping[str, inspect.Parameter | None],
     top: Collection[str] = (),
 ) -> None:
-    """A key whose parameter has no default is required."""
+    """Refuses unknown keys, and missing keys whose parameter has no default."""
     for key in table:
         with error_context(key):
             if key not in known and key in top:

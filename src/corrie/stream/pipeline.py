@@ -68,7 +68,7 @@ class Pipeline(Intake):
 
     @property
     def version(self) -> int | None:
-        """The newest version that it has announced or found."""
+        """The newest version that this pipeline has announced, or has found in the store."""
         return self._core.version
 
     def flush(self, timeout: Duration | None = None) -> None:

@@ -1,4 +1,4 @@
-"""A pipeline's figures, and its warnings."""
+"""A pipeline's metrics, and its rate-limited warnings."""
 
 from __future__ import annotations
 
@@ -20,13 +20,13 @@ class PipelineMetrics(Metrics):
     """A success is a save; a failure is a save or a publish that will be tried again."""
 
     events: int
-    """Saved, with the rejected ones."""
+    """The events that were saved, including the rejected ones."""
     rejected: int
     dropped: int
     late: int
-    """Left out of an expired bucket; counted once for each width."""
+    """Events whose bucket had expired. Each is counted once for each bucket width."""
     overflowed: int
-    """Put in an overflow row; counted once for each width."""
+    """Events that went to an overflow row. Each is counted once for each bucket width."""
     rows_saved: int
     waiting_rows: int
     waiting_bytes: int
@@ -34,6 +34,8 @@ class PipelineMetrics(Metrics):
 
 @dataclass
 class Tally:
+    """The counters of `PipelineMetrics` that a save adds to."""
+
     events: int = 0
     rejected: int = 0
     late: int = 0
@@ -62,6 +64,7 @@ class Warnings:
 
 
 def _log(message: str) -> None:
-    # A logging handler may add to a pipeline that is closing. Its refusal must not end the save.
+    # A logging handler may add to a pipeline that is closing, and the error that it gets must not
+    # stop the save.
     with suppress(UsageError):
         logger.warning("%s", message)

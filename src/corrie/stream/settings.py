@@ -48,7 +48,7 @@ class Settings:
 
 @contextmanager
 def error_context(key: str) -> Iterator[None]:
-    """Puts the name of the setting in front of a mistake's message."""
+    """Puts the setting's name in front of the message of any `UsageError` in the block."""
     try:
         yield
     except (UsageError, RecursionError) as error:
@@ -83,7 +83,7 @@ def checked_seconds(key: str, given: object, least: float) -> float:
 
 
 def checked_timeout(given: durations.Duration | None) -> float | None:
-    """None is for ever. What is left until a deadline may be below zero, or infinite."""
+    """Returns `None` for no limit. What is left until a deadline may be negative or infinite."""
     seconds: float | None
     if isinstance(given, int | float) and (given < 0 or given > threading.TIMEOUT_MAX):
         seconds = max(given, 0)

@@ -1,10 +1,8 @@
-"""Keeps signal handlers out of a pipeline's own work.
+"""Two tools that keep a signal handler from corrupting a pipeline or a client.
 
-Python runs a handler in the main thread, between any two instructions. One that raises could leave
-a batch half merged, or a lock held, and no `try` can cover every such point. So the main thread
-hands that work to another thread and only waits. If it is interrupted, the work still finishes.
-
-The main thread touches only a `SimpleQueue` and plain locks, whose calls are atomic.
+Python runs a handler in the main thread, between any two instructions. A handler that raises could
+leave a batch half merged or a lock held, and no `try` can cover every such point. So the main
+thread touches only a `SimpleQueue` and plain locks here, whose calls are atomic.
 """
 
 from __future__ import annotations
@@ -30,7 +28,7 @@ class _Call:
         self._errors: list[BaseException] = []
 
     def run(self, on_done: Callable[[], None] = lambda: None) -> None:
-        """Only the first caller does the work."""
+        """Does the work, unless another thread has already started it."""
         if self._started.acquire(blocking=False):
             try:
                 self._result = self._work()
@@ -47,6 +45,11 @@ class _Call:
 
 
 class SignalGuard:
+    """Runs the main thread's work on another thread, where no signal handler runs.
+
+    The main thread only waits. If a handler interrupts that wait, the work still finishes.
+    """
+
     def __init__(self) -> None:
         self._calls: SimpleQueue[_Call | None] = SimpleQueue()
         self._spare_threads = threading.Semaphore(0)
@@ -60,14 +63,14 @@ class SignalGuard:
         if self._is_closed or threading.get_ident() != threading.main_thread().ident:
             return work(*arguments)
         self._calls.put(call := _Call(partial(work, *arguments)))
-        # Checked after the put, so that a call is never left behind the threads' last one.
+        # If it was closed just before the put, no thread may be left to take the call.
         if self._is_closed:
             call.run()
         result: T = call.result()
         return result
 
     def close(self) -> None:
-        """Its threads end after the calls that wait. Later calls run in their own thread."""
+        """Lets the threads end once the queued calls are done. Later calls run directly."""
         self._is_closed = True
         self._calls.put(None)
 
@@ -81,7 +84,7 @@ class SignalGuard:
 
     def _serve(self) -> None:
         while (call := self._calls.get()) is not None:
-            # A call that its caller has left may wait for long, so one thread always stays free.
+            # An interrupted call may block for a long time, so one thread is always kept free.
             if not self._spare_threads.acquire(blocking=False):
                 # Python may refuse new threads while it exits.
                 with suppress(RuntimeError):
@@ -92,6 +95,11 @@ class SignalGuard:
 
 
 class SignalSafeCondition:
+    """A condition variable without a lock.
+
+    A handler that raises inside `threading.Condition` can leave its lock held for ever.
+    """
+
     def __init__(self) -> None:
         self._waiters: set[SimpleQueue[None]] = set()
 
@@ -101,7 +109,7 @@ class SignalSafeCondition:
                 waiter.put(None)
 
     def wait_for(self, is_done: Callable[[], object], timeout: float | None) -> bool:
-        """Whoever makes `is_done` true calls `notify_all` afterwards."""
+        """The thread that makes `is_done` true must call `notify_all` afterwards."""
         start = env.monotonic()
         waiter: SimpleQueue[None] = SimpleQueue()
         try:

@@ -132,7 +132,8 @@ def _stopping() -> Iterator[threading.Event]:
     def on_signal(*_: object) -> None:
         for number in _SIGNALS:
             signal.signal(number, signal.SIG_DFL)
-        # This may interrupt the main thread while it holds the event's lock.
+        # Another thread sets the event, because this handler may have interrupted the main thread
+        # while it holds the event's lock.
         threading.Thread(target=stop.set).start()
 
     before = {number: signal.signal(number, on_signal) for number in _SIGNALS}
@@ -145,7 +146,7 @@ def _stopping() -> Iterator[threading.Event]:
 
 @contextmanager
 def _info_logging(is_wanted: bool) -> Iterator[None]:
-    """A service says where it listens, which partitions it reads, and whether it publishes."""
+    """Logs at INFO, so that a service says where it listens, what it reads and if it publishes."""
     loggers = [logging.getLogger(f"corrie.{it}") for it in ("sources", "stream") if is_wanted]
     with ExitStack() as stack:
         for logger in loggers:

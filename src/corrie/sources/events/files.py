@@ -1,7 +1,7 @@
-"""Files of events, as chunks that carry their positions.
+"""Reads a file of events as chunks, each with the position that it advances to.
 
-Lines can be taken as they come. Any other format is taken only whole: such a file is known by the
-hash of all its bytes, and its position is a count of rows.
+A file of lines can be read while it grows. Any other format is read only when complete: such a file
+is identified by the hash of all its bytes, and its position is a count of rows.
 """
 
 from __future__ import annotations
@@ -30,7 +30,7 @@ class EventFile:
     def __init__(self, name: str, positions: Positions, reading: Reading) -> None:
         self.name, self._positions, self._reading = name, positions, reading
         with error_context(name):
-            # Unbuffered, since a buffer would hide that the file was written anew.
+            # It is unbuffered, because a buffer would hide that the file was rewritten.
             self.file = open(name, "rb", buffering=0)  # noqa: SIM115
         self._cursor: Cursor | None = None
         self.was_known = False
@@ -40,11 +40,11 @@ class EventFile:
 
     @property
     def share(self) -> float:
-        """How much of it has been read."""
+        """The fraction of the file that has been read."""
         return self.file.tell() / max(os.fstat(self.file.fileno()).st_size, 1)
 
     def chunks(self, is_complete: bool) -> Iterator[Chunk]:
-        """What is new. Each chunk must be handed to the pipeline before the next is asked for."""
+        """Yields what is not counted yet. Add each chunk to the pipeline before taking the next."""
         with error_context(self.name):
             stream = unpacked(self.file)
             is_complete = is_complete or stream is not self.file
@@ -82,9 +82,9 @@ class EventFile:
             elif block.bad_line is not None:
                 data, chunk = block.data, events.rejected(block.bad_line)
             else:
-                # No position may lie inside a record, so the file's own cursor waits for its end.
-                if cursor is self._cursor:
-                    cursor = replace(cursor, hash=cursor.hash.copy())
+                # A position may not lie inside a record, so this moves a copy of the cursor until
+                # the record ends.
+                cursor = replace(cursor, hash=cursor.hash.copy())
                 cursor.consume(block.data)
                 continue
             self._cursor = cursor
@@ -92,7 +92,7 @@ class EventFile:
             is_first = False
 
     def _document_chunks(self) -> Iterator[Chunk]:
-        # Imported late, since it imports pyarrow.
+        # This import is late because it loads pyarrow, which is slow.
         from corrie.sources.files.opening import open_files
         from corrie.sources.files.table import FileTable
 

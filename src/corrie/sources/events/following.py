@@ -37,7 +37,7 @@ class _Watched:
 def follow(
     patterns: Sequence[str], positions: Positions, reading: Reading, stop: threading.Event
 ) -> Iterator[Chunk | None]:
-    """Yields None after each round, so that the caller gets a turn while nothing happens."""
+    """Yields `None` after each poll, so that the caller can act while the files are idle."""
     watched: dict[tuple[int, int], _Watched] = {}
     warnings = Warnings()
     try:

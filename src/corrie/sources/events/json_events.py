@@ -1,4 +1,4 @@
-"""Events from texts that should each be one JSON value. A bad one is set aside, and no more."""
+"""Parses texts that should each be one JSON value. A bad text rejects only itself."""
 
 from __future__ import annotations
 
@@ -17,8 +17,8 @@ def json_events(texts: list[bytes], origin: str, noun: str = "line") -> Chunk:
 
 
 def _values(texts: list[bytes], bad_lines: list[tuple[str, str]]) -> list[Any]:
-    """All in one call if they are sound, and otherwise by halves."""
-    # Each text gets brackets of its own, so that two broken ones cannot mend each other.
+    """Parses all texts in one call. If that fails, it bisects to find the bad ones."""
+    # Each text gets its own brackets, so that two broken ones cannot join into valid JSON.
     text = b"[[" + b"],\n[".join(texts) + b"]]"
     try:
         lists = json.loads(text.decode())

@@ -1,7 +1,7 @@
 """Events from the formats that can be cut into chunks of whole lines.
 
-Unlike in a file to publish, a bad line is set aside and the rest go on. No type is guessed from a
-chunk here, since what an event means must not depend on its neighbours.
+Unlike in `corrie publish`, a bad line is rejected and the rest are still read. No type is inferred
+from a chunk, because an event's meaning must not depend on its neighbours.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ from corrie.stream.reporting import logger
 class Reading(NamedTuple):
     options: FileOptions
     uses: Mapping[str, str | None]
-    """As `SourcePort.uses` gives them."""
+    """How the rollups use each field, from `SourcePort.uses`."""
 
 
 class EventLines:
@@ -34,7 +34,7 @@ class EventLines:
         stream: IO[bytes] | None = None,
         is_decoded: bool = False,
     ) -> None:
-        """`stream` is the whole content, unless that is a pipe's."""
+        """`front` is the first bytes. `stream` is the whole content, or `None` for a pipe."""
         self._name, self._stream, options = name, stream, reading.options
         self._given = None if is_decoded else options.encoding
         self._guessed = None if self._given or is_decoded else _code_page(front)
@@ -42,7 +42,7 @@ class EventLines:
         self._start_bytes, self._text = 0, None
         self._warning: str | None = None
         if (kind := format_of(name, front, options)) != "jsonl":
-            # Imported late, since it imports pyarrow.
+            # This import is late because it loads pyarrow, which is slow.
             from corrie.sources.events.text import TextEvents
 
             format = line_format(kind, front, options, self._given or self._guessed or "utf-8")
@@ -52,7 +52,7 @@ class EventLines:
             body = front[self._start_bytes :]
             first = self._utf8(body[: format.whole(body, False)])
             self._text = TextEvents(format, options, reading.uses, first, self._from_start)
-            if kind != "logfmt":  # There a key that only some lines have is usual.
+            if kind != "logfmt":  # In logfmt, it is normal for lines to have different keys.
                 self._warning = _absent_columns_warning(self._text.names, reading.uses)
 
     def parse(self, data: bytes, offset: int) -> Chunk:
@@ -79,7 +79,7 @@ class EventLines:
         for line in data.splitlines(keepends=True):
             guessed = None if encodings.is_utf8(line) else self._guessed
             decoded.append(line.decode(self._given or guessed or "utf-8", "surrogateescape"))
-        # As NUL, a byte that means nothing rejects only the events that need its cell.
+        # An undecodable byte becomes NUL, which rejects only the events that need its cell.
         return re.sub("[\udc80-\udcff]", "\0", "".join(decoded)).encode()
 
     def _from_start(self) -> Iterator[bytes]:
@@ -93,7 +93,7 @@ class EventLines:
 
 
 def _absent_columns_warning(columns: Sequence[str], used: Iterable[str]) -> str | None:
-    """An absent field is null, so a misspelt one would give empty measures without a word."""
+    """Names the fields that the file lacks, since a misspelt field silently reads as null."""
     if not columns or not (absent := [name for name in used if name not in columns]):
         return None
     return (

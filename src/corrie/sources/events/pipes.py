@@ -1,4 +1,4 @@
-"""Events from standard input or another pipe. They cannot be read again, so have no positions."""
+"""Events from standard input or another pipe, which cannot be reread and so has no position."""
 
 from __future__ import annotations
 
@@ -46,7 +46,7 @@ def pipe_chunks(
             events, offset = EventLines(name, front, reading), 0
             for block in lines.blocks(read, events.framing, True, front):
                 data = block if isinstance(block, bytes) else block.data
-                # What a signal has cut short is no event.
+                # A line that was cut short by a stop signal is not an event.
                 if has_ended or data.endswith((b"\n", b"\r")):
                     if isinstance(block, bytes):
                         yield events.parse(data, offset)

@@ -1,12 +1,12 @@
-"""Which bytes of a text file were already counted. A file is known by its content, not its name.
+"""Which bytes of a text file are already counted. A file is identified by content, not by name.
 
-A position is a list of marks, each an offset and the hash of all bytes before it. The last is how
-far the file was taken; the others are where it once ended, since an older copy may turn up. A file
-that matches the last mark goes on under the same source, and one that parts from it after an
-earlier mark starts a new source there.
+A position is a list of *marks*, each an offset and the hash of all bytes before it. The last mark
+is how far the file was read. The others are where it ended earlier, in case an older copy turns up.
+A file that matches the last mark continues the same source. One that differs after an earlier mark
+starts a new source there.
 
-A file that ends between two marks can only be judged by its trail: a short hash of all bytes so
-far, each time that they have grown by an eighth.
+A file that ends between two marks is compared by its *trail*: a list of short hashes of its first
+bytes, with one more each time that their number has grown by an eighth.
 """
 
 from __future__ import annotations
@@ -31,7 +31,7 @@ _READ_BYTES = 1 << 20
 
 @dataclass
 class Cursor:
-    """How far one file has been taken."""
+    """How far one file has been read."""
 
     source: str = field(default_factory=lambda: _PREFIX + env.random_bytes(16).hex())
     position: str | None = None
@@ -40,10 +40,10 @@ class Cursor:
     hash: xxhash.xxh3_128 = field(default_factory=xxhash.xxh3_128)
     head: bytes = b""
     tail: bytes = b""
-    """The first and the last bytes taken, by which a file is seen to be still the same."""
+    """The first and the last bytes that were read, which show whether the file was rewritten."""
     trail: str = ""
     trail_offset: int = _HEAD_BYTES
-    """Where the trail gets its next hash."""
+    """The offset at which the trail gets its next hash."""
 
     def consume(self, data: bytes) -> None:
         view, start = memoryview(data), 0
@@ -61,7 +61,7 @@ class Cursor:
 
 
 class Positions:
-    """Those of all sources, including the chunks that are on their way to the database."""
+    """The positions of all sources, including the advances that are not saved yet."""
 
     def __init__(self, saved: Mapping[str, str]) -> None:
         self.current = dict(saved)
@@ -76,7 +76,7 @@ class Positions:
                 self._trails[source] = found["trail"]
 
     def find(self, stream: IO[bytes]) -> Cursor | None:
-        """Where to go on in this content. None if it is an older, shorter copy of a known file."""
+        """Finds where to resume. Returns `None` for an older, shorter copy of a known file."""
         head = stream.read(_HEAD_BYTES)
         digest, waiting = _head_digest(head), dict[int, list[tuple[str, str]]]()
         longer = {source for source, it in self._parsed.items() if digest and it[0] == digest}
@@ -107,7 +107,7 @@ class Positions:
         return best
 
     def is_current(self, cursor: Cursor) -> bool:
-        """False once a copy of the file has been taken further."""
+        """Returns False once a copy of the file has been read further."""
         return self.current.get(cursor.source) == cursor.position
 
     def advance(self, cursor: Cursor, data: bytes, keep_last_mark: bool) -> Advance:

@@ -1,7 +1,7 @@
 """Events from lines of text cells: CSV, TSV and logs.
 
-The pipeline reads plain numbers and times itself, so only other spellings are touched here. Once a
-column's convention is known it holds for the rest of the file.
+The pipeline parses plain numbers and times itself, so only other formats, such as decimal commas,
+are rewritten here. Once a column's convention is known, it holds for the rest of the file.
 """
 
 from __future__ import annotations
@@ -32,7 +32,7 @@ class TextEvents:
         front: bytes,
         from_start: Callable[[], Iterable[bytes]],
     ) -> None:
-        """`front` is the first records. `from_start` gives them all, for when they do not tell."""
+        """`front` is the first records. `from_start` gives all, in case those are ambiguous."""
         self._format, self._options, self._from_start = format, options, from_start
         self._uses = uses
         self._conventions: dict[str, str] = {}

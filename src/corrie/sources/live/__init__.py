@@ -1,1 +1,1 @@
-"""The sources that `corrie collect` runs until it is stopped, one file each."""
+"""The sources that `corrie collect` runs until it is stopped. running.py lists them."""

@@ -1,4 +1,4 @@
-"""Events from a body of Arrow IPC. The core trusts Arrow's offsets, so all are checked here."""
+"""Events from a body of Arrow IPC. The kernels trust Arrow's offsets, so all are checked here."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from corrie.sources.live.decompression import TooLarge, check_count
 from corrie.stream.model.partials import Chunk
 
 _MOST_EXPANSION = 16
-"""Dictionaries, runs and views let a few bytes stand for many, and folding spells them out."""
+"""Dictionaries, runs and views let a few bytes stand for many, and aggregating expands them."""
 _CELL_BYTES = 8
 _END_TO_END = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
 
@@ -43,7 +43,7 @@ def _checked_table(body: bytes, limit: int) -> pa.Table:
         batch.validate()
         rows += batch.num_rows
         check_count(rows, limit)
-        # First, since a full check reads each view's text anew.
+        # The size is checked first, because full validation reads the text of every view.
         expanded_bytes += sum(map(_expanded_bytes, batch.columns))
         if expanded_bytes > (most := limit * _MOST_EXPANSION):
             raise TooLarge(
@@ -55,7 +55,7 @@ def _checked_table(body: bytes, limit: int) -> pa.Table:
 
 
 def _expanded_bytes(array: Any) -> int:
-    """At least what decoding it takes. The array's buffers are long enough, but may hold junk."""
+    """An upper bound on its decoded size. Only the buffers' lengths have been validated."""
     kind = array.type
     if extension_of(kind) is not None:
         return _expanded_bytes(array.storage)
@@ -81,7 +81,7 @@ def _expanded_bytes(array: Any) -> int:
 
 
 def _widest(values: Any) -> int:
-    """A bound on the bytes of any one of them."""
+    """An upper bound on the size of any one value."""
     if (lengths := _lengths(values)) is not None:
         return int(pc.max(pc.abs(lengths)).as_py() or 0) + _CELL_BYTES
     kind = values.type
@@ -91,7 +91,7 @@ def _widest(values: Any) -> int:
 
 
 def _lengths(array: Any) -> Any:
-    """Of text or bytes, and otherwise None."""
+    """The length of each value of a text or binary array, and `None` for any other array."""
     if array.type in (pa.string_view(), pa.binary_view()):
         # A view is four 32-bit words, of which the first is its length.
         words = pa.Array.from_buffers(pa.int32(), 4 * len(array), [None, array.buffers()[1]])

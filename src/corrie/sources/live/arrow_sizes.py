@@ -1,8 +1,8 @@
-"""What Arrow IPC will come to in memory, found before pyarrow allocates it.
+"""Finds how much memory Arrow IPC will take, before pyarrow allocates it.
 
-pyarrow believes the length that a compressed buffer claims, and has no way to set a limit. So this
-reads those lengths from the messages, whose layout is in Arrow's Message.fbs and File.fbs. Damage
-shows as a ValueError, a struct.error or one of pyarrow's errors.
+pyarrow trusts the length that a compressed buffer declares, and has no way to set a limit. So this
+reads those lengths from the messages, whose layout is in Arrow's Message.fbs and File.fbs. Damaged
+input raises a ValueError, a struct.error or one of pyarrow's errors.
 """
 
 from __future__ import annotations
@@ -26,7 +26,7 @@ _DICTIONARY, _BATCH = 2, 3
 
 
 def message_sizes(data: bytes) -> Iterator[int]:
-    """Of each message of a stream or a file, decompressed."""
+    """Yields the decompressed size of each message of a stream or a file."""
     messages = _file_messages(data) if data.startswith(FILE_MAGIC) else _stream_messages(data)
     for metadata, body in messages:
         if b"ARROW:experimental_compression" in metadata:
@@ -56,7 +56,7 @@ def _stream_messages(data: bytes) -> Iterator[tuple[bytes, Any]]:
 
 
 def _file_messages(data: bytes) -> Iterator[tuple[bytes, Any]]:
-    """Those that the footer points at, as they are all that the reader looks at."""
+    """Yields the messages that the footer lists, which are the only ones that pyarrow reads."""
     if not data.endswith(FILE_MAGIC):
         raise ValueError("the file is cut short")
     end = len(data) - len(FILE_MAGIC) - 4
@@ -102,7 +102,7 @@ def _number(layout: str, data: Any, offset: int) -> int:
 
 
 def _place(offset: int) -> int:
-    """Python would count a negative one from the end."""
+    """Refuses a negative offset, which Python would count from the end."""
     if offset < 0:
         raise ValueError("an offset lies outside its message")
     return offset

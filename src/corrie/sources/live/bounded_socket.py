@@ -18,13 +18,13 @@ _READ_BYTES = 64 << 10
 
 
 class _Connection(socket.socket):
-    """Otherwise asyncio reads 256 KiB from each before any request is charged for it."""
+    """Limits each read, or asyncio would buffer 256 KiB for each connection outside any budget."""
 
     def recv(self, size: int, flags: int = 0, /) -> bytes:
         return super().recv(min(size, _READ_BYTES), flags)
 
     def recv_into(self, buffer: Any, nbytes: int = 0, flags: int = 0) -> int:
-        """How it reads under TLS."""
+        """asyncio reads with this method under TLS."""
         return super().recv_into(buffer, min(nbytes or len(buffer), _READ_BYTES), flags)
 
 
@@ -42,7 +42,7 @@ class BoundedSocket(socket.socket):
 
     def accept(self) -> tuple[socket.socket, Any]:
         if self._has_evicted:
-            # Gives the loop a turn, in which to close that connection.
+            # This yields to the event loop, so that it can close the evicted connection.
             self._has_evicted = False
             raise BlockingIOError
         accepted, address = super().accept()

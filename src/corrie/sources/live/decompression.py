@@ -1,4 +1,4 @@
-"""Keeps a body within its limit, also as its Content-Encoding is undone."""
+"""Decompresses a request's body, and keeps it within its size limit."""
 
 from __future__ import annotations
 
@@ -14,15 +14,15 @@ ENCODINGS = ("gzip", "x-gzip", "deflate", "zstd", "identity")
 
 _ZLIB_STEP = 4096
 _ZSTD_STEP = 256
-"""Bytes of input. They come to at most 4 MiB with zlib, and 8 MiB with zstd."""
+"""These many bytes of input expand to at most 4 MiB with zlib, and 8 MiB with zstd."""
 
 
 class TooLarge(DataError):
-    """A body is over the limit, or stands for more than that."""
+    """A body is over the limit, either as it was sent or once it is decoded."""
 
 
 def check_count(events: int, limit: int) -> None:
-    """An event of a few bytes, or of none as in Arrow, costs as much to fold as any other."""
+    """Limits the count of events too, because a tiny event costs as much work as any other."""
     if events > limit // 8:
         raise TooLarge(f"the body has over {limit // 8:,} events")
 
@@ -54,7 +54,7 @@ def _decoding(body: bytes, encoding: str) -> tuple[Callable[[], Any], int]:
 
 
 def _pieces(body: memoryview, new_decoder: Callable[[], Any], step: int) -> Iterator[bytes]:
-    """Of every member or frame, as several may follow one another."""
+    """Yields the output of every gzip member or zstd frame, as a body may have several."""
     offset = 0
     while offset < len(body):
         decoder = new_decoder()

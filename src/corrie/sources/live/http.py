@@ -88,7 +88,7 @@ class _Readers:
             case (
                 [""] | ["text", "plain"] | ["application", "x-www-form-urlencoded" | "octet-stream"]
             ):
-                # What clients send when they are told nothing.
+                # Clients send these types by default, so they say nothing about the body.
                 return self._guessed
         raise HTTPException(
             415,

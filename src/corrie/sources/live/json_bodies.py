@@ -29,7 +29,7 @@ class JsonBodies:
         self._texts, self._limit = JsonTexts(fields), limit
 
     def document(self, body: bytes, origin: str) -> Chunk:
-        """An event, an array, or several such in a row, as `curl -d @file` makes of lines."""
+        """Reads an event, an array, or several in a row, as `curl -d @file` makes of JSON Lines."""
         try:
             values = [self._texts.decode_one_or_list(body)]
         except PARSE_ERRORS:
@@ -42,7 +42,7 @@ class JsonBodies:
         return Chunk(events, origin=origin)
 
     def lines(self, body: bytes, origin: str) -> Chunk:
-        """Its `unreadable` is complete once its events have been read."""
+        """Reads JSON Lines lazily, so `unreadable` is complete only after the events are read."""
         check_count(body.count(b"\n"), self._limit)
         if (whole := self._mislabelled(body, origin)) is not None:
             return whole
@@ -51,7 +51,7 @@ class JsonBodies:
         return Chunk(events, None, unreadable, origin)
 
     def _mislabelled(self, body: bytes, origin: str) -> Chunk | None:
-        """Read by lines, an array or indented JSON would give fragments of events, or none."""
+        """Reads an array or indented JSON that was sent as JSON Lines, or returns `None`."""
         with suppress(*PARSE_ERRORS):
             self._texts.decode_one(io.BytesIO(body).readline())
             return None

@@ -1,7 +1,7 @@
 """Events from JSON that arrives over the network, where parsing is most of the work.
 
-msgspec reads what is sound, several times as fast as `json`. All else goes to `json`, which knows
-NaN, so that a text means the same here as in a file.
+msgspec parses valid JSON several times as fast as `json`. What it refuses goes to `json`, which
+accepts NaN, so that a text means the same here as in a file.
 """
 
 from __future__ import annotations
@@ -24,7 +24,8 @@ class JsonTexts:
         """`fields` are the members of an event that are read."""
         event: Any = dict
         if all(name.isidentifier() and not name.startswith("_") for name in fields):
-            # Nearly twice as fast as a dict, since no keys are made and other members are skipped.
+            # A struct is nearly twice as fast as a dict, as it makes no keys and skips other
+            # members.
             event = msgspec.defstruct("Event", [(name, Any, None) for name in fields], gc=False)
         self.decode_one = msgspec.json.Decoder(event).decode
         self.decode_one_or_list = msgspec.json.Decoder(list[event] | event).decode

@@ -1,8 +1,9 @@
-"""A Kafka topic of JSON values, read by a consumer group whose offsets live with the rows.
+"""Reads a Kafka topic of JSON values, and saves its offsets in the same transaction as the rows.
 
-The group only says which collector should read a partition. What counts is the database: a
-collector that is given a partition raises its epoch there, and reads on from the saved offset.
-Only an assignment leads to that, so a collector that doubts its place joins the group anew.
+The consumer group only decides which collector should read a partition, and the database has the
+final say. A collector that is assigned a partition raises its epoch there, and resumes from the
+saved offset. That happens only on an assignment, so a collector that may have lost its place
+rejoins the group.
 """
 
 from __future__ import annotations
@@ -39,12 +40,12 @@ from corrie.stream.source_port import SourcePort
 
 logger = logging.getLogger("corrie.sources")
 
-_BATCH_MESSAGES = 40_000  # Many, as each batch costs a round trip for the topic's id.
+_BATCH_MESSAGES = 40_000  # Each batch costs a round trip to check the topic's id.
 _POLL_SECONDS = 0.05
 _CALL_SECONDS = 2.0
 _REJOIN_SECONDS = 5.0
 _JOIN_SECONDS = 15.0
-"""By when a member should be in the group, and have met any refusal."""
+"""Within this time a member should have joined the group, or have been refused."""
 _TOPIC = re.compile(r"[\w.-]{1,249}/", re.ASCII)
 _OUT_OF_RANGE = (KafkaError._AUTO_OFFSET_RESET, KafkaError._LOG_TRUNCATION)
 _MISSING = (
@@ -86,7 +87,8 @@ class KafkaSource:
         self._address, self._group, self._skips_backlog = address, group, start == "latest"
 
     def run(self, pipeline: SourcePort, stop: threading.Event) -> None:
-        # Named after the database, lest collectors of two databases split one topic between them.
+        # The default is named after the database, so that collectors of two databases do not split
+        # one topic between them.
         group = self._group or f"corrie-{pipeline.database_id}"
         health = _Health(pipeline, self._address.url)
         logger.info("kafka: joining the group %s for %s", group, self._address.url)
@@ -96,7 +98,8 @@ class KafkaSource:
                 while not stop.is_set() and member.rejoin_reason is None and not member.is_refused:
                     member.step()
             if member.is_refused:
-                # The client reports a refusal once and never its end, so only a new one can tell.
+                # The client never reports that a refusal has ended, so only a new client can find
+                # out.
                 stop.wait(_REJOIN_SECONDS)
             elif member.rejoin_reason is not None:
                 logger.warning("kafka: %s; joining the group anew", member.rejoin_reason)
@@ -111,7 +114,11 @@ class _Health:
         self._warnings = Warnings()
 
     def report(self, kind: Literal["refusal", "outage"], cause: str | None) -> None:
-        """A description of the topic ends an outage. It takes fewer rights than reading does."""
+        """Sets or clears one kind of cause.
+
+        A successful description of the topic ends an outage. It does not end a refusal, because it
+        needs fewer rights than reading does.
+        """
         if cause is None:
             self._causes.pop(kind, None)
         else:
@@ -136,7 +143,7 @@ class _Member:
         skips_backlog: bool,
     ) -> None:
         self.rejoin_reason: str | None = None
-        """Why it must end, if it must."""
+        """Why this membership must end, or `None` while it can go on."""
         self.is_refused = False
         self._url, self._topic, self._group = address.url, address.prefix.rstrip("/"), group
         self._pipeline, self._health, self._skips_backlog = pipeline, health, skips_backlog
@@ -144,9 +151,9 @@ class _Member:
         self._unacquired: set[int] = set()
         self._needs_seek: set[int] = set()
         self._unfetched: set[int] = set()
-        """Those whose end the client may still be looking up. It would go there after a seek."""
+        """The partitions whose end offset the client may still be looking up, undoing any seek."""
         self._bounds: dict[int, list[Future[Any]]] = {}
-        """The first and last offsets of unsought partitions, once they have been asked for."""
+        """The requests for the first and last offsets of the partitions that need a seek."""
         self._leaderless: set[int] = set()
         self._is_described = False
         self._topic_id: str | None = None
@@ -230,16 +237,16 @@ class _Member:
         return f"{error.str().rstrip('.')}{f'; allow Read on {needs}' if needs else ''}"
 
     def _is_fetched_from_same_topic(self) -> bool:
-        """In a topic that was made anew, the client goes on from its old offset without a word."""
+        """Checks the topic's id, as the client silently keeps its offset in a recreated topic."""
         try:
             self._check_same(self._describe_topic().result())
         except KafkaException:
-            self._needs_seek |= self._partitions.keys()  # So that the same is fetched again.
+            self._needs_seek |= self._partitions.keys()  # This refetches the messages.
             raise
         return self.rejoin_reason is None
 
     def _report_progress(self) -> None:
-        """Kafka's own offsets are never read; they are for the tools that show a group's lag."""
+        """Commits saved offsets to Kafka, only for the tools that show a group's lag."""
         saved = []
         for number, partition in self._partitions.items():
             if (offset := partition.newly_saved()) is not None:
@@ -289,13 +296,13 @@ class _Member:
 
     def _on_assign(self, consumer: Any, places: list[Any]) -> None:
         for place in places:
-            place.offset = OFFSET_END  # Until the database has told where.
+            place.offset = OFFSET_END  # It seeks once the database has given the offset.
         self._unacquired |= {place.partition for place in places}
         self._unfetched |= {place.partition for place in places}
         consumer.incremental_assign(places)
 
     def _on_revoke(self, consumer: Any, places: list[Any]) -> None:
-        # Only to spare the next reader the work: whatever is not saved by then is read again.
+        # Saving now only spares the next reader some work, as it rereads whatever is not saved.
         self._pipeline.save_now(_CALL_SECONDS)
         self._on_lost(consumer, places)
 
@@ -314,7 +321,7 @@ class _Member:
             self._health.report("outage", self._explained(error))
 
     def _watch_topic(self) -> None:
-        """The client tells of no trouble's end, of no new id, and only late of a missing topic."""
+        """Polls the topic, because the client reports no recovery or new id, and deletions late."""
         if self._probe is None and env.monotonic() >= self._next_probe:
             self._probe = self._describe_topic()
         if (probe := self._probe) is None or not probe.done():
@@ -325,7 +332,7 @@ class _Member:
             self._leaderless = {it.id for it in probe.result().partitions if not _has_leader(it)}
             self._report_health()
         elif failure.args[0].code() == KafkaError.UNKNOWN_TOPIC_OR_PART:
-            self._skips_backlog = False  # All that it will hold is new.
+            self._skips_backlog = False  # A topic that is created later has no backlog.
             self._on_client_error(failure.args[0])
         elif failure.args[0].code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
             self._on_client_error(failure.args[0])

@@ -76,7 +76,8 @@ class Listener:
             is_lookup = isinstance(error, socket.gaierror) or (error.errno or 0) <= 0
             cause = "no such host" if is_lookup else os.strerror(error.errno or 0)
             raise self.cannot_listen(cause) from error
-        # Connections inherit it. Without it, each answer's body waits 40 ms behind its head.
+        # Connections inherit this option. Without it, each response's body waits 40 ms behind its
+        # headers.
         bound.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         return bound
 

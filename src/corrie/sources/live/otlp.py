@@ -42,12 +42,12 @@ from corrie.stream.source_port import SourcePort
 _EXPORT = "/opentelemetry.proto.collector.trace.v1.TraceService/Export"
 _PROTOBUF, _JSON = "application/x-protobuf", "application/json"
 _MAX_BODY = 64 << 20
-"""As the protocol recommends, since an exporter drops a batch that is too large."""
+"""The protocol recommends this limit, because an exporter drops a batch that is too large."""
 _KEY_SECONDS = 600
-"""Twice as long as the OpenTelemetry Collector goes on trying."""
+"""Keys are kept twice as long as the OpenTelemetry Collector retries."""
 _MOST_CALLS, _MOST_MESSAGES = 1024, 8
 _ARRIVAL_SECONDS = 10
-"""As long as an exporter waits by default."""
+"""This is how long an exporter waits by default."""
 
 
 class OtlpSource:
@@ -146,7 +146,8 @@ class _GrpcService:
     async def _submit(self, bodies: AsyncIterator[bytes]) -> Receipt:
         try:
             async with asyncio.timeout(_ARRIVAL_SECONDS):
-                # To its end, or gRPC's iterator keeps the message until a garbage collection.
+                # This reads to the end, or gRPC's iterator keeps the message until a garbage
+                # collection.
                 body, more = [await anext(aiter(bodies), None) for _ in range(2)]
         except TimeoutError:
             raise _retry_later("the message did not arrive in time") from None

@@ -1,4 +1,4 @@
-"""A Kafka partition that a collector has taken: how far it has read, and how far that is saved."""
+"""A Kafka partition that a collector has acquired: how far it is read, and how far saved."""
 
 from __future__ import annotations
 
@@ -25,11 +25,11 @@ def id_of(topic: Any) -> str | None:
 def acquire_partitions(
     pipeline: SourcePort, url: str, topic: Any, numbers: Collection[int], skips_backlog: bool
 ) -> dict[int, Partition]:
-    """Takes them by the topic's id, since another topic of the same name has other offsets.
+    """Acquires partitions by the topic's id, as a recreated topic has other offsets.
 
-    Two more positions describe the URL. The first has its first topic's id, and how many partitions
-    had a backlog to skip; one that is made later has only messages that are new. The second has the
-    first and the latest real id, since brokers gain ids in an upgrade, and not all at once.
+    Two more positions are stored for the URL. One holds the id of its first topic, and how many
+    partitions had a backlog to skip; a partition that is added later has only new messages. The
+    other holds the first and the latest real id, because brokers gain ids one by one in an upgrade.
     """
     ids_source = f"{url} ids"
     known = pipeline.acquire([url, ids_source])
@@ -104,7 +104,7 @@ class Partition:
         return offset
 
     def add(self, values: list[bytes | None], end: int) -> None:
-        """A message without a value deletes a key, and is no event."""
+        """Submits the messages before `end`. A tombstone has no value, and is not an event."""
         chunk = self._texts.events(list(filter(None, values)), self._origin, "message")
         epoch = PartitionEpoch(Advance(self._source, self._position, str(end)), self._epoch)
         self._unsaved.append((self._pipeline.submit(chunk, epoch), end))

@@ -1,12 +1,12 @@
-"""Takes a request's body to the pipeline, in bounded memory.
+"""Receives HTTP request bodies and submits their events, within a budget of memory.
 
-- A request is charged a fixed amount until it is answered, and its bytes until they are folded.
-- Bytes are charged as they arrive, so announcing a large body reserves nothing.
-- With no room, the body that has been arriving for longest is cut off, if it is slow. Otherwise the
-  request that needs the room gets 429.
-- Only the few folding threads hold a body decompressed.
+- A request is charged a fixed amount until it is answered, and its bytes until they are aggregated.
+- Bytes are charged as they arrive, so a large Content-Length reserves nothing.
+- When the budget is spent, the oldest upload is aborted if it is slow. Otherwise the request that
+  needs the room gets 429.
+- Only the few threads that aggregate hold a decompressed body.
 
-All but `_fold` runs on the event loop, so nothing here needs a lock.
+Everything but `_fold` runs on the event loop, so nothing here needs a lock.
 """
 
 from __future__ import annotations
@@ -27,9 +27,9 @@ from corrie.stream.model.partials import Chunk, IdempotencyKey, Receipt
 from corrie.stream.source_port import SourcePort
 
 Decode: TypeAlias = Callable[[bytes], Chunk]
-"""Gets the decompressed body, in a worker thread. It raises DataError for one that is no use."""
+"""Parses the decompressed body, in a worker thread. It raises DataError for an unusable one."""
 KeySource: TypeAlias = IdempotencyKey | Callable[[bytes], IdempotencyKey] | None
-"""A function gets the decompressed body."""
+"""A request's idempotency key, or a function that derives it from the decompressed body."""
 
 RETRY_SOON = {"Retry-After": "1"}
 FOLDING_THREADS = 2
@@ -104,7 +104,7 @@ class RequestReceiver:
                     self._check_size(received_bytes)
                     self._charge(len(piece), body)
                     if body.pieces and len(body.pieces[-1]) < 4096:
-                        # Or a trickle of single bytes would weigh many times its charge.
+                        # Small pieces are joined, as each object takes more memory than its bytes.
                         piece = body.pieces.pop() + piece
                     body.pieces.append(piece)
         except (TimeoutError, ClientDisconnect):
@@ -123,7 +123,7 @@ class RequestReceiver:
         except TooLarge as error:
             raise _too_large(str(error)) from None
         except DataError as error:
-            # A pipeline that has stopped raises its own cause, which is not this body's fault.
+            # If the pipeline has stopped, this raises that error, so that the body is not blamed.
             self._pipeline.wait_for_room(0)
             raise HTTPException(400, str(error)) from None
 

@@ -23,11 +23,11 @@ from corrie.sources.live.listener import Listener
 Method: TypeAlias = Callable[[AsyncIterator[bytes]], Awaitable[bytes]]
 """It may raise a Refusal; a CorrieError is answered as UNAVAILABLE."""
 Methods: TypeAlias = Callable[[str], Method]
-"""Finds one by its path, `/package.Service/name`, or raises a Refusal."""
+"""Finds a method by its path, `/package.Service/name`, or raises a Refusal."""
 
 _T = TypeVar("_T")
 _STOP_SECONDS = 3
-"""For the calls under way. Some agents never end their streams."""
+"""How long stopping waits for open calls. Some agents never end their streams."""
 
 _loop: asyncio.AbstractEventLoop | None = None
 _loop_lock = threading.Lock()
@@ -76,13 +76,13 @@ def serving(listener: Listener, methods: Methods) -> Iterator[None]:
 
 
 async def _start(listener: Listener, methods: Methods) -> Any:
-    # gRPC would not say why it cannot bind.
+    # This binds once first, because gRPC would not say why it cannot bind.
     listener.bind().close()
     options = {
-        # Or a second collector would silently take half of the connections.
+        # With port reuse, a second collector would silently take half of the connections.
         "grpc.so_reuseport": 0,
         "grpc.max_receive_message_length": listener.max_body,
-        # Or each call would buffer megabytes before its method reads any.
+        # With this probe, each call would buffer megabytes before its method reads any.
         "grpc.http2.bdp_probe": 0,
         # Agents may ping an idle connection, for which the default is to hang up on them.
         "grpc.keepalive_permit_without_calls": 1,
@@ -112,7 +112,7 @@ class _Router:
 
     async def _answer(self, call: Any, messages: AsyncIterator[bytes], context: Any) -> bytes:
         metadata = dict(call.invocation_metadata)
-        # The second is SkyWalking's.
+        # SkyWalking's agents use the second name.
         token = metadata.get("authorization") or metadata.get("authentication")
         try:
             if not self._listener.is_authorized(token):

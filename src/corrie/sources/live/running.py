@@ -27,7 +27,7 @@ _CLASSES = {
     "otlp": "OtlpSource",
     "skywalking": "SkyWalkingSource",
 }
-"""By type, which is also the name of the module and of the extra."""
+"""The class of each source type. The type is also the name of its module and of its extra."""
 _TICK_SECONDS = 0.25
 
 
@@ -37,7 +37,7 @@ class Source(Protocol):
 
 
 def sources_of(config: Mapping[str, Any], top: Sequence[str]) -> list[Source]:
-    """`top` is the keys that belong above every heading."""
+    """Creates the sources. `top` is the keys that belong above every heading."""
     tables, sources = config.get("sources", []), []
     with error_context("sources"):
         if not isinstance(tables, list) or not all(isinstance(it, dict) for it in tables):
@@ -65,7 +65,7 @@ def run_all(
     stop: threading.Event,
     on_tick: Callable[[], None],
 ) -> None:
-    """Until `stop` is set, or the pipeline or a source fails, which stops the others too."""
+    """Runs the sources until `stop` is set, or until the pipeline or any source fails."""
     with ThreadPoolExecutor(len(sources), "corrie-source") as threads:
         runs = [threads.submit(source.run, pipeline, stop) for source in sources]
         try:

@@ -1,7 +1,7 @@
-"""SkyWalking's agents, over gRPC.
+"""Receives trace segments from SkyWalking's agents, over gRPC.
 
 An agent never sends a segment twice, and logs every refusal. So when saving is behind, the streams
-are left unread, and the agent's own queue takes the strain.
+are left unread, and the segments wait in the agent's own queue.
 """
 
 from __future__ import annotations
@@ -25,10 +25,10 @@ from corrie.stream.source_port import SourcePort
 _PACKAGE = "skywalking."
 _NO_COMMANDS = b""
 _GATHER_SECONDS = 0.5
-"""Unless someone waits. Each batch hurries a save."""
+"""How long a batch gathers segments if no caller waits for it. Each batch starts a save."""
 _BATCH_BYTES = 2 << 20
 _SEGMENT_BYTES = 100
-"""What holding one costs, beyond its own."""
+"""The memory that holding a segment takes, beyond its own bytes."""
 _TICK_SECONDS = 0.1
 
 
@@ -53,10 +53,10 @@ class SkyWalkingSource:
 
 
 class _Batch:
-    """Segments of all streams, since they come one to a message."""
+    """Gathers the segments of all streams, because each message holds only one."""
 
     save: asyncio.Task[CorrieError | None]
-    """From its first segment on. Batches are saved in order."""
+    """It starts with the batch's first segment. Batches are saved in order."""
 
     def __init__(self) -> None:
         self.segments: list[bytes] = []
@@ -121,7 +121,7 @@ class _Service:
         return batch
 
     async def _save(self, batch: _Batch) -> CorrieError | None:
-        """It returns its error, as there may be no stream left to hear of it."""
+        """Returns its error instead of raising it, as no stream may be left to await this task."""
         with suppress(TimeoutError):
             await asyncio.wait_for(batch.is_wanted.wait(), _GATHER_SECONDS)
         try:
@@ -143,7 +143,7 @@ class _Service:
 
 
 async def _discard(messages: AsyncIterator[bytes]) -> bytes:
-    """For heartbeats, meters, logs, profiles and the rest. No bytes are any message, empty."""
+    """Accepts heartbeats, meters, logs and the rest. Zero bytes are a valid reply of any type."""
     async for _ in messages:
         pass
     return _NO_COMMANDS

@@ -28,7 +28,7 @@ Handler: TypeAlias = Callable[[Request, RequestReceiver], Awaitable[Response]]
 
 _PROMETHEUS_TEXT = "text/plain; version=0.0.4; charset=utf-8"
 _IDLE_SECONDS = 75
-"""More than the 60 s for which load balancers keep a connection."""
+"""This is longer than the 60 s for which load balancers keep a connection."""
 _DRAIN_SECONDS = 5
 _STOP_SECONDS = 10
 
@@ -45,7 +45,7 @@ def serve(
         config = uvicorn.Config(
             _App(listener, pipeline, receiver, posts, listening_socket.unanswered),
             interface="asgi3",
-            # Any other loop would accept connections without asking the listening_socket.
+            # Any other loop would accept connections without calling `BoundedSocket.accept`.
             loop="asyncio",
             # Unlike httptools, it limits the size of a head.
             http="h11",
@@ -113,7 +113,8 @@ class _App:
         if scope["path"] in self._posts:
             self._statuses[response.status_code] += 1
         if response.headers.get("connection") != "close" and "expect" not in request.headers:
-            # Most clients read no answer before they have sent all, and would see only a reset.
+            # The body is drained, because most clients read no response until they have sent it
+            # all, and would see only a reset.
             with suppress(TimeoutError):
                 async with asyncio.timeout(_DRAIN_SECONDS):
                     while has_more:

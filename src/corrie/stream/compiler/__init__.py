@@ -1,1 +1,1 @@
-"""From the definitions of rollups to one program for the first level."""
+"""Compiles the expressions and measures of rollups into programs that the kernels run."""

@@ -1,4 +1,4 @@
-"""From Python's expression syntax to the nodes of a program. Nothing is ever evaluated."""
+"""Compiles Python's expression syntax to the nodes of a program. Python never evaluates it."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ def parse(text: object) -> ast.expr:
 
 
 def reference(name: str) -> ast.expr:
-    """The expression for the field with just this name."""
+    """The expression that reads the field with exactly this name."""
     try:
         if isinstance(tree := parse(name), ast.Name) and path_of(tree) == (name,):
             return tree
@@ -96,7 +96,7 @@ def path_of(tree: ast.expr) -> Path | None:
 
 
 class Compiler:
-    """`special` gives the node of each field, and of any other tree that it knows; else None."""
+    """`special` compiles fields and any other tree that the caller knows, or returns `None`."""
 
     def __init__(
         self, program: Program, special: Callable[[ast.expr], Node | None], unit_nanos: int
@@ -116,7 +116,8 @@ class Compiler:
         return self.program.apply("time", node, self.program.constant(self._unit_nanos))
 
     def value(self, tree: ast.expr) -> Node:
-        # `a < x < b` and `x in [a, b]` ask for x twice, which would double with each nesting.
+        # `a < x < b` and `x in [a, b]` compile x twice. Without the cache, the work would double
+        # with each level of nesting.
         if tree not in self._compiled:
             self._compiled[tree] = self._value(tree)
         return self._compiled[tree]

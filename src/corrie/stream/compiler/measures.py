@@ -1,6 +1,7 @@
-"""From a rollup's measures to accumulators, and to a program that turns those into columns.
+"""Compiles a rollup's measures to accumulators, and to a program that makes columns of those.
 
-Measures that need the same state share it: a sum and a mean, or all percentiles of one value.
+Measures that need the same state share it, such as a sum and a mean, or all percentiles of one
+value. A new built-in measure is listed in `USAGES` and made in `Measures._accumulator`.
 """
 
 from __future__ import annotations
@@ -33,7 +34,7 @@ USAGES = {
     "top": "top(x, n, label), with n from 1 to 1,000",
 }
 SPANS = {"seconds": 1, "minutes": 60, "hours": 3600}
-"""What a derived measure calls the width of its bucket."""
+"""The names by which a derived measure refers to the width of its bucket."""
 
 _LISTS = ("histogram", "top")
 _SKETCHES = ("percentile", "distinct", *_LISTS)
@@ -58,6 +59,8 @@ class Measure(Protocol):
 
 @dataclass(frozen=True)
 class State:
+    """One accumulator. Its `text` identifies it in the table's stored description."""
+
     text: str
     accumulator: Accumulator
     is_sketch: bool
@@ -65,12 +68,14 @@ class State:
 
 @dataclass(frozen=True)
 class Output:
+    """The column of one measure."""
+
     name: str
     definition: str
     needs: int
-    """A bit for the position of each state that it comes from."""
+    """It has one bit for each state that the column is computed from."""
     node: Node | None
-    """In the program of results. None for a list, which is the state's own listing."""
+    """Its node in `Measures.results`, or `None` for a list, which the accumulator gives."""
     is_derived: bool = False
 
 
@@ -88,7 +93,7 @@ class Measures:
         self._scope, self._functions, self._time = scope, functions, time
         self._warnings = Warnings()
         self._needs = 0
-        """The `Output.needs` of the one being compiled, so far."""
+        """Collects `Output.needs` for the measure that is being compiled."""
         self._trees: dict[str, ast.expr] = {}
         self._expansions: dict[str, ast.expr] = {}
         for name, text in texts.items():
@@ -115,7 +120,7 @@ class Measures:
         return _called(tree) in USAGES or _called(tree) in self._functions
 
     def _expanded(self, name: str, users: tuple[str, ...]) -> ast.expr:
-        """A measure with other measures, and computed fields, replaced by what they stand for."""
+        """The measure's expression, with other measures and computed fields written out."""
         if name in self._expansions:
             return self._expansions[name]
         outer, within = self, (*users, name)
@@ -164,7 +169,7 @@ class Measures:
         return node
 
     def _state(self, call: ast.Call) -> tuple[int, int, Kinds]:
-        """The position of the state, the argument that finishes it, and the result's kinds."""
+        """Returns the state's position, the argument for its `finish`, and the result's kinds."""
         name, scope = _called(call), self._scope
         if [keyword.arg for keyword in call.keywords] not in ([], ["where"]):
             raise UsageError(f"{name}() takes no keyword but where=")
@@ -209,7 +214,7 @@ class Measures:
     def _accumulator(
         self, name: str, arguments: list[ast.expr]
     ) -> tuple[Callable[[], Accumulator], int, list[ast.expr]]:
-        """What makes it, the argument that finishes it, and the arguments that define it."""
+        """Returns a factory, the argument for `finish`, and the arguments that identify it."""
         if name in ("first", "last") and self._time is None:
             raise UsageError(f"{name}() goes by event time, so the rollup needs time=")
         plain: dict[str, Callable[[], Accumulator]] = {

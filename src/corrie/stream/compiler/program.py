@@ -30,7 +30,7 @@ class Node:
     operands: tuple[Node, ...]
     value: object
     kinds: Kinds
-    """What it may give, other than null."""
+    """The kinds of value that it may give, apart from null."""
 
 
 class Program:
@@ -39,7 +39,7 @@ class Program:
         self.inputs: dict[Path, Node] = {}
         self.used_as_number: set[Node] = set()
         self.used_as_text: set[Node] = set()
-        """These two tell how to read a format that has no types."""
+        """These two sets tell a source how to read a format that has no types."""
         self._known: dict[object, Node] = {}
 
     def input(self, path: Path, kinds: Kinds = VALUES) -> Node:

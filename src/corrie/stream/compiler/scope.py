@@ -28,7 +28,7 @@ class Check:
     node: Node
     allowed: Kinds
     fixes_type: bool
-    """Whether the values are stored, so that all must have the type of the first."""
+    """Whether the values are stored, so that the first one fixes the type of all others."""
 
 
 class Scope:
@@ -73,7 +73,7 @@ class Scope:
 
     @staticmethod
     def named(name: str) -> ast.expr:
-        """A setting that names a field: a path such as `a.b`, or else any name as it stands."""
+        """Parses a setting that names a field, either as a path such as `a.b` or literally."""
         try:
             if not isinstance(tree := parse(name), ast.Name) and path_of(tree) is not None:
                 return tree
@@ -96,7 +96,7 @@ class Scope:
         return node
 
     def time(self, name: object) -> tuple[Node, str]:
-        """The event's time, and its definition."""
+        """Returns the node of the event's time, and the text of its expression."""
         if not isinstance(name, str):
             raise UsageError(f"expected the name of a field, not {name!r:.60}")
         tree = self.resolve(self.named(name))

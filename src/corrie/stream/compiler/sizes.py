@@ -1,7 +1,8 @@
 """Limits on the size of expressions.
 
-A computed field or a derived measure is stored written out in full, so thirty that each use the
-last twice would have a billion terms. Trees share their parts, and are measured before that.
+A computed field or a derived measure is stored written out in full, so thirty of them that each use
+the previous one twice would have a billion terms. Their syntax trees share subtrees, so their size
+can be measured cheaply before they are written out.
 """
 
 from __future__ import annotations
@@ -13,12 +14,12 @@ from corrie.errors import UsageError
 MAX_CHARS = 1_000_000
 MAX_TERMS = 250_000
 MAX_STEPS = 50_000
-"""Each step of a program takes 16 KiB in every thread that folds."""
+"""Each step of a program takes 16 KiB in every worker."""
 _CHARS_PER_TERM = 64
 
 
 class Budget:
-    """The terms that the expressions of one rollup may still have."""
+    """Counts how many more terms the expressions of one rollup may have."""
 
     def __init__(self) -> None:
         self._left = MAX_TERMS

@@ -1,6 +1,6 @@
-"""A pipeline's own tables, in the SQL that SQLite and PostgreSQL share.
+"""The `corrie_*` tables, in the SQL that SQLite and PostgreSQL share.
 
-docs/rollup-database.md describes them. Each back end adds the rollups' tables in its own way.
+docs/rollup-database.md describes them. Each database class adds the rollups' own tables.
 """
 
 from __future__ import annotations
@@ -41,6 +41,8 @@ def make_own_tables(run: Run, time_type: str) -> None:
 
 
 class Bookkeeping:
+    """The base of each database's transaction. `protocols.Transaction` documents its methods."""
+
     def __init__(self, run: Run, name: str, locking: str = "") -> None:
         self._execute = run
         version, *rest = run(f"SELECT * FROM corrie_database {locking}", ()).fetchone()
@@ -130,7 +132,7 @@ class Bookkeeping:
         return None if row is None else row[0]
 
     def _set(self, table: str, **row: object) -> None:
-        """The first column is the key."""
+        """Inserts or updates a row, whose first column is the key."""
         key, *rest = row
         changes = ", ".join(f"{name} = excluded.{name}" for name in rest)
         self._execute(

@@ -12,7 +12,7 @@ from corrie.stream.databases.protocols import Database
 _NEAR_URL = re.compile(
     r"^postgres(ql)?:|^[^/\\]*:[^/\\]+@|(^|[\s;])(host|dbname|password)\s*=", re.I
 )
-"""A mistyped URL or libpq's keywords, which would make a file with a password in its name."""
+"""Matches a mistyped URL or libpq's keywords, which would create a file named after a password."""
 
 
 def open_database(location: str | os.PathLike[str]) -> Database:

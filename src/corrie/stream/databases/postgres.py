@@ -1,9 +1,9 @@
 """The rollup database in PostgreSQL: the connection, and transactions on it.
 
-A transaction starts by locking the row of the save number, so a writer that freezes there would
-hold up all others. After the URL's `lease` the server ends its session if it froze between two
-statements. No timeout covers the middle of one, so there a writer that waits for the row ends it:
-after the lease in a COPY, which is kept small, and in any other after the URL's `timeout`.
+A transaction starts by locking the row of the save number, so a frozen writer would block all
+others. If it froze between two statements, the server ends its session after the URL's `lease`. No
+server timeout covers a client that freezes in the middle of a statement, so a waiting writer ends
+that session: after the lease for a COPY, which is kept small, and otherwise after `timeout`.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ from corrie.stream.databases.postgres_tables import MAX_NAME_BYTES, PostgresTran
 from corrie.stream.databases.protocols import DatabaseError, Locked, Unavailable
 
 _LEAST_VERSION = 12
-"""The first with `tcp_user_timeout`."""
+"""This is the first version that has `tcp_user_timeout`."""
 _TIMEOUT_SECONDS = 120.0
 _LOCK_MILLISECONDS = 5000
 _LOCK_NOT_AVAILABLE = "55P03"
@@ -59,7 +59,7 @@ class PostgresDatabase:
             "enable_seqscan": "off",
             **({"search_path": quoted(self._schema)} if self._schema else {}),
         }
-        # For one transaction at a time, so that a pooler may stand in between.
+        # These are set for each transaction, so that they also work through a connection pooler.
         self._settings = "".join(f"; SET LOCAL {name} = {it}" for name, it in settings.items())
         self._connection: Any = None
         self._is_set_up = False
@@ -72,7 +72,8 @@ class PostgresDatabase:
         return self._begin("READ COMMITTED", durable, "FOR UPDATE")
 
     def snapshot(self) -> AbstractContextManager[PostgresTransaction]:
-        # A table that is rewritten meanwhile would look empty; `ensure_table` waits for this lock.
+        # A table that is rewritten during the snapshot would look empty. This lock makes
+        # `ensure_table` wait.
         lock = "LOCK corrie_tables IN ACCESS SHARE MODE"
         return self._begin("REPEATABLE READ READ ONLY", lock, "")
 
@@ -93,7 +94,7 @@ class PostgresDatabase:
             try:
                 transaction = PostgresTransaction(self._connection, self._run, self.name, locking)
             except psycopg.errors.LockNotAvailable:
-                # Another role's session may not be ours to end.
+                # This role may lack the right to end another role's session.
                 with suppress(psycopg.errors.InsufficientPrivilege):
                     self._start(f"ROLLBACK; BEGIN{self._settings}; {_END_FROZEN_WRITERS}")
                 raise
@@ -145,7 +146,7 @@ class PostgresDatabase:
         try:
             yield
         except BaseException as error:
-            # Which also rolls back, whatever state the connection is in.
+            # Closing also rolls back, whatever state the connection is in.
             self.close()
             if not isinstance(error, psycopg.Error | TimeoutError):
                 raise

@@ -1,8 +1,9 @@
 """The rollups' tables in PostgreSQL.
 
-Rows go in by COPY, after the ones that they replace are deleted; keys go as one JSON array a
-column. A table has no primary key, since an index entry holds only 2,704 bytes and one long key
-would stop every save. Saves are serial, which keeps keys unique, and the index has text's hash.
+Rows are written with COPY, after the rows that they replace are deleted. Keys are sent as one JSON
+array for each column. A table has no primary key, because an index entry holds only 2,704 bytes and
+one long key would stop every save. Instead the index holds the hash of each text, and keys stay
+unique because saves are serial.
 """
 
 from __future__ import annotations
@@ -24,7 +25,7 @@ _STORED_NAMES = {it: f"_{it}" for it in ("tableoid", "xmin", "cmin", "xmax", "cm
 """Every table has system columns of these names. No user's column starts with an underscore."""
 _READ_ROWS = 50_000
 _COPY_BYTES = 1 << 20
-"""A COPY that outlasts the lease would be taken for a frozen writer's."""
+"""A COPY is kept small, because one that outlasts the lease looks like a frozen writer."""
 _TYPES = {
     "boolean": "boolean",
     "integer": "bigint",
@@ -78,7 +79,7 @@ class PostgresTransaction(Bookkeeping):
     def states(
         self, layout: Layout, names: Sequence[str], keys: Columns
     ) -> Iterator[tuple[Any, ...]]:
-        if all(layout.columns[name] for name in keys):  # Or else it has never had a row.
+        if all(layout.columns[name] for name in keys):  # Untyped keys mean that it has no rows.
             picked = [_as_plain(it, _TYPES[layout.columns[it]]) for it in (*layout.key, *names)]
             source, match, values = _matching(layout, keys)
             query = f"SELECT {', '.join(picked)} FROM {quoted(layout.name)} t, {source} {match}"
@@ -145,15 +146,15 @@ class PostgresTransaction(Bookkeeping):
                 yield f"ALTER {column} TYPE {wider} USING {value}"
 
     def _index(self, layout: Layout, purpose: str, terms: Sequence[str]) -> None:
-        # Unlike the table's name, its digest always leaves room for the rest.
+        # The index is named after a digest, because the table's own name may be too long.
         index = f"corrie_{sha256(layout.name.encode()).hexdigest()[:16]}_by_{purpose}"
-        # Asked first, since CREATE INDEX IF NOT EXISTS would lock the table.
+        # This checks first, because CREATE INDEX IF NOT EXISTS would lock the table.
         if self._run("SELECT to_regclass($1)", [index]).fetchone()[0] is None:
             self._run(f"CREATE INDEX {index} ON {quoted(layout.name)} ({', '.join(terms)})")
 
 
 def _matching(layout: Layout, keys: Columns) -> tuple[str, str, list[str]]:
-    """A source of these keys, the clause that joins the table `t` to it, and its parameters."""
+    """Returns a FROM item with these keys, the clause that joins `t` to it, and the parameters."""
     arrays = ", ".join(f"json_array_elements_text(${i})" for i in range(1, len(keys) + 1))
     source = f"ROWS FROM ({arrays}) k ({', '.join(f'_key{i}' for i in range(len(keys)))})"
     stored = {name: f"t.{_column(name)}" for name in keys}
@@ -169,7 +170,7 @@ def _index_terms(layout: Layout, values: dict[str, str]) -> list[str]:
     names = list(values)
     rest = []
     if len(names) > _MOST_INDEX_TERMS:
-        # A time has no text that an index may use, so the bucket always keeps its own term.
+        # A time's text form cannot be indexed, so the bucket always keeps its own term.
         rest = [it for it in names if it != layout.time][_MOST_INDEX_TERMS - 2 :]
     terms = [
         f"hashtextextended({value}, 0)" if layout.columns[name] == "text" else value

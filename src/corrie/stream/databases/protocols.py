@@ -1,8 +1,8 @@
-"""What a pipeline asks of its database. docs/rollup-database.md describes the tables.
+"""The interface of a rollup database. docs/rollup-database.md describes the tables.
 
-Rows travel as columns, each a list of plain values: a time is ISO 8601 text, and a list JSON. One
-thread uses a `Database` at a time. Any number of them may share the tables, since a transaction
-first locks the save number: saves are serial, and their numbers follow the order of commits.
+Rows are passed as columns of plain values, in which a time is ISO 8601 text and a list is JSON. One
+thread uses a `Database` at a time. Any number of them may share the tables, because each
+transaction first locks the save number. So saves are serial, and are numbered in commit order.
 """
 
 from __future__ import annotations
@@ -27,7 +27,7 @@ class DatabaseError(CorrieError):
 
 
 class Unavailable(DatabaseError):
-    """It is locked, full or out of reach, so trying again may work."""
+    """The database is locked, full or unreachable, so trying again may work."""
 
 
 class Locked(Unavailable):
@@ -42,9 +42,9 @@ class Queued(Locked):
 class Layout:
     name: str
     columns: Mapping[str, ColumnType | None]
-    """None while the events have not told. An integer column may later become a float."""
+    """A type is `None` until an event has shown it. An integer column may later become a float."""
     key: tuple[str, ...]
-    """Empty for a table that is only appended to."""
+    """It is empty for a table that is only appended to."""
     time: str | None
 
 
@@ -55,30 +55,30 @@ class Snapshot(Protocol):
     last_save: int
 
     def descriptions(self) -> dict[str, str]:
-        """By table."""
+        """The stored description of each table."""
 
     def positions(self) -> dict[str, str]:
-        """By source."""
+        """The saved position of each source."""
 
     def published_save(self, version: int) -> int:
-        """What `record_published` was last told of a version, or 0."""
+        """The save that `record_published` last stored for this version, or 0."""
 
     def changed(self, table: str, names: Sequence[str], after_save: int) -> Iterator[Columns]: ...
 
 
 class Transaction(Snapshot, Protocol):
     def ensure_table(self, layout: Layout) -> None:
-        """Makes the table, or adds the columns that it lacks."""
+        """Creates the table, or adds the columns that it lacks."""
 
     def describe(self, table: str, description: str) -> None: ...
 
     def states(
         self, layout: Layout, names: Sequence[str], keys: Columns
     ) -> Iterator[tuple[Any, ...]]:
-        """The key and these state columns of each row that matches; `keys` may be buckets alone."""
+        """Yields the key and these state columns of each matching row. `keys` may be buckets."""
 
     def sizes(self, layout: Layout, buckets: Sequence[str]) -> list[int]:
-        """How many rows each bucket has; the whole table is one, if it has no time."""
+        """Counts the rows in each bucket. A table without a time column is one bucket."""
 
     def put(self, layout: Layout, rows: Columns) -> None:
         """Replaces the rows with these keys whole, leaving other columns null."""
@@ -89,32 +89,32 @@ class Transaction(Snapshot, Protocol):
         """Raises the source's epoch, and returns it with the position."""
 
     def advance(self, condition: PartitionEpoch) -> bool:
-        """False if the source is not at the start of the move, or is in another epoch."""
+        """Moves a source's position, or returns False if its position or epoch has changed."""
 
     def insert_keys(self, keys: Sequence[IdempotencyKey]) -> set[str]:
-        """Saves the keys, and returns those that it had already."""
+        """Stores the keys, and returns those that were already stored."""
 
     def record_published(self, version: int, save: int) -> None:
-        """Notes that a version is true up to a later save than its tag says."""
+        """Records that a version is still correct at a later save than its tag says."""
 
     def add_rejects(self, rejects: Sequence[Reject], time: str) -> None: ...
 
     def last_sequence(self, writer: str) -> int | None:
-        """What the writer last committed with `number`: 0 if nothing, None if long forgotten."""
+        """The writer's last committed sequence: 0 if it has none, `None` if it may be purged."""
 
     def record_save(self, writer: str, receipt: int) -> None:
-        """Makes this transaction the save `last_save + 1`."""
+        """Makes this transaction the save `last_save + 1`, and stores the writer's sequence."""
 
 
 class Database(Protocol):
     name: str
 
     def transaction(self) -> AbstractContextManager[Transaction]:
-        """Durable once the block ends. After an error, it may or may not have been committed."""
+        """Commits durably when the block ends. After an error, it may or may not have committed."""
 
     def snapshot(self) -> AbstractContextManager[Snapshot]: ...
 
     def check_in_place(self) -> None:
-        """Raises if what was saved is no longer where the name leads. Any thread may call it."""
+        """Raises if the database was deleted or replaced while open. Any thread may call it."""
 
     def close(self) -> None: ...

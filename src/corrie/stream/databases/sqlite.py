@@ -62,8 +62,8 @@ class SqliteDatabase:
             yield transaction
 
     def snapshot(self) -> AbstractContextManager[SqliteTransaction]:
-        # Only the publisher of others' saves keeps asking for rows by their stamps. An index
-        # from the start would slow every save of a pipeline that is alone.
+        # Only a leader that publishes other pipelines' saves keeps selecting rows by save number.
+        # So the index is made on demand, as it would slow every save of a lone pipeline.
         for table in [it for it, count in self._scans.items() if count >= _SCANS_BEFORE_INDEX]:
             index = quoted(f"corrie_{table}_by_{STAMP}")
             with suppress(Unavailable), self._use.write_lock(), self._error_context():
@@ -96,7 +96,7 @@ class SqliteDatabase:
             try:
                 if not self._is_set_up:
                     self._connection.execute("PRAGMA page_size = 16384")
-                    # With the log, a dashboard's query never holds up a save.
+                    # With a write-ahead log, a dashboard's query never blocks a save.
                     self._connection.execute("PRAGMA journal_mode = WAL").fetchall()
                     self._connection.execute("PRAGMA synchronous = FULL")
                     self._connection.execute("PRAGMA cache_size = -16384")

@@ -1,7 +1,7 @@
-"""A connection to SQLite whose calls a fork waits for.
+"""A SQLite connection that makes a fork wait until its current call has returned.
 
-SQLite has locks for the whole process, as on its allocator. A child that is forked while a
-pipeline's thread holds one would hang in its first call, whichever file that is for.
+SQLite has process-wide locks, such as its allocator's. A child that is forked while a pipeline's
+thread holds one would hang in its first call to SQLite, for any file.
 """
 
 from __future__ import annotations
@@ -39,7 +39,7 @@ class Connection:
         return self._connection.in_transaction
 
     def execute(self, statement: str, values: Sequence[Any] = ()) -> Rows:
-        """Waits for a locked file here and not in SQLite, so that no fork waits with it."""
+        """Waits for a locked file here instead of inside SQLite, so that a fork is not delayed."""
         deadline = env.monotonic() + self._busy_seconds
         while True:
             try:
@@ -57,7 +57,7 @@ class Connection:
 
 
 class Rows:
-    """Reading a row runs the statement further."""
+    """A cursor. Fetching also calls into SQLite, so it takes the same lock."""
 
     def __init__(self, cursor: sqlite3.Cursor, calling: threading.RLock) -> None:
         self._cursor, self._calling = cursor, calling

@@ -29,7 +29,7 @@ _write_locks: dict[str, threading.Lock] = {}
 
 
 class FileUse:
-    """One open connection."""
+    """Registers one open connection to a file."""
 
     def __init__(self, path: str) -> None:
         self._name, self.path, self.process = path, os.path.realpath(path), Process()
@@ -38,7 +38,7 @@ class FileUse:
 
     @contextmanager
     def write_lock(self) -> Iterator[None]:
-        """Without turns, a long save would look like an outage to the process's other writers."""
+        """Without this lock, a long save would look like an outage to the other writers."""
         if not self._write_lock.acquire(timeout=_WRITE_LOCK_SECONDS):
             raise Queued(f"{self._name} is locked by another save of this process")
         try:
@@ -51,9 +51,10 @@ class FileUse:
 
 
 def check_not_inherited(path: str) -> None:
-    """A child inherits SQLite's record of its locks on a file, but not the locks.
+    """Refuses a file that was open when this process was forked.
 
-    So the parent would take itself for the last user, and delete the log with the child's saves.
+    A child inherits SQLite's record of its locks, but not the locks. The parent would believe that
+    it is the last user, and delete the write-ahead log with the child's saves.
     """
     real_path = os.path.realpath(path)
     for use in list(_uses):
@@ -76,7 +77,7 @@ class FileIdentity:
         self._has_ended = False
 
     def include_log(self) -> None:
-        """Call it after the first commit. From then on, the log lasts as long as the connection."""
+        """Also watches the write-ahead log, which exists from the first commit until closing."""
         log = f"{os.path.realpath(self._path)}-wal"
         if os.path.exists(log):
             self._files = {**self._files, log: os.stat(log)}
@@ -107,7 +108,7 @@ class FileIdentity:
             self._check_content()
 
     def _check_content(self) -> None:
-        """A file that is overwritten keeps its inode, and SQLite's cache hides the change."""
+        """Compares the database's id, because an overwritten file keeps its inode."""
         status = os.stat(self._path)
         if (change := (status.st_size, status.st_mtime_ns)) == self._checked_change:
             return
@@ -122,8 +123,8 @@ class FileIdentity:
         self._checked_change, self._database_id = change, found
 
     def _id_in_file(self) -> str | None:
-        """What the file itself says, without its log. A new database is still all in the log."""
-        # Through SQLite, since closing a descriptor of our own would drop its locks on the file.
+        """Reads the id without the write-ahead log. A new database has none there yet."""
+        # This reads through SQLite, because closing our own descriptor would drop its file locks.
         address = f"{Path(self._path).as_uri()}?mode=ro&immutable=1"
         try:
             with closing(Connection(address, 0, is_uri=True)) as connection:

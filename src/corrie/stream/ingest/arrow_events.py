@@ -1,6 +1,6 @@
-"""Casts the Arrow columns that a plan reads to the few forms that `ArrowBatch` loads.
+"""Casts the Arrow columns that a plan reads to the few types that `ArrowBatch` loads.
 
-A column gives the cells that its values would give one by one, as Python objects.
+An event must give the same result whether it arrives as Arrow or as a Python object.
 """
 
 from __future__ import annotations
@@ -114,7 +114,10 @@ def _loadable(array: Any) -> tuple[str, pa.Array | None]:
 
 
 def _is_guessed(plan: Plan, path: Path, texts: Any) -> bool:
-    """Its use decides, or else what it was so far, or else whether all of these values agree."""
+    """Whether to parse a text column as numbers or booleans.
+
+    The way the rollups use it decides first, then its fixed type, and last these values.
+    """
     node = plan.program.inputs[path]
     if node in plan.program.used_as_number or node in plan.program.used_as_text:
         return node in plan.program.used_as_number
@@ -129,7 +132,7 @@ def _is_guessed(plan: Plan, path: Path, texts: Any) -> bool:
 
 
 def _compute() -> Any:
-    # Slow to import, and the usual columns need none of it.
+    # This import is late because it is slow, and the usual columns do not need it.
     import pyarrow.compute
 
     return pyarrow.compute

@@ -1,7 +1,7 @@
 """Aggregation in other processes: a `RemoteFoldTask` goes out, and encoded partials come back.
 
-A payload is the plan's fingerprint, a digest of the rest, a line of JSON, and each part's content.
-It is no stored format: both ends must run the same release.
+A payload holds the plan's fingerprint, a digest of the rest, a line of JSON, and each part's
+content. It is never stored, so both ends must run the same release.
 """
 
 from __future__ import annotations
@@ -28,21 +28,21 @@ _DIGEST_BYTES = 16
 
 @dataclass(frozen=True)
 class RemoteFoldTask:
-    """All that another process needs to fold as the pipeline would. It pickles."""
+    """What another process needs to aggregate as the pipeline would. It can be pickled."""
 
     definitions: Sequence[Rollup | Records]
     fixed_kinds: Sequence[int]
     max_bytes: int
-    """Partials are shipped at this size, which they may pass by one batch."""
+    """Partials are sent once they reach this size, which they may exceed by one batch."""
     origin: str
-    """For the rejects table."""
+    """Where the events came from, as the rejects table shows it."""
 
     @classmethod
     def of(cls, plan: Plan, max_bytes: int, origin: str) -> RemoteFoldTask:
         return cls(plan.definitions, plan.fixed_kinds, max_bytes, origin)
 
     def payloads(self, batches: Iterable[Any]) -> Iterator[bytes]:
-        """What some Arrow batches come to."""
+        """Aggregates Arrow batches, and yields the encoded partials."""
         plan = Plan(self.definitions)
         plan.adopt(self.fixed_kinds)
         worker = Worker(plan)
@@ -57,7 +57,7 @@ class RemoteFoldTask:
 
 
 def merge_payloads(payloads: Iterable[bytes], plan: Plan) -> Partials:
-    """All of them as one. Only once all agree does `plan` take over the types they have settled."""
+    """Merges the payloads. `plan` adopts the types that they fixed only if all of them agree."""
     whole, arrived = Partials(plan.parts), Partials(plan.parts)
     fingerprint, fixed_kinds = _fingerprint(plan), plan.fixed_kinds
     for payload in payloads:
@@ -82,7 +82,7 @@ def _packed(partials: Partials, plan: Plan) -> bytes:
 
 
 def _unpack(payload: bytes, fingerprint: bytes, into: Partials) -> list[int]:
-    """Returns the kinds that the sender has settled."""
+    """Fills `into`, and returns the kinds that the sender has fixed."""
     if not payload.startswith(fingerprint):
         raise UsageError(
             "another process folded with other rollups, or another release of corrie; install "

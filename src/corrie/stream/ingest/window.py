@@ -20,10 +20,12 @@ from corrie.stream.model.definitions import Part
 from corrie.stream.model.partials import IdempotencyKey, Partials, PartitionEpoch, SaveCondition
 
 _CONDITION_BYTES = 4096
-"""About what empty partials weigh, so that many tiny requests fill the window too."""
+"""Empty partials take about this much. Counting it lets many tiny requests fill the window too."""
 
 
 class WindowBuffer:
+    """All that one save will write, and the receipts that wait for it."""
+
     def __init__(self, parts: Sequence[Part]) -> None:
         self._parts = parts
         self._unconditional = Partials(parts)
@@ -42,7 +44,7 @@ class WindowBuffer:
 
     @property
     def epochs(self) -> list[PartitionEpoch]:
-        """Each over the whole stretch that its source has read into this buffer."""
+        """One for each source and epoch, whose advance spans all that it added to this buffer."""
         return [
             PartitionEpoch(partials.advances[condition.advance.source], condition.epoch)
             for condition, partials in self._conditional.values()
@@ -52,7 +54,7 @@ class WindowBuffer:
     def add(
         self, partials: Partials, condition: SaveCondition | None, receipt: Future[bool] | None
     ) -> None:
-        """Takes `partials` over."""
+        """Takes over `partials`. A repeated idempotency key adds nothing."""
         own, is_repeat = self._unconditional, False
         if condition is not None:
             if condition.identity in self._conditional:
@@ -73,11 +75,11 @@ class WindowBuffer:
 
     @property
     def advances(self) -> list[PartitionEpoch]:
-        """The moves that came without a condition. A source that is never taken is in epoch 0."""
+        """The advances that came with no condition. A source that nobody acquires has epoch 0."""
         return [PartitionEpoch(advance, 0) for advance in self._unconditional.advances.values()]
 
     def merged(self, refused: Collection[Hashable] = ()) -> Partials:
-        """All but the work with these claims, to be read only. The buffer stays as it is."""
+        """Everything except the partials with these conditions. The caller must not change it."""
         accepted = [
             it for identity, (_, it) in self._conditional.items() if identity not in refused
         ]
@@ -126,7 +128,7 @@ class Window:
 
     @property
     def waiting(self) -> tuple[int, int]:
-        """Rows and bytes."""
+        """The rows and the bytes that wait to be saved."""
         buffers = self._filling, self._draining
         return sum(buffer.rows for buffer in buffers), sum(buffer.size_bytes for buffer in buffers)
 
@@ -139,7 +141,7 @@ class Window:
         condition: SaveCondition | None = None,
         receipt: Future[bool] | None = None,
     ) -> bool:
-        """False once closed. It never waits, so each writer may pass the bound by a batch."""
+        """Returns False once closed. It never waits, so a writer may exceed the limit a little."""
         with self._changed:
             if not self._is_closed:
                 self._filling.add(partials, condition, receipt)
@@ -149,7 +151,7 @@ class Window:
             return not self._is_closed
 
     def wait_until_saved(self, timeout: float | None) -> bool:
-        """Hurries all that was put so far, and waits for it. False if it is still not saved."""
+        """Starts a save of all that was put so far, and returns whether it finished in time."""
         with self._changed:
             number = self._wanted = self._number if self._filling else self._number - 1
             self._switch_if_due()
@@ -175,13 +177,13 @@ class Window:
             self._changed.notify_all()
 
     def close(self) -> None:
-        """Ends all waiting."""
+        """Refuses further partials, and wakes every thread that waits."""
         with self._changed:
             self._is_closed = True
             self._changed.notify_all()
 
     def fail_receipts(self, error: Exception) -> None:
-        """Once it is closed and nothing more is saved: tells those who still wait for a save."""
+        """Fails the receipts that still wait. Call it after closing, once saving has ended."""
         self._draining.fail_receipts(error)
         self._filling.fail_receipts(error)
 

@@ -1,4 +1,7 @@
-"""The first level. A worker folds events into partials of its own, so it needs no lock."""
+"""A worker aggregates events into partials of its own, so it needs no lock.
+
+This is SkyWalking's first level of aggregation. One thread uses a worker at a time.
+"""
 
 from __future__ import annotations
 
@@ -34,6 +37,7 @@ class Worker:
         )
 
     def fold(self, events: Events, source: str | None = None) -> None:
+        """Adds the events to `partials`, either as aggregates or as rejects."""
         for sink, content in zip(self._sinks, self.partials.contents, strict=True):
             sink.content = content
         self._aggregator.frame.latest_micros = now_micros() + DAY
@@ -62,7 +66,7 @@ class Worker:
 
     def _explained(self, rows: Rows, source: str | None) -> Iterator[Reject]:
         names = [".".join(map(str, path)) for path in self._plan.paths]
-        # After the inputs come the check that failed, the kind found and the flaw.
+        # After its inputs, a reject has the failed check, the kind found, and the flaw.
         columns = [rows.column(i)[0] for i in range(len(names) + 3)]
         for *values, check, kind, flaw in zip(*columns, strict=True):
             event = json.dumps(dict(zip(names, values, strict=True)), ensure_ascii=False)

@@ -1,1 +1,1 @@
-"""The compiled loops of rollups. Nothing here does I/O, takes a lock or decides a policy."""
+"""The loops over events and groups, in Cython. The rest of `stream` decides what they run."""

@@ -12,7 +12,7 @@ cdef class Heap:
 
 
 cdef struct Block:
-    # The chosen events of a frame: where each is in the frame, and the row of its group.
+    # The events of a frame that passed the filter: the position of each, and its group's row.
     size_t count
     const uint32_t* positions
     uint8_t** rows
@@ -41,7 +41,7 @@ cdef class Accumulator:
 
 
 cdef inline int64_t allocate(Heap heap, size_t size) except -1 nogil:
-    # The offset of `size` zeroed bytes, aligned to a word. Pointers into the heap go stale.
+    # Returns the offset of `size` zeroed, aligned bytes. It invalidates pointers into the heap.
     cdef size_t start = (heap.bytes.size + 7) & ~<size_t>7
     extend(heap.bytes, start - heap.bytes.size + size)
     memset(heap.bytes.data + start, 0, size)
@@ -62,7 +62,7 @@ cdef inline int write_varint(Buffer out, uint64_t number) except -1 nogil:
 
 
 cdef inline const uint8_t* take_bytes(Reader* reader, uint64_t size) noexcept nogil:
-    # NULL if there are not that many.
+    # Returns NULL if fewer bytes are left.
     if size > <uint64_t>(reader.end - reader.at):
         reader.failed, reader.at = True, reader.end
         return NULL

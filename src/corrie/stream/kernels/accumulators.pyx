@@ -1,13 +1,16 @@
 """An accumulator is the mergeable state behind one or more measures.
 
-The object holds only settings, so all threads share it. Its state is `size` bytes at `offset` in
-each group's row, all zero when empty, and what does not fit there is in the groups' heap.
+This file has the base class, counts, sums, histograms and users' own measures. Others are in
+selectors.pyx and sketches.pyx.
 
-- `fold` takes a block of events, whose values have passed the checks or are null.
-- `merge` adds another state, and leaves that one as it was.
-- `write` appends the stored form, and `read` puts that into an empty state, or marks the reader
-  as failed. Stored forms never change; docs/rollup-database.md spells them out.
-- `finish` gives a measure's value, and `listing` one that is a list.
+The object holds only settings, so all threads share it. Its state is `size` bytes at `offset` in
+each group's row, and is all zero when empty. What does not fit there goes in the groups' heap.
+
+- `fold` adds a block of events, whose values have passed the checks or are null.
+- `merge` adds another state, without changing that one.
+- `write` appends the stored form. `read` loads it into an empty state, or marks the reader as
+  failed. Stored forms never change, and docs/rollup-database.md describes them.
+- `finish` gives a measure's value, and `listing` gives one that is a list.
 """
 
 cimport cython
@@ -24,7 +27,7 @@ from corrie.stream.kernels.cells cimport (
 
 @cython.final
 cdef class Heap:
-    """Only grows, until its groups are cleared or copied."""
+    """Memory for states of variable size. It only grows, until its groups are cleared or copied."""
 
     def __init__(self):
         self.bytes, self.scratch, self.objects = Buffer(), Buffer(), []
@@ -56,7 +59,7 @@ cdef class Count(Accumulator):
 
     cdef int fold(self, const Block* block, Heap heap) except -1 nogil:
         cdef size_t i, offset = self.offset
-        cdef Block own = block[0]  # A copy, which the writes below cannot be taken to change.
+        cdef Block own = block[0]  # A local copy lets the compiler keep it in registers.
         for i in range(own.count):
             (<int64_t*>(own.rows[i] + offset))[0] += own.values[own.positions[i]].kind != NONE
         return 0
@@ -203,7 +206,7 @@ cdef class Sum(Accumulator):
         return 0
 
 
-# A state is one of these, or the object's position in the heap plus one.
+# The state of a `Custom` is one of these, or its object's position in the heap plus one.
 cdef enum:
     BROKEN = -1
     EMPTY = 0
@@ -211,6 +214,12 @@ cdef enum:
 
 @cython.final
 cdef class Custom(Accumulator):
+    """A user's own measure, whose states are Python objects.
+
+    An exception in the user's class must neither stop the stream nor give a wrong result. So it is
+    reported, and the measure is null in that row from then on.
+    """
+
     cdef object kind
     cdef object on_error
 
@@ -273,7 +282,7 @@ cdef class Custom(Accumulator):
             return 0
         start, reader.at = reader.at, reader.end
         with gil:
-            # An exception here stops the save, as going on would write over a sound state.
+            # An exception here stops the save, because going on would overwrite a valid state.
             heap.objects.append(self.kind.from_bytes(start[:reader.end - start]))
             (<int64_t*>state)[0] = len(heap.objects)
         return 0

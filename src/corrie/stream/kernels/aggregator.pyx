@@ -1,6 +1,6 @@
-"""The first level: checks a block of events, and folds those that pass into each rollup's groups.
+"""Checks a block of events, and adds those that pass to each rollup's groups.
 
-Every check comes before any fold, so a rejected event changes nothing anywhere.
+All checks run before anything is added, so a rejected event changes no rollup.
 """
 
 cimport cython
@@ -27,7 +27,7 @@ cdef extern from * nogil:
 
 
 def fix_kinds(Buffer fixed_kinds, size_t index, uint32_t kinds):
-    """Does as a folder would on meeting such a value, and gives what the check then allows."""
+    """Fixes a check's kinds unless they are already fixed, and returns the fixed kinds."""
     assert index < count32(fixed_kinds)
     compare_and_set(as32(fixed_kinds) + index, 0, kinds)
     return as32(fixed_kinds)[index]
@@ -53,6 +53,8 @@ cdef class Sink:
 
 @cython.final
 cdef class Appender(Sink):
+    """Appends events to the rows of a `Records`."""
+
     cdef public Rows content
     cdef Buffer row
 
@@ -71,6 +73,8 @@ cdef class Appender(Sink):
 
 @cython.final
 cdef class Grouper(Sink):
+    """Adds events to the groups of a `Rollup`."""
+
     cdef public Groups content
     cdef size_t time_node
     cdef int64_t grain_micros
@@ -126,7 +130,8 @@ cdef class Grouper(Sink):
         return 0
 
     cdef int find_groups(self, size_t count) except -1 nogil:
-        # In stages, so that the cache misses of many events overlap. `indexes` starts as hashes.
+        # This works in stages so that the cache misses of many events overlap. At the start,
+        # `indexes` holds hashes.
         cdef Slots slots = self.content.table.slots
         cdef uint32_t at, hash, index
         cdef size_t i
@@ -156,12 +161,12 @@ cdef struct Check:
     uint32_t where
     uint32_t node
     uint32_t allowed
-    uint32_t fixes_type  # Whether the first value narrows what is allowed to its own type.
+    uint32_t fixes_type  # Whether the first value fixes the type of all later ones.
 
 
 @cython.final
 cdef class EventAggregator:
-    """For one thread at a time. `fixed_kinds`, a word for each check, is shared by all folders."""
+    """One thread uses it at a time. All aggregators share `fixed_kinds`, a word for each check."""
 
     cdef readonly Frame frame
     cdef readonly size_t rejected
@@ -218,7 +223,7 @@ cdef class EventAggregator:
         cdef Check* check
         cdef bint is_fixing
         memset(&self.failed[0], 0, 4 * count)
-        # Types settle last, so that an event that is rejected anyway fixes_type none.
+        # Types are fixed in a second pass, so that an event that is rejected anyway fixes none.
         for is_fixing in range(2):
             for i in range(check_count):
                 check = <Check*>self.checks.data + i

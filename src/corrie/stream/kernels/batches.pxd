@@ -20,7 +20,7 @@ cdef class Rows(Events):
 
 
 cdef inline int store_text(Cell* cell, Buffer texts) except -1 nogil:
-    # Copies the cell's text, and has the cell hold its offset in place of a pointer.
+    # Copies the cell's text into `texts`, and replaces its pointer with the offset.
     cdef size_t start = texts.size
     if cell.kind == TEXT:
         memcpy(extend(texts, cell.size), cell.text, cell.size)

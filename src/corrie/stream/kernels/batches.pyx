@@ -1,4 +1,8 @@
-"""`Events` is anything that a frame's inputs can be loaded from; `Rows` owns its cells."""
+"""Batches of events, from which a frame loads its input cells without the GIL.
+
+`Rows` owns copies of its cells. `ArrowBatch` reads Arrow arrays in place, in the few types that
+`ingest.arrow_events` casts all others to.
+"""
 
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t, uintptr_t
@@ -22,7 +26,7 @@ cdef class Rows(Events):
     def __init__(self, size_t width, size_t expected=0):
         self.width, self.cells, self.texts = width, Buffer(), Buffer()
         self.cells.reserve(expected * width * sizeof(Cell))
-        # What was given for an event and is none.
+        # These are the reprs of values that were added as events, but are not dicts or objects.
         self.non_events = []
 
     @property
@@ -57,7 +61,7 @@ cdef class Rows(Events):
         return values, kinds
 
     def greatest(self, size_t field):
-        """Of a field that holds only times."""
+        """The latest time in a field that holds only times."""
         cdef size_t i
         return max([(<Cell*>self.cells.data)[i * self.width + field].integer
                     for i in range(self.count)])

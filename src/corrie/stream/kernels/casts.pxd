@@ -18,7 +18,7 @@ cdef Cell to_route(Cell cell, uint8_t* into) noexcept nogil
 
 
 cdef inline Cell epoch_time(Cell cell, int64_t unit_nanos) noexcept nogil:
-    # `to_time`, without a call for the usual integer.
+    # This is `to_time` with the usual case, an integer, inlined.
     cdef int64_t micros = 0
     if cell.kind == INT and unit_nanos >= 1000:
         if not mul_overflows(cell.integer, unit_nanos // 1000, &micros):

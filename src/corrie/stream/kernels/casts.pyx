@@ -1,4 +1,4 @@
-"""From a cell of one kind to a cell of another. Null and bad cells pass through unchanged."""
+"""Converts a cell of one kind to another kind. Null and bad cells pass through unchanged."""
 
 from libc.math cimport floor
 from libc.stdint cimport int64_t, uint8_t
@@ -31,7 +31,7 @@ cdef inline bint spells(Cell text, const char* word, size_t size) noexcept nogil
 
 
 cdef Cell parse(Cell text) noexcept nogil:
-    """The number or boolean that the text spells, or else the text."""
+    """Returns the number or boolean that the text holds, or else the text."""
     cdef Cell bare = text
     while bare.size and bare.text[0] == c" ":
         bare = text_cell(bare.text + 1, bare.size - 1)
@@ -67,7 +67,7 @@ cdef Cell parse(Cell text) noexcept nogil:
 
 
 cdef Cell guess(Cell text) noexcept nogil:
-    """What a cell of a CSV file means. `007` stays text, as it would not come back the same."""
+    """Infers the type of a CSV cell. `007` stays text, as a number would lose its zeros."""
     if text.size > 1 and text.text[0] == c"0" and is_digit(text.text[1]):
         return text
     cdef Cell parsed = parse(text)
@@ -123,7 +123,7 @@ cdef Cell to_time(Cell cell, int64_t unit_nanos) noexcept nogil:
 
 
 cdef Cell to_text(Cell cell, uint8_t* into) noexcept nogil:
-    """`into` has room for FORMATTED_CHARS."""
+    """`into` must have room for FORMATTED_CHARS bytes."""
     cdef char* text = <char*>into
     cdef int digits, size = 0
     if cell.kind == INT:
@@ -147,7 +147,7 @@ cdef Cell to_text(Cell cell, uint8_t* into) noexcept nogil:
 
 
 cdef Cell to_route(Cell cell, uint8_t* into) noexcept nogil:
-    """The path without its query, and with `{id}` for each id. `into` has four times its room."""
+    """Drops a path's query and replaces each id with `{id}`. `into` needs four times its size."""
     if cell.kind != TEXT:
         return refused(cell)
     cdef size_t at, start = 0, size = 0
@@ -168,7 +168,7 @@ cdef Cell to_route(Cell cell, uint8_t* into) noexcept nogil:
 
 
 cdef bint is_id(const uint8_t* text, size_t size) noexcept nogil:
-    # A number, or 16 or more hexadecimal digits and dashes, as a UUID or a hash is.
+    # An id is a number, or 16 or more hexadecimal digits and dashes, like a UUID or a hash.
     cdef size_t i, digits = 0
     for i in range(size):
         if is_digit(text[i]):
@@ -179,6 +179,7 @@ cdef bint is_id(const uint8_t* text, size_t size) noexcept nogil:
 
 
 def route(str path not None):
+    """The `route()` of expressions, for sources that name endpoints themselves."""
     cdef bytes text = path.encode()
     cdef bytearray room = bytearray(4 * len(text))
     cdef Cell made = to_route(text_cell(text, len(text)), <uint8_t*><char*>room)

@@ -64,7 +64,7 @@ cdef inline Cell text_cell(const uint8_t* text, size_t size) noexcept nogil:
 
 
 cdef inline Cell publishable(Cell cell) noexcept nogil:
-    # A dataset keeps the least integer for null.
+    # A dataset uses the smallest integer to mean null, so that value cannot be published.
     return bad(TOO_LARGE) if cell.kind == INT and cell.integer == INT64_MIN else cell
 
 
@@ -108,7 +108,7 @@ cdef inline int compare(Cell a, Cell b) noexcept nogil:
 
 
 cdef inline uint64_t last_word(const uint8_t* text, size_t size) noexcept nogil:
-    # The bytes after the last whole word, of which there are some. Reads nothing past the end.
+    # Returns the bytes after the last whole word, which must exist. It never reads past the end.
     cdef uint32_t low = 0, high = 0
     if size >= 8:
         return load_word(text + size - 8) >> (64 - 8 * (size & 7))

@@ -1,8 +1,9 @@
-"""A cell is one value of any kind, in 16 bytes. Arrow, dicts and objects all become cells.
+"""A cell is one value of any kind, in 16 bytes. This file defines how each kind is represented.
 
-NaN becomes null and -0.0 zero on the way in. A value that cannot be used becomes a `BAD` cell that
-holds its flaw, and rejects its event only if it reaches a key, a filter or a measure. A text cell
-borrows its bytes, which are UTF-8 without NUL. A time is microseconds from the epoch.
+NaN becomes null, and -0.0 becomes zero. A value that cannot be used becomes a `BAD` cell that holds
+its flaw, and rejects its event only if it reaches a key, a filter or a measure. A text cell borrows
+its bytes, which are UTF-8 without NUL. A time is microseconds from the epoch, and is read and
+written as ISO 8601 text.
 """
 
 from cpython.datetime cimport (
@@ -27,7 +28,7 @@ cdef object UTC_ZONE = UTC
 
 
 cdef object to_cell(object value, Cell* cell):
-    """Returns the object that a text cell borrows from."""
+    """Fills the cell, and returns the object that must stay alive while a text cell is used."""
     if not convert(value, cell):
         value = plain_value(value)
         if not convert(value, cell):

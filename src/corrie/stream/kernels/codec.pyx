@@ -1,7 +1,11 @@
-"""From groups to columns of values for a database, and back from its rows.
+"""Converts groups to the forms in which they leave the process, and back.
 
-A state column holds a version byte, then for each of its accumulators a varint of the id, doubled
-and plus one if the state is incomplete, a varint of the size, and the stored form.
+For a database, they become columns of values. A state column holds a version byte, and then for
+each accumulator a varint of its id (doubled, plus one if the state is incomplete), a varint of the
+size, and the stored form.
+
+For another process that runs the same plan, `pack` makes bytes of groups or rows. Those bytes are
+never stored, so their layout may change with any release.
 """
 
 cimport cython
@@ -122,7 +126,7 @@ cdef class StateColumn:
             self.count += 1
 
     def values(self, Groups groups, Buffer selection):
-        """Byte arrays, which sqlite3 binds without looking for an adapter."""
+        """Returns byte arrays, which sqlite3 binds without looking for an adapter."""
         cdef Buffer out = Buffer(), form = Buffer(), ends = Buffer(8)
         cdef size_t i
         release_gil_if_long(16 * count32(selection) if not groups.heap.objects else 0)
@@ -180,9 +184,9 @@ cdef class StateColumn:
 
 
 def load(Groups groups, rows, bint has_bucket, list booleans, list columns):
-    """Adds rows that `groups` lacks, each its bucket, its key and its state columns.
+    """Adds stored rows that `groups` lacks. Each has its bucket, its key and its state columns.
 
-    `booleans` tells which parts of the key are, since SQLite gives them back as integers.
+    `booleans` says which parts of the key are booleans, which SQLite returns as integers.
     """
     cdef Buffer words = Buffer()
     cdef size_t i, parts = len(booleans)
@@ -239,7 +243,7 @@ cdef int pack_groups(Groups groups, Buffer out) except -1:
     write_bytes(out, &groups.newest_micros, 8)
     for i in range(groups.count):
         row, key = row_at(groups, i), key_at(groups, i)
-        assert not row.incomplete  # Only a row that has been in a database can be.
+        assert not row.incomplete  # Only a row loaded from a database can be incomplete.
         write_bytes(out, &key.bucket, 8)
         write_bytes(out, &key.hash, 4)
         write_varint(out, key.count)

@@ -19,7 +19,7 @@ from corrie.stream.kernels.cells cimport (
     real_of, sub_overflows, text_cell, to_cell,
 )
 
-# In the order of OPERATIONS. Each line is a family, and the code tells them apart by that order.
+# These match the order of OPERATIONS. Each line is a family, which the code tests by range.
 cdef enum:
     INPUT, CONSTANT
     ADD, SUBTRACT, MULTIPLY, DIVIDE, FLOOR_DIVIDE, MODULO, ROUND, ABS
@@ -46,7 +46,7 @@ cdef struct Step:
 
 @cython.final
 cdef class Frame:
-    """For one thread at a time."""
+    """One thread uses it at a time."""
 
     def __init__(self, nodes):
         """A node has an `operation`, `operands` that come before it, and a constant's `value`."""
@@ -93,7 +93,7 @@ cdef class Frame:
 
 
 cdef uint32_t kinds_of(const Cell* cells, size_t rows) noexcept nogil:
-    """A bit for each kind found. Most columns have one, which is quicker to confirm."""
+    """Returns a bit for each kind found. Most columns have one kind, which is checked first."""
     cdef uint32_t differing = 0, first = cells.kind, kinds = 1 << first
     cdef size_t i
     for i in range(0, rows - rows % 4, 4):
@@ -191,7 +191,7 @@ cdef Cell arithmetic(int operation, Cell a, Cell b) noexcept nogil:
 
 
 cdef inline double rounded(double number, double digits) noexcept nogil:
-    # Never by a negative power of ten, which no double holds exactly.
+    # This never scales by a negative power of ten, which no double holds exactly.
     cdef double scale = pow(10, fabs(digits))
     if digits < 0:
         return rint(number / scale) * scale if isfinite(scale) else 0

@@ -27,7 +27,7 @@ cdef struct Key:
     int64_t bucket
     uint64_t* words
     uint32_t count
-    uint32_t hash  # Of the words alone.
+    uint32_t hash  # The hash of the words, without the bucket.
 
 
 cdef class Groups:

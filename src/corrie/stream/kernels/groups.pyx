@@ -1,6 +1,8 @@
-"""A keyed collection: one flat row of mergeable state for each key and bucket.
+"""A hash table of groups, with one flat row of accumulator states for each key and bucket.
 
-One thread uses it at a time. Rows are only added, and keep their index until `clear`.
+One thread uses it at a time. Rows are only added, and keep their index until `clear`. The functions
+after the class merge partials into saved totals. They pass a *selection* of rows as a `Buffer` of
+32-bit indexes.
 """
 
 cimport cython
@@ -16,14 +18,14 @@ from corrie.stream.kernels.cells cimport FIRST_MICROS, INT, TEXT, Cell, floor_to
 MAX_ACCUMULATORS = MOST_ACCUMULATORS
 
 cdef enum:
-    # A guess, since the objects of a user's measure cannot be weighed.
+    # This is a guess, because the size of a user's measure object is unknown.
     OBJECT_BYTES = 256
-    # A row's share of the sparse table, on average.
+    # This is a row's average share of the hash table.
     SLOT_BYTES = 40
 
 
 def assign_offsets(accumulators):
-    """Gives each accumulator its place in a row."""
+    """Gives each accumulator its offset in a row."""
     offset = sizeof(Row)
     for accumulator in accumulators:
         accumulator.offset = offset
@@ -48,7 +50,7 @@ cdef class Groups:
         return self.rows.size + self.keys.size + SLOT_BYTES * self.count + heap_bytes
 
     def clear(self):
-        """Keeps the memory, for the next use."""
+        """Removes all rows, but keeps the memory for reuse."""
         if self.count:
             memset(self.table.entries.data, 0, self.table.entries.size)
         self.count = self.table.count = self.rows.size = self.keys.size = self.heap.bytes.size = 0
@@ -60,7 +62,7 @@ cdef class Groups:
         row.bucket, row.key_start = key.bucket, count64(self.keys)
         row.key_words, row.key_hash = key.count, key.hash
         memcpy(extend(self.keys, 8 * key.count), key.words, 8 * key.count)
-        # A sparse table, since a lookup that needs a second probe is a mispredicted branch.
+        # The table is kept sparse, because a second probe costs a mispredicted branch.
         self.table.make_room(self.count + 1)
         self.table.add(slot_hash(key), self.count)
         self.count += 1
@@ -103,7 +105,7 @@ cdef class Groups:
                     self.merge_row(find_or_append(self, &key), other, i)
 
     def merge_into_buckets(self, Groups other, bucket_of):
-        """Like `merge`, for buckets that only the function `bucket_of` knows."""
+        """Like `merge`, but `bucket_of` maps each bucket, as it must for days in a time zone."""
         cdef size_t i
         cdef Key key
         cdef dict known = {}
@@ -133,7 +135,7 @@ def events_before(Groups groups, int64_t bucket):
 
 
 def select_missing(Groups totals, Groups partials, int64_t first, int64_t last):
-    """The partials in the buckets from `first` to `last` that have no total, and their buckets."""
+    """Selects the partials from bucket `first` to `last` that have no total, with their buckets."""
     cdef Buffer selection = Buffer()
     cdef set buckets = set()
     cdef size_t i
@@ -147,9 +149,9 @@ def select_missing(Groups totals, Groups partials, int64_t first, int64_t last):
 
 
 def add_missing(Groups totals, Groups partials, int64_t first, dict sizes, int64_t max_groups):
-    """Makes a total for each new partial that its bucket has room for, and counts it in `sizes`.
+    """Adds an empty total for each new partial whose bucket has room, and counts it in `sizes`.
 
-    Returns the partials that found none.
+    Returns the partials for which there was no room.
     """
     cdef Buffer excess = Buffer()
     cdef int64_t size = 0, bucket = INT64_MIN
@@ -176,7 +178,7 @@ def add_missing(Groups totals, Groups partials, int64_t first, dict sizes, int64
 
 
 def merge_changed(Groups totals, Groups partials, int64_t first, int64_t stamp, Buffer changed):
-    """Merges each partial that has a total, which is stamped and added to `changed` once."""
+    """Merges each partial that has a total. It stamps that total, and adds it to `changed` once."""
     cdef size_t i
     cdef uint32_t index
     cdef Key key
@@ -217,7 +219,7 @@ def overflow_of(Groups partials, Buffer excess):
 
 
 def trimmed(Groups totals, int64_t bucket, int64_t stamp):
-    """A copy with the rows from that bucket or that stamp on, and the newest bucket left out."""
+    """Copies the rows from that bucket or that stamp on. Also returns the newest bucket dropped."""
     cdef Groups kept = Groups(totals.accumulators)
     cdef int64_t newest_left_out = INT64_MIN
     cdef size_t i

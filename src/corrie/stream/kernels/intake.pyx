@@ -1,7 +1,7 @@
-"""`add`: copies the fields that a pipeline reads out of one dict or object.
+"""`Pipeline.add`, which copies the fields that a pipeline reads out of one dict or object.
 
-The GIL is the only lock. Reading a field may run Python code and let another thread in, so the
-fields are gathered on the stack first, and then appended in one step that runs none.
+The GIL is the only lock. Reading a field may run Python code and so switch threads. So the fields
+are first gathered on the stack, and then appended in one step that runs no Python code.
 """
 
 cimport cython
@@ -147,7 +147,7 @@ cdef int adopt_names(EventBuffer buffer, dict event) except -1:
 
 
 cdef inline bint is_simple(object value, Cell* cell) noexcept:
-    # `to_cell` for the commonest values, without a call to another module.
+    # This is `to_cell` for the commonest values, without a call to another module.
     cdef int overflow = 0
     cdef const uint8_t* text
     cdef size_t size
@@ -198,5 +198,5 @@ cdef bint is_event(EventBuffer buffer, object event) except -1:
 
 
 def never_free(thing):
-    """Keeps its finalizers from ever running, even at exit."""
+    """Leaks a reference, so that the object's finalizers never run, even at exit."""
     Py_INCREF(thing)

@@ -1,4 +1,4 @@
-"""The kinds of value, and the flaws that one may have. cells.pxd has the same numbers."""
+"""The kinds of value, and the flaws that make a value unusable. cells.pxd repeats the numbers."""
 
 from __future__ import annotations
 
@@ -56,7 +56,7 @@ def in_words(kinds: int) -> str:
 
 
 def plain_value(value: Any) -> object:
-    """A subclass or a stand-in, such as NumPy's, as the built-in value that it means."""
+    """Converts a subclass or a similar type, such as NumPy's, to the built-in value."""
     if isinstance(value, str):
         return str.__str__(value)
     if type(value).__name__ == "timedelta64":  # NumPy counts it among the integers.

@@ -1,6 +1,6 @@
-"""The accumulators that keep some of the values: min and max, first and last, and top.
+"""The accumulators that select some of the values: min and max, first and last, and top.
 
-Every tie is broken by the values themselves, so the order of arrival never shows.
+Ties are broken by the values themselves, so the result does not depend on the order of arrival.
 """
 
 cimport cython
@@ -100,7 +100,7 @@ cdef struct Timed:
 
 @cython.final
 cdef class FirstOrLast(Accumulator):
-    """The first or the last value. Its companion is the event's time."""
+    """The value of the earliest or the latest event. Its companion input is the event's time."""
 
     cdef int sign
 
@@ -166,7 +166,7 @@ cdef inline Entry* entries_of(void* state, Heap heap) noexcept nogil:
 
 @cython.final
 cdef class Top(Accumulator):
-    """The largest values, then the least labels. Its companion is the label."""
+    """The largest values, with ties in order of label. Its companion input is the label."""
 
     cdef uint32_t most
 

@@ -1,7 +1,14 @@
-"""The distinct sketch: a set of 32-bit hashes up to 768 values, and HyperLogLog from there on.
+"""The accumulators that estimate: distinct counts and percentiles.
 
-The hash is part of the stored form, and never changes. The estimator is that of Otmar Ertl, "New
-cardinality estimation algorithms for HyperLogLog sketches" (2017), which needs no bias tables.
+`Distinct` is a set of 32-bit hashes up to 768 values, and a HyperLogLog from there on. The hash is
+part of the stored form, and never changes. The estimator is that of Otmar Ertl, "New cardinality
+estimation algorithms for HyperLogLog sketches" (2017), which needs no bias tables.
+
+`Percentiles` counts the values in each bin. A bin is the sign, the exponent and the top six
+mantissa bits of a double, so it needs no logarithm and is the same on every platform. One more bit
+says whether the rest of the mantissa is zero. Such a value, like every integer up to 128, comes
+back exactly, and any other comes back as its bin's midpoint, within 0.79%. The counts are in a
+small hash table, so an outlier costs one entry.
 """
 
 cimport cython
@@ -27,7 +34,7 @@ cdef enum:
 
 
 cdef struct DistinctSketch:
-    uint64_t start  # Of a hash table in which 0 is free, or of the registers.
+    uint64_t start  # The heap offset of the registers, or of a hash table where 0 is free.
     uint32_t used   # DENSE once there are registers.
     uint32_t capacity
 
@@ -206,7 +213,7 @@ cdef uint64_t COUNT_MASK = (1ULL << COUNT_BITS) - 1
 
 
 cdef struct BinCounts:
-    uint64_t start  # Of the entries, each `bin << COUNT_BITS | count`, or 0 if free.
+    uint64_t start  # Heap offset of the entries, each `bin << COUNT_BITS | count`, or 0 if free.
     uint32_t used
     uint32_t capacity
 

@@ -1,4 +1,4 @@
-"""Spans of time as a rollup spells them, and the buckets that they cut. All in microseconds."""
+"""Bucket widths and other spans of time. All times and spans are in microseconds."""
 
 from __future__ import annotations
 
@@ -14,14 +14,14 @@ from corrie.runtime.durations import UNIT_SECONDS, seconds_in
 SECOND = 1_000_000
 DAY = 86_400 * SECOND
 ZONE_STEP = 900 * SECOND
-"""Every zone's offset has been a multiple of this for decades."""
+"""Every time zone's offset from UTC has been a multiple of this for decades."""
 BEGINNING = -(2**63)
 END = 2**63 - 1
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 _LONGEST_SECONDS = 36_600 * 86_400
 _EARLIEST_HORIZON = -700_000 * DAY
-"""In the year 53, safely within what a `datetime` holds."""
+"""This is in the year 53, safely within the range of a `datetime`."""
 
 
 def micros_of(span: object) -> int:
@@ -34,9 +34,9 @@ def micros_of(span: object) -> int:
 
 
 def label_of(width: object) -> str:
-    """The width as it stands in the names of tables and types.
+    """The width as it is written in the names of tables and types.
 
-    A whole count of a unit stays as it is spelt, since "60s" and "1m" name different tables.
+    A whole count of a unit keeps its spelling, because "60s" and "1m" name different tables.
     """
     seconds, rest = divmod(micros_of(width), SECOND)
     if rest:
@@ -64,11 +64,13 @@ def zone_of(name: object) -> ZoneInfo:
 
 @dataclass(frozen=True)
 class Width:
+    """One of a rollup's bucket widths, which has a table of its own."""
+
     label: str
     micros: int
-    """0 for a running total."""
+    """It is 0 for a running total, which has a single bucket."""
     zone: ZoneInfo | None = None
-    """For whole days, whose midnights are this zone's."""
+    """For a width of whole days, the zone at whose midnights the buckets start."""
     keep_micros: int | None = None
 
     def bucket_of(self, micros: int) -> int:

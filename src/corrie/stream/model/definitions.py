@@ -107,14 +107,14 @@ class RollupPart:
                 _reserve_column(name, taken if self.keys else [*taken, "key"])
                 taken.append(name)
             self.measures = Measures(scope, texts, functions, self.time)
-        # Events are first cut so finely that each of their buckets lies in one of every width.
+        # Workers use buckets so fine that each lies within one bucket of every width.
         self.grain_micros = math.gcd(*(ZONE_STEP if it.zone else it.micros for it in self.widths))
         self.identity = {
             "by": self.key_texts,
             "time": time_text if self.widths[0].micros else None,
             "where": scope.where_text,
         }
-        """What may not change once there are rows."""
+        """The settings that may not change once the tables have rows."""
 
     def table_name(self, label: str) -> str:
         return f"{self.name}_{label}" if label else self.name
@@ -227,7 +227,7 @@ def _functions(functions: Mapping[str, Any]) -> Mapping[str, Any]:
 
 
 def _reserve_column(name: str, taken: list[str]) -> None:
-    """Adds the name of a column to `taken`, if it may have that name."""
+    """Checks that a column may have this name, and adds it to `taken`."""
     if not name or name[0] == "_" or "." in name or not name.isprintable() or len(name) > 63:
         raise UsageError(
             f"{name!r:.70} cannot name a column, which has no dot, no underscore in front and at "
@@ -250,7 +250,7 @@ def _list(given: object) -> Sequence[str]:
 
 
 def _items(given: object) -> list[object]:
-    """One item may stand for a list of it."""
+    """A single item is accepted in place of a list."""
     if isinstance(given, Mapping | set | frozenset):
         raise UsageError(f"expected a list of text in quotes, not {given!r:.60}")
     return list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]

@@ -1,6 +1,7 @@
-"""What passes from the first level to the second: all that some events came to, and their source.
+"""What sources give a pipeline, and the partial aggregates that workers make of it.
 
-It is saved whole or not at all, so a source's position can never part from the rows it produced.
+Partials are saved in one transaction with their source's position, so the position always matches
+the saved rows.
 """
 
 from __future__ import annotations
@@ -16,7 +17,7 @@ from corrie.stream.kernels.groups import Groups
 from corrie.stream.model.definitions import Part, RollupPart
 
 MAX_REJECTS = 10_000
-"""How many the rejects table holds. All are counted."""
+"""The rejects table keeps only this many, although all are counted."""
 _REJECT_BYTES = 512
 
 
@@ -28,7 +29,7 @@ class Reject(NamedTuple):
 
 @dataclass(frozen=True)
 class Advance:
-    """A source's move from one position, None at its beginning, to the next."""
+    """A source's move from one position to the next. `start` is `None` at its beginning."""
 
     source: str
     start: str | None
@@ -43,18 +44,18 @@ class Chunk:
     advance: Advance | None = None
     unreadable: Sequence[Reject] = ()
     origin: str | None = None
-    """For the rejects table."""
+    """Where the events came from, as the rejects table shows it."""
     is_untyped: bool = False
     """Whether text may spell numbers and booleans, as in a CSV file."""
 
 
 @dataclass(frozen=True)
 class IdempotencyKey:
-    """Work counts only if no save has had this key."""
+    """A condition on a save: the events count only if no earlier save had this key."""
 
     key: str
     keep_seconds: float | None
-    """How long the key is remembered; None is for ever."""
+    """How long the database keeps the key. `None` means for ever."""
 
     @property
     def identity(self) -> Hashable:
@@ -63,7 +64,10 @@ class IdempotencyKey:
 
 @dataclass(frozen=True)
 class PartitionEpoch:
-    """Work counts only if nobody has taken its source since this epoch."""
+    """A condition on a save: the events count only if their source is still in this epoch.
+
+    A reader raises the epoch when it acquires a source, which fences off the previous reader.
+    """
 
     advance: Advance
     epoch: int
@@ -77,10 +81,13 @@ SaveCondition: TypeAlias = IdempotencyKey | PartitionEpoch
 
 
 class Receipt(Future[bool]):
-    """Whether some work counts, once it is durable. What the work held is known at once."""
+    """Resolves once the events are durable, to whether their condition held.
+
+    The counts of events are available at once.
+    """
 
     events = 0
-    """With the rejected ones."""
+    """This includes the rejected ones."""
     rejected = 0
     first_reason: str | None = None
 
@@ -90,6 +97,8 @@ class Receipt(Future[bool]):
 
 
 class Partials:
+    """What some events add up to: groups for each `Rollup`, and rows for each `Records`."""
+
     def __init__(self, parts: Sequence[Part]) -> None:
         self.contents: list[Groups | Rows] = [
             Groups(part.measures.accumulators)
@@ -114,7 +123,7 @@ class Partials:
         return sum(it.size_bytes for it in self.contents) + _REJECT_BYTES * len(self.rejects)
 
     def take_over(self, other: Partials) -> None:
-        """Adds `other`, which must be cleared before it is used again."""
+        """Adds `other` and may take its memory, so `other` must be cleared before it is reused."""
         advances = {}
         for source, advance in other.advances.items():
             before = self.advances.get(source)
@@ -128,7 +137,7 @@ class Partials:
         self.advances |= advances
 
     def add(self, other: Partials) -> None:
-        """Adds the events of `other`, which stays as it is."""
+        """Adds the events of `other` without changing it."""
         for own, more in zip(self.contents, other.contents, strict=True):
             if more.count:
                 own.merge(more)  # type: ignore[arg-type]

@@ -15,7 +15,11 @@ from corrie.stream.model.definitions import Records, Rollup, part_of
 
 
 class Plan:
-    """All threads share it. Only `settled` changes: a word of it goes from 0 to a type, once."""
+    """All threads share one plan, and only its fixed kinds ever change.
+
+    A value that is stored, such as a key, must keep one type. The first event that has the value
+    *fixes* its kind, by setting that check's word in `fixed_kinds_buffer`, which was 0.
+    """
 
     def __init__(self, definitions: Iterable[Rollup | Records]) -> None:
         self.program = Program()
@@ -42,7 +46,7 @@ class Plan:
         }
 
     def restore_types(self, owner: str, types: Mapping[str, int]) -> None:
-        """Takes over the types that a table's values already have."""
+        """Fixes the types that a table's stored values already have."""
         for i, check in enumerate(self.checks):
             if check.owner == owner and check.fixes_type and (kinds := types.get(check.text)):
                 possible = self._fixed[i] or check.node.kinds
@@ -55,11 +59,11 @@ class Plan:
 
     @property
     def fixed_kinds(self) -> list[int]:
-        """For each check, or 0."""
+        """The fixed kinds of each check, or 0 where none is fixed yet."""
         return list(self._fixed[: len(self.checks)])
 
     def adopt(self, fixed_kinds: Sequence[int]) -> None:
-        """Takes over what a copy of this plan has settled, while other threads may be folding."""
+        """Fixes the kinds that a copy of this plan has fixed. Other threads may be aggregating."""
         self.agreed(self.fixed_kinds, fixed_kinds)
         held = [
             kinds and fix_kinds(self.fixed_kinds_buffer, i, kinds)
@@ -68,7 +72,7 @@ class Plan:
         self.agreed(held, fixed_kinds)
 
     def agreed(self, ours: Sequence[int], theirs: Sequence[int]) -> list[int]:
-        """All that two copies of this plan have settled. Rows of both types cannot be merged."""
+        """Combines the fixed kinds of two copies of this plan, and raises if they conflict."""
         for check, own, other in zip(self.checks, ours, theirs, strict=True):
             if own and other and own != other:
                 raise DataError(
@@ -78,7 +82,7 @@ class Plan:
         return [own or other for own, other in zip(ours, theirs, strict=True)]
 
     def stored_kinds(self, path: Path) -> tuple[int, int]:
-        """For a field that is stored as it is, what it may be and what it has settled as."""
+        """For a field that is stored unchanged, returns its allowed kinds and its fixed kinds."""
         allowed, fixed, node = 0, 0, self.program.inputs[path]
         for check, kinds in zip(self.checks, self._fixed, strict=False):
             sources = check.node.operands[1:] if check.node.operation == "if" else [check.node]
@@ -87,7 +91,7 @@ class Plan:
         return allowed, fixed
 
     def uses(self) -> dict[str, str | None]:
-        """For each field by its dotted name: "value" for a number or a time, "text", or None."""
+        """How each field is used: as a "value" (a number or a time), as "text", or `None`."""
         program = self.program
         times = {node.operands[0] for node in program.nodes if node.operation == "time"}
         uses = dict.fromkeys(program.used_as_text, "text")

@@ -1,1 +1,1 @@
-"""From saved rows to versions of a dataset."""
+"""Publishes saved rows as versions of a dataset."""

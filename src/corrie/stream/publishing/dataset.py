@@ -172,7 +172,7 @@ class DatasetWriter:
         return {spec.name: Description.parse(descriptions[spec.name]) for spec in self._specs}
 
     def _schemas_of(self, descriptions: Mapping[str, Description]) -> dict[str, pa.Schema]:
-        """Until a table has had a row, the types of its keys are not known, so it is left out."""
+        """The schemas of the tables that have had a row. The others' key types are unknown."""
         return {
             spec.name: arrow_schema(spec, descriptions[spec.name])
             for spec in self._specs
@@ -180,13 +180,13 @@ class DatasetWriter:
         }
 
     def _reshaped(self, schemas: Mapping[str, pa.Schema]) -> set[str]:
-        """The types that the dataset lacks, or has with other columns than these."""
+        """Drops retyped columns, and returns the types that are missing or have other columns."""
         state = self._producer.state
         stored = {} if state is None else state.schemas
         retyped = {name: retyped_columns(stored, name, it) for name, it in schemas.items()}
         if any(retyped.values()):
-            # A field cannot change its type from one version to the next, so it leaves for one.
-            # That has no save's tag, so after a crash here everything is published again.
+            # A field cannot change its type between two versions, so one version goes without it.
+            # That version has no save tag, so after a crash here everything is published again.
             self._stale, self._schemas = set(self._names), {}
             self._declare(
                 {
@@ -200,7 +200,7 @@ class DatasetWriter:
         return {name for name, it in schemas.items() if not has_columns(stored, name, it)}
 
     def _declare(self, schemas: Mapping[str, pa.Schema]) -> None:
-        """Goes on with a new producer, since only so can several types change in one version."""
+        """Reopens the producer, which is the only way to change several types in one version."""
         keys = {spec.name: spec.key for spec in self._specs}
         declared = schemas_of(shape_of_arrow(it, name, keys[name]) for name, it in schemas.items())
         version, state = self._producer.version, self._producer.state

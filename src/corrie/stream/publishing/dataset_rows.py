@@ -1,4 +1,4 @@
-"""A table's rows, as the database holds them, in the Arrow form that a producer takes."""
+"""Converts a table's rows from the database's values to the Arrow that a producer takes."""
 
 from __future__ import annotations
 
@@ -77,7 +77,7 @@ def _array(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
     try:
         return pa.array(values, kind)
     except (pa.ArrowException, TypeError):
-        # A column that has widened, or booleans that the database gave back as integers.
+        # The column has been widened, or the database returned booleans as integers.
         return pa.array([_converted(value, kind) for value in values], kind)
 
 

@@ -1,1 +1,1 @@
-"""The second level: merging partials with the stored rows."""
+"""The second level of aggregation: merges partials with the rows in the database."""

@@ -1,7 +1,7 @@
-"""What the database says of each table, and which changes to a rollup it allows.
+"""The description of each table that the database stores, and the changes that it allows.
 
-Nothing is ever taken out of a description. So a name keeps its meaning, and a state its id, even
-through a time in which the rollup does without them.
+Nothing is ever removed from a description. So a column keeps its meaning and a state its id, even
+if the rollup goes without them for a while.
 """
 
 from __future__ import annotations
@@ -28,14 +28,16 @@ _WIDEST_FIRST: dict[Kinds, ColumnType] = {
 
 @dataclass
 class Description:
+    """It is stored as JSON, so the names of its fields cannot change."""
+
     identity: dict[str, Any]
     measures: dict[str, str] = field(default_factory=dict)
     states: list[str] = field(default_factory=list)
     """A state's position here is its id."""
     settled: dict[str, int] = field(default_factory=dict)
-    """By expression, the kinds that its values must have."""
+    """The fixed kinds of each stored expression."""
     kinds: dict[str, int] = field(default_factory=dict)
-    """By column, the kinds that it has held."""
+    """The kinds of value that each column has held."""
     newest_micros: int = BEGINNING
     horizon_micros: int = BEGINNING
     """Rows before this have expired, in the dataset too."""
@@ -49,7 +51,7 @@ class Description:
         return json.dumps(asdict(self))
 
     def adopt(self, table: str, identity: Mapping[str, Any], measures: Mapping[str, str]) -> None:
-        """Takes in new measures, and refuses what would mix two meanings in one column."""
+        """Adds new measures, and refuses a change that would mix two meanings in one column."""
         for key in sorted(identity.keys() | self.identity.keys()):
             if _meaning(identity.get(key)) != _meaning(self.identity.get(key)):
                 raise DatabaseError(
@@ -82,7 +84,7 @@ def column_type(kinds: int) -> ColumnType | None:
 
 
 def _meaning(definition: object) -> object:
-    """Another version of Python may print the same expression in another way."""
+    """A form for comparing definitions, as Python versions print expressions differently."""
     if isinstance(definition, Mapping):
         return [(name, _meaning(text)) for name, text in definition.items()]
     try:

@@ -1,7 +1,10 @@
-"""The second level: saves one buffer of the window, for all parts, in one transaction.
+"""Saves one buffer of the window in one transaction, for all parts of a pipeline.
 
-The partials are only read, so a failed save can be tried again. All else that is held here is a
-cache of the database, and is read afresh after a failure or another writer's save.
+The partials are only read, so a failed save can be tried again. Everything else held here is a
+cache of the database, which is read again after a failure or another pipeline's save.
+
+A commit may succeed although the connection reports an error. So each transaction also stores this
+saver's *sequence* number, from which a retry learns whether it has already been applied.
 """
 
 from __future__ import annotations
@@ -27,17 +30,19 @@ from corrie.stream.saving.tables import RollupTable
 from corrie.stream.saving.totals import Totals
 
 _SECONDS_READ_AS_MILLIS = range(10**12, 4 * 10**12)
-"""The microseconds, in early 1970, at which the years 2001 to 2096 then land."""
+"""Times in seconds from 2001 to 2096 land in this part of 1970 if read as milliseconds."""
 
 
 @dataclass(frozen=True)
 class Saved:
+    """The result of one save, which is queued for the publisher."""
+
     number: int
     descriptions: Mapping[str, str]
     rows: Mapping[str, Columns] | None
     """The rows that it wrote, by table. `None` means that only the database has them."""
     rewinds: int = 0
-    """How often, so far, the database was found to have lost saves."""
+    """How often the database has been found to have lost saves, as after a restore."""
 
 
 class Saver:
@@ -63,7 +68,7 @@ class Saver:
         self._warnings = Warnings()
 
     def open(self) -> Saved:
-        """Makes or migrates the tables."""
+        """Creates or migrates the tables."""
         with self._database.transaction() as transaction:
             self._read_catalog(transaction)
             self.database_id, self.positions = transaction.database_id, transaction.positions()
@@ -78,7 +83,8 @@ class Saver:
         return Saved(number, self._descriptions, None)
 
     def save(self, buffer: WindowBuffer) -> Saved:
-        # Before the transaction, which holds up other writers, and as if every claim will hold.
+        # Merging comes before the transaction, which blocks other writers. It assumes that every
+        # condition will hold, and is repeated in the rare case that one does not.
         expected, self._last_save, partials = self._last_save, None, buffer.merged()
         with self._database.transaction() as transaction:
             sequence = None
@@ -114,7 +120,7 @@ class Saver:
         )
 
     def _check_conditions(self, transaction: Transaction, buffer: WindowBuffer) -> set[Hashable]:
-        """Moves the positions and saves the keys. Returns the claims that do not hold."""
+        """Advances the positions and stores the keys. Returns the conditions that failed."""
         for move in buffer.advances:
             if not transaction.advance(move):
                 raise DatabaseError(
@@ -156,6 +162,8 @@ class Saver:
 
 
 class RollupWriter:
+    """Writes the tables of one `Rollup`: one for each bucket width and trailing window."""
+
     def __init__(self, part: RollupPart) -> None:
         self.part = part
         self._widths = {
@@ -168,7 +176,7 @@ class RollupWriter:
         self._warnings = Warnings()
 
     def open(self, stored: Mapping[str, str]) -> None:
-        """Forgets all that it knew, and goes on from these descriptions."""
+        """Drops its caches, and continues from these stored descriptions."""
         for table in self.tables:
             table.open(stored.get(table.name))
         self._totals = {}
@@ -198,6 +206,8 @@ class RollupWriter:
 
 
 class RecordsWriter:
+    """Appends to the table of one `Records`, and expires its old rows."""
+
     def __init__(self, part: RecordsPart) -> None:
         self.part, self.name, self.tables = part, part.name, [self]
 
@@ -231,6 +241,6 @@ class RecordsWriter:
             description.newest_micros = max(description.newest_micros, rows.greatest(0))
             horizon = self.part.width.horizon(min(description.newest_micros, now))
             if horizon != BEGINNING:
-                # Without its zone, the text sorts before every time in that second.
+                # Without its final Z, the text sorts before every time in that second.
                 transaction.delete(self.layout, before=bucket_text(horizon - horizon % SECOND)[:-1])
         return {}

@@ -1,4 +1,4 @@
-"""One table of a rollup: its layout, and the way between groups and its rows."""
+"""One table of a rollup: its columns, and the conversion between groups and its rows."""
 
 from __future__ import annotations
 
@@ -28,20 +28,20 @@ from corrie.stream.reporting import Warnings
 from corrie.stream.saving.catalog import Description, column_type
 
 _ONLY_KEY = "key", "all"
-"""The column and its value that key a table with neither `by` nor buckets."""
+"""The key column, and its only value, of a table that has neither `by` nor buckets."""
 
 
 @dataclass(frozen=True)
 class TableSpec:
-    """What the dataset needs to know of a table."""
+    """What the publisher needs to know about a table."""
 
     name: str
     key: tuple[str, ...]
     columns: tuple[str, ...]
     expected: Mapping[str, int]
-    """The kinds of the columns that have only one."""
+    """The kind of each column that can have only one."""
     lists: Mapping[str, str]
-    """"histogram" or "top", by column."""
+    """For each column that holds a list, whether it is a "histogram" or a "top"."""
     is_replaced_whole: bool
 
 
@@ -72,11 +72,11 @@ class RollupTable:
         )
 
     def open(self, stored: str | None) -> None:
-        """Goes on from the database's description, if it has one."""
+        """Continues from the table's stored description, if it has one."""
         measures = self.part.measures
         self.description = Description.parse(stored) if stored else Description(self._identity)
         definitions = {output.name: output.definition for output in measures.outputs}
-        # A trailing window is worked out afresh each time, so it has no history to protect.
+        # A trailing window is recomputed at each save, so its measures may change freely.
         self.description.adopt(self.name, self._identity, {} if self.is_trailing else definitions)
         ids: dict[str, dict[int, int]] = {}
         for position, state in enumerate(() if self.is_trailing else measures.states):
@@ -104,7 +104,7 @@ class RollupTable:
         return keys or {_ONLY_KEY[0]: [_ONLY_KEY[1]] * (selection.size // 4)}
 
     def load(self, transaction: Transaction, groups: Groups, keys: Columns) -> None:
-        """Adds the stored rows that match, none of which `groups` may have."""
+        """Loads the stored rows with these keys into `groups`, which must not have them yet."""
         layout = self.layout
         rows = transaction.states(layout, list(self._state_columns), keys)
         if not self.part.keys and not self.has_buckets:
@@ -134,8 +134,8 @@ class RollupTable:
 
     def _measures_of(self, groups: Groups, selection: Buffer) -> dict[str, list[Any]]:
         measures, columns = self.part.measures, {}
-        # A measure that is younger than its row is null, lest a part pass for the whole. Only a
-        # running total, whose rows never end, shows what it has seen since.
+        # A measure that was added after its row began is null, because it has seen only some of the
+        # events. The rows of a running total never end, so there it shows what it has seen.
         needs = {
             output.name: output.needs if self.part.time or output.is_derived else 0
             for output in measures.outputs
@@ -158,7 +158,7 @@ class RollupTable:
         return columns
 
     def _warn_of_nulls(self, new_columns: Collection[str]) -> None:
-        """An absent field is null, so a misspelt one would otherwise never show."""
+        """Warns of measures with no value, since a misspelt field silently reads as null."""
         for it in self.part.measures.outputs:
             is_null = it.name in new_columns and not self.description.kinds[it.name]
             if is_null and not it.is_derived and "where=" not in it.definition:

@@ -1,8 +1,8 @@
-"""Merging partials with the totals of one width: read, merge, write.
+"""Merges partials with the stored totals of one bucket width.
 
-The totals that were saved lately stay in memory, and they are all that the table holds in the
-buckets after `_known_after`. So a row is read back only if it is late, or older than this process.
-They change before the commit, so after a failed save the whole object is dropped.
+Recently saved totals are cached, and the cache has every row of the buckets after `_known_after`.
+So a row is read from the database only for a late event, or if an earlier process wrote it. The
+cache changes before the commit, so the whole object is discarded after a failed save.
 """
 
 from __future__ import annotations
@@ -28,7 +28,7 @@ CACHE_BYTES = 32 << 20
 
 class Totals:
     def __init__(self, table: RollupTable, width: Width, span_micros: int) -> None:
-        """`span_micros` is how far back trailing windows will look."""
+        """`span_micros` is the length of the longest trailing window that reads these totals."""
         self.table, self.width, self._span_micros = table, width, span_micros
         self._cache = Groups(table.part.measures.accumulators)
         self._limit_bytes = CACHE_BYTES
@@ -92,7 +92,7 @@ class Totals:
     def _merge(
         self, transaction: Transaction, partials: Groups, max_groups: int, changed: Buffer
     ) -> Buffer:
-        """Returns the partials that found no room."""
+        """Returns the partials that were left out because their bucket has `max_groups` rows."""
         table, cache, first = self.table, self._cache, self.table.description.horizon_micros
         unknown, buckets = select_missing(cache, partials, first, self._known_after)
         if unknown.size:
@@ -105,7 +105,7 @@ class Totals:
         return excess
 
     def _trim(self, last_save: int, now: int) -> None:
-        """Keeps the rows of the last save and of the newest buckets, unless even those are many."""
+        """Shrinks the cache to the last save's rows and the newest buckets, or further."""
         newest = self.width.bucket_of(min(self.table.description.newest_micros, now))
         recent = newest - max(self._span_micros, self.width.micros)
         for bucket, stamp in ((recent, last_save), (recent, END), (END, END)):

@@ -1,4 +1,4 @@
-"""The `Client`: its arguments, the ways in, and its lifetime in each process."""
+"""`Client`, the public front of one `Sender` in each process."""
 
 from __future__ import annotations
 
@@ -39,7 +39,7 @@ class Client:
         max_bytes: int = 32 << 20,
         on_full: Literal["drop", "wait"] = "drop",
     ) -> None:
-        # Only now, so that a program without a client does not load urllib3.
+        # This import is late so that a program without a client does not load urllib3.
         from corrie.stream.sending.posting import Endpoint
 
         self._settings = SenderSettings(
@@ -53,7 +53,7 @@ class Client:
         self._is_closed = False
 
     def add(self, event: object, /) -> None:
-        """Takes one event, a dict or an object, as it is now."""
+        """Takes one event, a dict or an object. Later changes to it are not sent."""
         if self._is_closed:
             raise UsageError("the client is closed; open a new one")
         if type(event) is not dict and is_arrow(event):
@@ -105,7 +105,7 @@ class Client:
         return f"Client({self._settings.endpoint.url!r})"
 
     def _sender(self) -> Sender:
-        """By process, and not by a fork hook, since servers such as uWSGI fork without those."""
+        """Finds the sender by process id, because servers such as uWSGI skip fork hooks."""
         if (sender := self._senders.get(pid := os.getpid())) is None:
             _flush_at_exit(sender := Sender(self._settings), pid)
             sender = self._senders.setdefault(pid, sender)
@@ -136,13 +136,13 @@ def _no_arrow(given: object) -> UsageError:
 
 
 _senders: dict[int, weakref.WeakSet[Sender]] = {}
-"""By process. A sender with events to send is kept alive by its thread."""
+"""The senders of each process. One that has events to send is kept alive by its loop."""
 
 
 def _flush_at_exit(sender: Sender, pid: int) -> None:
     multiprocessing = sys.modules.get("multiprocessing")
     if pid not in _senders and multiprocessing and multiprocessing.parent_process():
-        # Its forked children leave by os._exit, and run only these.
+        # The children of multiprocessing end with os._exit, which skips atexit functions.
         sys.modules["multiprocessing.util"].Finalize(None, _flush_all, exitpriority=0)
     _senders.setdefault(pid, weakref.WeakSet()).add(sender)
 

@@ -1,4 +1,4 @@
-"""An event as a line of JSON that a collector reads as a pipeline would read the event itself."""
+"""Encodes an event as a line of JSON, so that a collector reads it as a pipeline would."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ _NO_EVENTS = (str, bytes, int, float, list, type(None))
 
 def json_line(event: object, fields: Sequence[str] | None) -> bytes:
     if isinstance(event, _NO_EVENTS) or type(event) is tuple:
-        # As text, which the collector rejects with the reason that a pipeline gives.
+        # It is sent as text, so that the collector rejects it with the usual reason.
         event = repr(event)[:1000]
     elif fields is not None and isinstance(event, Mapping):
         event = {name: event.get(name) for name in fields}
@@ -27,7 +27,7 @@ def json_line(event: object, fields: Sequence[str] | None) -> bytes:
 
 
 def _plain(value: Any) -> object:
-    """For what `json` does not know."""
+    """Converts a value that `json` cannot encode."""
     plain = value if type(value) is datetime else plain_value(value)
     if type(plain) is datetime:
         return plain.isoformat()

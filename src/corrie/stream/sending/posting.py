@@ -1,8 +1,8 @@
-"""A client's way to its collector: the URL, and one attempt to post a body."""
+"""A collector's HTTP endpoint: checks its URL, and makes one attempt to post a body."""
 
 from __future__ import annotations
 
-# Imported now, since a fork in the middle of a thread's import leaves that module locked.
+# This is imported early, because a fork during a thread's import leaves that module locked.
 import encodings.idna  # noqa: F401
 import json
 import os
@@ -25,9 +25,9 @@ _LONGEST_TIMEOUT_SECONDS = 2_000_000
 
 class Answer(NamedTuple):
     status: int | None
-    """None if no collector answered."""
+    """It is `None` if no collector answered."""
     cause: str = ""
-    """Of the failure, or of the first rejected event."""
+    """Why the request failed, or why the first rejected event was rejected."""
     may_count: bool = False
     """Whether the collector may have taken the events."""
     rejected: int = 0

@@ -28,22 +28,22 @@ if TYPE_CHECKING:
     from corrie.stream.sending.posting import Answer, Endpoint
 
 _BATCH_BYTES = 1 << 20
-"""Also the most that nginx takes by default."""
+"""This is also the largest body that nginx accepts by default."""
 _LINE_OVERHEAD_BYTES = 48
 _IDLE_SECONDS = 30
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.1, 5.0
 _LONGEST_RETRY_AFTER_SECONDS = 60
 _LOOP = "loop"
 _PERMANENT_FAILURES = (400, 413, 415, 422)
-"""The body itself is at fault. All else, a wrong token too, may be put right at the other end."""
+"""These blame the body. Any other failure, even a wrong token, may be fixed at the server."""
 
 
 @dataclass(frozen=True)
 class ClientMetrics:
-    """Of this process. Each event that was added is sent, dropped or waiting."""
+    """The counts of this process. Each event that was added is sent, dropped or waiting."""
 
     sent: int
-    """Acknowledged as durable, with the rejected ones."""
+    """The events that were acknowledged as durable, including the rejected ones."""
     rejected: int
     dropped: int
     retries: int
@@ -79,7 +79,7 @@ class Sender:
         self.is_closed = False
         self._settings, self._url = settings, settings.endpoint.url
         self._lines: list[bytes] = []
-        """Until they are settled, so with the batch that is under way at their front."""
+        """The lines that wait. A batch stays at their front until it is answered."""
         self._progress = SignalSafeCondition()
         self._running: dict[str, tuple[int, env.Loop]] = {}
         """The loop and its number, if one runs. It is a dict because `setdefault` is atomic."""
@@ -97,7 +97,7 @@ class Sender:
         self._end_at = 0.0
         self._batch_bytes = _BATCH_BYTES
         self._answered = self._finished = self._finished_bytes = 0
-        """A line counts as answered before it leaves `_lines`, and as settled after."""
+        """A line counts as answered just before it leaves `_lines`, and as finished just after."""
         self._sent = self._rejected = self._refused = self._retries = 0
         self._key_prefix, self._key_numbers = env.random_bytes(16).hex(), itertools.count()
 
@@ -119,7 +119,7 @@ class Sender:
         self._warnings.warn(topic, f"events for {self._url} are being dropped: {cause}")
 
     def flush(self, timeout: float | None) -> str | None:
-        """What keeps it from being done, if it is not."""
+        """Returns `None` once all lines so far are finished, or else why they are not."""
         wanted = self._request_flush()
 
         def left() -> int:
@@ -157,7 +157,7 @@ class Sender:
             return True
 
     def _taken(self) -> int:
-        """Never too few, and too many only while a batch is being settled."""
+        """How many lines were ever added. It may be too high while a batch is acknowledged."""
         return len(self._lines) + self._answered
 
     def _waiting_bytes(self) -> int:

@@ -48,7 +48,7 @@ class Callers:
             for parent_key, span_id, call in orphans:
                 call["caller"] = self._services.get(parent_key)
                 if call["caller"] is None:
-                    # By id, as a request that is sent again brings the same spans.
+                    # They are kept by id, because a repeated request has the same spans.
                     siblings = self._orphans.setdefault(parent_key, {})
                     self._orphan_count += span_id not in siblings
                     siblings[span_id] = call

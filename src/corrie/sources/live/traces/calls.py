@@ -1,4 +1,4 @@
-"""The event that every tracing protocol comes to: one for each call that a service answered."""
+"""The call event, which every tracing protocol is converted to: one for each call answered."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import TypedDict
 from corrie.stream.model.partials import Chunk, Reject
 
 MAX_NAME_CHARS = 256
-"""Names become keys, and the sender of a request chooses its path."""
+"""Names are cut to this length, because they become keys and anyone can choose a path."""
 
 
 class Call(TypedDict):
@@ -25,7 +25,7 @@ class Call(TypedDict):
 
 
 class Calls:
-    """What some spans came to."""
+    """The calls and the rejects that were found in some spans."""
 
     def __init__(self, origin: str) -> None:
         self._origin = origin
@@ -47,7 +47,7 @@ class Calls:
         caller: str | None,
         trace_id: str,
     ) -> Call | None:
-        """None if the span is rejected."""
+        """Returns `None` if the span is rejected."""
         code = _status_code(status)
         call: Call = {
             "time": start_ns // 1_000_000,

@@ -1,6 +1,7 @@
-"""Gives a call whose caller came late to the rollups that passed it over for want of one.
+"""Resubmits a call whose caller was learned late, to the rollups that require a caller.
 
-All others have counted it, or left it out for another reason, so no rollup gets a call twice.
+The other rollups have already counted the call, or left it out for another reason. So no rollup
+counts a call twice.
 """
 
 from __future__ import annotations
@@ -25,7 +26,7 @@ class LateCalls:
         self._needs_caller = [_fails_without(caller, it.scope.where) for it in pipeline.plan.parts]
 
     def submit(self, calls: Sequence[Call], key: IdempotencyKey) -> None:
-        """They are durable once any work is that was submitted after them."""
+        """Does not wait. The calls are durable once anything that is submitted after them is."""
         if not any(self._needs_caller):
             return
         with self._pipeline.worker() as worker:

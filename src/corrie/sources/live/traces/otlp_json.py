@@ -24,7 +24,7 @@ def parse_json(kind: Any, body: bytes) -> Any:
         for group in _objects(document, "resourceSpans"):
             for scope in _objects(group, "scopeSpans"):
                 for span in _objects(scope, "spans"):
-                    span.pop("events", None)  # Never read, and slow to parse.
+                    span.pop("events", None)  # They are never read, and are slow to parse.
                     for owner in (span, *_objects(span, "links")):
                         _respell_ids(owner)
         return json_format.ParseDict(document, kind(), ignore_unknown_fields=True)

@@ -57,7 +57,7 @@ def segment_calls(messages: Iterable[bytes], endpoints: Endpoints) -> Calls:
 
 
 def _callers(span: Any) -> list[str | None]:
-    """One for each call. A consumer that takes a batch has one span, and a reference a message."""
+    """Returns a caller for each call. A span that consumes a batch refers to each message."""
     return [it.service for it in span.references if it.kind == _Reference.CROSS_PROCESS] or [None]
 
 
