@@ -207,6 +207,17 @@ def test_a_batch_is_tried_again_with_its_key_and_the_next_has_another(stand_in):
     assert (client.metrics().sent, client.metrics().retries) == (2, 3)
 
 
+def test_no_event_is_left_behind_by_a_loop_that_ends_when_idle(stand_in, monkeypatch):
+    monkeypatch.setattr("corrie.stream.sending.sender._IDLE_SECONDS", 0.001)
+    before = set(threading.enumerate())
+    client = Client(stand_in.url, send_every=0)
+    for n in range(1, 21):
+        client.add({"n": n})
+        until(lambda n=n: client.metrics().sent == n)
+    until(lambda: not any(it.name == "corrie-client" for it in set(threading.enumerate()) - before))
+    assert [json.loads(body)["n"] for _, body in stand_in.seen] == list(range(1, 21))
+
+
 def test_it_waits_as_long_as_a_429_says(stand_in):
     stand_in.script += [(429, {"Retry-After": "60"})]
     client = Client(stand_in.url, send_every=0)
