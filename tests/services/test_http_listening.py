@@ -89,7 +89,7 @@ def test_a_public_address_with_no_token_gets_a_warning(caplog):
 
     for listen, token in [("0.0.0.0:1", None), ("[::]:2", None), ("0.0.0.0:3", TOKEN), (4, None)]:
         listener = Listener("http", listen, token)
-        listener.announce("http", listener.port)
+        listener.log_ready("http", listener.port)
     assert [record.getMessage() for record in caplog.records if record.levelname == "WARNING"] == [
         f"http: anyone who can reach http://{address} may use it; set a `token`"
         for address in ("0.0.0.0:1", "[::]:2")
