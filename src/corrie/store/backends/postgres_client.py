@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import math
 import select
-import time
 from collections import deque
 from collections.abc import Generator
 from contextlib import closing, suppress
@@ -15,6 +14,7 @@ from typing import Any
 
 import psycopg
 
+from corrie.runtime import env
 from corrie.store.backends.address import TIMEOUT_SECONDS, Address
 
 
@@ -26,14 +26,14 @@ class _Connection(psycopg.Connection):  # type: ignore[misc]
         return super().wait(self._limited(gen), *arguments, **named)
 
     def _limited(self, steps: Generator[Any, Any, Any]) -> Generator[Any, Any, Any]:
-        last_received = time.monotonic()
+        last_received = env.monotonic()
         try:
             wanted = next(steps)
             while True:
                 if ready := (yield wanted):
-                    last_received = time.monotonic()
-                elif time.monotonic() - last_received > self.timeout_seconds:
-                    self.pgconn.promote_and_announce()
+                    last_received = env.monotonic()
+                elif env.monotonic() - last_received > self.timeout_seconds:
+                    self.pgconn.finish()
                     raise TimeoutError(f"the server is silent for {self.timeout_seconds:g} s")
                 wanted = steps.send(ready)
         except StopIteration as end:
