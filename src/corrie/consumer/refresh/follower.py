@@ -59,7 +59,7 @@ class Follower:
         except Exception as error:
             self._failed(refresher, error)
             if isinstance(error, SchemaError | UsageError) and refresher.held.state is None:
-                refresher.waiters.end(error)  # Waiting will not mend a wrong argument.
+                refresher.waiters.end(error)  # Waiting will not correct a wrong argument.
                 return None
         if _is_done(refresher):
             return None

@@ -136,7 +136,7 @@ cdef class TypeStack:
 
 
 cdef Row locate_in_layers(const Stack* stack, uint64_t ordinal) noexcept nogil:
-    """The newest layer that names the ordinal wins, which settles the reuse of ordinals."""
+    """The newest layer that names the ordinal wins, as ordinals are reused."""
     cdef int level
     cdef uint32_t row
     if ordinal >= REMOVED:

@@ -112,7 +112,7 @@ def given_by_key(TypeDraft draft, Buffer held, list held_by_type):
 
 
 def stays_null(TypeDraft draft, int field):
-    """Whether a stored record of a settled type was not given again, and stays with null there."""
+    """Whether a stored record that this cycle did not give again stays, with null in `field`."""
     cdef Value[MAX_PATHS] key
     cdef uint32_t ordinal, last
     for ordinal in range(draft.index.limit):

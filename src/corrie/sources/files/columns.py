@@ -101,7 +101,7 @@ class Columns:
             example, name, target = min(mismatches, key=lambda mismatch: mismatch[0])
             raise DataError(
                 f"{name} is {example.text!r:.80} in {rows.where(example.row)}, but the stored "
-                f"field takes {target.description}, spelt one way throughout; mend the value, "
+                f"field takes {target.description}, spelt one way throughout; fix the value, "
                 f"name it with --null, or publish to a new store with --text {name}"
             )
 

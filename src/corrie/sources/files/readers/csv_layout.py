@@ -66,8 +66,8 @@ def layout_of(front: bytes, options: FileOptions, usual: str, encoding: str = "u
     separator = max(starts, key=lambda mark: _score(tables[mark][starts[mark] :], mark == usual))
     header, *body = tables[separator][starts[separator] :]
     # A file that starts with a number may have no header, and would lose a record unnoticed.
-    is_doubtful = starts[separator] > 0 or bool(_VALUE.fullmatch(header.cells[0]))
-    notes = [f"line {header.line} is the header"] * is_doubtful
+    is_uncertain = starts[separator] > 0 or bool(_VALUE.fullmatch(header.cells[0]))
+    notes = [f"line {header.line} is the header"] * is_uncertain
     end = header.last_line
     if _is_units(body):
         notes.append(f"line {body[0].line} is left out, as it holds units")
