@@ -90,7 +90,11 @@ class _Reader:
         if value := _value(kind):
             return value
         if types.is_struct(kind):
-            return self.struct(kind, self.unused(name), where, depth)
+            struct = self.struct(kind, self.unused(name), where, depth)
+            if [member.name for member in struct.members] == ["value"]:
+                # With the value inline, the type would be a wrapper and read as the bare value.
+                struct.members[0].shape = referenced(struct.members[0].shape)
+            return struct
         if types.is_map(kind):
             key = self.shape(kind.key_type, f"{name}Key", where, depth + 1)
             return map_of(key, self.shape(kind.item_type, name, where, depth + 1))
