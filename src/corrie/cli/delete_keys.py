@@ -22,7 +22,7 @@ def listed_keys(source: FileTable | Query, shape: Struct, table: Table[Any]) -> 
     dotted = [Member(part.name, part.name, part.shape) for part in parts if "." in part.name]
     if isinstance(source, FileTable):
         source = replace(source, only=dict.fromkeys(names))
-    for batch in source.read(Struct(shape.name, [*shape.members, *dotted])):
+    for batch in source.read(Struct(shape.name, [*shape.members, *dotted], shape.key)):
         for row in batch.to_pylist():
             found = (_at(row, part.name, source.name) for part in parts)
             values = tuple(

@@ -12,9 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from corrie.errors import DataError
+from corrie.sources.files.column_request import matched
 from corrie.sources.files.lines import BadLine, LineFormat, Parsed
 from corrie.sources.files.options import FileOptions
-from corrie.sources.files.readers.csv_layout import matched
 from corrie.sources.files.values import inference
 from corrie.sources.files.values.conventions import conventions_of
 from corrie.sources.files.values.parsing import ANY

@@ -6,18 +6,17 @@ new column's type is inferred from all of its values. JSON, Parquet and Arrow ke
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
 
 import pyarrow as pa
 from pyarrow import types
 
 from corrie.errors import DataError
-from corrie.schema.shapes import Logical, LogicalKind, Shape, Struct
+from corrie.schema.shapes import Logical, LogicalKind
+from corrie.sources.files.column_request import ColumnRequest
 from corrie.sources.files.options import FileOptions
-from corrie.sources.files.readers.csv_layout import matched
 from corrie.sources.files.readers.rows import Rows
-from corrie.sources.files.values import json_values, profiles
+from corrie.sources.files.values import arrow_text, json_values, profiles
 from corrie.sources.files.values.arrow_merging import converted, unified
 from corrie.sources.files.values.conventions import conventions_of
 from corrie.sources.files.values.parsing import Kind
@@ -32,29 +31,6 @@ _LOGICAL_TARGETS = {
 }
 
 
-@dataclass(frozen=True)
-class ColumnRequest:
-    """What is known of the columns before a file is read."""
-
-    shape: Struct | None
-    key: Collection[str]
-    text: Collection[str]
-    ignored: Collection[str]
-    only: Collection[str] | None
-
-    @property
-    def stored(self) -> dict[str, Shape]:
-        return {member.name: member.shape for member in self.shape.members} if self.shape else {}
-
-    def renamed(self, names: list[str]) -> list[str]:
-        return matched(
-            names, [*self.stored, *self.key, *self.text, *self.ignored, *(self.only or ())]
-        )
-
-    def takes(self, name: str) -> bool:
-        return name not in self.ignored and (self.only is None or name in self.only)
-
-
 class Columns:
     def __init__(
         self, rows: Rows, request: ColumnRequest, on_share: Callable[[float], None]
@@ -66,8 +42,13 @@ class Columns:
         """For the columns whose text stands for numbers, times or booleans."""
         self.conventions: dict[str, str] = {}
         self.count = 0
+        self.paths: set[str] = set()
+        """The dotted paths of the plain values, where the file declares its types."""
+        self._text_paths: set[str] = set()
         if rows.schema is not None:
-            self.types = {name: it.type for name, it in self._taken(rows.schema.empty_table())}
+            empty = pa.record_batch([pa.nulls(0, it.type) for it in rows.schema], rows.schema.names)
+            self._choose_text_paths(empty)
+            self.types = {name: it.type for name, it in self._taken(empty)}
             return
         filled = set()
         for batch, share in rows.batches(request.shape):
@@ -121,13 +102,37 @@ class Columns:
             yield pa.record_batch(arrays, schema=schema), share
             first_row += batch.num_rows
 
-    def _taken(self, batch: pa.RecordBatch) -> Iterator[tuple[str, pa.Array]]:
+    def _named(self, batch: pa.RecordBatch) -> Iterator[tuple[str, pa.Array]]:
         names = self._request.renamed(batch.schema.names)
         if len(set(names)) < len(names):
             raise DataError(f"two columns are named {max(names, key=names.count)!r}; rename one")
         for name, values in zip(names, batch.columns, strict=True):
             if self._request.takes(name):
                 yield name, values
+
+    def _taken(self, batch: pa.RecordBatch) -> Iterator[tuple[str, pa.Array]]:
+        for name, values in self._named(batch):
+            if self.rows.schema is not None:
+                values = arrow_text.as_text(values, name, self._text_paths)
+                if self._request.only is None:
+                    self._refuse_unstorable(values, name)
+            yield name, values
+
+    def _refuse_unstorable(self, values: pa.Array, name: str) -> None:
+        for path, leaf in arrow_text.leaves(values, name):
+            if (found := arrow_text.unstorable(leaf)) and not self._request.stored_at(path):
+                raise DataError(f"{path} holds {found}; give --text {path} to keep it as text")
+
+    def _choose_text_paths(self, empty: pa.RecordBatch) -> None:
+        request = self._request
+        for name, values in self._named(empty):
+            for path, leaf in arrow_text.leaves(values, name):
+                self.paths.add(path)
+                stored = request.stored_at(path)
+                is_asked = any(f"{path}.".startswith(f"{it}.") for it in request.text)
+                may_be_text = stored is None or json_values.is_text(stored)
+                if may_be_text and (is_asked or (stored and arrow_text.needs_text(leaf.type))):
+                    self._text_paths.add(path)
 
     def _target(self, name: str) -> Target | None:
         if (shape := self._stored.get(name)) is None:

@@ -62,6 +62,10 @@ def format_of(name: str, front: bytes, options: FileOptions) -> str:
     suffixes = os.path.basename(name).lower().split(".")[1:]
     named = next((_BY_SUFFIX[it] for it in reversed(suffixes) if it in _BY_SUFFIX), None)
     format = options.format or binary_format(front) or named
+    if options.records is not None:
+        if format not in (None, "json", "jsonl"):
+            raise DataError(f"--records is for JSON, and this is {format}")
+        return "json"
     if format not in (None, "json", "jsonl"):
         return str(format)
     text = front.removeprefix(codecs.BOM_UTF8).lstrip()
@@ -70,7 +74,7 @@ def format_of(name: str, front: bytes, options: FileOptions) -> str:
         is_one_of_many = first.rstrip().endswith(b"]") and any(map(bytes.strip, rest))
         is_array = text.startswith(b"[") and _DOCUMENT.match(text) and not is_one_of_many
         return "json" if is_array else "jsonl"
-    if _DOCUMENT.match(text) or (format and rest and first.rstrip().endswith((b",", b"["))):
+    if _DOCUMENT.match(text) or (format and rest and first.rstrip().endswith((b",", b"[", b"{"))):
         return "json"
     if format == "json":
         return "jsonl"

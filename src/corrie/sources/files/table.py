@@ -13,12 +13,15 @@ import pyarrow as pa
 
 from corrie.errors import DataError, SourceError, UsageError
 from corrie.schema.shapes import Struct
-from corrie.sources.files.columns import ColumnRequest, Columns
+from corrie.sources.files.column_request import ColumnRequest
+from corrie.sources.files.columns import Columns
 from corrie.sources.files.opening import DataFile
 from corrie.sources.files.options import FileOptions
+from corrie.sources.files.readers.json_rows import JsonRows
 from corrie.sources.files.unpacking import error_context
 from corrie.sources.files.values import inference, json_values, profiles
 from corrie.sources.files.values.arrow_merging import unified
+from corrie.sources.files.values.json_planning import MAP_KEYS, Plan, Survey
 from corrie.sources.files.values.parsing import Ambiguity
 
 
@@ -46,6 +49,11 @@ class FileTable:
         request = ColumnRequest(shape, key, self.text, self.ignored, self.only)
         self._zoned: set[str] = set()
         self._parts: list[tuple[str, Columns]] = []
+        json_files = [(name, it) for name, it in self.files if isinstance(it, JsonRows)]
+        with error_context(self.name):
+            self._plan = _prepare_json(json_files, request) if json_files else None
+        for path in self._plan.new_maps if self._plan else ():
+            self.notes.append(f"{self.name}: {path} is read as a map")
         for position, (name, rows) in enumerate(self.files):
             self.notes += [f"{name}: {note}" for note in rows.notes]
             with error_context(name):
@@ -70,9 +78,14 @@ class FileTable:
         return pa.RecordBatchReader.from_batches(self._schema, (it for _, it in self.batches()))
 
     def outline(self) -> pa.Table:
-        """No rows, but the types that are meant: times with several offsets are read as text."""
+        """No rows, but the types that are meant.
+
+        The rows have times with several offsets as text, and JSON's maps as lists of pairs.
+        """
         instant = pa.timestamp("us", "UTC")
         fields = (it.with_type(instant) if it.name in self._zoned else it for it in self._schema)
+        if plan := self._plan:
+            fields = (it.with_type(plan.column(it.name).with_maps(it.type)) for it in fields)
         return pa.Table.from_batches([], pa.schema(fields))
 
     def batches(self) -> Iterator[tuple[DataFile, pa.RecordBatch]]:
@@ -95,7 +108,9 @@ class FileTable:
             if part.rows.separator or part.rows.schema:
                 for name in sorted(owners.keys() - part.types.keys() - optional):
                     raise DataError(f"{file} lacks the column {name!r}, which {owners[name]} has")
-        if unknown := [name for name in self.text if name not in owners]:
+        paths = {path for _, part in self._parts for path in part.paths}
+        paths |= self._plan.paths if self._plan else set()
+        if unknown := [name for name in self.text if name not in owners and name not in paths]:
             raise UsageError(f"{self.name} has no column {unknown[0]!r} to keep as text")
         if owners:
             return list(owners)
@@ -149,3 +164,24 @@ class FileTable:
                     self.notes.append(f"{file}: {example.text!r} in {name} is read as null")
                 elif form.sign and not form.sign.isalpha():
                     self.notes.append(f"{file}: {name} is read without its {form.sign}")
+
+
+def _prepare_json(files: Sequence[tuple[str, JsonRows]], request: ColumnRequest) -> Plan:
+    """Finds the records of each named file, and gives all the files one plan."""
+    keys: set[bytes] = set()
+    needs_survey = bool(request.text)
+    for name, rows in files:
+        with error_context(name):
+            rows.locate_records(request.key or (request.shape.key if request.shape else ()))
+            for found in rows.distinct_keys():
+                keys |= found
+                if needs_survey := needs_survey or len(keys) > MAP_KEYS:
+                    break
+    survey = Survey()
+    for name, rows in files if needs_survey else ():
+        with error_context(name):
+            rows.add_to(survey)
+    plan = Plan(request, survey)
+    for _, rows in files:
+        rows.plan = plan
+    return plan

@@ -9,12 +9,11 @@ from __future__ import annotations
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
-from unicodedata import normalize
 
 from corrie.errors import DataError
 from corrie.sources.files.options import FileOptions
@@ -84,25 +83,6 @@ def layout_of(front: bytes, options: FileOptions, usual: str, encoding: str = "u
     quotes_all = lines[header.line - 1].startswith('"') and options.quoting != "none"
     is_numbered = bool(body and _VALUE.fullmatch(body[0].cells[0]))
     return Layout(separator, names, sum(map(len, raw[:end])), notes, quotes_all, is_numbered)
-
-
-def matched(names: Iterable[str], expected: Iterable[str]) -> list[str]:
-    """The names, each as it is expected if only letter case, spaces or the like are different."""
-    names, expected = list(names), set(expected)
-    free = [name for name in expected if name not in names]
-    given = Counter(_loosely(name) for name in names if name not in expected)
-    wanted = Counter(map(_loosely, free))
-    by_loose_name = {_loosely(name): name for name in free if wanted[_loosely(name)] == 1}
-    return [
-        by_loose_name.get(_loosely(name), name)
-        if name not in expected and given[_loosely(name)] == 1
-        else name
-        for name in names
-    ]
-
-
-def _loosely(name: str) -> str:
-    return re.sub(r"[-_\s]", "", normalize("NFKC", name)).casefold()
 
 
 def _rows(lines: list[str], first: int, separator: str, quoting: str | None) -> Iterator[_Row]:

@@ -2,7 +2,8 @@
 
 Arrow does the parsing, and two of its guesses are undone: text that looks like a time stays text,
 and an integer that a double would round is refused. A batch that does not already fit the stored
-type is converted by `json_values`, which is slower.
+type is converted by `json_values`, which is slower. Maps, and values that are wanted as text, are
+rewritten before they are parsed.
 """
 
 from __future__ import annotations
@@ -11,7 +12,8 @@ import codecs
 import json
 import re
 from bisect import bisect_left
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -23,10 +25,12 @@ import pyarrow.json
 from corrie.errors import DataError
 from corrie.schema.shapes import Struct
 from corrie.sources.files import lines
-from corrie.sources.files.readers.csv_layout import matched
+from corrie.sources.files.column_request import matched
+from corrie.sources.files.readers import json_records
 from corrie.sources.files.readers.json_scanner import Scanner
 from corrie.sources.files.readers.rows import Rows
-from corrie.sources.files.values import json_values, parsing
+from corrie.sources.files.values import json_rewriting, json_values, parsing
+from corrie.sources.files.values.json_planning import Plan, Survey
 
 _EXACT_IN_A_DOUBLE = 2**53
 _MAY_LOSE_DIGITS = 1e13
@@ -34,20 +38,46 @@ _LONG_RECORD_BYTES = 900_000
 """From version 27, pyarrow refuses a record of a million bytes."""
 _NOT_FINITE = re.compile(rb"NaN|Infinity")
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
+_KEY = re.compile(rb'"(?<!\\")((?:[^"\\]++|\\.)*+)"\s*+:')
 _NULL_RECORD = re.compile(rb"\}\s*+null")
 
 
 class JsonRows(Rows):
-    def __init__(self, path: Path, is_lines: bool) -> None:
-        self._path = path
-        self._blocks = self._line_blocks if is_lines else self._document_blocks
+    plan: Plan
+    """Is set before the rows are read. Files that are published together share one."""
+
+    def __init__(self, path: Path, is_lines: bool, records: str | None) -> None:
+        self._path, self._is_lines, self._records = path, is_lines, records
+        self._key: Collection[str] = ()
+
+    def locate_records(self, key: Collection[str]) -> None:
+        self._key = key
+        if self._records is None:
+            with self._path.open(encoding="utf-8-sig") as file:
+                self._records = json_records.find_records(Scanner(file), key)
+            if self._records is not None:
+                note = f"it is read with --records {self._records}, where records have the key"
+                self.notes = [*self.notes, note]
+
+    def distinct_keys(self) -> Iterator[set[bytes]]:
+        """Those of each block of the file, at any depth. This is much quicker than a survey."""
+        with self._path.open("rb") as file:
+            tail = b""  # A block may end inside a key.
+            while block := file.read(lines.BLOCK_BYTES):
+                yield set(_KEY.findall(tail + block))
+                tail = block[-1000:]
+
+    def add_to(self, survey: Survey) -> None:
+        for numbers, texts in self._blocks():
+            for record in filter(None, map(json_rewriting.decoded, texts, numbers)):
+                survey.add_record(record)
 
     def batches(self, shape: Struct | None) -> Iterator[tuple[pa.RecordBatch, float]]:
         done_bytes, size_bytes = 0, self._path.stat().st_size
         for numbers, texts in self._blocks():
             done_bytes += sum(map(len, texts))
             if any(map(bytes.strip, texts)):
-                rows = _parse(texts, numbers, shape)
+                rows = self._rows(texts, numbers, shape)
                 if not rows.type.num_fields:
                     raise DataError(f"the records from line {numbers[0]:,} on have no fields")
                 yield pa.RecordBatch.from_struct_array(rows), done_bytes / size_bytes
@@ -59,6 +89,25 @@ class JsonRows(Rows):
                 return f"line {filled[row]:,}"
             row -= len(filled)
         return "its end"
+
+    def _rows(
+        self, texts: list[bytes], numbers: Sequence[int], shape: Struct | None
+    ) -> pa.StructArray:
+        if not self.plan.is_needed:
+            # A fault may lie in a column that is not wanted, or whose stored field is text.
+            with suppress(DataError):
+                return _parse(texts, numbers, shape)
+        records = map(json_rewriting.decoded, texts, numbers)
+        rewritten = [
+            self.plan.json_of(record) if record else text
+            for record, text in zip(records, texts, strict=True)
+        ]
+        return _parse(rewritten, numbers, shape)
+
+    def _blocks(self) -> Iterator[tuple[Sequence[int], list[bytes]]]:
+        if self._is_lines and self._records is None:
+            return self._line_blocks()
+        return self._document_blocks()
 
     def _line_blocks(self) -> Iterator[tuple[Sequence[int], list[bytes]]]:
         # As Latin-1, so that each byte is one character and any line end ends a line.
@@ -76,7 +125,12 @@ class JsonRows(Rows):
     def _document_blocks(self) -> Iterator[tuple[Sequence[int], list[bytes]]]:
         with self._path.open(encoding="utf-8-sig") as file:
             numbers, texts, size = [], [], 0
-            for number, text in Scanner(file).records():
+            records = (
+                json_records.top_records(Scanner(file))
+                if self._records is None
+                else json_records.records_at(Scanner(file), self._records, self._key)
+            )
+            for number, text, _ in records:
                 numbers.append(number)
                 texts.append(text.encode() + b"\n")
                 size += len(text)
@@ -123,7 +177,7 @@ def _fault(texts: list[bytes], numbers: Sequence[int]) -> DataError:
         return ""
 
     position = bisect_left(range(len(texts) - 1), True, key=lambda last: bool(cause(last)))
-    way_out = "; a field has one type, so spell it one way, or set it with --schema"
+    way_out = "; a field has one type, so spell it one way, or set it with --text or --schema"
     text = re.sub(r"Column\(/(.*)\) changed(.*)", rf"\1 changes\2{way_out}", cause(position))
     return DataError(f"line {numbers[position]:,}: {text}")
 
@@ -207,7 +261,9 @@ def _has_null_record(block: bytes) -> bool:
 def _check_object(text: bytes, where: str) -> None:
     def integer(digits: str) -> None:
         if not -(2**63) <= int(digits) < 2**63:
-            raise DataError(f"{where} holds {digits}, which would lose digits; put it in quotes")
+            raise DataError(
+                f"{where} holds {digits}, which would lose digits; put it in quotes, or give --text"
+            )
 
     try:
         value = json.loads(text, parse_int=integer) if text.strip() else {}
@@ -247,7 +303,7 @@ def _refuse_rounding(values: Iterable[Any], kind: pa.DataType, path: str) -> Non
         elif kind == pa.float64() and _loses_digits(value):
             raise DataError(
                 f"{path[1:]} holds {value}, which would lose digits as a float; "
-                "write that field as text, in quotes"
+                "write that field as text, in quotes, or give --text"
             )
 
 

@@ -25,7 +25,10 @@ def unified(one: pa.DataType, other: pa.DataType, path: str) -> pa.DataType:
         schemas = [pa.schema({path: one}), pa.schema({path: other})]
         return pa.unify_schemas(schemas, promote_options="permissive").field(0).type
     except pa.ArrowException:
-        raise DataError(f"{path} holds both {one} and {other}; a field has one type") from None
+        raise DataError(
+            f"{path} holds both {one} and {other}; a field has one type, so spell it one way, "
+            "or keep it as text with --text"
+        ) from None
 
 
 def converted(values: pa.Array, kind: pa.DataType, path: str) -> pa.Array:

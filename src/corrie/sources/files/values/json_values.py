@@ -68,6 +68,11 @@ def arrow_type(shape: Shape) -> pa.DataType:
     return pa.string()
 
 
+def is_text(shape: Shape) -> bool:
+    scalar = shape.scalar if isinstance(shape, Wrapper) else shape
+    return isinstance(scalar, Scalar) and scalar.type is FieldType.STRING
+
+
 def fits(kind: pa.DataType, shape: Shape) -> bool:
     """Whether the producer takes, as they are, values that Arrow has parsed as `kind`."""
     if types.is_null(kind):
@@ -100,6 +105,8 @@ def shaped(value: Any, shape: Shape, path: str) -> Any:
             for name in value.keys() - members.keys():
                 raise DataError(f"{path} has {name!r}, which is no field of {struct.name}")
             return {name: shaped(it, members[name], f"{path}.{name}") for name, it in value.items()}
+        case Wrapper() as wrapper, {"value": inner, **others} if not others:
+            return shaped(inner, wrapper.scalar, f"{path}.value")
         case ((ListOf() | SetOf()) as items, list()):
             return [shaped(it, items.element, path) for it in value]
         case MapOf() as entries, dict() | list():
