@@ -94,3 +94,39 @@ def test_sparks_int96_times_far_from_now(run, dump):
 def test_equal_rows_without_a_key_are_counted_in_a_warning(publish, dump, caplog):
     said = publish("a,b\n1,x\n2,x\n1,x\n1,x\n", "").stderr + caplog.text
     assert "2 were repeats" in said and len(dump()) == 2
+
+
+def test_stray_quotes_in_a_table_without_numbers(publish):
+    text = 'name,title\nann,"Night\nbob,Plain\ncy,Vinyl 12"\n'
+    assert "--quoting none" in publish(text, "", exit_code=1).stderr
+
+
+@pytest.mark.parametrize(
+    ("front", "line"),
+    [
+        ("Starting, v1\n", "2024-03-01 12:00:05,123 INFO started"),
+        ("#Software: IIS\n#Version: 1.0\n#Fields: date time ip\n", "2024-03-01 12:00:05 192.0.2.1"),
+        ("", "1709294405.123     12 192.0.2.1 TCP_MISS/200"),
+    ],
+)
+def test_a_log_with_a_banner_or_epoch_times_is_not_taken_for_a_table(publish, front, line):
+    assert "--pattern" in publish(front + f"{line}\n" * 2, "", "out.txt", exit_code=1).stderr
+
+
+@pytest.mark.parametrize("end", ["", " PM", " UTC", " +0100", ".123"])
+def test_a_table_whose_rows_start_with_a_time_is_not_taken_for_a_log(publish, dump, end):
+    rows = "".join(f"2024-03-01 11:00:05{end},{n},went well\n" for n in range(3))
+    publish("at,id,note\n" + rows, name="out.txt")
+    assert column(dump(), "id") == [0, 1, 2]
+
+
+def test_group_names_above_a_narrow_table(publish, dump):
+    publish("Details,,Values\nid,name,price\n1,a,2.5\n", "")
+    assert dump() == [{"id": 1, "name": "a", "price": 2.5}]
+
+
+def test_a_separator_after_a_backslash_quote(publish, dump):
+    text = 'id,a,b\n1,"x\\", y",z\n'
+    assert "--quoting backslash" in publish(text, exit_code=1).stderr
+    publish(text, "--key id --quoting backslash")
+    assert dump() == [{"id": 1, "a": 'x", y', "b": "z"}]

@@ -24,6 +24,12 @@ _SIGNATURES = {
 _BY_SUFFIX = {"csv": "csv", "tsv": "tsv", "json": "json", "jsonl": "jsonl", "ndjson": "jsonl"}
 _DOCUMENT = re.compile(rb"\[\s*([{\]]|\Z)|\{[ \t]*[\r\n]")
 _CLOCK = re.compile(rb"\d\d:\d\d:\d\d")
+_LOG_LINE = re.compile(
+    # A time and then a word. In a table, a separator would follow the time or its zone.
+    rb"\[?[-\w/. ]{0,20}\d\d:\d\d:\d\d(?:[.,]\d{3,9})?(?:Z|[-+][\d:]+)?\]? ++"
+    rb"(?![AaPp][Mm]\b|[-+]\d|[A-Z]{1,4}(?:[,;|\t]|$))[^,;|\t]"
+    rb"|\d{10}(?:\.\d+)? ++[^\s,;|]+ ++[^\s,;|]"
+)
 # A log may start with a line that is cut short, or is no event.
 _LINES = {
     "jsonl": re.compile(rb'^[ \t]*\{\s*["}]', re.MULTILINE),
@@ -93,6 +99,9 @@ def format_of(name: str, front: bytes, options: FileOptions) -> str:
 
 def _is_other_log(suffixes: list[str], text: bytes) -> bool:
     """A header has no time of day in it, and a title above one has none in the line after it."""
+    filled = [line for line in text.splitlines() if line.strip() and not line.startswith(b"#")]
+    if sum(bool(_LOG_LINE.match(line)) for line in filled) > len(filled) / 2:
+        return True
     first, second, *_ = [*filter(bytes.strip, text.splitlines()), b"", b""]
     if "log" in suffixes and b" " in first and not re.search(rb"[,;\t|]", first):
         return True

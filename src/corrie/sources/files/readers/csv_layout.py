@@ -103,6 +103,8 @@ def _rows(lines: list[str], first: int, separator: str, quoting: str | None) -> 
 
 
 def _header_position(rows: list[_Row]) -> int:
+    if _is_group_names(rows):
+        return 1
     width = Counter(len(row.cells) for row in reversed(rows)).most_common(1)[0][0]
     used = max(len(row.filled) for row in rows if len(row.cells) == width)
     for position, row in enumerate(rows[:-1]):
@@ -122,6 +124,17 @@ def _header_position(rows: list[_Row]) -> int:
     is_names = not any(map(_VALUE.fullmatch, header.filled))
     is_phrase = len(above.cells) == 1 and width > 2
     return position if is_apart or is_padded or (is_names and (has_values or is_phrase)) else 0
+
+
+def _is_group_names(rows: list[_Row]) -> bool:
+    """Whether the first row has gaps, and the second has a word in each cell, one above numbers."""
+    if len(rows) < 3 or len({len(row.cells) for row in rows}) > 1:
+        return False
+    groups, names, *body = (row.cells for row in rows)
+    if all(groups[1:-1]) or any(_VALUE.fullmatch(it) or it.lower() in NULL_WORDS for it in names):
+        return False
+    has_numbers = any(all(map(_VALUE.fullmatch, cells)) for cells in zip(*body, strict=True))
+    return all(names) and has_numbers
 
 
 def _score(rows: list[_Row], is_usual: bool) -> tuple[bool, float, bool, int]:

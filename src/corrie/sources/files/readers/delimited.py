@@ -163,6 +163,8 @@ class Delimited:
                 reason = f"has {row.actual_columns} of the {len(self._names)} cells in the header"
                 if row.actual_columns > len(self._names):
                     reason = f"has {row.actual_columns} cells, but the header {len(self._names)}"
+                if self._options.quoting is None and quoting.has_escaped_quote(row.text.encode()):
+                    reason += "; it may need --quoting backslash"
                 bad_lines.append(BadLine(reason, row.text))
             return "skip"
 

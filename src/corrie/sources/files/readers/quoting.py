@@ -32,10 +32,12 @@ def has_escaped_quote(text: bytes) -> bool:
 def swallows_rows(record: bytes, separator: bytes, width: int) -> bool:
     """Whether each line of a record that spans several would be a row, if quotes meant nothing.
 
-    Prose has commas, so there the lines must also have numbers in the same columns.
+    Prose has commas too. So if a space follows one, the lines must also have numbers in the same
+    columns.
     """
     rows = [line.split(separator) for line in record.splitlines() if line]
     if width < 2 or len(rows) < 2 or any(len(row) != width for row in rows):
         return False
     has_number_column = any(all(map(_NUMBER.fullmatch, cells)) for cells in zip(*rows, strict=True))
-    return has_number_column or separator not in b",; "
+    may_be_prose = separator == b" " or (separator in b",;" and separator + b" " in record)
+    return has_number_column or not may_be_prose
