@@ -44,8 +44,13 @@ class Scanner:
 
     def skip_value(self) -> None:
         """An array or an object may be far larger than a record, so it is read item by item."""
-        mark = self.peek()
-        for _ in self.elements() if mark == "[" else self.members() if mark == "{" else [None]:
+        if self.peek() == "{":
+            for _ in self.members():
+                self.skip_value()
+        elif self.peek() == "[":
+            for _ in self.elements():
+                self.value()
+        else:
             self.value()
 
     def _items(self, opening: str, closing: str) -> Iterator[None]:

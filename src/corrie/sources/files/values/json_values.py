@@ -105,8 +105,6 @@ def shaped(value: Any, shape: Shape, path: str) -> Any:
             for name in value.keys() - members.keys():
                 raise DataError(f"{path} has {name!r}, which is no field of {struct.name}")
             return {name: shaped(it, members[name], f"{path}.{name}") for name, it in value.items()}
-        case Wrapper() as wrapper, {"value": inner, **others} if not others:
-            return shaped(inner, wrapper.scalar, f"{path}.value")
         case ((ListOf() | SetOf()) as items, list()):
             return [shaped(it, items.element, path) for it in value]
         case MapOf() as entries, dict() | list():
