@@ -68,7 +68,7 @@ def test_the_values_of_one_object(publish, dump, flags, field):
 
 def test_collect_takes_records_from_its_config(run):
     Path("r.toml").write_text(
-        'database = "r.db"\npublish = "out"\nrecords = "data"\n[rollups.R]\nby = ["name"]\n'
+        'database = "r.db"\npublish = "out"\nrecords_path = "data"\n[rollups.R]\nby = ["name"]\n'
         'time = "at"\nevery = ["1d"]\nmeasures = { total = "sum(id)" }\n'
     )
     events = [{"id": n, "name": "a", "at": 1.7e9, "unused": it} for n, it in [(3, 1), (4, "x")]]

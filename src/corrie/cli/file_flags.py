@@ -26,7 +26,12 @@ def file_flags(command: _Command) -> _Command:
         _choice("quoting", "How a quote inside a cell is written: doubled, after \\, or as it is."),
         click.option("--header-line", type=int, metavar="N", help="The line that names columns."),
         click.option("--sheet", metavar="NAME", help="The sheet of a workbook."),
-        click.option("--records", metavar="PATH", help="Where JSON has its records: data.items."),
+        click.option(
+            "--records",
+            "records_path",
+            metavar="PATH",
+            help="Where JSON has its records: data.items.",
+        ),
         _choice("totals", "What to do with a row of totals."),
         _choice("decimal", "The decimal mark."),
         _choice("dates", "Whether the day or the month comes first."),

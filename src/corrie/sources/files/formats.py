@@ -68,7 +68,7 @@ def format_of(name: str, front: bytes, options: FileOptions) -> str:
     suffixes = os.path.basename(name).lower().split(".")[1:]
     named = next((_BY_SUFFIX[it] for it in reversed(suffixes) if it in _BY_SUFFIX), None)
     format = options.format or binary_format(front) or named
-    if options.records is not None:
+    if options.records_path is not None:
         if format not in (None, "json", "jsonl"):
             raise DataError(f"--records is for JSON, and this is {format}")
         return "json"

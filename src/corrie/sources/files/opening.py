@@ -77,7 +77,7 @@ def _rows(name: str, options: FileOptions, stack: ExitStack) -> Rows:
         case "xlsx":
             rows = sheet_rows(path, options, temporary())
         case "json" | "jsonl" as format:
-            rows = JsonRows(path, format == "jsonl", options.records)
+            rows = JsonRows(path, format == "jsonl", options.records_path)
         case format:
             rows = LineRows(path, formats.line_format(format, front, options, "utf-8"))
     rows.notes = [*notes, *rows.notes]

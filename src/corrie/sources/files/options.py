@@ -41,7 +41,7 @@ class FileOptions:
     quoting: str | None = None
     header_line: int | None = None
     sheet: str | None = None
-    records: str | None = None
+    records_path: str | None = None
     totals: str | None = None
     decimal: str | None = None
     dates: str | None = None
@@ -50,7 +50,7 @@ class FileOptions:
     def __post_init__(self) -> None:
         for name, choices in CHOICES.items():
             self._expect(name, getattr(self, name) in choices, " or ".join(map(repr, choices)))
-        for name in ("pattern", "encoding", "separator", "sheet", "records"):
+        for name in ("pattern", "encoding", "separator", "sheet", "records_path"):
             self._expect(name, isinstance(getattr(self, name), str), "text in quotes")
         line, nulls = self.header_line, self.nulls
         self._expect("header_line", type(line) is int and line > 0, "a line's number, from 1 up")
