@@ -44,7 +44,7 @@ class Pipeline(Intake):
             save_rows, save_every, publish_every, max_bytes, on_full, keep_versions
         )
         self._core = PipelineCore(plan, settings, database, publish, announcer)
-        super().__init__(self._core.staged)
+        super().__init__(self._core.event_buffer)
 
     def add_all(self, events: Iterable[object] | Any) -> None:
         """Takes any Arrow stream, or an iterable of dicts, objects or Arrow batches."""
@@ -63,8 +63,8 @@ class Pipeline(Intake):
                 for table in chain(first, rest):
                     self.add_all(table)
             else:
-                self._core.staged.add_each(first)
-                self._core.staged.add_each(rest)
+                self._core.event_buffer.add_each(first)
+                self._core.event_buffer.add_each(rest)
 
     @property
     def version(self) -> int | None:

@@ -1,6 +1,6 @@
 """The core of a pipeline, which moves events through its stages and owns all of them.
 
-    add ─► EventBuffer ─► Worker ─► Window ─► Saver ─► Publisher
+    add ─► EventBuffer ─► Worker ─► Window ─► Saver ─► RollupPublisher
            ╰────── callers' threads ──────╯   save loop   publish loop
 
 `Pipeline` and `SourcePort` are its two fronts. They check arguments and call the methods here,
@@ -40,11 +40,11 @@ from corrie.stream.settings import Settings
 from corrie.stream.signals import SignalGuard
 
 if TYPE_CHECKING:
-    from corrie.stream.publishing.publisher import Publisher
+    from corrie.stream.publishing.publisher import RollupPublisher
 
 T = TypeVar("T")
 
-_STAGED_EVENTS = 8192
+_BUFFERED_EVENTS = 8192
 _EXIT_SECONDS = 30
 _OPEN_SECONDS = 45
 """How long opening waits for a locked database. It outlasts PostgreSQL's default lease."""
@@ -62,8 +62,10 @@ class PipelineCore:
         announcer: AnnouncerLike | None,
     ) -> None:
         self.plan, self.settings, self._location = plan, settings, database
-        self.staged = EventBuffer(plan.paths, _STAGED_EVENTS, self._on_filled, self.check_usable)
-        self._staged_lock = threading.Lock()
+        self.event_buffer = EventBuffer(
+            plan.paths, _BUFFERED_EVENTS, self._on_filled, self.check_usable
+        )
+        self._event_buffer_lock = threading.Lock()
         self._idle_workers: list[Worker] = []
         self._threads_holding_locks: list[int] = []
         self._dropped = 0
@@ -71,7 +73,7 @@ class PipelineCore:
             plan.parts, settings.save_rows, settings.max_bytes, partial(self._wake, "save")
         )
         self._saving: WindowBuffer | None = None
-        self._publisher: Publisher | None = None
+        self._publisher: RollupPublisher | None = None
         self._loops: dict[str, env.Loop] = {}
         self._backoffs: dict[str, Backoff] = {}
         self._retry_at: dict[str, float] = {}
@@ -88,10 +90,12 @@ class PipelineCore:
             opened = self._open_tables()
             if store is not None and self.saver.specs:
                 # This import is late because it loads pyarrow, which is slow.
-                from corrie.stream.publishing.publisher import Publisher
+                from corrie.stream.publishing.publisher import RollupPublisher
 
                 connection = stack.enter_context(closing(open_database(database)))
-                self._publisher = Publisher(self.saver, connection, store, announcer, settings)
+                self._publisher = RollupPublisher(
+                    self.saver, connection, store, announcer, settings
+                )
                 stack.callback(self._publisher.close)
                 self._publisher.put(opened)
             self._resources = stack.pop_all()
@@ -191,28 +195,28 @@ class PipelineCore:
         if self._has_room():
             self._aggregate([batch], Chunk(()))
         else:
-            with self._holding_locks(), self._staged_lock:
+            with self._holding_locks(), self._event_buffer_lock:
                 self._dropped += batch.count
 
     def _add_or_drop_filled(self) -> None:
         if self._has_room():
             self._aggregate_filled()
             return
-        with self._holding_locks(), self._staged_lock:
-            while self.staged.filled:
-                rows = self.staged.filled.pop()
+        with self._holding_locks(), self._event_buffer_lock:
+            while self.event_buffer.filled:
+                rows = self.event_buffer.filled.pop()
                 self._dropped += rows.count + len(rows.non_events)
 
-    def _aggregate_staged(self) -> None:
-        self.staged.seal()
+    def _aggregate_buffered(self) -> None:
+        self.event_buffer.seal()
         self._aggregate_filled()
 
     def _aggregate_filled(self) -> None:
         # The lock makes a flush wait for its events even if another thread is aggregating them.
-        with self._holding_locks(), self._staged_lock:
-            while self.staged.filled:
-                self._aggregate(self.staged.filled[:1], Chunk(()))
-                self.staged.recycle(self.staged.filled.pop(0))
+        with self._holding_locks(), self._event_buffer_lock:
+            while self.event_buffer.filled:
+                self._aggregate(self.event_buffer.filled[:1], Chunk(()))
+                self.event_buffer.recycle(self.event_buffer.filled.pop(0))
 
     def _has_room(self) -> bool:
         return self._window.wait_for_room(0 if self.settings.drops else None)
@@ -252,7 +256,7 @@ class PipelineCore:
         if self._saving is None:
             if (now := env.monotonic()) >= self._save_at:
                 self._save_at = now + self.settings.save_seconds
-                self._aggregate_staged()
+                self._aggregate_buffered()
                 self._window.switch()
             self._saving = self._window.draining()
             if self._saving is None:
@@ -334,8 +338,8 @@ class PipelineCore:
             cause = failure if isinstance(failure, CorrieError) else repr(failure)
             stopped = kind.__new__(kind, f"the pipeline has stopped: {cause}")
             raise stopped from failure
-        if self.staged.refusal is not None:
-            raise UsageError(self.staged.refusal)
+        if self.event_buffer.refusal is not None:
+            raise UsageError(self.event_buffer.refusal)
 
     def _check_not_inside_add(self) -> None:
         """A flush in a measure or a finalizer would wait for the locks that its thread holds."""
@@ -356,7 +360,7 @@ class PipelineCore:
             if publisher is not None:
                 self._wake("publish")
             if self._failure is None and self._window.wait_for_room(left()):
-                self._aggregate_staged()
+                self._aggregate_buffered()
                 if self._window.wait_until_saved(left()):
                     stage = "publish"
                     if publisher is None or publisher.wait_until_published(left()):
@@ -373,7 +377,7 @@ class PipelineCore:
         if self not in _open_cores:
             return
         self._check_not_inside_add()
-        self.staged.refusal = "the pipeline is closed; open a new one"
+        self.event_buffer.refusal = "the pipeline is closed; open a new one"
         # Only an error of the pipeline's own stops it. After a signal's exception, saving goes on.
         try:
             self._guard.call(self._flush, timeout)
@@ -387,14 +391,14 @@ class PipelineCore:
         # Freeing its connections here could roll back the parent's transaction.
         never_free(self)
         self._guard.close()
-        self.staged.refusal = (
+        self.event_buffer.refusal = (
             f"this pipeline belongs to process {os.getppid()}, and cannot be used after a fork; "
             "open one in each process, after it has started"
         )
 
     def _fail(self, error: Exception) -> None:
         logger.debug("the pipeline has stopped", exc_info=error)
-        self._failure, self.staged.refusal = error, "the pipeline has stopped"
+        self._failure, self.event_buffer.refusal = error, "the pipeline has stopped"
         self._stop_loops_and_waiters()
         self._window.fail_receipts(CorrieError(f"the pipeline has stopped: {error}"))
 

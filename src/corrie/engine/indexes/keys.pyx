@@ -14,8 +14,8 @@ from corrie.schema.paths import key_parts
 from corrie.schema.shapes import Logical, LogicalKind, Scalar
 
 # By `FieldType`, and by `LogicalKind`.
-SCALAR_NAMES = ("int", "int", "float", "float", "bool", "int", "str", "bytes")
-LOGICAL_NAMES = ("datetime", "timedelta", "Decimal", "date", "UUID", "str", "datetime", "datetime")
+SCALAR_CLASS_NAMES = ("int", "int", "float", "float", "bool", "int", "str", "bytes")
+LOGICAL_CLASS_NAMES = ("datetime", "timedelta", "Decimal", "date", "UUID", "str", "datetime", "datetime")
 
 
 @cython.final
@@ -89,5 +89,5 @@ cdef tuple whole_paths(part):
 
 cdef str type_name(shape):
     if isinstance(shape, Logical):
-        return shape.enum.__name__ if shape.enum else LOGICAL_NAMES[shape.kind]
-    return SCALAR_NAMES[shape.type] if isinstance(shape, Scalar) else "int"
+        return shape.enum.__name__ if shape.enum else LOGICAL_CLASS_NAMES[shape.kind]
+    return SCALAR_CLASS_NAMES[shape.type] if isinstance(shape, Scalar) else "int"

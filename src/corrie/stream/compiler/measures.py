@@ -58,7 +58,7 @@ class Measure(Protocol):
 
 
 @dataclass(frozen=True)
-class State:
+class AccumulatorSpec:
     """One accumulator. Its `text` identifies it in the table's stored description."""
 
     text: str
@@ -87,7 +87,7 @@ class Measures:
         functions: Mapping[str, type[Measure]],
         time: Node | None,
     ) -> None:
-        self.states: list[State] = []
+        self.states: list[AccumulatorSpec] = []
         self.finishes: list[tuple[int, Accumulator, int]] = []
         self.results = Program()
         self._scope, self._functions, self._time = scope, functions, time
@@ -206,7 +206,9 @@ class Measures:
                 raise UsageError(f"a rollup takes {MAX_ACCUMULATORS} measures; split it in two")
             accumulator = make()
             accumulator.value_node, accumulator.companion_node = value.index, companion.index
-            self.states.append(State(text, accumulator, name in (*_SKETCHES, *self._functions)))
+            self.states.append(
+                AccumulatorSpec(text, accumulator, name in (*_SKETCHES, *self._functions))
+            )
             texts.append(text)
         kinds = _RESULTS.get(name, Kinds.REAL if name in self._functions else value.kinds)
         return texts.index(text), argument, kinds

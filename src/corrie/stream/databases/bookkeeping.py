@@ -15,7 +15,7 @@ from corrie.stream.model.partials import MAX_REJECTS, IdempotencyKey, PartitionE
 Run: TypeAlias = Callable[[str, Sequence[Any]], Any]
 """Runs a statement whose parameters are question marks, and returns its cursor."""
 
-_KEPT_RECEIPTS = 1000
+_KEPT_WRITERS = 1000
 _KEPT_VERSIONS = 100
 _STATEMENT_ROWS = 128
 _TABLES = (
@@ -111,14 +111,14 @@ class Bookkeeping:
         if found is not None:
             return found
         kept = self._number("SELECT count(*) FROM corrie_receipts") or 0
-        return 0 if kept < _KEPT_RECEIPTS else None
+        return 0 if kept < _KEPT_WRITERS else None
 
-    def record_save(self, writer: str, receipt: int) -> None:
+    def record_save(self, writer: str, sequence: int) -> None:
         save = self.last_save + 1
         self._execute("UPDATE corrie_database SET last_save = ?", [save])
-        self._set("corrie_receipts", writer=writer, receipt=receipt, save=save)
-        if receipt == 1:
-            self._keep_newest("corrie_receipts", "save", _KEPT_RECEIPTS)
+        self._set("corrie_receipts", writer=writer, receipt=sequence, save=save)
+        if sequence == 1:
+            self._keep_newest("corrie_receipts", "save", _KEPT_WRITERS)
 
     def published_save(self, version: int) -> int:
         return self._number("SELECT save FROM corrie_versions WHERE version = ?", version) or 0

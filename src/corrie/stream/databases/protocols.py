@@ -102,7 +102,7 @@ class Transaction(Snapshot, Protocol):
     def last_sequence(self, writer: str) -> int | None:
         """The writer's last committed sequence: 0 if it has none, `None` if it may be purged."""
 
-    def record_save(self, writer: str, receipt: int) -> None:
+    def record_save(self, writer: str, sequence: int) -> None:
         """Makes this transaction the save `last_save + 1`, and stores the writer's sequence."""
 
 

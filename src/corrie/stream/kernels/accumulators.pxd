@@ -11,7 +11,7 @@ cdef class Heap:
     cdef list objects
 
 
-cdef struct Block:
+cdef struct EventBlock:
     # The events of a frame that passed the filter: the position of each, and its group's row.
     size_t count
     const uint32_t* positions
@@ -32,7 +32,7 @@ cdef class Accumulator:
     cdef public size_t value_node
     cdef public size_t companion_node
 
-    cdef int fold(self, const Block* block, Heap heap) except -1 nogil
+    cdef int fold(self, const EventBlock* block, Heap heap) except -1 nogil
     cdef int merge(self, void* state, Heap heap, void* other, Heap other_heap) except -1 nogil
     cdef int write(self, void* state, Heap heap, Buffer out) except -1 nogil
     cdef int read(self, void* state, Heap heap, Reader* reader) except -1 nogil

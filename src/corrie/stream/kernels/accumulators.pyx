@@ -34,7 +34,7 @@ cdef class Heap:
 
 
 cdef class Accumulator:
-    cdef int fold(self, const Block* block, Heap heap) except -1 nogil:
+    cdef int fold(self, const EventBlock* block, Heap heap) except -1 nogil:
         return 0
 
     cdef int merge(self, void* state, Heap heap, void* other, Heap other_heap) except -1 nogil:
@@ -57,9 +57,9 @@ cdef class Count(Accumulator):
     def __init__(self):
         self.size = 8
 
-    cdef int fold(self, const Block* block, Heap heap) except -1 nogil:
+    cdef int fold(self, const EventBlock* block, Heap heap) except -1 nogil:
         cdef size_t i, offset = self.offset
-        cdef Block own = block[0]  # A local copy lets the compiler keep it in registers.
+        cdef EventBlock own = block[0]  # A local copy lets the compiler keep it in registers.
         for i in range(own.count):
             (<int64_t*>(own.rows[i] + offset))[0] += own.values[own.positions[i]].kind != NONE
         return 0
@@ -96,7 +96,7 @@ cdef class Histogram(Count):
         for i, edge in enumerate(edges):
             to_cell(edge, <Cell*>self.edges.data + <size_t>i)
 
-    cdef int fold(self, const Block* block, Heap heap) except -1 nogil:
+    cdef int fold(self, const EventBlock* block, Heap heap) except -1 nogil:
         cdef size_t i, low, high, middle
         cdef Cell value
         for i in range(block.count):
@@ -150,7 +150,7 @@ cdef class Sum(Accumulator):
     def __init__(self):
         self.size = sizeof(Total)
 
-    cdef int fold(self, const Block* block, Heap heap) except -1 nogil:
+    cdef int fold(self, const EventBlock* block, Heap heap) except -1 nogil:
         cdef size_t i, offset = self.offset
         cdef Cell value
         cdef Total* total
@@ -237,7 +237,7 @@ cdef class Custom(Accumulator):
         self.on_error(error)
         return 0
 
-    cdef int fold(self, const Block* block, Heap heap) except -1 nogil:
+    cdef int fold(self, const EventBlock* block, Heap heap) except -1 nogil:
         cdef int64_t* state
         cdef size_t i
         with gil:

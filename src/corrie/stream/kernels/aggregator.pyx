@@ -11,7 +11,7 @@ from corrie.engine.base.bits cimport prefetch
 from corrie.engine.base.gil cimport release_gil_if_long
 from corrie.engine.base.memory cimport Buffer, as32, as64, count32, push32
 from corrie.engine.base.slots cimport NOTHING, Slots, home, prefetch_home, probe
-from corrie.stream.kernels.accumulators cimport Accumulator, Block
+from corrie.stream.kernels.accumulators cimport Accumulator, EventBlock
 from corrie.stream.kernels.batches cimport Events, Rows
 from corrie.stream.kernels.cells cimport (
     BAD, BLOCK_ROWS, BOOL, INT, NONE, REAL, Cell, floor_to, is_true, make,
@@ -95,7 +95,7 @@ cdef class Grouper(Sink):
         cdef void* accumulator
         self.make_keys(frame, positions, count)
         self.find_groups(count)
-        cdef Block block = Block(count, positions, &self.rows[0], NULL, NULL)
+        cdef EventBlock block = EventBlock(count, positions, &self.rows[0], NULL, NULL)
         for i in range(self.content.accumulator_count):
             accumulator = self.content.pointers[i]
             block.values = column(frame, (<Accumulator>accumulator).value_node)

@@ -10,7 +10,7 @@ from libc.string cimport memcpy, memmove
 from corrie.engine.base.bits cimport unzigzag, zigzag
 from corrie.engine.base.memory cimport Buffer
 from corrie.stream.kernels.accumulators cimport (
-    Accumulator, Block, Heap, Reader, allocate, read_bytes, read_varint, take_bytes, write_bytes,
+    Accumulator, EventBlock, Heap, Reader, allocate, read_bytes, read_varint, take_bytes, write_bytes,
     write_varint,
 )
 from corrie.stream.kernels.batches cimport restore_text, store_text
@@ -64,11 +64,11 @@ cdef class MinOrMax(Accumulator):
             store_text(best, heap.bytes)
         return 0
 
-    cdef int fold(self, const Block* block, Heap heap) except -1 nogil:
+    cdef int fold(self, const EventBlock* block, Heap heap) except -1 nogil:
         cdef size_t i, offset = self.offset
         cdef Cell* best
         cdef const Cell* value
-        cdef Block own = block[0]
+        cdef EventBlock own = block[0]
         for i in range(own.count):
             best, value = <Cell*>(own.rows[i] + offset), own.values + own.positions[i]
             if value.kind != INT or best.kind != INT:
@@ -123,7 +123,7 @@ cdef class FirstOrLast(Accumulator):
             best.micros = micros
         return 0
 
-    cdef int fold(self, const Block* block, Heap heap) except -1 nogil:
+    cdef int fold(self, const EventBlock* block, Heap heap) except -1 nogil:
         cdef size_t i, at
         cdef Timed* best
         for i in range(block.count):
@@ -199,7 +199,7 @@ cdef class Top(Accumulator):
         entries[at].value, entries[at].label = as_number(value), label
         return 0
 
-    cdef int fold(self, const Block* block, Heap heap) except -1 nogil:
+    cdef int fold(self, const EventBlock* block, Heap heap) except -1 nogil:
         cdef size_t i, at
         cdef uint8_t* state
         for i in range(block.count):

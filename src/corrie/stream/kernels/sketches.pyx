@@ -20,7 +20,7 @@ from corrie.engine.base.bits cimport bit_length, load_word
 from corrie.engine.base.memory cimport Buffer, as32, as64
 from corrie.engine.base.sorting cimport sort_unique32, sort_unique64
 from corrie.stream.kernels.accumulators cimport (
-    Accumulator, Block, Heap, Reader, allocate, read_bytes, read_varint, write_bytes, write_varint,
+    Accumulator, EventBlock, Heap, Reader, allocate, read_bytes, read_varint, write_bytes, write_varint,
 )
 from corrie.stream.kernels.cells cimport (
     BOOL, INT, NONE, REAL, TEXT, Cell, fits_integer, last_word, make, real_cell, real_of, wide,
@@ -141,7 +141,7 @@ cdef class Distinct(Accumulator):
     def __init__(self):
         self.size = sizeof(DistinctSketch)
 
-    cdef int fold(self, const Block* block, Heap heap) except -1 nogil:
+    cdef int fold(self, const EventBlock* block, Heap heap) except -1 nogil:
         cdef size_t i
         cdef Cell value
         for i in range(block.count):
@@ -281,7 +281,7 @@ cdef class Percentiles(Accumulator):
     def __init__(self):
         self.size = sizeof(BinCounts)
 
-    cdef int fold(self, const Block* block, Heap heap) except -1 nogil:
+    cdef int fold(self, const EventBlock* block, Heap heap) except -1 nogil:
         cdef BinCounts* sketch
         cdef size_t i
         cdef Cell value

@@ -35,7 +35,7 @@ _MOST_QUEUED_VALUES = 2_000_000
 _LAG_WARNING_SECONDS = 10
 
 
-class Publisher:
+class RollupPublisher:
     """Only the publish loop calls `step`. Any thread may queue, wait, and read `published`."""
 
     def __init__(

@@ -92,7 +92,7 @@ class HostCopy:
 
     @contextmanager
     def building(self, *, wait: bool) -> Iterator[bool]:
-        """Says whether this process has the builder's lease, which `publish` needs."""
+        """Says whether this process has the builder's lease, which `write` needs."""
         try:
             is_builder = env.monotonic() >= self._retry_time and self._builder.take(wait=wait)
         except OSError as error:
@@ -107,7 +107,7 @@ class HostCopy:
         finally:
             self._builder.release()
 
-    def publish(self, private: Held, before: Manifest | None, chain: str | None) -> Held | None:
+    def write(self, private: Held, before: Manifest | None, chain: str | None) -> Held | None:
         """Writes a state that descends from `before`, if there is one, and returns it mapped."""
         state = private.state
         assert state is not None

@@ -129,7 +129,9 @@ class SharedLoader(DirectLoader):
         """Brings the host's copy to the announced version, which may be past `target` by now."""
         start, manifest, target = self._starting_point(held, target)
         return (
-            start if _is_at(manifest, target) else self._publish(start, manifest, target, observer)
+            start
+            if _is_at(manifest, target)
+            else self._build_copy(start, manifest, target, observer)
         )
 
     def _rebuild(self, held: Held) -> Held | None:
@@ -137,7 +139,7 @@ class SharedLoader(DirectLoader):
         assert held.state is not None
         own = Target(held.state.version, held.chain, is_announced=True)
         start, manifest, target = self._starting_point(held, own)
-        return self._publish(start, manifest, target, Observer()) if target == own else None
+        return self._build_copy(start, manifest, target, Observer()) if target == own else None
 
     def _starting_point(self, held: Held, target: Target) -> tuple[Held, Manifest | None, Target]:
         """For the builder: the host's copy and its manifest, or else `held`; and the target."""
@@ -150,14 +152,14 @@ class SharedLoader(DirectLoader):
         mapped = self._copy.attach(manifest, held)
         return (held, None, target) if mapped is None else (mapped, manifest, target)
 
-    def _publish(
+    def _build_copy(
         self, start: Held, manifest: Manifest | None, target: Target, observer: Observer
     ) -> Held:
         if start.state is not None and manifest is not None:
             # This maps the index files, for the next state to inherit.
             start.state.data.indexes.build_wanted(start.state.data)
         private = super().load(start, target, observer)
-        return self._copy.publish(private, manifest, target.chain) or private
+        return self._copy.write(private, manifest, target.chain) or private
 
     def _is_ahead_of_copy(self, held: Held, manifest: Manifest | None, *, is_mapped: bool) -> bool:
         """Whether the host's copy lacks this version, its announcement, or a finished merge."""
