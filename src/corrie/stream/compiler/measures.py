@@ -1,7 +1,7 @@
 """Compiles a rollup's measures to accumulators, and to a program that makes columns of those.
 
 Measures that need the same state share it, such as a sum and a mean, or all percentiles of one
-value. A new built-in measure is listed in `USAGES` and made in `Measures._accumulator`.
+value. A new built-in measure is listed in `BUILT_IN` and made in `Measures._accumulator`.
 """
 
 from __future__ import annotations
@@ -26,19 +26,41 @@ from corrie.stream.kernels.sketches import ARGUMENT_PER_PERCENT, Distinct, Perce
 from corrie.stream.reporting import Warnings
 from corrie.stream.settings import error_context, suggestion
 
-USAGES = {
-    "count": "count() or count(x)",
-    **{name: f"{name}(x)" for name in ("sum", "min", "max", "mean", "first", "last", "distinct")},
-    "percentile": "percentile(x, p), with p from 0 to 100",
-    "histogram": "histogram(x, [edges]), with 1 to 1,000 edges that rise",
-    "top": "top(x, n, label), with n from 1 to 1,000",
-}
 SPANS = {"seconds": 1, "minutes": 60, "hours": 3600}
 """The names by which a derived measure refers to the width of its bucket."""
 
-_LISTS = ("histogram", "top")
-_SKETCHES = ("percentile", "distinct", *_LISTS)
-_RESULTS = {"count": Kinds.INT, "distinct": Kinds.INT, "mean": Kinds.REAL, "percentile": Kinds.REAL}
+
+@dataclass(frozen=True)
+class Signature:
+    """How a measure is called, and what it takes and gives."""
+
+    usage: str
+    takes: Kinds = NUMBERS
+    gives: Kinds | None = None
+    """`None` means the kinds of its input."""
+    is_sketch: bool = False
+    """Whether its state is large, and so is stored in the table's column of sketches."""
+    is_list: bool = False
+
+
+BUILT_IN = {
+    "count": Signature("count() or count(x)", VALUES | Kinds.OTHER, Kinds.INT),
+    "sum": Signature("sum(x)"),
+    "min": Signature("min(x)"),
+    "max": Signature("max(x)"),
+    "mean": Signature("mean(x)", gives=Kinds.REAL),
+    "first": Signature("first(x)", VALUES),
+    "last": Signature("last(x)", VALUES),
+    "distinct": Signature("distinct(x)", VALUES, Kinds.INT, is_sketch=True),
+    "percentile": Signature(
+        "percentile(x, p), with p from 0 to 100", gives=Kinds.REAL, is_sketch=True
+    ),
+    "histogram": Signature(
+        "histogram(x, [edges]), with 1 to 1,000 edges that rise", is_sketch=True, is_list=True
+    ),
+    "top": Signature("top(x, n, label), with n from 1 to 1,000", is_sketch=True, is_list=True),
+}
+_LISTS = {name for name, signature in BUILT_IN.items() if signature.is_list}
 
 
 class Measure(Protocol):
@@ -117,7 +139,7 @@ class Measures:
         return Output(name, ast.unparse(tree), self._needs, node, not self._is_measure(tree))
 
     def _is_measure(self, tree: ast.AST) -> bool:
-        return _called(tree) in USAGES or _called(tree) in self._functions
+        return _called(tree) in BUILT_IN or _called(tree) in self._functions
 
     def _expanded(self, name: str, users: tuple[str, ...]) -> ast.expr:
         """The measure's expression, with other measures and computed fields written out."""
@@ -139,7 +161,7 @@ class Measures:
                 if outer._is_measure(node):
                     return outer._scope.resolve(node)
                 if (called := _called(node)) and called not in FUNCTIONS:
-                    hint = suggestion({"avg": "mean"}.get(called, called), USAGES)
+                    hint = suggestion({"avg": "mean"}.get(called, called), BUILT_IN)
                     raise UsageError(f"there is no measure {called}; {hint}")
                 node.args = [self.visit(argument) for argument in node.args]
                 return node
@@ -190,12 +212,9 @@ class Measures:
                 node = scope.program.apply("if", condition, node, scope.program.constant(None))
             return scope.checked(tree, node, allowed | Kinds.NONE, fixes_type)
 
-        allowed = {"count": VALUES | Kinds.OTHER, "distinct": VALUES}.get(name, NUMBERS)
-        if name in ("first", "last") or name in self._functions:
-            allowed = VALUES
-        value = read(
-            call.args[0] if call.args else ast.Constant(1), allowed, name in ("first", "last")
-        )
+        signature = self._signature(name)
+        measured = call.args[0] if call.args else ast.Constant(1)
+        value = read(measured, signature.takes, name in ("first", "last"))
         companion = self._time or value
         if name == "top":
             companion = read(call.args[2] if call.args[2:] else ast.Constant(None), VALUES, True)
@@ -206,12 +225,14 @@ class Measures:
                 raise UsageError(f"a rollup takes {MAX_ACCUMULATORS} measures; split it in two")
             accumulator = make()
             accumulator.value_node, accumulator.companion_node = value.index, companion.index
-            self.states.append(
-                AccumulatorSpec(text, accumulator, name in (*_SKETCHES, *self._functions))
-            )
+            self.states.append(AccumulatorSpec(text, accumulator, signature.is_sketch))
             texts.append(text)
-        kinds = _RESULTS.get(name, Kinds.REAL if name in self._functions else value.kinds)
-        return texts.index(text), argument, kinds
+        return texts.index(text), argument, signature.gives or value.kinds
+
+    def _signature(self, name: str) -> Signature:
+        if name in self._functions:
+            return Signature(f"{name}(x)", VALUES, Kinds.REAL, is_sketch=True)
+        return BUILT_IN[name]
 
     def _accumulator(
         self, name: str, arguments: list[ast.expr]
@@ -238,7 +259,7 @@ class Measures:
                 return partial(Histogram, edges), 0, arguments
             case "top", 2 | 3, int(most) if 0 < most <= 1000:
                 return partial(Top, most), 0, arguments
-        raise UsageError(f"write {USAGES.get(name, f'{name}(x)')}")
+        raise UsageError(f"write {self._signature(name).usage}")
 
     def _report_failure(self, name: str, error: Exception) -> None:
         subject = f"{name}() of {self._scope.owner}"

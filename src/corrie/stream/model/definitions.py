@@ -16,7 +16,7 @@ from corrie.errors import UsageError
 from corrie.runtime.durations import Duration
 from corrie.schema.wellknown import WRAPPER_NAMES
 from corrie.stream.compiler.expressions import FUNCTIONS
-from corrie.stream.compiler.measures import USAGES, Measure, Measures
+from corrie.stream.compiler.measures import BUILT_IN, Measure, Measures
 from corrie.stream.compiler.program import Node, Program
 from corrie.stream.compiler.scope import Scope
 from corrie.stream.kernels.kinds import VALUES, Kinds
@@ -219,7 +219,7 @@ def _widths(rollup: Rollup) -> list[Width]:
 def _functions(functions: Mapping[str, Any]) -> Mapping[str, Any]:
     for name, kind in functions.items():
         with error_context(f"functions.{name}"):
-            if name in USAGES or name in FUNCTIONS:
+            if name in BUILT_IN or name in FUNCTIONS:
                 raise UsageError("this name is built in; choose another")
             if not isinstance(kind, type) or not all(hasattr(kind, it) for it in _MEASURE_METHODS):
                 raise UsageError(f"expected a class with {', '.join(_MEASURE_METHODS)}")
