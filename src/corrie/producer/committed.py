@@ -1,6 +1,7 @@
 """The newest committed version, with all that the producer needs to make the next from it.
 
-This is the one owner of the producer's state. A cycle reads it, and a commit replaces it whole.
+This is the one owner of the producer's state. A commit replaces it whole. Only its `write_state` is
+mutable: a cycle's draft changes that in place, and undoes the changes if the cycle fails.
 """
 
 from __future__ import annotations

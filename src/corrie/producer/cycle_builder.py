@@ -1,7 +1,7 @@
 """One cycle's input, as it is added to a draft.
 
-The draft is opened by the first record, since that may still bring a new type. Nothing here changes
-the committed version: when a cycle fails, its model and its draft are simply dropped.
+The draft is opened by the first record, since that may still bring a new type. It changes the
+committed `WriteState` in place, so a cycle that fails must call `abort`, which undoes that.
 """
 
 from __future__ import annotations

@@ -141,7 +141,7 @@ class Producer:
 
     @property
     def last_cycle(self) -> CycleResult | None:
-        """What the last cycle that did not fail before its commit came to."""
+        """The result of the last cycle that committed or found no change."""
         return self._publisher.committed.last_cycle
 
     def metrics(self) -> Metrics:

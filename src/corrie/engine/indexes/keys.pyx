@@ -13,9 +13,18 @@ from corrie.engine.base.refusal import Refused
 from corrie.schema.paths import key_parts
 from corrie.schema.shapes import Logical, LogicalKind, Scalar
 
-# By `FieldType`, and by `LogicalKind`.
+# By `FieldType`.
 SCALAR_CLASS_NAMES = ("int", "int", "float", "float", "bool", "int", "str", "bytes")
-LOGICAL_CLASS_NAMES = ("datetime", "timedelta", "Decimal", "date", "UUID", "str", "datetime", "datetime")
+LOGICAL_CLASS_NAMES = {
+    LogicalKind.DATETIME: "datetime",
+    LogicalKind.DURATION: "timedelta",
+    LogicalKind.DECIMAL: "Decimal",
+    LogicalKind.DATE: "date",
+    LogicalKind.UUID: "UUID",
+    LogicalKind.ENUM: "str",
+    LogicalKind.JAVA_INSTANT: "datetime",
+    LogicalKind.JAVA_DATE: "datetime",
+}
 
 
 @cython.final

@@ -28,7 +28,14 @@ from corrie.schema.shapes import Logical, LogicalKind, Scalar
 
 Found = TypeVar("Found")
 
-_UNORDERED = (LogicalKind.DECIMAL, LogicalKind.UUID, LogicalKind.ENUM)
+_ORDERED = (
+    LogicalKind.DATETIME,
+    LogicalKind.DURATION,
+    LogicalKind.DATE,
+    LogicalKind.JAVA_INSTANT,
+    LogicalKind.JAVA_DATE,
+)
+"""The logical types whose stored fields sort as their values do."""
 _MAGNITUDE_BITS = {FieldType.INT: 31, FieldType.LONG: 63}
 _PAST_ALL_NUMBERS = b"\xff" * 9
 
@@ -147,10 +154,8 @@ class RangeFinder(_OrderedFinder[Found]):
         return self._records(self._between(low, high))
 
     def _check_shape(self) -> None:
-        if isinstance(self._shape, Logical) and self._shape.kind in _UNORDERED:
-            raise SchemaError(
-                f"{self._name} is not stored in an order of use; look it up with by()"
-            )
+        if isinstance(self._shape, Logical) and self._shape.kind not in _ORDERED:
+            raise SchemaError(f"{self._name} does not support range lookups; look it up with by()")
 
     @property
     def _is_integer(self) -> bool:

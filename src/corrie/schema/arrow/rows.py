@@ -48,7 +48,7 @@ def open_arrow(obj: object) -> pa.RecordBatchReader:
 
 
 def conform(reader: pa.RecordBatchReader, shape: Struct) -> Iterator[pa.StructArray]:
-    """The rows in stored form (see `arrow_columns`), at most `BATCH_ROWS` at a time."""
+    """The rows in stored form (see columns.py), at most `BATCH_ROWS` at a time."""
     import pyarrow as pa
 
     from corrie.schema.arrow.columns import conform_column

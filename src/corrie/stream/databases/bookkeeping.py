@@ -18,6 +18,7 @@ Run: TypeAlias = Callable[[str, Sequence[Any]], Any]
 _KEPT_WRITERS = 1000
 _KEPT_VERSIONS = 100
 _STATEMENT_ROWS = 128
+# These names are part of the stored format. A `receipt` is a writer's last sequence number.
 _TABLES = (
     "corrie_database (format INTEGER NOT NULL, id TEXT PRIMARY KEY, last_save BIGINT NOT NULL)",
     "corrie_tables (name TEXT PRIMARY KEY, description TEXT NOT NULL)",

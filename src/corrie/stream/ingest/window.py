@@ -20,7 +20,7 @@ from corrie.stream.model.definitions import Part
 from corrie.stream.model.partials import IdempotencyKey, Partials, PartitionEpoch, SaveCondition
 
 _CONDITION_BYTES = 4096
-"""Empty partials take about this much. Counting it lets many tiny requests fill the window too."""
+"""Empty partials take about this much. So tiny requests also count towards the memory limit."""
 
 
 class WindowBuffer:

@@ -10,8 +10,8 @@ from libc.string cimport memcpy, memmove
 from corrie.engine.base.bits cimport unzigzag, zigzag
 from corrie.engine.base.memory cimport Buffer
 from corrie.stream.kernels.accumulators cimport (
-    Accumulator, EventBlock, Heap, Reader, allocate, read_bytes, read_varint, take_bytes, write_bytes,
-    write_varint,
+    Accumulator, EventBlock, Heap, Reader, allocate, read_bytes, read_varint, take_bytes,
+    write_bytes, write_varint,
 )
 from corrie.stream.kernels.batches cimport restore_text, store_text
 from corrie.stream.kernels.cells cimport (

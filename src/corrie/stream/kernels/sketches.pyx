@@ -20,7 +20,8 @@ from corrie.engine.base.bits cimport bit_length, load_word
 from corrie.engine.base.memory cimport Buffer, as32, as64
 from corrie.engine.base.sorting cimport sort_unique32, sort_unique64
 from corrie.stream.kernels.accumulators cimport (
-    Accumulator, EventBlock, Heap, Reader, allocate, read_bytes, read_varint, write_bytes, write_varint,
+    Accumulator, EventBlock, Heap, Reader, allocate, read_bytes, read_varint, write_bytes,
+    write_varint,
 )
 from corrie.stream.kernels.cells cimport (
     BOOL, INT, NONE, REAL, TEXT, Cell, fits_integer, last_word, make, real_cell, real_of, wide,

@@ -44,7 +44,7 @@ class SharedLoader(DirectLoader):
         self._polls_store = False
         """Whether the last background poll read the store, and not just the manifest."""
         self._wake: Callable[[], None] | None = None
-        """Waits here until this process has to poll, so that a host needs only one subscription."""
+        """Subscribed only once this process polls the store, so a host needs one subscription."""
 
     @property
     def poll_seconds(self) -> float:
