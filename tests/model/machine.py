@@ -151,10 +151,11 @@ class Chain(RuleBasedStateMachine):
             fields[f"added{next(self.kinds.numbers)}"] = optional(kind)
         elif change == "remove" and (spare := fields.keys() - {*world.key.parts, "cast"}):
             del fields[self.draw(st.sampled_from(sorted(spare)))]
+        drop = [f"Movie.{name}" for name in world.movie_fields.keys() - fields.keys()]
         if fields != world.movie_fields:
             world = world.with_fields(fields)
         self.producer.close()
-        self.producer = corrie.Producer(self.store, *world.roots(), **options)
+        self.producer = corrie.Producer(self.store, *world.roots(), drop=drop, **options)
         with self.producer.update():
             pass
         self.arrive(world)
