@@ -1,4 +1,4 @@
-"""`Pipeline`, the public front of a `PipelineCore`."""
+"""`Pipeline`, the public interface of a `PipelineCore`."""
 
 from __future__ import annotations
 

@@ -3,7 +3,7 @@
     add ─► EventBuffer ─► Worker ─► Window ─► Saver ─► RollupPublisher
            ╰────── callers' threads ──────╯   save loop   publish loop
 
-`Pipeline` and `SourcePort` are its two fronts. They check arguments and call the methods here,
+Applications call `Pipeline`, and sources `SourcePort`. Both check arguments and call methods here,
 which any thread may call. Whatever takes a lock or moves events runs under the `SignalGuard`.
 
 A loop retries a transient error, such as a locked database or a store that is down, for as long as

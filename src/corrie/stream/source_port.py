@@ -1,4 +1,4 @@
-"""`SourcePort`, the front of a pipeline for corrie's own sources.
+"""`SourcePort`, through which corrie's own sources use a pipeline.
 
 Unlike a caller of `Pipeline.add`, a source must learn when its events are durable, so that it can
 answer a request or move on from a position.

@@ -37,7 +37,7 @@ def logical_array(kind: LogicalKind, fields: list[Any]) -> Any:
                 return _uuids(*fields)
             case LogicalKind.DECIMAL:
                 return _decimals(fields[0])
-            case _:
+            case LogicalKind.ENUM:
                 return fields[0]
     except pa.ArrowInvalid as error:
         raise DataError(f"a value does not fit Arrow's type: {error}") from None

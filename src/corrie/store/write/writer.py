@@ -118,10 +118,10 @@ class Writer:
 
     def upload(self, blobs: Mapping[BlobName, IO[bytes]]) -> None:
         """Step 1: stages the blobs, where no consumer looks for them."""
-        self._stage(blobs, self._uploaded)
+        self._upload(blobs, self._uploaded)
         self._store.sync(names.STAGED)
 
-    def _stage(self, blobs: Mapping[BlobName, IO[bytes]], staged: list[str]) -> None:
+    def _upload(self, blobs: Mapping[BlobName, IO[bytes]], staged: list[str]) -> None:
         attempt = next(self._attempts)
         for blob in sorted(blobs, key=names.write_order):
             # The name is recorded first, because a write that raises may still have taken effect.
@@ -194,7 +194,7 @@ class Writer:
         """Adds blobs, such as a snapshot, to a version that is already committed."""
         staged: list[str] = []
         try:
-            self._stage(blobs, staged)
+            self._upload(blobs, staged)
             for name in staged:
                 if not self._store.move(name, str(names.target_of(name))):
                     raise StoreError(f"{name} was removed from {self._store.url} as it was added")

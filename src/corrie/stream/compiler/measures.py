@@ -109,7 +109,7 @@ class Measures:
         functions: Mapping[str, type[Measure]],
         time: Node | None,
     ) -> None:
-        self.states: list[AccumulatorSpec] = []
+        self.specs: list[AccumulatorSpec] = []
         self.finishes: list[tuple[int, Accumulator, int]] = []
         self.results = Program()
         self._scope, self._functions, self._time = scope, functions, time
@@ -125,14 +125,14 @@ class Measures:
         for name in texts:
             with error_context(name):
                 self.outputs.append(self._output(name))
-        self.accumulators = [state.accumulator for state in self.states]
+        self.accumulators = [spec.accumulator for spec in self.specs]
         assign_offsets(self.accumulators)
 
     def _output(self, name: str) -> Output:
         tree = self._scope.budget.spend(self._expanded(name, ()))
         self._needs = 0
         if isinstance(tree, ast.Call) and _called(tree) in _LISTS:
-            return Output(name, ast.unparse(tree), 1 << self._state(tree)[0], None)
+            return Output(name, ast.unparse(tree), 1 << self._spec_for(tree)[0], None)
         node = Compiler(self.results, self._result, self._scope.unit_nanos).value(tree)
         if not self._needs:
             raise UsageError(f"{ast.unparse(tree)} measures nothing; use one such as count()")
@@ -182,15 +182,15 @@ class Measures:
             return None
         if _called(tree) in _LISTS:
             raise UsageError(f"{_called(tree)}() is a list, so nothing can be derived from it")
-        position, argument, kinds = self._state(tree)
+        position, argument, kinds = self._spec_for(tree)
         self._needs |= 1 << position
         node = self.results.input((position, argument), kinds)
-        finish = (node.index, self.states[position].accumulator, argument)
+        finish = (node.index, self.specs[position].accumulator, argument)
         if finish not in self.finishes:
             self.finishes.append(finish)
         return node
 
-    def _state(self, call: ast.Call) -> tuple[int, int, Kinds]:
+    def _spec_for(self, call: ast.Call) -> tuple[int, int, Kinds]:
         """Returns the state's position, the argument for its `finish`, and the result's kinds."""
         name, scope = _called(call), self._scope
         if [keyword.arg for keyword in call.keywords] not in ([], ["where"]):
@@ -220,12 +220,12 @@ class Measures:
             companion = read(call.args[2] if call.args[2:] else ast.Constant(None), VALUES, True)
         state_name = "sum" if name == "mean" else name
         text = ast.unparse(ast.Call(ast.Name(state_name), stored, call.keywords))
-        if text not in (texts := [state.text for state in self.states]):
+        if text not in (texts := [spec.text for spec in self.specs]):
             if len(texts) == MAX_ACCUMULATORS:
                 raise UsageError(f"a rollup takes {MAX_ACCUMULATORS} measures; split it in two")
             accumulator = make()
             accumulator.value_node, accumulator.companion_node = value.index, companion.index
-            self.states.append(AccumulatorSpec(text, accumulator, signature.is_sketch))
+            self.specs.append(AccumulatorSpec(text, accumulator, signature.is_sketch))
             texts.append(text)
         return texts.index(text), argument, signature.gives or value.kinds
 

@@ -103,7 +103,7 @@ def _unpack(payload: bytes, fingerprint: bytes, into: Partials) -> list[int]:
 
 def _fingerprint(plan: Plan) -> bytes:
     parts = [
-        (part.identity, part.grain_micros, [state.text for state in part.measures.states])
+        (part.identity, part.grain_micros, [spec.text for spec in part.measures.specs])
         if isinstance(part, RollupPart)
         else list(part.columns)
         for part in plan.parts

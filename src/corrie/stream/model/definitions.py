@@ -16,7 +16,7 @@ from corrie.errors import UsageError
 from corrie.runtime.durations import Duration
 from corrie.schema.wellknown import WRAPPER_NAMES
 from corrie.stream.compiler.expressions import FUNCTIONS
-from corrie.stream.compiler.measures import BUILT_IN, Measure, Measures
+from corrie.stream.compiler.measures import Measure, Measures
 from corrie.stream.compiler.program import Node, Program
 from corrie.stream.compiler.scope import Scope
 from corrie.stream.kernels.kinds import VALUES, Kinds
@@ -24,6 +24,11 @@ from corrie.stream.model.buckets import DAY, ZONE_STEP, Width, label_of, micros_
 from corrie.stream.settings import error_context
 
 _KEYS = Kinds.BOOL | Kinds.INT | Kinds.TEXT
+# A user's function cannot have these names. Adding one would break the configs that use it.
+_RESERVED = (
+    *("count", "sum", "min", "max", "mean", "first", "last"),
+    *("distinct", "percentile", "histogram", "top"),
+)
 _MEASURE_METHODS = ("add", "merge", "result", "to_bytes", "from_bytes")
 _FINE_ENOUGH_BUCKETS = 120
 _DATASET_TYPES = (*WRAPPER_NAMES.values(), "DateTime", "ListOfLong")
@@ -219,7 +224,7 @@ def _widths(rollup: Rollup) -> list[Width]:
 def _functions(functions: Mapping[str, Any]) -> Mapping[str, Any]:
     for name, kind in functions.items():
         with error_context(f"functions.{name}"):
-            if name in BUILT_IN or name in FUNCTIONS:
+            if name in _RESERVED or name in FUNCTIONS:
                 raise UsageError("this name is built in; choose another")
             if not isinstance(kind, type) or not all(hasattr(kind, it) for it in _MEASURE_METHODS):
                 raise UsageError(f"expected a class with {', '.join(_MEASURE_METHODS)}")

@@ -129,7 +129,8 @@ class Saver:
                     "after it"
                 )
         refused = {epoch.identity for epoch in buffer.epochs if not transaction.advance(epoch)}
-        return refused | transaction.insert_keys(keys) if (keys := buffer.keys) else refused
+        repeated = transaction.insert_keys(keys) if (keys := buffer.keys) else set()
+        return refused | repeated
 
     def _write(self, transaction: Transaction, partials: Partials) -> dict[str, Columns]:
         now, changes = now_micros(), dict[str, Columns]()

@@ -79,7 +79,7 @@ class RollupTable:
         # A trailing window is recomputed at each save, so its measures may change freely.
         self.description.adopt(self.name, self._identity, {} if self.is_trailing else definitions)
         ids: dict[str, dict[int, int]] = {}
-        for position, state in enumerate(() if self.is_trailing else measures.states):
+        for position, state in enumerate(() if self.is_trailing else measures.specs):
             number = self.description.id_of(state.text)
             column = f"_sketch_{number}" if state.is_sketch else "_state"
             ids.setdefault(column, {})[position] = number

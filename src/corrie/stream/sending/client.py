@@ -1,4 +1,4 @@
-"""`Client`, the public front of one `Sender` in each process."""
+"""`Client`, the public interface of one `Sender` in each process."""
 
 from __future__ import annotations
 
