@@ -25,6 +25,7 @@ class BuildOnce(build_ext):
 
     def finalize_options(self):
         super().finalize_options()
+        self.parallel = os.cpu_count()
         if self.inplace:
             self.build_lib, self.build_temp = "build/inplace", "build/inplace-objects"
 
@@ -37,7 +38,8 @@ modules = [
     )
     for source in sorted(Path("src").rglob("*.pyx"))
 ]
-modules.append(Extension(SUPPORT_MODULE, ["src/corrie/_cython.c"], extra_compile_args=FLAGS))
+# It takes longest, so it goes first.
+modules.insert(0, Extension(SUPPORT_MODULE, ["src/corrie/_cython.c"], extra_compile_args=FLAGS))
 
 setup(
     ext_modules=cythonize(
@@ -49,5 +51,4 @@ setup(
         nthreads=os.cpu_count() or 1,
     ),
     cmdclass={"build_ext": BuildOnce},
-    options={"build_ext": {"parallel": os.cpu_count()}},
 )
