@@ -131,10 +131,6 @@ cdef object to_value(object given, int field_type, Value* value)
 cdef object from_value(Value value, int field_type)
 
 
-
-
-
-
 # Hollow stores text by UTF-16 unit, each in groups of seven bits, most significant first.
 
 cdef inline bint is_ascii(const uint8_t* data, size_t size) noexcept nogil:

@@ -72,7 +72,9 @@ cdef class FieldEncoder:
             self.attribute, self.name = sys.intern(member.attribute), sys.intern(member.name)
 
 
-cdef inline int encode_field(FieldEncoder field, object given, InputBatch batch, Value* row) except -1:
+cdef inline int encode_field(
+    FieldEncoder field, object given, InputBatch batch, Value* row
+) except -1:
     cdef Value value
     if given is None:
         if field.member is not None and not field.member.nullable:

@@ -36,7 +36,7 @@ def delete(TypeDraft draft, KeyCodec codec, key):
 
 
 def find_stored(TypeDraft draft, list key):
-    """The ordinal in the prior state, or None, for a key whose values are as in `InputBatch.row`."""
+    """The ordinal in the prior state, or None, for a key given as in `InputBatch.row`."""
     cdef Value[MAX_PATHS] values
     cdef int i
     for i in range(draft.key.count):
@@ -97,7 +97,9 @@ cdef uint32_t with_key(
     return ordinal
 
 
-cdef int conflict(TypeDraft draft, const char* rule, uint32_t ordinal, uint32_t other) except -1 nogil:
+cdef int conflict(
+    TypeDraft draft, const char* rule, uint32_t ordinal, uint32_t other
+) except -1 nogil:
     with gil:
         raise Conflict(Rule[rule.decode()], draft.index.type.schema.name, ordinal, other)
 

@@ -143,7 +143,9 @@ def renew(TypeDraft draft, Buffer stored, size_t start, Buffer added_fields, Slo
             as32(same_key)[i] = NOTHING
             if given.count:
                 as32(same_key)[i] = with_key(draft, given, key, key_of(draft, ordinals[i], key))
-            stage_renewed(draft, ordinals[i], staged(draft.batch, i), added_fields, as32(same_key)[i])
+            stage_renewed(
+                draft, ordinals[i], staged(draft.batch, i), added_fields, as32(same_key)[i]
+            )
         intern_batch(draft, False, False)
         for i in range(draft.batch.count):
             new = as32(draft.batch.ordinals)[i]

@@ -84,7 +84,9 @@ def count_referrers(Dataset data, list indexes):
         with nogil:
             for ordinal in range(index.limit):
                 if entry_of(index, ordinal).flags:
-                    count_row(<void**>pointers.data, data.stacks + index.type.number, ordinal, found)
+                    count_row(
+                        <void**>pointers.data, data.stacks + index.type.number, ordinal, found
+                    )
     for index in indexes:
         release_gil_if_long(index.limit // 16)
         with nogil:
