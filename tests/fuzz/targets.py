@@ -13,7 +13,7 @@ from corrie.engine.blobs.header import BlobKind
 from corrie.engine.blobs.reading import read_blob
 from corrie.engine.merging import Merger
 from corrie.engine.state import State
-from corrie.engine.write.write_state import Ledger, find_roots
+from corrie.engine.write.write_state import WriteState, find_roots
 from corrie.schema.schemas import ObjectSchema
 from corrie.schema.text import format_schemas, parse_schemas
 
@@ -48,7 +48,7 @@ def feed_blobs(snapshot, delta):
     read(new)
     for changes in new.diff(old).values():
         repr(list(changes.modified.items())[:MOST_RECORDS_READ])
-    Ledger(new.schemas, find_roots(new), new)
+    WriteState(new.schemas, find_roots(new), new)
 
 
 def read(state):

@@ -36,7 +36,7 @@ def counting_logs(pipeline):
 def test_a_warning_of_drops_does_not_wait_for_the_handler_that_is_adding(
     place, monkeypatch, caplog
 ):
-    monkeypatch.setattr("corrie.stream.pipeline_core._STAGED_EVENTS", 4)
+    monkeypatch.setattr("corrie.stream.pipeline_core._BUFFERED_EVENTS", 4)
     pipeline = place.open(COUNT, publish=None, max_bytes=1, on_full="drop", save_every="1h")
     with pipeline, place.locked(pipeline), counting_logs(pipeline):
         for _ in range(20):

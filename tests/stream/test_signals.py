@@ -58,7 +58,7 @@ def test_a_handler_may_run_at_any_point(place, monkeypatch, name, reaction):
             sys.exit()
         pipeline.close() if name == "close" else pipeline.flush()
 
-    monkeypatch.setattr("corrie.stream.pipeline_core._STAGED_EVENTS", BATCH)
+    monkeypatch.setattr("corrie.stream.pipeline_core._BUFFERED_EVENTS", BATCH)
     (call, own), pipeline = CALLS[name], None
     for step in itertools.count():
         if pipeline is None or name == "close":
