@@ -6,10 +6,14 @@ FLOORS := build/floors
 # Many tests start processes, which would each compile corrie's Python anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: build test test-services test-examples test-agents test-spark test-floors test-wheel soak fuzz lint demo bench clean
+.PHONY: build test test-slow test-services test-examples test-agents test-spark test-floors test-wheel soak fuzz lint demo bench clean
 
 test: build $(VENV)/group-test $(VENV)/group-data
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 -m 'not slow'
+
+# Endurance, injected faults, long chains, and the manual's examples.
+test-slow: build $(VENV)/group-test $(VENV)/group-data
+	$(BIN)/pytest -n 2 -m slow
 
 # Apart from `test`, as they need gunicorn, pandas, Polars, and Chromium on the PATH.
 test-examples: build $(VENV)/group-test $(VENV)/group-examples
@@ -32,7 +36,7 @@ test-spark: build $(VENV)/group-test $(VENV)/group-spark
 test-floors: build $(FLOORS)/installed
 	$(FLOORS)/bin/pytest -n 2 --dist loadfile -m 'not soak' tests/services tests/spark \
 		-k 'not compiled_descriptor'
-	$(FLOORS)/bin/pytest -n 2
+	$(FLOORS)/bin/pytest -n 2 -m 'not slow'
 
 # Builds a wheel from the sdist, and runs the main job with it in an empty venv elsewhere.
 test-wheel: $(VENV)/group-wheel

@@ -17,6 +17,8 @@ from corrie.cli import main
 from corrie.extras import MissingExtra
 from corrie.sources.live.running import sources_of
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 TUTORIAL = ROOT / "docs" / "tutorial.md"

@@ -9,6 +9,8 @@ import pytest
 
 import corrie
 
+pytestmark = pytest.mark.slow
+
 PROJECT = tomllib.loads((Path(__file__).parent.parent / "pyproject.toml").read_text())["project"]
 ROLLUP = '[rollups.R]\nby = ["k"]\nmeasures = { n = "count()" }\n'
 KAFKA = 'url = "kafka://127.0.0.1:1/t"'

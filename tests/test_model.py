@@ -5,6 +5,8 @@ import pytest
 from tests.model.machine import Chain, run
 from tests.rounds import rounds
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.soak
 @pytest.mark.timeout(rounds(300, 3600))

@@ -24,6 +24,8 @@ from corrie.stream.source_port import SourcePort
 from tests.cli.test_files import PACKERS
 from tests.stream.places import Place
 
+pytestmark = pytest.mark.slow
+
 LONG = "x" * 5000
 ROW = "a,n\n"
 ACCESS = '{} - - [01/Mar/2024:12:00:00 +0000] "GET /{} HTTP/1.1" 200 1\n'

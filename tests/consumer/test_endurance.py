@@ -16,6 +16,8 @@ from corrie import Consumer
 from tests.consumer.stores import Item, content, overwrite, put
 from tests.rounds import rounds
 
+pytestmark = pytest.mark.slow
+
 # In a process of its own, so that only the consumer's memory counts.
 MEASURES_ITSELF = """
 import gc, sys

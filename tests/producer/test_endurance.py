@@ -23,6 +23,8 @@ from tests.producer.chains import (
 from tests.producer.movies import Movie, fresh
 from tests.rounds import rounds
 
+pytestmark = pytest.mark.slow
+
 ROOT = Path(__file__).parents[2]
 
 # One interpreter forks a producer for each line that it reads, which saves starting 200 of them.

@@ -21,6 +21,8 @@ from tests.producer.faults import WRITES, Fault, FaultyStore
 from tests.producer.movies import Actor, Movie, fresh
 from tests.rounds import rounds
 
+pytestmark = pytest.mark.slow
+
 SETTINGS = {"heartbeat": None, "snapshot_every": 1, "snapshot_executor": Inline()}
 
 

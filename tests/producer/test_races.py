@@ -17,6 +17,8 @@ from tests.producer.faults import FaultyStore
 from tests.producer.movies import Movie, fresh
 from tests.rounds import rounds
 
+pytestmark = pytest.mark.slow
+
 
 def counting(prior):
     """Rivals then mint the very same version, which is the worst case."""

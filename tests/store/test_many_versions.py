@@ -18,6 +18,8 @@ from tests.producer.chains import Inline
 from tests.producer.movies import fresh
 from tests.store.test_takeover import VECTORS
 
+pytestmark = pytest.mark.slow
+
 SETTINGS = {"minter": lambda prior: (prior or 99) + 1, "snapshot_executor": Inline()}
 
 

@@ -10,6 +10,8 @@ from corrie import Consumer, Producer
 from corrie.store import DirectoryStore
 from corrie.testing.helpers import Item, eventually, labels, put_item
 
+pytestmark = pytest.mark.slow
+
 VECTORS = Path(__file__).parents[1] / "compat/vectors"
 
 
