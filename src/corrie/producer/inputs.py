@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from corrie.engine.tables.live import LiveTable
@@ -40,6 +40,7 @@ class Input:
     type: TypeLike | None = None
     key: str | Sequence[str] | None = None
     alter: bool = False
+    _cut_fields: set[str] = field(default_factory=set, init=False, compare=False)
 
     def groups(self, model: Model) -> Iterator[RecordGroup]:
         """Each group must be used up before the next is asked for."""
@@ -89,7 +90,7 @@ class Input:
         shape = self._shape(model, name)
         if name not in model.declared.schemas and shape.model is None:
             _require_columns(shape, reader.schema.names)
-        return RecordGroup(model, shape, batches=conform(reader, shape))
+        return RecordGroup(model, shape, batches=conform(reader, shape, self._cut_fields))
 
     def _object_group(self, model: Model, first: Any, records: Iterable[Any]) -> RecordGroup:
         cls = first.__class__  # For a record view, this is its model if it has one.

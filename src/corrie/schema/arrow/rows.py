@@ -47,16 +47,25 @@ def open_arrow(obj: object) -> pa.RecordBatchReader:
     return pa.RecordBatchReader.from_batches(schema, (batch.select(kept) for batch in reader))
 
 
-def conform(reader: pa.RecordBatchReader, shape: Struct) -> Iterator[pa.StructArray]:
-    """The rows in stored form (see columns.py), at most `BATCH_ROWS` at a time."""
+def conform(
+    reader: pa.RecordBatchReader, shape: Struct, cut_fields: set[str] | None = None
+) -> Iterator[pa.StructArray]:
+    """The rows in stored form (see columns.py), at most `BATCH_ROWS` at a time.
+
+    `cut_fields` gathers the fields that lost nanoseconds, so that each is warned of once.
+    """
     import pyarrow as pa
 
     from corrie.schema.arrow.columns import conform_column
+    from corrie.schema.arrow.times import warning_once
 
+    cut_fields = set() if cut_fields is None else cut_fields
     try:
         for batch in reader:
             for start in range(0, batch.num_rows, BATCH_ROWS):
                 rows = batch.slice(start, BATCH_ROWS).to_struct_array()
-                yield conform_column(rows, shape, shape.name)
+                with warning_once(cut_fields):
+                    stored = conform_column(rows, shape, shape.name)
+                yield stored
     except pa.ArrowException as error:
         raise DataError(f"the Arrow input for {shape.name} cannot be read: {error}") from error

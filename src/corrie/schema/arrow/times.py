@@ -1,11 +1,16 @@
 """Arrow columns of times into the fields that store them, one array a field.
 
-Only what Python can read back is accepted: the years 1 to 9999, and whole microseconds.
+Only what Python can read back is accepted: the years 1 to 9999. Nanoseconds are cut to
+microseconds, towards the past, with a warning.
 """
 
 from __future__ import annotations
 
+import logging
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from functools import lru_cache
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -27,7 +32,34 @@ _TICKS_A_SECOND = {"s": 1, "ms": 1_000, "us": _MILLION, "ns": 1_000_000_000}
 _TIME_OF_DAY = r"(?P<clock>[T ][0-9:.]+)"
 _ZONE = r"(?P<zone>Z|[+-](?:[01][0-9]|2[0-3])(?::?[0-5][0-9](?::[0-5][0-9])?)?)$"
 _BEYOND_YEARS = "outside the years 1 to 9999"
-_TOO_FINE = "finer than a microsecond; round it first"
+
+log = logging.getLogger("corrie.producer")
+_cut_fields: ContextVar[set[str]] = ContextVar("cut_fields")
+
+
+@contextmanager
+def warning_once(cut_fields: set[str]) -> Iterator[None]:
+    """Within this block, a field whose nanoseconds are cut is warned of only if new to the set."""
+    token = _cut_fields.set(cut_fields)
+    try:
+        yield
+    finally:
+        _cut_fields.reset(token)
+
+
+def whole_micros(nanos: pa.Array, where: str) -> pa.Array:
+    """Nanoseconds as microseconds, with a warning if any are lost."""
+    micros, rest = _floor_divmod(nanos, 1_000)
+    if pc.not_equal(rest, 0).true_count:
+        _warn_of_cut(where)
+    return micros
+
+
+def _warn_of_cut(where: str) -> None:
+    cut_fields = _cut_fields.get(set())
+    if where not in cut_fields:
+        cut_fields.add(where)
+        log.warning("%s has nanoseconds, which are cut to microseconds", where)
 
 
 def datetimes(column: pa.Array, where: str) -> list[pa.Array]:
@@ -36,9 +68,9 @@ def datetimes(column: pa.Array, where: str) -> list[pa.Array]:
         return _parse_datetimes(column, where)
     if not types.is_timestamp(column.type):
         raise wrong_type(column, where, "a datetime")
-    seconds, nanos = _split(column, where)
+    seconds, nanos = _split(column)
     _check_years(column, seconds, where)
-    micros = pc.add(pc.multiply(seconds, _MILLION), pc.divide(nanos, 1_000))
+    micros = pc.add(pc.multiply(seconds, _MILLION), whole_micros(nanos, where))
     if column.type.tz is None:
         return [micros, pa.nulls(len(column), pa.int64())]
     offsets = _offsets(seconds, _zone(column.type.tz, where))
@@ -60,10 +92,10 @@ def java_dates(column: pa.Array, where: str) -> list[pa.Array]:
 def durations(column: pa.Array, where: str) -> list[pa.Array]:
     if not types.is_duration(column.type):
         raise wrong_type(column, where, "a timedelta")
-    seconds, nanos = _split(column, where)
+    seconds, nanos = _split(column)
     first, last = timedelta.min.days * _DAY_SECONDS, (timedelta.max.days + 1) * _DAY_SECONDS - 1
     refuse(column, _outside(seconds, first, last), where, "too long for a timedelta")
-    return [seconds, nanos]
+    return [seconds, pc.multiply(whole_micros(nanos, where), 1_000)]
 
 
 def dates(column: pa.Array, where: str) -> list[pa.Array]:
@@ -74,7 +106,7 @@ def dates(column: pa.Array, where: str) -> list[pa.Array]:
     elif types.is_date64(column.type):
         seconds, _ = _floor_divmod(column.view(pa.int64()), 1_000)
     elif types.is_timestamp(column.type) and column.type.tz is None:  # Dates in JSON and pandas.
-        seconds, nanos = _split(column, where)
+        seconds, nanos = _split(column)
         time_of_day = pc.add(_floor_divmod(seconds, _DAY_SECONDS)[1], nanos)
         refuse(column, pc.not_equal(time_of_day, 0), where, "but a date has no time of day")
     else:
@@ -97,21 +129,21 @@ def _parse_datetimes(column: pa.Array, where: str) -> list[pa.Array]:
     seconds = [_offset_at(_zone(name, where), 0) for name in zones.dictionary.to_pylist()]
     offsets = pa.array(seconds, pa.int64()).take(zones.indices)
     clocks = pc.replace_substring_regex(column, _TIME_OF_DAY + _ZONE, r"\1")
-    clocks = pc.replace_substring_regex(clocks, r"(\.[0-9]{6})0+$", r"\1")
-    cause = "not an ISO 8601 datetime in whole microseconds, such as 2024-12-31T23:59:59Z"
+    is_cut = pc.match_substring_regex(clocks, r"\.[0-9]{6}0*[1-9]").true_count
+    clocks = pc.replace_substring_regex(clocks, r"(\.[0-9]{6})[0-9]+$", r"\1")
+    cause = "not an ISO 8601 datetime, such as 2024-12-31T23:59:59Z"
     wall_micros = exactly(clocks, pa.timestamp("us"), where, cause).view(pa.int64())
     _check_years(column, _floor_divmod(wall_micros, _MILLION)[0], where)
+    if is_cut:
+        _warn_of_cut(where)
     return [pc.subtract(wall_micros, pc.multiply(offsets.fill_null(0), _MILLION)), offsets]
 
 
-def _split(column: pa.Array, where: str) -> tuple[pa.Array, pa.Array]:
+def _split(column: pa.Array) -> tuple[pa.Array, pa.Array]:
     """Whole seconds, rounded down, and the nanoseconds left over."""
     ticks_a_second = _TICKS_A_SECOND[column.type.unit]
     seconds, ticks = _floor_divmod(column.view(pa.int64()), ticks_a_second)
-    nanos = pc.multiply(ticks, _TICKS_A_SECOND["ns"] // ticks_a_second)
-    if column.type.unit == "ns":
-        refuse(column, pc.not_equal(_floor_divmod(nanos, 1_000)[1], 0), where, _TOO_FINE)
-    return seconds, nanos
+    return seconds, pc.multiply(ticks, _TICKS_A_SECOND["ns"] // ticks_a_second)
 
 
 def _floor_divmod(numbers: pa.Array, divisor: int) -> tuple[pa.Array, pa.Array]:

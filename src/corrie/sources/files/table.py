@@ -162,6 +162,10 @@ class FileTable:
             ):
                 if form == profiles.NULL and example.text:
                     self.notes.append(f"{file}: {example.text!r} in {name} is read as null")
+                elif form.is_cut:
+                    self.notes.append(
+                        f"{self.name}: {name} has nanoseconds, which are cut to microseconds"
+                    )
                 elif form.sign and not form.sign.isalpha():
                     self.notes.append(f"{file}: {name} is read without its {form.sign}")
 

@@ -45,6 +45,7 @@ def is_text(column_profiles: Sequence[ColumnProfile], is_key: bool, options: Fil
         return (
             kind == pa.float64()
             or NULL in forms
+            or any(form.is_cut for form in forms)
             or not (is_plain or (is_time and _are_unambiguous(values)))
         )
     signs = {form.sign for form in values} - {""}

@@ -2,7 +2,7 @@
 
 A text may have one value under each convention: `1,234` depends on the decimal mark, and
 `03/04/2026` on the order of day and month. This module gives every reading and chooses none. It
-never loses information, so `00501` is not a number.
+loses nothing but nanoseconds, and says when it does. So `00501` is not a number.
 """
 
 from __future__ import annotations
@@ -48,6 +48,8 @@ class Interpretation(NamedTuple):
     ambiguity: Ambiguity = Ambiguity.NONE
     sign: str = ""
     """A currency symbol; or for `yes` and `no`, which of the two it is."""
+    is_cut: bool = False
+    """Whether it is a time whose nanoseconds the readings lack."""
 
 
 ANY = ""
@@ -93,7 +95,7 @@ _TIME = re.compile(
     r"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?"
     r"(\d{1,4}|[a-z]{3,9})(?:st|nd|rd|th)?(\. |[-/. ])(\d\d?|[a-z]{3,9})(?:st|nd|rd|th)?"
     r"(?:\2|,? )(\d{1,4})"
-    r"(?:(?:[t:]|,? +)(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d{1,6})0*)?)? ?([ap]m)?"
+    r"(?:(?:[t:]|,? +)(\d\d?):(\d\d)(?::(\d\d)(?:[.,](\d{1,9})0*)?)? ?([ap]m)?"
     r" ?(z|utc|gmt|[-+](?:[01]\d|2[0-3])(?::?[0-5]\d)?)?)?",
     re.ASCII,
 )
@@ -139,14 +141,17 @@ def number(text: str) -> Interpretation:
 
 
 def loses_digits(plain: str) -> bool:
-    """Whether a double would change a long id or amount that is written with a decimal point.
+    """Whether a double would change a long id or amount, or make a number zero or infinite.
 
-    Smaller numbers are measurements, whose last digits are expected to be rounded.
+    Other numbers are measurements, whose last digits are expected to be rounded.
     """
+    value = float(plain)
+    if value == 0 or math.isinf(value):
+        return bool(re.match(r"[-0.]*[1-9]", plain))
     whole, _, fraction = plain.lstrip("-").partition(".")
     if len(whole) < 14 or not (whole + fraction).isdigit():
         return False
-    value, fraction = float(plain), fraction.rstrip("0")
+    fraction = fraction.rstrip("0")
     return Decimal(plain) not in (Decimal(repr(value)), Decimal(f"{value:.{len(fraction)}f}"))
 
 
@@ -156,11 +161,7 @@ def _number_kind(plain: str) -> Kind:
             return Kind.INTEGER
         return Kind.LONG if len(digits) < 20 and -(2**63) <= int(plain) < 2**63 else Kind.HUGE
     value = float(plain)
-    if (
-        math.isinf(value)
-        or loses_digits(plain)
-        or (abs(value) >= 1e16 and "e" not in plain.lower())
-    ):
+    if loses_digits(plain) or (abs(value) >= 1e16 and "e" not in plain.lower()):
         return Kind.HUGE
     # A spreadsheet shows a long id as 1.23457E+11, and saves it so.
     limit = 1e11 if "e" in plain.lower() else 1e15
@@ -189,7 +190,8 @@ def time(text: str) -> Interpretation:
     # 2024.1.15 is as likely a release, and 12 10 2024 three numbers.
     is_odd = mark == " " or (mark == "." and len(first) == 4)
     is_code = (is_short or is_odd) and not (first.isalpha() or second.isalpha())
-    return Interpretation(readings, Ambiguity.NEEDS_TYPE if is_code else Ambiguity.NONE)
+    ambiguity = Ambiguity.NEEDS_TYPE if is_code else Ambiguity.NONE
+    return Interpretation(readings, ambiguity, is_cut=bool(clock[3][6:].strip("0")))
 
 
 def _moment(day: tuple[str, str, str], clock: list[str]) -> tuple[Kind, str] | None:
@@ -200,7 +202,7 @@ def _moment(day: tuple[str, str, str], clock: list[str]) -> tuple[Kind, str] | N
         hours = int(hour or 0)
         if half:
             hours = [12, *range(1, 12)].index(hours) + 12 * (half == "pm")
-        micros = int(fraction.ljust(6, "0"))
+        micros = int(fraction[:6].ljust(6, "0"))
         moment = datetime(year, month, date, hours, int(minute or 0), int(second or 0), micros)
     except ValueError:
         return None

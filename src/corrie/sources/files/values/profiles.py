@@ -24,6 +24,7 @@ class Form(NamedTuple):
     kinds: tuple[tuple[str, Kind], ...]
     ambiguity: Ambiguity = Ambiguity.NONE
     sign: str = ""
+    is_cut: bool = False
 
     def kind(self, convention: str) -> Kind | None:
         kinds = dict(self.kinds)
@@ -71,12 +72,13 @@ def _plain(kind: Kind, pattern: str, check: pa.DataType | None = None) -> _Plain
 
 _DAY = r"[1-9]\d{3}-\d\d-\d\d"
 _CLOCK = rf"{_DAY}[T ]\d\d:\d\d(:\d\d(\.\d{{1,6}})?)?"
+_NANOSECONDS = rf"^({_DAY}[T ]\d\d:\d\d:\d\d\.\d{{6}})\d{{1,3}}(Z|[-+]\d\d:\d\d)?$"
 _INSTANT = pa.timestamp("us", "UTC")
 _PLAIN = (
     _plain(Kind.INTEGER, r"0|-?[1-9]\d{0,14}"),
     _plain(Kind.LONG, r"-?[1-9]\d{15,18}", pa.int64()),
     _Plain(Form(((".", Kind.FLOAT), (",", Kind.INTEGER))), r"-?[1-9]\d{0,2}\.\d{3}"),
-    _Plain(Form(((".", Kind.FLOAT),)), r"-?(0|[1-9]\d{0,12})\.\d+([eE][-+]?\d\d?)?"),
+    _Plain(Form(((".", Kind.FLOAT),)), r"-?(0|[1-9]\d{0,12})\.\d{1,200}([eE][-+]?\d\d?)?"),
     _plain(Kind.BOOLEAN, "true|false|True|False|TRUE|FALSE"),
     _plain(Kind.DATE, _DAY, pa.date32()),
     _plain(Kind.LOCAL_TIME, _CLOCK, pa.timestamp("us")),
@@ -115,15 +117,31 @@ class ColumnProfile:
                 note(plain.form, found[0].as_py())
                 self.plain_count += len(found)
                 rest = rest[:0] if found is rest else rest.filter(pc.invert(mask))
+        if len(rest) and Kind.LOCAL_TIME in self.target.kinds:
+            rest = self._add_nanoseconds(rest, note)
         for text in rest.unique().to_pylist():
             self.is_plain = False
             parsed = self.target.read(text)
             kinds = tuple((convention, kind) for convention, (kind, _) in parsed.readings.items())
             if not kinds and self._skips_text:
                 continue
-            note(Form(kinds, parsed.ambiguity, parsed.sign), text)
+            note(Form(kinds, parsed.ambiguity, parsed.sign, parsed.is_cut), text)
             if not kinds:
                 return
+
+    def _add_nanoseconds(self, texts: pa.Array, note: Callable[[Form, str], None]) -> pa.Array:
+        """Notes the times that are plain but for their nanoseconds, and returns the other texts."""
+        for plain in self._plain:
+            if not (plain.check and pa.types.is_timestamp(plain.check)):
+                continue
+            cut = _without_nanoseconds(texts)
+            mask = pc.match_substring_regex(cut, f"^(?:{plain.pattern})$")
+            if mask.true_count and _casts(cut.filter(mask), plain.check):
+                self.is_plain = False
+                found, texts = texts.filter(mask), texts.filter(pc.invert(mask))
+                lossy = found.filter(pc.match_substring_regex(found, r"\.\d{6}0*[1-9]"))
+                note(plain.form._replace(is_cut=len(lossy) > 0), (lossy or found)[0].as_py())
+        return texts
 
 
 def normalized(texts: pa.Array, target: Target, convention: str) -> pa.Array:
@@ -136,6 +154,8 @@ def normalized(texts: pa.Array, target: Target, convention: str) -> pa.Array:
             return str(int(Decimal(plain)))
         return None if kind is Kind.NULL else plain
 
+    if Kind.LOCAL_TIME in target.kinds:
+        texts = _without_nanoseconds(texts)
     pattern = "|".join(plain.pattern for plain in _plain_forms(target, convention))
     is_odd = pc.invert(pc.match_substring_regex(texts, f"^(?:{pattern})$")).fill_null(False)
     if not is_odd.true_count:
@@ -143,6 +163,10 @@ def normalized(texts: pa.Array, target: Target, convention: str) -> pa.Array:
     odd = texts.filter(is_odd).dictionary_encode()
     plain = pa.array(map(plainly, odd.dictionary.to_pylist()), texts.type)
     return pc.replace_with_mask(texts, is_odd, plain.take(odd.indices))
+
+
+def _without_nanoseconds(texts: pa.Array) -> pa.Array:
+    return pc.replace_substring_regex(texts, _NANOSECONDS, r"\1\2")
 
 
 def _plain_forms(target: Target, convention: str) -> list[_Plain]:
