@@ -1,11 +1,14 @@
 """Files that would be misread without a word: each is read right, or refused with its flag."""
 
+import re
 from datetime import datetime
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+
+from corrie.sources.files import lines
 
 REQUEST = '[01/Mar/2024:12:00:05 +0000] "GET /a HTTP/1.1" 200 12 "-" "curl/8"'
 
@@ -76,8 +79,8 @@ def test_an_access_logs_fields_never_shift(publish, dump):
 
 @pytest.mark.parametrize("number", ["9007199254740993.0", "999999999999999.99"])
 def test_digits_that_a_double_would_lose(publish, dump, number):
-    lines = f'{{"id": 1, "x": {number}}}\n'
-    assert "lose digits" in publish(lines, name="a.jsonl", exit_code=1).stderr
+    text = f'{{"id": 1, "x": {number}}}\n'
+    assert "lose digits" in publish(text, name="a.jsonl", exit_code=1).stderr
     publish(f"id,x,y\n1,{number},1700000000123456.5\n2,5.0,3.14159265358979323846\n")
     assert column(dump(), "x") == [number, "5.0"]
     assert column(dump(), "y") == [1700000000123456.5, 3.141592653589793]
@@ -130,3 +133,29 @@ def test_a_separator_after_a_backslash_quote(publish, dump):
     assert "--quoting backslash" in publish(text, exit_code=1).stderr
     publish(text, "--key id --quoting backslash")
     assert dump() == [{"id": 1, "a": 'x", y', "b": "z"}]
+
+
+@pytest.mark.parametrize("mark", [",", "\t", "|"])
+@pytest.mark.parametrize("block_bytes", [5, 1000])
+def test_mysqls_escapes_in_cells_without_quotes(publish, dump, monkeypatch, mark, block_bytes):
+    monkeypatch.setattr(lines, "BLOCK_BYTES", block_bytes)
+    texts = [f"a{mark}b{mark}", "two\nlines", "C:\\dir\\", '"x" y', "plain"]
+    cells = [re.sub(rf'(["\\\n{mark}])', r"\\\1", it) for it in texts]
+    data = f"id{mark}a{mark}b\n" + "".join(
+        f"{n}{mark}{it}{mark}{it}\n" for n, it in enumerate(cells)
+    )
+    flags = f"--key id --separator {mark.strip() or 'tab'}"
+    assert "--quoting backslash" in publish(data, flags, exit_code=1).stderr
+    publish(f"{data}5{mark}x{mark}end\\", f"{flags} --quoting backslash")
+    assert column(dump(), "a") == [*texts, "x"]
+    assert column(dump(), "b") == [*texts, "end\\"]
+
+
+@pytest.mark.parametrize("number", ["1e-400", "-2.5E-999", "0." + "0" * 400 + "1", "1e400"])
+def test_a_number_that_a_double_would_make_zero_or_infinite(publish, dump, number):
+    text = f'{{"id": 1, "x": [0.0, 0e-400]}}\n{{"id": 2, "x": [{number}]}}\n'
+    error = publish(text, name="a.jsonl", exit_code=1).stderr
+    assert "line 2" in error and "lose digits" in error and "--text" in error
+    publish(f"id,x,y\n1,{number},0e-400\n2,0.5,5e-324\n")
+    assert column(dump(), "x") == [number, "0.5"]
+    assert column(dump(), "y") == [0, 5e-324]

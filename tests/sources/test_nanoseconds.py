@@ -41,10 +41,10 @@ def test_parquet(run, dump):
     at = pa.array([1700000000123456789], pa.timestamp("ns", "UTC"))
     pq.write_table(pa.table({"id": [1], "at": at}), "a.parquet")
     assert run("publish store a.parquet --type T --key id").stderr.count(NOTE) == 1
-    assert dump()[0]["at"] == "2023-11-14T22:13:20.123456Z"
+    assert dump()[0]["at"] == "2023-11-14T22:13:20.123456+00:00"
 
 
-@pytest.mark.parametrize("zone", ["", "Z", "+02:00"])
+@pytest.mark.parametrize("zone", ["", "+00:00", "+02:00"])
 @pytest.mark.parametrize("day", ["2024-01-31T", "31/01/2024 "])
 def test_a_table_with_up_to_nine_digits(publish, dump, monkeypatch, day, zone):
     monkeypatch.setattr(lines, "BLOCK_BYTES", 50)
@@ -74,4 +74,4 @@ def test_json_into_stored_fields(publish, dump):
     at = "2024-01-31T12:00:00.123456"
     record = {"id": 1, "at": f"{at}7Z", "inner": {"at": f"{at}789"}, "span": "PT1.000001999S"}
     assert publish(json.dumps(record), "--schema schema.txt", "a.json").stderr.count(NOTE) == 3
-    assert dump() == [{"id": 1, "at": f"{at}Z", "inner": {"at": at}, "span": "PT1.000001S"}]
+    assert dump() == [{"id": 1, "at": f"{at}+00:00", "inner": {"at": at}, "span": "PT1.000001S"}]

@@ -66,7 +66,8 @@ class Delimited:
         self._front_cells = re.compile(rf"(?:{cell}{mark})*+".encode())
 
     def whole(self, data: bytes, is_end: bool) -> int:
-        data, size = self._masked(data), whole_lines(data, is_end)
+        data = self._masked(data)
+        size = whole_lines(data, is_end)
         if b'"' not in data or (size and self._is_strict(data[:size])):
             return size
         size = min(self._valid_bytes(data + b"\n" * is_end), len(data))
@@ -102,8 +103,8 @@ class Delimited:
         return None if after[1:].strip(spaces) else b'"\n' + after[:2]
 
     def split(self, data: bytes) -> list[bytes]:
-        data += b"\n"
-        return [data[slice(*match.span())] for match in self._record.finditer(self._masked(data))]
+        data, masked = data + b"\n", self._masked(data) + b"\n"
+        return [data[slice(*match.span())] for match in self._record.finditer(masked)]
 
     def parse(self, data: bytes) -> Parsed:
         bad_lines: list[BadLine] = []
@@ -122,7 +123,7 @@ class Delimited:
         return Parsed(rows, bad_lines)
 
     def _masked(self, data: bytes) -> bytes:
-        return quoting.masked(data, self._options.quoting)
+        return quoting.masked(data, self._options.quoting, self._layout.separator.encode())
 
     def _strict_form(self, data: bytes, bad_lines: list[BadLine]) -> bytes:
         """Standard CSV with the same cells, which ends in a line end."""
@@ -134,7 +135,7 @@ class Delimited:
                 "has a quote that is never closed; the file may be cut short, or need --quoting"
             )
             bad_lines.append(BadLine(reason, data[size : size + 2000].decode(errors="replace")))
-        return self._made_strict((data + b"\n")[:size]) + b"\n"
+        return self._made_strict(data, (masked + b"\n")[:size]) + b"\n"
 
     def _may_be_misquoted(self, data: bytes, rows: pa.RecordBatch) -> bool:
         """A quick test of the block, so that few blocks have each record checked."""
@@ -158,12 +159,14 @@ class Delimited:
         return any(it.startswith(b'"') and not re.fullmatch(_QUOTED, it) for it in cells)
 
     def _read(self, data: bytes, bad_lines: list[BadLine]) -> pa.RecordBatch:
+        escape = rf'\\(["{re.escape(self._layout.separator)}]|$)'
+
         def set_aside(row: Any) -> str:
             if row.text.strip(f'{self.separator}"') and row.text != "```":
                 reason = f"has {row.actual_columns} of the {len(self._names)} cells in the header"
                 if row.actual_columns > len(self._names):
                     reason = f"has {row.actual_columns} cells, but the header {len(self._names)}"
-                if self._options.quoting is None and quoting.has_escaped_quote(row.text.encode()):
+                if self._options.quoting is None and re.search(escape, row.text):
                     reason += "; it may need --quoting backslash"
                 bad_lines.append(BadLine(reason, row.text))
             return "skip"
@@ -223,16 +226,16 @@ class Delimited:
             self._last_strict = data
         return True
 
-    def _made_strict(self, data: bytes) -> bytes:
+    def _made_strict(self, data: bytes, masked: bytes) -> bytes:
         parts: list[bytes] = []
         spaces, quoted = self._spaces.encode(), re.compile(_QUOTED)
-        for match in self._cells.finditer(self._masked(data)):
-            cell = data[slice(*match.span(1))].rstrip(spaces)
-            if cell.startswith(b'"'):
-                if not quoted.fullmatch(match[1].rstrip(spaces)):
-                    cell = _in_quotes(cell)
-                elif self._options.quoting == "backslash":
-                    cell = _in_quotes(quoting.unescaped(cell[1:-1]))
+        for match in self._cells.finditer(masked):
+            masked_cell = match[1].rstrip(spaces)
+            cell = data[match.start(1) : match.start(1) + len(masked_cell)]
+            if cell.startswith(b'"') and not quoted.fullmatch(masked_cell):
+                cell = _in_quotes(cell)
+            elif self._options.quoting == "backslash" and cell != masked_cell:
+                cell = _in_quotes(quoting.unescaped(cell, self._layout.separator.encode()))
             parts += cell, match[2]
         return b"".join(parts)
 

@@ -1,28 +1,33 @@
 """The ways that delimited text quotes its cells, and the signs that a file uses another one.
 
 Standard quoting doubles a quote inside a quoted cell. Spark and MySQL put a backslash before it
-instead, and many TSV files have no quoting, so that a quote is an ordinary character.
+instead, and MySQL also before a separator or a line end. Many TSV files have no quoting, so that a
+quote is an ordinary character.
 """
 
 from __future__ import annotations
 
 import re
 
-_ESCAPE = re.compile(rb'\\["\\]')
-_ESCAPE_OR_DOUBLED = re.compile(rb'\\(["\\])|"(")')
 _NUMBER = re.compile(rb"\s*[-+]?\d[-\d.,:/]*\s*")
 
 
-def masked(data: bytes, quoting: str | None) -> bytes:
+def masked(data: bytes, quoting: str | None, separator: bytes) -> bytes:
     """Text of the same length whose cells end in the same places, by the standard rules."""
     if quoting == "none":
         return data.replace(b'"', b"_")
-    return _ESCAPE.sub(b"__", data) if quoting == "backslash" else data
+    return re.sub(_escape(separator), b"__", data) if quoting == "backslash" else data
 
 
-def unescaped(inside: bytes) -> bytes:
-    """The text of a quoted cell whose quotes have a backslash before them."""
-    return _ESCAPE_OR_DOUBLED.sub(rb"\1\2", inside)
+def unescaped(cell: bytes, separator: bytes) -> bytes:
+    """The text of a cell, quoted or not, that has backslash quoting."""
+    if cell.startswith(b'"'):
+        return re.sub(_escape(separator) + b'|"(")', rb"\1\2", cell[1:-1])
+    return re.sub(_escape(separator), rb"\1", cell)
+
+
+def _escape(separator: bytes) -> bytes:
+    return rb'\\(["\\\n%b])' % re.escape(separator)
 
 
 def has_escaped_quote(text: bytes) -> bool:
