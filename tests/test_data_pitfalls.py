@@ -37,14 +37,13 @@ def loaded(store, cls):
 @each_input
 @pytest.mark.parametrize(("annotation", "smallest"), [(int, -(2**63)), (Int32, -(2**31))], ids=str)
 @pytest.mark.parametrize("in_list", [False, True])
-def test_the_number_that_stands_for_null_is_refused(tmp_path, form, annotation, smallest, in_list):
+def test_the_number_that_stands_for_null_is_held(tmp_path, form, annotation, smallest, in_list):
     row = row_of(list[annotation] if in_list else annotation | None)
-    refused, kept = ([n] if in_list else n for n in (smallest, smallest + 1))
+    pairs = [(key, [n] if in_list else n) for key, n in enumerate((smallest + 1, smallest, 5))]
     with corrie.Producer(tmp_path, row) as producer:
-        with pytest.raises(corrie.DataError, match=rf"Row\.x.* key 7 .*{smallest}"):
-            producer.publish(as_input(form, row, [(7, refused)]))
-        producer.publish(as_input(form, row, [(7, kept)]))
-    assert loaded(tmp_path, row)[7].x == kept
+        producer.publish(as_input(form, row, pairs[:1]))
+        producer.publish(as_input(form, row, pairs))
+    assert [(key, it.x) for key, it in sorted(loaded(tmp_path, row).items())] == pairs
 
 
 def test_zero_negative_and_huge_keys_are_found_after_a_snapshot_and_a_delta(tmp_path):
@@ -90,13 +89,15 @@ def test_empty_and_odd_values_are_themselves_and_no_change(tmp_path, form, annot
 @pytest.mark.parametrize(
     ("annotation", "value"),
     [
-        (list[str | None], ["a", None]),
+        (list[str], ["a", None]),
         (set[int], {None, 1}),
-        (dict[str, int | None], {"a": None}),
+        (dict[str, int], {"a": None}),
     ],
     ids=["list", "set", "map"],
 )
-def test_none_in_a_collection_names_type_field_and_key(tmp_path, form, annotation, value):
+def test_none_in_a_collection_of_required_members_names_type_field_and_key(
+    tmp_path, form, annotation, value
+):
     row = row_of(annotation)
     with (
         corrie.Producer(tmp_path, row) as producer,

@@ -124,7 +124,7 @@ def test_an_error_that_is_caught_inside_the_block_still_fails_it(store, producer
     ("records", "error", "message"),
     [
         ([Movie(1, "a"), Movie(1, "b")], DataError, r"Movie.*\b1\b"),
-        ([Movie(2**63, "a")], DataError, rf"Movie\.id.*{2**63}"),
+        ([Movie(2**64, "a")], DataError, rf"Movie\.id.*{2**64}"),
         ([Movie(1, "a"), "b"], DataError, "Movie"),
         ([{"id": 1, "title": "a", "cast": [], "titel": "b"}], DataError, "titel"),
         ([Country("NO")], UsageError, "publishes Movie, not Country"),

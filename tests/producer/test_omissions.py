@@ -39,12 +39,12 @@ def named(caplog):
     return sorted(it.getMessage().split()[0] for it in caplog.records)
 
 
-def test_the_fields_of_a_subclass(tmp_path, caplog):
+def test_the_fields_of_a_subclass_that_is_given_by_itself(tmp_path, caplog):
     with Producer(tmp_path, Owner) as producer:
         producer.publish([Owner(1, [Pet("Tom"), Dog("Rex", "pug")]), Breeder(2, [], "x")])
         put(producer, Breeder(3, [Dog("Bo", "pug")], "y"))
-    assert named(caplog) == ["Owner.licence", "Pet.breed"]
-    assert rows(fresh(tmp_path), "Owner")[3] == {"id": 3, "pets": [{"name": "Bo"}]}
+    assert named(caplog) == ["Owner.licence"]
+    assert rows(fresh(tmp_path), "Owner")[3] == {"id": 3, "pets": [{"name": "Bo", "breed": "pug"}]}
 
 
 class Loose(pydantic.BaseModel, extra="allow"):

@@ -111,14 +111,9 @@ def test_a_stored_root_stays_until_it_is_named_in_drop(store):
     assert list(fresh(store).schemas) == ["Show"]
 
 
-def test_an_incompatible_change_is_refused_at_the_start_and_frees_the_store(store):
-    @corrie.record(key="id", name="Movie")
-    @dataclass
-    class Retyped:
-        id: str
-
-    with pytest.raises(SchemaError, match=r"Movie\.id is stored as `long id.*new name"):
-        Producer(store, Retyped)
+def test_a_model_that_is_refused_at_the_start_frees_the_store(store):
+    with pytest.raises(SchemaError, match="Film is neither stored nor in schemas="):
+        Producer(store, "Film")
     with Producer(store, Movie) as producer:
         assert len(titles(producer.state)) == 10
 

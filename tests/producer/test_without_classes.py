@@ -66,7 +66,9 @@ def test_inferring_a_type_from_dicts_loses_nothing(store):
     assert found[2]["at"].utcoffset() == timedelta(hours=1)
 
 
-@pytest.mark.parametrize("values", [[0.5, 2**53 + 1], [1, "one"], [object()], [2**64], [b"a", "a"]])
+@pytest.mark.parametrize(
+    "values", [[0.5, 2**53 + 1], [1, b"one"], [object()], [2**64], [b"a", "a"]]
+)
 def test_dicts_that_no_one_type_can_hold_are_refused_by_field(store, values):
     with Producer(store) as producer, pytest.raises(corrie.CorrieError, match=r"T\.x"):
         producer.publish([{"x": value} for value in values], type="T")

@@ -13,7 +13,7 @@ import pytest
 from corrie import Float32, Int32, Vector
 from corrie.errors import DataError
 from corrie.schema.arrow.columns import stored_type
-from corrie.schema.arrow.rows import BATCH_ROWS, conform, is_arrow, open_arrow
+from corrie.schema.arrow.rows import BATCH_ROWS, conformed, is_arrow, open_arrow, row_batches
 from corrie.schema.arrow.types import shape_of_arrow
 from corrie.schema.binding import bind
 from corrie.schema.classes import shape_of
@@ -33,6 +33,12 @@ class Genre(enum.Enum):
 class Actor:
     id: int
     name: str = "nobody"
+
+
+def conform(reader, shape):
+    for batch in row_batches(reader, shape.name):
+        with conformed(batch, shape, set()) as stored:
+            yield stored
 
 
 def rows(table, shape):

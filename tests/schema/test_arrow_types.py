@@ -1,6 +1,7 @@
 from dataclasses import make_dataclass
-from datetime import date, datetime, timedelta
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
+from typing import Any
 from uuid import UUID
 
 import pyarrow as pa
@@ -24,7 +25,8 @@ from corrie.schema.derive import schemas_of
         (pa.float64(), float),
         (pa.bool8(), bool),
         (pa.null(), str),
-        *([(pa.json_(), str)] if hasattr(pa, "json_") else []),  # It came with pyarrow 19.
+        (pa.json_(), Any),
+        (pa.time32("s"), time),
         (pa.dictionary(pa.int8(), pa.string_view()), str),
         (pa.large_binary(), bytes),
         (pa.list_(pa.float32(), 3), Vector[Float32, 3]),
@@ -59,8 +61,10 @@ def test_a_key_on_a_logical_column_names_its_fields():
 
 
 def test_what_cannot_be_stored_is_refused_by_column():
-    with pytest.raises(SchemaError, match=r"Row\.shift\.start is time32"):
-        shape_of_arrow(pa.schema({"shift": pa.struct({"start": pa.time32("s")})}), "Row")
+    with pytest.raises(SchemaError, match=r"Row\.shift\.start is month_day_nano"):
+        shape_of_arrow(
+            pa.schema({"shift": pa.struct({"start": pa.month_day_nano_interval()})}), "Row"
+        )
     with pytest.raises(SchemaError, match="no field 'key', only id"):
         shape_of_arrow(pa.schema({"id": pa.int8()}), "Row", "key")
     with pytest.raises(SchemaError, match="2 fields named 'id'"):

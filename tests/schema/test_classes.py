@@ -76,7 +76,15 @@ def schemas(*classes):
         (Decimal, "Decimal"),
         (UUID, "UUID"),
         (tuple[Int32, ...], "ListOfInteger"),
-        (Sequence[Inline[str] | None], "ListOfString"),
+        (Sequence[Inline[str]], "ListOfString"),
+        (list[float | None], "ListOfDoubleOrNull"),
+        (Any, "JsonValue"),
+        (list[Any], "JsonValue"),
+        (int | str | None, "LongOrString"),
+        (Literal["a", 1], "LongOrString"),
+        (tuple[int, str], "TupleOfLongAndString"),
+        (time, "TimeOfDay"),
+        (Node, "Node"),
         (Set[Genre], "SetOfGenre"),
         (Mapping[str, list[float]], "MapOfStringToListOfDouble"),
         (list[Annotated[Actor, TypeName("Star")]], "ListOfStar"),
@@ -124,20 +132,12 @@ def test_a_key_is_stored_as_paths_that_java_can_follow(annotation, key):
 @pytest.mark.parametrize(
     ("annotation", "message"),
     [
-        (Any, "Row.x .* Any does not say"),
-        (list[Any], "Row.x .* Any does not say"),
-        (list, "Row.x .* list does not say"),
-        (int | str | None, "Row.x .* is not one type"),
-        (Literal[1, "a"], "Row.x .* is not one type"),
-        (tuple[int, str], r"Row.x .* use tuple\[X, ...\]"),
-        (time, "Row.x .* no stored form for time"),
         (Callable[[], int], "Row.x .* no stored form"),
         (Vector, "Row.x .* needs a type and a length"),
         (Inline[Actor], "Row.x .* can be Inline"),
         (Annotated[list[int], HashKey("value")], "Row.x .* for a set or a map"),
         (Annotated[set[Actor], HashKey("age")], "Row.x .* no field 'age'"),
         ("Missing", "Row.x .* 'Missing' is not defined"),
-        (Node, "^Node.children .* would contain itself"),
         (make_dataclass("String", [("text", bytes)]), "Row.x .* kept for plain values"),
         (dict[Actor, make_dataclass("Actor", [("id", int)])], "two classes .* Actor.*Row.x"),
         (dict[UUID, make_dataclass("UUID", [("id", int)])], "two types .* UUID.*Row.x"),
@@ -225,7 +225,7 @@ def test_reading_a_dataclass_imports_no_other_library():
 
 def test_a_refusal_is_of_the_public_class():
     with pytest.raises(SchemaError) as raised:
-        shape_of(make_dataclass("Row", [("anything", Any)]))
+        shape_of(make_dataclass("Row", [("anything", Callable)]))
     assert raised.type is SchemaError
 
 

@@ -45,18 +45,3 @@ def test_a_kept_root_cannot_lose_the_field_of_its_key():
         evolved(
             MOVIES.replace("int born;", ""), MOVIES + AWARDS, ["Movie", "Award"], ["Actor.born"]
         )
-
-
-@pytest.mark.parametrize(
-    ("old", "new", "message"),
-    [
-        ("int born", "long born", "Actor.born is stored as `int born`.* a new name"),
-        ("String name", "string name", "Actor.name is stored as `String name`"),
-        ("Set<Actor> @HashKey(name)", "List<Actor>", "Cast is stored as .* another name"),
-        ("Set<Actor> @HashKey(name)", "Set<String>", "Cast is stored as .* another name"),
-        ("@HashKey(name)", "@HashKey(born)", r"keep it with corrie.HashKey\('name'\)"),
-    ],
-)
-def test_what_keeps_its_name_must_keep_its_form(old, new, message):
-    with pytest.raises(SchemaError, match=message):
-        evolved(MOVIES.replace(old, new))

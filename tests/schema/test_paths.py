@@ -53,12 +53,17 @@ def test_all_the_paths_of_a_logical_value_are_one_part_of_the_key():
 
 
 def test_types_come_after_those_they_refer_to():
-    assert leaves_first(parse_schemas("A { B b; C c; } B Map<C,C>; C {}")) == ["C", "B", "A"]
+    groups = leaves_first(parse_schemas("A { B b; C c; } B Map<C,C>; C {}"))
+    assert groups == [(("C",), False), (("B",), False), (("A",), False)]
 
 
-def test_a_cycle_an_absent_target_and_deep_nesting_have_no_order():
-    with pytest.raises(SchemaError, match="A > B > C > A"):
-        leaves_first(parse_schemas("A { B b; } B List<C>; C { A a; }"))
+def test_types_that_refer_to_each_other_are_one_group():
+    schemas = parse_schemas("Top { A a; } A { B b; } B List<C>; C { A a; D d; } D { D d; }")
+    groups = [(sorted(names), is_recursive) for names, is_recursive in leaves_first(schemas)]
+    assert groups == [(["D"], True), (["A", "B", "C"], True), (["Top"], False)]
+
+
+def test_an_absent_target_and_deep_nesting_have_no_order():
     with pytest.raises(SchemaError, match="A refers to B"):
         leaves_first(parse_schemas("A { B b; }"))
     chain = "T0 {}" + "".join(f"T{n + 1} List<T{n}>;" for n in range(MAX_DEPTH))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from types import MappingProxyType
 from typing import Any, Generic, TypeVar, overload
@@ -20,8 +20,9 @@ from corrie.engine.storage.dataset import Dataset
 from corrie.engine.storage.digests import Digests
 from corrie.engine.storage.layout import Layouts
 from corrie.engine.tables.table import Table, type_name_in
-from corrie.errors import BlobError, CorrieError, NotFoundError, UsageError
+from corrie.errors import BlobError, CorrieError, NotFoundError, SchemaError, UsageError
 from corrie.schema.recognise import Recogniser
+from corrie.schema.retyping import retyped_fields, without_retyped
 from corrie.schema.schemas import ObjectSchema, Schemas
 from corrie.schema.shapes import Struct
 
@@ -73,6 +74,11 @@ class State:
             blob.selection,
         )
 
+    @staticmethod
+    def of(data: Dataset) -> State:
+        """Records that are no version of any dataset."""
+        return State(0, 0, {}, data, data.layouts.schemas, {})
+
     def apply(self, blob: Blob, version: int) -> State:
         """The state that a delta or a reverse delta leads to. Its layers are not merged yet."""
         header = blob.header
@@ -97,11 +103,12 @@ class State:
         return replace(self, data=data)
 
     def seen_as(self, schemas: Schemas) -> State:
-        """The same records under other schemas, by name. What they lack is null or empty."""
+        """The same records under other schemas, by name. A new or retyped field is null."""
         if schemas == self.schemas:
             return self
         tags = {name: value for name, value in self.tags.items() if name != SCHEMA_HASH_TAG}
-        data = self.data.seen_as(Layouts(schemas))
+        comparable = self.data.seen_as(Layouts(without_retyped(self.schemas, schemas)))
+        data = comparable.seen_as(Layouts(schemas))
         return replace(self, tags=tags, data=data, stored_schemas=schemas, history=RecentChanges())
 
     def emptied(self, stored_schemas: Schemas) -> State:
@@ -230,18 +237,35 @@ class Diff(Mapping[Any, Changes[Any]]):
         return f"<Diff {self.old.version} to {self.new.version}>"
 
     def _compare(self, model: type | str) -> Changes[Any]:
-        name = (self.old if model in self.old else self.new)[model].schema.name
+        tables = self._tables(model)
+        name = next(iter(tables.values())).schema.name
         suspects = self._suspects(name)
         before, after = (
             Digests(self.old.data, name, suspects),
             Digests(self.new.data, name, suspects),
         )
-        removed = _by_key(self.old, model, before.absent_from(after))
-        added = _by_key(self.new, model, after.absent_from(before))
+        removed = _by_key(tables.get(self.old), before.absent_from(after))
+        added = _by_key(tables.get(self.new), after.absent_from(before))
         modified = {
             key: (removed.pop(key), added.pop(key)) for key in list(added) if key in removed
         }
+        if modified and retyped_fields(self.old.schemas, self.new.schemas):
+            # A field that was widened holds the same value in other bits.
+            modified = {key: pair for key, pair in modified.items() if pair[0] != pair[1]}
         return Changes(added, removed, modified)
+
+    def _tables(self, model: type | str) -> dict[State, Table[Any]]:
+        """Across a change of type a class may fit only one state. The other is read without it."""
+        states = [it for it in (self.old, self.new) if model in it] or [self.new]
+        tables, misfits = {}, []
+        for state in states:
+            try:
+                tables[state] = state[model]
+            except SchemaError:
+                misfits.append(state)
+                if len(misfits) == len(states):
+                    raise
+        return tables | {it: it[type_name_in(it.schemas, model)] for it in misfits}
 
     def _suspects(self, name: str) -> Buffer | None:
         """The ordinals that can differ; None for all. Across two deltas, one may be two records."""
@@ -258,20 +282,19 @@ class Diff(Mapping[Any, Changes[Any]]):
         return ordinals.union(named for layer in layers for named in changed_ordinals(layer))
 
 
-def _by_key(state: State, model: type | str, ordinals: Buffer) -> dict[Any, Any]:
-    if not ordinals.size:
+def _by_key(table: Table[Any] | None, ordinals: Buffer) -> dict[Any, Any]:
+    if table is None or not ordinals.size:
         return {}
-    table = state[model]
     records = table.at(ordinals)
-    keys = table.keys_at(ordinals) if table.schema.key else records
+    keys: Iterable[Any] = table.keys_at(ordinals) if table.schema.key else records
+    if not table.schema.key and table.reader.shape.reads_as is dict:
+        keys = Table[Any](table.data, table.schema.name).at(ordinals)  # A dict cannot be a key.
     return dict(zip(keys, records, strict=True))
 
 
 def _record_types(state: State) -> set[str]:
     """Leaves out what reads as a plain value, such as `String`."""
     recogniser = Recogniser(state.schemas)
-    return {
-        name
-        for name, schema in state.schemas.items()
-        if isinstance(schema, ObjectSchema) and isinstance(recogniser.reference(name), Struct)
-    }
+    objects = (name for name, it in state.schemas.items() if isinstance(it, ObjectSchema))
+    shapes = map(recogniser.reference, objects)
+    return {it.name for it in shapes if isinstance(it, Struct) and it.reads_as is None}

@@ -2,6 +2,10 @@
 
 The draft is opened by the first record, since that may still bring a new type. It changes the
 committed `WriteState` in place, so a cycle that fails must call `abort`, which undoes that.
+
+A change of schemas that calls for a rebuild (see `schema.retyping`) is made in three steps. The
+stored records are converted to an interim state, the input is applied to that, and the result is
+copied over the prior state as a whole.
 """
 
 from __future__ import annotations
@@ -10,21 +14,28 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 from enum import Enum, auto
+from itertools import chain
+from typing import Any
 
 from corrie.engine.state import State
+from corrie.engine.storage.dataset import Dataset
 from corrie.engine.views.detached import Detached
 from corrie.engine.write.change import Change
 from corrie.engine.write.draft import Draft
-from corrie.errors import DataError, UsageError
+from corrie.engine.write.encoding import InputForm
+from corrie.errors import DataError, SchemaError, UsageError
 from corrie.producer import field_changes
 from corrie.producer.committed import CommittedVersion, new_write_state
 from corrie.producer.inputs import Input, RecordGroup, with_class
+from corrie.producer.interim import interim_state
 from corrie.producer.model import Model
 from corrie.producer.reporting import Stopwatch
 from corrie.producer.settings import Settings, TypeLike, name_of
 from corrie.producer.stored_names import StoredNames, stored_names
 from corrie.runtime import env
-from corrie.schema.shapes import Struct
+from corrie.schema.arrow.rows import conformed
+from corrie.schema.retyping import rebuilt_types
+from corrie.schema.widening import Need, Outgrown
 from corrie.store.protocols import BlobStore
 
 
@@ -63,7 +74,10 @@ class CycleBuilder:
         self._allow_empty = allow_empty
         self._rows: Counter[str] = Counter()
         """For each type that was given at all: 0 if no records came for it."""
-        self._shapes: dict[tuple[type, TypeLike | None], Struct] = {}
+        self._type_names: dict[tuple[type, TypeLike | None], str] = {}
+        self._cut_fields: set[str] = set()
+        self._is_interim = False
+        """Whether the draft is over an interim state, and not over the prior one."""
 
     @property
     def changes_schemas(self) -> bool:
@@ -78,17 +92,17 @@ class CycleBuilder:
 
     def add_one(self, record: object, as_type: TypeLike | None, if_absent: bool = False) -> None:
         """Like `add`, but it works out the type only for the first record of each class."""
-        shape = self._shapes.get((type(record), as_type))
-        if shape is None:
-            [group] = Input([record], as_type).groups(self.model)
+        name = self._type_names.get((type(record), as_type))
+        if name is None:
+            [group] = Input([record], as_type).groups(lambda: self.model)
             self._add_group(replace(group, records=[record]), if_absent)
             if type(record) is not Detached:  # That one class stands for every type.
-                self._shapes[type(record), as_type] = group.shape
+                self._type_names[type(record), as_type] = group.type_name
         else:
-            self._open().add(shape, (record,), if_absent=if_absent)
+            self._add_records(name, (record,), if_absent, alter=False)
 
     def add(self, given: Input) -> None:
-        for group in given.groups(self.model):
+        for group in given.groups(lambda: self.model):
             self._add_group(group)
         if self._scope is Scope.ONE_TYPE and not self._rows:
             self._add_group(given.empty_group(self.model))
@@ -119,6 +133,8 @@ class CycleBuilder:
         draft = self._open()
         whole = self._whole_roots()
         change = draft.finish(whole)
+        if self._is_interim:
+            change = self._copy_over_prior(change.applied())
         if not self._allow_empty:
             for name in whole:
                 self._refuse_emptying(name, change)
@@ -147,7 +163,7 @@ class CycleBuilder:
             draft.abort()
 
     def _add_group(self, group: RecordGroup, if_absent: bool = False) -> None:
-        name = group.shape.name
+        name = group.type_name
         if self._scope is Scope.ONE_TYPE and self._rows and name not in self._rows:
             raise DataError(
                 f"publish takes records of one type, but got {min(self._rows)} and {name}; "
@@ -160,24 +176,99 @@ class CycleBuilder:
                 f"{name} is stored only inside other records; give it to Producer to make it a "
                 "root type, or change single records of it with update()"
             )
-        draft = self._open()
-        self._rows[name] += draft.add(group.shape, group.records, if_absent=if_absent)
-        for batch in group.batches:
-            self._rows[name] += draft.add_arrow(group.shape, batch)
+        self.model.require_fit(name)
+        self._add_records(name, group.records, if_absent, group.alter)
+        for rows in group.batches:
+            self._add_rows(name, rows, group.alter)
+
+    def _add_records(
+        self, name: str, records: Iterable[object], if_absent: bool, alter: bool
+    ) -> None:
+        rest, form = iter(records), InputForm.OBJECTS_OF_EXACT_CLASSES
+        while True:
+            try:
+                added = self._open().add(
+                    self.model.shape(name), rest, if_absent=if_absent, form=form
+                )
+            except Outgrown as error:
+                self._widen(name, error, alter)
+                rest = chain([error.record], rest)
+            else:
+                self._rows[name] += added
+                return
+
+    def _add_rows(self, name: str, rows: Any, alter: bool) -> None:
+        while True:
+            shape = self.model.shape(name)
+            try:
+                with conformed(rows, shape, self._cut_fields) as stored:
+                    self._rows[name] += self._open().add_arrow(shape, stored)
+                return
+            except Outgrown as error:
+                self._widen(name, error, alter)
+                rows = rows.slice(error.accepted)
+
+    def _widen(self, name: str, error: Outgrown, alter: bool) -> None:
+        """Makes room for the value that the input stopped at, or raises."""
+        self._rows[name] += error.accepted
+        shape, misfit = self.model.shape(name), error.misfit
+        assert misfit is not None
+        try:
+            model = self.model.widened_for(shape, misfit) if misfit.field else None
+        except SchemaError:
+            if misfit.need is not Need.SUBCLASS:
+                raise
+            model = None
+        if model is None and misfit.need is Need.SUBCLASS:
+            self._open().omissions.stored_as_base.add(misfit.value)
+        elif model is None:
+            raise DataError(str(error)) from None
+        elif shape.model or alter or self.prior is None or name not in self.prior:
+            self._switch_to(model)
+        else:
+            raise DataError(
+                f"{error}. To widen the field, pass alter=True (--alter on the command line)"
+            ) from None
 
     def _open(self) -> Draft:
         if self._draft is None:
             self._use(self.model)
-            prior, renewed = self.prior, {}
-            self.names = stored_names(self._store, prior, self.model.schemas)
-            if prior is not None and self.changes_schemas:
-                whole = self.model.roots if self._is_copy else self._whole_roots()
-                renewed = field_changes.renewed(prior, self.model, whole, self.names.returning)
-            is_strict = self._scope is not Scope.CHANGES
-            self._draft = Draft(
-                self.write_state, prior, is_strict=is_strict, kept=self._kept(), renewed=renewed
-            )
+            self.names = stored_names(self._store, self.prior, self.model.schemas)
+            prior = self.prior
+            if prior and not self._is_copy and rebuilt_types(prior.schemas, self.model.schemas):
+                self._draft = self._draft_over_interim(prior)
+            else:
+                self._draft = self._draft_over_prior()
         return self._draft
+
+    def _draft_over_prior(self) -> Draft:
+        prior, renewed = self.prior, {}
+        is_copy = self._is_copy or self._is_interim
+        if prior is not None and self.changes_schemas:
+            whole = self.model.roots if is_copy else self._whole_roots()
+            renewed = field_changes.renewed(prior, self.model, whole, self.names.returning)
+        return Draft(
+            self.write_state,
+            prior,
+            is_strict=is_copy or self._scope is not Scope.CHANGES,
+            kept=() if is_copy else self.model.kept,
+            renewed=renewed,
+        )
+
+    def _draft_over_interim(self, source: State) -> Draft:
+        whole = self._whole_roots()
+        defaults = field_changes.new_defaults(source, self.model, whole)
+        with self._settings.resources.in_use():
+            write_state, state = interim_state(source, self.model, whole, defaults)
+        self._is_interim = True
+        is_strict = self._scope is not Scope.CHANGES
+        return Draft(write_state, state, is_strict=is_strict, kept=self.model.kept)
+
+    def _copy_over_prior(self, result: Dataset) -> Change:
+        self._draft = self._draft_over_prior()
+        for name in sorted(self.model.roots):
+            self._draft.copy(result, name)
+        return self._draft.finish(self.model.roots)
 
     def _whole_roots(self) -> list[str]:
         """The root types that the input stands for. Any other stays as it is."""
@@ -192,10 +283,10 @@ class CycleBuilder:
 
     def _use(self, model: Model) -> None:
         if not self._is_copy:
-            model = model.without_kept(self._whole_roots())
+            model = model.for_whole(self._whole_roots())
         if model is self.model:
             return
-        self._shapes.clear()
+        self._type_names.clear()
         is_same = (model.schemas, model.roots) == (self.model.schemas, self.model.roots)
         if is_same and (self._draft is None or model.kept == self.model.kept):
             self.model = model
@@ -205,15 +296,26 @@ class CycleBuilder:
                 "only the first records of an update or publish can bring a new type or new "
                 "fields; put those first, or publish them by themselves"
             )
-        so_far = None
-        if self._draft is not None:
-            # The records that were added until now are copied into a draft with the new schemas.
-            so_far = self._draft.finish(self.model.roots & self._rows.keys()).applied()
+        self._switch_to(model)
+
+    def _switch_to(self, model: Model) -> None:
+        """The records that were added until now are copied into a draft with the new schemas."""
+        before = self._draft
+        given = [] if self._scope is Scope.CHANGES else sorted(self.model.roots & self._rows.keys())
+        so_far = None if before is None else before.finish(given).applied()
         self.abort()
+        self._is_interim = False
         self.model, self.write_state = model, new_write_state(model, self.prior, self._settings)
-        if so_far is not None:
-            for name in self._rows.keys() & so_far.by_name.keys():
-                self._open().copy(so_far, name)
+        if before is None or so_far is None:
+            return
+        if self._scope is Scope.CHANGES:
+            self.names = stored_names(self._store, self.prior, model.schemas)
+            self._draft = self._draft_over_interim(State.of(so_far))
+        draft = self._open()
+        for name in given:
+            draft.copy(so_far, name)
+        draft.given |= before.given
+        draft.omissions.stored_as_base |= before.omissions.stored_as_base
 
     def _refuse_emptying(self, name: str, change: Change) -> None:
         if self._rows[name] or self.prior is None or name not in self.prior:

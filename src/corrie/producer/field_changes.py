@@ -1,4 +1,4 @@
-"""What becomes of the stored records when a cycle adds, keeps or removes fields."""
+"""What becomes of the stored records when a cycle adds, keeps, removes or retypes fields."""
 
 from __future__ import annotations
 
@@ -10,8 +10,11 @@ from corrie.engine.state import State
 from corrie.engine.write.draft import Draft
 from corrie.producer.model import Model
 from corrie.schema.evolve import fields_lacking
+from corrie.schema.retyping import rebuilt_types, retyped_fields
 from corrie.schema.schemas import ObjectSchema, Schemas
 from corrie.schema.shapes import Member, Struct
+from corrie.schema.text import format_field
+from corrie.schema.unions import is_union
 
 
 def renewed(
@@ -23,12 +26,19 @@ def renewed(
     a running Java consumer still has that field's old values, in every record that has not changed.
     They are also those that lose a reference, which Java would go on following to a reused ordinal.
     """
+    if rebuilt_types(prior.schemas, model.schemas):
+        return {}  # A rebuild writes all those records anyway.
+    names = {*returning, *_losing_references(prior.schemas, model.schemas)}
+    return {name: Struct(name) for name in names} | new_defaults(prior, model, whole_roots)
+
+
+def new_defaults(prior: State, model: Model, whole_roots: Collection[str]) -> dict[str, Struct]:
+    """By type, the new fields that stored records get a value in."""
     defaults: dict[str, list[Member]] = defaultdict(list)
     for name, member in _added(prior, model, whole_roots):
         if member.default is not None and member.default() is not None:
             defaults[name].append(member)
-    names = {*defaults, *returning, *_losing_references(prior.schemas, model.schemas)}
-    return {name: Struct(name, defaults[name]) for name in names}
+    return {name: Struct(name, members) for name, members in defaults.items()}
 
 
 def kept_warnings(kept: Iterable[tuple[str, str]]) -> list[str]:
@@ -53,10 +63,15 @@ def warnings(prior: State, model: Model, whole_roots: Collection[str], draft: Dr
         for name, field in fields_lacking(prior.schemas, model.schemas)
         if f"{name}.{field}" not in model.declared.drop
     ]
-    return removed + [
+    retyped = [
+        f"{name}.{old.name} changes from `{format_field(old)}` to `{format_field(new)}`; "
+        "readers whose class no longer fits hold their last version"
+        for name, old, new in retyped_fields(prior.schemas, model.schemas)
+    ]
+    return [*removed, *retyped] + [
         f"{name}.{member.name} is new and has no default, so it is null in the stored records"
         for name, member in _added(prior, model, whole_roots)
-        if member.default is None and draft.stays_null(name, member.name)
+        if member.default is None and not member.omits_null and draft.stays_null(name, member.name)
     ]
 
 
@@ -77,6 +92,7 @@ def _added(prior: State, model: Model, whole_roots: Collection[str]) -> list[tup
     return [
         (name, replace(member, nullable=True))
         for name in sorted({name for name, _ in added})
+        if not is_union(model.schemas[name]) and isinstance(prior.schemas[name], ObjectSchema)
         for member in model.shape(name).members
         if (name, member.name) in added
     ]

@@ -6,7 +6,7 @@ Arrow would bend, such as a datetime in another time zone than the first, is kep
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -15,39 +15,114 @@ import pyarrow as pa
 from corrie.errors import SchemaError
 from corrie.schema.arrow.types import shape_of_arrow
 from corrie.schema.keys import stored_key
-from corrie.schema.shapes import ListOf, MapOf, SetOf, Shape, Struct
+from corrie.schema.limits import MAP_KEYS, MAX_FIELDS, MAX_RECORD_KEYS, MAX_TYPED_DEPTH
+from corrie.schema.retyping import value_type, widens
+from corrie.schema.shapes import (
+    ListOf,
+    MapOf,
+    Reference,
+    SetOf,
+    Shape,
+    Struct,
+    UnionOf,
+    parts_of,
+    travels_as_json,
+)
+from corrie.schema.unions import or_null
+from corrie.schema.value_types import is_text_class
+from corrie.schema.wellknown import list_of, map_of, referenced, set_of
 
 DECIMAL_TEXT = {b"corrie.kind": b"decimal"}
 """The metadata of a column of decimals as text, since Arrow's own must all have one scale."""
 
+_CONVERTED = {
+    ("DATE", "DATETIME"),
+    ("JAVA_INSTANT", "DATETIME"),
+    ("JAVA_DATE", "DATETIME"),
+    ("UUID", "BYTES"),
+    ("FLOAT", "INT"),
+    ("FLOAT", "LONG"),
+    ("BYTES", None),
+}
+"""The type of a field, and another whose column it reads. None is a list, as a vector is."""
+
+_NO_WIDTH = {("INT", "LONG"), ("FLOAT", "DOUBLE")}
+
 
 def columns_of(rows: Sequence[Mapping[str, Any]], name: str) -> pa.Schema:
     """A column for each key that any row has."""
+    try:
+        return pa.schema(_columns(rows, name, depth=1))
+    except (pa.ArrowException, TypeError, ValueError) as error:
+        raise SchemaError(
+            f"cannot tell what {name} holds ({error}); give Producer a class or schemas= for it"
+        ) from None
+
+
+def _columns(rows: Iterable[Mapping[str, Any]], where: str, depth: int) -> list[pa.Field]:
     values: dict[str, list[Any]] = {}
     for row in rows:
         for column, value in row.items():
             values.setdefault(column, []).append(value)
+    if len(values) > MAX_FIELDS:
+        raise SchemaError(f"{where} has more than {MAX_FIELDS:,} fields; split it")
     columns = []
     for column, found in values.items():
         try:
             if not isinstance(column, str):
                 raise TypeError("a field's name must be a str")
-            columns.append(pa.field(column, pa.infer_type(found)))
+            columns.append(pa.field(column, _type_of(found, f"{where}.{column}", depth)))
         except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
             raise SchemaError(
-                f"cannot tell what {name}.{column} holds ({error}); "
+                f"cannot tell what {where}.{column} holds ({error}); "
                 "give Producer a class or schemas= for the type"
             ) from None
-    return pa.schema(columns)
+    return columns
+
+
+def _type_of(values: list[Any], where: str, depth: int) -> pa.DataType:
+    """Values of mixed types are free-form JSON, and so is what lies too deep to have a type."""
+    present = [value for value in values if value is not None]
+    kinds = {_json_kind(cls) for cls in set(map(type, present))}
+    if None in kinds:
+        is_text = all(map(is_text_class, set(map(type, present))))
+        return pa.infer_type([str(it) for it in present] if is_text else values)
+    if len(kinds) > 1 or (kinds & {"list", "dict"} and depth > MAX_TYPED_DEPTH):
+        return pa.json_()
+    if kinds == {"list"}:
+        return pa.list_(_type_of([item for it in present for item in it], where, depth + 1))
+    if kinds != {"dict"}:
+        return pa.infer_type(present)
+    keys = {key for it in present for key in it}
+    items = [item for it in present for item in it.values() if item is not None]
+    is_uniform = len({_json_kind(cls) or cls for cls in set(map(type, items))}) <= 1
+    is_record = len(keys) <= (MAP_KEYS if is_uniform else MAX_RECORD_KEYS)
+    if is_record and all(isinstance(key, str) for key in keys):
+        return pa.struct(_columns(present, where, depth + 1))
+    return pa.map_(pa.infer_type(list(keys)), _type_of(items, where, depth + 1))
+
+
+def _json_kind(cls: type) -> str | None:
+    kinds = {bool: "bool", int: "number", float: "number", str: "text", list: "list", dict: "dict"}
+    return next((kinds[base] for base in cls.__mro__ if base in kinds), None)
 
 
 def shape_from(
-    columns: pa.Schema, name: str, key: Sequence[str] | None, stored: Struct | None
+    columns: pa.Schema,
+    name: str,
+    key: Sequence[str] | None,
+    stored: Struct | None,
+    *,
+    is_typed: bool,
 ) -> Struct:
-    """The type with just these columns. Those that are already stored keep their form."""
+    """The type with just these columns. Those that are stored keep their form, if they fit it.
+
+    `is_typed` says that the columns' types are the input's own, as Arrow's are. The integers of
+    dicts have no width, so they widen a field only once a value needs it.
+    """
     shape = shape_of_arrow(pa.schema(map(_as_meant, columns)), name)
     if stored is not None:
-        shape = _merge_struct(stored, shape)
+        shape = _merge_struct(stored, shape, is_typed)
     if key is not None:
         shape = replace(shape, key=stored_key(shape, key))
     return shape
@@ -60,10 +135,10 @@ def _as_meant(column: pa.Field) -> pa.Field:
     return column.with_type(pa.list_(decimal) if pa.types.is_list(column.type) else decimal)
 
 
-def _merge_struct(stored: Struct, given: Struct) -> Struct:
+def _merge_struct(stored: Struct, given: Struct, is_typed: bool) -> Struct:
     before = {member.name: member.shape for member in stored.members}
     members = [
-        replace(member, shape=_merge(before[member.name], member.shape))
+        replace(member, shape=_merge(before[member.name], member.shape, is_typed))
         if member.name in before
         else member
         for member in given.members
@@ -71,12 +146,47 @@ def _merge_struct(stored: Struct, given: Struct) -> Struct:
     return Struct(stored.name, members, stored.key)
 
 
-def _merge(stored: Shape, given: Shape) -> Any:
+def _merge(stored: Shape, given: Shape, is_typed: bool) -> Any:
+    def merged(old: Reference, new: Reference) -> Reference:
+        return referenced(_merge(old, new, is_typed))
+
+    if travels_as_json(stored):
+        return stored
     match stored, given:
+        case UnionOf(options=[option]), _:
+            inner = _merge(option.shape, given, is_typed)
+            return (
+                stored
+                if _same_name(inner, option.shape) and not parts_of(inner)
+                else or_null(inner)
+            )
         case Struct() as old, Struct() as new:
-            return _merge_struct(old, new)
+            return _merge_struct(old, new, is_typed)
         case ((ListOf() | SetOf()) as old_items, ListOf() as items):
-            return replace(old_items, element=_merge(old_items.element, items.element))
+            element = merged(old_items.element, items.element)
+            if _same_name(element, old_items.element):
+                return replace(old_items, element=element)
+            return list_of(element) if isinstance(old_items, ListOf) else set_of(element)
         case MapOf() as old_entries, MapOf() as entries:
-            return replace(old_entries, value=_merge(old_entries.value, entries.value))
-    return stored
+            value = merged(old_entries.value, entries.value)
+            if _same_name(value, old_entries.value):
+                return replace(old_entries, value=value)
+            return map_of(old_entries.key, value)
+        case (MapOf(), Struct() | ListOf()) | (Struct(), MapOf()):
+            return stored
+    return stored if _takes(stored, given, is_typed) else given
+
+
+def _takes(stored: Shape, given: Shape, is_typed: bool) -> bool:
+    """Whether a field that holds plain values can go on as it is with such a column."""
+    was, wanted = value_type(stored), value_type(given)
+    # A column of text may be a date's or a number's, and one of nulls says nothing at all.
+    if wanted == "STRING" or was == wanted or widens(given, stored):
+        return True
+    if wanted == "JSON":
+        return was == "STRING" and is_typed
+    return (was, wanted) in _CONVERTED or (not is_typed and (was, wanted) in _NO_WIDTH)
+
+
+def _same_name(one: Shape, other: Shape) -> bool:
+    return referenced(one).name == referenced(other).name

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from corrie.engine.tables.live import LiveTable
@@ -14,7 +14,7 @@ from corrie.engine.views.records import Record, shape_of_view
 from corrie.errors import DataError, NewColumnsError, SchemaError, UsageError
 from corrie.producer.model import Model
 from corrie.producer.settings import TypeLike, name_of
-from corrie.schema.arrow.rows import conform, is_arrow, open_arrow
+from corrie.schema.arrow.rows import is_arrow, open_arrow, row_batches
 from corrie.schema.classes import shape_of, type_name_of
 from corrie.schema.keys import stored_key
 from corrie.schema.models import model_of
@@ -29,9 +29,10 @@ class RecordGroup:
     """Records of one type, and the model that has that type."""
 
     model: Model
-    shape: Struct
+    type_name: str
     records: Iterable[object] = ()
     batches: Iterable[pa.StructArray] = ()
+    alter: bool = False
 
 
 @dataclass(frozen=True)
@@ -40,17 +41,14 @@ class Input:
     type: TypeLike | None = None
     key: str | Sequence[str] | None = None
     alter: bool = False
-    _cut_fields: set[str] = field(default_factory=set, init=False, compare=False)
 
-    def groups(self, model: Model) -> Iterator[RecordGroup]:
-        """Each group must be used up before the next is asked for."""
-        if isinstance(self.type, type):
-            model = with_class(model, self.type, alter=self.alter)
+    def groups(self, current: Callable[[], Model]) -> Iterator[RecordGroup]:
+        """Each group must be used up before the next is asked for, which may change the model."""
         if self._is_own_table():
             # Not as Arrow, which has no place for UTC offsets, sets or the keys of nested types.
-            yield from replace(self, data=self.data.records()).groups(model)
+            yield from replace(self, data=self.data.records()).groups(current)
         elif is_arrow(self.data):
-            yield self._arrow_group(model, self.data)
+            yield self._arrow_group(self._with_type(current()), self.data)
         elif isinstance(self.data, Mapping | str | bytes) or not isinstance(self.data, Iterable):
             raise UsageError(
                 "expected an iterable of records or an Arrow table, not a "
@@ -62,20 +60,22 @@ class Input:
                 alike = itertools.chain([first], same_class)  # noqa: B031
                 if is_arrow(first):
                     for batch in alike:
-                        yield (group := self._arrow_group(model, batch))
-                        model = group.model
+                        yield self._arrow_group(self._with_type(current()), batch)
                 else:
-                    yield (group := self._object_group(model, first, alike))
-                    model = group.model
+                    yield self._object_group(self._with_type(current()), first, alike)
 
     def empty_group(self, model: Model) -> RecordGroup:
         """Stands for input that turned out to have no records."""
-        if isinstance(self.type, type):
-            model = with_class(model, self.type, alter=self.alter)
+        model = self._with_type(model)
         name = self.data.schema.name if self._is_own_table() else self._name(model)
         if name not in model.schemas:
             raise DataError(f"there are no records to tell the fields of the new type {name} from")
-        return RecordGroup(model, self._shape(model, name))
+        return self._group(model, name)
+
+    def _with_type(self, model: Model) -> Model:
+        if isinstance(self.type, type):
+            return with_class(model, self.type, alter=self.alter)
+        return model
 
     def _is_own_table(self) -> bool:
         """Whether the data is a table of corrie's, to be stored as the type that it is."""
@@ -86,11 +86,11 @@ class Input:
     def _arrow_group(self, model: Model, data: object) -> RecordGroup:
         name, reader = self._name(model), open_arrow(data)
         if self._infers(model, name):
-            model = self._inferred(model, name, reader.schema)
-        shape = self._shape(model, name)
-        if name not in model.declared.schemas and shape.model is None:
-            _require_columns(shape, reader.schema.names)
-        return RecordGroup(model, shape, batches=conform(reader, shape, self._cut_fields))
+            model = self._inferred(model, name, reader.schema, is_typed=True)
+        group = self._group(model, name)
+        if name not in model.declared.schemas and model.shape(name).model is None:
+            _require_columns(model.shape(name), reader.schema.names)
+        return replace(group, batches=row_batches(reader, name))
 
     def _object_group(self, model: Model, first: Any, records: Iterable[Any]) -> RecordGroup:
         cls = first.__class__  # For a record view, this is its model if it has one.
@@ -101,7 +101,7 @@ class Input:
                 from corrie.producer.inference import columns_of
 
                 records = list(records)
-                model = self._inferred(model, name, columns_of(records, name))
+                model = self._inferred(model, name, columns_of(records, name), is_typed=False)
         elif name := _known_as(model, cls):
             pass
         elif isinstance(first, Detached):
@@ -119,7 +119,7 @@ class Input:
         name = name or self._name(model)
         if self.type is not None and name != name_of(self.type):
             raise DataError(f"expected records of {name_of(self.type)}, but got {first!r:.60}")
-        return RecordGroup(model, self._shape(model, name), records)
+        return replace(self._group(model, name), records=records)
 
     def _name(self, model: Model) -> str:
         return model.default_type() if self.type is None else name_of(self.type)
@@ -137,14 +137,15 @@ class Input:
         given = name in model.declared.schemas or isinstance(self.type, type)
         return name not in model.schemas or (self.alter and not given)
 
-    def _inferred(self, model: Model, name: str, columns: pa.Schema) -> Model:
+    def _inferred(self, model: Model, name: str, columns: pa.Schema, *, is_typed: bool) -> Model:
         # Imported late, since it imports pyarrow.
         from corrie.producer.inference import shape_from
 
         stored = model.shape(name) if name in model.schemas else None
-        return model.including(shape_from(columns, name, self._key(), stored), alter=self.alter)
+        shape = shape_from(columns, name, self._key(), stored, is_typed=is_typed)
+        return model.including(shape, alter=self.alter)
 
-    def _shape(self, model: Model, name: str) -> Struct:
+    def _group(self, model: Model, name: str) -> RecordGroup:
         shape, key = model.shape(name), self._key()
         if key is not None and stored_key(shape, key) != shape.key:
             way_out = "change its class or schema" if shape.model else "pass alter=True (--alter)"
@@ -152,7 +153,7 @@ class Input:
                 f"{name} has the key ({', '.join(shape.key)}), not ({', '.join(key)}); "
                 f"leave key= out, or {way_out} to change it"
             )
-        return shape
+        return RecordGroup(model, name, alter=self.alter)
 
 
 def with_class(model: Model, cls: type, *, alter: bool = False) -> Model:

@@ -4,7 +4,8 @@ A `Declaration` is what the user gave. A `Model` is that joined with what is sto
 changes; input that brings a new type or new fields leads to another.
 
 The store may have fields that the user's classes lack, as when last week's code still runs during
-a deploy. The model keeps those, until a cycle gives all the records of their type.
+a deploy. The model keeps those, until a cycle gives all the records of their type. The same goes
+for a stored field's type, unless its values can be converted; see `schema.form_choice`.
 """
 
 from __future__ import annotations
@@ -20,13 +21,17 @@ from corrie.engine.write.write_state import find_roots
 from corrie.errors import SchemaError, UsageError
 from corrie.producer.settings import TypeLike, name_of, names_of
 from corrie.schema.aliases import Aliases
-from corrie.schema.binding import bind
-from corrie.schema.classes import shape_of
-from corrie.schema.derive import schemas_of, shards_of
+from corrie.schema.binding import bind_input
+from corrie.schema.classes import shape_of, subclass_shape
+from corrie.schema.derive import field_of, form_schemas, schemas_of, shards_of
 from corrie.schema.evolve import evolve, fields_lacking, without_fields
-from corrie.schema.schemas import Schema, Schemas, targets
-from corrie.schema.shapes import ListOf, MapOf, SetOf, Shape, Struct
-from corrie.schema.text import format_briefly, parse_schemas
+from corrie.schema.form_choice import Deferred, choose_forms
+from corrie.schema.order import leaves_first, reachable
+from corrie.schema.schemas import ObjectSchema, Schema, Schemas, targets
+from corrie.schema.shapes import Shape, Struct, shapes_within
+from corrie.schema.text import format_briefly, format_field, parse_schemas
+from corrie.schema.unions import base_name, is_union
+from corrie.schema.widening import Misfit, Need, widened
 from corrie.store.format.tags import roots_of
 
 SchemasLike: TypeAlias = str | Schemas | Iterable[Schema]
@@ -40,6 +45,8 @@ class Declaration:
     """Of the root types that have classes."""
     drop: frozenset[str]
     """Root types, and fields as "Type.field"."""
+    written: frozenset[str]
+    """The types whose schemas were given as such, and not by a class."""
 
     @classmethod
     def of(
@@ -57,9 +64,8 @@ class Declaration:
                 raise SchemaError(f"{name} differs between its class and schemas=; give only one")
         merged = {**derived, **written}
         if not any(isinstance(given, str) for given in types):
-            held = {target for schema in merged.values() for target in targets(schema)}
-            roots |= written.keys() - held
-        return cls(merged, frozenset(roots), shapes, names_of(drop))
+            roots |= _outermost(merged).intersection(written)
+        return cls(merged, frozenset(roots), shapes, names_of(drop), frozenset(written))
 
 
 @dataclass(frozen=True)
@@ -69,23 +75,33 @@ class Model:
     roots: frozenset[str]
     shapes: tuple[Struct, ...]
     """Of the classes that were declared, and of those that input has brought since."""
-    kept: frozenset[tuple[str, str]] = frozenset()
-    """The type and name of each stored field that the input's class, schema or columns lack."""
+    given: Schemas
+    """What those classes, the written schemas and the input's columns ask for."""
+    deferred: tuple[Deferred, ...] = ()
+    """The fields that take their given type only in a cycle that replaces all their records."""
+    subclasses: tuple[Struct, ...] = ()
+    """Of the subclasses that are stored as options of a union."""
     _bound: dict[str, Struct] = field(default_factory=dict, init=False, compare=False)
 
     @classmethod
     def over(cls, state: State | None, declared: Declaration) -> Model:
         stored = {} if state is None else state.schemas
-        schemas, roots = evolve(
-            stored, stored_roots(state), declared.schemas, declared.roots, declared.drop
-        )
-        if unknown := declared.roots - roots:
+        subclasses = tuple(_stored_subclasses(stored, declared.shapes))
+        given = {**schemas_of(subclasses), **declared.schemas}
+        before = cls(declared, stored, stored_roots(state), declared.shapes, {}, (), subclasses)
+        model = before._evolved(given, declared.roots, drop=declared.drop)
+        if unknown := declared.roots - model.roots:
             raise SchemaError(
                 f"the type {min(unknown)} is neither stored nor in schemas=; give its class or "
                 "its schema, or leave it out and name it in publish(type=...)"
             )
-        kept = frozenset(fields_lacking(schemas, declared.schemas))
-        return cls(declared, schemas, roots, declared.shapes, kept)
+        return model
+
+    @cached_property
+    def kept(self) -> frozenset[tuple[str, str]]:
+        """The type and name of each stored field that the input's class, schema or columns lack."""
+        lacking = fields_lacking(self.schemas, self.given)
+        return frozenset(it for it in lacking if not is_union(self.schemas[it[0]]))
 
     def schema_tags(self, aliases: Aliases) -> Mapping[str, str]:
         return schema_tags(self.schemas, aliases) if aliases else self._plain_schema_tags
@@ -105,13 +121,14 @@ class Model:
 
     @cached_property
     def classes(self) -> dict[str, type]:
-        """By type name, for nested types too."""
-        return {it.name: it.model for it in _structs(self.shapes) if it.model is not None}
+        """By type name, for nested types too. Subclasses in unions are not among them."""
+        return _classes_in(self.shapes)
 
     def shape(self, name: str) -> Struct:
         """How input for a stored type is read."""
         if name not in self._bound:
-            self._bound[name] = bind(self.input_schemas, name, self.classes.get(name))
+            classes = _classes_in(self.subclasses) | self.classes
+            self._bound[name] = bind_input(self.input_schemas, name, classes)
         return self._bound[name]
 
     def default_type(self) -> str:
@@ -131,46 +148,102 @@ class Model:
                 f"this producer publishes {', '.join(sorted(self.roots))}, not {shape.name}; "
                 "give that type to Producer too, or add it with alter=True"
             )
-        roots = self.roots | {shape.name} if is_new else self.roots
-        schemas, roots = evolve(self.schemas, roots, {**self.declared.schemas, **given}, ())
-        kept = {it for it in self.kept if it[0] not in given}.union(fields_lacking(schemas, given))
-        model = replace(self, schemas=schemas, roots=roots, kept=frozenset(kept))
+        model = self._evolved({**self.given, **given}, [shape.name] if is_new else [])
         before, after = self.input_schemas, model.input_schemas
-        for name in given:
-            if name in before and after[name] != before[name]:
-                self._require_alterable(before[name], after[name], alter)
-        shapes = [old for old in self.shapes if _still_fits(old, shape.name, before, after)]
+        retyped = {it.type_name for it in set(model.deferred).difference(self.deferred)}
+        changed = retyped.union(it for it in given if it in before and after.get(it) != before[it])
+        for name in sorted(changed.intersection(after)):
+            self._require_alterable(
+                before[name], (given if name in retyped else after)[name], alter
+            )
+        shapes = [
+            old
+            for old in self.shapes
+            if old.name != shape.name and changed.isdisjoint(schemas_of([old]))
+        ]
         return replace(model, shapes=(*shapes, shape) if shape.model else tuple(shapes))
+
+    def widened_for(self, root: Struct, misfit: Misfit) -> Model | None:
+        """The model with room for a value in a record of `root`, if there is such a model."""
+        assert misfit.field is not None
+        name, field_name = misfit.field
+        owners = (it for it in shapes_within([root]) if isinstance(it, Struct) and it.name == name)
+        member = next(it for owner in owners for it in owner.members if it.name == field_name)
+        wider = replace(member, shape=widened(member.shape, misfit, has_class=bool(root.model)))
+        schema = self.given.get(name) or self.schemas[name]
+        assert isinstance(schema, ObjectSchema)
+        if wider.shape is member.shape or name in self.declared.written:
+            return None
+        fields = tuple(field_of(wider) if it.name == field_name else it for it in schema.fields)
+        subclasses = (shape_of(misfit.value),) if misfit.need is Need.SUBCLASS else ()
+        schemas_of([*self.shapes, *self.subclasses, *subclasses])  # Refuses a name that is taken.
+        given = {**schemas_of(subclasses), **self.given, **form_schemas(wider.shape)}
+        model = self._evolved(
+            {**given, name: replace(schema, fields=fields)}, outgrown=misfit.field
+        )
+        if model.schemas == self.schemas:
+            return None
+        return replace(model, subclasses=(*self.subclasses, *subclasses))
 
     def whole_types(self, whole_roots: Collection[str]) -> set[str]:
         """The types whose every record is given, when all those of these root types are."""
-        others = _reachable(self.schemas, self.roots.difference(whole_roots), whole_roots)
+        others = reachable(self.schemas, self.roots.difference(whole_roots), whole_roots)
         return self.schemas.keys() - others
 
-    def without_kept(self, whole_roots: Collection[str]) -> Model:
+    def for_whole(self, whole_roots: Collection[str]) -> Model:
         """The model for a cycle that gives all records of these root types."""
-        whole = self.whole_types(whole_roots) if self.kept else set()
-        dropped = {it for it in self.kept if it[0] in whole}
-        if not dropped:
+        if not self.kept and not self.deferred:
             return self
-        schemas, roots = evolve(self.schemas, self.roots, {}, (), _dotted(dropped))
-        kept = frozenset(it for it in self.kept - dropped if it[0] in schemas)
-        return replace(self, schemas=schemas, roots=roots, kept=kept)
+        whole = self.whole_types(whole_roots)
+        dropped = {it for it in self.kept if it[0] in whole}
+        if not dropped and not any(it.type_name in whole for it in self.deferred):
+            return self
+        return self._evolved(self.given, whole=whole, drop=_dotted(dropped))
 
     def as_of(self, old: State) -> Model:
         """The model for publishing `old` anew: its own, but for the types that were declared.
 
-        Those have the declared fields, and the kept ones that `old` has too.
+        Those have the declared fields, and the kept ones that `old` has too. A field has its
+        declared type only if the values in `old` can be converted to that.
         """
         declared = self.declared
         roots = stored_roots(old) | declared.roots
         unwanted = set(fields_lacking(old.schemas, declared.schemas)) - self.kept
+        unwanted = {it for it in unwanted if not is_union(old.schemas[it[0]])}
         own = without_fields(old.schemas, _dotted(unwanted))
-        given = evolve(own, roots, declared.schemas, roots)[0]
-        drop = (self.roots - roots) | _dotted(fields_lacking(self.schemas, given))
-        schemas, roots = evolve(self.schemas, self.roots, given, roots, drop)
-        kept = frozenset(fields_lacking(schemas, declared.schemas))
-        return replace(self, schemas=schemas, roots=roots, shapes=declared.shapes, kept=kept)
+        start = Model.over(old, replace(declared, drop=frozenset()))
+        wanted = replace(start, schemas=own, roots=roots)._evolved(start.given, roots)
+        drop = (self.roots - roots) | _dotted(fields_lacking(self.schemas, wanted.schemas))
+        schemas, roots = evolve(self.schemas, self.roots, wanted.schemas, roots, drop)
+        return replace(wanted, declared=declared, schemas=schemas, roots=roots)
+
+    def require_fit(self, type_name: str) -> None:
+        """Raises if records of this type would have values that their stored fields cannot hold."""
+        misfits = [it for it in self.deferred if not it.is_narrower]
+        held = reachable(self.schemas, [type_name]) if misfits else ()
+        for name, stored, given, _ in misfits:
+            if name in held:
+                raise SchemaError(
+                    f"{name}.{stored.name} is stored as `{format_field(stored)}`, and its values "
+                    f"cannot be converted to `{format_field(given)}`; to change the type, publish "
+                    f"all of {name} anew, with publish() or cycle()"
+                )
+
+    def _evolved(
+        self,
+        given: Schemas,
+        roots: Collection[str] = (),
+        *,
+        whole: Collection[str] = (),
+        drop: Collection[str] = (),
+        outgrown: tuple[str, str] | None = None,
+    ) -> Model:
+        staying = self.roots.difference(drop).union(roots)
+        chosen, deferred = choose_forms(
+            self.schemas, given, staying, whole, self.declared.written, outgrown
+        )
+        schemas, roots = evolve(self.schemas, self.roots, chosen, roots, drop)
+        return replace(self, schemas=schemas, roots=roots, given=given, deferred=tuple(deferred))
 
     def _require_alterable(self, old: Schema, new: Schema, alter: bool) -> None:
         if alter and old.name not in self.declared.schemas:
@@ -189,38 +262,45 @@ def stored_roots(state: State | None) -> frozenset[str]:
     return frozenset(find_roots(state)) if named is None else named
 
 
-def _still_fits(shape: Struct, replaced: str, before: Schemas, after: Schemas) -> bool:
-    names = schemas_of([shape])
-    return shape.name != replaced and all(before.get(name) == after.get(name) for name in names)
+def _outermost(schemas: Schemas) -> set[str]:
+    """The types that no other holds. Of types that hold only each other, those that are records."""
+    held = {target for schema in schemas.values() for target in targets(schema)}
+    found = schemas.keys() - held
+    if held <= schemas.keys():
+        for names, is_recursive in reversed(leaves_first(schemas)):
+            if is_recursive and reachable(schemas, found).isdisjoint(names):
+                records = [it for it in names if isinstance(schemas[it], ObjectSchema)]
+                keyed = [it for it in records if getattr(schemas[it], "key", ())]
+                found.update(keyed or (it for it in records if not is_union(schemas[it])))
+    return found
 
 
 def _dotted(fields: Iterable[tuple[str, str]]) -> set[str]:
     return {f"{type_name}.{name}" for type_name, name in fields}
 
 
-def _reachable(schemas: Schemas, roots: Iterable[str], barred: Collection[str]) -> set[str]:
-    found, pending = set(), list(roots)
-    for name in pending:
-        if name not in found and name not in barred:
-            found.add(name)
-            pending += targets(schemas[name])
-    return found
+def _classes_in(shapes: Iterable[Shape]) -> dict[str, type]:
+    return {
+        it.name: it.model for it in shapes_within(shapes) if isinstance(it, Struct) and it.model
+    }
 
 
-def _structs(shapes: Iterable[Shape]) -> Iterator[Struct]:
-    pending, seen = list(shapes), set()
-    for shape in pending:
-        if shape in seen:
-            continue
-        seen.add(shape)
-        match shape:
-            case Struct():
+def _stored_subclasses(stored: Schemas, shapes: Iterable[Struct]) -> Iterator[Struct]:
+    """Those of the subclasses in stored unions that this process has a class for."""
+    options = {
+        (base, it.target)
+        for schema in stored.values()
+        if isinstance(schema, ObjectSchema) and is_union(schema)
+        for it in schema.fields
+        if it.target and (base := base_name(it.name, it.target))
+    }
+    classes = _classes_in(shapes) if options else {}
+    while ready := sorted(it for it in options if it[0] in classes):
+        options.difference_update(ready)
+        for base, name in ready:
+            if name not in classes and (shape := subclass_shape(classes[base], name)):
+                classes = _classes_in([shape]) | classes
                 yield shape
-                pending += [member.shape for member in shape.members]
-            case ListOf() | SetOf():
-                pending.append(shape.element)
-            case MapOf():
-                pending += [shape.key, shape.value]
 
 
 def _read_schemas(given: SchemasLike | None) -> Schemas:

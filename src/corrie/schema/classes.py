@@ -3,15 +3,11 @@
 from __future__ import annotations
 
 import collections.abc as abc
-import datetime
-import decimal
 import enum
-import types
-import uuid
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any, Literal, Union, get_args, get_origin
+from typing import Any, ForwardRef, NotRequired, Required, get_args, get_origin
 
 from corrie.errors import SchemaError
 from corrie.schema import markers
@@ -20,7 +16,15 @@ from corrie.schema.hints import Hint, evaluate, local_types, peel
 from corrie.schema.keys import stored_key
 from corrie.schema.limits import MAX_DEPTH
 from corrie.schema.markers import FieldName, HashKey, InRecord, Narrow, Transient, TypeName
-from corrie.schema.models import Attribute, holds_enum_values, is_pydantic, model_of
+from corrie.schema.models import (
+    Attribute,
+    declared_tag,
+    holds_enum_values,
+    is_pydantic,
+    is_typed_dict,
+    model_of,
+    subclasses_of,
+)
 from corrie.schema.order import too_deep
 from corrie.schema.schemas import FieldType
 from corrie.schema.shapes import (
@@ -28,30 +32,32 @@ from corrie.schema.shapes import (
     LogicalKind,
     MapOf,
     Member,
+    Reference,
     Scalar,
     SetOf,
     Shape,
     Struct,
+    UnionOf,
     VectorForm,
+    is_kind,
+    shapes_within,
 )
-from corrie.schema.wellknown import list_of, logical, map_of, referenced, set_of
+from corrie.schema.unions import name_by_tags, or_null, union_of
+from corrie.schema.value_types import is_secret, value_shape
+from corrie.schema.wellknown import (
+    default_hash_key,
+    list_of,
+    logical,
+    map_of,
+    referenced,
+    set_of,
+    tuple_of,
+)
 
-_KINDS_OF_MODEL = "a dataclass, an attrs class, a msgspec.Struct, a pydantic model or a NamedTuple"
+_KINDS_OF_MODEL = (
+    "a dataclass, an attrs class, a msgspec.Struct, a pydantic model, a NamedTuple or a TypedDict"
+)
 
-_SCALARS = {
-    int: FieldType.LONG,
-    float: FieldType.DOUBLE,
-    bool: FieldType.BOOLEAN,
-    str: FieldType.STRING,
-    bytes: FieldType.BYTES,
-}
-_LOGICALS = {
-    datetime.datetime: LogicalKind.DATETIME,
-    datetime.timedelta: LogicalKind.DURATION,
-    datetime.date: LogicalKind.DATE,
-    decimal.Decimal: LogicalKind.DECIMAL,
-    uuid.UUID: LogicalKind.UUID,
-}
 _LISTS = (list, abc.Sequence, abc.MutableSequence)
 _SETS = {set: set, abc.MutableSet: set, frozenset: frozenset, abc.Set: frozenset}
 _MAPS = (dict, abc.Mapping, abc.MutableMapping)
@@ -67,12 +73,20 @@ def type_name_of(cls: type) -> str:
     return markers.declaration_of(cls).name or cls.__name__
 
 
+def subclass_shape(base: type, type_name: str) -> Struct | None:
+    """Of the subclass that is stored under this name. If several are, the one defined last."""
+    found = [cls for cls in subclasses_of(base) if type_name_of(cls) == type_name]
+    return shape_of(found[-1]) if found else None
+
+
 @lru_cache(maxsize=1024)
 def _checked_shape(cls: type, revision: int) -> Struct:
+    reader = _Reader()
     try:
-        shape = _Reader().struct(cls, {})
+        shape = reader.struct(cls, {})
     except _FieldRefused as error:
         raise SchemaError(*error.args) from error.__cause__
+    reader.finish(shape)
     schemas_of([shape])  # Refuses two shapes with one name.
     return shape
 
@@ -82,93 +96,137 @@ class _FieldRefused(SchemaError):
 
 
 class _Reader:
-    """Reads one class and all that it holds."""
+    """Reads one class and all that it holds.
+
+    A class may hold itself, so a shape can be in use before its members are known. Whatever
+    depends on those, such as a key, is left to `finish`.
+    """
 
     def __init__(self) -> None:
-        self.done: dict[type, Struct] = {}
+        self.structs: dict[type, Struct] = {}
         self.open: list[type] = []
+        self.open_hints: list[tuple[Any, UnionOf]] = []
+        """Within the field being read, each with the union that stands for it inside itself."""
+        self.hash_keys: dict[Shape, tuple[tuple[str, ...], str]] = {}
+        """The paths of each `HashKey`, and its field."""
+        self.field = ""
 
     def struct(self, cls: type, outer_scope: Mapping[str, object]) -> Struct:
-        if cls in self.done:
-            return self.done[cls]
+        if cls in self.structs:
+            return self.structs[cls]
         model = model_of(cls)
         if model is None:
             raise SchemaError(
                 f"{cls.__name__} is neither a type that corrie stores nor {_KINDS_OF_MODEL}"
             )
-        if cls in self.open:
-            raise SchemaError(f"{cls.__name__} would contain itself; store its key instead")
         if len(self.open) == MAX_DEPTH:
             raise too_deep(cls.__name__)
 
         declaration = markers.declaration_of(cls)
         scope = {**outer_scope, **local_types(cls), **declaration.scope}
-        struct = Struct(type_name_of(cls), model=cls, build=model.make, shards=declaration.shards)
+        struct = self.structs[cls] = Struct(
+            type_name_of(cls),
+            model=cls,
+            build=model.make,
+            shards=declaration.shards,
+            reads_as=dict if is_typed_dict(cls) else None,
+        )
         self.open.append(cls)
+        outer = self.open_hints, self.field
         for attribute in model.attributes:
+            self.open_hints, self.field = [], f"{cls.__name__}.{attribute.name}"
             try:
                 member = self.member(attribute, scope)
             except _FieldRefused:
                 raise
             except SchemaError as cause:
-                where = f"{cls.__name__}.{attribute.name}"
-                raise _FieldRefused(f"{where} cannot be stored: {cause}") from cause.__cause__
+                raise _FieldRefused(f"{self.field} cannot be stored: {cause}") from cause.__cause__
             if member is not None:
                 struct.members.append(member)
+        self.open_hints, self.field = outer
         self.open.pop()
-        struct.key = stored_key(struct, declaration.key)
-        self.done[cls] = struct
         return struct
 
     def member(self, attribute: Attribute, scope: Mapping[str, object]) -> Member | None:
         if attribute.annotation is None:
             raise SchemaError("it has no annotation; give it one")
-        hint = peel(evaluate(attribute.annotation, attribute.owner, scope))
+        hint = self.evaluated(peel(evaluate(attribute.annotation, attribute.owner, scope)), scope)
         if hint.has(Transient):
             return None
         renamed = hint.marker(FieldName)
         name = renamed.name if renamed else attribute.name
         shape = self.shape(hint, scope)
-        return Member(name, attribute.name, shape, hint.nullable, attribute.default)
+        nullable = _is_nullable(hint, shape)
+        member = Member(name, attribute.name, shape, nullable, attribute.default)
+        member.literals = hint.literals
+        is_optional = attribute.name in getattr(self.open[-1], "__optional_keys__", ())
+        if hint.has(NotRequired) or (is_optional and not hint.has(Required)):
+            # The null stands for an absent key, so `None` needs another form.
+            member.shape, member.omits_null = or_null(shape) if nullable else shape, True
+        return member
 
     def shape(self, hint: Hint, scope: Mapping[str, object]) -> Shape:
-        shape = _scalar(hint) or self.reference(hint.core, scope)
+        if vector := hint.marker(VectorForm):
+            shape: Shape = Scalar(FieldType.BYTES, vector)
+        else:
+            shape = self.unmarked(hint, scope)
+        if (narrow := hint.marker(Narrow)) and isinstance(shape, Scalar) and not vector:
+            shape = Scalar(narrow.type)
         if hint.has(InRecord):
             if not isinstance(shape, Scalar) or hint.has(TypeName):
                 raise SchemaError("only text, bytes, numbers and bools can be Inline, and unnamed")
         elif isinstance(shape, Scalar) and shape.type is FieldType.STRING:
             shape = referenced(shape)
+        if type_name := hint.marker(TypeName):
+            shape = replace(referenced(shape), name=type_name.name)
         if hash_key := hint.marker(HashKey):
             if not isinstance(shape, SetOf | MapOf):
                 raise SchemaError("HashKey is for a set or a map; remove it")
-            hashed = shape.element if isinstance(shape, SetOf) else shape.key
-            shape = replace(shape, hash_key=stored_key(hashed, hash_key.paths))
-        if type_name := hint.marker(TypeName):
-            shape = replace(referenced(shape), name=type_name.name)
+            self.hash_keys[shape] = hash_key.paths, self.field
         return shape
 
-    def reference(self, core: Any, scope: Mapping[str, object]) -> Shape:
-        def inner(annotation: object) -> Shape:
-            return self.shape(peel(annotation), scope)
+    def unmarked(self, hint: Hint, scope: Mapping[str, object]) -> Shape:
+        """An alias that contains itself needs a type to refer back to, and becomes a union."""
+        for core, union in self.open_hints:
+            if core == hint.core:
+                union.name = union.name or hint.alias or f"{self.field.replace('.', '_')}_value"
+                return union
+        if len(self.open_hints) == MAX_DEPTH:
+            raise too_deep(self.field)
+        itself = UnionOf("")
+        self.open_hints.append((hint.core, itself))
+        shape = self.union(hint, scope) if hint.options else self.single(hint.core, scope)
+        self.open_hints.pop()
+        if not itself.name:
+            return shape
+        itself.options += (shape if isinstance(shape, UnionOf) else union_of([shape])).options
+        return itself
 
-        def hashed(annotation: object) -> Shape:
-            if peel(annotation).marker(VectorForm):
-                raise SchemaError("a Vector cannot be in a set or be a key; use a list, or bytes")
-            return inner(annotation)
+    def union(self, hint: Hint, scope: Mapping[str, object]) -> Shape:
+        shapes = [self.shape(self.evaluated(option, scope), scope) for option in hint.options]
+        for shape in shapes:
+            if isinstance(shape, Logical) and shape.kind is LogicalKind.TEXT and shape.cls:
+                shape.name = shape.cls.__name__  # As `String` it could not be told from a str.
+        json = [shape for shape in shapes if is_kind(shape, LogicalKind.JSON)]
+        if len(json) > 1:
+            shapes = [logical(LogicalKind.JSON), *shapes]
+        union = union_of(shapes)
+        return union if len(union.options) > 1 else shapes[0]
 
+    def single(self, core: Any, scope: Mapping[str, object]) -> Shape:
         origin, arguments = get_origin(core) or core, get_args(core)
-        if origin in _LISTS and len(arguments) == 1:
-            return list_of(inner(arguments[0]))
-        if origin is tuple and arguments[1:] == (...,):
-            return list_of(inner(arguments[0]), tuple)
-        if origin in _MAPS and len(arguments) == 2:
-            return map_of(hashed(arguments[0]), inner(arguments[1]))
+        if _is_any(core):
+            return logical(LogicalKind.JSON)
+        if origin in _LISTS and all(map(_is_any, arguments)):
+            return replace(logical(LogicalKind.JSON), cls=list)
+        if origin in _MAPS and (not arguments or _is_json_object(arguments)):
+            return replace(logical(LogicalKind.JSON), cls=dict)
         if not isinstance(origin, type):
             raise SchemaError(_why_not(core))
-        if origin in _SETS and len(arguments) == 1:
-            return set_of(hashed(arguments[0]), _SETS[origin])
-        if origin in _LOGICALS:
-            return logical(_LOGICALS[origin])
+        if origin in (*_LISTS, *_SETS, *_MAPS, tuple):
+            return self.collection(core, scope)
+        if shape := value_shape(origin):
+            return shape
         if issubclass(origin, enum.Enum):
             # A pydantic model passes its settings on to the plain dataclasses inside it.
             owner = next((it for it in reversed(self.open) if is_pydantic(it)), self.open[-1])
@@ -177,29 +235,104 @@ class _Reader:
             return self.struct(origin, scope)
         raise SchemaError(_why_not(core))
 
+    def collection(self, core: Any, scope: Mapping[str, object]) -> Reference:
+        def item(annotation: object) -> tuple[Shape, bool]:
+            hint = self.evaluated(peel(annotation), scope)
+            shape = self.shape(hint, scope)
+            return shape, _is_nullable(hint, shape)
 
-def _scalar(hint: Hint) -> Scalar | None:
-    if vector := hint.marker(VectorForm):
-        return Scalar(FieldType.BYTES, vector)
-    if isinstance(hint.core, type) and hint.core in _SCALARS:
-        narrow = hint.marker(Narrow)
-        return Scalar(narrow.type if narrow else _SCALARS[hint.core])
-    return None
+        def member(annotation: object, *, is_hashed: bool = False) -> tuple[Shape, bool]:
+            if is_hashed and peel(annotation).has(VectorForm):
+                raise SchemaError("a Vector cannot be in a set or be a key; use a list, or bytes")
+            shape, nullable = item(annotation)
+            return or_null(shape) if nullable else shape, nullable
+
+        origin = get_origin(core) or core
+        arguments = get_args(core) or ((Any, ...) if origin is tuple else (Any,))
+        if origin is tuple and arguments[1:] != (...,):
+            return tuple_of([item(argument) for argument in arguments])
+        if origin in _MAPS and len(arguments) == 2:
+            (key, _), (value, nullable) = member(arguments[0], is_hashed=True), member(arguments[1])
+            return replace(map_of(key, value), allows_null=nullable)
+        if origin in _SETS and len(arguments) == 1:
+            element, nullable = member(arguments[0], is_hashed=True)
+            return replace(set_of(element, _SETS[origin]), allows_null=nullable)
+        if origin is tuple or (origin in _LISTS and len(arguments) == 1):
+            element, nullable = member(arguments[0])
+            container = tuple if origin is tuple else list
+            return replace(list_of(element, container), allows_null=nullable)
+        raise SchemaError(_why_not(core))
+
+    def evaluated(self, hint: Hint, scope: Mapping[str, object]) -> Hint:
+        """Inside an alias, a name in quotes stays text until it is needed."""
+        if not isinstance(hint.core, str | ForwardRef):
+            return hint
+        name = hint.core if isinstance(hint.core, str) else hint.core.__forward_arg__
+        found = peel(evaluate(name, self.open[-1], scope))
+        return replace(
+            found,
+            markers=found.markers + hint.markers,
+            nullable=found.nullable or hint.nullable,
+            alias=name if name.isidentifier() else hint.alias,
+        )
+
+    def finish(self, root: Struct) -> None:
+        shapes = list(shapes_within([root]))
+        structs = {it: it.model for it in shapes if isinstance(it, Struct) and it.model}
+        for struct, cls in structs.items():
+            struct.key = markers.declaration_of(cls).key
+        # Twice, since a key may be spelt out with that of a type that has not had its turn.
+        for struct, cls in [*reversed(structs.items())] * 2:
+            struct.key = stored_key(struct, markers.declaration_of(cls).key)
+        for shape in shapes:
+            if isinstance(shape, SetOf | MapOf):
+                shape.hash_key = self.hash_key(shape)
+            elif isinstance(shape, UnionOf):
+                name_by_tags(shape, [_tag_of(option.shape) for option in shape.options])
+
+    def hash_key(self, shape: SetOf | MapOf) -> tuple[str, ...]:
+        hashed = shape.element if isinstance(shape, SetOf) else shape.key
+        if shape not in self.hash_keys:
+            return default_hash_key(hashed)
+        paths, field = self.hash_keys[shape]
+        try:
+            return stored_key(hashed, paths)
+        except SchemaError as cause:
+            raise SchemaError(f"{field} cannot be stored: {cause}") from None
+
+
+def _is_any(annotation: object) -> bool:
+    hint = peel(annotation)
+    return hint.core in (Any, object) and not hint.has(VectorForm)
+
+
+def _is_json_object(arguments: tuple[Any, ...]) -> bool:
+    key, value = arguments if len(arguments) == 2 else (None, None)
+    return (peel(key).core is str or _is_any(key)) and _is_any(value)
+
+
+def _is_nullable(hint: Hint, shape: Shape) -> bool:
+    is_any = is_kind(shape, LogicalKind.JSON) and _is_any(hint.core)
+    return hint.nullable or is_any or any(_is_any(option.core) for option in hint.options)
+
+
+def _tag_of(shape: Shape) -> tuple[str, str] | None:
+    if not isinstance(shape, Struct) or shape.model is None:
+        return None
+    tags = (
+        (member.name, member.literals[0])
+        for member in shape.members
+        if len(member.literals) == 1 and type(member.literals[0]) is str
+    )
+    return declared_tag(shape.model) or next(tags, None)
 
 
 def _why_not(core: Any) -> str:
-    origin = get_origin(core) or core
     shown = core.__name__ if isinstance(core, type) else repr(core).replace("typing.", "")
-    if core is Any or core is object:
-        return f"{shown} does not say what it holds; declare a type, or mark the field Transient"
-    if origin in (Union, types.UnionType, Literal):
-        return f"{shown} is not one type; choose one, or give each its own optional field"
-    if origin is tuple:
-        return f"{shown} has no one type of element; use tuple[X, ...] or a NamedTuple"
-    if origin in (*_LISTS, *_SETS, *_MAPS):
-        return f"{shown} does not say what it holds; give its members' types, as in list[str]"
-    if origin is markers.Vector:
+    if core is markers.Vector:
         return "Vector needs a type and a length, as in Vector[Float32, 128]"
+    if isinstance(core, type) and is_secret(core):
+        return f"every reader could see a {shown}; declare it as str, or mark the field Transient"
     return (
         f"corrie has no stored form for {shown}; "
         f"convert it, make it {_KINDS_OF_MODEL}, or mark the field Transient"

@@ -25,9 +25,12 @@ from corrie.schema.shapes import (
     Reference,
     Scalar,
     SetOf,
+    Shape,
     Struct,
+    UnionOf,
     Unloaded,
     Wrapper,
+    parts_of,
 )
 from corrie.schema.text import format_briefly
 from corrie.schema.wellknown import WRAPPER_NAMES
@@ -65,6 +68,17 @@ def schemas_of(shapes: Iterable[Reference]) -> dict[str, Schema]:
     return schemas
 
 
+def form_schemas(shape: Shape) -> dict[str, Schema]:
+    """The schemas that make up the form of a field: all that it holds, short of record types."""
+    schemas: dict[str, Schema] = {}
+    pending = [shape]
+    for part in pending:
+        if not isinstance(part, Scalar | Struct | Unloaded) and part.name not in schemas:
+            schemas[part.name] = _schema(part)
+            pending += parts_of(part)
+    return schemas
+
+
 def shards_of(shapes: Iterable[Reference]) -> dict[str, int]:
     """The number of shards of each type that fixes its own."""
     return {s.name: s.shards for s, _ in _walk(shapes) if isinstance(s, Struct) and s.shards}
@@ -84,10 +98,8 @@ def _walk(roots: Iterable[Reference]) -> Iterator[tuple[Reference, str]]:
                 for member in shape.members:
                     if member.stored and not isinstance(member.shape, Scalar):
                         pending.append((member.shape, f"{shape.name}.{member.attribute}"))
-            case ListOf() | SetOf():
-                pending.append((shape.element, place))
-            case MapOf():
-                pending += [(shape.key, place), (shape.value, place)]
+            case _:
+                pending += [(it, place) for it in parts_of(shape) if not isinstance(it, Scalar)]
 
 
 def _schema(shape: Reference) -> Schema:
@@ -98,6 +110,8 @@ def _schema(shape: Reference) -> Schema:
             return ObjectSchema(shape.name, LOGICAL_FIELDS[shape.kind])
         case Struct():
             return ObjectSchema(shape.name, _fields(shape), shape.key)
+        case UnionOf():
+            return ObjectSchema(shape.name, tuple(map(field_of, shape.options)))
         case ListOf():
             return ListSchema(shape.name, shape.element.name)
         case SetOf():
@@ -108,7 +122,7 @@ def _schema(shape: Reference) -> Schema:
 
 
 def _fields(struct: Struct) -> tuple[Field, ...]:
-    fields = tuple(_field(member) for member in struct.members if member.stored)
+    fields = tuple(field_of(member) for member in struct.members if member.stored)
     if len(fields) > MAX_FIELDS:
         raise SchemaError(f"{struct.name} has more than {MAX_FIELDS:,} fields; split it")
     for name, count in Counter(field.name for field in fields).items():
@@ -117,7 +131,7 @@ def _fields(struct: Struct) -> tuple[Field, ...]:
     return fields
 
 
-def _field(member: Member) -> Field:
+def field_of(member: Member) -> Field:
     if isinstance(member.shape, Scalar):
         return Field(member.name, member.shape.type)
     return Field(member.name, FieldType.REFERENCE, member.shape.name)

@@ -1,7 +1,8 @@
 """The schemas that a producer goes on with, given those of its chain and those of its model.
 
 Fields, types and primary keys may come and go, but a stored field or root type goes only if it is
-dropped by name. What stays from one version to the next must keep its form.
+dropped by name. Whether the stored records can follow a change of type is for
+`retyping` to say.
 """
 
 from __future__ import annotations
@@ -21,7 +22,6 @@ from corrie.schema.schemas import (
     SetSchema,
     targets,
 )
-from corrie.schema.text import format_field, format_schema
 
 
 def evolve(
@@ -34,7 +34,7 @@ def evolve(
     """The schemas and the roots: what is given, and what is stored and not dropped.
 
     `drop` names root types, and fields as "Type.field". Dropping what is not there does nothing, so
-    a restart can repeat it. The result is complete, has no cycle, and its keys resolve. It equals
+    a restart can repeat it. The result is complete, and its keys resolve. It equals
     `stored` unless something really changed.
     """
     given_fields = (f"{name}.{it.name}" for name in given for it in _fields(given[name]))
@@ -92,40 +92,19 @@ def _successor(stored: Schemas, given: Schemas, name: str) -> Schema:
     if isinstance(old, ObjectSchema) and isinstance(new, ObjectSchema):
         return _with_fields(old, new)
     if type(old) is not type(new) or targets(old) != targets(new):
-        raise SchemaError(
-            f"{name} is stored as {_describe(old)} and cannot become {_describe(new)}; give the "
-            "new type another name with corrie.TypeName, or publish to a new store"
-        )
+        return new
     assert isinstance(old, SetSchema | MapSchema) and isinstance(new, SetSchema | MapSchema)
-    if _hashed_fields(stored, old) != _hashed_fields({**stored, **given}, new):
-        marker = f"corrie.HashKey({', '.join(map(repr, old.hash_key))})"
-        raise SchemaError(
-            f"the hash key of {name} is ({', '.join(old.hash_key)}) and cannot become "
-            f"({', '.join(new.hash_key)}); keep it with {marker}, or publish to a new store"
-        )
-    return old
+    return old if _hashed_fields(stored, old) == _hashed_fields({**stored, **given}, new) else new
 
 
 def _with_fields(old: ObjectSchema, new: ObjectSchema) -> ObjectSchema:
-    before = {field.name: field for field in old.fields}
-    for field in new.fields:
-        if before.get(field.name, field) != field:
-            raise SchemaError(
-                f"{old.name}.{field.name} is stored as `{format_field(before[field.name])}` and "
-                f"cannot become `{format_field(field)}`; declare it as it is stored, give the "
-                "field a new name, or publish to a new store"
-            )
-    given = set(new.fields)
-    if given.issubset(old.fields):
-        return replace(new, fields=old.fields)
-    return replace(new, fields=(*new.fields, *(it for it in old.fields if it not in given)))
+    given = {field.name: field for field in new.fields}
+    if given.keys() <= {field.name for field in old.fields}:
+        return replace(new, fields=tuple(given.get(it.name, it) for it in old.fields))
+    return replace(new, fields=(*new.fields, *(it for it in old.fields if it.name not in given)))
 
 
 def _hashed_fields(schemas: Schemas, schema: SetSchema | MapSchema) -> list[list[str]]:
     """The hash key spelt out, since `name` and `name.value` are the same path."""
     paths = [key_path(schemas, targets(schema)[0], path) for path in schema.hash_key]
     return [[field_at(schemas, step).name for step in path] for path in paths]
-
-
-def _describe(schema: Schema) -> str:
-    return "an object type" if isinstance(schema, ObjectSchema) else f"`{format_schema(schema)}`"

@@ -6,8 +6,20 @@ import sys
 import types
 import typing
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Annotated, Any, Final, Literal, NewType, TypeVar, Union, get_args, get_origin
+from dataclasses import dataclass, replace
+from typing import (
+    Annotated,
+    Any,
+    Final,
+    Literal,
+    NewType,
+    NotRequired,
+    Required,
+    TypeVar,
+    Union,
+    get_args,
+    get_origin,
+)
 
 from corrie.errors import SchemaError
 
@@ -21,38 +33,55 @@ class Hint:
     core: Any
     markers: tuple[object, ...] = ()
     nullable: bool = False
+    options: tuple[Hint, ...] = ()
+    """Of a union of several types, none of which is a union itself."""
+    literals: tuple[object, ...] = ()
+    alias: str | None = None
+    """The name that the annotation was written as, if it has one."""
 
     def marker(self, kind: type[M]) -> M | None:
         """The outermost marker of a kind."""
         return next((mark for mark in reversed(self.markers) if isinstance(mark, kind)), None)
 
-    def has(self, kind: type) -> bool:
-        return any(mark is kind or isinstance(mark, kind) for mark in self.markers)
+    def has(self, kind: object) -> bool:
+        return any(mark is kind or type(mark) is kind for mark in self.markers)
 
 
 def peel(annotation: Any) -> Hint:
-    """A union of several types stays the core, for the caller to refuse."""
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin is Annotated:
         inner = peel(arguments[0])
-        return Hint(inner.core, inner.markers + arguments[1:], inner.nullable)
-    if origin is Final:
+        return replace(inner, markers=inner.markers + arguments[1:])
+    if origin in (Required, NotRequired):
+        inner = peel(arguments[0])
+        return replace(inner, markers=(*inner.markers, origin))
+    if origin is Final or getattr(origin, "_name", None) == "ReadOnly":
         return peel(arguments[0])
     if isinstance(annotation, NewType):
         return peel(annotation.__supertype__)
     if _is_alias(annotation):
-        return peel(annotation.__value__)
+        if (annotation.__module__, annotation.__name__) == ("pydantic.types", "JsonValue"):
+            return Hint(Any)
+        return replace(peel(_value_of(annotation)), alias=annotation.__name__)
     if origin is Literal:
-        options = [Hint(type(value)) for value in arguments]
-    elif origin is Union or origin is types.UnionType:
-        options = [peel(argument) for argument in arguments]
-    else:
+        return _one_of(annotation, [Hint(type(value), literals=(value,)) for value in arguments])
+    if origin is Union or origin is types.UnionType:
+        return _one_of(annotation, [peel(argument) for argument in arguments])
+    return Hint(annotation)
+
+
+def _one_of(annotation: Any, hints: list[Hint]) -> Hint:
+    flat = [option for hint in hints for option in hint.options or [hint]]
+    present = [option for option in flat if option.core is not types.NoneType]
+    if not present:
         return Hint(annotation)
-    present = [option for option in options if option.core is not types.NoneType]
-    if not present or any(option.core != present[0].core for option in present):
-        return Hint(annotation)
-    nullable = len(present) < len(options) or any(option.nullable for option in present)
-    return Hint(present[0].core, present[0].markers, nullable)
+    nullable = len(present) < len(flat) or any(hint.nullable for hint in hints)
+    if any(option.core != present[0].core for option in present):
+        return Hint(annotation, nullable=nullable, options=tuple(present))
+    literals = [it.literals for it in present]
+    return replace(
+        present[0], nullable=nullable, literals=sum(literals, ()) if all(literals) else ()
+    )
 
 
 def evaluate(annotation: object, owner: type, scope: Mapping[str, object]) -> Any:
@@ -85,6 +114,15 @@ def local_types(cls: type) -> dict[str, object]:
     return found
 
 
+def _value_of(alias: Any) -> Any:
+    """Text in an alias names things in the alias's module, or else near the class that uses it."""
+    owner = type("Owner", (), {"__module__": alias.__module__})
+    try:
+        return evaluate(alias.__value__, owner, {alias.__name__: alias})
+    except SchemaError:
+        return alias.__value__
+
+
 def _is_alias(value: object) -> bool:
     # By name, as `type X = ...` came with Python 3.12 and has a twin in typing_extensions.
     return type(value).__name__ == "TypeAliasType"
@@ -93,6 +131,6 @@ def _is_alias(value: object) -> bool:
 def _is_type(value: object) -> bool:
     """Whether an annotation could name `value`. Other locals must not be kept alive."""
     kind = type(value)
-    return kind.__module__ == "typing" or issubclass(
+    return kind.__module__ in ("typing", "typing_extensions") or issubclass(
         kind, (type, types.ModuleType, types.GenericAlias, types.UnionType)
     )

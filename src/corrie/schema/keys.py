@@ -9,14 +9,18 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from corrie.errors import SchemaError
+from corrie.schema.limits import MAX_DEPTH
 from corrie.schema.shapes import (
     LOGICAL_FIELDS,
     Logical,
+    LogicalKind,
     Reference,
     Scalar,
     Shape,
     Struct,
+    UnionOf,
     Wrapper,
+    is_kind,
     key_fields,
 )
 
@@ -56,21 +60,21 @@ def _step(shape: Shape, name: str) -> tuple[str, Shape]:
         case Scalar():
             raise SchemaError(f"it goes on past a value, to {name!r}")
         case _:
-            raise _collection(shape)
+            raise _not_one_value(shape)
     if name not in fields:
         raise SchemaError(f"{shape.name} has no field {name!r}, only {', '.join(fields)}")
     return fields[name]
 
 
-def _tails(shape: Shape) -> list[str]:
+def _tails(shape: Shape, depth: int = 0) -> list[str]:
     """What a path that stops at `shape` needs added; nothing where Java finds the way alone."""
     match shape:
-        case Scalar() | Wrapper():
+        case Scalar() | Wrapper() | Logical(kind=LogicalKind.WIDE_INTEGER | LogicalKind.TEXT):
             return [""]
-        case Logical():
+        case Logical() if not is_kind(shape, LogicalKind.JSON):
             return [f".{field.name}" for field in key_fields(shape.kind)]
-        case Struct(members=[member]):
-            tails = _tails(member.shape)
+        case Struct(members=[member]) if depth < MAX_DEPTH:
+            tails = _tails(member.shape, depth + 1)
             return tails if tails == [""] else [f".{member.name}{tail}" for tail in tails]
         case Struct(key=[_]):
             return [""]
@@ -78,8 +82,10 @@ def _tails(shape: Shape) -> list[str]:
             raise SchemaError(f"it stops at {shape.name}; add one of its fields to the path")
         case Struct():
             return [f".{path}" for path in shape.key]
-    raise _collection(shape)
+    raise _not_one_value(shape)
 
 
-def _collection(shape: Reference) -> SchemaError:
+def _not_one_value(shape: Reference) -> SchemaError:
+    if isinstance(shape, UnionOf | Logical):
+        return SchemaError(f"{shape.name} can hold several types; choose a field that has one")
     return SchemaError(f"{shape.name} is a collection; choose a field that holds one value")

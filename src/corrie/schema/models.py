@@ -1,4 +1,4 @@
-"""The five kinds of model class: how to list a class's fields, and how to make an instance.
+"""The kinds of model class: how to list a class's fields, and how to make an instance.
 
 A library is imported only for a class that is its own, so it is already loaded by then.
 """
@@ -35,6 +35,9 @@ class Model:
 
 
 def model_of(cls: type) -> Model | None:
+    if is_typed_dict(cls):
+        # Its annotations include those of its bases.
+        return Model([_annotated(cls, name, None) for name in cls.__annotations__], dict)
     if dataclasses.is_dataclass(cls):
         pydantic_fields = getattr(cls, "__pydantic_fields__", None)
         attributes = _of_pydantic(cls, pydantic_fields) if pydantic_fields else _of_dataclass(cls)
@@ -54,6 +57,25 @@ def model_of(cls: type) -> Model | None:
     else:
         return None
     return Model(attributes, partial(_call, cls, attributes))
+
+
+def is_typed_dict(cls: type) -> bool:
+    # `typing.is_typeddict` does not know the twin in typing_extensions, which pydantic asks for.
+    return issubclass(cls, dict) and hasattr(cls, "__optional_keys__")
+
+
+def declared_tag(cls: type) -> tuple[str, str] | None:
+    """The key and value that msgspec adds to a tagged struct, which are not among its fields."""
+    config: Any = getattr(cls, "__struct_config__", None)
+    return (config.tag_field, config.tag) if isinstance(getattr(config, "tag", None), str) else None
+
+
+def subclasses_of(cls: type) -> list[type]:
+    """At any depth, in the order of their definition."""
+    found = [cls]
+    for each in found:
+        found += each.__subclasses__()
+    return found[1:]
 
 
 def is_pydantic(cls: type) -> bool:

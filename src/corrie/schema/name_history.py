@@ -70,11 +70,20 @@ class _Chooser:
         }
 
     def choose(self) -> Aliases:
-        # A form names the types that it refers to, so those are named first.
-        for name in leaves_first(self._after):
+        # A form names the types that it refers to, so those are named first. In a circle, a
+        # choice can undo the ground for an earlier one, so the choices are made until they stand.
+        for group in leaves_first(self._after):
+            while self._name_all(group.names) and group.is_recursive:
+                pass
+        return Aliases(dict(self._types), {name: it for name, it in self._fields.items() if it})
+
+    def _name_all(self, names: tuple[str, ...]) -> bool:
+        """Returns whether any choice differs from the one before."""
+        before = [(self._types.get(name), self._fields.get(name)) for name in names]
+        for name in names:
             self._name_type(name)
             self._name_fields(name)
-        return Aliases(dict(self._types), {name: it for name, it in self._fields.items() if it})
+        return before != [(self._types.get(name), self._fields.get(name)) for name in names]
 
     def _name_type(self, name: str) -> None:
         is_new = name not in self._before
@@ -89,6 +98,7 @@ class _Chooser:
             del self._types[name]
 
     def _name_fields(self, type_name: str) -> None:
+        self._fields.pop(type_name, None)
         stored = self._aliases.stored(self._after, type_name)
         chosen = {}
         for it in getattr(stored, "fields", ()):

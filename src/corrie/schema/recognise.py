@@ -1,7 +1,8 @@
 """The shapes of stored types when there is no class to go by.
 
-Wrappers and enums are known by their fields, as Java lets a class rename them. The other logical
-types are known by name and fields together. A type with a primary key is always a record.
+Wrappers, enums and unions are known by their fields, as a class may rename them. Tuples and the
+other logical types are known by name and fields together.
+A type with a primary key is always a record.
 """
 
 from __future__ import annotations
@@ -31,10 +32,12 @@ from corrie.schema.shapes import (
     SetOf,
     Shape,
     Struct,
+    UnionOf,
     Unloaded,
     Wrapper,
 )
-from corrie.schema.wellknown import LOGICAL_NAMES
+from corrie.schema.unions import is_union, set_tags
+from corrie.schema.wellknown import LOGICAL_NAMES, TUPLE_PREFIX, tuple_fields
 
 _KNOWN_BY_NAME = {
     name: kind
@@ -97,6 +100,9 @@ class Recogniser:
         if isinstance(shape, Struct) and isinstance(schema, ObjectSchema):
             for field in schema.fields:
                 shape.members.append(self.member(field))
+        elif isinstance(shape, UnionOf) and isinstance(schema, ObjectSchema):
+            shape.options = [self.member(field) for field in schema.fields]
+            set_tags(shape, self._schemas)
         elif isinstance(shape, ListOf | SetOf):
             shape.element = self.reference(shape.element.name)
         elif isinstance(shape, MapOf):
@@ -119,4 +125,9 @@ def _outline(schema: Schema) -> Reference:
                 return Logical(schema.name, kind)
         if (wrapped := wrapped_type(schema)) is not None:
             return Wrapper(schema.name, Scalar(wrapped))
+        if is_union(schema):
+            return UnionOf(schema.name)
+        names = [field.name for field in schema.fields]
+        if schema.name.startswith(TUPLE_PREFIX) and names == tuple_fields(len(names)):
+            return Struct(schema.name, reads_as=tuple)
     return Struct(schema.name, key=schema.key)

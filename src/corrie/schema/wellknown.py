@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from corrie.schema.schemas import FieldType
 from corrie.schema.shapes import (
     LOGICAL_FIELDS,
@@ -9,6 +11,7 @@ from corrie.schema.shapes import (
     Logical,
     LogicalKind,
     MapOf,
+    Member,
     Reference,
     Scalar,
     SetOf,
@@ -35,7 +38,12 @@ LOGICAL_NAMES = {
     LogicalKind.UUID: "UUID",
     LogicalKind.JAVA_INSTANT: "Instant",
     LogicalKind.JAVA_DATE: "Date",
+    LogicalKind.TIME: "TimeOfDay",
+    LogicalKind.JSON: "JsonValue",
+    LogicalKind.WIDE_INTEGER: "WideInteger",
 }
+
+TUPLE_PREFIX = "TupleOf"
 
 
 def logical(kind: LogicalKind) -> Logical:
@@ -54,15 +62,27 @@ def list_of(element: Shape, container: type = list) -> ListOf:
 
 def set_of(element: Shape, container: type = frozenset) -> SetOf:
     element = referenced(element)
-    return SetOf(f"SetOf{element.name}", element, _default_hash_key(element), container)
+    return SetOf(f"SetOf{element.name}", element, default_hash_key(element), container)
 
 
 def map_of(key: Shape, value: Shape) -> MapOf:
     key, value = referenced(key), referenced(value)
-    return MapOf(f"MapOf{key.name}To{value.name}", key, value, _default_hash_key(key))
+    return MapOf(f"MapOf{key.name}To{value.name}", key, value, default_hash_key(key))
 
 
-def _default_hash_key(shape: Reference) -> tuple[str, ...]:
+def tuple_of(items: Sequence[tuple[Shape, bool]]) -> Struct:
+    """Each item is its shape, and whether it may be `None`."""
+    names = tuple_fields(len(items))
+    members = [Member(name, name, *item) for name, item in zip(names, items, strict=True)]
+    name = TUPLE_PREFIX + "And".join(referenced(shape).name for shape, _ in items)
+    return Struct(name, members, reads_as=tuple)
+
+
+def tuple_fields(count: int) -> list[str]:
+    return [f"item{index}" for index in range(count)]
+
+
+def default_hash_key(shape: Reference) -> tuple[str, ...]:
     # A Java producer can go on from our chain only if its classes give the same hash keys.
     match shape:
         case Wrapper():

@@ -1,7 +1,9 @@
-"""The Arrow forms of dates, times, decimals, UUIDs and enums, from columns of their fields."""
+"""The Arrow forms of dates, times, decimals and their kin, from columns of their fields."""
 
 from __future__ import annotations
 
+from contextlib import suppress
+from datetime import datetime, timedelta, timezone
 from typing import Any
 
 import pyarrow as pa
@@ -37,10 +39,41 @@ def logical_array(kind: LogicalKind, fields: list[Any]) -> Any:
                 return _uuids(*fields)
             case LogicalKind.DECIMAL:
                 return _decimals(fields[0])
-            case LogicalKind.ENUM:
+            case LogicalKind.TIME:
+                return _times_of_day(*fields)
+            case LogicalKind.WIDE_INTEGER:
+                return _wide_integers(fields[0])
+            case LogicalKind.JSON:
+                return json_array(pc.if_else(pc.equal(fields[0], "null"), None, fields[0]))
+            case LogicalKind.ENUM | LogicalKind.TEXT:
                 return fields[0]
     except pa.ArrowInvalid as error:
         raise DataError(f"a value does not fit Arrow's type: {error}") from None
+
+
+def json_array(texts: Any) -> Any:
+    return pa.ExtensionArray.from_storage(pa.json_(texts.type), texts)
+
+
+def _times_of_day(micros: Any, offsets: Any) -> Any:
+    """Arrow's times have no zone, so if any has an offset they are all ISO 8601 text."""
+    if offsets.null_count == len(offsets):
+        return micros.cast(pa.time64("us"))
+
+    def text(count: int, offset: int | None) -> str:
+        wall = datetime.min + timedelta(seconds=offset or 0, microseconds=count)
+        zone = None if offset is None else timezone(timedelta(seconds=offset))
+        return wall.time().replace(tzinfo=zone).isoformat()
+
+    pairs = zip(micros.to_pylist(), offsets.to_pylist(), strict=True)
+    return pa.array([None if it[0] is None else text(*it) for it in pairs], pa.string())
+
+
+def _wide_integers(texts: Any) -> Any:
+    for kind in (pa.uint64(), pa.int64()):
+        with suppress(pa.ArrowInvalid):
+            return texts.cast(kind)
+    return texts.cast(pa.decimal128(20))
 
 
 def _micros(seconds: Any, nanos: Any) -> Any:

@@ -6,28 +6,35 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from corrie.engine.arrow import gathering
-from corrie.engine.arrow.logical import logical_array
+from corrie.engine.arrow.logical import json_array, logical_array
 from corrie.engine.base.memory import Buffer
 from corrie.engine.base.suggestions import nearest
 from corrie.engine.storage import ordinals
 from corrie.engine.storage.dataset import Dataset
-from corrie.engine.views.compiling import field_position
-from corrie.errors import DataError, FieldError, SchemaError, UsageError
+from corrie.engine.storage.layout import ORDINAL_LIMIT
+from corrie.engine.views.compiling import field_position, reader_of
+from corrie.engine.views.plain import to_json
+from corrie.errors import DataError, FieldError, UsageError
 from corrie.schema.schemas import FieldType
 from corrie.schema.shapes import (
     LOGICAL_FIELDS,
     Logical,
+    LogicalKind,
     MapOf,
     Member,
     Reference,
     Scalar,
     Shape,
     Struct,
+    UnionOf,
     Unloaded,
     VectorForm,
     Wrapper,
+    is_kind,
+    travels_as_json,
 )
 
 _NUMBERS = {
@@ -42,7 +49,7 @@ _SMALL_LIMIT = 2**31
 
 def to_arrow(data: Dataset, shape: Struct, picked: Buffer, columns: Sequence[str] | None) -> Any:
     """A row for each ordinal, all null where there is no record."""
-    export = _Export(data, shape)
+    export = _Export(data)
     members = _loaded(shape) if columns is None else _named(shape, columns)
     arrays = []
     for member in members:
@@ -78,9 +85,8 @@ def _named(shape: Struct, columns: Sequence[str]) -> list[Member]:
 
 
 class _Export:
-    def __init__(self, data: Dataset, root: Struct) -> None:
+    def __init__(self, data: Dataset) -> None:
         self._data = data
-        self._open = [root.name]
 
     def member(self, owner: Struct, member: Member, picked: Buffer) -> Any:
         array = (
@@ -88,16 +94,23 @@ class _Export:
         )
         if array is not None and (member.nullable or not member.default or not array.null_count):
             return array
-        import pyarrow.compute as pc
-
         # A record that is older than the field reads as the class's default, here too.
         assert member.default is not None
+        if travels_as_json(member.shape):
+            texts = (
+                pa.nulls(ordinals.count(picked), pa.string()) if array is None else array.storage
+            )
+            value = member.default()
+            text = pa.scalar(None if value is None else to_json(value), texts.type)
+            return json_array(pc.coalesce(texts, _where_present(picked, text)))
         try:
-            default = pa.scalar(member.default(), None if array is None else array.type)
+            value = member.default()
+            if value is not None and is_kind(member.shape, LogicalKind.TEXT):
+                value = str(value)
+            default = pa.scalar(value, None if array is None else array.type)
         except pa.ArrowException:
             return pa.nulls(ordinals.count(picked)) if array is None else array
-        exists = _array(pa.bool_(), picked, None, gathering.presence(picked))
-        defaults = pc.if_else(exists, default, pa.scalar(None, default.type))
+        defaults = _where_present(picked, default)
         return defaults if array is None else pc.coalesce(array, defaults)
 
     def _field(self, owner: str, name: str, shape: Shape, picked: Buffer) -> Any:
@@ -127,12 +140,19 @@ class _Export:
             parts = LOGICAL_FIELDS[shape.kind]
             fields = [self._field(shape.name, p.name, Scalar(p.type), picked) for p in parts]
             return logical_array(shape.kind, fields)
-        if shape.name in self._open:
-            raise SchemaError(f"{shape.name} holds itself, which no Arrow type can; use columns=")
-        self._open.append(shape.name)
-        array = self._nested(shape, picked)
-        self._open.pop()
-        return array
+        if travels_as_json(shape):
+            return self._as_json(shape, picked)
+        if isinstance(shape, UnionOf):
+            return self._field(shape.name, shape.options[0].name, shape.options[0].shape, picked)
+        return self._nested(shape, picked)
+
+    def _as_json(self, shape: Reference, picked: Buffer) -> Any:
+        reader, listed = reader_of(self._data.layouts, shape), ordinals.listed(picked)
+        values = {it: reader.read(self._data, it) for it in set(listed) if it < ORDINAL_LIMIT}
+        texts = {it: to_json(value) for it, value in values.items() if value is not None}
+        is_small = sum(len(texts.get(it, b"")) for it in listed) < _SMALL_LIMIT
+        kind = pa.string() if is_small else pa.large_string()
+        return json_array(pa.array(map(texts.get, listed), kind))
 
     def _nested(self, shape: Any, picked: Buffer) -> Any:
         valid = gathering.presence(picked)
@@ -154,6 +174,11 @@ class _Export:
         if len(elements) < _SMALL_LIMIT:
             return _array(pa.list_(elements.type), picked, valid, _small(ends), children=[elements])
         return _array(pa.large_list(elements.type), picked, valid, ends, children=[elements])
+
+
+def _where_present(picked: Buffer, value: Any) -> Any:
+    exists = _array(pa.bool_(), picked, None, gathering.presence(picked))
+    return pc.if_else(exists, value, pa.scalar(None, value.type))
 
 
 def _array(kind: Any, picked: Buffer, *buffers: Any, children: list[Any] | None = None) -> Any:

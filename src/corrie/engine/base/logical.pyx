@@ -1,4 +1,4 @@
-"""Dates, times, decimals, UUIDs and enums, to and from the fields that store them.
+"""Dates, times, decimals, enums, JSON and their kin, to and from the fields that store them.
 
 The fields of each kind are in `schema.shapes.LOGICAL_FIELDS`.
 """
@@ -9,13 +9,18 @@ from cpython.datetime cimport (
 )
 from libc.stdint cimport int64_t, uint64_t
 
-from datetime import UTC, datetime, timezone
+from corrie.engine.base.json_text cimport json_text, json_value
+
+import operator
+from datetime import UTC, datetime, time, timezone
 from decimal import Decimal
 from enum import Enum
 from uuid import UUID
 
-from corrie.engine.base.refusal import Refused
+from corrie.engine.base.refusal import Refused, shown
 from corrie.errors import DataError
+from corrie.schema.shapes import WIDE_INTEGERS
+from corrie.schema.value_types import TEXT_ERRORS, is_text_class
 
 import_datetime()
 
@@ -23,6 +28,7 @@ import_datetime()
 # The numbers are those of `schema.shapes.LogicalKind`.
 cdef enum:
     DATETIME, DURATION, DECIMAL, DATE, UUID_KIND, ENUM, JAVA_INSTANT, JAVA_DATE
+    TIME, JSON, WIDE_INTEGER, TEXT
 
 cdef int64_t DAY_SECONDS = 86_400
 cdef int64_t SECOND_MICROS = 1_000_000
@@ -53,6 +59,14 @@ cdef tuple split(int kind, object shape, object value):
             raise Refused.wrong_type(value, "UUID")
         number = value.int
         return <int64_t><uint64_t>(number >> 64), <int64_t><uint64_t>(number & (2**64 - 1))
+    if kind == JSON:
+        return (json_text(value, shape.cls),)
+    if kind == TIME:
+        return split_time(value)
+    if kind == WIDE_INTEGER:
+        return (wide_digits(value),)
+    if kind == TEXT:
+        return (text_of(shape.cls, value),)
     return split_datetime(kind, value)
 
 
@@ -60,8 +74,8 @@ cdef object join(int kind, object shape, tuple fields):
     """The value that the stored fields stand for."""
     try:
         return joined(kind, shape, fields)
-    except (ArithmeticError, TypeError, ValueError) as error:
-        raise DataError(f"the stored value {fields} has no Python form: {error}") from None
+    except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+        raise DataError(f"the stored value {shown(fields)} has no Python form: {error}") from None
 
 
 cdef object joined(int kind, object shape, tuple fields):
@@ -75,6 +89,14 @@ cdef object joined(int kind, object shape, tuple fields):
         return Decimal(fields[0])
     if kind == UUID_KIND:
         return UUID(int=(fields[0] & (2**64 - 1)) << 64 | fields[1] & (2**64 - 1))
+    if kind == JSON:
+        return json_value(fields[0])
+    if kind == TIME:
+        return joined(DATETIME, shape, fields).timetz()
+    if kind == WIDE_INTEGER:
+        return int(fields[0])
+    if kind == TEXT:
+        return fields[0] if shape.cls is None or fields[0] is None else shape.cls(fields[0])
     if kind == JAVA_DATE:
         return UTC_EPOCH + from_micros(fields[0] * 1000)
     days, seconds = divmod(fields[0], DAY_SECONDS)
@@ -94,11 +116,40 @@ cdef tuple split_datetime(int kind, object value):
     cdef int64_t micros = whole_seconds(span) * SECOND_MICROS + timedelta_microseconds(span)
     if kind == JAVA_INSTANT:
         return whole_seconds(span), timedelta_microseconds(span) * 1000 + nanos_of(value)
-    if nanos_of(value) or (kind == JAVA_DATE and micros % 1000):
+    if kind == JAVA_DATE and (nanos_of(value) or micros % 1000):
         raise Refused(value, "which is finer than the stored type; round it first")
     if kind == JAVA_DATE:
         return (micros // 1000,)
     return micros, None if offset is None else whole_seconds(offset)
+
+
+cdef tuple split_time(object value):
+    if not isinstance(value, time):
+        raise Refused.wrong_type(value, "time")
+    if value.tzinfo is not None and value.utcoffset() is None:
+        raise Refused(value, "whose zone has no offset without a date; give it a fixed offset")
+    return split_datetime(DATETIME, datetime.combine(WALL_EPOCH, value))
+
+
+cdef str wide_digits(object value):
+    if type(value) is bool or not hasattr(value, "__index__"):
+        raise Refused.wrong_type(value, "int")
+    number = operator.index(value)
+    if number not in WIDE_INTEGERS:
+        raise Refused(value, "which needs more than 64 bits; declare the field as Decimal")
+    return str(number)
+
+
+cdef object text_of(object cls, object value):
+    """Text that did not come from an instance must make one, or no reader could read it."""
+    if isinstance(value, cls):
+        return str(value)
+    if not isinstance(value, str) and not is_text_class(type(value)):
+        raise Refused.wrong_type(value, cls.__name__)
+    try:
+        return str(cls(str(value)))
+    except TEXT_ERRORS:
+        raise Refused(value, f"which is not a valid {cls.__name__}") from None
 
 
 cdef int64_t whole_seconds(object span) noexcept:

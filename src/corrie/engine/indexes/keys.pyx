@@ -11,7 +11,7 @@ from corrie.engine.storage.stack cimport Stack
 
 from corrie.engine.base.refusal import Refused
 from corrie.schema.paths import key_parts
-from corrie.schema.shapes import Logical, LogicalKind, Scalar
+from corrie.schema.shapes import Logical, LogicalKind, Scalar, is_kind
 
 # By `FieldType`.
 SCALAR_CLASS_NAMES = ("int", "int", "float", "float", "bool", "int", "str", "bytes")
@@ -24,6 +24,10 @@ LOGICAL_CLASS_NAMES = {
     LogicalKind.ENUM: "str",
     LogicalKind.JAVA_INSTANT: "datetime",
     LogicalKind.JAVA_DATE: "datetime",
+    LogicalKind.TIME: "time",
+    LogicalKind.JSON: "JSON",
+    LogicalKind.WIDE_INTEGER: "int",
+    LogicalKind.TEXT: "str",
 }
 
 
@@ -90,7 +94,7 @@ cdef class KeyCodec:
 
 cdef tuple whole_paths(part):
     """A datetime's offset is no part of its key, but it is of the value that Python sees."""
-    if isinstance(part.shape, Logical) and part.shape.kind == LogicalKind.DATETIME:
+    if is_kind(part.shape, LogicalKind.DATETIME, LogicalKind.TIME):
         *steps, (type_name, _) = part.paths[0]
         return (*part.paths, (*steps, (type_name, 1)))
     return part.paths
@@ -98,5 +102,6 @@ cdef tuple whole_paths(part):
 
 cdef str type_name(shape):
     if isinstance(shape, Logical):
-        return shape.enum.__name__ if shape.enum else LOGICAL_CLASS_NAMES[shape.kind]
+        cls = shape.enum or shape.cls
+        return cls.__name__ if cls else LOGICAL_CLASS_NAMES[shape.kind]
     return SCALAR_CLASS_NAMES[shape.type] if isinstance(shape, Scalar) else "int"

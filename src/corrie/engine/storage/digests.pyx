@@ -20,7 +20,7 @@ from corrie.errors import BlobError
 
 
 cdef enum:
-    MAX_DEPTH = 1000
+    MAX_DEPTH = 2500
 
 
 cdef struct Walk:

@@ -7,7 +7,15 @@ from corrie.engine.storage.layout import Layouts
 from corrie.engine.views.containers import ListView, MapView, SetView
 from corrie.engine.views.members import MembersReader
 from corrie.engine.views.plain import to_object
-from corrie.engine.views.readers import Field, LogicalReader, Reader, WrapperReader
+from corrie.engine.views.readers import (
+    DictReader,
+    Field,
+    LogicalReader,
+    Reader,
+    TupleReader,
+    UnionReader,
+    WrapperReader,
+)
 from corrie.engine.views.records import RecordReader
 from corrie.engine.views.view_classes import view_class
 from corrie.errors import SchemaError
@@ -26,12 +34,14 @@ from corrie.schema.shapes import (
     SetOf,
     Shape,
     Struct,
+    UnionOf,
     Unloaded,
     Wrapper,
     key_fields,
 )
 
 _UNLOADED = -1
+_SPELT_SEVERAL_WAYS = (LogicalKind.DECIMAL, LogicalKind.JSON)
 
 
 def record_reader(
@@ -77,6 +87,15 @@ class _Compiler:
             parts = LOGICAL_FIELDS[shape.kind]
             fields = [self._field(shape.name, part.name, Scalar(part.type)) for part in parts]
             return LogicalReader(shape, number, fields)
+        if isinstance(shape, UnionOf):
+            union = self._readers[shape] = UnionReader(shape, number)
+            union.complete([self._member(shape.name, option) for option in shape.options])
+            return union
+        if isinstance(shape, Struct) and shape.reads_as is not None:
+            kind = TupleReader if shape.reads_as is tuple else DictReader
+            plain = self._readers[shape] = kind(shape, number)
+            plain.complete([self._member(shape.name, it) for it in shape.members if it.declared])
+            return plain
         if isinstance(shape, Struct):
             records = self._readers[shape] = RecordReader(shape, number)
             fields = [self._member(shape.name, member) for member in shape.members]
@@ -111,7 +130,7 @@ class _Compiler:
             if member.scalar.type in (FieldType.FLOAT, FieldType.DOUBLE):
                 return None
             part, names = member.scalar, ["value"]
-        elif isinstance(member, Logical) and member.kind is not LogicalKind.DECIMAL:
+        elif isinstance(member, Logical) and member.kind not in _SPELT_SEVERAL_WAYS:
             part, names = member, [field.name for field in key_fields(member.kind)]
         else:
             return None

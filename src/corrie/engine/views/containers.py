@@ -8,11 +8,11 @@ from functools import cache
 from typing import Any, TypeVar
 
 from corrie.engine.views.display import records_html
+from corrie.engine.views.hashing import hashable
 from corrie.engine.views.members import HashedMembers, ListMembers, MapMembers, SelectedRecords
 from corrie.engine.views.plain import to_object
 from corrie.engine.views.readers import all_equal
 from corrie.engine.views.records import identity, shape_of_view
-from corrie.engine.views.vectors import hashable
 
 T = TypeVar("T")
 
@@ -88,7 +88,7 @@ class SetView(HashedMembers, _ByValue, ListToFastApi, Set[Any]):
         return frozenset(members)
 
     def __hash__(self) -> int:
-        return hash(frozenset(self))
+        return hash(frozenset(map(hashable, self)))
 
     def __repr__(self) -> str:
         return repr(set(self) if shape_of_view(self).container is set else frozenset(self))

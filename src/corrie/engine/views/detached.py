@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Set
+from collections.abc import Mapping
 from typing import Any
+
+from corrie.engine.views.hashing import hashable
 
 
 class Detached:
@@ -21,7 +23,7 @@ class Detached:
         return (self.__corrie_type__, vars(self)) == (other.__corrie_type__, vars(other))
 
     def __hash__(self) -> int:
-        return hash(_frozen(list(vars(self).values())))
+        return hash(hashable(list(vars(self).values())))
 
     def __repr__(self) -> str:
         fields = ", ".join(f"{name}={value!r}" for name, value in vars(self).items())
@@ -29,12 +31,3 @@ class Detached:
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Detached, (self.__corrie_type__, vars(self))
-
-
-def _frozen(value: Any) -> Any:
-    """A hashable form that hashes as the view of the same value does."""
-    if isinstance(value, list):
-        return tuple(map(_frozen, value))
-    if isinstance(value, Mapping):
-        return frozenset((key, _frozen(item)) for key, item in value.items())
-    return frozenset(value) if isinstance(value, Set) else value

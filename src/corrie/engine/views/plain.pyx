@@ -9,7 +9,7 @@ from corrie.engine.views.records cimport Record, RecordReader
 import json
 from base64 import b64encode
 from collections.abc import Mapping, Sequence, Set
-from datetime import date, timedelta
+from datetime import date, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from uuid import UUID
@@ -19,7 +19,8 @@ from corrie.engine.views.detached import Detached
 from corrie.errors import BlobError, UsageError
 from corrie.schema.classes import shape_of
 from corrie.schema.models import model_of
-from corrie.schema.shapes import Logical, Wrapper
+from corrie.schema.shapes import Logical, LogicalKind, Wrapper, is_kind
+from corrie.schema.value_types import is_text_class
 
 
 cdef enum Form:
@@ -28,9 +29,9 @@ cdef enum Form:
     OBJECTS
 
 cdef enum:
-    MAX_DEPTH = 500
+    MAX_DEPTH = 1200  # The deepest types, values and JSON that can be stored, inside one another.
 
-cdef tuple SCALARS = (bytes, date, Enum, timedelta, Decimal, UUID, str, int, float)
+cdef tuple SCALARS = (bytes, date, time, Enum, timedelta, Decimal, UUID, str, int, float)
 
 cdef object encode_json = json.JSONEncoder(
     ensure_ascii=False, separators=(",", ":"), check_circular=False
@@ -66,7 +67,7 @@ cdef object convert(object value, Form form, int depth):
     depth += 1
     if isinstance(value, Record):
         return convert_record(value, form, depth)
-    if isinstance(value, SCALARS):
+    if kind is not list and kind is not dict and not isinstance(value, View) and is_scalar(value):
         return json_scalar(value) if form == JSON else value
     if is_vector(value):
         if form == OBJECTS and not isinstance(value, memoryview):
@@ -95,7 +96,8 @@ cdef object convert_record(Record record, Form form, int depth):
             name = field.member.attribute if by_attribute else field.member.name
             values[name] = convert(read_field(field, record.data, record.row), form, depth)
     if form != OBJECTS:
-        return values
+        # The tag tells the options of a union apart, so that the dict can be published again.
+        return values if shape.tag is None else {shape.tag[0]: shape.tag[1], **values}
     return shape.build(values) if by_attribute else Detached(shape.name, values)
 
 
@@ -121,8 +123,13 @@ cdef object convert_map(object entries, Form form, int depth):
 
 cdef bint has_plain_keys(object entries) except -1:
     if isinstance(entries, View):
-        return isinstance((<View>entries).reader.shape.key, (Wrapper, Logical))
-    return all([key is None or isinstance(key, SCALARS) for key in entries])
+        key = (<View>entries).reader.shape.key
+        return isinstance(key, (Wrapper, Logical)) and not is_kind(key, LogicalKind.JSON)
+    return all([key is None or is_scalar(key) for key in entries])
+
+
+cdef bint is_scalar(object value) except -1:
+    return isinstance(value, SCALARS) or is_text_class(type(value))
 
 
 cdef list in_order(object members):
@@ -139,7 +146,7 @@ cdef object json_scalar(object value):
         return value.name or ""
     if isinstance(value, bytes):
         return b64encode(value).decode()
-    if isinstance(value, date):
+    if isinstance(value, (date, time)):
         return value.isoformat()
     if isinstance(value, timedelta):
         return iso_duration(value)

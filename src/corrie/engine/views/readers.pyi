@@ -1,11 +1,13 @@
 from collections.abc import Iterable
 from typing import Any, final
 
+from corrie.engine.storage.dataset import Dataset
 from corrie.schema.shapes import Logical, Member, Reference, VectorForm, Wrapper
 
 class Reader:
     shape: Any
     def __init__(self, shape: Reference, type_number: int) -> None: ...
+    def read(self, data: Dataset, ordinal: int) -> Any: ...
 
 @final
 class Field:
@@ -25,6 +27,18 @@ class WrapperReader(Reader):
 @final
 class LogicalReader(Reader):
     def __init__(self, shape: Logical, type_number: int, fields: Iterable[Field]) -> None: ...
+
+class FieldsReader(Reader):
+    def complete(self, fields: Iterable[Field]) -> None: ...
+
+@final
+class UnionReader(FieldsReader): ...
+
+@final
+class TupleReader(FieldsReader): ...
+
+@final
+class DictReader(FieldsReader): ...
 
 class View: ...
 

@@ -24,6 +24,9 @@ cdef class Reader:
     def __init__(self, shape, int type_number):
         self.shape, self.type_number = shape, type_number
 
+    def read(self, Dataset data not None, uint64_t ordinal):
+        return read(self, data, ordinal)
+
     cdef object make(self, Dataset data, Row row):
         raise NotImplementedError
 
@@ -81,6 +84,52 @@ cdef class LogicalReader(Reader):
         return join(
             self.kind, self.shape, tuple([read_field(field, data, row) for field in self.fields])
         )
+
+
+cdef class FieldsReader(Reader):
+    """For an object type that reads as one plain value."""
+
+    cdef tuple fields
+
+    def complete(self, fields):
+        """Comes after `__init__`, since a field may lead back to this reader."""
+        self.fields = tuple(fields)
+
+
+@cython.final
+cdef class UnionReader(FieldsReader):
+    cdef object make(self, Dataset data, Row row):
+        cdef Field option
+        cdef uint64_t ordinal
+        for option in self.fields:
+            ordinal = read_value(row, option.position).bits
+            if ordinal != NULL_BITS:
+                return read(option.target, data, ordinal)
+        return None
+
+
+@cython.final
+cdef class TupleReader(FieldsReader):
+    cdef object make(self, Dataset data, Row row):
+        cdef Field field
+        return tuple([read_field(field, data, row) for field in self.fields])
+
+
+@cython.final
+cdef class DictReader(FieldsReader):
+    """For a `TypedDict`."""
+
+    cdef object make(self, Dataset data, Row row):
+        cdef Field field
+        cdef dict values = {}
+        for field in self.fields:
+            if is_loaded(field) and not (field.member.omits_null and is_null(field, row)):
+                values[field.member.attribute] = read_field(field, data, row)
+        return values
+
+
+cdef inline bint is_null(Field field, Row row) noexcept:
+    return field.position < 0 or read_value(row, field.position).bits == NULL_BITS
 
 
 @cython.no_gc

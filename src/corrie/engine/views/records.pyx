@@ -12,7 +12,7 @@ from corrie.engine.indexes.keys cimport KeyCodec
 from corrie.engine.storage.block cimport Row
 from corrie.engine.storage.dataset cimport Dataset
 from corrie.engine.views.readers cimport (
-    Field, Reader, View, equal, is_loaded, is_vector, new_view, read_field,
+    Field, Reader, View, equal, is_loaded, new_view, read_field,
 )
 
 import keyword
@@ -20,6 +20,7 @@ import sys
 
 from corrie.engine.base.suggestions import nearest
 from corrie.engine.views.detached import Detached
+from corrie.engine.views.hashing import hashable
 from corrie.errors import FieldError
 
 
@@ -114,7 +115,7 @@ cdef class Record(View):
                 return hash(as_object(self))
             except TypeError:
                 pass  # A frozen class with a list in it.
-        values = tuple([tuple(v) if is_vector(v) else v for v in field_values(self).values()])
+        values = tuple([hashable(value) for value in field_values(self).values()])
         # Python guards the stack in `==` and `repr`, but not in `hash`. Java's records can nest.
         Py_EnterRecursiveCall(" while hashing a record")
         try:

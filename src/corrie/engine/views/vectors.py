@@ -42,12 +42,6 @@ def vector_bytes(numbers: Any, form: VectorForm) -> bytes:
         raise Refused(numbers, f"which does not fit the vector's numbers: {error}") from None
 
 
-def hashable(value: Any) -> Any:
-    """A vector as a tuple, and anything else as it is."""
-    is_vector = isinstance(value, memoryview) or type(value).__name__ == "ndarray"
-    return tuple(value) if is_vector else value
-
-
 @cache
 def _numpy() -> Any:
     try:

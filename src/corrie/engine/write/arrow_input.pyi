@@ -1,17 +1,17 @@
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, final
 
-from corrie.engine.base.refusal import Refused
+from corrie.engine.write.encoders import Encoder
 from corrie.engine.write.input_batch import InputBatch
 
 @final
 class Column:
+    @staticmethod
+    def of_values(values: list[Any], place: Any, encoder: Encoder) -> Column: ...
     def __init__(
         self,
         array: Any,
-        path: str,
-        null_refusal: Callable[[], Refused] | None,
-        position: int,
+        place: Any,
         field_type: int,
         batch: InputBatch | None,
         children: Sequence[Column],

@@ -1,6 +1,7 @@
-"""Copying Arrow rows into the batches, without the GIL and with no Python object for any value.
+"""Copying Arrow rows into the batches, without the GIL and with no Python object for a value.
 
-The arrays are in the few forms that `schema.arrow.rows` casts all others to.
+The arrays are in the few forms that `schema.arrow.rows` casts all others to. Only a column that
+has no such form goes through Python objects and an encoder.
 """
 
 cimport cython
@@ -11,10 +12,13 @@ from corrie.engine.base.gil cimport release_gil_if_long
 from corrie.engine.base.memory cimport Buffer, count32, extend, push32
 from corrie.engine.base.values cimport (
     BOOLEAN, BYTES, DOUBLE, FLOAT, INT, LONG, NULL_BITS, REFERENCE, Value, integer_bits, is_ascii,
-    is_run, real_bits, text_from_utf8,
+    is_run, null_value, real_bits, text_from_utf8,
 )
 from corrie.engine.storage.layout cimport OBJECT
-from corrie.engine.write.input_batch cimport InputBatch, add_row, give, put_value, run_since
+from corrie.engine.write.encoders cimport Encoder
+from corrie.engine.write.input_batch cimport (
+    InputBatch, add_row, give, new_row, put_value, run_since, staged,
+)
 
 from corrie.engine.base.refusal import Refused
 
@@ -24,9 +28,10 @@ cdef class Column:
     """One array, and where its values go."""
 
     cdef object array
-    cdef str path
-    cdef object null_refusal
+    cdef object place
     cdef int position
+    cdef bint refuses_null
+    cdef bint stages_null
     cdef int field_type
     cdef int64_t offset
     cdef const uint8_t* validity
@@ -37,11 +42,19 @@ cdef class Column:
     cdef list children
     cdef Buffer pointers
     cdef int child_count
+    cdef Encoder encoder
 
-    def __init__(self, array, path, null_refusal, int position, int field_type, batch, children):
-        """`null_refusal` makes the error for a null, or is None if the value may be one."""
-        self.array, self.path, self.null_refusal = array, path, null_refusal
-        self.position, self.field_type, self.offset = position, field_type, array.offset
+    @staticmethod
+    def of_values(list values, place, Encoder encoder not None):
+        """For what has no Arrow form of its own, such as a union. It is staged with the GIL."""
+        cdef Column column = Column.__new__(Column)
+        column.array, column.encoder = values, encoder
+        set_place(column, place)
+        return column
+
+    def __init__(self, array, place, int field_type, batch, children):
+        set_place(self, place)
+        self.array, self.field_type, self.offset = array, field_type, array.offset
         self.batch, self.children, self.child_count = batch, list(children), len(children)
         self.pointers = Buffer(len(children) * sizeof(void*))
         for i, column in enumerate(self.children):
@@ -56,13 +69,13 @@ cdef class Column:
     def give_some(self, int64_t start, size_t batch_rows):
         """Stages rows from `start` until they end or the batch is full. Returns how many."""
         cdef int64_t row = start, length = len(self.array)
-        cdef Value staged
+        cdef Value record
         try:
             release_gil_if_long(8 * (length - start))
             with nogil:
                 while row < length and count32(self.batch.given) < batch_rows:
-                    encode(self, row, self.batch, &staged)
-                    give(self.batch, staged.bits, False)
+                    encode(self, row, self.batch, &record)
+                    give(self.batch, record.bits, False)
                     row += 1
         except Refused as refused:
             refused.position = row - start
@@ -70,22 +83,30 @@ cdef class Column:
         return row - start
 
 
+cdef int set_place(Column column, object place) except -1:
+    column.place, column.position, column.stages_null = place, place.position, place.stages_null
+    column.refuses_null = place.null_refusal is not None
+    return 0
+
+
 cdef inline void* child(Column column, int index) noexcept nogil:
     return (<void**>column.pointers.data)[index]
 
 
 cdef int encode(Column column, int64_t index, InputBatch owner, Value* into) except -1 nogil:
-    """`into` is null, and is a value of a row in the batch `owner`."""
+    """`into` is null, and is for a row in the batch `owner`."""
+    if column.encoder is not None:
+        return encode_value(column, index, into)
     cdef int64_t at = column.offset + index
-    if column.validity != NULL and not get_bit(column.validity, at):
-        return 0 if column.null_refusal is None else refuse(column, index)
+    if column.validity != NULL and not get_bit(column.validity, at) and not column.stages_null:
+        return refuse(column, index) if column.refuses_null else 0
     cdef int field_type = column.field_type
     if field_type == REFERENCE:
         if column.batch.layout.kind == OBJECT:
-            encode_fields(column, index)
+            into.bits = encode_fields(column, index)
         else:
             encode_members(column, column.ends[at], column.ends[at + 1])
-        into.bits = column.batch.count - 1
+            into.bits = column.batch.count - 1
     elif field_type == INT or field_type == LONG:
         into.bits = integer_bits((<const int64_t*>column.values)[at], field_type)
     elif field_type == FLOAT or field_type == DOUBLE:
@@ -97,13 +118,27 @@ cdef int encode(Column column, int64_t index, InputBatch owner, Value* into) exc
     return refuse(column, index) if into.bits == NULL_BITS else 0
 
 
-cdef inline int encode_fields(Column column, int64_t index) except -1 nogil:
-    cdef Value* row = add_row(column.batch)
+cdef inline int64_t encode_fields(Column column, int64_t index) except -1 nogil:
+    cdef uint32_t row = new_row(column.batch)
+    cdef Value value
     cdef void* field
     cdef int i
     for i in range(column.child_count):
-        field = child(column, i)
-        encode(<Column>field, index, column.batch, row + (<Column>field).position)
+        field, value = child(column, i), null_value()
+        encode(<Column>field, index, column.batch, &value)
+        staged(column.batch, row)[(<Column>field).position] = value
+    return row
+
+
+cdef int encode_value(Column column, int64_t index, Value* into) except -1 with gil:
+    value = column.array[index]
+    try:
+        if value is None and column.refuses_null:
+            raise column.place.null_refusal()
+        if value is not None or column.stages_null:
+            into.bits = column.encoder.encode(value)
+    except Refused as refused:
+        raise column.place.locate(refused)
     return 0
 
 
@@ -141,9 +176,9 @@ cdef inline int encode_run(
 cdef int refuse(Column column, int64_t index) except -1 with gil:
     cell = column.array[index]
     if not cell.is_valid:
-        refused = column.null_refusal()
+        refused = column.place.null_refusal()
     elif is_run(column.field_type):
         refused = Refused(cell.as_buffer().to_pybytes(), "which is not UTF-8; decode it first")
     else:
         refused = Refused.out_of_range(cell.as_py(), column.field_type)
-    raise refused.inside(column.path)
+    raise column.place.locate(refused)

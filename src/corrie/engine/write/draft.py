@@ -21,24 +21,33 @@ from corrie.engine.indexes.keys import KeyCodec
 from corrie.engine.state import State
 from corrie.engine.storage import ordinals
 from corrie.engine.storage.dataset import Dataset
-from corrie.engine.storage.layout import Layouts
 from corrie.engine.storage.stack import TypeStack
 from corrie.engine.views.compiling import field_position
 from corrie.engine.write import key_operations, resolving, rewriting
 from corrie.engine.write.change import Change, TypeChange
 from corrie.engine.write.conflict import Conflict
-from corrie.engine.write.input_batch import stage_copies
+from corrie.engine.write.copying import Copying
+from corrie.engine.write.encoding import InputForm
+from corrie.engine.write.group_rewriting import rewrite_group
 from corrie.engine.write.interning import check_rewritten_maps, find_duplicates, flush
 from corrie.engine.write.interning_thread import InterningThread
 from corrie.engine.write.kept_fields import KeptFields
-from corrie.engine.write.messages import explain_conflict, explain_key, explain_refusal
+from corrie.engine.write.messages import (
+    explain_conflict,
+    explain_copy,
+    explain_key,
+    explain_refusal,
+)
 from corrie.engine.write.referrers import referrers_of
 from corrie.engine.write.type_draft import TypeDraft
 from corrie.engine.write.write_state import WriteState
-from corrie.errors import UsageError
+from corrie.errors import DataError, UsageError
+from corrie.schema.order import Group
 from corrie.schema.paths import field_at, key_path
+from corrie.schema.retyping import rebuilt_types
 from corrie.schema.schemas import ObjectSchema, Schemas, targets
 from corrie.schema.shapes import Struct
+from corrie.schema.widening import Outgrown
 
 BATCH_ROWS = 2048
 
@@ -57,14 +66,17 @@ class Draft:
 
         `kept` are fields, by type and name, that the input lacks and that keep their stored values.
         Every stored record of a `renewed` type is replaced by one with the defaults of that shape.
+        If the schemas call for a rebuild (see `schema.retyping`), all roots must be given whole.
         """
         self._write_state, self._renewed = write_state, renewed
         self.base = None if prior is None else prior.seen_as(write_state.schemas)
         """The prior state under the new schemas, which is what the delta applies to."""
         self._prior = write_state.empty if self.base is None else self.base.data
-        write_state.omissions.stored = stored = {} if prior is None else prior.schemas
+        self.omissions = write_state.omissions
+        self.omissions.stored = stored = {} if prior is None else prior.schemas
         self._rekeyed = _rekeyed(stored, write_state.schemas)
-        self._narrowed = _narrowed(stored, write_state.schemas)
+        rebuilt = rebuilt_types(stored, write_state.schemas) if stored else set()
+        self._narrowed = _narrowed(stored, write_state.schemas) - rebuilt
         self._types = {
             name: TypeDraft(index, is_strict, name in renewed)
             for name, index in write_state.indexes.items()
@@ -75,64 +87,81 @@ class Draft:
                 for name, stack in self._prior.by_name.items()
             }
         )
-        for draft in self._types.values():
-            draft.open(self._prior, self._data, list(self._types.values()))
+        for name, draft in self._types.items():
+            findable = write_state.empty if name in rebuilt else self._prior
+            draft.open(findable, self._data, list(self._types.values()))
         self._leaves_first = [self._types[name] for name in write_state.order]
         self._interning = InterningThread(
             self._leaves_first, may_overlap=write_state.has_second_thread
         )
         self._kept = KeptFields(self._prior, self._types, kept) if kept else None
-        self._given = dict.fromkeys(self._types, 0)
+        self.given = dict.fromkeys(self._types, 0)
+        """How many records of each type were added by themselves."""
         self._absent_deletes: list[tuple[TypeDraft, KeyCodec, object]] = []
         self._moves: dict[str, Buffer] = {}
         self._change: Change | None = None
         self._lock = threading.RLock()
         self._is_open = True
 
-    def add(self, shape: Struct, records: Iterable[object], *, if_absent: bool = False) -> int:
-        encoder = self._write_state.encoding.encoder(shape)
+    def add(
+        self,
+        shape: Struct,
+        records: Iterable[object],
+        *,
+        if_absent: bool = False,
+        form: InputForm = InputForm.OBJECTS,
+    ) -> int:
+        """After `Outgrown`, unlike any other error, the draft is still sound."""
+        encoder = self._write_state.encoders[form].root(shape)
         batch = self._types[shape.name].index.batch
         rest = iter(records)
         with self._lock:
             self._check_open()
-            before = self._given[shape.name]
+            before = self.given[shape.name]
             try:
                 while True:
-                    self._given[shape.name] += encoder.give_some(rest, if_absent, BATCH_ROWS)
+                    self.given[shape.name] += encoder.give_some(rest, if_absent, BATCH_ROWS)
                     if batch.given_count < BATCH_ROWS:
-                        return self._given[shape.name] - before
+                        return self.given[shape.name] - before
                     self._flush(more_to_come=True)
             except Refused as refused:
-                raise explain_refusal(refused, shape, self._given[shape.name]) from None
+                raise self._stopped(refused, shape, before) from None
 
     def add_arrow(self, shape: Struct, rows: Any) -> int:
         """`rows` is a StructArray from `schema.arrow.rows.conform`."""
-        column = self._write_state.encoding.column(shape, rows)
-        done = 0
+        column = self._write_state.columns.root(shape, rows)
         with self._lock:
             self._check_open()
+            before = self.given[shape.name]
             try:
-                while done < len(rows):
-                    done += column.give_some(done, BATCH_ROWS)
+                while (done := self.given[shape.name] - before) < len(rows):
+                    self.given[shape.name] += column.give_some(done, BATCH_ROWS)
                     self._flush(more_to_come=True)
             except Refused as refused:
                 refused.record = rows[done + refused.position]
-                raise explain_refusal(refused, shape, self._given[shape.name] + done) from None
-            self._given[shape.name] += done
-        return done
+                raise self._stopped(refused, shape, before) from None
+        return len(rows)
 
-    def copy(self, source: Dataset, type_name: str, picked: Buffer | None = None) -> int:
-        """Adds a type's records from another dataset, or those picked, matching fields by name."""
-        if source.layouts.schemas != self._write_state.schemas:
-            source = source.seen_as(Layouts(self._write_state.schemas))
-        stack = source.by_name[type_name]
-        live = stack.ordinals() if picked is None else picked
-        batches = [draft.index.batch for draft in self._types.values()]
+    def copy(
+        self,
+        source: Dataset,
+        type_name: str,
+        picked: Buffer | None = None,
+        *,
+        defaults: Mapping[str, Struct] = MappingProxyType({}),
+    ) -> int:
+        """Adds a type's records from another dataset, or those picked; see `copying`."""
+        copier = Copying(source, self._write_state.targets, defaults).copier(type_name)
+        live = source.by_name[type_name].ordinals() if picked is None else picked
+        rest = iter(memoryview(live).cast("I"))
         with self._lock:
             self._check_open()
-            for start in range(0, ordinals.count(live), BATCH_ROWS):
-                stage_copies(batches, source, stack.type.number, live, start, start + BATCH_ROWS)
-                self._flush(more_to_come=True)
+            self._flush()
+            try:
+                while copier.give_some(rest, False, BATCH_ROWS):
+                    self._flush(more_to_come=True)
+            except Refused as refused:
+                raise explain_copy(refused, source, type_name) from None
         return ordinals.count(live)
 
     def delete(self, shape: Struct, keys: Iterable[object]) -> None:
@@ -154,7 +183,8 @@ class Draft:
     def compact(self, max_records: int) -> int:
         """Moves some of the highest records down into holes, and returns how many."""
         moved = 0
-        for name in self._write_state.order:
+        # Within a type that contains itself, a move would set off others that open new holes.
+        for (name,), _ in (it for it in self._write_state.groups if not it.is_recursive):
             count = self._prior.by_name[name].count
             self._moves[name] = rewriting.movable(self._types[name], count, max_records - moved)
             moved += ordinals.count(self._moves[name])
@@ -172,12 +202,13 @@ class Draft:
             for name in whole:
                 resolving.drop_all_but_kept(self._types[name])
             given = self._given_by_key() if self._renewed else {}
-            for name in self._write_state.order:
-                self._rewrite(name, given)
-            for name in reversed(self._write_state.order):
-                draft = self._types[name]
-                resolving.resolve_changes(draft, name in whole, name in self._rekeyed)
-                check_rewritten_maps(draft)
+            for names, is_recursive in self._write_state.groups:
+                if is_recursive:
+                    rewrite_group(names, self._types, self._data, self._referrers)
+                else:
+                    self._rewrite(names[0], given)
+            for group in reversed(self._write_state.groups):
+                self._resolve(group, whole)
             for draft, codec, key in self._absent_deletes:
                 key_operations.check_stayed_deleted(draft, codec, key)
         changed = {
@@ -205,7 +236,7 @@ class Draft:
         """After `finish`, for a type that was given whole: how many records equalled another."""
         assert self._change is not None
         added, removed = self._change.counts.get(type_name, (0, 0))
-        return self._given[type_name] - (self._prior.by_name[type_name].count + added - removed)
+        return self.given[type_name] - (self._prior.by_name[type_name].count + added - removed)
 
     def stays_null(self, type_name: str, field: str) -> bool:
         """After `finish`: whether a stored record that was not given again has null there."""
@@ -250,9 +281,23 @@ class Draft:
         rewriting.merge_duplicates(draft, duplicates)
         rewriting.supersede(draft, superseded)
 
+    def _resolve(self, group: Group, whole: Collection[str]) -> None:
+        drafts = [self._types[name] for name in group.names]
+        checking_all_keys = [
+            draft
+            for name, draft in zip(group.names, drafts, strict=True)
+            if name in self._rekeyed or (name in whole and resolving.has_repeated_keys(draft))
+        ]
+        if group.is_recursive:
+            resolving.resolve_group(drafts, checking_all_keys)
+        else:
+            resolving.resolve_changes(drafts[0], bool(checking_all_keys))
+        for draft in drafts:
+            check_rewritten_maps(draft)
+
     def _renew(self, name: str, given: SlotTable) -> None:
         draft, shape = self._types[name], self._renewed[name]
-        encoder = self._write_state.encoding.encoder(shape)
+        encoder = self._write_state.encoders[InputForm.OBJECTS].root(shape)
         stored = self._prior.by_name[name].ordinals()
         added = [field_position(self._prior.layouts, name, member.name) for member in shape.members]
         for start in range(0, ordinals.count(stored), BATCH_ROWS):
@@ -266,6 +311,13 @@ class Draft:
                 each.take_staged()
             flush([each for each in self._leaves_first if each is not draft])
             rewriting.renew(draft, stored, start, ordinals.of(added), given)
+
+    def _stopped(self, refused: Refused, shape: Struct, given_before: int) -> DataError:
+        error = explain_refusal(refused, shape, self.given[shape.name])
+        self.given[shape.name] += refused.position
+        if isinstance(error, Outgrown):
+            error.accepted, error.record = self.given[shape.name] - given_before, refused.record
+        return error
 
     def _type_change(self, name: str, draft: TypeDraft) -> TypeChange:
         prior, drafted = self._prior.by_name[name], self._data.by_name[name]

@@ -1,11 +1,14 @@
-from collections.abc import Iterable, Iterator
-from typing import final
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, final
 
 from corrie.engine.write.input_batch import InputBatch
 from corrie.engine.write.omissions import Omissions
-from corrie.schema.shapes import Member, Reference, VectorForm
+from corrie.engine.write.option_choice import OptionChooser
+from corrie.schema.shapes import Member, Reference
 
 class Encoder:
+    shape: Reference
+    stores_null: bool
     def __init__(self, shape: Reference, batch: InputBatch) -> None: ...
     def give_some(self, records: Iterator[object], if_absent: bool, batch_rows: int) -> int: ...
 
@@ -16,7 +19,7 @@ class FieldEncoder:
         position: int,
         field_type: int,
         target: Encoder | None,
-        vector: VectorForm | None,
+        convert: Callable[[Any], object] | None,
         member: Member | None,
     ) -> None: ...
 
@@ -26,6 +29,27 @@ class WrapperEncoder(Encoder):
 
 @final
 class LogicalEncoder(Encoder):
+    def __init__(
+        self,
+        shape: Reference,
+        batch: InputBatch,
+        fields: Iterable[FieldEncoder],
+        convert: Callable[[Any], object] | None,
+        omissions: Omissions,
+    ) -> None: ...
+
+@final
+class UnionEncoder(Encoder):
+    def __init__(
+        self,
+        shape: Reference,
+        batch: InputBatch,
+        options: Iterable[FieldEncoder],
+        chooser: OptionChooser | None,
+    ) -> None: ...
+
+@final
+class TupleEncoder(Encoder):
     def __init__(
         self, shape: Reference, batch: InputBatch, fields: Iterable[FieldEncoder]
     ) -> None: ...
@@ -38,16 +62,20 @@ class StructEncoder(Encoder):
         batch: InputBatch,
         fields: Iterable[FieldEncoder],
         omissions: Omissions,
+        refuses_subclasses: bool,
     ) -> None: ...
 
+class MembersEncoder(Encoder):
+    def __init__(self, shape: Reference, batch: InputBatch) -> None: ...
+
 @final
-class ElementsEncoder(Encoder):
+class ElementsEncoder(MembersEncoder):
     def __init__(
         self, shape: Reference, batch: InputBatch, element: Encoder, is_set: bool
     ) -> None: ...
 
 @final
-class MapEncoder(Encoder):
+class MapEncoder(MembersEncoder):
     def __init__(
         self, shape: Reference, batch: InputBatch, key: Encoder, value: Encoder
     ) -> None: ...

@@ -1,12 +1,15 @@
-"""From shapes to what puts input in the batches: encoders for objects, and columns for Arrow."""
+"""From shapes to the encoders that put Python values in the batches."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping
+from dataclasses import dataclass, field
+from enum import Enum, auto
+from functools import partial
 from typing import Any
 
-from corrie.engine.base.refusal import Refused
-from corrie.engine.write.arrow_input import Column
+from corrie.engine.views.plain import to_dict
+from corrie.engine.views.vectors import vector_bytes
 from corrie.engine.write.encoders import (
     ElementsEncoder,
     Encoder,
@@ -14,16 +17,24 @@ from corrie.engine.write.encoders import (
     LogicalEncoder,
     MapEncoder,
     StructEncoder,
+    TupleEncoder,
+    UnionEncoder,
     WrapperEncoder,
 )
+from corrie.engine.write.from_json import parser_for
+from corrie.engine.write.input_batch import InputBatch
+from corrie.engine.write.nesting import NestedEncoder, Nesting
 from corrie.engine.write.omissions import Omissions
+from corrie.engine.write.option_choice import OptionChooser
 from corrie.engine.write.type_index import TypeWriteIndex
 from corrie.errors import SchemaError
-from corrie.schema.schemas import Field, FieldType, ObjectSchema, targets
+from corrie.schema.derive import field_of
+from corrie.schema.schemas import FieldType, ObjectSchema, Schemas, targets
 from corrie.schema.shapes import (
     LOGICAL_FIELDS,
     ListOf,
     Logical,
+    LogicalKind,
     MapOf,
     Member,
     Reference,
@@ -31,106 +42,153 @@ from corrie.schema.shapes import (
     SetOf,
     Shape,
     Struct,
+    UnionOf,
     Wrapper,
+    is_kind,
+    parts_of,
 )
 
-_NullRefusal = Callable[[], Refused] | None
+_MAX_CACHED_ROOTS = 256
+"""Input that alters its type brings a new shape each time."""
 
 
-class Encoding:
-    def __init__(self, indexes: Mapping[str, TypeWriteIndex], omissions: Omissions) -> None:
-        self._indexes, self._omissions = indexes, omissions
-        self._encoders: dict[Struct, Encoder] = {}
+class InputForm(Enum):
+    OBJECTS = auto()
+    OBJECTS_OF_EXACT_CLASSES = auto()
+    """A subclass within a record is refused, so that the caller can widen its field."""
+    JSON = auto()
+    """What `to_json` writes, in which dates, decimals and bytes are text."""
+    STORED_VALUES = auto()
+    """Values read from other data, whose records may become free-form JSON."""
 
-    def encoder(self, shape: Struct) -> Encoder:
-        encoder = self._encoders.get(shape)
-        if encoder is None:
-            if len(self._encoders) > 256:  # Arrow input brings a new shape each time.
-                self._encoders.clear()
-            encoder = self._encoders[shape] = self._encoder(shape)
-        return encoder
 
-    def column(self, shape: Struct, rows: Any) -> Column:
-        return self._column(shape, rows, "", Refused.null_member)
+@dataclass(frozen=True)
+class Targets:
+    """Where each type's rows are staged."""
 
-    def _encoder(self, shape: Reference) -> Encoder:
-        batch = self._index(shape).batch
-        if isinstance(shape, MapOf):
-            return MapEncoder(shape, batch, self._encoder(shape.key), self._encoder(shape.value))
-        if isinstance(shape, ListOf | SetOf):
-            element = self._encoder(shape.element)
-            return ElementsEncoder(shape, batch, element, isinstance(shape, SetOf))
-        fields = [
-            FieldEncoder(position, part.type, None, part.vector, member)
-            if isinstance(part, Scalar)
-            else FieldEncoder(position, FieldType.REFERENCE, self._encoder(part), None, member)
-            for position, part, member in self._fields(shape)
-        ]
-        if isinstance(shape, Wrapper):
-            return WrapperEncoder(shape, batch, fields[0])
-        if isinstance(shape, Logical):
-            return LogicalEncoder(shape, batch, fields)
-        return StructEncoder(shape, batch, fields, self._omissions)
+    schemas: Schemas
+    indexes: Mapping[str, TypeWriteIndex]
+    recursive: Collection[str]
+    omissions: Omissions
+    nesting: Nesting = field(default_factory=Nesting)
 
-    def _column(
-        self, shape: Shape, array: Any, path: str, on_null: _NullRefusal, position: int = 0
-    ) -> Column:
-        if isinstance(shape, Scalar):
-            return Column(array, path, on_null, position, shape.type, None, [])
-        children = []
-        if isinstance(shape, MapOf):
-            for side, part in enumerate((shape.key, shape.value)):
-                entries = array.values.field(side)
-                children.append(self._column(part, entries, f"{path}[]", Refused.null_member))
-        elif isinstance(shape, ListOf | SetOf):
-            children = [self._column(shape.element, array.values, f"{path}[]", Refused.null_member)]
-        else:
-            for index, (at, field, member) in enumerate(self._fields(shape)):
-                values = array if isinstance(shape, Wrapper) else array.field(index)
-                step = f".{member.name}" if member else ""
-                refusal = Refused.null_field if member and not member.nullable else None
-                children.append(self._column(field, values, path + step, refusal, at))
-        batch = self._index(shape).batch
-        return Column(array, path, on_null, position, FieldType.REFERENCE, batch, children)
-
-    def _index(self, shape: Reference) -> TypeWriteIndex:
-        index = self._indexes.get(shape.name)
-        members: tuple[Reference, ...] = ()
-        if isinstance(shape, MapOf):
-            members = shape.key, shape.value
-        elif isinstance(shape, ListOf | SetOf):
-            members = (shape.element,)
-        if index is None or (
-            members
-            and (
-                isinstance(index.type.schema, ObjectSchema)
-                or targets(index.type.schema) != tuple(member.name for member in members)
-            )
-        ):
+    def batch(self, shape: Reference) -> InputBatch:
+        schema = self.schemas.get(shape.name)
+        if isinstance(shape, ListOf | SetOf | MapOf) and schema is not None:
+            members = tuple(getattr(member, "name", None) for member in parts_of(shape))
+            if isinstance(schema, ObjectSchema) or targets(schema) != members:
+                schema = None
+        if schema is None:
             raise _unknown(shape.name)
-        return index
+        return self.indexes[shape.name].batch
 
-    def _fields(self, shape: Reference) -> Iterator[tuple[int, Shape, Member | None]]:
-        """The position, shape and member of each field that an object type's shape gives."""
-        parts: list[tuple[str, Shape, Member | None]]
+    def fields(self, shape: Reference) -> Iterator[tuple[int, Shape, Member | None]]:
+        """The position and shape of each field that a shape gives, with its member in a record."""
         if isinstance(shape, Wrapper):
-            parts = [("value", shape.scalar, None)]
+            members = [Member("value", "value", shape.scalar)]
         elif isinstance(shape, Logical):
-            parts = [(field.name, Scalar(field.type), None) for field in LOGICAL_FIELDS[shape.kind]]
+            members = [
+                Member(it.name, it.name, Scalar(it.type)) for it in LOGICAL_FIELDS[shape.kind]
+            ]
+        elif isinstance(shape, UnionOf):
+            members = shape.options
         else:
             assert isinstance(shape, Struct)
-            parts = [
-                (member.name, member.shape, member) for member in shape.members if member.stored
-            ]
-        stored = getattr(self._index(shape).type.schema, "fields", ())
-        for name, part, member in parts:
-            if isinstance(part, Scalar):
-                field = Field(name, part.type)
-            else:
-                field = Field(name, FieldType.REFERENCE, part.name)
-            if field not in stored:
-                raise _unknown(f"{shape.name}.{name}")
-            yield stored.index(field), part, member
+            members = [member for member in shape.members if member.stored]
+        stored = getattr(self.schemas.get(shape.name), "fields", ())
+        positions = {it: position for position, it in enumerate(stored)}
+        for member in members:
+            if (position := positions.get(field_of(member))) is None:
+                raise _unknown(f"{shape.name}.{member.name}")
+            yield position, member.shape, member if isinstance(shape, Struct) else None
+
+    def once(
+        self,
+        built: dict[Any, Encoder],
+        key: Hashable,
+        shape: Reference,
+        build: Callable[[], Encoder],
+    ) -> Encoder:
+        """The encoder for `key`. Where `build` leads back to it, it is known by then."""
+        if key in built:
+            return built[key]
+        if not self._nests(shape):
+            built[key] = build()
+            return built[key]
+        nested = built[key] = NestedEncoder(shape, self.batch(shape), self.nesting, key)
+        try:
+            nested.complete(build())
+        except BaseException:
+            built.clear()  # Others may already refer to the incomplete one.
+            raise
+        return nested
+
+    def _nests(self, shape: Reference) -> bool:
+        # A union is no level of its own, since Python never sees it.
+        is_union = isinstance(shape, UnionOf)
+        if is_union and not any(isinstance(it, UnionOf) for it in parts_of(shape)):
+            return False
+        return shape.name in self.recursive
+
+
+class Encoders:
+    def __init__(self, targets: Targets, form: InputForm) -> None:
+        self._targets, self._form = targets, form
+        self._roots: dict[Struct, Encoder] = {}
+        self._inner: dict[Reference, Encoder] = {}
+
+    def root(self, shape: Struct) -> Encoder:
+        """For records that are given by themselves. No union can stand in for their type."""
+        encoder = self._roots.get(shape)
+        if encoder is None:
+            if len(self._roots) > _MAX_CACHED_ROOTS:
+                self._roots.clear()
+                self._inner.clear()
+            build = partial(self._build, shape, refuses_subclasses=False)
+            encoder = self._targets.once(self._roots, shape, shape, build)
+        return encoder
+
+    def inner(self, shape: Reference) -> Encoder:
+        is_exact = self._form is InputForm.OBJECTS_OF_EXACT_CLASSES
+        build = partial(self._build, shape, refuses_subclasses=is_exact)
+        return self._targets.once(self._inner, shape, shape, build)
+
+    def field(self, position: int, shape: Shape, member: Member | None) -> FieldEncoder:
+        if isinstance(shape, Scalar):
+            return FieldEncoder(position, shape.type, None, self._converter(shape), member)
+        return FieldEncoder(position, FieldType.REFERENCE, self.inner(shape), None, member)
+
+    def _build(self, shape: Reference, *, refuses_subclasses: bool) -> Encoder:
+        batch, omissions = self._targets.batch(shape), self._targets.omissions
+        if isinstance(shape, MapOf):
+            return MapEncoder(shape, batch, self.inner(shape.key), self.inner(shape.value))
+        if isinstance(shape, ListOf | SetOf):
+            element = self.inner(shape.element)
+            return ElementsEncoder(shape, batch, element, isinstance(shape, SetOf))
+        if isinstance(shape, Logical):
+            parts = self._targets.fields(shape)
+            fields = [FieldEncoder(at, field_type(it), None, None, None) for at, it, _ in parts]
+            return LogicalEncoder(shape, batch, fields, self._converter(shape), omissions)
+        fields = [self.field(*it) for it in self._targets.fields(shape)]
+        if isinstance(shape, Wrapper):
+            return WrapperEncoder(shape, batch, fields[0])
+        if isinstance(shape, UnionOf):
+            chooser = OptionChooser(shape, is_json=self._form is InputForm.JSON)
+            return UnionEncoder(shape, batch, fields, chooser if len(fields) > 1 else None)
+        if isinstance(shape, Struct) and shape.reads_as is tuple:
+            return TupleEncoder(shape, batch, fields)
+        return StructEncoder(shape, batch, fields, omissions, refuses_subclasses)
+
+    def _converter(self, shape: Scalar | Logical) -> Callable[[Any], object] | None:
+        if isinstance(shape, Scalar) and shape.vector is not None:
+            return partial(vector_bytes, form=shape.vector)
+        if self._form is InputForm.STORED_VALUES and is_kind(shape, LogicalKind.JSON):
+            return to_dict
+        return parser_for(shape) if self._form is InputForm.JSON else None
+
+
+def field_type(shape: Shape) -> FieldType:
+    return shape.type if isinstance(shape, Scalar) else FieldType.REFERENCE
 
 
 def _unknown(name: str) -> SchemaError:

@@ -2,6 +2,7 @@ from libc.stdint cimport uint8_t, uint32_t
 from libc.string cimport memcpy
 
 from corrie.engine.base.memory cimport Buffer, extend, push32
+from corrie.engine.base.slots cimport NOTHING
 from corrie.engine.base.values cimport Value, null_value
 from corrie.engine.storage.layout cimport Layout, TypeLayout
 
@@ -23,13 +24,18 @@ cdef inline Value* staged(InputBatch batch, uint32_t index) noexcept nogil:
 
 
 cdef inline Value* add_row(InputBatch batch) except NULL nogil:
-    # All null. The pointer holds while the row's children are staged, as they are of other types.
+    # All null. The pointer holds until the next row is added.
     cdef Value* values = <Value*>extend(batch.values, batch.layout.value_count * sizeof(Value))
     cdef int i
     for i in range(batch.layout.value_count):
         values[i] = null_value()
     batch.count += 1
     return values
+
+
+cdef inline uint32_t new_row(InputBatch batch) except NOTHING nogil:
+    add_row(batch)
+    return batch.count - 1
 
 
 cdef inline Value run_since(InputBatch batch, size_t start) noexcept nogil:

@@ -1,6 +1,5 @@
 from typing import Any, final
 
-from corrie.engine.base.memory import Buffer
 from corrie.engine.storage.dataset import Dataset
 from corrie.engine.storage.layout import TypeLayout
 
@@ -16,6 +15,3 @@ class InputBatch:
     def copy_field(self, position: int, field: int, source: Dataset, ordinal: int) -> None: ...
 
 def stored_row(source: Dataset, type_name: str, ordinal: int) -> list[Any]: ...
-def stage_copies(
-    batches: list[InputBatch], source: Dataset, type: int, ordinals: Buffer, start: int, end: int
-) -> None: ...

@@ -8,17 +8,12 @@ of a row in its own type's batch.
 cimport cython
 from libc.stdint cimport uint32_t
 
-from corrie.engine.base.memory cimport Buffer, as32, count32, push32
-from corrie.engine.base.slots cimport NOTHING
+from corrie.engine.base.memory cimport Buffer, as32, count32
 from corrie.engine.base.values cimport NULL_BITS, REFERENCE, Value
-from corrie.engine.storage.block cimport (
-    Row, entry_key, entry_range, entry_value, read_value, unpack,
-)
+from corrie.engine.storage.block cimport Row, read_value, unpack
 from corrie.engine.storage.dataset cimport Dataset
-from corrie.engine.storage.layout cimport MAP, OBJECT, Layout, TypeLayout
+from corrie.engine.storage.layout cimport OBJECT, Layout, TypeLayout
 from corrie.engine.storage.stack cimport locate
-
-from corrie.errors import BlobError
 
 # Added to a staged reference that is a stored record's ordinal, and not a position.
 STORED_REFERENCE = 1 << 32
@@ -84,37 +79,3 @@ cdef object plain_value(Value value):
     if value.data != NULL:
         return (<const char*>value.data)[:value.bits]
     return None if value.bits == NULL_BITS else value.bits
-
-
-def stage_copies(list batches, Dataset source, int type, Buffer ordinals, size_t start, size_t end):
-    """Gives `ordinals[start:end]` of a dataset that has the same schemas as the batches."""
-    cdef size_t i
-    for i in range(start, min(end, count32(ordinals))):
-        give(batches[type], stage_copy(batches, source, type, as32(ordinals)[i]), False)
-
-
-cdef uint32_t stage_copy(list batches, Dataset source, int type, size_t ordinal) except NOTHING:
-    cdef InputBatch batch = batches[type]
-    cdef Row row = locate(source.stacks + type, ordinal)
-    if row.packed == NULL:
-        raise BlobError(f"{batch.type.schema.name} {ordinal} is referred to, but is not there")
-    cdef const int* targets = batch.layout.targets
-    cdef Value* values = add_row(batch)
-    cdef Value value
-    cdef int field
-    if batch.layout.kind == OBJECT:
-        for field in range(batch.layout.value_count):
-            value = read_value(row, field)
-            if batch.layout.types[field] == REFERENCE and value.bits != NULL_BITS:
-                value.bits = stage_copy(batches, source, targets[field], value.bits)
-            put_value(batch, values + field, value)
-        return batch.count - 1
-    cdef size_t i, start = batch.runs.size
-    for i in range(entry_range(row).start, entry_range(row).end):
-        if entry_key(row.packed, i) != NULL_BITS:
-            push32(batch.runs, stage_copy(batches, source, targets[0], entry_key(row.packed, i)))
-            if batch.layout.kind == MAP:
-                ordinal = entry_value(row.packed, i)
-                push32(batch.runs, stage_copy(batches, source, targets[1], ordinal))
-    values[0] = run_since(batch, start)
-    return batch.count - 1

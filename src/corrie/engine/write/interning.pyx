@@ -1,10 +1,12 @@
 """Interning: each staged record gets the ordinal of its equal, or a new one if it has none.
 
 A lookup misses the cache up to three times, for the slot, the row and the row's text. So a batch
-goes through each step together, and prefetches for the next.
+goes through each step together, and prefetches for the next. The exception is a type that contains
+itself, whose rows go one by one, each after those that it holds.
 """
 
 from libc.stdint cimport uint32_t, uint64_t
+from libc.string cimport memset
 
 from corrie.engine.base.bits cimport prefetch
 from corrie.engine.base.gil cimport release_gil_if_long
@@ -30,7 +32,7 @@ cdef enum:
 
 
 def flush(list drafts):
-    """Takes in all that is staged. `drafts` are in order, each after those that it refers to."""
+    """Takes in all that is staged. `drafts` are in order, as `schema.order` gives it."""
     cdef Buffer pointers = Buffer(len(drafts) * sizeof(void*))
     cdef void** ordered = <void**>pointers.data
     cdef size_t i, count = len(drafts), work = 0
@@ -40,7 +42,13 @@ def flush(list drafts):
     release_gil_if_long(work)
     with nogil:
         for i in range(count):
-            intern_batch(<TypeDraft>ordered[i], True, False)
+            if (<TypeDraft>ordered[i]).index.is_recursive:
+                forget_ordinals(<TypeDraft>ordered[i])
+        for i in range(count):
+            if (<TypeDraft>ordered[i]).index.is_recursive:
+                intern_nested_batch(<TypeDraft>ordered[i])
+            else:
+                intern_batch(<TypeDraft>ordered[i], True, False)
             put_given(<TypeDraft>ordered[i])
             (<TypeDraft>ordered[i]).batch.clear()
 
@@ -78,8 +86,7 @@ cdef int intern_batch(TypeDraft draft, bint is_input, bint as_copies) except -1 
     cdef Row[BATCH] rows
     cdef const Slots* slots = &draft.index.contents.slots
     cdef uint32_t i, size, start = 0
-    # Only such a type can be given both by itself and inside others.
-    cdef bint is_shared = draft.index.is_root and draft.index.is_nested and draft.key is not None
+    cdef bint marks_seen = is_input and notes_what_it_sees(draft)
     draft.batch.ordinals.size = 0
     cdef uint32_t* ordinals = <uint32_t*>extend(draft.batch.ordinals, 4 * draft.batch.count)
     while start < draft.batch.count:
@@ -98,10 +105,56 @@ cdef int intern_batch(TypeDraft draft, bint is_input, bint as_copies) except -1 
             )
             if ordinals[start + i] == NOTHING:
                 ordinals[start + i] = draft.append(staged(draft.batch, start + i), hashes[i])
-            if is_shared and is_input and draft.is_strict:
+            if marks_seen:
                 edit(draft, ordinals[start + i]).flags |= SEEN
         start += size
     return 0
+
+
+cdef int forget_ordinals(TypeDraft draft) except -1 nogil:
+    draft.batch.ordinals.size = 0
+    memset(extend(draft.batch.ordinals, 4 * draft.batch.count), 0xff, 4 * draft.batch.count)
+    return 0
+
+
+cdef int intern_nested_batch(TypeDraft draft) except -1 nogil:
+    cdef uint32_t position
+    for position in range(draft.batch.count):
+        intern_nested(draft, position)
+    return 0
+
+
+cdef int intern_nested(TypeDraft draft, uint64_t position) except -1 nogil:
+    """Interns a staged row unless that is done. `nesting` has bounded the depth."""
+    if not draft.index.is_recursive or as32(draft.batch.ordinals)[position] != NOTHING:
+        return 0
+    cdef const Layout* layout = draft.layout
+    cdef Value* values = staged(draft.batch, position)
+    cdef const uint32_t* members
+    cdef size_t i
+    if layout.kind == OBJECT:
+        for i in range(<size_t>layout.value_count):
+            if layout.types[i] == REFERENCE and values[i].bits < stored_reference:
+                intern_nested(<TypeDraft>draft_of(draft, layout.targets[i]), values[i].bits)
+    else:
+        members = <const uint32_t*>(draft.batch.runs.data + <size_t>values.data - 1)
+        for i in range(values.bits // 4):
+            intern_nested(<TypeDraft>draft_of(draft, layout.targets[i % layout.arity]), members[i])
+    complete(draft, values, True)
+    cdef uint32_t hash = content_hash(values, layout.value_count)
+    cdef uint32_t ordinal = find(draft, values, hash)
+    if ordinal == NOTHING:
+        ordinal = draft.append(values, hash)
+    if notes_what_it_sees(draft):
+        edit(draft, ordinal).flags |= SEEN
+    as32(draft.batch.ordinals)[position] = ordinal
+    return 0
+
+
+cdef inline bint notes_what_it_sees(TypeDraft draft) noexcept nogil:
+    # Only such a type can be given both by itself and inside others.
+    cdef bint is_shared = draft.index.is_root and draft.index.is_nested and draft.key is not None
+    return is_shared and draft.is_strict
 
 
 cdef int put_given(TypeDraft draft) except -1 nogil:

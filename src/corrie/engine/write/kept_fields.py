@@ -24,7 +24,7 @@ from corrie.engine.write.input_batch import stored_row
 from corrie.engine.write.key_operations import find_stored
 from corrie.engine.write.type_draft import TypeDraft
 from corrie.errors import SchemaError
-from corrie.schema.order import leaves_first
+from corrie.schema.order import holders_of
 from corrie.schema.paths import Step, field_at, key_path
 from corrie.schema.schemas import ListSchema, MapSchema, ObjectSchema, SetSchema, targets
 
@@ -41,11 +41,7 @@ class KeptFields:
         self._positions: dict[str, set[int]] = defaultdict(set)
         for name, field in kept:
             self._positions[name].add(field_position(prior.layouts, name, field))
-        self._affected = set(self._positions)
-        """The types that have a kept field, or that hold one that does."""
-        for name in leaves_first(self._schemas):
-            if self._affected.intersection(targets(self._schemas[name])):
-                self._affected.add(name)
+        self._affected = holders_of(self._schemas, self._positions)
         self._key_paths: dict[str, list[tuple[Step, ...]]] = {}
 
     def fill_staged(self) -> None:

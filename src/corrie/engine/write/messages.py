@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from typing import Any, TypeAlias
+from collections.abc import Iterator, Mapping
+from typing import Any
 
-from corrie.engine.base.memory import Buffer
 from corrie.engine.base.refusal import Refused, shown
 from corrie.engine.indexes.keys import KeyCodec
 from corrie.engine.storage import ordinals
@@ -13,14 +12,12 @@ from corrie.engine.storage.dataset import Dataset
 from corrie.engine.tables.table import Table
 from corrie.engine.views.records import field_values
 from corrie.engine.write.conflict import Conflict, Rule
+from corrie.engine.write.group_rewriting import FindReferrers
 from corrie.engine.write.resolving import is_staying
 from corrie.engine.write.type_draft import TypeDraft
 from corrie.errors import DataError, DuplicateKeyError
 from corrie.schema.schemas import ObjectSchema, targets
 from corrie.schema.shapes import Shape, Struct
-
-FindReferrers: TypeAlias = Callable[[str, str, Buffer], Buffer]
-"""Gives the records of one type that refer to those ordinals of another."""
 
 
 def explain_refusal(refused: Refused, shape: Struct, given_before: int) -> DataError:
@@ -32,6 +29,16 @@ def explain_refusal(refused: Refused, shape: Struct, given_before: int) -> DataE
         return refused.error(shape.name, f"record {given_before + refused.position + 1}")
     values = tuple(value for _, value in key)
     return refused.error(shape.name, f"key {shown(values[0] if len(values) == 1 else values)}")
+
+
+def explain_copy(refused: Refused, source: Dataset, name: str) -> DataError:
+    """For a stored record that cannot be converted to the new schemas."""
+    assert isinstance(refused.record, int)
+    table = Table[Any](source, name)
+    record = "a stored record"
+    if table.schema.key:
+        record = f"key {shown(next(table.keys_at(ordinals.of([refused.record]))))}"
+    return DataError(f"the type cannot change, as {refused.error(name, record)}")
 
 
 def explain_key(shape: Struct, codec: KeyCodec, key: object) -> DataError:
@@ -98,13 +105,18 @@ def _name_referrer(
     ordinal: int,
 ) -> str:
     """The nearest record above this one that has a key or is a root."""
-    for referrer_type, draft in drafts.items():
-        schema = draft.index.type.schema
-        if name not in targets(schema):
-            continue
-        for referrer in ordinals.listed(referrers(referrer_type, name, ordinals.of([ordinal]))):
-            if is_staying(draft, referrer):
-                if isinstance(schema, ObjectSchema) and (schema.key or draft.index.is_root):
-                    return _name_record(data, referrer_type, referrer)
-                return _name_referrer(data, drafts, referrers, referrer_type, referrer)
+    while found := next(_referrers_of(drafts, referrers, name, ordinal), None):
+        name, ordinal = found
+        schema = drafts[name].index.type.schema
+        if isinstance(schema, ObjectSchema) and (schema.key or drafts[name].index.is_root):
+            return _name_record(data, name, ordinal)
     return f"a {name}"
+
+
+def _referrers_of(
+    drafts: Mapping[str, TypeDraft], referrers: FindReferrers, name: str, ordinal: int
+) -> Iterator[tuple[str, int]]:
+    for referrer_type, draft in drafts.items():
+        if name in targets(draft.index.type.schema):
+            found = ordinals.listed(referrers(referrer_type, name, ordinals.of([ordinal])))
+            yield from ((referrer_type, it) for it in found if is_staying(draft, it))

@@ -26,11 +26,23 @@ class Omissions:
         self._schemas = schemas
         self.stored: Schemas = {}
         """The schemas of the last version. Each draft sets them."""
+        self.stored_as_base: set[type] = set()
+        """The subclasses for which a field could not be widened."""
         self._warned: set[tuple[str, str]] = set()
+        self._cut_nanoseconds = False
+
+    def could_store(self, shape: Struct, cls: type) -> bool:
+        """Whether `cls` is a subclass that a union might hold as itself."""
+        return cls is not shape.model and cls not in self.stored_as_base
+
+    def note_nanoseconds(self, value: object) -> None:
+        if not self._cut_nanoseconds:
+            self._cut_nanoseconds = True
+            log.warning("times such as %s have nanoseconds, which are cut to microseconds", value)
 
     def check_object(self, shape: Struct, given: object) -> bool:
         """For an instance of a subclass, or with extras. True if its class needs no more checks."""
-        cls = type(given)
+        cls = given.__class__
         assert shape.model is not None
         if cls is not shape.model:
             own = set(_attributes(cls)).difference(_attributes(shape.model))

@@ -5,10 +5,10 @@ A type is resolved after all those that refer to it, so its reference counts are
 a record that is removed and added again is no change.
 """
 
-from libc.stdint cimport uint32_t
+from libc.stdint cimport uint32_t, uint64_t
 
 from corrie.engine.base.gil cimport release_gil_if_long
-from corrie.engine.base.memory cimport Buffer, as32, as64, count32, count64, push32
+from corrie.engine.base.memory cimport Buffer, as32, as64, count32, count64, push32, push64
 from corrie.engine.base.slots cimport NOTHING, SlotTable, prefetch_home
 from corrie.engine.base.sorting cimport sort_unique32
 from corrie.engine.base.values cimport REFERENCE, Value
@@ -18,7 +18,9 @@ from corrie.engine.storage.layout cimport OBJECT
 from corrie.engine.write.key_operations cimport conflict, drop, with_key
 from corrie.engine.write.references cimport Reference, find_references, reference_at
 from corrie.engine.write.type_draft cimport TypeDraft, draft_of, edit, flags_of, key_of, row_of
-from corrie.engine.write.type_index cimport ADDED, DROPPED, GONE, KEPT, LIVE, Entry, entry_of
+from corrie.engine.write.type_index cimport (
+    ADDED, DISPLACED, DROPPED, GONE, KEPT, LIVE, Entry, entry_of,
+)
 
 
 cdef enum:
@@ -35,25 +37,55 @@ def drop_all_but_kept(TypeDraft draft):
                 drop(draft, ordinal)
 
 
-def resolve_changes(TypeDraft draft, bint is_whole, bint has_new_key):
+def resolve_changes(TypeDraft draft, bint checks_all_keys):
     """Fills the draft's `added` and `removed`, and passes their references on to other drafts."""
     cdef size_t i
-    if not draft.index.is_root:
-        for i in range(count32(draft.index.orphans)):
-            edit(draft, as32(draft.index.orphans)[i])
+    touch_orphans(draft)
     release_gil_if_long(count64(draft.journal))
     with nogil:
         for i in range(count64(draft.journal)):
             decide(draft, <uint32_t>as64(draft.journal)[i])
     if draft.key is not None:
-        check_keys(draft, has_new_key or (is_whole and draft.prior_keys.has_repeats))
+        check_keys(draft, checks_all_keys)
     release_gil_if_long(count64(draft.journal))
     with nogil:
-        sort_unique32(as32(draft.added), count32(draft.added))
-        sort_unique32(as32(draft.removed), count32(draft.removed))
+        sort_changes(draft)
         if refers_to_others(draft):
             count_references(draft, draft.added, 1)
             count_references(draft, draft.removed, -1)
+
+
+def resolve_group(list drafts, checking_all_keys):
+    """As `resolve_changes`, for types that refer to each other.
+
+    Their records form no cycles, so counting references still works. But a count is final only
+    once every change has been passed on. Only new records refer to new ones, so those come first.
+    """
+    cdef TypeDraft draft
+    cdef size_t i
+    cdef Buffer pending = Buffer()
+    cdef Buffer in_group = Buffer(len((<TypeDraft>drafts[0]).data.by_name))
+    for draft in drafts:
+        in_group.data[draft.index.type.number] = True
+        touch_orphans(draft)
+    queue_journals(drafts, pending)
+    pass_on(drafts[0], pending, in_group, 1)
+    for draft in drafts:
+        if draft.key is not None and draft not in checking_all_keys:
+            mark_displaced(draft)
+    queue_journals(drafts, pending)
+    pass_on(drafts[0], pending, in_group, -1)
+    for draft in drafts:
+        for i in range(count64(draft.journal)):
+            check_rules(draft, <uint32_t>as64(draft.journal)[i])
+        if draft.key is not None:
+            check_keys(draft, draft in checking_all_keys)
+        sort_changes(draft)
+
+
+def has_repeated_keys(TypeDraft draft):
+    """Among the stored records, as Java allows."""
+    return draft.key is not None and draft.prior_keys.has_repeats
 
 
 def is_staying(TypeDraft draft, uint32_t ordinal):
@@ -61,21 +93,106 @@ def is_staying(TypeDraft draft, uint32_t ordinal):
     return flags_of(draft, ordinal) & (LIVE | ADDED | GONE) in (LIVE, ADDED)
 
 
-cdef inline int decide(TypeDraft draft, uint32_t ordinal) except -1 nogil:
-    cdef Entry* entry = entry_of(draft.index, ordinal)
-    cdef bint stays = entry.referrers > 0
-    if stays and entry.flags & DROPPED and not draft.is_strict:
-        conflict(draft, "HELD_RECORDS_STAY", ordinal, ordinal)
-    if draft.index.is_root:
-        stays = stays or entry.flags & KEPT or entry.flags & (LIVE | DROPPED) == LIVE
-    elif entry.flags & KEPT and not stays:
-        conflict(draft, "ONLY_ROOTS_STAND_ALONE", ordinal, ordinal)
-    if entry.flags & LIVE:
-        return 0 if stays else remove(draft, ordinal)
-    if stays:
-        entry.flags |= ADDED
-        push32(draft.added, ordinal)
+cdef int touch_orphans(TypeDraft draft) except -1:
+    cdef size_t i
+    if not draft.index.is_root:
+        for i in range(count32(draft.index.orphans)):
+            edit(draft, as32(draft.index.orphans)[i])
     return 0
+
+
+cdef inline int decide(TypeDraft draft, uint32_t ordinal) except -1 nogil:
+    check_rules(draft, ordinal)
+    if flags_of(draft, ordinal) & LIVE:
+        return 0 if is_needed(draft, ordinal) else remove(draft, ordinal)
+    return add(draft, ordinal) if is_needed(draft, ordinal) else 0
+
+
+cdef inline bint is_needed(TypeDraft draft, uint32_t ordinal) noexcept nogil:
+    cdef Entry* entry = entry_of(draft.index, ordinal)
+    if entry.referrers or not draft.index.is_root:
+        return entry.referrers > 0
+    return entry.flags & KEPT or entry.flags & (LIVE | DROPPED | DISPLACED) == LIVE
+
+
+cdef inline int check_rules(TypeDraft draft, uint32_t ordinal) except -1 nogil:
+    cdef Entry* entry = entry_of(draft.index, ordinal)
+    if entry.referrers and entry.flags & DROPPED and not draft.is_strict:
+        conflict(draft, "HELD_RECORDS_STAY", ordinal, ordinal)
+    if not entry.referrers and entry.flags & KEPT and not draft.index.is_root:
+        conflict(draft, "ONLY_ROOTS_STAND_ALONE", ordinal, ordinal)
+    return 0
+
+
+cdef int queue_journals(list drafts, Buffer pending) except -1:
+    cdef TypeDraft draft
+    cdef uint64_t number
+    cdef size_t i
+    for draft in drafts:
+        number = draft.index.type.number
+        for i in range(count64(draft.journal)):
+            push64(pending, number << 32 | <uint32_t>as64(draft.journal)[i])
+    return 0
+
+
+cdef int pass_on(TypeDraft any_draft, Buffer pending, Buffer in_group, int step) except -1:
+    """Adds the pending records that are needed, or with a step of -1 removes those that are not.
+
+    What they refer to within the group becomes pending in turn.
+    """
+    cdef Buffer found = Buffer()
+    cdef void* draft
+    cdef uint32_t ordinal
+    cdef Reference held
+    cdef Py_ssize_t i
+    release_gil_if_long(count64(pending))
+    with nogil:
+        while pending.size:
+            pending.size -= 8
+            draft = draft_of(any_draft, as64(pending)[count64(pending)] >> 32)
+            ordinal = <uint32_t>as64(pending)[count64(pending)]
+            if not change(<TypeDraft>draft, ordinal, step):
+                continue
+            for i in range(
+                find_references((<TypeDraft>draft).layout, row_of(<TypeDraft>draft, ordinal), found)
+            ):
+                held = reference_at(found, i)
+                edit(<TypeDraft>draft_of(any_draft, held.type), held.ordinal).referrers += step
+                if in_group.data[held.type]:
+                    push64(pending, <uint64_t>held.type << 32 | held.ordinal)
+    return 0
+
+
+cdef inline bint change(TypeDraft draft, uint32_t ordinal, int step) except -1 nogil:
+    cdef uint32_t state = flags_of(draft, ordinal) & (LIVE | ADDED | GONE)
+    if step > 0 and state == 0 and is_needed(draft, ordinal):
+        add(draft, ordinal)
+    elif step < 0 and state == LIVE and not is_needed(draft, ordinal):
+        remove(draft, ordinal)
+    else:
+        return False
+    return True
+
+
+cdef int mark_displaced(TypeDraft draft) except -1:
+    cdef Value[MAX_PATHS] key
+    cdef Buffer older = Buffer()
+    cdef size_t at, i
+    for at in range(count32(draft.added)):
+        draft.prior_keys.find_all(key, key_of(draft, as32(draft.added)[at], key), older)
+        for i in range(count32(older)):
+            edit(draft, as32(older)[i]).flags |= DISPLACED
+    return 0
+
+
+cdef inline void sort_changes(TypeDraft draft) noexcept nogil:
+    sort_unique32(as32(draft.added), count32(draft.added))
+    sort_unique32(as32(draft.removed), count32(draft.removed))
+
+
+cdef inline int add(TypeDraft draft, uint32_t ordinal) except -1 nogil:
+    entry_of(draft.index, ordinal).flags |= ADDED
+    return push32(draft.added, ordinal)
 
 
 cdef inline int remove(TypeDraft draft, uint32_t ordinal) except -1 nogil:

@@ -84,7 +84,8 @@ def rewrite(TypeDraft draft, Buffer ordinals, bint as_copies=False):
             stage_with_successors(draft, as32(ordinals)[i], add_row(draft.batch))
         intern_batch(draft, False, as_copies)
         for i in range(count32(ordinals)):
-            replace_record(draft, as32(ordinals)[i], as32(draft.batch.ordinals)[i])
+            if as32(ordinals)[i] != as32(draft.batch.ordinals)[i]:
+                replace_record(draft, as32(ordinals)[i], as32(draft.batch.ordinals)[i])
         draft.batch.clear()
 
 

@@ -56,7 +56,8 @@ cdef class TypeDraft:
         index.batch.clear()
 
     def open(self, Dataset prior, Dataset data, list drafts):
-        """`data` has every draft's segment on top of `prior`. The caller keeps `drafts` alive."""
+        """`data` has every draft's segment on top of the stored records, and `prior` has those of
+        them that can be found by key. The caller keeps `drafts` alive."""
         self.data, self.stack = data, data.stacks + self.index.type.number
         self.all_drafts = Buffer(len(drafts) * sizeof(void*))
         for number, draft in enumerate(drafts):

@@ -15,6 +15,7 @@ cdef enum:
     SEEN = 16     # met in this draft's input, by itself or inside another record
     ADDED = 32
     GONE = 64
+    DISPLACED = 128  # an added record has its key
 
 
 cdef struct Entry:
@@ -26,6 +27,7 @@ cdef class TypeWriteIndex:
     cdef readonly TypeLayout type
     cdef readonly bint is_root
     cdef readonly bint is_nested
+    cdef readonly bint is_recursive
     cdef readonly uint32_t limit
     cdef readonly InputBatch batch
     cdef public uint32_t preferred_shards

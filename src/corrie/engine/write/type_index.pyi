@@ -10,12 +10,20 @@ class TypeWriteIndex:
     type: TypeLayout
     is_root: bool
     is_nested: bool
+    is_recursive: bool
     limit: int
     batch: InputBatch
     preferred_shards: int
     orphan_count: int
     def __init__(
-        self, stack: TypeStack, is_root: bool, is_nested: bool, preferred_shards: int
+        self,
+        stack: TypeStack,
+        *,
+        is_root: bool,
+        is_nested: bool,
+        is_recursive: bool,
+        is_rebuilt: bool,
+        preferred_shards: int,
     ) -> None: ...
 
 def count_referrers(data: Dataset, indexes: list[TypeWriteIndex]) -> None: ...

@@ -27,18 +27,28 @@ cdef enum:
 
 @cython.final
 cdef class TypeWriteIndex:
-    def __init__(self, TypeStack stack, bint is_root, bint is_nested, uint32_t preferred_shards):
-        """Holes are filled shard by shard if `preferred_shards` is above 1, else lowest first."""
+    def __init__(
+        self, TypeStack stack, *, is_root, is_nested, is_recursive, is_rebuilt, preferred_shards
+    ):
+        """Holes are filled shard by shard if `preferred_shards` is above 1, else lowest first.
+
+        The stored records of a rebuilt type are all about to go, so no new record can equal one.
+        """
         self.type, self.is_root, self.is_nested = stack.type, is_root, is_nested
+        self.is_recursive = is_recursive
         self.preferred_shards, self.limit = preferred_shards, stack.limit()
         self.batch = InputBatch(stack.type)
         self.entries = Buffer(self.limit * sizeof(Entry))
         self.contents, self.free, self.orphans = SlotTable(stack.count), Buffer(), Buffer()
         cdef Buffer live = stack.ordinals()
         cdef uint32_t ordinal
-        index_contents(self, &stack.stack, live)
+        cdef size_t i
+        if not is_rebuilt:
+            index_contents(self, &stack.stack, live)
         release_gil_if_long(self.limit)
         with nogil:
+            for i in range(count32(live)):
+                entry_of(self, as32(live)[i]).flags = LIVE
             for ordinal in range(self.limit):
                 if not entry_of(self, ordinal).flags:
                     self.free_ordinal(ordinal)
@@ -124,7 +134,6 @@ cdef int index_contents(TypeWriteIndex index, const Stack* stack, Buffer live) e
             row = locate(stack, as32(live)[i])
             unpack(row, <Value*>values.data, scratch)
             as32(hashes)[i] = content_hash(<Value*>values.data, width)
-            entry_of(index, as32(live)[i]).flags = LIVE
         for i in range(count32(live)):
             prefetch_home(&index.contents.slots, as32(hashes)[i + AHEAD])
             index.contents.add(as32(hashes)[i], as32(live)[i])

@@ -13,13 +13,15 @@ from corrie.engine.base.resources import PARALLEL_ROWS, thread_count
 from corrie.engine.state import State
 from corrie.engine.storage.dataset import Dataset
 from corrie.engine.storage.layout import Layouts
+from corrie.engine.write.arrow_columns import ArrowColumns
 from corrie.engine.write.change import Change
-from corrie.engine.write.encoding import Encoding
+from corrie.engine.write.encoding import Encoders, InputForm, Targets
 from corrie.engine.write.omissions import Omissions
 from corrie.engine.write.sharding import Sharding
 from corrie.engine.write.type_index import TypeWriteIndex, count_referrers
-from corrie.schema.order import leaves_first
+from corrie.schema.order import leaves_first, recursive_types
 from corrie.schema.recognise import wrapped_type
+from corrie.schema.retyping import rebuilt_types
 from corrie.schema.schemas import ObjectSchema, Schemas, targets
 
 
@@ -35,16 +37,20 @@ class WriteState:
         fill_fewest_shards: bool = False,
     ) -> None:
         """If `prior` has other schemas, it is seen as these, by field name."""
-        self.order = leaves_first(schemas)
+        self.groups = leaves_first(schemas)
+        self.order = [name for group in self.groups for name in group.names]
         self.empty = Dataset(Layouts(schemas), {})
         data = self.empty if prior is None else prior.seen_as(schemas).data
         self._fill_fewest_shards = fill_fewest_shards
         counts = {} if prior is None else prior.shard_counts
         self.sharding = Sharding(data, counts, shards, target_shard_bytes)
-        self.indexes = _build_indexes(data, roots, self._preferred_shards())
+        rebuilt = () if prior is None else rebuilt_types(prior.schemas, schemas)
+        self.indexes = _build_indexes(data, roots, self._preferred_shards(), rebuilt)
         self.has_second_thread = thread_count(PARALLEL_ROWS) > 1
         self.omissions = Omissions(schemas)
-        self.encoding = Encoding(self.indexes, self.omissions)
+        self.targets = Targets(schemas, self.indexes, recursive_types(self.groups), self.omissions)
+        self.encoders = {form: Encoders(self.targets, form) for form in InputForm}
+        self.columns = ArrowColumns(self.targets)
 
     @property
     def schemas(self) -> Schemas:
@@ -70,20 +76,27 @@ def find_roots(state: State) -> set[str]:
     A root is a type that nothing can refer to, or one with a record that nothing does. Wrappers
     such as `String` never are, or none of them would ever leave.
     """
-    leaves_first(state.schemas)
     return {
         name
-        for name, index in _build_indexes(state.data, (), {}).items()
+        for name, index in _build_indexes(state.data, (), {}, ()).items()
         if not index.is_nested or (index.orphan_count and not _is_wrapper(state.schemas, name))
     }
 
 
 def _build_indexes(
-    data: Dataset, roots: Collection[str], shards: Mapping[str, int]
+    data: Dataset, roots: Collection[str], shards: Mapping[str, int], rebuilt: Collection[str]
 ) -> dict[str, TypeWriteIndex]:
     nested = {target for schema in data.layouts.schemas.values() for target in targets(schema)}
+    recursive = recursive_types(leaves_first(data.layouts.schemas))
     indexes = {
-        name: TypeWriteIndex(stack, name in roots, name in nested, shards.get(name, 1))
+        name: TypeWriteIndex(
+            stack,
+            is_root=name in roots,
+            is_nested=name in nested,
+            is_recursive=name in recursive,
+            is_rebuilt=name in rebuilt,
+            preferred_shards=shards.get(name, 1),
+        )
         for name, stack in data.by_name.items()
     }
     count_referrers(data, list(indexes.values()))

@@ -49,7 +49,10 @@ def refuse(column: pa.Array, bad: pa.Array, where: str, cause: str) -> None:
 
 def wrong_type(column: pa.Array, where: str, wanted: str) -> DataError:
     row = pc.index(column.is_valid(), True).as_py()
-    cause = f"of Arrow type {column.type}, but the field holds {wanted}; cast the column"
+    cause = (
+        f"of Arrow type {column.type}, but the field holds {wanted}; cast the column, or change "
+        "the field's type in its class or with alter=True (--alter)"
+    )
     return _refusal(column, row, where, cause)
 
 

@@ -1,12 +1,15 @@
 """Arrow columns into stored form, which is all that the engine has to know of Arrow.
 
-| shape             | stored form                                          |
-|-------------------|------------------------------------------------------|
-| Scalar, Wrapper   | int64, float64, bool, large_string or large_binary   |
-| Logical           | a struct of its `LOGICAL_FIELDS`                     |
-| Struct            | a struct with a child for each stored member, in order |
-| ListOf, SetOf     | large_list                                           |
-| MapOf             | large_list of struct<key, value>                     |
+| shape                 | stored form                                            |
+|-----------------------|--------------------------------------------------------|
+| Scalar, Wrapper       | int64, float64, bool, large_string or large_binary     |
+| Logical               | a struct of its `LOGICAL_FIELDS`                       |
+| Struct                | a struct with a child for each stored member, in order |
+| ListOf, SetOf         | large_list                                             |
+| MapOf                 | large_list of struct<key, value>                       |
+| UnionOf with 1 option | that of the option                                     |
+
+A column that is read by value (see values.py) stays as it is.
 
 A value is converted exactly or refused. Whatever lies hidden under a null is neither checked nor
 kept. The engine checks the rest: nulls where none may be, the ranges of numbers, and UTF-8.
@@ -26,6 +29,7 @@ from corrie.schema.arrow.defaults import default_column
 from corrie.schema.arrow.logical import conform_logical
 from corrie.schema.arrow.scalars import STORED_TYPES, conform_scalar
 from corrie.schema.arrow.types import is_list
+from corrie.schema.arrow.values import decoded, holds_json_column, is_read_by_value, map_as_list
 from corrie.schema.shapes import (
     LOGICAL_FIELDS,
     ListOf,
@@ -36,17 +40,25 @@ from corrie.schema.shapes import (
     SetOf,
     Shape,
     Struct,
+    UnionOf,
     Wrapper,
+    travels_as_json,
 )
+from corrie.schema.widening import Outgrown
 
 
 def conform_column(column: pa.Array, shape: Shape, where: str) -> pa.Array:
     """`where` names the type and field for messages."""
-    column = plain(column)
+    column = decoded(column)
     # With no value to go by, a reader of CSV or JSON will have guessed the column's type.
     if column.null_count == len(column):
         return pa.nulls(len(column), stored_type(shape))
+    if is_read_by_value(column.type, shape):
+        return column
+    column = plain(column)
     match shape:
+        case UnionOf(options=[option]):
+            return conform_column(column, option.shape, where)
         case Scalar():
             return conform_scalar(column, shape, where)
         case Wrapper():
@@ -54,7 +66,7 @@ def conform_column(column: pa.Array, shape: Shape, where: str) -> pa.Array:
         case Logical():
             return conform_logical(column, shape, where)
         case Struct() if types.is_struct(column.type):
-            return _struct(column, shape)
+            return conform_struct(column, shape)
         case ListOf() | SetOf() if is_list(column.type):
             elements = conform_column(column.flatten(), shape.element, where)
             return _lists(column, column.value_lengths(), elements)
@@ -66,7 +78,11 @@ def conform_column(column: pa.Array, shape: Shape, where: str) -> pa.Array:
 
 
 def stored_type(shape: Shape) -> pa.DataType:
+    if travels_as_json(shape):
+        return pa.null()
     match shape:
+        case UnionOf(options=[option]):
+            return stored_type(option.shape)
         case Scalar():
             return STORED_TYPES[shape.type]
         case Wrapper():
@@ -83,7 +99,7 @@ def stored_type(shape: Shape) -> pa.DataType:
     raise DataError(f"{shape.name} is not loaded, so it cannot be written")
 
 
-def _struct(column: pa.StructArray, shape: Struct) -> pa.Array:
+def conform_struct(column: pa.StructArray, shape: Struct) -> pa.Array:
     members = {member.name: member for member in shape.members if member.stored}
     names = [field.name for field in column.type]
     for name, count in Counter(names).items():
@@ -97,8 +113,15 @@ def _struct(column: pa.StructArray, shape: Struct) -> pa.Array:
     given = dict(zip(names, column.flatten(), strict=True))
     children = {}
     for name, member in members.items():
+        if name not in given and member.default and holds_json_column(member.shape):
+            continue  # The engine encodes the default itself.
         child = given[name] if name in given else _missing(shape, member, len(column))
-        children[name] = conform_column(child, member.shape, f"{shape.name}.{name}")
+        try:
+            children[name] = conform_column(child, member.shape, f"{shape.name}.{name}")
+        except Outgrown as error:
+            assert error.misfit is not None
+            error.misfit.locate(shape.name, name)
+            raise
     return struct_of(children, column)
 
 
@@ -106,7 +129,7 @@ def _missing(shape: Struct, member: Member, rows: int) -> pa.Array:
     if member.default is not None:
         return default_column(member, rows, f"{shape.name}.{member.name}")
     # Without a class every field is nullable, and a broken export would blank the field unseen.
-    if member.nullable and shape.model is not None:
+    if (member.nullable or member.omits_null) and shape.model is not None:
         return pa.nulls(rows)
     raise DataError(
         f"the input has no column for {shape.name}.{member.name}, which has no default; "
@@ -129,10 +152,7 @@ def _entries(keys: pa.Array, values: pa.Array, shape: MapOf, where: str) -> pa.A
 def _map(column: pa.Array, shape: MapOf, where: str) -> pa.Array:
     """From a map, or from a list of pairs, which is how polars holds one."""
     if types.is_map(column.type):
-        as_list = pa.list_(column.values.type)
-        column = pa.Array.from_buffers(
-            as_list, len(column), column.buffers()[:2], -1, column.offset, [column.values]
-        )
+        column = map_as_list(column)
     pairs = column.flatten()
     if len(pairs) == 0:
         keys = values = pa.nulls(0)

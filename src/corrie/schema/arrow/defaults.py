@@ -5,16 +5,28 @@ The column is input like any other, so it is checked by the same code.
 
 from __future__ import annotations
 
-from datetime import datetime
+from datetime import datetime, time
 from decimal import Decimal
 from enum import Enum
+from functools import partial
 from typing import Any
 from uuid import UUID
 
 import pyarrow as pa
 
 from corrie.errors import DataError
-from corrie.schema.shapes import ListOf, MapOf, Member, Scalar, SetOf, Shape, Struct
+from corrie.schema.shapes import (
+    ListOf,
+    LogicalKind,
+    MapOf,
+    Member,
+    Scalar,
+    SetOf,
+    Shape,
+    Struct,
+    is_kind,
+)
+from corrie.schema.unions import only_option
 
 
 def default_column(member: Member, rows: int, where: str) -> pa.Array:
@@ -37,10 +49,11 @@ def _as_input(value: Any, shape: Shape) -> object:
     """`value` in types from which Arrow infers a column that loses nothing."""
     if value is None:
         return None
-    match shape:
+    match shape := only_option(shape):
         case Struct():
             stored = (member for member in shape.members if member.stored and member.declared)
-            return {m.name: _as_input(getattr(value, m.attribute), m.shape) for m in stored}
+            get = value.get if isinstance(value, dict) else partial(getattr, value)
+            return {m.name: _as_input(get(m.attribute), m.shape) for m in stored}
         case ListOf() | SetOf():
             return [_as_input(element, shape.element) for element in value]
         case MapOf():
@@ -52,6 +65,7 @@ def _as_input(value: Any, shape: Shape) -> object:
             return list(value)
     if isinstance(value, Enum) and getattr(shape, "enum", None):
         return value.name or ""  # The empty Flag has no name.
-    if isinstance(value, datetime):
+    if isinstance(value, datetime | time):
         return value.isoformat()
-    return str(value) if isinstance(value, Decimal | UUID) else value
+    is_text = isinstance(value, Decimal | UUID) or is_kind(shape, LogicalKind.TEXT)
+    return str(value) if is_text else value

@@ -16,11 +16,15 @@ from pyarrow import types
 
 from corrie.errors import DataError
 from corrie.schema.arrow import times
-from corrie.schema.arrow.checks import refuse, struct_of, wrong_type
-from corrie.schema.shapes import LOGICAL_FIELDS, Logical, LogicalKind
+from corrie.schema.arrow.checks import exactly, refuse, struct_of, wrong_type
+from corrie.schema.shapes import LOGICAL_FIELDS, WIDE_INTEGERS, Logical, LogicalKind
+from corrie.schema.value_types import TEXT_ERRORS
 
 _PLAIN_DECIMAL = r"^-?([1-9][0-9]*(\.[0-9]+)?|0(\.[0-9]{1,6})?)$"
 """Text that Python's Decimal prints unchanged."""
+
+_TIME = r"^([01][0-9]|2[0-3]):[0-5][0-9](:[0-5][0-9](\.[0-9]+)?)?(Z|[+-][0-9:]+)?$"
+_DAY_NANOS = 86_400 * 10**9
 
 _UUID = r"^[0-9a-fA-F]{8}(-?[0-9a-fA-F]{4}){3}-?[0-9a-fA-F]{12}$"
 
@@ -43,8 +47,52 @@ def conform_logical(column: pa.Array, shape: Logical, where: str) -> pa.Array:
             children = times.java_instants(column, where)
         case LogicalKind.JAVA_DATE:
             children = times.java_dates(column, where)
+        case LogicalKind.TIME:
+            children = _times_of_day(column, where)
+        case LogicalKind.WIDE_INTEGER:
+            children = [_wide_integer(column, where)]
+        case LogicalKind.TEXT:
+            children = [_text(column, shape, where)]
     names = [field.name for field in LOGICAL_FIELDS[shape.kind]]
     return struct_of(dict(zip(names, children, strict=True)), column)
+
+
+def _times_of_day(column: pa.Array, where: str) -> list[pa.Array]:
+    """As datetimes on the first day of the epoch."""
+    if column.type == pa.large_string():
+        cause = "not a time such as 23:59:59"
+        refuse(column, pc.invert(pc.match_substring_regex(column, _TIME)), where, cause)
+        return times.datetimes(pc.utf8_replace_slice(column, 0, 0, "1970-01-01T"), where)
+    if not types.is_time(column.type):
+        raise wrong_type(column, where, "a time")
+    nanos = column.cast(pa.time64("ns")).view(pa.int64())
+    is_outside = pc.or_(pc.less(nanos, 0), pc.greater_equal(nanos, _DAY_NANOS))
+    refuse(nanos, is_outside, where, "in nanoseconds, which is not a time before 24:00")
+    return [times.whole_micros(nanos, where), pa.nulls(len(column), pa.int64())]
+
+
+def _wide_integer(column: pa.Array, where: str) -> pa.Array:
+    kind = column.type
+    if not (types.is_integer(kind) or types.is_decimal(kind) or kind == pa.large_string()):
+        raise wrong_type(column, where, "int")
+    cause = "not a whole number that fits 64 bits"
+    numbers = exactly(column, pa.decimal128(38), where, cause)
+    least, greatest = (pa.scalar(decimal.Decimal(WIDE_INTEGERS[i]), numbers.type) for i in (0, -1))
+    refuse(column, pc.or_(pc.less(numbers, least), pc.greater(numbers, greatest)), where, cause)
+    return numbers.cast(pa.large_string())
+
+
+def _text(column: pa.Array, shape: Logical, where: str) -> pa.Array:
+    assert shape.cls is not None
+    if column.type != pa.large_string():
+        raise wrong_type(column, where, f"the text of a {shape.cls.__name__}")
+    texts, spelt = column.dictionary_encode(), []
+    for text in texts.dictionary.to_pylist():
+        try:
+            spelt.append(str(shape.cls(text)))
+        except TEXT_ERRORS:
+            raise DataError(f"{where} is {text!r:.80}, not a valid {shape.cls.__name__}") from None
+    return pa.array(spelt, column.type).take(texts.indices)
 
 
 def _enum(column: pa.Array, shape: Logical, where: str) -> pa.Array:

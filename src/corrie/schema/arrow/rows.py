@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from corrie.errors import DataError
@@ -47,25 +48,32 @@ def open_arrow(obj: object) -> pa.RecordBatchReader:
     return pa.RecordBatchReader.from_batches(schema, (batch.select(kept) for batch in reader))
 
 
-def conform(
-    reader: pa.RecordBatchReader, shape: Struct, cut_fields: set[str] | None = None
-) -> Iterator[pa.StructArray]:
-    """The rows in stored form (see columns.py), at most `BATCH_ROWS` at a time.
+def row_batches(reader: pa.RecordBatchReader, type_name: str) -> Iterator[pa.StructArray]:
+    """The rows as they are, at most `BATCH_ROWS` at a time."""
+    with _arrow_errors(type_name):
+        for batch in reader:
+            for start in range(0, batch.num_rows, BATCH_ROWS):
+                yield batch.slice(start, BATCH_ROWS).to_struct_array()
+
+
+@contextmanager
+def conformed(rows: pa.StructArray, shape: Struct, cut_fields: set[str]) -> Iterator[pa.Array]:
+    """The rows in stored form (see columns.py), for a block that stages them.
 
     `cut_fields` gathers the fields that lost nanoseconds, so that each is warned of once.
     """
-    import pyarrow as pa
-
-    from corrie.schema.arrow.columns import conform_column
+    from corrie.schema.arrow.columns import conform_struct
     from corrie.schema.arrow.times import warning_once
 
-    cut_fields = set() if cut_fields is None else cut_fields
+    with _arrow_errors(shape.name), warning_once(cut_fields):
+        yield conform_struct(rows, shape)
+
+
+@contextmanager
+def _arrow_errors(type_name: str) -> Iterator[None]:
+    import pyarrow as pa
+
     try:
-        for batch in reader:
-            for start in range(0, batch.num_rows, BATCH_ROWS):
-                rows = batch.slice(start, BATCH_ROWS).to_struct_array()
-                with warning_once(cut_fields):
-                    stored = conform_column(rows, shape, shape.name)
-                yield stored
+        yield
     except pa.ArrowException as error:
-        raise DataError(f"the Arrow input for {shape.name} cannot be read: {error}") from error
+        raise DataError(f"the Arrow input for {type_name} cannot be read: {error}") from error

@@ -6,10 +6,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
+from corrie.errors import DataError
 from corrie.schema.arrow.checks import exactly, plain, refuse, wrong_type
 from corrie.schema.arrow.types import is_list, vector_form
 from corrie.schema.schemas import FieldType
 from corrie.schema.shapes import Scalar, VectorForm
+from corrie.schema.widening import Misfit, Need, Outgrown
 
 STORED_TYPES = {
     FieldType.INT: pa.int64(),
@@ -39,10 +41,20 @@ def conform_scalar(column: pa.Array, scalar: Scalar, where: str) -> pa.Array:
         return column
     # Databases give their widest integers, and sums of integers, as decimals.
     if wanted == pa.int64() and (types.is_integer(given) or types.is_decimal(given)):
-        return exactly(column, wanted, where, "not a whole number that fits 64 bits")
+        return _integers(column, where)
     if wanted == pa.float64() and (types.is_floating(given) or types.is_integer(given)):
         return exactly(column, wanted, where, "too large for a float to hold exactly; cast it")
     raise wrong_type(column, where, scalar.type.name.lower())
+
+
+def _integers(column: pa.Array, where: str) -> pa.Array:
+    try:
+        return exactly(column, pa.int64(), where, "not a whole number that fits 64 bits")
+    except DataError as error:
+        greatest = pc.max(column).as_py()
+        if greatest != int(greatest) or greatest < 2**63:
+            raise
+        raise Outgrown(str(error), Misfit(Need.WIDER_INTEGER, int(greatest))) from None
 
 
 def _vectors(column: pa.Array, form: VectorForm, where: str) -> pa.Array:

@@ -43,6 +43,10 @@ def is_text(kind: pa.DataType) -> bool:
     return kind in (pa.string(), pa.large_string(), pa.string_view())
 
 
+def is_json(kind: pa.DataType) -> bool:
+    return extension_of(kind) == "arrow.json"
+
+
 def is_bytes(kind: pa.DataType) -> bool:
     sized = types.is_fixed_size_binary(kind)
     return sized or kind in (pa.binary(), pa.large_binary(), pa.binary_view())
@@ -85,6 +89,8 @@ class _Reader:
             raise too_deep(where)
         if types.is_dictionary(kind) or types.is_run_end_encoded(kind):
             return self.shape(kind.value_type, name, where, depth)
+        if is_json(kind):
+            return logical(LogicalKind.JSON)
         if extension_of(kind) in STORED_AS_THEIR_STORAGE:
             return self.shape(kind.storage_type, name, where, depth)
         if value := _value(kind):
@@ -134,6 +140,7 @@ def _value(kind: pa.DataType) -> Shape | None:
         (types.is_timestamp, LogicalKind.DATETIME),
         (types.is_duration, LogicalKind.DURATION),
         (types.is_date, LogicalKind.DATE),
+        (types.is_time, LogicalKind.TIME),
         (types.is_decimal, LogicalKind.DECIMAL),
     ):
         if test(kind):
