@@ -6,19 +6,20 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import collectors, datasets, services, streams
+from benchmarks import collectors, datasets, rules, services, streams
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    names = "datasets, streams, scale, services, collectors, spark"
-    parser.add_argument("suites", nargs="*", default=["datasets", "streams"], help=names)
+    names = "datasets, rules, streams, scale, services, collectors, spark"
+    parser.add_argument("suites", nargs="*", default=["datasets", "rules", "streams"], help=names)
     parser.add_argument("--calls", type=int, default=5_000_000)
     parser.add_argument("--movies", type=int, default=1_000_000)
     parser.add_argument("--chart", type=Path, help="write the chart of the headline rows here")
     arguments = parser.parse_args()
     suites = {
         "datasets": lambda folder: datasets.run(folder, arguments.movies, arguments.chart),
+        "rules": rules.run,
         "streams": lambda folder: streams.run(folder, arguments.calls),
         "scale": lambda folder: datasets.run_at_scale(folder, arguments.movies),
         "services": lambda _: services.run(arguments.movies),

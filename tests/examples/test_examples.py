@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 from collections.abc import Mapping
+from contextlib import contextmanager
 from dataclasses import asdict, replace
 from http.client import HTTPConnection
 from pathlib import Path
@@ -36,18 +37,19 @@ def store(tmp_path):
     return tmp_path / "store"
 
 
-@pytest.fixture(params=[["--preload"], []], ids=["preload", "no preload"])
-def get(request, store, tmp_path):
+@contextmanager
+def serving(app, folder, *flags, **variables):
+    """Yields a function that makes a request, and returns its status and its JSON."""
     listener = socket.create_server(("127.0.0.1", 0))
-    command = [sys.executable, "-m", "gunicorn", "examples.service:app", *request.param]
+    command = [sys.executable, "-m", "gunicorn", app, *flags]
     command += ["-k", "uvicorn_worker.UvicornWorker", "-w", str(WORKERS)]
     command += ["--bind", f"fd://{listener.fileno()}"]
-    folder = str(tmp_path)
-    environment = os.environ | {"SHOP_STORE": str(store), "TMPDIR": folder, "HOME": folder}
+    environment = os.environ | variables | {"TMPDIR": str(folder), "HOME": str(folder)}
 
-    def get(path):
+    def request(path, method="GET", body=None):
         connection = HTTPConnection(*listener.getsockname(), timeout=60)
-        connection.request("GET", path)
+        content = None if body is None else json.dumps(body)
+        connection.request(method, path, content, {"Content-Type": "application/json"})
         with connection.getresponse() as response:
             return response.status, json.load(response)
 
@@ -57,8 +59,16 @@ def get(request, store, tmp_path):
             command, cwd=ROOT, env=environment, pass_fds=[listener.fileno()]
         ) as server,
     ):
+        try:
+            yield request
+        finally:
+            server.terminate()
+
+
+@pytest.fixture(params=[["--preload"], []], ids=["preload", "no preload"])
+def get(request, store, tmp_path):
+    with serving("examples.service:app", tmp_path, *request.param, SHOP_STORE=str(store)) as get:
         yield get
-        server.terminate()
 
 
 def test_every_worker_of_the_service_returns_records_and_follows(get, store, tmp_path):
@@ -79,6 +89,33 @@ def test_every_worker_of_the_service_returns_records_and_follows(get, store, tmp
     eventually(all_are_current, seconds=60)
     assert get("/products/4")[1]["price"] == 1.5
     assert len(list(tmp_path.glob("corrie-*/*/manifest"))) == 1
+
+
+def test_feature_flags_are_put_read_and_evaluated(tmp_path):
+    in_plan = {"op": "one_of", "attribute": "plan", "values": [5, "pro"]}
+    in_country = {"op": "one_of", "attribute": "country", "values": ["NO"]}
+    flag = {
+        "name": "search",
+        "when": {"op": "all", "rules": [in_plan, {"op": "not", "rule": in_country}]},
+        "value": {"engine": "v2", "boost": [1, 2.5]},
+        "labels": {"team": "discovery"},
+        "expires": "2027-01-01T00:00:00+01:00",
+    }
+    variables = {"FLAG_STORE": str(tmp_path / "flags"), "PYTHONWARNINGS": "error::UserWarning"}
+    with serving("examples.flags:app", tmp_path, **variables) as request:
+
+        def answers(expected, *arguments):
+            # Any worker may answer, and each takes the new version in its own time.
+            eventually(lambda: request(*arguments) == (200, expected), seconds=30)
+
+        assert request("/flags/search")[0] == 404
+        assert request("/flags", "PUT", flag | {"when": {"op": "maybe"}})[0] == 422
+        assert request("/flags", "PUT", flag)[0] == 200
+        answers(flag, "/flags/search")
+        answers({"search": flag["value"]}, "/evaluate", "POST", {"plan": 5, "country": "IS"})
+        answers([flag], "/teams/discovery/flags")
+        for user in ({"plan": "5"}, {"plan": "pro", "country": "NO"}):
+            assert request("/evaluate", "POST", user) == (200, {})
 
 
 def test_the_batch_job_enriches_a_frame(store, tmp_path):
