@@ -69,7 +69,7 @@ PEER = "pydantic objects"
 ROWS = [
     Contest("one consumer's memory", "memory", PEER, "pydantic_memory", 0.2, megabytes),
     Contest("evaluate one rule", "evaluate", PEER, "pydantic_evaluate"),
-    Contest("first publish", "publish", "making the objects from dicts", "pydantic_validate"),
+    Contest("first publish", "publish", "pydantic's JSON of them", "pydantic_dump"),
 ]
 
 
@@ -91,9 +91,7 @@ def _beside_pydantic(store: Path) -> Figures:
         assert _evaluate(table) == _evaluate(prices)
         rivals = {"evaluate": table, "pydantic_evaluate": prices}
         times = medians({name: partial(_evaluate, it) for name, it in rivals.items()}, rounds=3)
-    prices.clear()
-    rows = list(_rows())
-    figures["pydantic_validate"] = seconds(lambda: list(map(Price.model_validate, rows)))
+    figures["pydantic_dump"] = seconds(lambda: list(map(Price.model_dump_json, prices.values())))
     return figures | {name: total / COUNT for name, total in times.items()}
 
 
