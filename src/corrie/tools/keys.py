@@ -5,7 +5,7 @@ from __future__ import annotations
 import base64
 import json
 from collections.abc import Callable, Sequence
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
 from typing import Any
@@ -33,6 +33,8 @@ _PARSERS: dict[str, Callable[[str], Any]] = {
     FieldType.BYTES.name: lambda text: base64.b64decode(text, validate=True),
     LogicalKind.DATETIME.name: datetime.fromisoformat,
     LogicalKind.DATE.name: date.fromisoformat,
+    LogicalKind.TIME.name: time.fromisoformat,
+    LogicalKind.WIDE_INTEGER.name: int,
     LogicalKind.DURATION.name: _duration,
     LogicalKind.DECIMAL.name: Decimal,
     LogicalKind.UUID.name: UUID,
@@ -67,7 +69,8 @@ def key_value(part: KeyPart, text: str) -> Any:
     try:
         return _PARSERS.get(kind, str)(text)
     except (ValueError, KeyError, ArithmeticError):
-        raise DataError(f"{text!r} is no value of {part.name}, which is a {kind.lower()}") from None
+        words = kind.lower().replace("_", " ")
+        raise DataError(f"{text!r} is no value of {part.name}, which is a {words}") from None
 
 
 def key_texts(key: Any) -> list[str]:
@@ -80,7 +83,7 @@ def sort_key(key: Any) -> Any:
     """A sort key. Nulls come first and NaNs last, and naive times count as UTC."""
     if isinstance(key, tuple):
         return tuple(map(sort_key, key))
-    if isinstance(key, datetime) and key.tzinfo is None:
+    if isinstance(key, datetime | time) and key.tzinfo is None:
         key = key.replace(tzinfo=UTC)
     if isinstance(key, Enum):
         key = key.name

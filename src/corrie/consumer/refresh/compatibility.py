@@ -57,6 +57,11 @@ class Requirements:
                 f"that it was to load: {error}"
             ) from None
 
+    def build_live_indexes(self, state: State) -> None:
+        """A field that changes its type needs another index than the one that was inherited."""
+        for (model, _), find in list(self._live_indexes.items()):
+            _has_index(state, model, find)
+
     def problem_with(self, state: State) -> str | None:
         """A table that was made before the first load may not fit even the state that is held."""
         return next(filter(None, (_problem(state, it) for it in list(self._models))), None)

@@ -160,6 +160,8 @@ class Refresher:
         # A later state inherits the indexes, unless the schemas have changed on the way.
         inherits = old.state and self._refused is None and old.state.schemas == new.state.schemas
         state = self._prepared(new, build_indexes=not inherits)
+        if old.state and not inherits:
+            self.requirements.build_live_indexes(state)
         new, self._refused = replace(new, state=state), None
         self.require_open()
         self.loader.before_swap(new)

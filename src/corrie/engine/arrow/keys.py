@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from datetime import time
 from typing import Any
 
 import pyarrow as pa
@@ -14,7 +15,7 @@ from corrie.engine.indexes.keys import KeyCodec
 from corrie.engine.storage import ordinals
 from corrie.errors import UsageError
 from corrie.schema.schemas import FieldType
-from corrie.schema.shapes import Scalar
+from corrie.schema.shapes import LogicalKind, Scalar, Shape, is_kind
 
 _EXACT_FLOATS = 2.0**53
 _TEXTS = (pa.string(), pa.large_string(), pa.string_view())
@@ -31,7 +32,7 @@ def find_all(index: KeyIndex, codec: KeyCodec, keys: Any) -> Buffer:
         return find_each(index, codec, _rows(column, codec))
     plain = _as_stored(column, codec)
     if plain is None:
-        return find_each(index, codec, column.to_pylist())
+        return find_each(index, codec, key_values(column, codec.parts[0].shape))
     return ordinals.concatenate([find_array(index, chunk) for chunk in plain.chunks if len(chunk)])
 
 
@@ -85,11 +86,34 @@ def _integers(column: Any) -> Any:
         return None
 
 
+def key_values(column: Any, shape: Shape) -> list[Any]:
+    """Wide integers may come as decimals, and times as text, which is how `to_arrow` gives some."""
+    if is_kind(shape, LogicalKind.WIDE_INTEGER) and pa.types.is_floating(column.type):
+        column = _integers(column)
+    values: list[Any] = column.to_pylist()
+    if is_kind(shape, LogicalKind.WIDE_INTEGER) and pa.types.is_decimal(column.type):
+        return [int(it) if it is not None and it == int(it) else it for it in values]
+    if is_kind(shape, LogicalKind.TIME) and column.type in _TEXTS:
+        return [text and _time(text) for text in values]
+    return values
+
+
+def _time(text: str) -> time | str:
+    """Text that is not a time stays text, and so matches no record."""
+    try:
+        return time.fromisoformat(text)
+    except ValueError:
+        return text
+
+
 def _rows(frame: Any, codec: KeyCodec) -> list[Any]:
     """A data frame's columns are the key's parts: by name if it has them all, else in order."""
     names, wanted = frame.type.names, [part.name for part in codec.parts]
     if not set(wanted) <= set(names) and len(names) != len(wanted):
         raise UsageError(f"the keys have the columns {names}, but the key is {wanted}")
     columns = dict(zip(names, frame.flatten(), strict=True))
-    parts = [columns[name].to_pylist() for name in (wanted if set(wanted) <= set(names) else names)]
+    chosen = wanted if set(wanted) <= set(names) else names
+    parts = [
+        key_values(columns[name], it.shape) for name, it in zip(chosen, codec.parts, strict=True)
+    ]
     return list(zip(*parts, strict=True)) if len(parts) > 1 else list(parts[0])

@@ -2,41 +2,61 @@
 
 A list or a set stands for its elements, so `.element` may be left out, as may a wrapper's `.value`.
 A map has `.key` and `.value`. By itself it stands for its keys, and before a field for its values.
+A union stands for its options, and a tuple's items go by their positions.
 """
 
 from __future__ import annotations
 
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from corrie.engine.base.suggestions import nearest
 from corrie.errors import FieldError, SchemaError, UsageError
+from corrie.schema.derive import field_of
 from corrie.schema.limits import MAX_DEPTH
 from corrie.schema.paths import KeyPart, Step
-from corrie.schema.schemas import Field, FieldType, ObjectSchema, Schemas
+from corrie.schema.schemas import Field, ObjectSchema, Schemas
 from corrie.schema.shapes import (
     ListOf,
     Logical,
+    LogicalKind,
     MapOf,
+    Member,
     Reference,
     Scalar,
     SetOf,
     Shape,
     Struct,
+    UnionOf,
     Unloaded,
     Wrapper,
+    is_kind,
     key_fields,
+    parts_of,
 )
 
 Route: TypeAlias = tuple[tuple[str, Field | int], ...]
 """A path by value, so that it outlasts a schema change: each type, and its field or side."""
 
 
+Names: TypeAlias = tuple[str, ...]
+
+
+class NeedsComputing(Exception):
+    """The stored fields at the end of one route do not give the terms; see `computed_index`."""
+
+
+class Hop(NamedTuple):
+    """One step of a path."""
+
+    through: Field | int
+    shape: Shape
+    names: Names
+    """Those that are left."""
+
+
 def value_path(schemas: Schemas, root: Struct, path: str) -> tuple[KeyPart, tuple[Route, ...]]:
     """The value that a path ends at, and the routes to its stored fields."""
-    shape, route = _follow(root, path)
-    while isinstance(shape, Struct) and len(shape.key) == 1 and len(route) < MAX_DEPTH:
-        shape, more = _follow(shape, shape.key[0].removesuffix("!"))
-        route += more
+    shape, route = _follow(root, path, to_value=True)
     routes: tuple[Route, ...]
     if isinstance(shape, Logical):
         routes = tuple((*route, (shape.name, field)) for field in key_fields(shape.kind))
@@ -46,54 +66,90 @@ def value_path(schemas: Schemas, root: Struct, path: str) -> tuple[KeyPart, tupl
     elif isinstance(shape, Scalar):
         routes = (route,)
     else:
-        raise SchemaError(f"{root.name}.{path} is a whole {shape.name}; add one of its fields")
+        raise not_a_value(f"{root.name}.{path}", shape)
     return KeyPart(path, shape, tuple(_steps(schemas, each) for each in routes)), routes
 
 
 def record_path(root: Struct, path: str) -> tuple[Reference, Route]:
     """The records that a `select` path ends at, and the route to them."""
-    shape, route = _follow(root, path)
+    shape, route = _follow(root, path, to_value=False)
     if isinstance(shape, Scalar):
-        raise SchemaError(f"{root.name}.{path} is stored in its record; select that record instead")
+        raise not_a_record(f"{root.name}.{path}")
     return shape, route
 
 
-def _follow(root: Struct, path: str) -> tuple[Shape, Route]:
+def names_in(path: str) -> Names:
     if not isinstance(path, str):
         raise UsageError(f"a path is text such as 'cast.name', not {path!r}")
-    names = path.split(".")
+    return tuple(path.split("."))
+
+
+def next_hop(where: str, shape: Shape, names: Names, *, to_value: bool) -> Hop | None:
+    """None if the path ends at `shape`. With `to_value`, a keyed record stands for its key."""
+    if isinstance(shape, Unloaded):
+        raise _endless(where)
+    if isinstance(shape, ListOf | SetOf):
+        is_named = names[:1] == ("element",) and not _has_field(shape.element, "element")
+        return Hop(0, shape.element, names[is_named:])
+    if isinstance(shape, MapOf):
+        is_named = names[:1] in (("key",), ("value",))
+        side = int(names[0] == "value" if is_named else bool(names))
+        return Hop(side, (shape.key, shape.value)[side], names[is_named:])
+    if isinstance(shape, UnionOf):
+        [option] = shape.options
+        return Hop(field_of(option), option.shape, names)
+    if isinstance(shape, Struct) and to_value and not names and len(shape.key) == 1:
+        names = names_in(shape.key[0].removesuffix("!"))
+    if not names or (isinstance(shape, Wrapper) and names == ("value",)):
+        return None
+    if isinstance(shape, Struct):
+        member = _member(shape, names[0])
+        return Hop(field_of(member), member.shape, names[1:])
+    if isinstance(shape, Logical) and len(names) == 1 and names[0] in _fields(shape):
+        field = _fields(shape)[names[0]]
+        return Hop(field, Scalar(field.type), ()) if len(key_fields(shape.kind)) > 1 else None
+    raise past_a_value(where, names[0])
+
+
+def not_a_value(where: str, shape: Reference) -> SchemaError:
+    return SchemaError(f"{where} is a whole {shape.name}; add one of its fields")
+
+
+def not_a_record(where: str) -> SchemaError:
+    return SchemaError(f"{where} is stored in its record; select that record instead")
+
+
+def past_a_value(where: str, name: str) -> FieldError:
+    return FieldError(f"{where} goes on past a value, to {name!r}")
+
+
+def _endless(where: str) -> SchemaError:
+    return SchemaError(f"{where} leads to a type that is not loaded, or never ends")
+
+
+def _follow(root: Struct, path: str, *, to_value: bool) -> tuple[Shape, Route]:
+    where, names = f"{root.name}.{path}", names_in(path)
     shape: Shape = root
     route: Route = ()
-    while names or isinstance(shape, ListOf | SetOf | MapOf):
-        if isinstance(shape, Unloaded) or len(route) > MAX_DEPTH:
-            break
-        if isinstance(shape, ListOf | SetOf):
-            if names[:1] == ["element"] and not _has_field(shape.element, "element"):
-                del names[0]
-            shape, route = shape.element, (*route, (shape.name, 0))
-        elif isinstance(shape, MapOf):
-            is_named = names[:1] in (["key"], ["value"])
-            side = int(names.pop(0) == "value" if is_named else bool(names))
-            shape, route = (shape.key, shape.value)[side], (*route, (shape.name, side))
-        elif isinstance(shape, Struct):
-            owner, name = shape.name, names.pop(0)
-            stored = {n: m for m in shape.members if m.stored for n in (m.attribute, m.name)}
-            if name not in stored:
-                raise FieldError(f"{owner} has no stored field {name!r}{nearest(name, stored)}")
-            shape = stored[name].shape
-            route = (*route, (owner, _field(stored[name].name, shape)))
-        elif isinstance(shape, Wrapper) and names == ["value"]:
-            names = []
-        elif isinstance(shape, Logical) and len(names) == 1 and names[0] in _fields(shape):
-            field = _fields(shape)[names.pop()]
-            if len(key_fields(shape.kind)) > 1:
-                route = (*route, (shape.name, field))
-                shape = Scalar(field.type)
-        else:
-            raise FieldError(f"{root.name}.{path} goes on past a value, to {names[0]!r}")
-    if isinstance(shape, Unloaded) or len(route) > MAX_DEPTH:
-        raise SchemaError(f"{root.name}.{path} leads to a type that is not loaded, or never ends")
-    return shape, route
+    while len(route) <= MAX_DEPTH:
+        is_in_json = is_kind(shape, LogicalKind.JSON) and (to_value or names)
+        if is_in_json or (isinstance(shape, UnionOf) and len(shape.options) > 1):
+            raise NeedsComputing
+        hop = next_hop(where, shape, names, to_value=to_value)
+        if hop is None:
+            return shape, route
+        assert not isinstance(shape, Scalar)
+        route, shape, names = (*route, (shape.name, hop.through)), hop.shape, hop.names
+    raise _endless(where)
+
+
+def _member(struct: Struct, name: str) -> Member:
+    stored = {n: m for m in struct.members if m.stored for n in (m.attribute, m.name)}
+    if struct.reads_as is tuple:
+        stored |= {str(position): member for position, member in enumerate(struct.members)}
+    if name not in stored:
+        raise FieldError(f"{struct.name} has no stored field {name!r}{nearest(name, stored)}")
+    return stored[name]
 
 
 def _fields(shape: Logical) -> dict[str, Field]:
@@ -101,13 +157,8 @@ def _fields(shape: Logical) -> dict[str, Field]:
 
 
 def _has_field(shape: Shape, name: str) -> bool:
-    return isinstance(shape, Struct) and any(member.name == name for member in shape.members)
-
-
-def _field(name: str, shape: Shape) -> Field:
-    if isinstance(shape, Scalar):
-        return Field(name, shape.type)
-    return Field(name, FieldType.REFERENCE, shape.name)
+    options = parts_of(shape) if isinstance(shape, UnionOf) else [shape]
+    return any(m.name == name for it in options if isinstance(it, Struct) for m in it.members)
 
 
 def _steps(schemas: Schemas, route: Route) -> tuple[Step, ...]:

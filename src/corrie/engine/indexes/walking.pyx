@@ -92,6 +92,8 @@ cdef tuple make_plan(Dataset data, paths, select):
     # Paths that begin alike share their moves.
     numbers = {None: 0}
     leaves = []
+    for path in (*paths, select):
+        require_joined(data, path)
     for path in paths:
         type, position = resolve(data, path[len(path) - 1])
         field_type = type.schema.fields[position].type
@@ -116,6 +118,17 @@ cdef int plan_moves(Dataset data, steps, dict numbers) except -1:
         move = source, kind, position, type.layout.targets[position]
         source = numbers.setdefault(move, len(numbers))
     return source
+
+
+cdef int require_joined(Dataset data, steps) except -1:
+    """A collection can keep its name while its members change their type."""
+    cdef TypeLayout type, following
+    for step, next_step in zip(steps, steps[1:]):
+        type, position = resolve(data, step)
+        following, _ = resolve(data, next_step)
+        if type.layout.targets[position] != following.number:
+            raise SchemaError(f"an index passes through {type.schema.name}, which has changed")
+    return 0
 
 
 cdef tuple resolve(Dataset data, step):

@@ -11,7 +11,7 @@ from typing import Any, Generic, TypeVar
 from corrie.engine.base.memory import Buffer
 from corrie.engine.base.refusal import Refused, shown
 from corrie.engine.indexes import hash_index, ordered_index
-from corrie.engine.indexes.index_paths import Route, record_path, value_path
+from corrie.engine.indexes.index_paths import NeedsComputing, Route, record_path, value_path
 from corrie.engine.indexes.keys import KeyCodec
 from corrie.engine.indexes.text_terms import text_terms
 from corrie.engine.storage import ordinals
@@ -24,7 +24,8 @@ from corrie.engine.views.records import Record, key_of, shape_of_view
 from corrie.errors import DataError, NotFoundError, SchemaError, UsageError
 from corrie.schema.markers import declaration_of
 from corrie.schema.schemas import FieldType
-from corrie.schema.shapes import Logical, LogicalKind, Scalar
+from corrie.schema.shapes import Logical, LogicalKind, Scalar, Struct, is_kind
+from corrie.schema.value_types import is_text_class
 
 Found = TypeVar("Found")
 
@@ -32,8 +33,10 @@ _ORDERED = (
     LogicalKind.DATETIME,
     LogicalKind.DURATION,
     LogicalKind.DATE,
+    LogicalKind.TIME,
     LogicalKind.JAVA_INSTANT,
     LogicalKind.JAVA_DATE,
+    LogicalKind.TEXT,
 )
 """The logical types whose stored fields sort as their values do."""
 _MAGNITUDE_BITS = {FieldType.INT: 31, FieldType.LONG: 63}
@@ -50,10 +53,13 @@ class HashFinder(Generic[Found]):
     ) -> None:
         if not paths:
             raise UsageError("by() needs a path, as in by('cast.name')")
-        root = reader.shape
-        resolved = [value_path(data.layouts.schemas, root, path) for path in paths]
         self._data, self._reader, self._unique = data, reader, unique
-        self._name = f"{root.name} by {', '.join(paths)}"
+        self._open(reader.shape, paths, select)
+        self._name = f"{reader.shape.name} by {', '.join(paths)}"
+
+    def _open(self, root: Struct, paths: Sequence[str], select: str | None) -> None:
+        data = self._data
+        resolved = [value_path(data.layouts.schemas, root, path) for path in paths]
         self._codec = KeyCodec(data.layouts, [part for part, _ in resolved])
         routes = tuple(route for _, routes in resolved for route in routes)
         selected: Route = ()
@@ -87,13 +93,13 @@ class HashFinder(Generic[Found]):
 
     def _matches(self, value: object) -> Sequence[Any]:
         if len(self._codec.parts) > 1 and isinstance(value, tuple):
-            key = tuple(map(_key_if_record, value))
+            key = tuple(map(key_if_record, value))
         else:
-            key = _key_if_record(value)
+            key = key_if_record(value)
         return RecordList(self._data, self._reader, hash_index.search(*self._index, key))
 
 
-def _key_if_record(value: Any) -> Any:
+def key_if_record(value: Any) -> Any:
     """A path that ends at a keyed record means its key, so such a record stands for its key too."""
     if type(value) in (str, int):
         return value
@@ -110,11 +116,13 @@ class _OrderedFinder(Generic[Found]):
         self._data, self._reader, self._type_name = data, reader, reader.shape.name
         self._folds, self._splits = folds, splits
         self._name = f"{self._type_name}.{path}"
-        part, routes = value_path(data.layouts.schemas, reader.shape, path)
-        self._shape, self._codec = part.shape, KeyCodec(data.layouts, [part])
+        self._parts = data.indexes.parts(data, self._spec(reader.shape, path))
+
+    def _spec(self, root: Struct, path: str) -> IndexSpec:
+        part, routes = value_path(self._data.layouts.schemas, root, path)
+        self._shape, self._codec = part.shape, KeyCodec(self._data.layouts, [part])
         self._check_shape()
-        spec = IndexSpec(self._type_name, ordered_index.build_part, (routes, folds, splits))
-        self._parts = data.indexes.parts(data, spec)
+        return IndexSpec(root.name, ordered_index.build_part, (routes, self._folds, self._splits))
 
     def __repr__(self) -> str:
         return f"<ordered index of {self._name}>"
@@ -124,7 +132,8 @@ class _OrderedFinder(Generic[Found]):
 
     @property
     def _is_text(self) -> bool:
-        return isinstance(self._shape, Scalar) and self._shape.type is FieldType.STRING
+        is_string = isinstance(self._shape, Scalar) and self._shape.type is FieldType.STRING
+        return is_string or is_kind(self._shape, LogicalKind.TEXT)
 
     def _between(self, low: bytes, high: bytes | None) -> Buffer:
         return ordered_index.search(self._data, self._type_name, self._parts, low, high)
@@ -134,6 +143,8 @@ class _OrderedFinder(Generic[Found]):
 
     def _text_terms(self, text: object, *, splits: bool = False) -> list[bytes]:
         if not isinstance(text, str):
+            if is_text_class(type(text)):
+                return text_terms(str(text), self._folds, splits)
             raise UsageError(f"{self._name} is text, so it cannot be compared with {shown(text)}")
         return text_terms(text, self._folds, splits)
 
@@ -149,13 +160,20 @@ class RangeFinder(_OrderedFinder[Found]):
             return self._records(self._between(term, term + b"\0"))
         if bounds.step is not None:
             raise UsageError("a range has no step; slice the result instead")
-        low = b"" if bounds.start is None else self._term(bounds.start)
-        high = None if bounds.stop is None else self._term(bounds.stop)
-        return self._records(self._between(low, high))
+        return self._records(self._between(*self._bounds(bounds.start, bounds.stop)))
+
+    def _bounds(self, start: Any, stop: Any) -> tuple[bytes, bytes | None]:
+        low = b"" if start is None else self._term(start)
+        return low, None if stop is None else self._term(stop)
 
     def _check_shape(self) -> None:
+        if is_kind(self._shape, LogicalKind.DECIMAL, LogicalKind.WIDE_INTEGER):
+            raise NeedsComputing
         if isinstance(self._shape, Logical) and self._shape.kind not in _ORDERED:
-            raise SchemaError(f"{self._name} does not support range lookups; look it up with by()")
+            raise self._unordered()
+
+    def _unordered(self) -> SchemaError:
+        return SchemaError(f"{self._name} does not support range lookups; look it up with by()")
 
     @property
     def _is_integer(self) -> bool:
@@ -207,4 +225,7 @@ class PrefixFinder(_OrderedFinder[Found]):
 
     def _check_shape(self) -> None:
         if not self._is_text:
-            raise SchemaError(f"{self._name} is not text; use by() or by_range()")
+            raise self._not_text()
+
+    def _not_text(self) -> SchemaError:
+        return SchemaError(f"{self._name} is not text; use by() or by_range()")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, ItemsView, Iterable, Iterator, Sequence, ValuesView
+from collections.abc import ItemsView, Iterable, Iterator, Sequence, ValuesView
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypeVar, overload
 
 from corrie.engine.base.memory import Buffer
@@ -10,6 +10,7 @@ from corrie.engine.base.refusal import shown
 from corrie.engine.base.suggestions import nearest
 from corrie.engine.storage import ordinals
 from corrie.engine.storage.dataset import Dataset
+from corrie.engine.tables.computed_finders import open_finder
 from corrie.engine.tables.finders import HashFinder, PrefixFinder, RangeFinder
 from corrie.engine.tables.lookup import Lookup
 from corrie.engine.tables.mapping import TableMapping
@@ -141,13 +142,14 @@ class Table(Lookup, TableMapping[Model]):
         key = f" by {', '.join(self.schema.key)}" if self.schema.key else ""
         return f"<Table {self.schema.name}{key}: {self._stack.count:,} records>"
 
-    def _finder(self, kind: Callable[..., Finder], *arguments: Any) -> Finder:
+    def _finder(self, kind: type[Finder], *arguments: Any) -> Finder:
         try:
             finder = self._finders.get((kind, arguments))
         except TypeError:
             raise UsageError("give each path as text, as in by('country', 'year')") from None
         if finder is None:
-            finder = self._finders[kind, arguments] = kind(self.data, self.reader, *arguments)
+            finder = open_finder(kind, self.data, self.reader, *arguments)
+            self._finders[kind, arguments] = finder
         return finder
 
     def _pairs(self) -> Iterator[tuple[Any, Model]]:

@@ -15,11 +15,13 @@ _MOST_CHARACTERS = 80
 def records_html(records: Sequence[Any]) -> str | None:
     """None for what are not records, such as the text that an index selected."""
     try:
-        rows = [field_values(record) for record in records[:_MOST_ROWS]]
+        rows = [it if type(it) is dict else field_values(it) for it in records[:_MOST_ROWS]]
     except TypeError:
         return None
-    head = "".join(f"<th>{escape(name)}</th>" for name in (rows[0] if rows else ()))
-    body = "".join(f"<tr>{''.join(map(_cell, row.values()))}</tr>" for row in rows)
+    names = dict.fromkeys(name for row in rows for name in row)  # A dict may lack some keys.
+    head = "".join(f"<th>{escape(name)}</th>" for name in names)
+    cells = ("".join(_cell(row.get(name, "")) for name in names) for row in rows)
+    body = "".join(f"<tr>{row}</tr>" for row in cells)
     shown = f"the first {len(rows)} of " if len(rows) < len(records) else ""
     table = f"<table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
     return f"{table}<p>{shown}{len(records):,} records</p>"
@@ -32,6 +34,9 @@ def record_html(record: Any) -> str:
 
 
 def _cell(value: object) -> str:
-    text = str(value).encode(errors="backslashreplace").decode()
+    try:
+        text = str(value).encode(errors="backslashreplace").decode()
+    except RecursionError:  # A tree may be deeper than `repr` can go.
+        text = f"{type(value).__name__}(…)"
     cut = text if len(text) <= _MOST_CHARACTERS else text[: _MOST_CHARACTERS - 1] + "…"
     return f"<td>{escape(cut)}</td>"
