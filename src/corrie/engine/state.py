@@ -19,6 +19,7 @@ from corrie.engine.storage.checks import check_rows
 from corrie.engine.storage.dataset import Dataset
 from corrie.engine.storage.digests import Digests
 from corrie.engine.storage.layout import Layouts
+from corrie.engine.tables.field_changes import is_same
 from corrie.engine.tables.table import Table, type_name_in
 from corrie.errors import BlobError, CorrieError, NotFoundError, SchemaError, UsageError
 from corrie.schema.recognise import Recogniser
@@ -244,14 +245,13 @@ class Diff(Mapping[Any, Changes[Any]]):
             Digests(self.old.data, name, suspects),
             Digests(self.new.data, name, suspects),
         )
-        removed = _by_key(tables.get(self.old), before.absent_from(after))
-        added = _by_key(tables.get(self.new), after.absent_from(before))
+        gone, come = before.absent_from(after), after.absent_from(before)
+        if gone.size and come.size and retyped_fields(self.old.schemas, self.new.schemas):
+            gone, come = _without_widened(self.old[name], gone, self.new[name], come)
+        removed, added = _by_key(tables.get(self.old), gone), _by_key(tables.get(self.new), come)
         modified = {
             key: (removed.pop(key), added.pop(key)) for key in list(added) if key in removed
         }
-        if modified and retyped_fields(self.old.schemas, self.new.schemas):
-            # A field that was widened holds the same value in other bits.
-            modified = {key: pair for key, pair in modified.items() if pair[0] != pair[1]}
         return Changes(added, removed, modified)
 
     def _tables(self, model: type | str) -> dict[State, Table[Any]]:
@@ -290,6 +290,28 @@ def _by_key(table: Table[Any] | None, ordinals: Buffer) -> dict[Any, Any]:
     if not table.schema.key and table.reader.shape.reads_as is dict:
         keys = Table[Any](table.data, table.schema.name).at(ordinals)  # A dict cannot be a key.
     return dict(zip(keys, records, strict=True))
+
+
+def _without_widened(
+    old: Table[Any], gone: Buffer, new: Table[Any], come: Buffer
+) -> tuple[Buffer, Buffer]:
+    """Leaves out the records that hold the same values in other bits."""
+
+    def by_key(table: Table[Any], picked: Buffer) -> Iterator[tuple[Any, int]]:
+        keys = table.keys_at(picked) if table.schema.key else table.at(picked)
+        return zip(keys, ordinals.listed(picked), strict=True)
+
+    earlier = dict(by_key(old, gone))
+    same = {
+        ordinal: earlier[key]
+        for key, ordinal in by_key(new, come)
+        if key in earlier
+        if is_same(old.reader.read(old.data, earlier[key]), new.reader.read(new.data, ordinal))
+    }
+    return (
+        ordinals.of(sorted(set(ordinals.listed(gone)).difference(same.values()))),
+        ordinals.of(it for it in ordinals.listed(come) if it not in same),
+    )
 
 
 def _record_types(state: State) -> set[str]:

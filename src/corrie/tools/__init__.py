@@ -1,7 +1,14 @@
 """Inspecting a dataset, and deriving new datasets from it."""
 
 from corrie.tools.codegen import python_source
-from corrie.tools.comparing import ABSENT, FieldChange, RecordChange, compare
+from corrie.tools.comparing import (
+    ABSENT,
+    FieldChange,
+    RecordChange,
+    TypeChange,
+    compare,
+    type_changes,
+)
 from corrie.tools.histories import Revision, history
 from corrie.tools.querying import sql
 from corrie.tools.transforms import combine, filter, split
@@ -12,6 +19,7 @@ __all__ = [
     "FieldChange",
     "RecordChange",
     "Revision",
+    "TypeChange",
     "combine",
     "compare",
     "filter",
@@ -20,4 +28,5 @@ __all__ = [
     "python_source",
     "split",
     "sql",
+    "type_changes",
 ]

@@ -5,18 +5,20 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from corrie.engine.merging import Merger
 from corrie.engine.state import State
+from corrie.engine.tables.field_changes import FieldChange, field_changes
 from corrie.errors import NotFoundError
+from corrie.schema.shapes import Struct
 from corrie.store.backends.opening import StoreLike, open_store
 from corrie.store.errors import VersionError
 from corrie.store.format.tags import COUNTER_TAG
 from corrie.store.protocols import BlobStore
 from corrie.store.read.loading import load_version
 from corrie.store.read.versions import VersionInfo, log
-from corrie.tools.comparing import FieldChange, field_changes
+from corrie.tools.comparing import table_of
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,12 @@ class Revision:
     record: Any
     """As of this version, and None if it was removed. Like any record, it holds its state."""
     fields: list[FieldChange]
+
+
+class _Seen(NamedTuple):
+    info: VersionInfo
+    record: Any = None
+    shape: Struct | None = None
 
 
 def history(
@@ -56,25 +64,27 @@ def revisions(
         except VersionError:
             break  # Retention has removed this version since it was listed.
         try:
-            record, has_type = held[model].get(key), True
+            table = held[model] if later is None else table_of(held, model)
+            seen, has_type = _Seen(info, table.get(key), table.reader.shape), True
         except NotFoundError as error:
-            record, missing = None, missing or error
-        if later is not None and (revision := _revision(record, *later)):
+            seen, missing = _Seen(info), missing or error
+        if later is not None and (revision := _revision(seen, later)):
             yield revision
-        later = info, record
+        later = seen
         is_first_version = held.tags.get(COUNTER_TAG) == "1"
     if missing and not has_type:
         raise missing
-    if later is not None and later[1] is not None:
-        info, record = later
+    if later is not None and later.record is not None:
+        info, record, _ = later
         yield Revision(
             info.version, info.time, "added" if is_first_version else "present", record, []
         )
 
 
-def _revision(before: Any, info: VersionInfo, after: Any) -> Revision | None:
+def _revision(earlier: _Seen, later: _Seen) -> Revision | None:
+    before, after, info = earlier.record, later.record, later.info
     if before is None or after is None:
         kind = "added" if before is None else "removed"
         return None if before is after else Revision(info.version, info.time, kind, after, [])
-    fields = field_changes(before, after)
+    fields = field_changes(before, after, (earlier.shape, later.shape))
     return Revision(info.version, info.time, "modified", after, fields) if fields else None

@@ -10,7 +10,7 @@ from libc.stdint cimport uint64_t
 from corrie.engine.base.gil cimport release_gil_if_long
 from corrie.engine.base.memory cimport Buffer, as32, as64, count32, push32
 from corrie.engine.base.sorting cimport first_not_below, sort_unique64
-from corrie.engine.base.values cimport NULL_BITS, REFERENCE, Value, hash_value, hash_word
+from corrie.engine.base.values cimport LONG, NULL_BITS, REFERENCE, Value, hash_value, hash_word
 from corrie.engine.storage.block cimport Range, Row, entry_key, entry_range, entry_value, read_value
 from corrie.engine.storage.dataset cimport Dataset
 from corrie.engine.storage.layout cimport LIST, MAP, OBJECT
@@ -72,7 +72,9 @@ cdef Buffer salts_for(schema):
     fields = getattr(schema, "fields", ())
     cdef Buffer salts = Buffer(8 * len(fields))
     for i, field in enumerate(fields):
-        as64(salts)[i] = hash(field.name) % 2**64  # Digests never leave the process.
+        # The same bits are another value in another type, except between int and long.
+        form = field.name, max(field.type, LONG), field.target
+        as64(salts)[i] = hash(form) % 2**64  # Digests never leave the process.
     return salts
 
 
