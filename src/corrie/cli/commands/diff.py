@@ -14,7 +14,7 @@ from corrie.consumer import Consumer
 from corrie.engine.state import State
 from corrie.engine.views.plain import to_json
 from corrie.errors import UsageError
-from corrie.tools.comparing import RecordChange, compare
+from corrie.tools.comparing import RecordChange, TypeChange, compare, type_changes
 from corrie.tools.versions import find_version
 
 
@@ -40,7 +40,11 @@ def command(
     before = _version(store, old or ("latest" if other else "latest~1"))
     after = _version(other or store, new or "latest")
     counts: Counter[str] = Counter()
-    for change in compare(*_states(store, before, other, after), types=types):
+    states = _states(store, before, other, after)
+    for retyped in type_changes(*states, types=types):
+        counts["retyped"] += 1
+        _print_retyped(retyped, as_json)
+    for change in compare(*states, types=types):
         counts[change.kind] += 1
         if as_json:
             document = {"type": change.type, "key": change.key, "kind": change.kind}
@@ -67,6 +71,16 @@ def _states(store: str, before: int, other: str | None, after: int) -> tuple[Sta
         return load(store, before), load(other, after)
     with Consumer(store, version=before) as consumer:
         return consumer.state, consumer.at(after)
+
+
+def _print_retyped(change: TypeChange, as_json: bool) -> None:
+    if as_json:
+        fields = [{"path": change.field, "old": change.old, "new": change.new}]
+        document = {"type": change.type, "key": None, "kind": "retyped", "old": None, "new": None}
+        emit(to_json(document | {"fields": fields}).decode())
+    else:
+        heading = printable(f"! {change.type}.{change.field}")
+        emit_coloured((heading, "yellow"), (printable(f": {change.old} -> {change.new}"), None))
 
 
 def _print(change: RecordChange) -> None:
