@@ -77,7 +77,7 @@ def name_by_tags(union: UnionOf, tags: list[tuple[str, str] | None]) -> None:
     for member, tag in zip(union.options, tags, strict=True):
         if tag is not None and tags.count(tag) == 1:
             name = "when_{}_is_{}".format(*tag)
-            if _tag_in(name) == tag:
+            if tag_in(name) == tag:
                 member.name = member.attribute = name
 
 
@@ -96,13 +96,13 @@ def set_tags(union: UnionOf, schemas: Schemas) -> None:
     }
     alike = Counter(fields.values())
     for name, struct in records.items():
-        if tag := _tag_in(name):
+        if tag := tag_in(name):
             struct.tag = tag
         elif alike[fields[name]] > 1 and struct.tag is None and struct.reads_as is None:
             struct.tag = TYPE_KEY, struct.name
 
 
-def _tag_in(field_name: str) -> tuple[str, str] | None:
+def tag_in(field_name: str) -> tuple[str, str] | None:
     found = _TAGGED.fullmatch(field_name)
     return (found[1], found[2]) if found else None
 
@@ -110,6 +110,6 @@ def _tag_in(field_name: str) -> tuple[str, str] | None:
 def _is_option(field: Field) -> bool:
     return field.target is not None and bool(
         field.name == f"as_{field.target}"
-        or _tag_in(field.name)
+        or tag_in(field.name)
         or base_name(field.name, field.target)
     )
