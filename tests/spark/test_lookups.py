@@ -1,7 +1,8 @@
 import shutil
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, time
 from decimal import Decimal
+from pathlib import Path
 from uuid import UUID
 
 import pytest
@@ -166,3 +167,33 @@ def test_only_a_state_that_executors_can_reach_is_taken(spark, tmp_path):
             lookup(spark.range(1), producer.state, "Place")
     with corrie.Consumer(tmp_path) as consumer, pytest.raises(corrie.UsageError, match=r"\.state"):
         lookup(spark.range(1), consumer, "Place")
+
+
+@corrie.record(key=("id", "at", "path"))
+@dataclass
+class Forms:
+    id: int
+    at: time
+    path: Path
+    attrs: dict
+    mixed: list[int | str]
+    big: int
+    times: list[time]
+
+
+def test_json_unions_and_times_arrive_as_text_and_wide_integers_as_decimals(spark, tmp_path):
+    first = Forms(2**63, time(1), Path("/a"), {"a": 1}, [5, "5"], 2**64 - 1, [time(0)])
+    second = Forms(1, time(2, tzinfo=UTC), Path("/b"), {}, [], -1, [time(3, tzinfo=UTC)])
+    with corrie.Producer(tmp_path, Forms) as producer:
+        producer.publish([first, second])
+    with corrie.Consumer(tmp_path) as consumer:
+        state = consumer.state
+    keys = [(Decimal(2**63), "01:00:00", "/a"), (Decimal(1), "02:00:00+00:00", "/b")]
+    frame = spark.createDataFrame(keys, "id decimal(20,0), at string, path string")
+    for partitions in 1, 2:
+        assert sorted(
+            row[3:] for row in rows(lookup(frame.repartition(partitions), state, "Forms"))
+        ) == [
+            ('{"a":1}', ["5", '"5"'], 2**64 - 1, ["00:00:00"]),
+            ("{}", [], -1, ["03:00:00+00:00"]),
+        ]

@@ -10,6 +10,8 @@ from pyarrow import types
 
 from corrie.engine.tables.table import Table
 
+_WIDE_INTEGER = pa.decimal128(20)
+
 
 def column_types(table: Table[Any], fields: Sequence[str]) -> list[pa.DataType]:
     """Reads a whole column where needed, as only that shows a decimal's scale or a time's zone."""
@@ -26,9 +28,11 @@ def conformed(array: pa.Array, kind: pa.DataType) -> pa.Array:
     """Casts `array`, which must start at offset 0, as every array from a table does."""
     if array.type == kind:
         return array
-    if array.type == pa.uuid():
-        return pa.array([it and str(it) for it in array.to_pylist()], kind)
-    if pa.uuid() not in _leaves(array.type):
+    if isinstance(array.type, pa.JsonType):
+        return array.storage.cast(kind)
+    if _is_sent_as_text(array.type):
+        return pa.array([None if it is None else str(it) for it in array.to_pylist()], kind)
+    if not any(map(_is_sent_as_text, _leaves(array.type))):
         return array.cast(kind)
     if types.is_struct(kind):
         children = [conformed(array.field(i), field.type) for i, field in enumerate(kind)]
@@ -37,9 +41,15 @@ def conformed(array: pa.Array, kind: pa.DataType) -> pa.Array:
     return pa.Array.from_buffers(kind, len(array), array.buffers()[:2], children=[elements])
 
 
+def _is_sent_as_text(kind: pa.DataType) -> bool:
+    return kind == pa.uuid() or types.is_time(kind) or isinstance(kind, pa.JsonType)
+
+
 def _for_spark(kind: pa.DataType) -> pa.DataType:
-    if kind in (pa.uuid(), pa.large_string()):
+    if _is_sent_as_text(kind) or kind == pa.large_string():
         return pa.string()
+    if kind == pa.uint64():
+        return _WIDE_INTEGER
     if kind == pa.large_binary():
         return pa.binary()
     if types.is_timestamp(kind):

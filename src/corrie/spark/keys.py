@@ -12,6 +12,7 @@ from pyspark.errors import AnalysisException
 from pyspark.sql import Column, DataFrame, functions
 from pyspark.sql import types as sql
 
+from corrie.engine.arrow.keys import key_values
 from corrie.engine.tables.table import Table
 from corrie.errors import UsageError
 from corrie.schema.paths import KeyPart
@@ -40,6 +41,9 @@ _LOGICALS = {
     LogicalKind.ENUM: _TEXTS,
     LogicalKind.JAVA_INSTANT: _INSTANTS,
     LogicalKind.JAVA_DATE: _INSTANTS,
+    LogicalKind.TIME: _TEXTS,
+    LogicalKind.TEXT: _TEXTS,
+    LogicalKind.WIDE_INTEGER: ("decimal(20,0)", (sql.IntegralType, sql.DecimalType)),
 }
 
 
@@ -81,12 +85,16 @@ def keys_of(table: Table[Any], columns: Sequence[pa.Array]) -> Any:
     ]
     if len(parts) == 1:
         return parts[0]
-    return zip(*(it if isinstance(it, list) else it.to_pylist() for it in parts), strict=True)
+    values = (
+        it if isinstance(it, list) else key_values(it, part.shape)
+        for part, it in zip(table.key_parts, parts, strict=True)
+    )
+    return zip(*values, strict=True)
 
 
 def _accepted(part: KeyPart) -> tuple[str, tuple[type, ...]]:
     if isinstance(part.shape, Logical):
-        return _LOGICALS[part.shape.kind]
+        return _LOGICALS.get(part.shape.kind, _TEXTS)
     return _SCALARS.get(part.shape.type, _INTEGERS) if isinstance(part.shape, Scalar) else _INTEGERS
 
 
