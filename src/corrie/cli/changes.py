@@ -7,9 +7,9 @@ from typing import Any
 
 from corrie.cli.output import emit_coloured, printable
 from corrie.engine.state import State
+from corrie.engine.tables.field_changes import ABSENT, FieldChange
 from corrie.engine.views.plain import to_json
 from corrie.store.format.tags import roots_of
-from corrie.tools.comparing import ABSENT, FieldChange
 
 MARKS = {"added": "+", "removed": "-", "modified": "~", "present": "="}
 COLOURS = {"added": "green", "removed": "red", "modified": "yellow", "present": None}

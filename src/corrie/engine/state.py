@@ -249,9 +249,9 @@ class Diff(Mapping[Any, Changes[Any]]):
         if gone.size and come.size and retyped_fields(self.old.schemas, self.new.schemas):
             gone, come = _without_widened(self.old[name], gone, self.new[name], come)
         removed, added = _by_key(tables.get(self.old), gone), _by_key(tables.get(self.new), come)
-        modified = {
-            key: (removed.pop(key), added.pop(key)) for key in list(added) if key in removed
-        }
+        is_keyed = all(table.schema.key for table in tables.values())
+        both = [key for key in added if key in removed] if is_keyed else []
+        modified = {key: (removed.pop(key), added.pop(key)) for key in both}
         return Changes(added, removed, modified)
 
     def _tables(self, model: type | str) -> dict[State, Table[Any]]:

@@ -11,7 +11,6 @@ import keyword
 import re
 from collections.abc import Iterable
 
-from corrie.engine.arrow import gathering
 from corrie.engine.state import State
 from corrie.schema.recognise import Recogniser
 from corrie.schema.schemas import Field, FieldType, ObjectSchema, targets
@@ -24,10 +23,15 @@ from corrie.schema.shapes import (
     Scalar,
     SetOf,
     Shape,
+    Struct,
+    UnionOf,
     Unloaded,
     Wrapper,
+    is_kind,
 )
-from corrie.schema.wellknown import WRAPPER_NAMES, list_of, map_of, set_of
+from corrie.schema.unions import union_of
+from corrie.schema.wellknown import WRAPPER_NAMES, list_of, map_of, set_of, tuple_of
+from corrie.tools.stored_forms import StoredForms, declared_options, is_alias
 
 _SCALARS = {
     FieldType.INT: "corrie.Int32",
@@ -44,8 +48,22 @@ _LOGICALS = {
     LogicalKind.DATE: "datetime.date",
     LogicalKind.DECIMAL: "decimal.Decimal",
     LogicalKind.UUID: "uuid.UUID",
+    LogicalKind.TIME: "datetime.time",
+    LogicalKind.JSON: "typing.Any",
+    LogicalKind.WIDE_INTEGER: "int",
 }
-_MODULES = ("dataclasses", "datetime", "decimal", "enum", "typing", "uuid")
+_JSON_MEMBER = "dict[str, typing.Any] | list[typing.Any] | None"
+"""Any JSON value too. With `Any` for its members, a collection would be one JSON value itself."""
+_MODULES = (
+    "dataclasses",
+    "datetime",
+    "decimal",
+    "enum",
+    "msgspec",
+    "typing",
+    "typing_extensions",
+    "uuid",
+)
 _GLOBALS = {*_MODULES, "corrie", "annotations", "int", "float", "bool", "str", "bytes"}
 _GLOBALS |= {"list", "tuple", "frozenset", "dict", "object"}
 
@@ -60,6 +78,7 @@ class _Writer:
         self._state, self._schemas = state, state.schemas
         self._shapes = Recogniser(state.schemas)
         self._enums = {name: self._enum_members(name) for name in self._schemas}
+        self._forms = StoredForms(state, self._shapes)
         nested = {name for schema in self._schemas.values() for name in targets(schema)}
         self._hashed = self._all_hashed()
         with_class = [
@@ -67,12 +86,17 @@ class _Writer:
             for name, schema in self._schemas.items()
             if isinstance(schema, ObjectSchema) and (name not in nested or self._needs_class(name))
         ]
-        self._classes = _identifiers(with_class, {*_GLOBALS, *dir(builtins)}, "Type")
+        aliases = [it for it in sorted(nested) if is_alias(self._shapes.reference(it))]
+        names = _identifiers([*with_class, *aliases], {*_GLOBALS, *dir(builtins)}, "Type")
+        self._classes = {name: names[name] for name in with_class}
+        self._aliases = {name: names[name] for name in aliases}
         self._roots = set(self._schemas) - nested
 
     def source(self) -> str:
-        body = "\n\n\n".join(map(self._class, self._leaves_first()))
+        blocks = [*map(self._class, self._leaves_first()), *map(self._alias, self._aliases)]
+        body = "\n\n\n".join(blocks)
         code = re.sub(r"""(['"])(?:\\.|(?!\1).)*\1""", "", body)
+        code += "".join(blocks[len(self._classes) :])  # An alias has its code in quotes.
         imports = "".join(
             f"import {name}\n" for name in _MODULES if re.search(rf"\b{name}\.", code)
         )
@@ -89,36 +113,109 @@ class _Writer:
         if (members := self._enums[name]) and name not in self._roots:
             lines.append(f"class {identifier}(enum.Enum):")
             return "\n".join(lines + [f"    {member} = {member!r}" for member in members])
-        frozen = "(frozen=True)" if name in self._hashed else ""
-        lines += [f"@dataclasses.dataclass{frozen}", f"class {identifier}:"]
-        taken = _GLOBALS | set(self._classes.values())
+        is_hashed = name in self._hashed
+        is_dict = not is_hashed and self._forms.is_typed_dict(name)
+        lines += self._heading(name, is_dict=is_dict)
+        taken = {*_GLOBALS, *self._classes.values(), *self._aliases.values()}
         attributes = _identifiers([field.name for field in schema.fields], taken, "field")
-        for position, field in enumerate(schema.fields):
+        inherited = {
+            field.name: field for base in self._forms.bases[name] for field in self._fields(base)
+        }
+        body = []
+        for field in schema.fields:
+            if inherited.get(field.name) == field and not self._forms.literal(name, field):
+                continue
             markers = [] if attributes[field.name] == field.name else [f"FieldName({field.name!r})"]
-            annotation = self._field(field, markers, is_hashed=bool(frozen))
-            optional = " | None" if self._has_nulls(name, position) else ""
-            lines.append(f"    {attributes[field.name]}: {annotation}{optional}")
-        return "\n".join(lines if schema.fields else [*lines, "    pass"])
+            annotation = self._field(name, field, markers, is_hashed, ())
+            if is_dict and (
+                self._forms.has_nulls(name, field) or self._forms.stores_none(name, field)
+            ):
+                annotation = f"typing.NotRequired[{annotation}]"
+            if inherited.get(field.name, field) != field:
+                annotation += "  # type: ignore[assignment, unused-ignore]"
+            body.append(f"    {attributes[field.name]}: {annotation}")
+        return "\n".join(lines + (body or ["    pass"]))
 
-    def _field(self, field: Field, markers: list[str], *, is_hashed: bool) -> str:
+    def _heading(self, name: str, *, is_dict: bool) -> list[str]:
+        identifier, bases = (
+            self._classes[name],
+            [self._classes[it] for it in self._forms.bases[name]],
+        )
+        frozen = ["frozen=True"] if name in self._hashed else []
+        if is_dict:
+            return [f"class {identifier}(typing.TypedDict):"]
+        # Only msgspec has tags that are not fields.
+        if any(map(self._forms.outer_tag, self._forms.family(name))):
+            tag = self._forms.outer_tag(name)
+            tagged = [f"tag_field={tag[0]!r}", f"tag={tag[1]!r}"] if tag else []
+            arguments = [*(bases or ["msgspec.Struct"]), *tagged, *frozen]
+            return [f"class {identifier}({', '.join(arguments)}):"]
+        return [
+            f"@dataclasses.dataclass{_in_brackets(frozen)}",
+            f"class {identifier}{_in_brackets(bases)}:",
+        ]
+
+    def _alias(self, name: str) -> str:
+        union = self._shapes.reference(name)
+        assert isinstance(union, UnionOf)
+        options = self._options(union, name in self._hashed, ())
+        # `None` is an option of the alias itself, as `Alias | None` would be another union.
+        options += " | None" * self._forms.is_ever_none(union)
+        identifier = self._aliases[name]
+        # Python 3.11 has no `type` statement.
+        return f"{identifier} = typing_extensions.TypeAliasType({identifier!r}, {options!r})"
+
+    def _fields(self, name: str) -> tuple[Field, ...]:
+        return getattr(self._schemas[name], "fields", ())
+
+    def _field(
+        self, owner: str, field: Field, markers: list[str], is_hashed: bool, outer: tuple[str, ...]
+    ) -> str:
         shape = self._shapes.field(field)
-        if isinstance(shape, Scalar):
+        if literal := self._forms.literal(owner, field):
+            text = f"typing.Literal[{literal!r}]"
+            annotation = _annotated(text if field.target else f"corrie.Inline[{text}]", markers)
+        elif isinstance(shape, Scalar):
             is_text = shape.type is FieldType.STRING
-            return _annotated("corrie.Inline[str]" if is_text else _SCALARS[shape.type], markers)
-        if isinstance(shape, Wrapper) and shape.scalar.type is not FieldType.STRING:
-            return _annotated(_SCALARS[shape.scalar.type], [f"TypeName({shape.name!r})", *markers])
-        return self._reference(shape, markers, is_hashed, ())
+            core = "corrie.Inline[str]" if is_text else _SCALARS[shape.type]
+            annotation = _annotated(core, markers)
+        elif isinstance(shape, Wrapper) and shape.scalar.type is not FieldType.STRING:
+            markers = [f"TypeName({shape.name!r})", *markers]
+            annotation = _annotated(_SCALARS[shape.scalar.type], markers)
+        else:
+            annotation = self._reference(shape, markers, is_hashed, outer)
+        if self._forms.is_typed_dict(owner) and owner not in self._hashed:
+            is_optional = self._forms.stores_none(owner, field)
+        else:
+            is_optional = self._forms.has_nulls(owner, field)
+        has_none = annotation == "typing.Any" or field.target in self._aliases
+        return annotation + " | None" * (is_optional and not has_none)
 
     def _reference(
         self, shape: Reference, markers: list[str], is_hashed: bool, outer: tuple[str, ...]
     ) -> str:
         def inner(member: Reference, is_key: bool = False) -> str:
-            return self._reference(member, [], is_hashed or is_key, (*outer, shape.name))
+            if is_kind(member, LogicalKind.JSON):
+                return _JSON_MEMBER
+            core = self._reference(member, [], is_hashed or is_key, within)
+            is_optional = member.name not in self._aliases and self._forms.may_be_none(member)
+            return core + " | None" * is_optional
 
         usual: Reference
+        within = (*outer, shape.name)
         if isinstance(shape, Unloaded) or shape.name in outer:
             return _annotated("object", ["Transient"])
-        if isinstance(shape, Wrapper):
+        if shape.name in self._aliases:
+            core, usual = self._aliases[shape.name], Unloaded(self._aliases[shape.name])
+        elif isinstance(shape, UnionOf):
+            core, options = self._options(shape, is_hashed, within), declared_options(shape)
+            usual = union_of(options) if len(options) > 1 else shape
+        elif isinstance(shape, Struct) and shape.name not in self._classes:
+            fields = self._fields(shape.name)
+            items = [self._field(shape.name, it, [], is_hashed, within) for it in fields]
+            core = f"tuple[{', '.join(items) or '()'}]"
+            usual = tuple_of([(member.shape, False) for member in shape.members])
+        elif isinstance(shape, Wrapper):
             core, usual = _SCALARS[shape.scalar.type], Unloaded(WRAPPER_NAMES[shape.scalar.type])
         elif isinstance(shape, ListOf):
             element, usual = inner(shape.element), list_of(shape.element)
@@ -138,6 +235,13 @@ class _Writer:
             markers = [f"HashKey({', '.join(map(repr, shape.hash_key))})", *markers]
         return _annotated(core, markers)
 
+    def _options(self, union: UnionOf, is_hashed: bool, outer: tuple[str, ...]) -> str:
+        options = (
+            self._classes.get(it.name) or self._reference(it, [], is_hashed, outer)
+            for it in declared_options(union)
+        )
+        return " | ".join(dict.fromkeys(options))
+
     def _is_usual_hash_key(self, shape: SetOf | MapOf, usual: Shape) -> bool:
         member = shape.element if isinstance(shape, SetOf) else shape.key
         # An enum type that is generated as a dataclass has a different default hash key from a real
@@ -148,11 +252,11 @@ class _Writer:
 
     def _needs_class(self, name: str) -> bool:
         shape = self._shapes.reference(name)
-        return (
-            shape.kind is LogicalKind.ENUM
-            if isinstance(shape, Logical)
-            else not isinstance(shape, Wrapper)
-        )
+        if isinstance(shape, Logical):
+            return shape.kind is LogicalKind.ENUM
+        if isinstance(shape, Wrapper):
+            return name in self._forms.wrapped_options
+        return isinstance(shape, Struct) and shape.reads_as is None
 
     def _enum_members(self, name: str) -> list[str]:
         """The names in the data, if the type is only an enum and all are valid member names."""
@@ -166,21 +270,20 @@ class _Writer:
         usable = (m and _is_plain(m) and m not in ("name", "value", "mro") for m in members)
         return sorted(set(members)) if all(usable) else []
 
-    def _has_nulls(self, name: str, position: int) -> bool:
-        stack = self._state.data.by_name[name]
-        return not stack.count or gathering.count_nulls(stack, stack.ordinals(), position) > 0
-
     def _all_hashed(self) -> set[str]:
         """The types that are in a set or are a map's keys, and all that they hold."""
         shapes = map(self._shapes.reference, self._schemas)
-        return set(
-            self._below(
-                targets(self._schemas[s.name])[0] for s in shapes if isinstance(s, SetOf | MapOf)
-            )
-        )
+        keys = (targets(self._schemas[s.name])[0] for s in shapes if isinstance(s, SetOf | MapOf))
+        hashed = set(self._below(keys))
+        # A class is frozen only if its bases and its subclasses are.
+        while related := {it for name in hashed for it in self._forms.family(name)} - hashed:
+            hashed.update(self._below(related))
+        return hashed
 
     def _leaves_first(self) -> list[str]:
-        return [name for name in self._below(self._classes) if name in self._classes]
+        """Annotations are text, so only a base must come before what needs it."""
+        names = [name for name in self._below(self._classes) if name in self._classes]
+        return sorted(names, key=lambda name: len(self._forms.ancestors(name)))
 
     def _below(self, names: Iterable[str]) -> list[str]:
         seen, ordered = set(), []
@@ -200,6 +303,10 @@ class _Writer:
 def _annotated(core: str, markers: list[str]) -> str:
     marks = "".join(f", corrie.{marker}" for marker in markers)
     return f"typing.Annotated[{core}{marks}]" if markers else core
+
+
+def _in_brackets(arguments: list[str]) -> str:
+    return f"({', '.join(arguments)})" if arguments else ""
 
 
 def _is_plain(name: str) -> bool:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from corrie.engine.state import Changes, State
-from corrie.engine.tables.field_changes import ABSENT, FieldChange, Shapes, field_changes
+from corrie.engine.tables.field_changes import FieldChange, Shapes, field_changes
 from corrie.engine.tables.table import Table, type_name_in
 from corrie.engine.views.records import Record
 from corrie.errors import SchemaError
@@ -16,8 +16,6 @@ from corrie.schema.order import reachable
 from corrie.schema.retyping import retyped_fields
 from corrie.schema.schemas import Field
 from corrie.tools.keys import sort_key
-
-__all__ = ["ABSENT", "FieldChange", "RecordChange", "TypeChange", "compare", "type_changes"]
 
 Kind = Literal["added", "removed", "modified"]
 Types = type | str | Iterable[type | str]

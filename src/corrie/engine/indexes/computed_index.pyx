@@ -260,7 +260,7 @@ cdef class JsonKeys:
 
     cdef list matches(self, object value):
         if type(value) is list:
-            return list({match for element in value for match in self.matches(element)})
+            return [*{match for element in value for match in self.matches(element)}]
         if value is None:
             return ALL_NULL
         cdef list found = ALL_NULL

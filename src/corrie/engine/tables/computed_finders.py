@@ -11,6 +11,7 @@ from corrie.engine.base.refusal import Refused, shown
 from corrie.engine.indexes import computed_index, ordered_index, value_terms
 from corrie.engine.indexes.index_paths import NeedsComputing
 from corrie.engine.indexes.path_graph import Leaf, PathGraph
+from corrie.engine.indexes.text_terms import is_text_object
 from corrie.engine.indexes.value_terms import FIRST_ORDERED, as_float32, plain_term
 from corrie.engine.storage import ordinals
 from corrie.engine.storage.index_parts import IndexSpec
@@ -20,7 +21,6 @@ from corrie.engine.views.containers import RecordList
 from corrie.errors import UsageError
 from corrie.schema.retyping import value_type
 from corrie.schema.shapes import Logical, Struct
-from corrie.schema.value_types import is_text_class
 
 Finder = TypeVar("Finder")
 
@@ -62,7 +62,7 @@ class _Values:
         """The likeliest first. There are none if no record could have the value."""
         if value is None:
             return [value_terms.NULL]
-        plain = [str(value) if is_text_class(type(value)) else value]
+        plain = [str(value) if is_text_object(value) else value]
         if isinstance(value, float) and "FLOAT" in self.types:
             is_alone = self.types.isdisjoint(("DOUBLE", "DECIMAL", "JSON"))
             plain.insert(0 if is_alone else 1, as_float32(value))

@@ -13,6 +13,7 @@ from difflib import SequenceMatcher
 from enum import Enum
 from typing import Any, NamedTuple, TypeAlias
 
+from corrie.engine.indexes.text_terms import is_text_object
 from corrie.engine.views.plain import to_json
 from corrie.engine.views.readers import View
 from corrie.engine.views.records import Record, field_values, key_of, shape_of_view
@@ -20,7 +21,6 @@ from corrie.errors import BlobError
 from corrie.schema.retyping import value_type
 from corrie.schema.shapes import LogicalKind, MapOf, Shape, Struct, UnionOf, is_kind, parts_of
 from corrie.schema.unions import only_option
-from corrie.schema.value_types import is_text_class
 
 Shapes: TypeAlias = tuple[Shape | None, Shape | None]
 
@@ -164,7 +164,7 @@ def _is_number(value: object) -> bool:
 
 
 def _is_text(value: object) -> bool:
-    return value is not ABSENT and (isinstance(value, str | Enum) or is_text_class(type(value)))
+    return value is not ABSENT and (isinstance(value, str | Enum) or is_text_object(value))
 
 
 def _number_classes(side: _Side) -> set[type]:
@@ -189,18 +189,19 @@ def _name(shape: Shape | None) -> str:
 
 
 def _could_be(struct: Struct, value: Any) -> bool:
-    if struct.reads_as is not type(value):
+    if not isinstance(value, tuple | dict) or struct.reads_as is not type(value):
         return False
-    if type(value) is tuple:
+    if struct.reads_as is tuple:
         return len(value) == len(struct.members)
-    return bool(value.keys() <= {member.attribute for member in struct.members})
+    return {member.attribute for member in struct.members}.issuperset(value)
 
 
 def _fields(path: str, old: _Side, new: _Side) -> _Steps:
     """A record's null field is as good as none. In a dict, the two differ."""
     before, after = _named(old), _named(new)
     are_dicts = type(old.value) is dict and type(new.value) is dict
-    for name in before | after:
+    ignored = _undeclared(old) | _undeclared(new)  # Only one side may be read with its class.
+    for name in (it for it in before | after if it not in ignored):
         one, other = before.get(name, _NOTHING), after.get(name, _NOTHING)
         if are_dicts or any(it.value is not None and it is not _NOTHING for it in (one, other)):
             is_key = type(old.value) is dict or type(new.value) is dict
@@ -210,6 +211,10 @@ def _fields(path: str, old: _Side, new: _Side) -> _Steps:
                 yield f"{path}.{name}" if path else name, one, other
     if are_dicts and all(is_kind(side.shape, LogicalKind.JSON) for side in (old, new)):
         yield from _order(path, before, after)
+
+
+def _undeclared(side: _Side) -> set[str]:
+    return {member.name for member in getattr(side.shape, "members", ()) if not member.declared}
 
 
 def _named(side: _Side) -> dict[str, _Side]:

@@ -13,7 +13,7 @@ from corrie.engine.base.refusal import Refused, shown
 from corrie.engine.indexes import hash_index, ordered_index
 from corrie.engine.indexes.index_paths import NeedsComputing, Route, record_path, value_path
 from corrie.engine.indexes.keys import KeyCodec
-from corrie.engine.indexes.text_terms import text_terms
+from corrie.engine.indexes.text_terms import is_text_object, text_terms
 from corrie.engine.storage import ordinals
 from corrie.engine.storage.dataset import Dataset
 from corrie.engine.storage.index_parts import IndexSpec
@@ -25,7 +25,6 @@ from corrie.errors import DataError, NotFoundError, SchemaError, UsageError
 from corrie.schema.markers import declaration_of
 from corrie.schema.schemas import FieldType
 from corrie.schema.shapes import Logical, LogicalKind, Scalar, Struct, is_kind
-from corrie.schema.value_types import is_text_class
 
 Found = TypeVar("Found")
 
@@ -143,7 +142,7 @@ class _OrderedFinder(Generic[Found]):
 
     def _text_terms(self, text: object, *, splits: bool = False) -> list[bytes]:
         if not isinstance(text, str):
-            if is_text_class(type(text)):
+            if is_text_object(text):
                 return text_terms(str(text), self._folds, splits)
             raise UsageError(f"{self._name} is text, so it cannot be compared with {shown(text)}")
         return text_terms(text, self._folds, splits)

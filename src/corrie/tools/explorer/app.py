@@ -22,7 +22,7 @@ from corrie.errors import CorrieError, StoreError
 from corrie.store.backends.opening import StoreLike
 from corrie.store.errors import VersionError
 from corrie.tools.explorer import charts, pages
-from corrie.tools.explorer.cells import cell
+from corrie.tools.explorer.cells import beside, cell
 from corrie.tools.explorer.request import ExploredStore, PageRequest, link
 from corrie.tools.sizes import size_text
 
@@ -53,7 +53,7 @@ def create_app(store: StoreLike) -> Starlette:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.globals.update(link=link, cell=cell, url=explored.url)
+    templates.globals.update(link=link, cell=cell, beside=beside, url=explored.url)
     templates.filters.update(size=size_text, count="{:,}".format)
 
     def route(name: str) -> Route:

@@ -2,35 +2,36 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import islice
 from typing import Any
 
 from corrie.engine.arrow.taking import find_each
 from corrie.engine.base.memory import Buffer
-from corrie.engine.indexes.index_paths import value_path
 from corrie.engine.state import State
 from corrie.engine.storage import ordinals
 from corrie.engine.tables.table import Table
 from corrie.engine.views.records import field_values
 from corrie.engine.write.referrers import referrers_of
-from corrie.errors import DataError, NotFoundError, UsageError
+from corrie.errors import DataError, FieldError, NotFoundError, UsageError
 from corrie.metrics import age_seconds
 from corrie.schema.recognise import Recogniser
-from corrie.schema.schemas import FieldType, ObjectSchema, targets
-from corrie.schema.shapes import Scalar, Struct
+from corrie.schema.schemas import targets
+from corrie.schema.shapes import Struct
 from corrie.schema.text import format_schema
 from corrie.store.format.tags import user_tags
 from corrie.store.read.versions import log
-from corrie.tools.comparing import changeable_roots, in_key_order
-from corrie.tools.explorer.cells import label, record_link
+from corrie.tools.comparing import changeable_roots, in_key_order, type_changes
+from corrie.tools.explorer.cells import Trail, cell, label, members_of, record_link
 from corrie.tools.explorer.charts import is_rollup
 from corrie.tools.explorer.request import PAGE_ROWS, PageRequest, Paging, link
+from corrie.tools.explorer.searching import search, search_paths
 from corrie.tools.histories import revisions
-from corrie.tools.keys import key_texts, key_value, parse_key
+from corrie.tools.keys import key_texts, parse_key
 from corrie.tools.sizes import field_bytes
 
 _MAX_REFERRERS = 25
+_MAX_STEPS_SHOWN = 6
 _HISTORY_VERSIONS = 200
 
 
@@ -63,8 +64,8 @@ def records(request: PageRequest) -> dict[str, Any]:
     problem, found = None, table.records()
     if sought:
         try:
-            found = _search(request.state, table, path, sought)
-        except (DataError, UsageError) as error:
+            found = search(table, path, sought)
+        except (DataError, FieldError, UsageError) as error:
             problem, found = str(error), table.at(Buffer())
     paging = request.paging(len(found))
     numbers = memoryview(found.ordinals).cast("I")  # type: ignore[attr-defined]
@@ -75,7 +76,7 @@ def records(request: PageRequest) -> dict[str, Any]:
             (_href(request, table, ordinal, row), field_values(row)) for ordinal, row in shown
         ],
         "paging": paging,
-        "paths": list(_paths(table.reader.shape, 2)),
+        "paths": list(dict.fromkeys([*search_paths(table), *filter(None, [path])])),
         "problem": problem,
         "schema_text": format_schema(table.schema),
         "field_bytes": field_bytes(request.state, table.schema.name),
@@ -105,9 +106,9 @@ def record(request: PageRequest) -> dict[str, Any]:
     return {
         "table": table,
         "title": label(found),
-        "fields": field_values(found),
         "history": record_link(found, None, "history"),
         "referrers": referrers,
+        **_nested_value(request, found),
     }
 
 
@@ -130,6 +131,7 @@ def diff(request: PageRequest) -> dict[str, Any]:
         "old": old,
         "new": new,
         "counts": counts,
+        "retyped": type_changes(old, new),
         "type_name": name,
         "rows": [(", ".join(key_texts(row.key)), row) for row in paging.of(rows)],
         "paging": paging,
@@ -160,52 +162,59 @@ def _href(request: PageRequest, table: Table[Any], ordinal: int, found: Any) -> 
     )
 
 
-def _search(state: State, table: Table[Any], path: str, text: str) -> Sequence[Any]:
-    """Text matches by the starts of words, and anything else exactly. No path means the key."""
-    if not path:
-        count = len(table.key_parts)
-        key = parse_key(table, [text] if count == 1 else [t.strip() for t in text.split(",")])
-        found = find_each(table.key_index(), table.key_codec(), [key])
-        return table.at(found if key in table else Buffer())
-    part, _ = value_path(state.schemas, table.reader.shape, path)
-    if isinstance(part.shape, Scalar) and part.shape.type is FieldType.STRING:
-        has_words = any(character.isalnum() for character in text)
-        return table.by_prefix(path, words=has_words)[text]
-    return table.by(path)[key_value(part, text)]
+def _nested_value(request: PageRequest, found: Any) -> dict[str, Any]:
+    """The members of the record, or of the value that `at=` leads to. Positions need a version."""
+
+    def link_to(*trails: Trail) -> str:
+        at = ".".join(str(position) for trail in trails for position in trail)
+        return request.link_with(at=at or None, page=None, v=request.state.version)
+
+    trail, steps, members = request.trail("at"), [], members_of(found)
+    for depth, position in enumerate(trail, 1):
+        name, value = next(islice(members[2], position, None), ("", None)) if members else ("", 0)
+        steps.append((name or f"[{position}]", trail[:depth]))
+        members = members_of(value)
+    if members is None:
+        raise NotFoundError("this version of the record has nothing at that place")
+    _, count, pairs = members
+    paging = request.paging(count)
+    # A record's own fields are all on one page.
+    shown = islice(enumerate(pairs), *((paging.start, paging.end) if trail else (None,)))
+    return {
+        "rows": [
+            (name or str(at), cell(value, request.version, False, partial(link_to, trail, (at,))))
+            for at, (name, value) in shown
+        ],
+        "paging": paging if trail else Paging(1, 0),
+        "whole": link_to(),
+        "steps": [(name, link_to(way)) for name, way in steps[-_MAX_STEPS_SHOWN:]],
+        "skipped": len(steps) > _MAX_STEPS_SHOWN,
+    }
 
 
-def _paths(shape: Struct, depth: int) -> Iterator[str]:
-    for member in shape.members:
-        inner: Any = member.shape
-        for _ in range(4):
-            inner = getattr(inner, "element", inner)
-        if isinstance(inner, Struct):
-            below = _paths(inner, depth - 1) if depth else ()
-            yield from (f"{member.name}.{path}" for path in below)
-        elif "." not in member.name:
-            yield member.name
-
-
-def _referrers(
-    state: State, name: str, held: Buffer, outer: tuple[str, ...] = ()
-) -> dict[str, Buffer]:
-    """The records that refer to any of `held`, directly or through collections."""
-    found: dict[str, list[Buffer]] = {}
-    for referrer, schema in state.schemas.items():
-        if name in targets(schema) and referrer not in outer:
-            direct = referrers_of(state.data, referrer, name, held)
-            if isinstance(schema, ObjectSchema):
-                above = {referrer: direct}
-            else:
-                above = _referrers(state, referrer, direct, (*outer, referrer))
-            for type_name, picked in above.items():
-                found.setdefault(type_name, []).append(picked)
-    joined = {type_name: ordinals.union(lists) for type_name, lists in found.items()}
-    return {type_name: picked for type_name, picked in joined.items() if picked.size}
+def _referrers(state: State, name: str, held: Buffer) -> dict[str, Buffer]:
+    """The records that refer to any of `held`, directly or through collections and unions."""
+    shapes = Recogniser(state.schemas)
+    found: dict[str, set[int]] = {}
+    pending = [(name, held)]
+    for target, picked in pending:
+        for referrer, schema in state.schemas.items():
+            if target in targets(schema):
+                direct = ordinals.listed(referrers_of(state.data, referrer, target, picked))
+                unseen = set(direct) - found.setdefault(referrer, set())
+                found[referrer] |= unseen
+                if unseen and not _is_record(shapes, referrer):
+                    pending.append((referrer, ordinals.of(sorted(unseen))))
+    return {
+        type_name: ordinals.of(sorted(picked))
+        for type_name, picked in found.items()
+        if picked and _is_record(shapes, type_name)
+    }
 
 
 def _is_record(shapes: Recogniser, name: str) -> bool:
-    return isinstance(shapes.reference(name), Struct)
+    shape = shapes.reference(name)
+    return isinstance(shape, Struct) and shape.reads_as is None
 
 
 def _age_text(seconds: float | None) -> str:

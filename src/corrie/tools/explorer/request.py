@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
@@ -83,6 +84,12 @@ class PageRequest:
         if not (text.isascii() and text.isdigit() and len(text) < 10):
             raise UsageError(f"{name}= takes a whole number, not {text!r}")
         return int(text)
+
+    def trail(self, name: str) -> tuple[int, ...]:
+        text = self.query.get(name, "")
+        if not re.fullmatch(r"|[0-9]{1,9}(\.[0-9]{1,9})*", text):
+            raise UsageError(f"{name}= takes positions joined by dots, not {text!r}")
+        return tuple(map(int, text.split("."))) if text else ()
 
     def paging(self, total: int) -> Paging:
         return Paging(max(1, min(self.number("page", 1), Paging(1, total).last)), total)
