@@ -188,7 +188,7 @@ class Sender:
         """Several callers may get here at once. Only the loop that is registered first sends."""
         number, handled = next(self._loop_numbers), sys.exception()
         try:
-            # If a signal interrupts before the loop is registered, it ends at its first step.
+            # If a signal interrupts before the loop is registered, it ends without sending.
             loop = env.start_loop("client", partial(self._step, number), _IDLE_SECONDS)
         except RuntimeError as error:
             if error.__context__ not in (None, handled):
@@ -202,7 +202,10 @@ class Sender:
         return running
 
     def _step(self, number: int) -> float | None:
-        if (running := self._running.get(_LOOP)) is None or running[0] != number:
+        running = self._running.get(_LOOP)
+        if running is None and self._lines and not self.is_closed:
+            return _IDLE_SECONDS  # The thread that started this loop may yet register it.
+        if running is None or running[0] != number:
             return None
         seconds = None
         try:
