@@ -36,7 +36,9 @@ def conformed(array: pa.Array, kind: pa.DataType) -> pa.Array:
         return array.cast(kind)
     if types.is_struct(kind):
         children = [conformed(array.field(i), field.type) for i, field in enumerate(kind)]
-        return pa.StructArray.from_arrays(children, fields=list(kind), mask=array.is_null())
+        # Older pyarrow aborts the process if a map's entries have a mask, even one that hides none.
+        mask = array.is_null() if array.null_count else None
+        return pa.StructArray.from_arrays(children, fields=list(kind), mask=mask)
     elements = conformed(array.values, kind.field(0).type)
     return pa.Array.from_buffers(kind, len(array), array.buffers()[:2], children=[elements])
 
