@@ -34,6 +34,10 @@ class SteppedEnv(env.Env):
     def uniform(self, low, high):
         return high
 
+    def start_task(self, name, work, is_daemon):
+        work()
+        return SteppedLoop(None)
+
     def start_loop(self, name, step, delay_seconds):
         self.loops[name] = SteppedLoop(step)
         return self.loops[name]
