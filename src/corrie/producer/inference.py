@@ -6,6 +6,7 @@ Arrow would bend, such as a datetime in another time zone than the first, is kep
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -28,12 +29,18 @@ from corrie.schema.shapes import (
     parts_of,
     travels_as_json,
 )
+from corrie.schema.text_paths import without_non_text
 from corrie.schema.unions import or_null
 from corrie.schema.value_types import is_text_class
 from corrie.schema.wellknown import list_of, map_of, referenced, set_of
 
 DECIMAL_TEXT = {b"corrie.kind": b"decimal"}
 """The metadata of a column of decimals as text, since Arrow's own must all have one scale."""
+TIME_TEXT = {b"corrie.kind": b"time"}
+"""That of a column of times of day as text, since Arrow's own have no offset."""
+
+_MEANT = ((DECIMAL_TEXT, pa.decimal128(38)), (TIME_TEXT, pa.time64("us")))
+_ORIGIN = b"corrie.origin"
 
 _CONVERTED = {
     ("DATE", "DATETIME"),
@@ -107,6 +114,14 @@ def _json_kind(cls: type) -> str | None:
     return next((kinds[base] for base in cls.__mro__ if base in kinds), None)
 
 
+def with_origin(columns: pa.Schema, *, is_typed: bool, text: Iterable[str] = ()) -> pa.Schema:
+    """Marks columns that were read from a file or a query, with what their types cannot say.
+
+    `is_typed` is as for `shape_from`. The stored fields at the `text` paths are to become text.
+    """
+    return columns.with_metadata({_ORIGIN: json.dumps([is_typed, list(text)])})
+
+
 def shape_from(
     columns: pa.Schema,
     name: str,
@@ -122,17 +137,19 @@ def shape_from(
     """
     shape = shape_of_arrow(pa.schema(map(_as_meant, columns)), name)
     if stored is not None:
-        shape = _merge_struct(stored, shape, is_typed)
+        origin = (columns.metadata or {}).get(_ORIGIN)
+        is_typed, text = json.loads(origin) if origin else (is_typed, ())
+        shape = _merge_struct(without_non_text(stored, text), shape, is_typed)
     if key is not None:
         shape = replace(shape, key=stored_key(shape, key))
     return shape
 
 
 def _as_meant(column: pa.Field) -> pa.Field:
-    if not DECIMAL_TEXT.items() <= (column.metadata or {}).items():
-        return column
-    decimal = pa.decimal128(38)
-    return column.with_type(pa.list_(decimal) if pa.types.is_list(column.type) else decimal)
+    for mark, kind in _MEANT:
+        if mark.items() <= (column.metadata or {}).items():
+            return column.with_type(pa.list_(kind) if pa.types.is_list(column.type) else kind)
+    return column
 
 
 def _merge_struct(stored: Struct, given: Struct, is_typed: bool) -> Struct:
