@@ -26,7 +26,6 @@ from corrie.schema.shapes import (
     Shape,
     Struct,
     UnionOf,
-    parts_of,
     travels_as_json,
 )
 from corrie.schema.text_paths import without_non_text
@@ -47,6 +46,7 @@ _CONVERTED = {
     ("JAVA_INSTANT", "DATETIME"),
     ("JAVA_DATE", "DATETIME"),
     ("UUID", "BYTES"),
+    ("WIDE_INTEGER", "DECIMAL"),
     ("FLOAT", "INT"),
     ("FLOAT", "LONG"),
     ("BYTES", None),
@@ -171,12 +171,10 @@ def _merge(stored: Shape, given: Shape, is_typed: bool) -> Any:
         return stored
     match stored, given:
         case UnionOf(options=[option]), _:
-            inner = _merge(option.shape, given, is_typed)
-            return (
-                stored
-                if _same_name(inner, option.shape) and not parts_of(inner)
-                else or_null(inner)
-            )
+            inner = referenced(_merge(option.shape, given, is_typed))
+            if _same_name(inner, option.shape):
+                return UnionOf(referenced(stored).name, [replace(option, shape=inner)])
+            return or_null(inner)
         case Struct() as old, Struct() as new:
             return _merge_struct(old, new, is_typed)
         case ((ListOf() | SetOf()) as old_items, ListOf() as items):
