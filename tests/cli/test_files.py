@@ -105,9 +105,11 @@ def test_a_compressed_file_is_read_whole_or_not_at_all(publish, dump, suffix):
         ("a.jsonl", '{"id": 1}\n[2]\n', "line 2"),
         ("a.jsonl", '{"id": 1}\nnull\n', "line 2"),
         ("a.jsonl", 'null\n{"id": 1}\n', "line 1"),
-        ("a.jsonl", '{"id": 1, "x": 1}\n{"id": 2, "x": "1"}\n', "x"),
-        ("a.jsonl", '{"id": 1, "x": 99999999999999999999}\n', "lose digits"),
-        ("a.jsonl", '{"id": 1, "x": [1234567890123456789, 0.5]}\n', "lose digits"),
+        ("a.jsonl", '{"id": 1}\n{"id": "1"}\n', "--text id"),
+        ("a.jsonl", '{"id": 1, "x": 1, "x": 2}\n', "'x' twice"),
+        ("a.jsonl", '{"id": 1, "x": 1e-400}\n', "lose digits"),
+        ("a.jsonl", '{"id": 1, "x": ["a", 1e400]}\n', "lose digits"),
+        ("a.jsonl", '{"id": 1, "x": "a"}\n{"id": 2, "x": NaN}\n', "line 2: x is read as JSON"),
         ("a.json", '[{"id": 1}, {"id": 2}', "cut short"),
         ("a.json", '[{"id": 1}] [{"id": 2}]', "more text"),
         ("a.parquet", "PAR1 and no more", "Parquet"),
@@ -170,7 +172,7 @@ def test_a_json_record_of_megabytes_is_read_like_any_other(publish, dump, name):
         {"id": 2, "text": "é" * 400_000, "x": 2, "day": "2024-02-01", "tags": []},
     ]
     text = json.dumps(records) if name == "a.json" else "\n".join(map(json.dumps, records))
-    mixed = text.replace('"x": 2', '"x": true')
-    assert "boolean" in publish(mixed, name=name, exit_code=1).stderr
     publish(text, name=name)
+    mixed = text.replace('"x": 2', '"x": true')
+    assert "x is true" in publish(mixed, name=name, exit_code=1).stderr
     assert sorted(dump(), key=lambda it: it["id"]) == records

@@ -1,6 +1,7 @@
 """JSON as it comes: wrapped records, maps and mixed types. And `--text` for typed columns."""
 
 import json
+import shutil
 from datetime import time
 from pathlib import Path
 
@@ -105,8 +106,9 @@ def test_an_object_with_few_keys_or_mixed_values_is_a_record(publish, dump, valu
 
 def test_a_map_whose_values_have_no_one_type(publish, dump):
     text = as_lines({"id": n, "a": {f"k{n}": n or "x"}} for n in range(1001))
-    error = publish(text, name="a.jsonl", exit_code=1).stderr
-    assert "a.* holds numbers and text" in error and "--text 'a.*'" in error
+    assert "a.* is read as JSON" in publish(text, name="a.jsonl").stderr
+    assert [it["a"] for it in by_id(dump())[:2]] == [{"k0": "x"}, {"k1": 1}]
+    shutil.rmtree("store")
     publish(text, "--key id --text a.*", "a.jsonl")
     assert [it["a"] for it in by_id(dump())[:2]] == [{"k0": "x"}, {"k1": "1"}]
 
@@ -116,7 +118,6 @@ def test_mixed_types_as_text_keep_their_spelling(publish, dump, flags):
     Path("schema.txt").write_text("T @PrimaryKey(id) { long id; string x; }")
     spelt = ["10", "1.50", "1E3", "-0", "1" * 30, "true", '{"é":[1.0,null]}', '"10A"']
     text = "".join(f'{{"id": {n}, "x": {it}}}\n' for n, it in enumerate(spelt))
-    assert "--text" in publish(text, name="a.jsonl", exit_code=1).stderr
     for given in (flags, ""):
         publish(text, given, "a.jsonl")
         assert [it["x"] for it in by_id(dump())] == [*spelt[:-1], "10A"]
@@ -146,6 +147,18 @@ def test_an_object_whose_one_field_is_named_value(publish, dump, value):
         assert dump() == [record]
 
 
+def test_parquet_s_json_is_json_unless_it_would_lose_digits(run, dump):
+    command = "publish store a.parquet --type T --key id"
+    pq.write_table(pa.table({"id": [1], "x": pa.array(['{"a": [5]}'], pa.json_())}), "a.parquet")
+    run(command)
+    assert dump() == [{"id": 1, "x": {"a": [5]}}]
+    pq.write_table(pa.table({"id": [1], "x": pa.array(["[1e-400]"], pa.json_())}), "a.parquet")
+    assert "lose digits" in run(command, exit_code=1).stderr
+    for flags in ("--alter --text x", ""):
+        run(f"{command} {flags}")
+        assert dump() == [{"id": 1, "x": "[1e-400]"}]
+
+
 @pytest.mark.parametrize(
     ("values", "texts"),
     [
@@ -158,8 +171,6 @@ def test_parquet_columns_that_are_stored_as_text(run, dump, values, texts):
     inner = pa.StructArray.from_arrays([values, pa.array([1, 2, 3])], ["y", "n"])
     pq.write_table(pa.table({"id": [1, 2, 3], "x": values, "s": inner}), "a.parquet")
     command = "publish store a.parquet --type T --key id"
-    assert "--text x" in run(command, exit_code=1).stderr
-    assert "--text s.y" in run(f"{command} --text x", exit_code=1).stderr
     for flags in ("--text x --text s.y", ""):
         run(f"{command} {flags}")
         assert [it["x"] for it in dump()] == [it["s"]["y"] for it in dump()] == texts

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from unicodedata import normalize
 
-from corrie.schema.shapes import ListOf, SetOf, Shape, Struct
+from corrie.schema.shapes import Shape, Struct
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,8 @@ class ColumnRequest:
     text: Collection[str]
     ignored: Collection[str]
     only: Collection[str] | None
+    may_change: bool = False
+    """Whether a stored field that does not take its values may get another type."""
 
     @property
     def stored(self) -> dict[str, Shape]:
@@ -27,16 +29,6 @@ class ColumnRequest:
         return matched(
             names, [*self.stored, *self.key, *self.text, *self.ignored, *(self.only or ())]
         )
-
-    def stored_at(self, path: str) -> Shape | None:
-        """The stored form of the plain values at a dotted path, inside any lists."""
-        shape: Shape | None = self.shape
-        for name in [path] if path in self.stored else path.split("."):
-            members = shape.members if isinstance(shape, Struct) else []
-            shape = next((it.shape for it in members if it.name == name), None)
-            while isinstance(shape, ListOf | SetOf):
-                shape = shape.element
-        return shape
 
     def takes(self, name: str) -> bool:
         return name not in self.ignored and (self.only is None or name in self.only)

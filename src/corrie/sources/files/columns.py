@@ -6,24 +6,28 @@ new column's type is inferred from all of its values. JSON, Parquet and Arrow ke
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 import pyarrow as pa
 from pyarrow import types
 
 from corrie.errors import DataError
 from corrie.schema.shapes import Logical, LogicalKind
+from corrie.schema.text_paths import stored_at
 from corrie.sources.files.column_request import ColumnRequest
 from corrie.sources.files.options import FileOptions
 from corrie.sources.files.readers.rows import Rows
 from corrie.sources.files.values import arrow_text, json_values, profiles
 from corrie.sources.files.values.arrow_merging import converted, unified
 from corrie.sources.files.values.conventions import conventions_of
+from corrie.sources.files.values.json_builders import built
+from corrie.sources.files.values.json_planning import Plan
 from corrie.sources.files.values.parsing import Kind
-from corrie.sources.files.values.profiles import NULL, ColumnProfile, Target, normalized
+from corrie.sources.files.values.profiles import FLOAT, NULL, ColumnProfile, Target, normalized
 
 _LOGICAL_TARGETS = {
     LogicalKind.DECIMAL: profiles.DECIMAL,
+    LogicalKind.WIDE_INTEGER: profiles.WIDE_INTEGER,
     LogicalKind.DATE: profiles.DATE,
     LogicalKind.DATETIME: profiles.TIME,
     LogicalKind.JAVA_INSTANT: profiles.TIME,
@@ -42,14 +46,20 @@ class Columns:
         """For the columns whose text stands for numbers, times or booleans."""
         self.conventions: dict[str, str] = {}
         self.count = 0
+        self._cells = Plan(request)
         self.paths: set[str] = set()
         """The dotted paths of the plain values, where the file declares its types."""
         self._text_paths: set[str] = set()
+        self._has_json = False
         if rows.schema is not None:
             empty = pa.record_batch([pa.nulls(0, it.type) for it in rows.schema], rows.schema.names)
             self._choose_text_paths(empty)
             self.types = {name: it.type for name, it in self._taken(empty)}
             return
+        if rows.planned is not None:
+            self.types = {it.name: it.type for it in rows.planned}
+            if not any(it.type == pa.string() and self._target(it.name) for it in rows.planned):
+                return
         filled = set()
         for batch, share in rows.batches(request.shape):
             for name, values in self._taken(batch):
@@ -67,9 +77,11 @@ class Columns:
             self.column_profiles.pop(name, None)
 
     def choose_conventions(self, options: FileOptions) -> None:
-        """Chooses the conventions, and checks the values of stored fields."""
         rows = self.rows
         self.conventions = conventions_of(self.column_profiles, options, rows.separator, rows.where)
+
+    def check_stored(self) -> None:
+        """Refuses the first value that does not fit its stored field."""
         mismatches = [
             (example, name, found.target)
             for name, found in self.column_profiles.items()
@@ -80,11 +92,19 @@ class Columns:
         ]
         if mismatches:
             example, name, target = min(mismatches, key=lambda mismatch: mismatch[0])
+            is_float = target is profiles.INTEGER and self.kinds(name) <= {*FLOAT.kinds, Kind.NULL}
             raise DataError(
-                f"{name} is {example.text!r:.80} in {rows.where(example.row)}, but the stored "
+                f"{name} is {example.text!r:.80} in {self.rows.where(example.row)}, but the stored "
                 f"field takes {target.description}, spelt one way throughout; fix the value, "
-                f"name it with --null, or publish to a new store with --text {name}"
+                f"name it with --null, or change the field with --alter"
+                + f" --text {name}"
+                * (not is_float)
             )
+
+    @property
+    def notes(self) -> Iterable[str]:
+        """On the cells that hold JSON, once they are read."""
+        return self._cells.notes
 
     def kinds(self, name: str) -> set[Kind | None]:
         return {form.kind(self.conventions[name]) for form in self.column_profiles[name].forms}
@@ -114,21 +134,18 @@ class Columns:
         for name, values in self._named(batch):
             if self.rows.schema is not None:
                 values = arrow_text.as_text(values, name, self._text_paths)
-                if self._request.only is None:
-                    self._refuse_unstorable(values, name)
+                for path, leaf in arrow_text.leaves(values, name) if self._has_json else ():
+                    if isinstance(leaf.type, pa.JsonType):
+                        json_values.check_digits(leaf.storage, path)
             yield name, values
-
-    def _refuse_unstorable(self, values: pa.Array, name: str) -> None:
-        for path, leaf in arrow_text.leaves(values, name):
-            if (found := arrow_text.unstorable(leaf)) and not self._request.stored_at(path):
-                raise DataError(f"{path} holds {found}; give --text {path} to keep it as text")
 
     def _choose_text_paths(self, empty: pa.RecordBatch) -> None:
         request = self._request
         for name, values in self._named(empty):
             for path, leaf in arrow_text.leaves(values, name):
                 self.paths.add(path)
-                stored = request.stored_at(path)
+                self._has_json |= isinstance(leaf.type, pa.JsonType)
+                stored = stored_at(request.shape, path)
                 is_asked = any(f"{path}.".startswith(f"{it}.") for it in request.text)
                 may_be_text = stored is None or json_values.is_text(stored)
                 if may_be_text and (is_asked or (stored and arrow_text.needs_text(leaf.type))):
@@ -151,12 +168,12 @@ class Columns:
             return values.cast(kind)
         if not self.rows.is_text or values.type == kind or name not in self._stored:
             return converted(values, kind, name)
-        cells = []
+        shape, cells = self._stored[name], []
         for row, text in enumerate(values.to_pylist(), first_row):
             try:
-                cells.append(
-                    text if text is None else json_values.from_cell(text, self._stored[name], name)
-                )
+                cells.append(json_values.from_cell(text, shape, name))
             except DataError as error:
                 raise DataError(f"{self.rows.where(row)}: {error}") from None
-        return pa.array(cells, kind)
+        return built(
+            self._cells.stored(shape, name), cells, lambda n: self.rows.where(first_row + n)
+        )

@@ -6,23 +6,28 @@ Each file follows its own conventions, and a new column's type holds the values 
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 
 import pyarrow as pa
 
 from corrie.errors import DataError, SourceError, UsageError
+from corrie.producer.inference import with_origin
 from corrie.schema.shapes import Struct
+from corrie.schema.text_paths import without_non_text
 from corrie.sources.files.column_request import ColumnRequest
 from corrie.sources.files.columns import Columns
 from corrie.sources.files.opening import DataFile
 from corrie.sources.files.options import FileOptions
 from corrie.sources.files.readers.json_rows import JsonRows
+from corrie.sources.files.readers.plain_json import NeedsPlan, PlainParser
 from corrie.sources.files.unpacking import error_context
 from corrie.sources.files.values import inference, json_values, profiles
 from corrie.sources.files.values.arrow_merging import unified
-from corrie.sources.files.values.json_planning import MAP_KEYS, Plan, Survey
-from corrie.sources.files.values.parsing import Ambiguity
+from corrie.sources.files.values.json_planning import Plan
+from corrie.sources.files.values.json_survey import Survey
+from corrie.sources.files.values.parsing import Ambiguity, Kind
 
 
 @dataclass
@@ -43,22 +48,19 @@ class FileTable:
         return self.files[0].name + f" and {more} more" * (more > 0)
 
     def read(
-        self, shape: Struct | None = None, *, key: Collection[str] = ()
+        self, shape: Struct | None = None, *, key: Collection[str] = (), alter: bool = False
     ) -> pa.RecordBatchReader:
-        """`shape` is the stored type, if any, and `key` that of a new one."""
-        request = ColumnRequest(shape, key, self.text, self.ignored, self.only)
+        """`shape` is the stored type, if any, and `key` that of a new one.
+
+        With `alter`, a stored field may widen, or become text if `text` names it.
+        """
+        if alter and shape:
+            shape = without_non_text(shape, self.text)
+        request = ColumnRequest(shape, key, self.text, self.ignored, self.only, alter)
         self._zoned: set[str] = set()
-        self._parts: list[tuple[str, Columns]] = []
-        json_files = [(name, it) for name, it in self.files if isinstance(it, JsonRows)]
-        with error_context(self.name):
-            self._plan = _prepare_json(json_files, request) if json_files else None
-        for path in self._plan.new_maps if self._plan else ():
-            self.notes.append(f"{self.name}: {path} is read as a map")
-        for position, (name, rows) in enumerate(self.files):
-            self.notes += [f"{name}: {note}" for note in rows.notes]
-            with error_context(name):
-                on_share = partial(self._report, "checking", position)
-                self._parts.append((name, Columns(rows, request, on_share)))
+        self._plan: Plan | None = None
+        self._parts = self._checked(request)
+        self.notes += [f"{name}: {note}" for name, rows in self.files for note in rows.notes]
         names = self._names(request)
         for name in names:
             column_profiles = [
@@ -73,20 +75,22 @@ class FileTable:
         for file_name, part in self._parts:
             with error_context(file_name):
                 part.choose_conventions(self.options)
+        for name in request.stored if alter else ():
+            self._widen_to_float(name)
+        for file_name, part in self._parts:
+            with error_context(file_name):
+                part.check_stored()
         with error_context(self.name):
-            self._schema = pa.schema([self._field(name, request) for name in names])
+            columns = pa.schema([self._field(name, request) for name in names])
+        is_typed = any(it.rows.schema is not None for it in self.files)
+        self._schema = with_origin(columns, is_typed=is_typed, text=self.text)
         return pa.RecordBatchReader.from_batches(self._schema, (it for _, it in self.batches()))
 
     def outline(self) -> pa.Table:
-        """No rows, but the types that are meant.
-
-        The rows have times with several offsets as text, and JSON's maps as lists of pairs.
-        """
+        """No rows, but the types that are meant: the rows have times with offsets as text."""
         instant = pa.timestamp("us", "UTC")
         fields = (it.with_type(instant) if it.name in self._zoned else it for it in self._schema)
-        if plan := self._plan:
-            fields = (it.with_type(plan.column(it.name).with_maps(it.type)) for it in fields)
-        return pa.Table.from_batches([], pa.schema(fields))
+        return pa.Table.from_batches([], pa.schema(fields, self._schema.metadata))
 
     def batches(self) -> Iterator[tuple[DataFile, pa.RecordBatch]]:
         """What `read` gives, again, with each batch's file."""
@@ -95,7 +99,45 @@ class FileTable:
                 for batch, share in part.batches(self._schema):
                     yield self.files[position], batch
                     self._report("reading", position, share)
+            self.notes += [f"{name}: {note}" for note in part.notes]
+        self.notes += [f"{self.name}: {note}" for note in (self._plan.notes if self._plan else ())]
         self.on_progress("writing", 1.0)
+
+    def _checked(self, request: ColumnRequest) -> list[tuple[str, Columns]]:
+        """All JSON files are read in one way: by Arrow's parser if it can, or else by a plan."""
+        json_files = [it.rows for it in self.files if isinstance(it.rows, JsonRows)]
+        parser = PlainParser()
+        for name, rows in self.files:
+            if isinstance(rows, JsonRows):
+                with error_context(name):
+                    rows.locate_records(request.key or (request.shape.key if request.shape else ()))
+                rows.read_by(parser)
+        if not (json_files and request.text):
+            with suppress(NeedsPlan):
+                return list(self._columns(request))
+        self._plan = self._planned(request)
+        for rows in json_files:
+            rows.read_by(self._plan)
+        return list(self._columns(request))
+
+    def _columns(self, request: ColumnRequest) -> Iterator[tuple[str, Columns]]:
+        for position, (name, rows) in enumerate(self.files):
+            with error_context(name):
+                columns = Columns(rows, request, partial(self._report, "checking", position))
+            yield name, columns
+
+    def _planned(self, request: ColumnRequest) -> Plan:
+        # `collect` names the columns that it wants, and reaches into objects by key.
+        survey = Survey(request.shape, 0, request.may_change, keeps_keys=request.only is not None)
+        for position, (name, rows) in enumerate(self.files):
+            with error_context(name):
+                for share in rows.add_to(survey, request) if isinstance(rows, JsonRows) else ():
+                    self._report("checking", position, share)
+        with error_context(self.name):
+            if survey.object_count and not survey.fields:
+                has_choice = self.only or self.ignored
+                raise DataError(f"it {_lacking(self.only) if has_choice else 'has no fields'}")
+            return Plan(request, survey)
 
     def _report(self, step: str, position: int, share: float) -> None:
         self.on_progress(step, (position + share) / len(self.files))
@@ -115,33 +157,47 @@ class FileTable:
         if owners:
             return list(owners)
         if any(part.count for _, part in self._parts):
-            wanted_names = ", ".join(self.only or ["that are not ignored"])
-            raise DataError(f"{self.name} lacks the columns {wanted_names}")
+            raise DataError(f"{self.name} {_lacking(self.only)}")
         if request.shape is None:
             raise SourceError(f"cannot read {self.name}: it has no records")
         return list(request.stored)
 
     def _field(self, name: str, request: ColumnRequest) -> pa.Field:
-        profiled = [part for _, part in self._parts if name in part.column_profiles]
+        profiled = self._profiled(name)
+        target = profiled[0].column_profiles[name].target if profiled else None
         kind = inference.type_of({kind for part in profiled for kind in part.kinds(name)})
         if (shape := request.stored.get(name)) is None:
             if kind == pa.string():
                 self._keep_as_text(name)
-        elif not profiled or profiled[0].column_profiles[name].target not in (
-            profiles.DATE,
-            profiles.TIME,
-        ):
+        elif target is profiles.FLOAT:
+            kind = pa.float64()
+        elif target not in (profiles.DATE, profiles.TIME):
             kind = json_values.arrow_type(shape)
-        elif kind == pa.date32() and profiled[0].column_profiles[name].target is profiles.TIME:
+        elif kind == pa.date32() and target is profiles.TIME:
             kind = pa.timestamp("us")
         self._note_losses(name)
         common = pa.null()
         for _, part in self._parts:
             is_read = name in part.column_profiles or (part.rows.is_text and name in part.types)
             common = unified(common, kind if is_read else part.types.get(name, pa.null()), name)
+        if self.only is None and any(isinstance(it.rows, JsonRows) for it in self.files):
+            common = json_values.completed(common, shape, request.may_change)
         if profiled and kind == inference.ZONED:
             self._zoned.add(name)
         return pa.field(name, common)
+
+    def _profiled(self, name: str) -> list[Columns]:
+        return [part for _, part in self._parts if name in part.column_profiles]
+
+    def _widen_to_float(self, name: str) -> None:
+        """If this is a stored field of integers, and some of its values have fractions."""
+        parts = self._profiled(name)
+        found = [part.column_profiles[name] for part in parts]
+        has_fractions = any(Kind.FLOAT in part.kinds(name) for part in parts)
+        if has_fractions and found[0].target is profiles.INTEGER:
+            self.notes.append(f"{self.name}: {name} has fractions, so it becomes a float")
+            for profile in found:
+                profile.target = profiles.FLOAT
 
     def _keep_as_text(self, name: str) -> None:
         for file, part in self._parts:
@@ -170,22 +226,5 @@ class FileTable:
                     self.notes.append(f"{file}: {name} is read without its {form.sign}")
 
 
-def _prepare_json(files: Sequence[tuple[str, JsonRows]], request: ColumnRequest) -> Plan:
-    """Finds the records of each named file, and gives all the files one plan."""
-    keys: set[bytes] = set()
-    needs_survey = bool(request.text)
-    for name, rows in files:
-        with error_context(name):
-            rows.locate_records(request.key or (request.shape.key if request.shape else ()))
-            for found in rows.distinct_keys():
-                keys |= found
-                if needs_survey := needs_survey or len(keys) > MAP_KEYS:
-                    break
-    survey = Survey()
-    for name, rows in files if needs_survey else ():
-        with error_context(name):
-            rows.add_to(survey)
-    plan = Plan(request, survey)
-    for _, rows in files:
-        rows.plan = plan
-    return plan
+def _lacking(wanted: Collection[str] | None) -> str:
+    return f"lacks the columns {', '.join(wanted or ['that are not ignored'])}"

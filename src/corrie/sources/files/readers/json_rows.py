@@ -1,9 +1,9 @@
-"""Parses JSON into batches of rows, each batch with the types that its own values have.
+"""Parses JSON into batches of rows, in one of two ways.
 
-Arrow does the parsing, and two of its guesses are undone: text that looks like a time stays text,
-and an integer that a double would round is refused. A batch that does not already fit the stored
-type is converted by `json_values`, which is slower. Maps, and values that are wanted as text, are
-rewritten before they are parsed.
+Without a plan, Arrow's parser gives each batch the types that its own values have. That is fast,
+but is trusted only with plain records: it raises `NeedsPlan` at any doubt. With a plan, which comes
+from a survey of all records, Python decodes them and the plan's builders make the columns. Every
+message about a fault comes from that way.
 """
 
 from __future__ import annotations
@@ -12,43 +12,44 @@ import codecs
 import json
 import re
 from bisect import bisect_left
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from contextlib import suppress
-from decimal import Decimal
+from collections.abc import Collection, Iterator, Sequence
+from itertools import accumulate, chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
-import pyarrow.compute as pc
-import pyarrow.json
 
 from corrie.errors import DataError
 from corrie.schema.shapes import Struct
 from corrie.sources.files import lines
-from corrie.sources.files.column_request import matched
+from corrie.sources.files.column_request import ColumnRequest
 from corrie.sources.files.readers import json_records
-from corrie.sources.files.readers.json_scanner import Scanner
+from corrie.sources.files.readers.json_scanner import LONG_INTEGER, Scanner
+from corrie.sources.files.readers.plain_json import PlainParser
 from corrie.sources.files.readers.rows import Rows
-from corrie.sources.files.values import json_rewriting, json_values, parsing
-from corrie.sources.files.values.json_planning import Plan, Survey
+from corrie.sources.files.values import json_text
+from corrie.sources.files.values.json_builders import BATCH_CELLS, built
+from corrie.sources.files.values.json_planning import Plan
+from corrie.sources.files.values.json_survey import Survey
 
-_EXACT_IN_A_DOUBLE = 2**53
-_MAY_LOSE_DIGITS = 1e13
-_LONG_RECORD_BYTES = 900_000
-"""From version 27, pyarrow refuses a record of a million bytes."""
-_NOT_FINITE = re.compile(rb"NaN|Infinity")
-_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
-_KEY = re.compile(rb'"(?<!\\")((?:[^"\\]++|\\.)*+)"\s*+:')
-_NULL_RECORD = re.compile(rb"\}\s*+null")
+_SPACE = re.compile(r"[ \t\r\n]*")
+
+
+class _Block(NamedTuple):
+    numbers: Sequence[int]
+    """The line on which each text starts."""
+    texts: list[bytes]
+
+    def line_at(self, offset_chars: int) -> str:
+        ends = list(accumulate(len(text.decode()) for text in self.texts))
+        return f"line {self.numbers[bisect_left(ends, offset_chars + 1)]:,}"
 
 
 class JsonRows(Rows):
-    plan: Plan
-    """Is set before the rows are read. Files that are published together share one."""
-
     def __init__(self, path: Path, is_lines: bool, records: str | None) -> None:
         self._path, self._is_lines, self._records = path, is_lines, records
         self._key: Collection[str] = ()
+        self._way: PlainParser | Plan = PlainParser()
 
     def locate_records(self, key: Collection[str]) -> None:
         self._key = key
@@ -59,28 +60,24 @@ class JsonRows(Rows):
                 note = f"it is read with --records {self._records}, where records have the key"
                 self.notes = [*self.notes, note]
 
-    def distinct_keys(self) -> Iterator[set[bytes]]:
-        """Those of each block of the file, at any depth. This is much quicker than a survey."""
-        with self._path.open("rb") as file:
-            tail = b""  # A block may end inside a key.
-            while block := file.read(lines.BLOCK_BYTES):
-                yield set(_KEY.findall(tail + block))
-                tail = block[-1000:]
+    def add_to(self, survey: Survey, request: ColumnRequest) -> Iterator[float]:
+        """Yields the share of the file that is read."""
+        for block, share in self._blocks_with_shares():
+            survey.add_records(_taken(_decoded(block, checks_keys=True)[0], request))
+            yield share
 
-    def add_to(self, survey: Survey) -> None:
-        for numbers, texts in self._blocks():
-            for record in filter(None, map(json_rewriting.decoded, texts, numbers)):
-                survey.add_record(record)
+    def read_by(self, way: PlainParser | Plan) -> None:
+        self._way = way
+        self.planned = pa.schema(way.records.type) if isinstance(way, Plan) else None
 
     def batches(self, shape: Struct | None) -> Iterator[tuple[pa.RecordBatch, float]]:
-        done_bytes, size_bytes = 0, self._path.stat().st_size
-        for numbers, texts in self._blocks():
-            done_bytes += sum(map(len, texts))
-            if any(map(bytes.strip, texts)):
-                rows = self._rows(texts, numbers, shape)
-                if not rows.type.num_fields:
-                    raise DataError(f"the records from line {numbers[0]:,} on have no fields")
-                yield pa.RecordBatch.from_struct_array(rows), done_bytes / size_bytes
+        if isinstance(self._way, PlainParser):
+            self._way.start_file()
+        for block, share in self._blocks_with_shares():
+            if isinstance(self._way, Plan):
+                yield from ((rows, share) for rows in _built(block, self._way))
+            else:
+                yield pa.RecordBatch.from_struct_array(self._way.parse(block.texts, shape)), share
 
     def where(self, row: int) -> str:
         for numbers, texts in self._blocks():
@@ -90,26 +87,19 @@ class JsonRows(Rows):
             row -= len(filled)
         return "its end"
 
-    def _rows(
-        self, texts: list[bytes], numbers: Sequence[int], shape: Struct | None
-    ) -> pa.StructArray:
-        if not self.plan.is_needed:
-            # A fault may lie in a column that is not wanted, or whose stored field is text.
-            with suppress(DataError):
-                return _parse(texts, numbers, shape)
-        records = map(json_rewriting.decoded, texts, numbers)
-        rewritten = [
-            self.plan.json_of(record) if record else text
-            for record, text in zip(records, texts, strict=True)
-        ]
-        return _parse(rewritten, numbers, shape)
+    def _blocks_with_shares(self) -> Iterator[tuple[_Block, float]]:
+        done_bytes, size_bytes = 0, self._path.stat().st_size
+        for block in self._blocks():
+            done_bytes += sum(map(len, block.texts))
+            if any(map(bytes.strip, block.texts)):
+                yield block, done_bytes / size_bytes
 
-    def _blocks(self) -> Iterator[tuple[Sequence[int], list[bytes]]]:
+    def _blocks(self) -> Iterator[_Block]:
         if self._is_lines and self._records is None:
             return self._line_blocks()
         return self._document_blocks()
 
-    def _line_blocks(self) -> Iterator[tuple[Sequence[int], list[bytes]]]:
+    def _line_blocks(self) -> Iterator[_Block]:
         # As Latin-1, so that each byte is one character and any line end ends a line.
         with self._path.open(encoding="latin-1", newline="") as file:
             first = 1
@@ -119,10 +109,10 @@ class JsonRows(Rows):
                 if texts and len(texts[-1]) > lines.MAX_JSON_BYTES:
                     number = first + len(texts) - 1
                     raise DataError(f"line {number:,} {lines.too_long(lines.MAX_JSON_BYTES)}")
-                yield range(first, first + len(texts)), texts
+                yield _Block(range(first, first + len(texts)), texts)
                 first += len(texts)
 
-    def _document_blocks(self) -> Iterator[tuple[Sequence[int], list[bytes]]]:
+    def _document_blocks(self) -> Iterator[_Block]:
         with self._path.open(encoding="utf-8-sig") as file:
             numbers, texts, size = [], [], 0
             records = (
@@ -135,179 +125,48 @@ class JsonRows(Rows):
                 texts.append(text.encode() + b"\n")
                 size += len(text)
                 if size >= lines.BLOCK_BYTES:
-                    yield numbers, texts
+                    yield _Block(numbers, texts)
                     numbers, texts, size = [], [], 0
-            yield numbers, texts
+            yield _Block(numbers, texts)
 
 
-def _parse(texts: list[bytes], numbers: Sequence[int], shape: Struct | None) -> pa.StructArray:
-    try:
-        rows = _parse_quickly(texts)
-    except pa.ArrowInvalid:
-        for number, text in zip(numbers, texts, strict=True):
-            _check_object(text, f"line {number:,}")
-        if shape is None and not any(map(_NOT_FINITE.search, texts)):
-            raise _fault(texts, numbers) from None
-    else:
-        if shape is None or json_values.fits(rows.type, shape):
-            return rows
-    return _parse_slowly(texts, numbers, shape)
-
-
-def _parse_quickly(texts: list[bytes]) -> pa.StructArray:
-    rows = _read(texts, None)
-    if (plain := _without_times(rows.type)) != rows.type:
-        rows = _read(texts, pa.schema(plain))
-    rows.validate(full=True)
-    if _has_huge_doubles(rows):
-        _refuse_rounding(
-            (json_values.decode(text.decode()) for text in texts if text.strip()), rows.type, ""
-        )
-    return rows
-
-
-def _fault(texts: list[bytes], numbers: Sequence[int]) -> DataError:
-    """Why Arrow refuses valid JSON, and from which line on."""
-
-    def cause(last: int) -> str:
+def _decoded(block: _Block, checks_keys: bool) -> tuple[list[dict[str, Any]], list[int]]:
+    """The records, and the offset of each. As in Arrow's parser, lines do not part them."""
+    text = b"".join(block.texts).decode()
+    decode = json_text.decoder_for(text, checks_keys=checks_keys).raw_decode
+    records, offsets, end = [], [], 0
+    while (start := _SPACE.match(text, end).end()) < len(text):  # type: ignore[union-attr]
         try:
-            _read([*texts[: last + 1], b"{}"], None).validate(full=True)
-        except pa.ArrowInvalid as error:
-            return re.sub(r"^JSON parse error: | in row \d+$", "", str(error))
-        return ""
-
-    position = bisect_left(range(len(texts) - 1), True, key=lambda last: bool(cause(last)))
-    way_out = "; a field has one type, so spell it one way, or set it with --text or --schema"
-    text = re.sub(r"Column\(/(.*)\) changed(.*)", rf"\1 changes\2{way_out}", cause(position))
-    return DataError(f"line {numbers[position]:,}: {text}")
-
-
-def _parse_slowly(
-    texts: list[bytes], numbers: Sequence[int], shape: Struct | None
-) -> pa.StructArray:
-    records = [(n, text) for n, text in zip(numbers, texts, strict=True) if text.strip()]
-    objects = [json_values.decode(text.decode()) for _, text in records]
-    members = {member.name: member.shape for member in shape.members} if shape else {}
-    names = list(dict.fromkeys(name for found in objects for name in found))
-    columns = []
-    for name, field in zip(names, matched(names, members), strict=True):
-        if field not in members:
-            values = [found.get(name) for found in objects]
-            columns.append(_new_column(name, values, [number for number, _ in records]))
-            continue
-        values = []
-        for (number, _), found in zip(records, objects, strict=True):
-            try:
-                values.append(json_values.shaped(found.get(name), members[field], name))
-            except DataError as error:
-                raise DataError(f"line {number:,}: {error}") from None
-        columns.append(pa.array(values, json_values.arrow_type(members[field])))
-    return pa.StructArray.from_arrays(columns, names)
+            record, end = decode(text, start)
+        except json.JSONDecodeError as error:
+            raise DataError(f"{block.line_at(start)} is not JSON: {error.msg}") from error
+        except RecursionError:
+            raise DataError(f"{block.line_at(start)} is nested too deeply to read") from None
+        except DataError as error:
+            raise DataError(f"{block.line_at(start)}: {error}") from None
+        except ValueError:
+            raise DataError(f"{block.line_at(start)} {LONG_INTEGER}") from None
+        if type(record) is not dict:
+            raise DataError(f"{block.line_at(start)} is not a JSON object, as a record must be")
+        records.append(record)
+        offsets.append(start)
+    return records, offsets
 
 
-def _new_column(name: str, values: list[Any], numbers: Sequence[int]) -> pa.Array:
-    """Among numbers, NaN and infinity are numbers too, in quotes or not."""
-    rest = [it for it in values if it not in (None, "NaN", "Infinity", "-Infinity")]
-    has_floats = any(isinstance(it, float | str) for it in values)
-    if rest and has_floats and all(type(it) in (int, float, Decimal) for it in rest):
-        _refuse_rounding(rest, pa.float64(), f".{name}")
-        return pa.array([None if it is None else float(it) for it in values], pa.float64())
-    texts = [json.dumps({name: it}, default=float).encode() + b"\n" for it in values]
-    try:
-        return _parse_quickly(texts).field(0)
-    except pa.ArrowInvalid:
-        raise _fault(texts, numbers) from None
+def _taken(records: list[dict[str, Any]], request: ColumnRequest) -> list[dict[str, Any]]:
+    """With only the columns that are wanted, under the names that are expected."""
+    given = list(dict.fromkeys(chain.from_iterable(records)))
+    names = {a: b for a, b in zip(given, request.renamed(given), strict=True) if request.takes(b)}
+    if list(names.values()) == given:
+        return records
+    return [{names[key]: it for key, it in record.items() if key in names} for record in records]
 
 
-def _read(texts: list[bytes], schema: pa.Schema | None) -> pa.StructArray:
-    if _has_null_record(block := b"".join(texts)):
-        raise pa.ArrowInvalid("null is not a JSON object, as a record must be")
-    try:
-        table = pyarrow.json.read_json(
-            pa.BufferReader(block),
-            pyarrow.json.ReadOptions(use_threads=False, block_size=len(block) + 1),
-            pyarrow.json.ParseOptions(explicit_schema=schema),
-        )
-    except pa.ArrowInvalid:
-        if max(map(len, texts)) < _LONG_RECORD_BYTES:
-            raise
-        return _read_in_python(texts)
-    return table.to_struct_array().combine_chunks()
-
-
-def _read_in_python(texts: list[bytes]) -> pa.StructArray:
-    """As `_read`, for records that are too long for Arrow's parser."""
-    try:
-        objects = [json.loads(text.decode()) for text in texts if text.strip()]
-        rows = pa.array(objects)
-    except (ValueError, TypeError, OverflowError) as error:
-        raise pa.ArrowInvalid(f"{error!s:.200}") from error
-    if not pa.types.is_struct(rows.type):
-        raise pa.ArrowInvalid("a record must be a JSON object")
-    # Arrow takes true among floats for 1.0.
-    _refuse_rounding(objects, rows.type, "")
-    return rows
-
-
-def _has_null_record(block: bytes) -> bool:
-    """Before version 27, pyarrow crashes on one, or takes it for a record with no values.
-
-    Outside text, a null that follows a closing brace can only be at the top level.
-    """
-    values = b"}" + block.lstrip(codecs.BOM_UTF8)
-    return bool(_NULL_RECORD.search(values) and _NULL_RECORD.search(_STRING.sub(b'""', values)))
-
-
-def _check_object(text: bytes, where: str) -> None:
-    def integer(digits: str) -> None:
-        if not -(2**63) <= int(digits) < 2**63:
-            raise DataError(
-                f"{where} holds {digits}, which would lose digits; put it in quotes, or give --text"
-            )
-
-    try:
-        value = json.loads(text, parse_int=integer) if text.strip() else {}
-    except json.JSONDecodeError as error:
-        raise DataError(f"{where} is not JSON: {error.msg}") from error
-    if not isinstance(value, dict):
-        raise DataError(f"{where} is not a JSON object, as a record must be")
-
-
-def _without_times(kind: pa.DataType) -> pa.DataType:
-    if pa.types.is_struct(kind):
-        return pa.struct([(field.name, _without_times(field.type)) for field in kind])
-    if pa.types.is_list(kind):
-        return pa.list_(_without_times(kind.value_type))
-    return pa.string() if pa.types.is_timestamp(kind) else kind
-
-
-def _has_huge_doubles(values: pa.Array) -> bool:
-    if pa.types.is_struct(values.type):
-        return any(map(_has_huge_doubles, values.flatten()))
-    if pa.types.is_list(values.type):
-        return _has_huge_doubles(values.flatten())
-    return values.type == pa.float64() and (
-        (pc.max(pc.abs(values)).as_py() or 0) >= _MAY_LOSE_DIGITS
-    )
-
-
-def _refuse_rounding(values: Iterable[Any], kind: pa.DataType, path: str) -> None:
-    for value in values:
-        if isinstance(value, dict):
-            for name, member in value.items():
-                _refuse_rounding([member], kind.field(name).type, f"{path}.{name}")
-        elif isinstance(value, list):
-            _refuse_rounding(value, kind.value_type, path)
-        elif isinstance(value, bool) and kind == pa.float64():
-            raise DataError(f"{path[1:]} holds both numbers and booleans; spell it one way")
-        elif kind == pa.float64() and _loses_digits(value):
-            raise DataError(
-                f"{path[1:]} holds {value}, which would lose digits as a float; "
-                "write that field as text, in quotes, or give --text"
-            )
-
-
-def _loses_digits(value: object) -> bool:
-    if isinstance(value, Decimal):
-        return parsing.loses_digits(str(value))
-    return isinstance(value, int) and abs(value) > _EXACT_IN_A_DOUBLE
+def _built(block: _Block, plan: Plan) -> Iterator[pa.RecordBatch]:
+    records, offsets = _decoded(block, checks_keys=False)
+    records = _taken(records, plan.request)
+    batch_rows = max(BATCH_CELLS // (len(plan.records.fields) or 1), 1)
+    for start in range(0, len(records), batch_rows):
+        some = slice(start, start + batch_rows)
+        rows = built(plan.records, records[some], lambda n: block.line_at(offsets[some][n]))  # noqa: B023
+        yield pa.RecordBatch.from_struct_array(rows)

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TextIO
 from corrie.errors import DataError
 from corrie.sources.files import lines
 
+LONG_INTEGER = "has an integer of more digits than Python reads; put it in quotes"
 _NOT_SPACE = re.compile(r"\S")
 _NUMBER_CHARS = re.compile(r"[-+.\deE]*")
 
@@ -94,6 +95,10 @@ class Scanner:
                 if not self._read_more():
                     line = self._line + error.lineno - 1 - error.doc.count("\n", 0, start)
                     raise DataError(f"line {line:,} is not JSON: {error.msg}") from error
+            except RecursionError:
+                raise DataError(f"line {self._line:,} is nested too deeply to read") from None
+            except ValueError:
+                raise DataError(f"line {self._line:,} {LONG_INTEGER}") from None
             else:
                 # The end of the block may have cut a number in two.
                 if _NUMBER_CHARS.fullmatch(self._text, start) and self._read_more():

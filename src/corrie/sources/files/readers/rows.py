@@ -29,6 +29,8 @@ class Rows:
     """Whether every value is text, from which numbers and times have to be parsed."""
     schema: pa.Schema | None = None
     """Where the file itself declares one."""
+    planned: pa.Schema | None = None
+    """Where a survey of all records has chosen one."""
     separator: str | None = None
     optional: Collection[str] = ()
     notes: Sequence[str] = ()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import types
 
 from corrie.errors import DataError
@@ -37,6 +38,8 @@ def converted(values: pa.Array, kind: pa.DataType, path: str) -> pa.Array:
         return values
     if types.is_null(values.type):
         return pa.nulls(len(values), kind)
+    if kind == pa.json_() and values.type == pa.struct([]):
+        return kind.wrap_array(pc.if_else(values.is_valid(), "{}", pa.scalar(None, pa.string())))
     if types.is_struct(kind):
         given = {f.name: child for f, child in zip(values.type, values.flatten(), strict=True)}
         absent = pa.nulls(len(values))

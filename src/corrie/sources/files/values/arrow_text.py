@@ -10,8 +10,6 @@ from pyarrow import types
 
 from corrie.errors import DataError
 
-_GREATEST_LONG = 2**63 - 1
-
 
 def as_text(values: pa.Array, path: str, text: Collection[str]) -> pa.Array:
     """The values, with text at each of the dotted paths in `text`."""
@@ -54,15 +52,8 @@ def leaves(values: pa.Array, path: str) -> Iterator[tuple[str, pa.Array]]:
 
 
 def needs_text(kind: pa.DataType) -> bool:
-    """Whether values of this type may have no other stored form."""
-    return bool(types.is_time(kind) or kind == pa.uint64())
-
-
-def unstorable(values: pa.Array) -> str | None:
-    """What these plain values hold that can only be stored as text, if anything."""
-    if values.type == pa.uint64() and (greatest := pc.max(values).as_py() or 0) > _GREATEST_LONG:
-        return f"{greatest}, which is too large for a long"
-    return "times of day" if types.is_time(values.type) else None
+    """Whether a stored field that is text takes values of this type without `--text`."""
+    return bool(types.is_time(kind) or kind == pa.uint64() or isinstance(kind, pa.JsonType))
 
 
 def _is_list(kind: pa.DataType) -> bool:

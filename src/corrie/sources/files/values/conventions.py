@@ -12,7 +12,7 @@ from collections.abc import Callable, Mapping
 from corrie.errors import DataError
 from corrie.sources.files.options import FileOptions
 from corrie.sources.files.values.parsing import ANY, Ambiguity
-from corrie.sources.files.values.profiles import INTEGER, ColumnProfile, Example
+from corrie.sources.files.values.profiles import INTEGER, WIDE_INTEGER, ColumnProfile, Example
 
 _MARKS = {".", ","}
 
@@ -39,7 +39,7 @@ def conventions_of(
         candidates = {given} if given else found if len(found) == 1 else found & shown
         if len(candidates) != 1:
             example = next(it for form, it in by_column[name].forms.items() if len(form.kinds) > 1)
-            is_whole = by_column[name].target is INTEGER
+            is_whole = by_column[name].target in (INTEGER, WIDE_INTEGER)
             if found != _MARKS or separator == ";" or ("," in example.text and not is_whole):
                 raise _ambiguous(name, example, by_column[name], where)
             candidates = {"."}

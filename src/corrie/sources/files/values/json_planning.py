@@ -1,195 +1,227 @@
-"""Decides which objects in JSON are maps, and which values are read as text.
+"""Chooses the type of each field of some JSON records, from their survey, and gives its builder.
 
-A stored field decides for its own values. For new fields the records are surveyed first, but only
-if `--text` is given or the files have so many distinct keys that some object may be a map.
+A stored field decides for its own values, unless they do not fit it and it may change. A new field
+gets the one plain type that holds all its values, and is otherwise free-form JSON.
 """
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
-from functools import lru_cache
-from typing import Any
+from collections.abc import Iterator
+from functools import partial
+
+import pyarrow as pa
 
 from corrie.errors import DataError
-from corrie.schema.shapes import ListOf, MapOf, SetOf, Shape, Struct
+from corrie.schema.limits import MAX_RECORD_KEYS
+from corrie.schema.shapes import ListOf, MapOf, SetOf, Shape, Struct, travels_as_json
+from corrie.schema.unions import only_option
 from corrie.sources.files.column_request import ColumnRequest
 from corrie.sources.files.values import json_values
-from corrie.sources.files.values.json_rewriting import COPY, Number, Rewrite
+from corrie.sources.files.values.json_builders import Builder, Lists, Maps, Records, Values
+from corrie.sources.files.values.json_survey import Survey
+from corrie.sources.files.values.json_text import Numeral
 
-MAP_KEYS = 100
-"""With more distinct keys than this, an object is a map if its values have one type."""
-MAX_RECORD_KEYS = 1000
-"""With more than this, it is a map or an error, since each key would cost memory in each row."""
+MAX_TYPES = 150
+"""Records, lists and maps in all the new fields. Past it, the largest fields become JSON."""
+TREE_LEVELS = 3
+"""Objects or lists under one name, inside one another. With so many, their field is JSON."""
 
-_KINDS = {
-    Number: "numbers",
+_KIND_NAMES = {
+    int: "numbers",
+    Numeral: "numbers",
     str: "text",
     bool: "booleans",
     list: "lists",
     dict: "objects",
-    type(None): "nulls",
 }
 
 
-@dataclass
-class Survey:
-    """What the values at one path are, over all records."""
-
-    kinds: set[type] = field(default_factory=set)
-    fields: dict[str, Survey] = field(default_factory=dict)
-    elements: Survey | None = None
-    map_values: Survey | None = None
-    """Takes the place of `fields` once there are too many."""
-
-    def add_record(self, record: dict[str, Any]) -> None:
-        for name, value in record.items():
-            self._field(name)._add(value)
-
-    def all_values(self) -> Survey:
-        """The values under every key, as one path."""
-        merged = Survey()
-        for values in [self.map_values] if self.map_values else self.fields.values():
-            merged._merge(values)
-        return merged
-
-    def _field(self, name: str) -> Survey:
-        return self.map_values or self.fields.get(name) or self.fields.setdefault(name, Survey())
-
-    def _add(self, value: Any) -> None:
-        self.kinds.add(type(value))
-        if isinstance(value, dict):
-            self.add_record(value)
-            if len(self.fields) > MAX_RECORD_KEYS:
-                self._forget_keys()
-        elif isinstance(value, list):
-            self.elements = self.elements or Survey()
-            for element in value:
-                self.elements._add(element)
-
-    def _merge(self, other: Survey) -> None:
-        self.kinds |= other.kinds
-        for name, values in other.fields.items():
-            self._field(name)._merge(values)
-        if other.map_values or len(self.fields) > MAX_RECORD_KEYS:
-            self._forget_keys()
-        if other.map_values and self.map_values:
-            self.map_values._merge(other.map_values)
-        if other.elements:
-            self.elements = self.elements or Survey()
-            self.elements._merge(other.elements)
-
-    def _forget_keys(self) -> None:
-        self.map_values, self.fields = self.map_values or self.all_values(), {}
-
-
 class Plan:
-    """How the records of some JSON files are rewritten."""
-
-    def __init__(self, request: ColumnRequest, survey: Survey) -> None:
-        self._request, self._text = request, set(request.text)
-        self._renamed = lru_cache(256)(lambda names: request.renamed(list(names)))
-        self._by_shape: dict[Shape, Rewrite] = {}
+    def __init__(self, request: ColumnRequest, survey: Survey | None = None) -> None:
+        """Without a survey, it only builds stored fields."""
+        self.request = request
         self.paths: set[str] = set()
-        """The dotted paths that the surveyed records or the stored type have."""
-        self.is_needed = bool(request.text)
-        """If not, only a block that cannot be read as it is has to be rewritten."""
-        self._columns = {name: self._stored(it, None, name) for name, it in request.stored.items()}
-        self.new_maps: list[str] = []
-        names = request.renamed(list(survey.fields))
-        for name, values in zip(names, survey.fields.values(), strict=True):
-            if not request.takes(name):
-                self.is_needed = True
-            elif name in request.stored:
-                self._columns[name] = self._stored(request.stored[name], values, name)
-            # `collect` names only the columns that it wants, and reaches into objects by key.
-            elif request.only is None:
-                self._columns[name] = self._new(values, name)
-        self.is_needed |= bool(self.new_maps)
+        """The dotted paths that the records or the stored type have."""
+        self.notes: dict[str, None] = {}
+        self._free: dict[Survey, str] = {}
+        """Objects and lists that are JSON although they have one kind, and why."""
+        self._named = [it.removesuffix("!") for it in (*request.text, *request.key)]
+        self.records = Records({}, "")
+        if survey is not None:
+            if request.only is None:
+                self._limit_types(dict(_new_fields(survey, "")))
+            self.records = Records(self._fields(survey, ""), "")
 
-    def column(self, name: str) -> Rewrite:
-        return self._columns.get(name, COPY) if self._request.takes(name) else _DROP
-
-    def json_of(self, record: dict[str, Any]) -> bytes:
-        columns = map(self.column, self._renamed(tuple(record)))
-        text = Rewrite(fields=dict(zip(record, columns, strict=True))).json_of(record)
-        # Half a surrogate pair is written as its escape again, which the parser reports.
-        return text.encode(errors="backslashreplace") + b"\n"
-
-    def _stored(self, shape: Shape, values: Survey | None, path: str) -> Rewrite:
-        """`values` are given for the sake of new fields inside the stored ones."""
+    def stored(self, shape: Shape, path: str, survey: Survey | None = None) -> Builder:
+        """`survey` is given for the sake of new and changed fields inside the stored one."""
         self.paths.add(path)
-        if values is None and shape in self._by_shape:
-            return self._by_shape[shape]
-        rewrite = Rewrite(is_text=json_values.is_text(shape))
-        self._by_shape.setdefault(shape, rewrite)  # A stored type may contain itself.
-        if isinstance(shape, Struct):
-            found = dict(values.fields) if values else {}
-            for member in shape.members:
-                inner = found.pop(member.name, None), f"{path}.{member.name}"
-                rewrite.fields[member.name] = self._stored(member.shape, *inner)
-            rewrite.fields |= {name: self._new(it, f"{path}.{name}") for name, it in found.items()}
-        elif isinstance(shape, ListOf | SetOf):
-            rewrite.elements = self._stored(shape.element, values and values.elements, path)
-        elif isinstance(shape, MapOf):
-            self.is_needed = True
-            rewrite.map_values = self._stored(
-                shape.value, values and values.all_values(), f"{path}.*"
+        shape = only_option(shape)
+        if survey is not None and survey.is_misfit:
+            return self._changed(survey, path)
+        if not travels_as_json(shape):
+            match shape:
+                case Struct():
+                    return Records(self._members(shape, path, survey), path, f"a {shape.name}")
+                case ListOf() | SetOf():
+                    elements = self.stored(shape.element, path, survey and survey.elements)
+                    return Lists(elements, path, f"a {shape.name}")
+                case MapOf():
+                    values = self.stored(shape.value, f"{path}.*", survey and survey.map_values)
+                    return Maps(self.stored(shape.key, path), values, path, f"a {shape.name}")
+        on_cut = partial(self._note, f"{path} has nanoseconds, which are cut to microseconds")
+        convert = partial(json_values.converted, shape=shape, path=path, on_cut=on_cut)
+        return Values(json_values.arrow_type(shape), path, convert)
+
+    def _members(self, shape: Struct, path: str, survey: Survey | None) -> dict[str, Builder]:
+        found = self._fields(survey, f"{path}.") if survey else {}
+        if survey and survey.may_change and found:
+            return found
+        stored = {
+            it.name: found.get(it.name) or self.stored(it.shape, f"{path}.{it.name}")
+            for it in shape.members
+        }
+        return stored | found
+
+    def _fields(self, survey: Survey, prefix: str) -> dict[str, Builder]:
+        new_count = sum(it.stored is None for it in survey.fields.values())
+        if new_count > MAX_RECORD_KEYS and survey.is_sparse:
+            raise DataError(
+                f"{prefix[:-1] or 'the records'} would get {new_count:,} new fields, most of them "
+                "null in most records; put those keys in a new object, which is read as a map"
             )
-        return rewrite
+        return {
+            name: self._new(it, prefix + name)
+            if it.stored is None
+            else self.stored(it.stored, prefix + name, it)
+            for name, it in survey.fields.items()
+        }
 
-    def _new(self, values: Survey, path: str) -> Rewrite:
+    def _changed(self, survey: Survey, path: str) -> Builder:
+        """For a stored field that does not take its values."""
+        assert survey.stored is not None
+        was_number = json_values.arrow_type(survey.stored) in (pa.int64(), pa.float64())
+        is_wider = was_number and survey.kinds <= {int, Numeral}
+        if is_wider:
+            return self._new(survey, path)
+        return self._json(path, "has values that do not fit its stored type")
+
+    def _new(self, survey: Survey, path: str) -> Builder:
         self.paths.add(path)
-        if _is_text(values, path, self._text):
-            return Rewrite(is_text=True)
-        rewrite = Rewrite(elements=self._new(values.elements, path) if values.elements else None)
-        if map_values := self._map_values(values, path):
-            self.new_maps.append(path)
-            rewrite.map_values = self._new(map_values, f"{path}.*")
-        else:
-            rewrite.fields = {k: self._new(it, f"{path}.{k}") for k, it in values.fields.items()}
-        return rewrite
+        kinds = survey.kinds
+        if path in self.request.text and (kinds != {list} or survey.is_opaque):
+            return Values(pa.string(), path, json_values.texts)
+        if cause := self._free.get(survey) or _why_json(survey):
+            return self._json(path, cause)
+        if kinds == {list}:
+            assert survey.elements is not None
+            return Lists(self._new(survey.elements, path), path)
+        if kinds == {dict}:
+            if not survey.map_values and not self._names_inside(f"{path}.*", or_itself=True):
+                if not survey.fields and self.request.only is None:
+                    return _free_form(path)  # Later objects may have any keys.
+                return Records(self._fields(survey, f"{path}."), path)
+            self._note(f"{path} is read as a map")
+            values = self._new(survey.make_map(), f"{path}.*")
+            return Maps(Values(pa.string(), path), values, path)
+        if kinds == {int}:
+            return Values(pa.int64() if survey.greatest < 2**63 else pa.uint64(), path)
+        if kinds & {int, Numeral}:
+            return Values(pa.float64(), path, partial(json_values.floats, path=path))
+        return Values(pa.string() if str in kinds else pa.bool_() if kinds else pa.null(), path)
 
-    def _map_values(self, values: Survey, path: str) -> Survey | None:
-        """None if the objects at this path are records."""
-        is_named = any(f"{it}.".startswith(f"{path}.*.") for it in self._text)
-        must_be_map = values.map_values is not None or (is_named and dict in values.kinds)
-        if not must_be_map and len(values.fields) <= MAP_KEYS:
-            return None
-        merged = values.all_values()
-        faults = self._faults(merged, f"{path}.*", allows_null=False)
-        if list in values.kinds:
-            faults = iter([(path, "lists and objects")])
-        if (fault := next(faults, None)) is None:
-            return merged
-        if not must_be_map:
-            return None
-        where, kinds = fault
-        way_out = f"--text '{path if 'nulls' in kinds else where}'"
-        raise DataError(
-            f"{path} is read as a map, whose values must have one type and not be null, but "
-            f"{where} holds {kinds}; give {way_out} to keep it as text"
-        )
+    def _json(self, path: str, cause: str) -> Builder:
+        if self.request.only is not None:
+            raise DataError(f"{path} {cause}; a field has one type, so spell it one way")
+        if path in self._named or self._names_inside(path):
+            raise DataError(
+                f"{path} {cause}, so no key or --text path can be in it; spell it one way, "
+                f"or give --text {path}"
+            )
+        self._note(f"{path} is read as JSON, since it {cause}")
+        return _free_form(path)
 
-    def _faults(self, values: Survey, path: str, allows_null: bool) -> Iterator[tuple[str, str]]:
-        """Each path at or below this one that has no one type, and what it holds."""
-        kinds = values.kinds - {type(None)} if allows_null else values.kinds
-        if type(None) not in kinds and _is_text(values, path, self._text):
+    def _limit_types(self, new_fields: dict[str, Survey]) -> None:
+        for path, survey in new_fields.items():
+            self._find_trees(survey, path)
+        counts = {path: self._type_count(it) for path, it in new_fields.items()}
+        while counts and sum(counts.values()) > MAX_TYPES:
+            top = max(counts, key=counts.__getitem__)
+            if found := self._largest_part(new_fields[top], top):
+                self._free[found] = "would need too many types"
+                counts[top] = self._type_count(new_fields[top])
+            else:
+                del counts[top]
+
+    def _find_trees(self, survey: Survey, path: str) -> None:
+        """Objects that contain their like would need more types with each level."""
+        is_tree = any(_levels(survey, name) >= TREE_LEVELS for name in survey.fields)
+        if is_tree and not self._names_inside(path):
+            self._free[survey] = "contains objects like itself"
             return
-        if len(kinds) > 1 or type(None) in kinds:
-            yield path, " and ".join(name for kind, name in _KINDS.items() if kind in kinds)
-        if values.elements:
-            yield from self._faults(values.elements, path, allows_null=False)
-        if not self._map_values(values, path):
-            for name, inner in values.fields.items():
-                yield from self._faults(inner, f"{path}.{name}", allows_null=True)
+        for inner_path, inner in _inside(survey, path):
+            self._find_trees(inner, inner_path)
+
+    def _largest_part(self, survey: Survey, path: str) -> Survey | None:
+        """The innermost value that has more than half the types of those around it."""
+        counts = [(self._type_count(it), at, it) for at, it in _inside(survey, path)]
+        must_stay = self._names_inside(path)
+        for count, inner_path, inner in sorted(counts, key=lambda it: -it[0]):
+            is_most = count > max(self._type_count(survey) / 2, 1)
+            if (is_most or (must_stay and count)) and (it := self._largest_part(inner, inner_path)):
+                return it
+        return None if must_stay else survey
+
+    def _type_count(self, survey: Survey) -> int:
+        if survey in self._free or survey.kinds not in ({dict}, {list}) or survey.is_opaque:
+            return 0
+        return 1 + sum(map(self._type_count, survey.inside()))
+
+    def _names_inside(self, path: str, or_itself: bool = False) -> bool:
+        """Whether the key or `--text` names something inside this path."""
+        return any(f"{it}{'.' * or_itself}".startswith(f"{path}.") for it in self._named)
+
+    def _note(self, note: str) -> None:
+        self.notes[note] = None
 
 
-_DROP = Rewrite(is_dropped=True)
+def _free_form(path: str) -> Builder:
+    return Values(pa.json_(), path, partial(json_values.free_forms, path=path))
 
 
-def _is_text(values: Survey, path: str, text: Collection[str]) -> bool:
-    """Where every value is a list without nulls, it is the elements that become text."""
-    elements = values.elements
-    is_list = values.kinds <= {list, type(None)} and elements and type(None) not in elements.kinds
-    return path in text and not is_list
+def _why_json(survey: Survey) -> str | None:
+    """Why no one type holds these values, if none does."""
+    kinds = survey.kinds
+    if survey.is_opaque:
+        return "is too deep or too varied for types"
+    if kinds & {int, Numeral} and not survey.has_words and kinds <= {int, Numeral, str}:
+        if kinds != {int}:
+            fits = max(survey.greatest, -survey.least) <= json_values.EXACT_IN_A_DOUBLE
+            return None if fits else "holds floats, and integers that a float would round"
+        limit = 2**63 if survey.least < 0 else 2**64
+        fits = survey.least >= -(2**63) and survey.greatest < limit
+        return None if fits else "holds integers of more than 64 bits"
+    names = dict.fromkeys(name for kind, name in _KIND_NAMES.items() if kind in kinds)
+    return f"holds {' and '.join(names)}" if len(names) > 1 else None
+
+
+def _inside(survey: Survey, path: str) -> Iterator[tuple[str, Survey]]:
+    yield from ((f"{path}.{name}".removeprefix("."), it) for name, it in survey.fields.items())
+    if survey.elements:
+        yield path, survey.elements
+    if survey.map_values:
+        yield f"{path}.*", survey.map_values
+
+
+def _new_fields(survey: Survey, path: str) -> Iterator[tuple[str, Survey]]:
+    for inner_path, inner in _inside(survey, path):
+        if inner.stored is None or inner.is_misfit:
+            yield inner_path, inner
+        else:
+            yield from _new_fields(inner, inner_path)
+
+
+def _levels(survey: Survey, name: str) -> int:
+    """How many objects or lists under this name lie inside one another, at most."""
+    named = survey.fields.get(name)
+    inner = (it for it in survey.inside() if it.kinds & {dict, list})
+    return max((_levels(it, name) + (it is named) for it in inner), default=0)

@@ -50,6 +50,7 @@ _TIMES = (Kind.DATE, Kind.LOCAL_TIME, Kind.UTC_TIME, Kind.OFFSET_TIME)
 ANYTHING = Target("anything", parsing.anything, tuple(Kind))
 BOOLEAN = Target("true or false", parsing.boolean, [Kind.BOOLEAN])
 INTEGER = Target("a 64-bit integer without leading zeros", parsing.number, _EXACT)
+WIDE_INTEGER = Target("an integer without leading zeros", parsing.number, [*_EXACT, Kind.HUGE])
 FLOAT = Target(
     "a number that a double holds", parsing.number, [Kind.INTEGER, Kind.WHOLE, Kind.FLOAT]
 )
@@ -150,7 +151,7 @@ def normalized(texts: pa.Array, target: Target, convention: str) -> pa.Array:
     def plainly(text: str) -> str | None:
         readings = target.read(text).readings
         kind, plain = readings.get(ANY) or readings.get(convention) or (None, text)
-        if kind is Kind.WHOLE and target is INTEGER:
+        if kind is Kind.WHOLE and target in (INTEGER, WIDE_INTEGER):
             return str(int(Decimal(plain)))
         return None if kind is Kind.NULL else plain
 
