@@ -1,7 +1,7 @@
 """Publishing from PostgreSQL."""
 
 import uuid
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
 
 import pytest
@@ -21,9 +21,9 @@ ID = uuid.UUID(int=2**127 + 2**100 + 5)
 
 @pytest.fixture
 def publish(server, tmp_path):
-    def publish(query, url=None, exit_code=0):
+    def publish(query, url=None, exit_code=0, flags=()):
         line = ["publish", str(tmp_path / "store"), url or server.database_url(), "--sql", query]
-        result = CliRunner().invoke(main, [*line, "--type", "T", "--key", "id"])
+        result = CliRunner().invoke(main, [*line, "--type", "T", "--key", "id", *flags])
         assert result.exit_code == exit_code, result.output
         assert "s3cr" not in result.output
         return result
@@ -58,8 +58,20 @@ def test_each_type_comes_as_itself_or_as_text(server, publish, tmp_path):
         "array[1, 2]": [1, 2],
         "array[1.10]": [Decimal("1.10")],
         "array['a', 'b']": ["a", "b"],
-        """'{"a": [1]}'::jsonb""": '{"a": [1]}',
-        "time '12:00'": "12:00:00",
+        """'{"a": [1]}'::jsonb""": {"a": [1]},
+        """array['5'::json, '"5"']""": [5, "5"],
+        "array[1, null]": [1, None],
+        "(-2147483648)::int4": -(2**31),
+        "time '12:00:00.5'": time(12, 0, 0, 500_000),
+        "time '24:00'": time.max,
+        "timetz '12:00+02'": time(12, tzinfo=timezone(timedelta(hours=2))),
+        "array[timetz '24:00-03:30']": [time.max.replace(tzinfo=timezone(timedelta(hours=-3.5)))],
+        "date 'infinity'": date.max,
+        "array[date '-infinity', '2024-01-01']": [date.min, date(2024, 1, 1)],
+        "timestamp 'infinity'": datetime.max,
+        "timestamp '-infinity'": datetime.min,
+        "timestamptz 'infinity'": datetime.max.replace(tzinfo=UTC),
+        "timestamptz '-infinity'": datetime.min.replace(tzinfo=UTC),
         "inet '10.0.0.1'": "10.0.0.1",
         "int4range(1, 3)": "[1,3)",
         "'calm'::mood": "calm",
@@ -70,6 +82,22 @@ def test_each_type_comes_as_itself_or_as_text(server, publish, tmp_path):
     nulls, found = (list(row.values())[1:] for row in rows(tmp_path))
     assert nulls == [None] * len(cases)
     assert list(map(repr, found)) == list(map(repr, cases.values()))
+
+
+@pytest.mark.parametrize("flags", [[], ["--alter"]])
+def test_json_and_times_that_are_stored_as_text_stay_as_they_are(publish, flags):
+    values = ["""'{"a": 1.50}'::jsonb""", "timetz '12:00:00.5+02'", "array[time '24:00']"]
+    query = "SELECT 1 AS id, {} AS a, {} AS b, {} AS c".format
+    version = publish(query(*map("{}::{}".format, values, ["text", "text", "text[]"]))).stdout
+    assert publish(query(*values), flags=flags).stdout == version
+
+
+def test_an_integer_becomes_a_bigint_with_alter(publish, tmp_path):
+    publish("SELECT 1 AS id, 5 AS n")
+    query = "SELECT 2 AS id, 5000000000 AS n"
+    assert "--alter" in publish(query, exit_code=1, flags=["--update"]).stderr
+    publish(query, flags=["--update", "--alter"])
+    assert rows(tmp_path) == [{"id": 1, "n": 5}, {"id": 2, "n": 5_000_000_000}]
 
 
 def test_rows_are_fetched_as_they_are_read(server):
@@ -84,6 +112,8 @@ def test_rows_are_fetched_as_they_are_read(server):
     ("query", "message"),
     [
         ("SELECT id + 0 / (25000 - id) AS id FROM generate_series(1, 30000) id", "by zero"),
+        ("SELECT date '0044-03-15 BC' AS id", "id does not fit date32"),
+        ("SELECT '[1e-400]'::jsonb AS id", "would lose digits"),
         ("SELECT id FROM absent", 'relation "absent" does not exist'),
         ("SELECT nextval('ids')::int AS id", "read-only"),
         ("SELECT 1 AS id WHERE false", "--allow-empty"),
@@ -134,7 +164,7 @@ def test_values_do_not_depend_on_the_settings_of_the_session(server, publish, tm
         "daterange('2024-03-04', '2024-03-05')": "[2024-03-04,2024-03-05)",
         "interval '1 day 1 second'": timedelta(days=1, seconds=1),
         "0.1::float8 + 0.2": 0.1 + 0.2,
-        "to_json('a'::bytea)": '"\\\\x61"',
+        "to_json('a'::bytea)": "\\x61",
         "chr(8364)": "€",
     }
     name = f"styled_{uuid.uuid4().hex}"

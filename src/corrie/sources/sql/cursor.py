@@ -16,5 +16,8 @@ class Column(NamedTuple):
 
 
 class Cursor(Protocol):
+    is_typed: bool
+    """Whether numbers come in the widths that their columns declare."""
+
     def columns(self, stored: Struct | None) -> list[Column]: ...
     def fetch(self, count: int) -> Sequence[Sequence[Any]]: ...

@@ -15,8 +15,10 @@ import pyarrow as pa
 
 from corrie.errors import CorrieError, DataError, SourceError, UsageError
 from corrie.extras import needing
+from corrie.producer.inference import with_origin
 from corrie.runtime.masking import cause_of, unless_secret
 from corrie.schema.shapes import Struct
+from corrie.sources.files.values.json_text import LostDigits
 from corrie.sources.sql.cursor import Column, Cursor
 from corrie.store.backends.address import Address
 
@@ -31,12 +33,12 @@ class Query:
     cursor: Cursor
 
     def read(
-        self, shape: Struct | None = None, *, key: Collection[str] = ()
+        self, shape: Struct | None = None, *, key: Collection[str] = (), alter: bool = False
     ) -> pa.RecordBatchReader:
         """The rows, once. It is called as `FileTable.read` is, but has no types to guess."""
         with _error_context(self.name):
             columns = self.cursor.columns(shape)
-        schema = pa.schema(column.field for column in columns)
+        schema = with_origin(pa.schema(it.field for it in columns), is_typed=self.cursor.is_typed)
         return pa.RecordBatchReader.from_batches(schema, self._batches(columns, schema))
 
     def _batches(self, columns: list[Column], schema: pa.Schema) -> Iterator[pa.RecordBatch]:
@@ -74,6 +76,9 @@ def _opening(database: str, query: str) -> tuple[str, AbstractContextManager[Cur
 def _array(column: Column, values: Sequence[Any]) -> pa.Array:
     try:
         return column.to_arrow(values, column.field.type)
+    except LostDigits as error:
+        cause = f"holds {error.number:.80}, which would lose digits as a float"
+        raise DataError(f"{column.field.name} {cause}; CAST it to text") from None
     except (pa.ArrowException, ValueError, OverflowError) as error:
         name = column.field.name
         raise DataError(f"{name} does not fit {column.field.type} ({error}); CAST it") from None

@@ -49,6 +49,8 @@ def sqlite_cursor(path: Path, query: str) -> Iterator[Cursor]:
 
 
 class _Cursor:
+    is_typed = False
+
     def __init__(self, connection: sqlite3.Connection, query: str) -> None:
         self._connection = connection
         self._query = _without_ending(query)
