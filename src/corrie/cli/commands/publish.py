@@ -55,7 +55,7 @@ if TYPE_CHECKING:
 @click.option("--update", is_flag=True, help="Put these records, and leave the rest.")
 @click.option("--delete", is_flag=True, help="Remove the records whose keys the file lists.")
 @click.option("--allow-empty", is_flag=True, help="Let a file with no records empty the type.")
-@click.option("--alter", is_flag=True, help="Let the file add or drop fields of the type.")
+@click.option("--alter", is_flag=True, help="Let the file add, drop or widen fields.")
 @file_flags
 @click.option("--text", multiple=True, metavar="COLUMN", help="Keep this new column as text.")
 @click.option("--ignore", multiple=True, metavar="COLUMN", help="Leave this column out.")
@@ -152,7 +152,9 @@ def command(
             with producer.update(tags=tagged) as changes:
                 changes.delete_all(type_name, listed_keys(source, shape, before[type_name]))
             return
-        rows = [source.read(shape, key=fields or ())]
+        rows = [
+            source.read(shape, key=fields or (), alter=alter and type_name not in (declared or ()))
+        ]
         if isinstance(source, FileTable):
             rows.insert(0, source.outline())
         given: dict[str, Any] = {"type": type_name, "key": fields, "alter": alter}
