@@ -23,6 +23,7 @@ import pydantic
 import pytest
 
 from corrie import UsageError, WaitTimeout
+from corrie.runtime import env
 from corrie.stream import Client, Pipeline, Records
 from tests.services.collectors import Collector, certificate, until
 from tests.services.http_calls import config, locked, some_events, totals
@@ -216,6 +217,20 @@ def test_no_event_is_left_behind_by_a_loop_that_ends_when_idle(stand_in, monkeyp
         until(lambda n=n: client.metrics().sent == n)
     until(lambda: not any(it.name == "corrie-client" for it in set(threading.enumerate()) - before))
     assert [json.loads(body)["n"] for _, body in stand_in.seen] == list(range(1, 21))
+
+
+def test_a_caller_that_stalls_while_it_starts_the_loop_still_sends(stand_in):
+    class Stalling(env.Env):
+        def start_loop(self, name, step, delay_seconds):
+            stepped = threading.Event()
+            loop = super().start_loop(name, lambda: (step(), stepped.set())[0], 0)
+            stepped.wait()
+            return loop
+
+    with env.using(Stalling()), Client(stand_in.url) as client:
+        client.add({"n": 1})
+        client.flush(timeout=30)
+    assert len(stand_in.seen) == 1
 
 
 def test_it_waits_as_long_as_a_429_says(stand_in):
