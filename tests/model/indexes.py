@@ -1,13 +1,23 @@
 """Checks every index that a table can have against a scan of its records."""
 
-from corrie.schema.classes import shape_of
-from corrie.schema.shapes import ListOf, Logical, LogicalKind, MapOf, SetOf, Struct
+from corrie.schema.shapes import (
+    ListOf,
+    Logical,
+    LogicalKind,
+    MapOf,
+    SetOf,
+    Struct,
+    UnionOf,
+    is_kind,
+    travels_as_json,
+)
 
 UNORDERED = (LogicalKind.DECIMAL, LogicalKind.UUID, LogicalKind.ENUM)
+UNCHECKED = (LogicalKind.TIME, LogicalKind.TEXT, LogicalKind.WIDE_INTEGER)
 MOST_PATHS = 6
 
 
-def check_indexes(table, model):
+def check_indexes(table, root):
     records = dict(table.items())
     names = [part.name for part in table.key_parts]
 
@@ -16,7 +26,7 @@ def check_indexes(table, model):
         assert len(keys) == len(expected)
         assert {key if len(key) > 1 else key[0] for key in keys} == expected
 
-    for path, shape, read in list(leaves(shape_of(model)))[-MOST_PATHS:]:
+    for path, shape, read in list(leaves(root))[-MOST_PATHS:]:
         # A datetime is compared by its instant, or by its digits if it has no zone.
         values = {key: [(v, comparable(v)) for v in read(r)] for key, r in records.items()}
         present = [pair for found in values.values() for pair in found if pair[0] == pair[0]]
@@ -44,6 +54,14 @@ def comparable(value):
 
 def leaves(shape):
     """Each path to a value, its shape, and a function from a record to all its values there."""
+    is_dict = isinstance(shape, Struct) and shape.reads_as is dict
+    if (
+        is_dict
+        or travels_as_json(shape)
+        or isinstance(shape, UnionOf)
+        or is_kind(shape, *UNCHECKED)
+    ):
+        return
     if isinstance(shape, Struct):
         steps = [(m.name, m.shape, field_reader(m.attribute)) for m in shape.members]
     elif isinstance(shape, ListOf | SetOf):

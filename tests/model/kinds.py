@@ -1,176 +1,327 @@
-"""Random field types, each with a strategy for its values and a form in which to compare them.
+"""The types that a field can have, each with a strategy for its values.
+
+A kind is only a description. `hint` makes an annotation of it, and `make` a value from a drawn one.
+A drawn value stays valid when its kind is widened, and `make` then gives the converted value.
 
 A drawn value has only an id wherever it holds an actor. `make` puts in the actor as it is
 now, which is how the model gives one key one record.
 """
 
 import enum
-import itertools
-from collections.abc import Callable
-from dataclasses import dataclass, make_dataclass
-from datetime import UTC, date, datetime, timedelta, timezone
+from collections.abc import Callable, Mapping, Set
+from dataclasses import dataclass, make_dataclass, replace
+from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
-from typing import Any
+from functools import reduce
+from ipaddress import IPv4Address
+from operator import or_
+from pathlib import PurePosixPath
+from typing import Any, NamedTuple, NotRequired, Optional
 from uuid import UUID
 
+import attrs
+import msgspec
+import pydantic
 from hypothesis import strategies as st
+from typing_extensions import TypedDict
 
 import corrie
+from corrie.engine.views.containers import ListView
+from corrie.engine.views.records import shape_of_view
+from corrie.schema.classes import shape_of
 
 Colour = enum.Enum("Colour", "RED GREEN BLUE")
 
 ACTOR_IDS = range(5)
+FLAVOURS = ("dataclass", "attrs", "msgspec", "pydantic", "NamedTuple", "TypedDict")
+
+_VALUES = (str, bytes, int, float, enum.Enum, date, time, timedelta, Decimal, UUID)
+
+
+def exact(value):
+    """From an object or a view to plain data that is equal only if every bit and type is."""
+    if value is None or isinstance(value, (*_VALUES, PurePosixPath, IPv4Address)):
+        return value.isoformat() if isinstance(value, datetime | time) else repr(value)
+    if isinstance(value, Mapping):
+        return "map", sorted(repr((exact(key), exact(item))) for key, item in value.items())
+    if isinstance(value, Set):
+        return "set", sorted(repr(exact(member)) for member in value)
+    if type(value) in (list, tuple, ListView):
+        container = shape_of_view(value).container if type(value) is ListView else type(value)
+        return container.__name__, [exact(member) for member in value]
+    shape = shape_of(value.__class__)
+    return shape.name, {it.name: exact(getattr(value, it.attribute)) for it in shape.members}
 
 
 @dataclass(frozen=True)
-class Kind:
+class Scope:
+    """What the kinds of one model stand for."""
+
+    classes: dict
+    actor: Any = None
+    make_actor: Callable | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Plain:
+    name: str
     annotation: Any
-    values: st.SearchStrategy
-    make: Callable = lambda value, actors: value
-    """From a drawn value to what is published. `actors(id)` gives an actor."""
-    exact: Callable = repr
-    """From an object or a view to plain data that is equal only if every bit is."""
+    strategy: st.SearchStrategy
+    convert: Callable = lambda value: value
+
+    def __repr__(self):
+        return self.name
+
+    def hint(self, scope):
+        return self.annotation
+
+    def values(self):
+        return self.strategy
+
+    def make(self, drawn, scope):
+        return self.convert(drawn)
 
 
-def _integers(bits):
-    largest = 2 ** (bits - 1) - 1
-    return (
-        st.integers(-2, 2) | st.sampled_from([largest, -largest]) | st.integers(-largest, largest)
-    )
+def plain_kinds(*, hashed, portable):
+    """`hashed` kinds have no NaN, which sets would repeat. `portable` ones fit Arrow exactly."""
 
+    def integers(bits):
+        largest = 2 ** (bits - 1) - 1
+        edges = st.sampled_from([largest, -largest])
+        return st.integers(-2, 5) | edges | st.integers(-largest, largest)
 
-def _scalars(*, allow_nan):
-    zones = st.sampled_from([None, UTC, timezone(timedelta(hours=-3, minutes=-30))])
-    moments = st.datetimes(datetime(2, 1, 1), datetime(9998, 1, 1), timezones=zones)
-    texts = st.sampled_from(["", "a", "b", "\0é\u4e2d\U0001f600", "\udc00"]) | st.text(max_size=9)
-    return [
-        Kind(int, _integers(64)),
-        Kind(corrie.Int32, _integers(32)),
-        Kind(float, st.floats(allow_nan=allow_nan)),
-        Kind(corrie.Float32, st.floats(allow_nan=allow_nan, width=32)),
-        Kind(bool, st.booleans()),
-        Kind(str, texts),
-        Kind(corrie.Inline[str], texts),
-        Kind(bytes, st.binary(max_size=9)),
-        Kind(Colour, st.sampled_from(Colour)),
-        Kind(date, st.dates()),
-        Kind(datetime, moments, exact=datetime.isoformat),
-        Kind(timedelta, st.timedeltas()),
-        Kind(Decimal, st.decimals(-99, 99, places=2)),
-        Kind(UUID, st.uuids()),
+    def floats(width):
+        return st.just(5.0) | st.floats(allow_nan=not hashed, width=width)
+
+    def or_rarely(usual, *rare):
+        return st.integers(0, 9).flatmap(lambda n: st.sampled_from(rare) if n == 9 else usual)
+
+    offset = timezone(timedelta(hours=-3, minutes=-30))
+    zones = st.sampled_from([UTC] if portable else [None, UTC, offset])
+    odd = [] if portable else ["\udc00"]
+    texts = st.sampled_from(["", "a", "5", "\0é\u4e2d\U0001f600", *odd]) | st.text(max_size=9)
+    longest = timedelta(10**6) if portable else timedelta.max - timedelta(1)
+    kinds = [
+        Plain("int", int, or_rarely(integers(64), 2**64 - 1, -(2**63))),
+        Plain("Int32", corrie.Int32, or_rarely(integers(32), -(2**31))),
+        Plain("float", float, floats(64), float),
+        Plain("Float32", corrie.Float32, floats(32)),
+        Plain("bool", bool, st.booleans()),
+        Plain("str", str, texts),
+        Plain("Inline", corrie.Inline[str], texts),
+        Plain("bytes", bytes, st.binary(max_size=9)),
+        Plain("Colour", Colour, st.sampled_from(Colour)),
+        Plain("date", date, st.dates()),
+        Plain(
+            "datetime",
+            datetime,
+            st.datetimes(datetime(2, 1, 1), datetime(9998, 1, 1), timezones=zones),
+        ),
+        Plain("time", time, st.times(timezones=zones | st.none())),
+        Plain("timedelta", timedelta, st.timedeltas(-longest, longest)),
+        Plain(
+            "Decimal",
+            Decimal,
+            st.integers(-9999, 9999).map(lambda n: Decimal(n).scaleb(-2)),
+            Decimal,
+        ),
+        Plain("UUID", UUID, st.uuids()),
+        Plain("Path", PurePosixPath, st.sampled_from(["/a/b", "a", "5"]), PurePosixPath),
+        Plain("address", IPv4Address, st.integers(0, 2**32 - 1), IPv4Address),
     ]
-
-
-def optional(kind):
-    return Kind(
-        kind.annotation | None,
-        st.none() | kind.values,
-        lambda value, actors: None if value is None else kind.make(value, actors),
-        lambda value: None if value is None else kind.exact(value),
-    )
-
-
-def sequence(kind):
-    return Kind(
-        tuple[kind.annotation, ...],
-        st.lists(kind.values, max_size=4),
-        lambda values, actors: tuple(kind.make(value, actors) for value in values),
-        lambda values: [kind.exact(value) for value in values],
-    )
-
-
-def unordered(kind):
-    return Kind(
-        frozenset[kind.annotation],
-        st.lists(kind.values, max_size=5),
-        lambda values, actors: frozenset(kind.make(value, actors) for value in values),
-        lambda values: sorted(repr(kind.exact(value)) for value in values),
-    )
-
-
-def mapping(key, value):
-    return Kind(
-        dict[key.annotation, value.annotation],
-        st.lists(st.tuples(key.values, value.values), max_size=4),
-        lambda pairs, actors: {key.make(k, actors): value.make(v, actors) for k, v in pairs},
-        lambda found: sorted(repr((key.exact(k), value.exact(v))) for k, v in found.items()),
-    )
-
-
-def struct(name, fields, **options):
-    """A frozen dataclass, whose drawn values are dicts. A field that is not drawn is None."""
-    annotations = [(field, kind.annotation) for field, kind in fields.items()]
-    cls = corrie.record(make_dataclass(name, annotations, frozen=True), **options)
-    return Kind(
-        cls,
-        st.fixed_dictionaries({field: kind.values for field, kind in fields.items()}),
-        lambda value, actors: cls(*(kind.make(value.get(f), actors) for f, kind in fields.items())),
-        lambda found: {field: kind.exact(getattr(found, field)) for field, kind in fields.items()},
-    )
-
-
-def holder_of(actor):
-    """The kind of a field that holds an actor. Its drawn value is the actor's id."""
-    return Kind(
-        actor.annotation, st.sampled_from(ACTOR_IDS), lambda n, actors: actors(n), actor.exact
-    )
-
-
-class Kinds:
-    """Draws kinds, giving each struct a name of its own."""
-
-    def __init__(self, draw):
-        self.draw = draw
-        self.numbers = itertools.count()
-
-    def fields(self, held, depth, *, hashed):
-        count = self.draw(st.integers(1, 3))
-        return {f"f{n}": self.field(held, depth, hashed=hashed) for n in range(count)}
-
-    def field(self, held, depth, *, hashed):
-        kind = self.kind(held, depth, hashed=hashed)
-        return optional(kind) if self.draw(st.booleans()) else kind
-
-    def kind(self, held, depth, *, hashed):
-        """A `hashed` kind has hashable values, without NaN, which Python's sets would repeat."""
-        forms = ["scalar", *(["actor"] if held else [])]
-        if depth:
-            forms += ["list", "set", "struct", *([] if hashed else ["map"])]
-        form = self.draw(st.sampled_from(forms))
-        if form == "scalar":
-            return self.draw(st.sampled_from(_scalars(allow_nan=not hashed)))
-        if form == "actor":
-            return held
-        if form == "struct":
-            return struct(f"Part{next(self.numbers)}", self.fields(held, depth - 1, hashed=hashed))
-        inner = self.kind(held, depth - 1, hashed=hashed or form != "list")
-        if form == "map":
-            return mapping(inner, self.kind(held, depth - 1, hashed=False))
-        return sequence(inner) if form == "list" else unordered(inner)
+    if not hashed:
+        leaves = st.sampled_from([None, True, 5, 5.0, "5", -0.0, 10**30]) | texts
+        members = leaves | st.lists(leaves, max_size=2) | st.dictionaries(texts, leaves, max_size=2)
+        objects = st.dictionaries(texts, members, max_size=2)
+        kinds += [Plain("Any", Any, members | objects), Plain("object", dict[str, Any], objects)]
+    return {kind.name: kind for kind in kinds}
 
 
 @dataclass(frozen=True)
-class Key:
-    """A primary key, with a different value for each number."""
+class Maybe:
+    kind: Any
 
-    parts: dict[str, tuple[Any, Callable]]
+    def hint(self, scope):
+        return Optional[self.kind.hint(scope)]  # noqa: UP045
 
-    def kinds(self):
-        return {name: Kind(annotation, st.none()) for name, (annotation, _) in self.parts.items()}
+    def values(self):
+        return st.none() | self.kind.values()
 
-    def fields(self, number):
-        return {name: value(number) for name, (_, value) in self.parts.items()}
-
-    def value(self, number):
-        values = tuple(self.fields(number).values())
-        return values if len(values) > 1 else values[0]
+    def make(self, drawn, scope):
+        return None if drawn is None else self.kind.make(drawn, scope)
 
 
-KEYS = [
-    Key({"id": (int, lambda n: (-1) ** n * n**6)}),
-    Key({"id": (str, lambda n: "é" * (n % 3) + str(n))}),
-    Key({"id": (UUID, lambda n: UUID(int=n << 62 | 1))}),
-    Key(
-        {"id": (corrie.Inline[str], lambda n: "x" * (n % 2)), "n": (corrie.Int32, lambda n: n // 2)}
-    ),
-]
+@dataclass(frozen=True)
+class Many:
+    container: type
+    kind: Any
+
+    def hint(self, scope):
+        member = self.kind.hint(scope)
+        return tuple[member, ...] if self.container is tuple else self.container[member]
+
+    def values(self):
+        return st.lists(self.kind.values(), max_size=4)
+
+    def make(self, drawn, scope):
+        return self.container(self.kind.make(member, scope) for member in drawn)
+
+
+@dataclass(frozen=True)
+class Map:
+    key: Any
+    kind: Any
+
+    def hint(self, scope):
+        return dict[self.key.hint(scope), self.kind.hint(scope)]
+
+    def values(self):
+        return st.lists(st.tuples(self.key.values(), self.kind.values()), max_size=3)
+
+    def make(self, drawn, scope):
+        return {self.key.make(key, scope): self.kind.make(item, scope) for key, item in drawn}
+
+
+@dataclass(frozen=True)
+class Tuple:
+    kinds: tuple
+
+    def hint(self, scope):
+        return tuple[*(kind.hint(scope) for kind in self.kinds)]
+
+    def values(self):
+        return st.tuples(*(kind.values() for kind in self.kinds))
+
+    def make(self, drawn, scope):
+        return tuple(kind.make(item, scope) for kind, item in zip(self.kinds, drawn, strict=True))
+
+
+class Chosen(NamedTuple):
+    option: int
+    drawn: Any
+
+
+@dataclass(frozen=True)
+class OneOf:
+    kinds: tuple
+    """A value that was drawn before the field became a union is of the first."""
+
+    def hint(self, scope):
+        return reduce(or_, (kind.hint(scope) for kind in self.kinds))
+
+    def values(self):
+        return st.one_of(
+            st.builds(Chosen, st.just(n), kind.values()) for n, kind in enumerate(self.kinds)
+        )
+
+    def make(self, drawn, scope):
+        option, drawn = drawn if isinstance(drawn, Chosen) else (0, drawn)
+        return self.kinds[option].make(drawn, scope)
+
+
+@dataclass(frozen=True)
+class Struct:
+    """Its drawn values are dicts. A field that is not drawn is None."""
+
+    name: str
+    fields: tuple
+    """Pairs of a name and a kind."""
+    flavour: str = "dataclass"
+    key: tuple = ()
+    shards: int | None = None
+    is_tree: bool = False
+    """Whether it also has `children` of its own type."""
+    subclass: tuple = ()
+    """The further fields of a subclass, which some values are of."""
+
+    def with_fields(self, fields):
+        return replace(self, fields=tuple(fields.items()))
+
+    def hint(self, scope):
+        return self._classes(scope)[0]
+
+    def values(self, depth=2):
+        fields = {name: kind.values() for name, kind in self.fields}
+        if self.is_tree:
+            children = st.lists(self.values(depth - 1), max_size=2) if depth else st.just([])
+            fields["children"] = children
+        more = st.fixed_dictionaries({name: kind.values() for name, kind in self.subclass})
+        return st.fixed_dictionaries(fields, optional={"subclass": more} if self.subclass else {})
+
+    def make(self, drawn, scope):
+        cls, subclass = self._classes(scope)
+        values = {name: kind.make(drawn.get(name), scope) for name, kind in self.fields}
+        if self.is_tree:
+            values["children"] = tuple(self.make(child, scope) for child in drawn["children"])
+        if more := drawn.get("subclass"):
+            cls = subclass
+            values |= {name: kind.make(more[name], scope) for name, kind in self.subclass}
+        if self.flavour == "TypedDict" and values[last := self.fields[-1][0]] is None:
+            values = (
+                values if len(self.fields) % 2 else {k: values[k] for k in values.keys() - {last}}
+            )
+        return getattr(cls, "model_construct", cls)(**values)
+
+    def _classes(self, scope):
+        if self.name not in scope.classes:
+            hints = {name: kind.hint(scope) for name, kind in self.fields}
+            if self.flavour == "TypedDict" and len(hints) % 2 == 0:
+                hints[self.fields[-1][0]] = NotRequired[hints[self.fields[-1][0]]]
+            if self.is_tree:
+                hints["children"] = tuple[self.name, ...]
+            cls = new_class(self.flavour, self.name, hints)
+            cls = corrie.record(cls, key=self.key, shards=self.shards) if self.key else cls
+            more = {name: kind.hint(scope) for name, kind in self.subclass}
+            subclass = new_class(self.flavour, f"Sub{self.name}", more, cls) if more else None
+            scope.classes[self.name] = cls, subclass
+        return scope.classes[self.name]
+
+
+def new_class(flavour, name, hints, base=None):
+    bases = (base,) if base else ()
+    match flavour:
+        case "dataclass":
+            return make_dataclass(name, hints.items(), bases=bases, frozen=True)
+        case "attrs":
+            fields = {field: attrs.field(type=hint) for field, hint in hints.items()}
+            return attrs.make_class(name, fields, bases=bases or (object,), frozen=True)
+        case "msgspec":
+            return msgspec.defstruct(name, list(hints.items()), bases=bases or None, frozen=True)
+        case "pydantic":
+            fields = {field: (hint, ...) for field, hint in hints.items()}
+            return pydantic.create_model(name, __base__=base or _Unvalidated, **fields)
+        case "NamedTuple":
+            return NamedTuple(name, hints.items())
+    return TypedDict(name, hints)
+
+
+class _Unvalidated(pydantic.BaseModel, frozen=True, defer_build=True, arbitrary_types_allowed=True):
+    pass
+
+
+@dataclass(frozen=True)
+class HeldActor:
+    """Its drawn value is the actor's id."""
+
+    def hint(self, scope):
+        return scope.actor.hint(scope)
+
+    def values(self):
+        return st.sampled_from(ACTOR_IDS)
+
+    def make(self, drawn, scope):
+        return scope.make_actor(drawn)
+
+
+@dataclass(frozen=True)
+class Mentors:
+    """The actors within an actor."""
+
+    def hint(self, scope):
+        return tuple["Actor", ...]  # noqa: F821
+
+    def values(self):
+        return st.lists(st.sampled_from(ACTOR_IDS), max_size=2)
+
+    def make(self, drawn, scope):
+        return tuple(map(scope.make_actor, drawn))

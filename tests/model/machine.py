@@ -1,17 +1,20 @@
 """Random steps for a producer and a consumer, each checked against a `World`."""
 
+import os
 from dataclasses import replace
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, note, seed, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
 import corrie
+from corrie.schema.binding import bind
 from corrie.schema.schemas import MapSchema, ObjectSchema, targets
 from corrie.store.backends.memory import MemoryStore
+from tests.model.drawing import Kinds
 from tests.model.indexes import check_indexes
-from tests.model.kinds import ACTOR_IDS, Kinds, holder_of, optional
+from tests.model.kinds import ACTOR_IDS, Maybe
 from tests.model.world import World
 
 NUMBERS = st.integers(0, 7)
@@ -24,16 +27,23 @@ SETTINGS = st.fixed_dictionaries(
 )
 
 
-def run(machine, *, examples):
-    options = settings(
+def options(examples):
+    """A failure is not shrunk, which would take hours. CORRIE_MODEL_SEED draws other examples."""
+    return settings(
         max_examples=examples,
         stateful_step_count=14,
-        derandomize=True,
+        phases=[Phase.generate],
         database=None,
         deadline=None,
         suppress_health_check=list(HealthCheck),
     )
-    run_state_machine_as_test(machine, settings=options)
+
+
+seeded = seed(int(os.environ.get("CORRIE_MODEL_SEED", "0")))
+
+
+def run(machine, *, examples):
+    run_state_machine_as_test(seeded(lambda: machine()), settings=options(examples))
 
 
 class Chain(RuleBasedStateMachine):
@@ -54,13 +64,15 @@ class Chain(RuleBasedStateMachine):
     @initialize(data=st.data(), options=SETTINGS, many=st.sampled_from([0, 0, 0, 300]))
     def start(self, data, options, many):
         self.draw, self.store = data.draw, self.new_store()
-        self.world = World.drawn(data.draw)
-        self.kinds = Kinds(data.draw)
-        self.kinds.numbers = iter(range(1000, 2000))
-        self.producer = corrie.Producer(self.store, *self.world.roots(), **options)
-        movies = dict.fromkeys(range(many + 1), self.draw(self.world.movie.values))
+        self.kinds, self.options = Kinds(data.draw), options
+        self.world = World.drawn(self.kinds)
+        note(self.world.types)
+        self.producer = corrie.Producer(self.store, *self.world.types.roots(), **options)
+        movies = dict.fromkeys(range(many + 1), self.draw(self.world.types.movie.values()))
         world = self.world.with_movies(movies | self.some_movies())
-        self.producer.publish(world.make_movies())
+        world = replace(world, reviews=self.some_reviews(world))
+        with self.producer.cycle() as cycle:
+            cycle.add_all(world.make_movies() + world.make_reviews())
         self.arrive(world)
         self.consumer = corrie.Consumer(self.store, follow=False)
 
@@ -68,15 +80,16 @@ class Chain(RuleBasedStateMachine):
     def publish(self, as_dicts):
         world = self.world.with_movies(self.some_movies())
         movies = [vars(movie) if as_dicts else movie for movie in world.make_movies()]
-        self.producer.publish(movies, type=world.movie.annotation, allow_empty=True)
+        self.producer.publish(movies, type=world.movie_class, allow_empty=True)
         self.arrive(world)
 
     @rule(lone_actors=st.frozensets(st.sampled_from(ACTOR_IDS)))
     def cycle(self, lone_actors):
-        rooted = lone_actors if self.world.actor_is_root else frozenset()
+        rooted = lone_actors if self.world.types.actor_is_root else frozenset()
         world = replace(self.world, actors=self.world.actors | self.some_actors(), rooted=rooted)
-        world = world.with_movies(self.some_movies())
-        records = world.make_movies() + [world.make_actor(n) for n in sorted(world.rooted)]
+        world = replace(world.with_movies(self.some_movies()), reviews=self.some_reviews(world))
+        records = world.make_movies() + world.make_reviews()
+        records += [world.make_actor(n) for n in sorted(world.rooted)]
         with self.producer.cycle(allow_empty=True) as cycle:
             for record in self.draw(st.permutations(records)):
                 cycle.add(record)
@@ -91,10 +104,10 @@ class Chain(RuleBasedStateMachine):
             for verb in verbs:
                 number = self.draw(NUMBERS)
                 if verb == "delete":
-                    update.delete(world.movie.annotation, world.key.value(number))
+                    update.delete(world.movie_class, world.types.key.value(number))
                     movies.pop(number, None)
                     continue
-                drawn = self.draw(world.movie.values)
+                drawn = self.draw(world.types.movie.values())
                 getattr(update, verb)(world.make_movie(number, drawn))
                 if verb == "put" or number not in movies:
                     movies[number] = drawn
@@ -106,7 +119,7 @@ class Chain(RuleBasedStateMachine):
     @rule(count=st.integers(300, 340), step=st.integers(7, 12))
     def update_many(self, count, step):
         """Enough records for a state to keep later changes in layers of their own."""
-        drawn = self.draw(self.world.movie.values)
+        drawn = self.draw(self.world.types.movie.values())
         added = dict.fromkeys((n for n in range(count) if n % step), drawn)
         with self.producer.update() as update:
             update.put_all(self.world.make_movie(number, drawn) for number in added)
@@ -115,12 +128,15 @@ class Chain(RuleBasedStateMachine):
     @rule(actor_id=st.sampled_from(ACTOR_IDS))
     def delete_actor(self, actor_id):
         world = self.world
-        if actor_id in world.held_by(world.movies.values()):
-            with pytest.raises(corrie.DataError, match="Movie"), self.producer.update() as update:
-                update.delete(world.actor.annotation, actor_id)
+        if actor_id in world.held_actors():
+            with (
+                pytest.raises(corrie.DataError, match="holds it"),
+                self.producer.update() as update,
+            ):
+                update.delete(world.actor_class, actor_id)
         else:
             with self.producer.update() as update:
-                update.delete(world.actor.annotation, actor_id)
+                update.delete(world.actor_class, actor_id)
         self.arrive(replace(world, rooted=world.rooted - {actor_id}).with_movies(world.movies))
 
     @rule(whole=st.booleans(), bad_record=st.booleans())
@@ -131,41 +147,93 @@ class Chain(RuleBasedStateMachine):
         def failing():
             yield from movies
             if bad_record:
-                yield replace(world.make_movie(9, self.draw(world.movie.values)), id=1.5)
+                yield replace(world.make_movie(9, self.draw(world.types.movie.values())), id=1.5)
             raise InterruptedError
 
         with pytest.raises(corrie.DataError if bad_record else InterruptedError):
             if whole:
-                self.producer.publish(failing(), type=world.movie.annotation)
+                self.producer.publish(failing(), type=world.movie_class)
             else:
                 with self.producer.update() as update:
-                    update.delete(world.movie.annotation, world.key.value(0))
+                    update.delete(world.movie_class, world.types.key.value(0))
                     update.put_all(failing())
         self.arrive(self.world)
 
     @rule(options=SETTINGS, change=st.sampled_from([None, None, "add", "remove"]))
     def restart(self, options, change):
-        world, fields = self.world, dict(self.world.movie_fields)
+        before = world = self.world
+        fields, drop, self.options = dict(world.types.movie.fields), [], options
         if change == "add":
-            kind = self.kinds.kind(holder_of(world.actor), 1, hashed=False)
-            fields[f"added{next(self.kinds.numbers)}"] = optional(kind)
-        elif change == "remove" and (spare := fields.keys() - {*world.key.parts, "cast"}):
-            del fields[self.draw(st.sampled_from(sorted(spare)))]
-        drop = [f"Movie.{name}" for name in world.movie_fields.keys() - fields.keys()]
-        if fields != world.movie_fields:
+            fields[f"added{next(self.kinds.numbers)}"] = Maybe(self.kinds.kind(1, held=True))
             world = world.with_fields(fields)
-        self.producer.close()
-        self.producer = corrie.Producer(self.store, *world.roots(), drop=drop, **options)
-        with self.producer.update():
+        elif change == "remove" and (name := self.spare_field()):
+            del fields[name]
+            world, drop = world.with_fields(fields), [f"Movie.{name}"]
+        schemas = self.producer.state.schemas
+        with self.reopen(world.types, drop=drop).update():
             pass
+        assert world is not before or self.producer.state.schemas == schemas
         self.arrive(world)
 
+    @rule(of_actor=st.booleans(), whole=st.booleans())
+    def widen(self, of_actor, whole):
+        types = self.world.types
+        if of_actor:
+            wider = replace(types, actor=self.kinds.wider(types.actor, hashed=True, is_option=True))
+        else:
+            wider = replace(types, movie=self.kinds.wider(types.movie, is_option=True))
+        note(wider)
+        self.world = replace(self.world, types=replace(wider, narrower=(*types.narrower, types)))
+        self.reopen(self.world.types)
+        if whole:
+            self.publish(as_dicts=False)
+        else:
+            self.update(["put"])
+
     @rule()
-    def roll_back(self):
-        alike = [v for v, (world, *_) in self.history.items() if world.movie is self.world.movie]
-        version = alike[self.draw(st.integers(0, len(alike) - 1))]
-        self.producer.rollback(version)
-        self.arrive(self.history[version][0])
+    def retype(self):
+        if name := self.spare_field():
+            fields = dict(self.world.types.movie.fields) | {name: self.kinds.field(2, held=True)}
+            world = self.world.with_fields(fields)
+            note(world.types)
+            values = world.types.movie.values()
+            kept = dict.fromkeys(world.movies, {name: self.draw(values)[name]})
+            movies = {number: drawn | kept[number] for number, drawn in world.movies.items()}
+            world = world.with_movies(movies | {0: self.draw(values)})
+            self.reopen(world.types).publish(world.make_movies())
+            self.arrive(world)
+
+    @rule(numbers=st.lists(NUMBERS, min_size=1, max_size=3, unique=True))
+    def update_as_an_older_release(self, numbers):
+        """Its classes are narrower, or lack a field, whose values are then kept."""
+        world = self.world
+        older = replace(world, types=self.kinds.one_of([world.types, *world.types.narrower]))
+        fields, lacked = dict(older.types.movie.fields), self.spare_field()
+        if isinstance(fields.get(lacked), Maybe):
+            del fields[lacked]
+        older = older.with_fields(fields)
+        note(older.types)
+        given = {number: self.draw(older.types.movie.values()) for number in numbers}
+        if older.types.actor != world.types.actor:
+            return  # The stored actors may have values that its class cannot make.
+        with self.reopen(older.types).update() as update:
+            update.put_all(older.make_movie(*it) for it in given.items())
+        self.reopen(world.types)
+        movies = {n: world.movies.get(n, {}) | drawn for n, drawn in given.items()}
+        self.arrive(world.with_movies(world.movies | movies))
+
+    @rule(has_classes=st.booleans())
+    def roll_back(self, has_classes):
+        """The present classes convert what is narrower. Other versions get their own again."""
+        version = list(self.history)[self.draw(st.integers(0, len(self.history) - 1))]
+        world, types = self.history[version][0], self.world.types
+        if has_classes and any(world.types is it for it in (types, *types.narrower)):
+            self.producer.rollback(version)
+            world = replace(world, types=types)
+        else:
+            self.reopen(None).rollback(version)
+            self.reopen(world.types)
+        self.arrive(world)
 
     @rule(to_newest=st.booleans())
     def refresh(self, to_newest):
@@ -178,7 +246,8 @@ class Chain(RuleBasedStateMachine):
         self.check(new)
         self.check_indexes(new)
         self.held.append(new)
-        if old.schemas == new.schemas:
+        worlds = [self.history[state.version][0] for state in (old, new)]
+        if old.schemas == new.schemas and worlds[0].types == worlds[1].types:
             before, after = (self.history[state.version][1][0] for state in (old, new))
             changes = new.diff(old)["Movie"]
             assert changes.added.keys() == after.keys() - before.keys()
@@ -203,25 +272,43 @@ class Chain(RuleBasedStateMachine):
         """Keeps some of the stored movies, and draws others."""
         step = self.draw(st.sampled_from([2, 1, 5]))
         kept = {number: drawn for number, drawn in self.world.movies.items() if number % step}
-        return kept | self.draw(st.dictionaries(NUMBERS, self.world.movie.values, max_size=3))
+        return kept | self.draw(
+            st.dictionaries(NUMBERS, self.world.types.movie.values(), max_size=3)
+        )
+
+    def some_reviews(self, world):
+        return self.draw(st.dictionaries(NUMBERS, world.types.review.values(), max_size=2))
+
+    def spare_field(self):
+        types = self.world.types
+        spare = dict(types.movie.fields).keys() - {*types.key.parts, "cast", "shared"}
+        return self.kinds.one_of(sorted(spare)) if spare else None
+
+    def reopen(self, types, **more):
+        self.producer.close()
+        roots = types.roots() if types else ()
+        self.producer = corrie.Producer(self.store, *roots, **self.options, **more)
+        return self.producer
 
     def some_actors(self):
         ids = st.sampled_from(ACTOR_IDS)
-        return self.draw(st.dictionaries(ids, self.world.actor.values, max_size=2))
+        return self.draw(st.dictionaries(ids, self.world.types.actor.values(), max_size=2))
 
     def arrive(self, world):
         """There must be a new version if, and only if, something changed."""
         state, expected = self.producer.state, world.expected()
         if self.history:
             last_version = max(self.history)
-            last_world, last_expected, _ = self.history[last_version]
-            changed = expected != last_expected or world.movie is not last_world.movie
-            assert state.version > last_version if changed else state.version == last_version
+            last_world, last_expected, last_state = self.history[last_version]
+            changed = expected != last_expected or state.schemas != last_state.schemas
+            # Another class may read the same records differently, such as a list as a tuple.
+            if world.types == last_world.types:
+                assert state.version > last_version if changed else state.version == last_version
         self.world = world
         self.history.setdefault(state.version, (world, expected, state))
-        self.check(state)
+        assert world.found_in(state) == expected
         assert state.verify() == []
-        assert _unreferenced(state) <= {cls.__name__ for cls in world.roots()}
+        assert _unreferenced(state) <= {cls.__name__ for cls in world.types.roots()}
         if self.consumer is not None and self.draw(st.booleans()):
             self.refresh(to_newest=True)
 
@@ -230,8 +317,8 @@ class Chain(RuleBasedStateMachine):
         assert world.found_in(state) == expected
 
     def check_indexes(self, state):
-        model = self.history[state.version][0].movie.annotation
-        check_indexes(state[model], model)
+        model = self.history[state.version][0].movie_class
+        check_indexes(state[model], bind(state.schemas, "Movie", model))
 
 
 def _unreferenced(state):
