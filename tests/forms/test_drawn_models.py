@@ -19,7 +19,7 @@ def drawn_records(data, *, portable):
     kinds, scope = Kinds(data.draw, portable=portable), Scope({})
     fields = (("id", Plain("id", int, st.just(0))), *kinds.fields(3).items())
     row = Struct("Row", fields, kinds.one_of(FLAVOURS), key=("id",))
-    note(row)
+    note(repr(row))
     drawn = data.draw(st.lists(row.values(), min_size=1, max_size=3))
     return row.hint(scope), [row.make(it | {"id": n}, scope) for n, it in enumerate(drawn)]
 
@@ -27,7 +27,8 @@ def drawn_records(data, *, portable):
 def assert_holds(store, cls, records):
     table = state_of(store)[cls]
     views = [table[key] for key in range(len(table))]
-    assert exact(views) == exact(corrie.to_object(views)) == exact(records)
+    assert exact(views) == exact(records)
+    assert exact(corrie.to_object(views)) == exact(records)
 
 
 @seeded

@@ -29,12 +29,13 @@ _WIDER = {
     "object": ["Any"],
 }
 _CLASSES = {"Int32": "int", "Float32": "float", "Inline": "str", "object": "dict"}
-_IN_JSON = {
-    "int": {"number"},
-    "float": {"float", "text"},
-    "bool": {"bool"},
-    "dict": {"dict", "list"},
+_IN_JSON = {name: [name] for name in ("int", "bool", "list", "Any")} | {
+    "float": ["float", "text"],
+    "set": ["list"],
+    "dict": ["dict", "list"],
 }
+"""What each is in JSON, if not text. NaN is text, and a map may be a list of pairs."""
+
 _plain_kinds = cache(plain_kinds)
 
 
@@ -92,7 +93,11 @@ class Kinds:
         more = {}
         if has_subclass and flavour in FLAVOURS[:4]:
             more = self.fields(0, held=held, hashed=hashed, prefix="more")
-        return Struct(name, fields, flavour, is_tree=is_tree, subclass=tuple(more.items()))
+        struct = Struct(name, fields, flavour, is_tree=is_tree, subclass=tuple(more.items()))
+        # Arrow has one null for both an absent key and None.
+        if flavour == "TypedDict" and not self.portable:
+            return replace(struct, optional=fields[-1][0])
+        return struct
 
     def with_option(self, kind, option):
         """`kind` itself if a value could not say which of the two it is of."""
@@ -109,9 +114,8 @@ class Kinds:
             return self.with_option(kind, self.kind(1, hashed=hashed))
         if isinstance(kind, Plain):
             known = self.plain(hashed=hashed)
-            return self.one_of(
-                [known[it] for it in _WIDER.get(kind.name, ()) if it in known] or [kind]
-            )
+            choices = [known[it] for it in _WIDER.get(kind.name, ()) if it in known]
+            return self.one_of(choices or [kind])
         if isinstance(kind, Map) and self.draw(st.booleans()):
             return replace(kind, key=self.wider(kind.key, hashed=True))
         if isinstance(kind, Many | Map):
@@ -147,10 +151,4 @@ def _class_name(kind):
 
 
 def _in_json(name):
-    if name.startswith("record"):
-        return {"dict"}
-    return (
-        {"list"}
-        if name in ("set", "list")
-        else _IN_JSON.get(name, {"Any" if name == "Any" else "text"})
-    )
+    return ["dict"] if name.startswith("record") else _IN_JSON.get(name, ["text"])

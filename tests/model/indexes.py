@@ -54,13 +54,8 @@ def comparable(value):
 
 def leaves(shape):
     """Each path to a value, its shape, and a function from a record to all its values there."""
-    is_dict = isinstance(shape, Struct) and shape.reads_as is dict
-    if (
-        is_dict
-        or travels_as_json(shape)
-        or isinstance(shape, UnionOf)
-        or is_kind(shape, *UNCHECKED)
-    ):
+    is_plain = getattr(shape, "reads_as", None) or is_kind(shape, *UNCHECKED)
+    if is_plain or travels_as_json(shape) or isinstance(shape, UnionOf):
         return
     if isinstance(shape, Struct):
         steps = [(m.name, m.shape, field_reader(m.attribute)) for m in shape.members]

@@ -101,6 +101,8 @@ def plain_kinds(*, hashed, portable):
     odd = [] if portable else ["\udc00"]
     texts = st.sampled_from(["", "a", "5", "\0é\u4e2d\U0001f600", *odd]) | st.text(max_size=9)
     longest = timedelta(10**6) if portable else timedelta.max - timedelta(1)
+    moments = st.datetimes(datetime(2, 1, 1), datetime(9998, 1, 1), timezones=zones)
+    cents = st.integers(-9999, 9999).map(lambda n: Decimal(n).scaleb(-2))
     kinds = [
         Plain("int", int, or_rarely(integers(64), 2**64 - 1, -(2**63))),
         Plain("Int32", corrie.Int32, or_rarely(integers(32), -(2**31))),
@@ -115,14 +117,14 @@ def plain_kinds(*, hashed, portable):
         Plain(
             "datetime",
             datetime,
-            st.datetimes(datetime(2, 1, 1), datetime(9998, 1, 1), timezones=zones),
+            moments,
         ),
         Plain("time", time, st.times(timezones=zones | st.none())),
         Plain("timedelta", timedelta, st.timedeltas(-longest, longest)),
         Plain(
             "Decimal",
             Decimal,
-            st.integers(-9999, 9999).map(lambda n: Decimal(n).scaleb(-2)),
+            cents,
             Decimal,
         ),
         Plain("UUID", UUID, st.uuids()),
@@ -231,6 +233,8 @@ class Struct:
     shards: int | None = None
     is_tree: bool = False
     """Whether it also has `children` of its own type."""
+    optional: str | None = None
+    """A key that a TypedDict may lack."""
     subclass: tuple = ()
     """The further fields of a subclass, which some values are of."""
 
@@ -246,7 +250,10 @@ class Struct:
             children = st.lists(self.values(depth - 1), max_size=2) if depth else st.just([])
             fields["children"] = children
         more = st.fixed_dictionaries({name: kind.values() for name, kind in self.subclass})
-        return st.fixed_dictionaries(fields, optional={"subclass": more} if self.subclass else {})
+        optional = {"subclass": more} if self.subclass else {}
+        if self.optional:
+            optional["omits"] = st.just(True)
+        return st.fixed_dictionaries(fields, optional=optional)
 
     def make(self, drawn, scope):
         cls, subclass = self._classes(scope)
@@ -256,17 +263,15 @@ class Struct:
         if more := drawn.get("subclass"):
             cls = subclass
             values |= {name: kind.make(more[name], scope) for name, kind in self.subclass}
-        if self.flavour == "TypedDict" and values[last := self.fields[-1][0]] is None:
-            values = (
-                values if len(self.fields) % 2 else {k: values[k] for k in values.keys() - {last}}
-            )
+        if drawn.get("omits"):
+            del values[self.optional]
         return getattr(cls, "model_construct", cls)(**values)
 
     def _classes(self, scope):
         if self.name not in scope.classes:
             hints = {name: kind.hint(scope) for name, kind in self.fields}
-            if self.flavour == "TypedDict" and len(hints) % 2 == 0:
-                hints[self.fields[-1][0]] = NotRequired[hints[self.fields[-1][0]]]
+            if self.optional:
+                hints[self.optional] = NotRequired[hints[self.optional]]
             if self.is_tree:
                 hints["children"] = tuple[self.name, ...]
             cls = new_class(self.flavour, self.name, hints)

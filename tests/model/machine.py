@@ -66,7 +66,7 @@ class Chain(RuleBasedStateMachine):
         self.draw, self.store = data.draw, self.new_store()
         self.kinds, self.options = Kinds(data.draw), options
         self.world = World.drawn(self.kinds)
-        note(self.world.types)
+        note(repr(self.world.types))
         self.producer = corrie.Producer(self.store, *self.world.types.roots(), **options)
         movies = dict.fromkeys(range(many + 1), self.draw(self.world.types.movie.values()))
         world = self.world.with_movies(movies | self.some_movies())
@@ -182,7 +182,7 @@ class Chain(RuleBasedStateMachine):
             wider = replace(types, actor=self.kinds.wider(types.actor, hashed=True, is_option=True))
         else:
             wider = replace(types, movie=self.kinds.wider(types.movie, is_option=True))
-        note(wider)
+        note(repr(wider))
         self.world = replace(self.world, types=replace(wider, narrower=(*types.narrower, types)))
         self.reopen(self.world.types)
         if whole:
@@ -195,10 +195,10 @@ class Chain(RuleBasedStateMachine):
         if name := self.spare_field():
             fields = dict(self.world.types.movie.fields) | {name: self.kinds.field(2, held=True)}
             world = self.world.with_fields(fields)
-            note(world.types)
+            note(repr(world.types))
             values = world.types.movie.values()
-            kept = dict.fromkeys(world.movies, {name: self.draw(values)[name]})
-            movies = {number: drawn | kept[number] for number, drawn in world.movies.items()}
+            new = {name: self.draw(values)[name]}
+            movies = {number: drawn | new for number, drawn in world.movies.items()}
             world = world.with_movies(movies | {0: self.draw(values)})
             self.reopen(world.types).publish(world.make_movies())
             self.arrive(world)
@@ -212,7 +212,7 @@ class Chain(RuleBasedStateMachine):
         if isinstance(fields.get(lacked), Maybe):
             del fields[lacked]
         older = older.with_fields(fields)
-        note(older.types)
+        note(repr(older.types))
         given = {number: self.draw(older.types.movie.values()) for number in numbers}
         if older.types.actor != world.types.actor:
             return  # The stored actors may have values that its class cannot make.

@@ -214,7 +214,7 @@ class _Binder:
 
         plain = self.recogniser.reference(name)
         match self.schemas[name], wanted:
-            case ObjectSchema() as stored, Struct() as struct if _may_be(plain, struct):
+            case ObjectSchema() as stored, Struct() as struct if self.may_be(plain, struct):
                 return self.struct(stored, struct)
             case ObjectSchema() as stored, Logical() as value:
                 return _logical(stored, value)
@@ -233,16 +233,18 @@ class _Binder:
                 return replace(entries, name=name, key=keys, value=values, hash_key=hash_key)
         raise _Mismatch
 
+    def may_be(self, stored: Reference, wanted: Struct) -> bool:
+        """A reader's class may have another name. To a producer, that is another type."""
+        if wanted.reads_as is tuple:
+            names = [it.name for it in getattr(stored, "members", ())]
+            return isinstance(stored, Struct) and names == [it.name for it in wanted.members]
+        is_other = self.allow_wider or is_kind(stored, LogicalKind.JSON)
+        return stored.name == wanted.name or not is_other
+
 
 def _has_class_for(stored: UnionOf, wanted: Shape) -> bool:
     """Whether what looks like a union is a record, whose fields just happen to have such names."""
     return isinstance(wanted, Struct) and wanted.name == stored.name
-
-
-def _may_be(stored: Reference, wanted: Struct) -> bool:
-    if wanted.reads_as is tuple:
-        return isinstance(stored, Struct) and len(stored.members) == len(wanted.members)
-    return stored.name == wanted.name or not is_kind(stored, LogicalKind.JSON)
 
 
 def _scalar(stored: FieldType | None, wanted: Shape) -> Scalar:

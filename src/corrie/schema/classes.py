@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import collections.abc as abc
 import enum
+from collections import Counter, defaultdict, deque
 from collections.abc import Mapping
 from dataclasses import replace
 from functools import lru_cache
-from typing import Any, ForwardRef, NotRequired, Required, get_args, get_origin
+from typing import Any, ForwardRef, NotRequired, Required, Self, get_args, get_origin
 
 from corrie.errors import SchemaError
 from corrie.schema import markers
 from corrie.schema.derive import schemas_of
-from corrie.schema.hints import Hint, evaluate, local_types, peel
+from corrie.schema.hints import Hint, evaluate, local_types, peel, substituted, type_arguments
 from corrie.schema.keys import stored_key
 from corrie.schema.limits import MAX_DEPTH
 from corrie.schema.markers import FieldName, HashKey, InRecord, Narrow, Transient, TypeName
@@ -42,10 +43,11 @@ from corrie.schema.shapes import (
     is_kind,
     shapes_within,
 )
-from corrie.schema.unions import name_by_tags, or_null, union_of
-from corrie.schema.value_types import is_secret, value_shape
+from corrie.schema.unions import name_by_tags, only_option, or_null, union_of
+from corrie.schema.value_types import is_any_json, is_secret, value_shape
 from corrie.schema.wellknown import (
     default_hash_key,
+    joined,
     list_of,
     logical,
     map_of,
@@ -58,9 +60,15 @@ _KINDS_OF_MODEL = (
     "a dataclass, an attrs class, a msgspec.Struct, a pydantic model, a NamedTuple or a TypedDict"
 )
 
-_LISTS = (list, abc.Sequence, abc.MutableSequence)
+_LISTS = (list, abc.Sequence, abc.MutableSequence, abc.Collection, abc.Iterable)
 _SETS = {set: set, abc.MutableSet: set, frozenset: frozenset, abc.Set: frozenset}
-_MAPS = (dict, abc.Mapping, abc.MutableMapping)
+_MAPS = (dict, abc.Mapping, abc.MutableMapping, defaultdict)
+_WAYS_OUT = {
+    "OrderedDict": "a stored map has no order; declare it as dict, or as list[tuple[K, V]]",
+    "Raw": "corrie has no stored form for Raw; declare it as Any and decode it, or as bytes",
+    "UnsetType": "corrie has no stored form for UNSET; declare it as X | None = None",
+    "Vector": "Vector needs a type and a length, as in Vector[Float32, 128]",
+}
 
 
 def shape_of(cls: type) -> Struct:
@@ -103,7 +111,7 @@ class _Reader:
     """
 
     def __init__(self) -> None:
-        self.structs: dict[type, Struct] = {}
+        self.structs: dict[object, Struct] = {}
         self.open: list[type] = []
         self.open_hints: list[tuple[Any, UnionOf]] = []
         """Within the field being read, each with the union that stands for it inside itself."""
@@ -111,9 +119,12 @@ class _Reader:
         """The paths of each `HashKey`, and its field."""
         self.field = ""
 
-    def struct(self, cls: type, outer_scope: Mapping[str, object]) -> Struct:
-        if cls in self.structs:
-            return self.structs[cls]
+    def struct(self, generic: Any, outer_scope: Mapping[str, object]) -> Struct:
+        """`generic` is a class, perhaps with its type arguments."""
+        cls = get_origin(generic) or generic
+        known_as = cls, repr(get_args(generic))  # An argument may have no hash.
+        if known_as in self.structs:
+            return self.structs[known_as]
         model = model_of(cls)
         if model is None:
             raise SchemaError(
@@ -124,8 +135,10 @@ class _Reader:
 
         declaration = markers.declaration_of(cls)
         scope = {**outer_scope, **local_types(cls), **declaration.scope}
-        struct = self.structs[cls] = Struct(
-            type_name_of(cls),
+        shapes = [self.shape(self.evaluated(peel(it), scope), scope) for it in get_args(generic)]
+        of = joined("And", [referenced(it).name for it in shapes])
+        struct = self.structs[known_as] = Struct(
+            type_name_of(cls) + (of and f"Of{of}"),
             model=cls,
             build=model.make,
             shards=declaration.shards,
@@ -136,7 +149,7 @@ class _Reader:
         for attribute in model.attributes:
             self.open_hints, self.field = [], f"{cls.__name__}.{attribute.name}"
             try:
-                member = self.member(attribute, scope)
+                member = self.member(attribute, generic, scope)
             except _FieldRefused:
                 raise
             except SchemaError as cause:
@@ -147,10 +160,14 @@ class _Reader:
         self.open.pop()
         return struct
 
-    def member(self, attribute: Attribute, scope: Mapping[str, object]) -> Member | None:
+    def member(
+        self, attribute: Attribute, generic: Any, scope: Mapping[str, object]
+    ) -> Member | None:
         if attribute.annotation is None:
             raise SchemaError("it has no annotation; give it one")
-        hint = self.evaluated(peel(evaluate(attribute.annotation, attribute.owner, scope)), scope)
+        annotation = evaluate(attribute.annotation, attribute.owner, scope)
+        annotation = substituted(annotation, type_arguments(generic, attribute.owner))
+        hint = self.evaluated(peel(annotation), scope)
         if hint.has(Transient):
             return None
         renamed = hint.marker(FieldName)
@@ -177,9 +194,11 @@ class _Reader:
                 raise SchemaError("only text, bytes, numbers and bools can be Inline, and unnamed")
         elif isinstance(shape, Scalar) and shape.type is FieldType.STRING:
             shape = referenced(shape)
+        if (hash_key := hint.marker(HashKey)) and hash_key.paths:
+            shape = _hashing_no_nulls(shape)
         if type_name := hint.marker(TypeName):
             shape = replace(referenced(shape), name=type_name.name)
-        if hash_key := hint.marker(HashKey):
+        if hash_key:
             if not isinstance(shape, SetOf | MapOf):
                 raise SchemaError("HashKey is for a set or a map; remove it")
             self.hash_keys[shape] = hash_key.paths, self.field
@@ -221,9 +240,13 @@ class _Reader:
             return replace(logical(LogicalKind.JSON), cls=list)
         if origin in _MAPS and (not arguments or _is_json_object(arguments)):
             return replace(logical(LogicalKind.JSON), cls=dict)
+        if core is Self:
+            return self.struct(self.open[-1], scope)
+        if origin is Counter:
+            return self.collection(dict[(*arguments, Any)[0], int], scope)  # type: ignore[misc]
         if not isinstance(origin, type):
             raise SchemaError(_why_not(core))
-        if origin in (*_LISTS, *_SETS, *_MAPS, tuple):
+        if origin in (*_LISTS, *_SETS, *_MAPS, tuple, deque):
             return self.collection(core, scope)
         if shape := value_shape(origin):
             return shape
@@ -231,8 +254,8 @@ class _Reader:
             # A pydantic model passes its settings on to the plain dataclasses inside it.
             owner = next((it for it in reversed(self.open) if is_pydantic(it)), self.open[-1])
             return Logical(type_name_of(origin), LogicalKind.ENUM, origin, holds_enum_values(owner))
-        if core is origin and model_of(origin):
-            return self.struct(origin, scope)
+        if model_of(origin):
+            return self.struct(core, scope)
         raise SchemaError(_why_not(core))
 
     def collection(self, core: Any, scope: Mapping[str, object]) -> Reference:
@@ -257,9 +280,9 @@ class _Reader:
         if origin in _SETS and len(arguments) == 1:
             element, nullable = member(arguments[0], is_hashed=True)
             return replace(set_of(element, _SETS[origin]), allows_null=nullable)
-        if origin is tuple or (origin in _LISTS and len(arguments) == 1):
+        if origin is tuple or (origin in (*_LISTS, deque) and len(arguments) == 1):
             element, nullable = member(arguments[0])
-            container = tuple if origin is tuple else list
+            container = origin if origin in (tuple, deque) else list
             return replace(list_of(element, container), allows_null=nullable)
         raise SchemaError(_why_not(core))
 
@@ -301,9 +324,18 @@ class _Reader:
             raise SchemaError(f"{field} cannot be stored: {cause}") from None
 
 
+def _hashing_no_nulls(shape: Shape) -> Shape:
+    """`None` has no fields to be hashed by."""
+    if isinstance(shape, SetOf):
+        return replace(set_of(only_option(shape.element), shape.container), allows_null=False)
+    if isinstance(shape, MapOf):
+        return replace(map_of(only_option(shape.key), shape.value), allows_null=shape.allows_null)
+    return shape
+
+
 def _is_any(annotation: object) -> bool:
     hint = peel(annotation)
-    return hint.core in (Any, object) and not hint.has(VectorForm)
+    return (hint.core in (Any, object) or is_any_json(hint.core)) and not hint.has(VectorForm)
 
 
 def _is_json_object(arguments: tuple[Any, ...]) -> bool:
@@ -329,8 +361,8 @@ def _tag_of(shape: Shape) -> tuple[str, str] | None:
 
 def _why_not(core: Any) -> str:
     shown = core.__name__ if isinstance(core, type) else repr(core).replace("typing.", "")
-    if core is markers.Vector:
-        return "Vector needs a type and a length, as in Vector[Float32, 128]"
+    if way_out := _WAYS_OUT.get(getattr(get_origin(core) or core, "__name__", "")):
+        return way_out
     if isinstance(core, type) and is_secret(core):
         return f"every reader could see a {shown}; declare it as str, or mark the field Transient"
     return (

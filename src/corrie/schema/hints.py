@@ -12,6 +12,7 @@ from typing import (
     Any,
     Final,
     Literal,
+    LiteralString,
     NewType,
     NotRequired,
     Required,
@@ -63,6 +64,14 @@ def peel(annotation: Any) -> Hint:
         if (annotation.__module__, annotation.__name__) == ("pydantic.types", "JsonValue"):
             return Hint(Any)
         return replace(peel(_value_of(annotation)), alias=annotation.__name__)
+    if _is_alias(origin):
+        bindings = dict(zip(origin.__type_params__, arguments, strict=False))
+        return peel(substituted(_value_of(origin), bindings))
+    if isinstance(annotation, TypeVar):  # One that was given no type.
+        allowed = annotation.__constraints__ or [annotation.__bound__ or Any]
+        return _one_of(annotation, [peel(it) for it in allowed])
+    if annotation is LiteralString:
+        return Hint(str)
     if origin is Literal:
         return _one_of(annotation, [Hint(type(value), literals=(value,)) for value in arguments])
     if origin is Union or origin is types.UnionType:
@@ -100,6 +109,25 @@ def evaluate(annotation: object, owner: type, scope: Mapping[str, object]) -> An
             f"its annotation {annotation!r} cannot be evaluated ({error}); "
             "define or import what it names at the top level of its module"
         ) from error
+
+
+def type_arguments(generic: Any, owner: type) -> dict[object, Any]:
+    """What the type variables of `owner` stand for in `generic`, such as `Box[int]` or its heir."""
+    cls = get_origin(generic) or generic
+    bindings = dict(zip(getattr(cls, "__parameters__", ()), get_args(generic), strict=False))
+    for base in vars(cls).get("__orig_bases__", cls.__bases__) if cls is not owner else ():
+        if owner in getattr(get_origin(base) or base, "__mro__", ()):
+            return type_arguments(substituted(base, bindings), owner)
+    return bindings
+
+
+def substituted(annotation: Any, bindings: Mapping[object, Any]) -> Any:
+    if isinstance(annotation, TypeVar):
+        return bindings.get(annotation, annotation)
+    variables = getattr(annotation, "__parameters__", ()) if get_origin(annotation) else ()
+    if not bindings or not variables:
+        return annotation
+    return annotation[tuple(bindings.get(it, it) for it in variables)]
 
 
 def local_types(cls: type) -> dict[str, object]:

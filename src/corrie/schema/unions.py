@@ -15,19 +15,18 @@ A collection cannot refer to nothing, so members that may be `None` are a union 
 from __future__ import annotations
 
 import re
-import zlib
 from collections import Counter
 from collections.abc import Iterable
 
 from corrie.schema.schemas import Field, ObjectSchema, Schema, Schemas
 from corrie.schema.shapes import LogicalKind, Member, Reference, Shape, Struct, UnionOf, is_kind
-from corrie.schema.wellknown import referenced
+from corrie.schema.wellknown import TUPLE_PREFIX, joined, referenced
 
 TYPE_KEY = "$type"
 """The key that names a dict's type, where options have the same fields and no tag of their own."""
 
 _TAGGED = re.compile(r"when_(\w+?)_is_(\w+)", re.ASCII)
-_MAX_NAME_CHARS = 200
+_COMPOUND = ("ListOf", "SetOf", "MapOf", TUPLE_PREFIX)
 
 
 def union_of(shapes: Iterable[Shape]) -> UnionOf:
@@ -36,9 +35,9 @@ def union_of(shapes: Iterable[Shape]) -> UnionOf:
     for shape in map(referenced, shapes):
         by_name.setdefault(shape.name, shape)
     names = sorted(by_name)
-    name = "Or".join(names if len(names) > 1 else [*names, "Null"])
-    if len(name) > _MAX_NAME_CHARS:
-        name = f"{names[0]}OrOthers{zlib.crc32(name.encode(errors='replace')):08x}"
+    name = joined("Or", names if len(names) > 1 else [*names, "Null"])
+    if name.startswith(_COMPOUND):
+        name = f"Either{name}"  # `ListOfLongOrString` is the name of `list[int | str]`.
     return UnionOf(name, [option(f"as_{it}", by_name[it]) for it in names])
 
 

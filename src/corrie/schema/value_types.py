@@ -38,8 +38,9 @@ _STAND_INS: dict[tuple[str, str], type] = {
     ("pydantic", "EmailStr"): str,
     ("pydantic", "PaymentCardNumber"): str,
     ("pydantic", "ByteSize"): int,
+    ("builtins", "bytearray"): bytes,
 }
-"""Annotations that only validate, and the class of the values that they let through."""
+"""Annotations whose values are stored as those of another class, and read as that."""
 
 _TEXT_CLASSES = {
     ("pathlib", "PurePath"),
@@ -70,6 +71,10 @@ def value_shape(cls: type) -> Scalar | Logical | None:
 @lru_cache(maxsize=1024)
 def is_text_class(cls: type) -> bool:
     return any(_known_as(base) in _TEXT_CLASSES for base in cls.__mro__)
+
+
+def is_any_json(annotation: object) -> bool:
+    return isinstance(annotation, type) and _known_as(annotation) == ("pydantic", "Json")
 
 
 def is_secret(cls: type) -> bool:

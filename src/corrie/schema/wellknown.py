@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import re
+import zlib
 from collections.abc import Sequence
 
 from corrie.schema.schemas import FieldType
@@ -45,6 +47,8 @@ LOGICAL_NAMES = {
 
 TUPLE_PREFIX = "TupleOf"
 
+_MAX_JOINED_CHARS = 200
+
 
 def logical(kind: LogicalKind) -> Logical:
     return Logical(LOGICAL_NAMES[kind], kind)
@@ -74,8 +78,21 @@ def tuple_of(items: Sequence[tuple[Shape, bool]]) -> Struct:
     """Each item is its shape, and whether it may be `None`."""
     names = tuple_fields(len(items))
     members = [Member(name, name, *item) for name, item in zip(names, items, strict=True)]
-    name = TUPLE_PREFIX + "And".join(referenced(shape).name for shape, _ in items)
-    return Struct(name, members, reads_as=tuple)
+    for member in members:
+        if isinstance(member.shape, Scalar) and member.shape.type is FieldType.STRING:
+            member.shape = referenced(member.shape)  # The name could not tell Inline from str.
+    name = joined("And", [referenced(shape).name for shape, _ in items])
+    return Struct(TUPLE_PREFIX + name, members, reads_as=tuple)
+
+
+def joined(word: str, names: Sequence[str]) -> str:
+    """One name for several. A checksum ends it if it is cut short, or could be split elsewhere."""
+    name = word.join(names)
+    if len(name) > _MAX_JOINED_CHARS:
+        name = f"{names[0][:_MAX_JOINED_CHARS]}{word}Others"
+    elif not any(re.search(f"{word}[A-Z]", it) for it in names):
+        return name
+    return f"{name}_{zlib.crc32(' '.join(names).encode(errors='replace')):08x}"
 
 
 def tuple_fields(count: int) -> list[str]:

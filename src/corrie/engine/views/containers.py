@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from collections import deque
 from collections.abc import ItemsView, Iterable, Iterator, Mapping, Sequence, Set, ValuesView
 from functools import cache
 from typing import Any, TypeVar
@@ -46,7 +47,7 @@ class _ListLike(_ByValue, ListToFastApi, Sequence[T]):
     __slots__ = ()
 
     def __eq__(self, other: object) -> bool:
-        if not isinstance(other, list | tuple | _ListLike):
+        if not isinstance(other, list | tuple | deque | _ListLike):
             return NotImplemented
         return len(self) == len(other) and all_equal(self, other)
 

@@ -154,14 +154,15 @@ cdef class UnionEncoder(Encoder):
             return row
         refusal, could_widen = None, False
         for index in self.chooser.candidates(given):
-            if could_widen and index in self.chooser.converting:
+            if could_widen and self.chooser.would_convert(index, given):
                 break
             try:
                 encode_field(self.options[index], given, self.batch, row)
                 return row
             except Refused as refused:
                 refusal = self.chooser.more_telling(refusal, refused)
-                could_widen = refused.misfit is not None
+                if refused.misfit is not None and not self.chooser.would_convert(index, given):
+                    could_widen = True
         raise refusal or self.chooser.refusal(given)
 
 

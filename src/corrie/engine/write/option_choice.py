@@ -6,7 +6,7 @@ to free-form JSON, and failing that to an option that converts it, as `float` do
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Set
+from collections.abc import Collection, Iterable, Iterator, Mapping, Set
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
@@ -26,7 +26,6 @@ from corrie.schema.shapes import (
     Struct,
     UnionOf,
     parts_of,
-    shapes_within,
 )
 from corrie.schema.unions import TYPE_KEY
 
@@ -57,25 +56,24 @@ _IN_JSON = _VALUE_TYPES | {
     float: (*_FLOATS, "JSON", "DECIMAL"),
 }
 
+_JSON_CLASSES = (bool, int, float, str, list, dict)
+_PLAIN = tuple(_VALUE_TYPES)
 _MAX_CACHED_CLASSES = 1000
+_MAX_JUDGED_DEPTH = 4
+"""How far into a value to look for what tells two options apart. The value may be a cycle."""
 
 
 class OptionChooser:
     def __init__(self, union: UnionOf, *, is_json: bool) -> None:
         self._union, self._is_json = union, is_json
         self._shapes = parts_of(union)
-        self._classes: dict[type, int] = {}
+        self._classes: dict[type, list[int]] = {}
+        """A class has several options if it is generic."""
         for index, shape in enumerate(self._shapes):
             if cls := _class_of(shape):
-                self._classes.setdefault(cls, index)
-        self.by_class = dict(self._classes)
+                self._classes.setdefault(cls, []).append(index)
+        self.by_class = {cls: found[0] for cls, found in self._classes.items() if len(found) == 1}
         """The classes whose every instance goes to one option, which spares the encoder a call."""
-        self.converting = {
-            index
-            for index, shape in enumerate(self._shapes)
-            if any(value_type(it) in (*_FLOATS, "DECIMAL") for it in shapes_within([shape]))
-        }
-        """The options that take an integer but would not give it back, and so are tried last."""
         self._candidates: dict[type, list[int]] = {}
 
     def candidates(self, value: Any) -> list[int]:
@@ -95,7 +93,17 @@ class OptionChooser:
             self._candidates[cls] = self._of_class(cls)
             if len(self._candidates[cls]) == 1 and cls is type(value):
                 self.by_class[cls] = self._candidates[cls][0]
-        return self._candidates[cls]
+        found = self._candidates[cls]
+        return found if isinstance(value, _PLAIN) else self._unchanging_first(found, value)
+
+    def would_convert(self, option: int, value: object) -> bool:
+        """Such an option is passed over while widening could make room in an earlier one."""
+        return not _is_unchanged(value, self._shapes[option])
+
+    def _unchanging_first(self, options: list[int], value: object) -> list[int]:
+        if len(options) < 2:
+            return options
+        return sorted(options, key=lambda it: self.would_convert(it, value))
 
     def more_telling(self, earlier: Refused | None, later: Refused) -> Refused:
         """Of two options' refusals: one that widening would cure, else the one that got further."""
@@ -116,7 +124,7 @@ class OptionChooser:
 
     def _of_class(self, cls: type) -> list[int]:
         if declared := [self._classes[base] for base in cls.__mro__ if base in self._classes]:
-            return declared[:1]
+            return declared[0]
         if known := next((base for base in cls.__mro__ if base in _VALUE_TYPES), None):
             return self._of_value_types((_IN_JSON if self._is_json else _VALUE_TYPES)[known])
         if issubclass(cls, Collection):
@@ -135,17 +143,11 @@ class OptionChooser:
         return list(dict.fromkeys(found))
 
     def _for_collection(self, cls: type) -> list[int]:
-        own = Set if issubclass(cls, Set) else tuple if issubclass(cls, tuple) else list
-
-        def rank(index: int) -> tuple[int, bool]:
-            container = _container_of(self._shapes[index])
-            return (
-                0 if container is own else 1 if container is None else 2,
-                index in self.converting,
-            )
-
         found = [i for i, it in enumerate(self._shapes) if _container_of(it) is not None]
-        return sorted(found + self._of_value_types(["JSON"]), key=rank)
+        own = Set if issubclass(cls, Set) else tuple if issubclass(cls, tuple) else list
+        ranks = {own: 0, None: 1}
+        found += self._of_value_types(["JSON"])
+        return sorted(found, key=lambda it: ranks.get(_container_of(self._shapes[it]), 2))
 
     def _for_dict(self, value: Mapping[Any, Any]) -> list[int]:
         records = [
@@ -164,8 +166,41 @@ class OptionChooser:
             or (not misses and (self._is_json or shape.model is None))
         ]
         dicts = [i for i, it in enumerate(self._shapes) if isinstance(it, MapOf)]
-        dicts += self._of_value_types(["JSON"])
+        dicts = self._unchanging_first(dicts + self._of_value_types(["JSON"]), value)
         return list(dict.fromkeys([*first, *dicts, *(index for _, index, _ in records)]))
+
+
+def _is_unchanged(value: Any, shape: Shape, depth: int = 0) -> bool:
+    """Whether `value` would read back from `shape` as the type that it is, members and all."""
+
+    def all_are(pairs: Iterable[tuple[object, Shape]]) -> bool:
+        return all(_is_unchanged(*pair, depth + 1) for pair in pairs)
+
+    if value is None or depth > _MAX_JUDGED_DEPTH:
+        return True
+    if isinstance(shape, UnionOf):
+        return any(_is_unchanged(value, it, depth + 1) for it in parts_of(shape))
+    if cls := _class_of(shape):
+        members = getattr(shape, "members", ())
+        pairs = ((getattr(value, it.attribute, None), it.shape) for it in members)
+        return isinstance(value, cls) and all_are(pairs)
+    if isinstance(shape, MapOf):
+        return isinstance(value, Mapping) and all_are(
+            pair for entry in value.items() for pair in zip(entry, parts_of(shape), strict=True)
+        )
+    if isinstance(shape, ListOf | SetOf):
+        is_alike = isinstance(value, Set if isinstance(shape, SetOf) else shape.container)
+        return is_alike and all_are((it, shape.element) for it in value)
+    if isinstance(shape, Struct) and shape.reads_as is tuple:
+        return type(value) is tuple and all_are(zip(value, parts_of(shape), strict=False))
+    if isinstance(shape, Struct):
+        return isinstance(value, Mapping | Record)
+    kind = value_type(shape)
+    if kind == "JSON":
+        inside = value.values() if type(value) is dict else value if type(value) is list else ()
+        return type(value) in _JSON_CLASSES and all_are((it, shape) for it in inside)
+    kinds = _VALUE_TYPES.get(type(value), ())
+    return kind in (kinds[: kinds.index("JSON")] if "JSON" in kinds else kinds)
 
 
 def _class_of(shape: Shape) -> type | None:
