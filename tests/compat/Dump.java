@@ -155,6 +155,7 @@ public class Dump {
 
     final HollowReadStateEngine engine;
     final SortedMap<String, HollowTypeReadState> types = new TreeMap<>();
+    boolean checksReferences = true;
 
     Dump(HollowReadStateEngine engine) {
         this.engine = engine;
@@ -195,7 +196,7 @@ public class Dump {
 
     Object reference(HollowTypeReadState owner, int ordinal, String targetType, int target, boolean expand) {
         HollowTypeReadState type = types.get(targetType);
-        if (type == null || target < 0 || !type.getPopulatedOrdinals().get(target))
+        if (checksReferences && (type == null || target < 0 || !type.getPopulatedOrdinals().get(target)))
             throw failure(owner, ordinal, "refers to " + targetType + " " + target + ", which is not there");
         return expand ? record(type, target, true) : (Object) target;
     }

@@ -13,6 +13,7 @@ import java.nio.file.Path;
 import java.util.*;
 import java.util.concurrent.Executors;
 import java.util.concurrent.ScheduledExecutorService;
+import java.util.function.Function;
 import java.util.logging.LogManager;
 
 public class Oracle {
@@ -40,7 +41,8 @@ public class Oracle {
 
     static Object answer(String request, Path store, long[] n) throws Exception {
         switch (request) {
-            case "walk": return walk(store, n);
+            case "walk": return walk(store, n, Oracle::view);
+            case "trail": return walk(store, n, Oracle::unchecked);
             case "follow": return follow(store);
             case "await": return await(n[0]);
             case "unfollow": return polling.shutdownNow().size();
@@ -52,7 +54,8 @@ public class Oracle {
     }
 
     /** One consumer loads the first version, and reaches each of the others by deltas alone. */
-    static List<String> walk(Path store, long[] versions) throws Exception {
+    static List<String> walk(Path store, long[] versions, Function<HollowReadStateEngine, String> view)
+            throws Exception {
         Dump.Retriever blobs = new Dump.Retriever(store);
         HollowConsumer consumer = HollowConsumer.withBlobRetriever(blobs)
             .withDoubleSnapshotConfig(new HollowConsumer.DoubleSnapshotConfig() {
@@ -63,7 +66,7 @@ public class Oracle {
         for (long version : versions) {
             Dump.moveTo(consumer, version, "");
             blobs.snapshotsAllowed = false;
-            views.add(view(consumer.getStateEngine()));
+            views.add(view.apply(consumer.getStateEngine()));
         }
         return views;
     }
@@ -87,6 +90,13 @@ public class Oracle {
             }
         }
         throw new Dump.Failure("still at " + follower.getCurrentVersionId() + ", not " + version);
+    }
+
+    /** After a change of schemas, a running consumer has types that are no longer kept up. */
+    static String unchecked(HollowReadStateEngine engine) {
+        Dump dump = new Dump(engine);
+        dump.checksReferences = false;
+        return dump.byOrdinal();
     }
 
     static String view(HollowReadStateEngine engine) {

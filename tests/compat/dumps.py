@@ -3,17 +3,20 @@
 import json
 import math
 
+from corrie.engine.blobs.header import aliases_in
 from corrie.schema.schemas import MapSchema, SetSchema
 
 
 def dump(state):
-    types = {}
+    """Under the stored names."""
+    types, aliases = {}, aliases_in(state.tags)
     for name, schema in state.schemas.items():
         unordered = isinstance(schema, SetSchema | MapSchema)
-        types[name] = {
-            str(ordinal): sorted(record) if unordered else _as_json(record)
-            for ordinal, record in state.data.dump(name).items()
-        }
+        records = types[aliases.of_type(name)] = {}
+        for ordinal, record in state.data.dump(name).items():
+            if isinstance(record, dict):
+                record = {aliases.of_field(name, it): value for it, value in record.items()}
+            records[str(ordinal)] = sorted(record) if unordered else _as_json(record)
     return strict(types)
 
 

@@ -4,6 +4,9 @@ import json
 import subprocess
 from pathlib import Path
 
+from corrie.engine.blobs.header import aliases_in
+from corrie.producer.model import stored_roots
+from corrie.schema.schemas import MapSchema, ObjectSchema, targets
 from tests.compat.dumps import dump, strict
 
 
@@ -47,6 +50,16 @@ class Java:
         self.walk(store, [states[-1], *states[-2::-1]])
         return self.walk(store, states + states[-2::-1])
 
+    def trail(self, store, states):
+        """Has one consumer follow `states` across changes of schemas, and see no wrong value.
+
+        Returns its records in each version.
+        """
+        views = self.ask("trail", store, *(state.version for state in states))
+        for state, records in zip(states, views, strict=True):
+            assert_sees_nothing_wrong(records, states[0], state)
+        return views
+
     def close(self):
         self._process.communicate(timeout=30)
 
@@ -54,3 +67,33 @@ class Java:
 def assert_sees(view, state):
     assert strict(view["records"]) == dump(state), f"in version {state.version}"
     assert view["schema_hash"] == view["tags"]["hollow.schema.hash"]
+
+
+def assert_sees_nothing_wrong(records, first, state):
+    """Of all that a consumer which started at `first` reaches from a root, each is right or null.
+
+    It may keep the last value of a number or of inline text whose field has been removed.
+    """
+    aliases, right = aliases_in(first.tags), dump(state)
+    schemas = aliases.all_stored(first.schemas)
+    names = {aliases.of_type(name): name for name in first.schemas}
+    roots = [aliases.of_type(name) for name in stored_roots(first)]
+    assert all(records[name].keys() == right[name].keys() for name in roots)
+    pending, seen = [(name, ordinal) for name in roots for ordinal in records[name]], set()
+    for name, ordinal in (it for it in pending if it not in seen):
+        seen.add((name, ordinal))
+        where = f"{name} {ordinal} in version {state.version}"
+        assert ordinal in right.get(name, ()), where
+        schema, record, wanted = schemas[name], records[name][ordinal], right[name][ordinal]
+        if not isinstance(schema, ObjectSchema):
+            assert json.dumps(record) == wanted, where
+            for member in record:
+                sides = member if isinstance(schema, MapSchema) else [member]
+                pending += zip(targets(schema), map(str, sides), strict=True)
+            continue
+        wanted, now = json.loads(wanted), {it.name for it in state.schemas[names[name]].fields}
+        for field, declared in zip(schema.fields, first.schemas[names[name]].fields, strict=True):
+            value = record[field.name]
+            if value is not None and (field.target or declared.name in now):
+                assert repr(value) == repr(wanted.get(field.name)), f"{field.name} of {where}"
+                pending += [(field.target, str(value))] if field.target else []

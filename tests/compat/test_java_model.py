@@ -16,7 +16,10 @@ def test_java_reads_random_chains(java, tmp_path_factory):
             return tmp_path_factory.mktemp("store")
 
         def check_chain(self, states):
-            for _, same in itertools.groupby(states, lambda state: state.schemas):
-                java.check(self.store, list(same))
+            start = 0
+            for _, group in itertools.groupby(states, lambda state: state.schemas):
+                java.check(self.store, same := list(group))
+                start += len(same)
+                java.trail(self.store, states[start - 1 :] + states[-2::-1])
 
     run(ReadByJava, examples=rounds(4, 200))

@@ -136,6 +136,8 @@ class Kinds:
     def _are_distinct(self, options):
         names = [_class_name(option) for option in options]
         if self.portable:
+            if any(isinstance(it, Plain) and it.name == "object" for it in options):
+                return False  # Without the class, it is JSON of any kind.
             names = [it for name in names for it in _in_json(name)]
         return "Any" not in names and len(set(names)) == len(names)
 

@@ -14,14 +14,16 @@ from typing import Any
 import pyarrow as pa
 
 from corrie.errors import SchemaError
-from corrie.schema.arrow.types import shape_of_arrow
+from corrie.schema.arrow.types import NO_VALUES, shape_of_arrow
 from corrie.schema.keys import stored_key
 from corrie.schema.limits import MAP_KEYS, MAX_FIELDS, MAX_RECORD_KEYS, MAX_TYPED_DEPTH
 from corrie.schema.retyping import value_type, widens
 from corrie.schema.shapes import (
     ListOf,
+    Logical,
     MapOf,
     Reference,
+    Scalar,
     SetOf,
     Shape,
     Struct,
@@ -29,7 +31,7 @@ from corrie.schema.shapes import (
     travels_as_json,
 )
 from corrie.schema.text_paths import without_non_text
-from corrie.schema.unions import or_null
+from corrie.schema.unions import only_option, or_null
 from corrie.schema.value_types import is_text_class
 from corrie.schema.wellknown import list_of, map_of, referenced, set_of
 
@@ -49,6 +51,7 @@ _CONVERTED = {
     ("WIDE_INTEGER", "DECIMAL"),
     ("FLOAT", "INT"),
     ("FLOAT", "LONG"),
+    ("BYTES", "UUID"),
     ("BYTES", None),
 }
 """The type of a field, and another whose column it reads. None is a list, as a vector is."""
@@ -56,29 +59,32 @@ _CONVERTED = {
 _NO_WIDTH = {("INT", "LONG"), ("FLOAT", "DOUBLE")}
 
 
-def columns_of(rows: Sequence[Mapping[str, Any]], name: str) -> pa.Schema:
+def columns_of(rows: Sequence[Mapping[str, Any]], name: str, stored: Struct | None) -> pa.Schema:
     """A column for each key that any row has."""
     try:
-        return pa.schema(_columns(rows, name, depth=1))
+        return pa.schema(_columns(rows, name, stored, depth=1))
     except (pa.ArrowException, TypeError, ValueError) as error:
         raise SchemaError(
             f"cannot tell what {name} holds ({error}); give Producer a class or schemas= for it"
         ) from None
 
 
-def _columns(rows: Iterable[Mapping[str, Any]], where: str, depth: int) -> list[pa.Field]:
+def _columns(
+    rows: Iterable[Mapping[str, Any]], where: str, stored: Shape | None, depth: int
+) -> list[pa.Field]:
     values: dict[str, list[Any]] = {}
     for row in rows:
         for column, value in row.items():
             values.setdefault(column, []).append(value)
     if len(values) > MAX_FIELDS:
         raise SchemaError(f"{where} has more than {MAX_FIELDS:,} fields; split it")
-    columns = []
+    columns, known = [], {it.name: it.shape for it in getattr(stored, "members", ())}
     for column, found in values.items():
         try:
             if not isinstance(column, str):
                 raise TypeError("a field's name must be a str")
-            columns.append(pa.field(column, _type_of(found, f"{where}.{column}", depth)))
+            kind = _type_of(found, f"{where}.{column}", known.get(column), depth)
+            columns.append(pa.field(column, kind))
         except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
             raise SchemaError(
                 f"cannot tell what {where}.{column} holds ({error}); "
@@ -87,26 +93,32 @@ def _columns(rows: Iterable[Mapping[str, Any]], where: str, depth: int) -> list[
     return columns
 
 
-def _type_of(values: list[Any], where: str, depth: int) -> pa.DataType:
-    """Values of mixed types are free-form JSON, and so is what lies too deep to have a type."""
+def _type_of(values: list[Any], where: str, stored: Shape | None, depth: int) -> pa.DataType:
+    """Values of mixed types are free-form JSON, and so is what lies too deep to have a type.
+
+    The limits are for new fields. What is `stored` as a record stays one.
+    """
+    stored = stored and only_option(stored)
+    inner = getattr(stored, "element", None) or getattr(stored, "value", None)
     present = [value for value in values if value is not None]
     kinds = {_json_kind(cls) for cls in set(map(type, present))}
     if None in kinds:
         is_text = all(map(is_text_class, set(map(type, present))))
         return pa.infer_type([str(it) for it in present] if is_text else values)
-    if len(kinds) > 1 or (kinds & {"list", "dict"} and depth > MAX_TYPED_DEPTH):
+    is_too_deep = depth > MAX_TYPED_DEPTH and (stored is None or travels_as_json(stored))
+    if len(kinds) > 1 or (kinds & {"list", "dict"} and is_too_deep):
         return pa.json_()
     if kinds == {"list"}:
-        return pa.list_(_type_of([item for it in present for item in it], where, depth + 1))
+        return pa.list_(_type_of([item for it in present for item in it], where, inner, depth + 1))
     if kinds != {"dict"}:
         return pa.infer_type(present)
     keys = {key for it in present for key in it}
     items = [item for it in present for item in it.values() if item is not None]
     is_uniform = len({_json_kind(cls) or cls for cls in set(map(type, items))}) <= 1
     is_record = len(keys) <= (MAP_KEYS if is_uniform else MAX_RECORD_KEYS)
-    if is_record and all(isinstance(key, str) for key in keys):
-        return pa.struct(_columns(present, where, depth + 1))
-    return pa.map_(pa.infer_type(list(keys)), _type_of(items, where, depth + 1))
+    if (is_record or isinstance(stored, Struct)) and all(isinstance(key, str) for key in keys):
+        return pa.struct(_columns(present, where, stored, depth + 1))
+    return pa.map_(pa.infer_type(list(keys)), _type_of(items, where, inner, depth + 1))
 
 
 def _json_kind(cls: type) -> str | None:
@@ -195,9 +207,12 @@ def _merge(stored: Shape, given: Shape, is_typed: bool) -> Any:
 def _takes(stored: Shape, given: Shape, is_typed: bool) -> bool:
     """Whether a field that holds plain values can go on as it is with such a column."""
     was, wanted = value_type(stored), value_type(given)
-    # A column of text may be a date's or a number's, and one of nulls says nothing at all.
-    if wanted == "STRING" or was == wanted or widens(given, stored):
+    if given is NO_VALUES or was == wanted or widens(given, stored):
         return True
+    if wanted == "STRING":
+        return isinstance(stored, Logical)  # Dates, decimals and the like are parsed.
+    if isinstance(given, Scalar) and given.vector:
+        return isinstance(stored, ListOf | SetOf)
     if wanted == "JSON":
         return was == "STRING" and is_typed
     return (was, wanted) in _CONVERTED or (not is_typed and (was, wanted) in _NO_WIDTH)

@@ -101,7 +101,9 @@ class Input:
                 from corrie.producer.inference import columns_of
 
                 records = list(records)
-                model = self._inferred(model, name, columns_of(records, name), is_typed=False)
+                stored = model.shape(name) if name in model.schemas else None
+                columns = columns_of(records, name, stored)
+                model = self._inferred(model, name, columns, is_typed=False)
         elif name := _known_as(model, cls):
             pass
         elif isinstance(first, Detached):

@@ -31,6 +31,9 @@ from corrie.schema.wellknown import (
 STORED_AS_THEIR_STORAGE = ("arrow.json", "arrow.fixed_shape_tensor")
 """The extension types whose storage means what it seems to."""
 
+NO_VALUES = referenced(Scalar(FieldType.STRING))
+"""The shape of a column of nulls alone, which does not say what it holds. Text is the likeliest."""
+
 
 def shape_of_arrow(arrow_schema: pa.Schema, name: str, key: str | Sequence[str] = ()) -> Struct:
     struct = _Reader().struct(arrow_schema, name, name, depth=1)
@@ -120,8 +123,9 @@ class _Reader:
 
 
 def _value(kind: pa.DataType) -> Shape | None:
-    # A column of nulls alone does not say what it holds; text is the likeliest.
-    if is_text(kind) or types.is_null(kind):
+    if types.is_null(kind):
+        return NO_VALUES
+    if is_text(kind):
         return referenced(Scalar(FieldType.STRING))
     if types.is_integer(kind):
         narrow = kind.bit_width < 32 or kind == pa.int32()
