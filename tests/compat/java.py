@@ -5,9 +5,11 @@ import subprocess
 from pathlib import Path
 
 from corrie.engine.blobs.header import aliases_in
-from corrie.producer.model import stored_roots
-from corrie.schema.schemas import MapSchema, ObjectSchema, targets
+from corrie.schema.schemas import ObjectSchema
 from tests.compat.dumps import dump, strict
+
+# Java sets every bit of a field that a delta lacks. In a float, that is a NaN but not its null.
+_NULLS = (None, "NaN:ffffffff", "NaN:ffffffffffffffff")
 
 
 class JavaError(Exception):
@@ -70,30 +72,23 @@ def assert_sees(view, state):
 
 
 def assert_sees_nothing_wrong(records, first, state):
-    """Of all that a consumer which started at `first` reaches from a root, each is right or null.
+    """A consumer that started at `first` has the right records, and each field is right or null.
 
     It may keep the last value of a number or of inline text whose field has been removed.
     """
     aliases, right = aliases_in(first.tags), dump(state)
     schemas = aliases.all_stored(first.schemas)
     names = {aliases.of_type(name): name for name in first.schemas}
-    roots = [aliases.of_type(name) for name in stored_roots(first)]
-    assert all(records[name].keys() == right[name].keys() for name in roots)
-    pending, seen = [(name, ordinal) for name in roots for ordinal in records[name]], set()
-    for name, ordinal in (it for it in pending if it not in seen):
-        seen.add((name, ordinal))
+    for name in records:
+        assert records[name].keys() == right.get(name, {}).keys(), f"{name} in {state.version}"
+    for name, ordinal in [(name, ordinal) for name in records for ordinal in records[name]]:
         where = f"{name} {ordinal} in version {state.version}"
-        assert ordinal in right.get(name, ()), where
         schema, record, wanted = schemas[name], records[name][ordinal], right[name][ordinal]
         if not isinstance(schema, ObjectSchema):
             assert json.dumps(record) == wanted, where
-            for member in record:
-                sides = member if isinstance(schema, MapSchema) else [member]
-                pending += zip(targets(schema), map(str, sides), strict=True)
             continue
         wanted, now = json.loads(wanted), {it.name for it in state.schemas[names[name]].fields}
         for field, declared in zip(schema.fields, first.schemas[names[name]].fields, strict=True):
             value = record[field.name]
-            if value is not None and (field.target or declared.name in now):
+            if value not in _NULLS and (field.target or declared.name in now):
                 assert repr(value) == repr(wanted.get(field.name)), f"{field.name} of {where}"
-                pending += [(field.target, str(value))] if field.target else []

@@ -260,9 +260,9 @@ def test_holes_can_be_filled_in_the_fewest_shards():
 def test_the_integrity_check_stops_a_well_formed_delta_that_is_wrong(tmp_path, monkeypatch, writer):
     real, changes = getattr(staged_version, writer), []
 
-    def writes_an_earlier_change(output, header, change):
+    def writes_an_earlier_change(output, header, change, prior):
         changes.append(change)
-        real(output, header, changes[0])
+        real(output, header, changes[0], prior)
 
     with Producer(
         tmp_path, Movie, heartbeat=None, validators=[lambda old, new: not old]

@@ -118,18 +118,21 @@ class StagedVersion:
         forward = names.delta(prior.version, self.version)
         backward = names.reverse_delta(self.version, prior.version)
         back_header = reverse_header(self.header, prior)
+        other = None if base is prior else prior
         self.step = Step(
             prior.version,
             self.spool.write(
-                forward, self.parts, lambda out: write_delta(out, self.header, self.change)
+                forward, self.parts, lambda out: write_delta(out, self.header, self.change, other)
             ),
             self.spool.write(
                 backward,
                 prior_parts,
-                lambda out: write_reverse_delta(out, back_header, self.change),
+                lambda out: write_reverse_delta(out, back_header, self.change, other),
             ),
         )
-        return base.apply(self.spool.read(forward), self.version)
+        delta = self.spool.read(forward)
+        sections = {name: it for name, it in delta.sections.items() if name in base.schemas}
+        return base.apply(replace(delta, sections=sections), self.version)
 
     def write_snapshot(self, state: State) -> None:
         self.snapshot_bytes = stage_snapshot(

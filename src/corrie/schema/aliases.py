@@ -73,7 +73,8 @@ class Aliases:
         types, fields = self._type_names, self._field_names
 
         def named(alias: str) -> str:
-            return types.get(alias, alias)
+            # A delta also empties the type that had this name before the name took an alias.
+            return types.get(alias, f"{alias}__1" if alias in self.types else alias)
 
         def paths(key: tuple[str, ...]) -> tuple[str, ...]:
             steps = (_split(path) for path in key)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -25,9 +25,10 @@ from corrie.engine.storage.stack import TypeStack
 from corrie.engine.write.change import Change, TypeChange
 from corrie.engine.write.sharding import measure
 from corrie.errors import BlobError, UsageError
-from corrie.schema.schemas import ObjectSchema, Schemas
+from corrie.schema.schemas import ObjectSchema, Schema, Schemas
 
 _Sections = Mapping[str, Callable[[Sink], None]]
+_StoredSection = tuple[Schema, Callable[[Sink], None]]
 
 
 @dataclass(frozen=True)
@@ -63,12 +64,19 @@ def write_snapshot(
     _write(output, BlobKind.SNAPSHOT, header, sections)
 
 
-def write_delta(output: BlobOutput, header: Header, change: Change) -> None:
-    _write(output, BlobKind.DELTA, header, _layers(change, is_reverse=False))
+def write_delta(
+    output: BlobOutput, header: Header, change: Change, prior: State | None = None
+) -> None:
+    """`prior` is needed if the schemas change."""
+    departed = _departed_layers(prior, header, is_reverse=False)
+    _write(output, BlobKind.DELTA, header, _layers(change, is_reverse=False), departed)
 
 
-def write_reverse_delta(output: BlobOutput, header: Header, change: Change) -> None:
-    _write(output, BlobKind.REVERSE_DELTA, header, _layers(change, is_reverse=True))
+def write_reverse_delta(
+    output: BlobOutput, header: Header, change: Change, prior: State | None = None
+) -> None:
+    departed = _departed_layers(prior, header, is_reverse=True)
+    _write(output, BlobKind.REVERSE_DELTA, header, _layers(change, is_reverse=True), departed)
 
 
 def check_snapshot(blob: Blob, state: State) -> None:
@@ -81,22 +89,31 @@ def check_snapshot(blob: Blob, state: State) -> None:
             check_same(loaded.data.by_name[name], stack, stack.ordinals(), stack.count)
 
 
-def _write(output: BlobOutput, kind: BlobKind, header: Header, sections: _Sections) -> None:
+def _write(
+    output: BlobOutput,
+    kind: BlobKind,
+    header: Header,
+    sections: _Sections,
+    departed: Sequence[_StoredSection] = (),
+) -> None:
     aliases = aliases_in(header.tags)
 
     def write_file(
-        stream: Writable, front: Callable[[Schemas], bytes], types: Iterable[str]
+        stream: Writable,
+        front: Callable[[Schemas], bytes],
+        types: Iterable[str],
+        more: Sequence[_StoredSection] = (),
     ) -> None:
         schemas = {name: aliases.stored(header.schemas, name) for name in types if name in sections}
         with wrapped(stream, output.compression) as sink:
-            sink.put(front(schemas) + var(len(schemas)))
-            for name, schema in schemas.items():
+            sink.put(front(schemas) + var(len(schemas) + len(more)))
+            for schema, write in [*((schemas[name], sections[name]) for name in schemas), *more]:
                 sink.put(schema_bytes(schema))
-                sections[name](sink)
+                write(sink)
 
     in_parts = {name for _, types in output.parts.values() for name in types}
     in_main = [name for name in sections if name not in in_parts]
-    write_file(output.stream, partial(_front, kind, header), in_main)
+    write_file(output.stream, partial(_front, kind, header), in_main, departed)
     for part, (stream, types) in output.parts.items():
         write_file(stream, partial(_part_front, part, header), sorted(types))
 
@@ -121,6 +138,28 @@ def _layers(change: Change, *, is_reverse: bool) -> _Sections:
         name: partial(_write_layer, change.data.by_name[name], changed, is_reverse)
         for name, changed in change.types.items()
     }
+
+
+def _departed_layers(
+    prior: State | None, header: Header, *, is_reverse: bool
+) -> list[_StoredSection]:
+    """Layers that empty each stored type that the next version lacks, or fill it again.
+
+    A running Java consumer keeps such a type. If it kept the records too, it would merge them
+    with those that get the same ordinals when the type returns.
+    """
+    if prior is None:
+        return []
+    before, layers = aliases_in(prior.tags), []
+    staying = set(map(aliases_in(header.tags).of_type, header.schemas))
+    for name, stack in prior.data.by_name.items():
+        if stack.count and before.of_type(name) not in staying:
+            live = stack.ordinals()
+            extents = measure(stack, live, prior.shard_counts.get(name, 1))
+            change = TypeChange(Buffer(), live, extents, ordinals.limit(live))
+            write = partial(_write_layer, stack, change, is_reverse)
+            layers.append((before.stored(prior.schemas, name), write))
+    return layers
 
 
 def _write_base(sink: Sink, stack: TypeStack, live: Buffer, extents: Extents) -> None:
