@@ -8,7 +8,7 @@ now, which is how the model gives one key one record.
 """
 
 import enum
-from collections.abc import Callable, Mapping, Set
+from collections.abc import Callable
 from dataclasses import dataclass, make_dataclass, replace
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
@@ -26,7 +26,7 @@ from hypothesis import strategies as st
 from typing_extensions import TypedDict
 
 import corrie
-from corrie.engine.views.containers import ListView
+from corrie.engine.views.containers import ListView, MapView, SetView
 from corrie.engine.views.records import shape_of_view
 from corrie.schema.classes import shape_of
 
@@ -35,19 +35,23 @@ Colour = enum.Enum("Colour", "RED GREEN BLUE")
 ACTOR_IDS = range(5)
 FLAVOURS = ("dataclass", "attrs", "msgspec", "pydantic", "NamedTuple", "TypedDict")
 
-_VALUES = (str, bytes, int, float, enum.Enum, date, time, timedelta, Decimal, UUID)
+_VALUES = {type(None), bool, int, float, str, bytes, Colour, date, timedelta, Decimal, UUID}
+_VALUES |= {PurePosixPath, IPv4Address}
 
 
 def exact(value):
     """From an object or a view to plain data that is equal only if every bit and type is."""
-    if value is None or isinstance(value, (*_VALUES, PurePosixPath, IPv4Address)):
-        return value.isoformat() if isinstance(value, datetime | time) else repr(value)
-    if isinstance(value, Mapping):
+    cls = type(value)
+    if cls in _VALUES:
+        return repr(value)
+    if cls in (datetime, time):
+        return value.isoformat()
+    if cls in (dict, MapView):
         return "map", sorted(repr((exact(key), exact(item))) for key, item in value.items())
-    if isinstance(value, Set):
+    if cls in (frozenset, SetView):
         return "set", sorted(repr(exact(member)) for member in value)
-    if type(value) in (list, tuple, ListView):
-        container = shape_of_view(value).container if type(value) is ListView else type(value)
+    if cls in (list, tuple, ListView):
+        container = shape_of_view(value).container if cls is ListView else cls
         return container.__name__, [exact(member) for member in value]
     shape = shape_of(value.__class__)
     return shape.name, {it.name: exact(getattr(value, it.attribute)) for it in shape.members}

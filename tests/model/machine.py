@@ -14,7 +14,7 @@ from corrie.schema.schemas import MapSchema, ObjectSchema, targets
 from corrie.store.backends.memory import MemoryStore
 from tests.model.drawing import Kinds
 from tests.model.indexes import check_indexes
-from tests.model.kinds import ACTOR_IDS, Maybe
+from tests.model.kinds import ACTOR_IDS, Maybe, exact
 from tests.model.world import World
 
 NUMBERS = st.integers(0, 7)
@@ -68,7 +68,7 @@ class Chain(RuleBasedStateMachine):
         self.world = World.drawn(self.kinds)
         note(repr(self.world.types))
         self.producer = corrie.Producer(self.store, *self.world.types.roots(), **options)
-        movies = dict.fromkeys(range(many + 1), self.draw(self.world.types.movie.values()))
+        movies = dict.fromkeys(range(many + 1), self.small_movie())
         world = self.world.with_movies(movies | self.some_movies())
         world = replace(world, reviews=self.some_reviews(world))
         with self.producer.cycle() as cycle:
@@ -119,7 +119,7 @@ class Chain(RuleBasedStateMachine):
     @rule(count=st.integers(300, 340), step=st.integers(7, 12))
     def update_many(self, count, step):
         """Enough records for a state to keep later changes in layers of their own."""
-        drawn = self.draw(self.world.types.movie.values())
+        drawn = self.small_movie()
         added = dict.fromkeys((n for n in range(count) if n % step), drawn)
         with self.producer.update() as update:
             update.put_all(self.world.make_movie(number, drawn) for number in added)
@@ -275,6 +275,11 @@ class Chain(RuleBasedStateMachine):
         return kept | self.draw(
             st.dictionaries(NUMBERS, self.world.types.movie.values(), max_size=3)
         )
+
+    def small_movie(self):
+        """For hundreds of copies, each of which is checked at every step."""
+        drawn = [self.draw(self.world.types.movie.values()) for _ in range(3)]
+        return min(drawn, key=lambda it: len(repr(exact(self.world.make_movie(0, it)))))
 
     def some_reviews(self, world):
         return self.draw(st.dictionaries(NUMBERS, world.types.review.values(), max_size=2))
