@@ -128,7 +128,7 @@ class Kinds:
             return kind if is_union and not self._are_distinct(parts) else type(kind)(tuple(parts))
         if isinstance(kind, Struct):
             fields = dict(kind.fields)
-            if names := [name for name in fields if name not in kind.key]:
+            if names := [name for name in fields if name not in (*kind.key, "mentors")]:
                 name = self.one_of(names)
                 return kind.with_fields(fields | {name: self.wider(fields[name], hashed=hashed)})
         return kind

@@ -75,6 +75,7 @@ class CycleBuilder:
         self._rows: Counter[str] = Counter()
         """For each type that was given at all: 0 if no records came for it."""
         self._type_names: dict[tuple[type, TypeLike | None], str] = {}
+        self._deleted: dict[str, list[object]] = {}
         self._cut_fields: set[str] = set()
         self._is_interim = False
         """Whether the draft is over an interim state, and not over the prior one."""
@@ -113,7 +114,9 @@ class CycleBuilder:
         name = name_of(given)
         if isinstance(given, type) and name in self.model.schemas:
             self._use(with_class(self.model, given))
+        keys = list(keys)
         self._open().delete(self.model.shape(name), keys)
+        self._deleted.setdefault(name, []).extend(keys)
 
     def copy_from(self, old: State) -> None:
         """Makes the content that of `old`."""
@@ -299,21 +302,21 @@ class CycleBuilder:
         self._switch_to(model)
 
     def _switch_to(self, model: Model) -> None:
-        """The records that were added until now are copied into a draft with the new schemas."""
+        """What was put and deleted until now is done again, in a draft with the new schemas."""
         before = self._draft
-        given = [] if self._scope is Scope.CHANGES else sorted(self.model.roots & self._rows.keys())
-        so_far = None if before is None else before.finish(given).applied()
+        puts = None if before is None else before.puts_so_far()
         self.abort()
         self._is_interim = False
         self.model, self.write_state = model, new_write_state(model, self.prior, self._settings)
-        if before is None or so_far is None:
+        if before is None or puts is None:
             return
-        if self._scope is Scope.CHANGES:
-            self.names = stored_names(self._store, self.prior, model.schemas)
-            self._draft = self._draft_over_interim(State.of(so_far))
         draft = self._open()
-        for name in given:
-            draft.copy(so_far, name)
+        for name, picked in puts.overruled.items():
+            draft.copy(puts.data, name, picked)
+        for name, keys in self._deleted.items():
+            draft.delete(self.model.shape(name), keys)
+        for name, picked in puts.standing.items():
+            draft.copy(puts.data, name, picked)
         draft.given |= before.given
         draft.omissions.stored_as_base |= before.omissions.stored_as_base
 

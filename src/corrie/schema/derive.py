@@ -30,6 +30,7 @@ from corrie.schema.shapes import (
     UnionOf,
     Unloaded,
     Wrapper,
+    form_parts,
     parts_of,
 )
 from corrie.schema.text import format_briefly
@@ -69,14 +70,7 @@ def schemas_of(shapes: Iterable[Reference]) -> dict[str, Schema]:
 
 
 def form_schemas(shape: Shape) -> dict[str, Schema]:
-    """The schemas that make up the form of a field: all that it holds, short of record types."""
-    schemas: dict[str, Schema] = {}
-    pending = [shape]
-    for part in pending:
-        if not isinstance(part, Scalar | Struct | Unloaded) and part.name not in schemas:
-            schemas[part.name] = _schema(part)
-            pending += parts_of(part)
-    return schemas
+    return {part.name: _schema(part) for part in reversed(list(form_parts(shape)))}
 
 
 def shards_of(shapes: Iterable[Reference]) -> dict[str, int]:

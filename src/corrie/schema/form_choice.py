@@ -2,7 +2,7 @@
 
 The stored form stays while it is only what `widening` makes of the given one. Otherwise the given
 form is taken if the stored values can be converted to it, or if all of them are being replaced.
-Until then the change is deferred.
+Until then the change is deferred. A form that is converted to is first widened as the stored one was.
 """
 
 from __future__ import annotations
@@ -11,12 +11,13 @@ from collections.abc import Collection
 from dataclasses import replace
 from typing import NamedTuple
 
-from corrie.schema.derive import form_schemas
+from corrie.schema.derive import field_of, form_schemas
 from corrie.schema.order import reachable
 from corrie.schema.recognise import Recogniser
 from corrie.schema.retyping import redefined_types, retyped_fields, widens
 from corrie.schema.schemas import Field, ObjectSchema, Schema, Schemas
-from corrie.schema.widening import stands_for
+from corrie.schema.shapes import Member
+from corrie.schema.widening import stands_for, widened_like
 
 
 class Deferred(NamedTuple):
@@ -46,13 +47,25 @@ def choose_forms(
     redefined = redefined_types(stored, merged)
     for name, was, wanted in retyped_fields(stored, merged):
         before, after = old.field(was), new.field(wanted)
-        if name in exact or (name, was.name) == outgrown or not stands_for(before, after):
-            if name in whole or widens(before, after):
+        is_exact = name in exact or (name, was.name) == outgrown
+        if is_exact or not stands_for(before, after):
+            if name in whole or (is_exact and widens(before, after)):
                 continue
-            deferred.append(Deferred(name, was, wanted, widens(after, before)))
-        if isinstance(schema := chosen.get(name), ObjectSchema):
-            fields = tuple(was if it.name == was.name else it for it in schema.fields)
-            chosen[name] = replace(schema, fields=fields)
+            wider = after if is_exact else widened_like(before, Recogniser(merged).field(wanted))
+            is_narrower = widens(after, before)
+            if widens(before, after if is_narrower else wider):
+                _set_field(chosen, name, field_of(Member(was.name, was.name, wider)))
+                forms, plain = form_schemas(wider), form_schemas(after)
+                chosen |= {it: forms[it] for it in forms if forms[it] != plain.get(it)}
+                continue
+            deferred.append(Deferred(name, was, wanted, is_narrower))
+        _set_field(chosen, name, was)
         chosen |= {it: stored[it] for it in redefined & {was.target, *form_schemas(before)}}
     held = reachable({**stored, **chosen}, [*roots, *exact])
     return {name: schema for name, schema in chosen.items() if name in held}, deferred
+
+
+def _set_field(schemas: dict[str, Schema], type_name: str, field: Field) -> None:
+    if isinstance(schema := schemas.get(type_name), ObjectSchema):
+        fields = tuple(field if it.name == field.name else it for it in schema.fields)
+        schemas[type_name] = replace(schema, fields=fields)

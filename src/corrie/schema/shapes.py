@@ -213,6 +213,17 @@ def shapes_within(shapes: Iterable[Shape]) -> Iterator[Shape]:
             pending += parts_of(shape)
 
 
+def form_parts(shape: Shape) -> Iterator[Reference]:
+    """The types that make up the form of a field: all that it holds, short of record types."""
+    pending, seen = [shape], set()
+    for part in pending:
+        is_record = isinstance(part, Struct) and part.reads_as is not tuple
+        if not (is_record or isinstance(part, Scalar | Unloaded) or part in seen):
+            seen.add(part)
+            yield part
+            pending += parts_of(part)
+
+
 def contains_itself(shape: Reference) -> bool:
     # By name, since one stored type may have several shapes.
     inner = shapes_within(parts_of(shape))

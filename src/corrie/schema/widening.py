@@ -19,7 +19,7 @@ from typing import Any
 
 from corrie.errors import DataError
 from corrie.schema.classes import shape_of
-from corrie.schema.retyping import value_type
+from corrie.schema.retyping import value_type, widens
 from corrie.schema.schemas import FieldType
 from corrie.schema.shapes import (
     WIDE_INTEGERS,
@@ -33,6 +33,7 @@ from corrie.schema.shapes import (
     Struct,
     UnionOf,
     Wrapper,
+    form_parts,
     is_kind,
     parts_of,
 )
@@ -55,7 +56,7 @@ class Misfit:
 
     need: Need
     value: Any
-    """The integer, or the subclass."""
+    """The integer, or the subclass or its shape."""
     base: str = ""
     """The type that the subclass was given for."""
     field: tuple[str, str] | None = None
@@ -95,6 +96,25 @@ def widened(shape: Shape, misfit: Misfit, *, has_class: bool) -> Shape:
         return part
 
     return visit(shape)
+
+
+def widened_like(stored: Shape, given: Shape) -> Shape:
+    """`given` with room for the values that `stored` was widened for. Tuples in it are changed."""
+    misfits = [
+        Misfit(Need.SUBCLASS, it.shape, base)
+        for union in form_parts(stored)
+        for it in getattr(union, "options", ())
+        if (base := base_name(it.name, _name(it.shape)))
+    ]
+    if any(is_kind(it, LogicalKind.WIDE_INTEGER) for it in form_parts(stored)):
+        misfits.append(Misfit(Need.WIDER_INTEGER, WIDE_INTEGERS[-1]))
+    for misfit in [*misfits, Misfit(Need.WIDER_INTEGER, _LEAST_INT32)]:
+        if misfit not in misfits and widens(stored, given):
+            break
+        for member in [it for part in form_parts(given) for it in getattr(part, "members", ())]:
+            member.shape = widened(member.shape, misfit, has_class=True)
+        given = widened(given, misfit, has_class=True)
+    return given
 
 
 def stands_for(stored: Shape, given: Shape) -> bool:
@@ -142,7 +162,8 @@ def _with_options(union: UnionOf, visit: Callable[[Shape], Shape], misfit: Misfi
     for shape in parts_of(union):
         if misfit.need is Need.SUBCLASS and isinstance(shape, Struct) and shape.name == misfit.base:
             bases = (base_name(it.name, shape.name) for it in union.options if it.shape is shape)
-            added.append(subclass_option(next(bases) or shape.name, shape_of(misfit.value)))
+            subclass = misfit.value if isinstance(misfit.value, Struct) else shape_of(misfit.value)
+            added.append(subclass_option(next(bases) or shape.name, subclass))
         elif (wider := visit(shape)) is not shape:
             if len(union.options) == 1 and union.name == union_of([shape]).name:
                 return union_of([wider])

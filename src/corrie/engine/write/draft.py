@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from itertools import repeat
 from types import MappingProxyType
-from typing import Any
+from typing import Any, NamedTuple
 
 from corrie.engine.base.memory import Buffer
 from corrie.engine.base.refusal import Refused
@@ -52,6 +52,15 @@ from corrie.schema.widening import Outgrown
 BATCH_ROWS = 2048
 
 
+class Puts(NamedTuple):
+    """Ordinals in `data`, by type."""
+
+    data: Dataset
+    standing: dict[str, Buffer]
+    overruled: dict[str, Buffer]
+    """Replaced or deleted since. They matter because other records may hold copies of them."""
+
+
 class Draft:
     def __init__(
         self,
@@ -68,7 +77,7 @@ class Draft:
         Every stored record of a `renewed` type is replaced by one with the defaults of that shape.
         If the schemas call for a rebuild (see `schema.retyping`), all roots must be given whole.
         """
-        self._write_state, self._renewed = write_state, renewed
+        self._write_state, self._renewed, self._is_strict = write_state, renewed, is_strict
         self.base = None if prior is None else prior.seen_as(write_state.schemas)
         """The prior state under the new schemas, which is what the delta applies to."""
         self._prior = write_state.empty if self.base is None else self.base.data
@@ -177,8 +186,22 @@ class Draft:
                 try:
                     if not key_operations.delete(draft, codec, key) and draft.index.is_nested:
                         self._absent_deletes.append((draft, codec, key))
-                except Refused:
-                    raise explain_key(shape, codec, key) from None
+                except Refused as refused:
+                    if refused.misfit is None:  # Otherwise no record has needed such a key yet.
+                        raise explain_key(shape, codec, key) from None
+
+    def puts_so_far(self) -> Puts:
+        """For going on in another draft. This one need not be consistent yet."""
+        with self._lock:
+            self._flush()
+            found = {name: key_operations.kept_and_dropped(it) for name, it in self._types.items()}
+        standing = {name: kept for name, (kept, _) in found.items() if kept.size}
+        overruled = {
+            name: dropped
+            for name, (_, dropped) in found.items()
+            if dropped.size and self._types[name].index.is_nested and not self._is_strict
+        }
+        return Puts(self._data, standing, overruled)
 
     def compact(self, max_records: int) -> int:
         """Moves some of the highest records down into holes, and returns how many."""

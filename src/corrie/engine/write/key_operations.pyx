@@ -6,14 +6,14 @@ That record is KEPT after a put and DROPPED after a delete, and all earlier ones
 
 from libc.stdint cimport uint8_t, uint32_t, uint64_t
 
-from corrie.engine.base.memory cimport as32, count32
+from corrie.engine.base.memory cimport Buffer, as32, as64, count32, count64, push32
 from corrie.engine.base.slots cimport NOTHING, SlotTable, home, probe
 from corrie.engine.base.values cimport Value, null_value, same_values
 from corrie.engine.indexes.key_index cimport Hit, hash_key
 from corrie.engine.indexes.keys cimport KeyCodec
 from corrie.engine.indexes.paths cimport MAX_PATHS
 from corrie.engine.write.type_draft cimport TypeDraft, flags_of, key_of
-from corrie.engine.write.type_index cimport KEPT
+from corrie.engine.write.type_index cimport DROPPED, KEPT
 
 from corrie.engine.write.conflict import Conflict, Rule
 
@@ -33,6 +33,20 @@ def delete(TypeDraft draft, KeyCodec codec, key):
     drop_found(draft)
     draft.last_by_key.add(hash >> 32, as32(draft.scratch)[0])
     return True
+
+
+def kept_and_dropped(TypeDraft draft):
+    """The records that were put and still stand, and those that were replaced or deleted."""
+    cdef Buffer kept = Buffer(), dropped = Buffer()
+    cdef uint32_t ordinal
+    cdef size_t i
+    for i in range(count64(draft.journal)):
+        ordinal = <uint32_t>as64(draft.journal)[i]
+        if flags_of(draft, ordinal) & KEPT:
+            push32(kept, ordinal)
+        elif flags_of(draft, ordinal) & DROPPED:
+            push32(dropped, ordinal)
+    return kept, dropped
 
 
 def find_stored(TypeDraft draft, list key):

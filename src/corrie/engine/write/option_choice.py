@@ -14,6 +14,7 @@ from typing import Any
 from uuid import UUID
 
 from corrie.engine.base.refusal import Refused
+from corrie.engine.views.containers import ListView
 from corrie.engine.views.detached import Detached
 from corrie.engine.views.records import Record, shape_of_view
 from corrie.schema.retyping import value_type
@@ -189,8 +190,10 @@ def _is_unchanged(value: Any, shape: Shape, depth: int = 0) -> bool:
             pair for entry in value.items() for pair in zip(entry, parts_of(shape), strict=True)
         )
     if isinstance(shape, ListOf | SetOf):
-        is_alike = isinstance(value, Set if isinstance(shape, SetOf) else shape.container)
-        return is_alike and all_are((it, shape.element) for it in value)
+        cls = _container_of(shape_of_view(value)) if type(value) is ListView else type(value)
+        return issubclass(cls, _container_of(shape)) and all_are(
+            (it, shape.element) for it in value
+        )
     if isinstance(shape, Struct) and shape.reads_as is tuple:
         return type(value) is tuple and all_are(zip(value, parts_of(shape), strict=False))
     if isinstance(shape, Struct):
@@ -211,7 +214,7 @@ def _class_of(shape: Shape) -> type | None:
     return None
 
 
-def _container_of(shape: Shape) -> object:
+def _container_of(shape: Shape) -> Any:
     """What it reads as. A map counts, as a list of pairs may stand for one."""
     if isinstance(shape, ListOf):
         return shape.container
