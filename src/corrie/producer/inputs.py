@@ -14,7 +14,7 @@ from corrie.engine.views.records import Record, shape_of_view
 from corrie.errors import DataError, NewColumnsError, SchemaError, UsageError
 from corrie.producer.model import Model
 from corrie.producer.settings import TypeLike, name_of
-from corrie.schema.arrow.rows import is_arrow, open_arrow, row_batches
+from corrie.schema.arrow.rows import is_arrow, open_arrow, row_batches, telling_columns
 from corrie.schema.classes import shape_of, type_name_of
 from corrie.schema.keys import stored_key
 from corrie.schema.models import model_of
@@ -86,7 +86,10 @@ class Input:
     def _arrow_group(self, model: Model, data: object) -> RecordGroup:
         name, reader = self._name(model), open_arrow(data)
         if self._infers(model, name):
-            model = self._inferred(model, name, reader.schema, is_typed=True)
+            columns = reader.schema
+            if name in model.schemas:
+                columns, reader = telling_columns(reader, model.shape(name))
+            model = self._inferred(model, name, columns, is_typed=True)
         group = self._group(model, name)
         if name not in model.declared.schemas and model.shape(name).model is None:
             _require_columns(model.shape(name), reader.schema.names)

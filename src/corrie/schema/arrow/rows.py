@@ -8,6 +8,7 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 from typing import TYPE_CHECKING
 
 from corrie.errors import DataError
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
 
 BATCH_ROWS = 32_768
 
+_MAX_READ_AHEAD_BYTES = 64 << 20
 _PANDAS_ROW_LABELS = re.compile(r"__index_level_\d+__")
 
 
@@ -46,6 +48,34 @@ def open_arrow(obj: object) -> pa.RecordBatchReader:
         return reader
     schema = pa.schema([reader.schema.field(i) for i in kept])
     return pa.RecordBatchReader.from_batches(schema, (batch.select(kept) for batch in reader))
+
+
+def telling_columns(
+    reader: pa.RecordBatchReader, shape: Struct
+) -> tuple[pa.Schema, pa.RecordBatchReader]:
+    """The columns, with no type for a stored field that has only nulls, and all the rows again.
+
+    pandas and readers of CSV guess the type of such a column. A long stream is taken at its word.
+    """
+    import pyarrow as pa
+
+    empty = {member.name for member in shape.members}.intersection(reader.schema.names)
+    seen, size_bytes = [], 0
+    with _arrow_errors(shape.name):
+        for batch in reader:
+            seen.append(batch)
+            size_bytes += batch.get_total_buffer_size()
+            columns = zip(batch.schema.names, batch.columns, strict=True)
+            empty -= {name for name, column in columns if column.null_count < len(column)}
+            if not empty or (size_bytes > _MAX_READ_AHEAD_BYTES and len(seen) > 1):
+                empty.clear()
+                break
+    if not any(map(len, seen)):
+        empty.clear()
+    fields = [pa.field(it.name, pa.null()) if it.name in empty else it for it in reader.schema]
+    return pa.schema(fields, reader.schema.metadata), pa.RecordBatchReader.from_batches(
+        reader.schema, chain(seen, reader)
+    )
 
 
 def row_batches(reader: pa.RecordBatchReader, type_name: str) -> Iterator[pa.StructArray]:
