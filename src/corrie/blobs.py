@@ -23,8 +23,10 @@ from corrie.errors import DataError, SchemaError, UsageError
 from corrie.producer.settings import text_mapping
 from corrie.runtime.arguments import checked_version
 from corrie.schema.aliases import Aliases
-from corrie.schema.classes import shape_of
+from corrie.schema.binding import bind_input
+from corrie.schema.classes import classes_in, shape_of
 from corrie.schema.derive import schemas_of, shards_of
+from corrie.schema.form_choice import choose_forms
 from corrie.store.format.tags import NO_STATE_TAG, PARTS_TAG, VERSION_TAG, new_state_tag
 
 __all__ = ["Header", "Writer", "apply_delta", "read_header", "read_snapshot", "write_snapshot"]
@@ -83,12 +85,12 @@ class Writer:
         if not types:
             raise UsageError("a Writer needs the classes of its root types")
         self._shapes = {cls: shape_of(cls) for cls in types}
+        self._roots = [shape.name for shape in self._shapes.values()]
         self._schemas = schemas_of(self._shapes.values())
         if prior is not None and dict(prior.schemas) != self._schemas:
-            raise SchemaError("`prior` has other schemas than the classes; start without it")
+            self._adopt_forms_of(prior)
         self._schema_tags = schema_tags(self._schemas, aliases_in(prior.tags if prior else {}))
         self._state = prior
-        self._roots = [shape.name for shape in self._shapes.values()]
         shards = shards_of(self._shapes.values())
         self._write_state = WriteState(self._schemas, self._roots, prior, shards=shards)
 
@@ -140,6 +142,17 @@ class Writer:
         draft.commit()
         self._state = state
         return state
+
+    def _adopt_forms_of(self, prior: State) -> None:
+        """One class stands for several forms of a field; see `schema.widening`."""
+        self._schemas, deferred = choose_forms(prior.schemas, self._schemas, self._roots)
+        if deferred or self._schemas != dict(prior.schemas):
+            raise SchemaError("`prior` has other schemas than the classes; start without it")
+        classes = classes_in(self._shapes.values())
+        self._shapes = {
+            cls: bind_input(self._schemas, shape.name, classes)
+            for cls, shape in self._shapes.items()
+        }
 
     def _header(self, prior: State | None, version: int | None, tags: Mapping[str, str]) -> Header:
         if version is None:

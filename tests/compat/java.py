@@ -81,7 +81,7 @@ def assert_sees_nothing_wrong(records, first, state):
     names = {aliases.of_type(name): name for name in first.schemas}
     for name in records:
         assert records[name].keys() == right.get(name, {}).keys(), f"{name} in {state.version}"
-    for name, ordinal in [(name, ordinal) for name in records for ordinal in records[name]]:
+    for name, ordinal in [(it, ordinal) for it in records for ordinal in records[it]]:
         where = f"{name} {ordinal} in version {state.version}"
         schema, record, wanted = schemas[name], records[name][ordinal], right[name][ordinal]
         if not isinstance(schema, ObjectSchema):

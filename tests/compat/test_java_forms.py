@@ -1,12 +1,12 @@
 """Java Hollow reads JSON, unions and trees, and follows a chain across changes of type."""
 
 from dataclasses import dataclass, make_dataclass
-from typing import Any
+from typing import Annotated, Any
 
 import pytest
 
 import corrie
-from corrie import Float32, Inline, Int32
+from corrie import Float32, HashKey, Inline, Int32
 from tests.forms.support import row_of
 from tests.forms.test_round_trips import CASES, Cat, Dog, Kitten, Tree
 
@@ -53,6 +53,18 @@ def test_a_store_with_every_form(java, tmp_path):
             producer.publish(records)
             states.append(producer.state)
     java.check(tmp_path, states)
+
+
+def test_a_set_whose_hash_key_changes_and_changes_back(java, tmp_path):
+    states = []
+    for lives, path in enumerate(["name", "lives", "name", "lives"]):
+        row = row_of(Annotated[set[Cat], HashKey(path)])
+        with corrie.Producer(tmp_path, row) as producer:
+            producer.publish([row(1, [Cat("a", lives), Cat("b")])])
+            states.append(producer.state)
+    for start in range(len(states)):
+        java.trail(tmp_path, states[start:] + states[-2::-1])
+    assert corrie.verify(tmp_path).ok
 
 
 @pytest.mark.parametrize("change", CHANGES)

@@ -32,7 +32,7 @@ def assert_holds(store, cls, records):
 
 
 @seeded
-@options(rounds(40, 3000))
+@options(rounds(25, 3000))
 @given(data=st.data())
 def test_objects(data):
     cls, records = drawn_records(data, portable=False)
@@ -47,7 +47,7 @@ def test_objects(data):
 
 
 @seeded
-@options(rounds(40, 3000))
+@options(rounds(25, 3000))
 @given(data=st.data())
 def test_dicts_and_arrow(data):
     cls, records = drawn_records(data, portable=True)

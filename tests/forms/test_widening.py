@@ -7,7 +7,7 @@ import pyarrow as pa
 import pytest
 
 import corrie
-from corrie import HashKey, Int32
+from corrie import HashKey, Int32, blobs
 from tests.forms.support import publish, put, row_of, state_of, values_in
 
 HUGE = 2**64 - 1
@@ -127,6 +127,13 @@ def test_a_set_with_a_hash_key_has_no_room_for_none(tmp_path):
     assert state_of(tmp_path).schemas["SetOfCat"].hash_key
     with pytest.raises(corrie.DataError, match="of key 1 is None"):
         publish(tmp_path, row, [row(1, {None})])
+
+
+def test_a_blob_writer_goes_on_with_a_list_that_has_no_room_for_none():
+    strict, optional = row_of(list[float]), row_of(list[float | None])
+    prior = blobs.Writer(strict).write([strict(1, [1.0])])
+    state = blobs.Writer(optional, prior=prior).write([optional(1, [2.0])])
+    assert (state.schemas, state[optional][1].x) == (prior.schemas, [2.0])
 
 
 def publish_twice(store, first, second):

@@ -136,7 +136,7 @@ class Kinds:
     def _are_distinct(self, options):
         names = [_class_name(option) for option in options]
         if self.portable:
-            if any(isinstance(it, Plain) and it.name == "object" for it in options):
+            if any(map(_is_json, options)):
                 return False  # Without the class, it is JSON of any kind.
             names = [it for name in names for it in _in_json(name)]
         return "Any" not in names and len(set(names)) == len(names)
@@ -150,6 +150,13 @@ def _class_name(kind):
     if isinstance(kind, Many | Tuple):
         return "set" if getattr(kind, "container", None) is frozenset else "list"
     return "dict" if isinstance(kind, Map) else "record Actor"
+
+
+def _is_json(kind):
+    """Or a collection of JSON, which may be stored as one JSON value."""
+    if isinstance(kind, Many | Map | Maybe):
+        return _is_json(kind.kind)
+    return isinstance(kind, Plain) and kind.name in ("Any", "object")
 
 
 def _in_json(name):

@@ -22,13 +22,13 @@ from corrie.errors import SchemaError, UsageError
 from corrie.producer.settings import TypeLike, name_of, names_of
 from corrie.schema.aliases import Aliases
 from corrie.schema.binding import bind_input
-from corrie.schema.classes import shape_of, subclass_shape
+from corrie.schema.classes import classes_in, shape_of, subclass_shape
 from corrie.schema.derive import field_of, form_schemas, schemas_of, shards_of
 from corrie.schema.evolve import evolve, fields_lacking, without_fields
 from corrie.schema.form_choice import Deferred, choose_forms
 from corrie.schema.order import leaves_first, reachable
 from corrie.schema.schemas import ObjectSchema, Schema, Schemas, targets
-from corrie.schema.shapes import Shape, Struct, shapes_within
+from corrie.schema.shapes import Struct, shapes_within
 from corrie.schema.text import format_briefly, format_field, parse_schemas
 from corrie.schema.unions import base_name, is_union
 from corrie.schema.widening import Misfit, Need, widened
@@ -122,12 +122,12 @@ class Model:
     @cached_property
     def classes(self) -> dict[str, type]:
         """By type name, for nested types too. Subclasses in unions are not among them."""
-        return _classes_in(self.shapes)
+        return classes_in(self.shapes)
 
     def shape(self, name: str) -> Struct:
         """How input for a stored type is read."""
         if name not in self._bound:
-            classes = _classes_in(self.subclasses) | self.classes
+            classes = classes_in(self.subclasses) | self.classes
             self._bound[name] = bind_input(self.input_schemas, name, classes)
         return self._bound[name]
 
@@ -279,12 +279,6 @@ def _dotted(fields: Iterable[tuple[str, str]]) -> set[str]:
     return {f"{type_name}.{name}" for type_name, name in fields}
 
 
-def _classes_in(shapes: Iterable[Shape]) -> dict[str, type]:
-    return {
-        it.name: it.model for it in shapes_within(shapes) if isinstance(it, Struct) and it.model
-    }
-
-
 def _stored_subclasses(stored: Schemas, shapes: Iterable[Struct]) -> Iterator[Struct]:
     """Those of the subclasses in stored unions that this process has a class for."""
     options = {
@@ -294,12 +288,12 @@ def _stored_subclasses(stored: Schemas, shapes: Iterable[Struct]) -> Iterator[St
         for it in schema.fields
         if it.target and (base := base_name(it.name, it.target))
     }
-    classes = _classes_in(shapes) if options else {}
+    classes = classes_in(shapes) if options else {}
     while ready := sorted(it for it in options if it[0] in classes):
         options.difference_update(ready)
         for base, name in ready:
             if name not in classes and (shape := subclass_shape(classes[base], name)):
-                classes = _classes_in([shape]) | classes
+                classes = classes_in([shape]) | classes
                 yield shape
 
 

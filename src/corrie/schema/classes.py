@@ -5,7 +5,7 @@ from __future__ import annotations
 import collections.abc as abc
 import enum
 from collections import Counter, defaultdict, deque
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any, ForwardRef, NotRequired, Required, Self, get_args, get_origin
@@ -79,6 +79,12 @@ def shape_of(cls: type) -> Struct:
 
 def type_name_of(cls: type) -> str:
     return markers.declaration_of(cls).name or cls.__name__
+
+
+def classes_in(shapes: Iterable[Shape]) -> dict[str, type]:
+    return {
+        it.name: it.model for it in shapes_within(shapes) if isinstance(it, Struct) and it.model
+    }
 
 
 def subclass_shape(base: type, type_name: str) -> Struct | None:

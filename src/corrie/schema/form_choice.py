@@ -2,7 +2,8 @@
 
 The stored form stays while it is only what `widening` makes of the given one. Otherwise the given
 form is taken if the stored values can be converted to it, or if all of them are being replaced.
-Until then the change is deferred. A form that is converted to is first widened as the stored one was.
+Until then the change is deferred. Before a conversion, the given form is widened for the same
+values as the stored one was.
 """
 
 from __future__ import annotations

@@ -150,7 +150,8 @@ def _departed_layers(
     """
     if prior is None:
         return []
-    before, layers = aliases_in(prior.tags), []
+    before = aliases_in(prior.tags)
+    layers: list[_StoredSection] = []
     staying = set(map(aliases_in(header.tags).of_type, header.schemas))
     for name, stack in prior.data.by_name.items():
         if stack.count and before.of_type(name) not in staying:
