@@ -27,6 +27,7 @@ from corrie.schema.binding import bind_input
 from corrie.schema.classes import classes_in, shape_of
 from corrie.schema.derive import schemas_of, shards_of
 from corrie.schema.form_choice import choose_forms
+from corrie.schema.order import reachable
 from corrie.store.format.tags import NO_STATE_TAG, PARTS_TAG, VERSION_TAG, new_state_tag
 
 __all__ = ["Header", "Writer", "apply_delta", "read_header", "read_snapshot", "write_snapshot"]
@@ -145,7 +146,9 @@ class Writer:
 
     def _adopt_forms_of(self, prior: State) -> None:
         """One class stands for several forms of a field; see `schema.widening`."""
-        self._schemas, deferred = choose_forms(prior.schemas, self._schemas, self._roots)
+        chosen, deferred = choose_forms(prior.schemas, self._schemas, self._roots)
+        merged = {**prior.schemas, **chosen}
+        self._schemas = {name: merged[name] for name in sorted(reachable(merged, self._roots))}
         if deferred or self._schemas != dict(prior.schemas):
             raise SchemaError("`prior` has other schemas than the classes; start without it")
         classes = classes_in(self._shapes.values())

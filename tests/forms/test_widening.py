@@ -1,6 +1,6 @@
 """A field widens when a value needs it, wherever in a cycle that value comes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, make_dataclass
 from typing import Annotated
 
 import pyarrow as pa
@@ -107,6 +107,17 @@ def test_a_widened_field_can_still_take_a_wider_class(tmp_path, before, value, a
     put(tmp_path, old_row, old_row(3, value))
     assert state_of(tmp_path).schemas == schemas
     assert repr(values_in(tmp_path, new_row)) == repr([value, new, value])
+
+
+@pytest.mark.parametrize("other", [str, None])
+def test_a_stored_subclass_gains_a_field_and_widens(tmp_path, other):
+    base = make_dataclass("Base", [("name", str)])
+    row = row_of(base | other)
+    first = make_dataclass("Heir", [("n", int)], bases=(base,))
+    publish(tmp_path, row, [row(1, first("a", 1))])
+    heir = make_dataclass("Heir", [("n", int), ("note", str, "none")], bases=(base,))
+    put(tmp_path, row, row(2, heir("b", HUGE, "new")))
+    assert values_in(tmp_path, row) == [heir("a", 1), heir("b", HUGE, "new")]
 
 
 def test_a_record_can_become_a_tuple_or_another_record(tmp_path):

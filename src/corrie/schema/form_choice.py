@@ -18,6 +18,7 @@ from corrie.schema.recognise import Recogniser
 from corrie.schema.retyping import redefined_types, retyped_fields, widens
 from corrie.schema.schemas import Field, ObjectSchema, Schema, Schemas
 from corrie.schema.shapes import Member
+from corrie.schema.unions import is_union
 from corrie.schema.widening import stands_for, widened_like
 
 
@@ -62,8 +63,18 @@ def choose_forms(
             deferred.append(Deferred(name, was, wanted, is_narrower))
         _set_field(chosen, name, was)
         chosen |= {it: stored[it] for it in redefined & {was.target, *form_schemas(before)}}
-    held = reachable({**stored, **chosen}, [*roots, *exact])
+    held = reachable(_with_stored_options(stored, chosen), [*roots, *exact])
     return {name: schema for name, schema in chosen.items() if name in held}, deferred
+
+
+def _with_stored_options(stored: Schemas, chosen: Schemas) -> Schemas:
+    """A union keeps the options that it gained for subclasses, which no annotation names."""
+    merged = {**stored, **chosen}
+    for name in stored.keys() & chosen.keys():
+        old, new = stored[name], chosen[name]
+        if is_union(old) and isinstance(old, ObjectSchema) and isinstance(new, ObjectSchema):
+            merged[name] = replace(new, fields=(*new.fields, *old.fields))
+    return merged
 
 
 def _set_field(schemas: dict[str, Schema], type_name: str, field: Field) -> None:
