@@ -126,6 +126,9 @@ class Kinds:
             n = self.one_of(range(len(parts)))
             parts[n] = self.wider(parts[n], hashed=hashed, is_option=is_union)
             return kind if is_union and not self._are_distinct(parts) else type(kind)(tuple(parts))
+        if isinstance(kind, Struct) and kind.subclass and self.draw(st.booleans()):
+            (name, first), *rest = kind.subclass
+            return replace(kind, subclass=((name, self.wider(first, hashed=hashed)), *rest))
         if isinstance(kind, Struct):
             fields = dict(kind.fields)
             if names := [name for name in fields if name not in (*kind.key, "mentors")]:

@@ -159,13 +159,17 @@ class Chain(RuleBasedStateMachine):
                     update.put_all(failing())
         self.arrive(self.world)
 
-    @rule(options=SETTINGS, change=st.sampled_from([None, None, "add", "remove"]))
+    @rule(options=SETTINGS, change=st.sampled_from([None, "add", "remove", "add to actor"]))
     def restart(self, options, change):
         before = world = self.world
         fields, drop, self.options = dict(world.types.movie.fields), [], options
         if change == "add":
             fields[f"added{next(self.kinds.numbers)}"] = Maybe(self.kinds.kind(1, held=True))
             world = world.with_fields(fields)
+        elif change == "add to actor":
+            added = f"added{next(self.kinds.numbers)}", Maybe(self.kinds.kind(1, hashed=True))
+            actor = replace(world.types.actor, fields=(*world.types.actor.fields, added))
+            world = replace(world, types=replace(world.types, actor=actor, narrower=()))
         elif change == "remove" and (name := self.spare_field()):
             del fields[name]
             world, drop = world.with_fields(fields), [f"Movie.{name}"]
