@@ -109,6 +109,19 @@ def test_a_widened_field_can_still_take_a_wider_class(tmp_path, before, value, a
     assert repr(values_in(tmp_path, new_row)) == repr([value, new, value])
 
 
+@pytest.mark.parametrize(
+    ("before", "rare", "usual"),
+    [(int, HUGE, 5), (list[Cat], [Kitten("a", 1)], [Cat("a")])],
+    ids=str,
+)
+def test_a_converted_value_equals_the_same_one_from_the_input(tmp_path, before, rare, usual):
+    old_row, new_row = row_of(before), row_of(before | str)
+    publish(tmp_path, old_row, [old_row(1, rare), old_row(2, usual)])
+    version = put(tmp_path, new_row, new_row(3, "a"))
+    assert put(tmp_path, new_row, new_row(2, usual)) == version
+    assert publish(tmp_path, new_row, map(new_row, (1, 2, 3), (rare, usual, "a"))) == version
+
+
 @pytest.mark.parametrize("other", [str, None])
 def test_a_stored_subclass_gains_a_field_and_widens(tmp_path, other):
     base = make_dataclass("Base", [("name", str)])

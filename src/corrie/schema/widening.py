@@ -26,6 +26,7 @@ from corrie.schema.shapes import (
     ListOf,
     LogicalKind,
     MapOf,
+    Member,
     Reference,
     Scalar,
     SetOf,
@@ -77,8 +78,12 @@ class Outgrown(DataError):
         self.record: object = None
 
 
-def widened(shape: Shape, misfit: Misfit, *, has_class: bool) -> Shape:
-    """A field's form with room for the misfit. It is the same form if there is no such room."""
+def widened(shape: Shape, misfit: Misfit, *, has_class: bool, is_new: bool = False) -> Shape:
+    """A field's form with room for the misfit. It is the same form if there is no such room.
+
+    In a form that `is_new`, a wider option takes the place of the narrow one. With both, a value
+    that is converted would go to the one, and an equal one from the input to the other.
+    """
     seen: set[Shape] = set()
 
     def visit(part: Shape) -> Shape:
@@ -88,7 +93,8 @@ def widened(shape: Shape, misfit: Misfit, *, has_class: bool) -> Shape:
             if part in seen:
                 return part
             seen.add(part)
-            return _with_options(part, visit, misfit)
+            is_alias = any(part in form_parts(it) for it in parts_of(part))
+            return _with_options(part, visit, misfit, replaces=is_new and not is_alias)
         if misfit.need is Need.WIDER_INTEGER:
             return _wider_integer(part, int(misfit.value), has_class)
         if misfit.need is Need.SUBCLASS and isinstance(part, Struct) and part.name == misfit.base:
@@ -112,8 +118,8 @@ def widened_like(stored: Shape, given: Shape) -> Shape:
         if misfit not in misfits and widens(stored, given):
             break
         for member in [it for part in form_parts(given) for it in getattr(part, "members", ())]:
-            member.shape = widened(member.shape, misfit, has_class=True)
-        given = widened(given, misfit, has_class=True)
+            member.shape = widened(member.shape, misfit, has_class=True, is_new=True)
+        given = widened(given, misfit, has_class=True, is_new=True)
     return given
 
 
@@ -126,6 +132,9 @@ def stands_for(stored: Shape, given: Shape) -> bool:
     if isinstance(stored, UnionOf):
         wanted = only_option(given)
         bases = [it.shape for it in stored.options if not base_name(it.name, _name(it.shape))]
+        if isinstance(wanted, UnionOf) and stored.name == union_of(bases).name != wanted.name:
+            fits = (any(_member_fits((it, new)) for it in bases) for new in parts_of(wanted))
+            return len(bases) == len(wanted.options) and all(fits)
         return len(bases) == 1 and (_is_same(bases[0], wanted) or stands_for(bases[0], wanted))
     return is_kind(stored, LogicalKind.WIDE_INTEGER) and value_type(given) == FieldType.LONG.name
 
@@ -156,18 +165,27 @@ def _with_members(
     return list_of(member) if isinstance(shape, ListOf) else set_of(member)
 
 
-def _with_options(union: UnionOf, visit: Callable[[Shape], Shape], misfit: Misfit) -> Reference:
-    """A union of several keeps its name and gains options, so no stored record has to change."""
-    added = []
+def _with_options(
+    union: UnionOf, visit: Callable[[Shape], Shape], misfit: Misfit, *, replaces: bool
+) -> Reference:
+    """A stored union keeps its name and gains options, so no stored record has to change."""
+    added: list[Member] = []
+    replaced: dict[Shape, Member] = {}
     for shape in parts_of(union):
         if misfit.need is Need.SUBCLASS and isinstance(shape, Struct) and shape.name == misfit.base:
-            bases = (base_name(it.name, shape.name) for it in union.options if it.shape is shape)
+            above = (base_name(it.name, shape.name) for it in union.options if it.shape is shape)
             subclass = misfit.value if isinstance(misfit.value, Struct) else shape_of(misfit.value)
-            added.append(subclass_option(next(bases) or shape.name, subclass))
+            added.append(subclass_option(next(above) or shape.name, subclass))
         elif (wider := visit(shape)) is not shape:
             if len(union.options) == 1 and union.name == union_of([shape]).name:
                 return union_of([wider])
             added.append(option(f"as_{_name(wider)}", referenced(wider)))
+            replaced[shape] = added[-1]
+    if replaces and replaced:
+        wanted = (replaced.get(it.shape, it) for it in union.options)
+        options = list({it.name: it for it in wanted}.values())
+        bases = [it.shape for it in options if not base_name(it.name, _name(it.shape))]
+        union = UnionOf(union_of(bases).name, options)
     names = {it.name for it in union.options}
     added = [it for it in {it.name: it for it in added}.values() if it.name not in names]
     return UnionOf(union.name, [*union.options, *added]) if added else union
