@@ -77,7 +77,6 @@ def test_json_values_are_equal_by_value_within_their_kind(tmp_path):
         (tuple[int, dict], lambda it: (1, it), "x.1.a"),
         (list, lambda it: [[{"b": it}]], "x.b.a"),
     ],
-    ids=str,
 )
 def test_json_inside_other_forms(tmp_path, annotation, wrap, path):
     table = table_of(tmp_path, annotation, [wrap({"a": it}) for it in ("Red é", "blue", 3)])
@@ -162,7 +161,6 @@ def test_each_value_of_a_union_finds_only_itself(tmp_path):
         (int, [1, 2**64 - 1], "x", 2**64 - 1),
         (time, [time(1), time(2)], "x", time(2)),
     ],
-    ids=str,
 )
 def test_the_other_forms_with_and_without_their_class(tmp_path, annotation, values, path, sought):
     table = table_of(tmp_path, annotation, values)
@@ -195,7 +193,6 @@ def test_decimals_are_in_the_order_of_their_values(tmp_path):
         (Path, [Path("/a"), Path("/a/b"), Path("/b")]),
         (IPv4Address, [IPv4Address("1.0.0.1"), IPv4Address("1.0.0.2")]),
     ],
-    ids=str,
 )
 def test_new_kinds_as_keys_and_in_ranges(tmp_path, annotation, values):
     row = corrie.record(make_dataclass("Row", [("x", annotation), ("id", int)]), key="x")
@@ -276,7 +273,6 @@ def named_list(element):
         (named_list(int), [5], named_list(str), ["5"], "5"),
         (named_list(int | str), [5], named_list(int), [5], 5),
     ],
-    ids=str,
 )
 def test_an_index_is_ready_and_right_after_a_change_of_type(
     tmp_path, is_shared, before, old, after, new, sought

@@ -49,6 +49,16 @@ class Twin:
     lives: int = 1
 
 
+@dataclass
+class Metres:
+    value: float
+
+
+@dataclass
+class Feet:
+    value: float
+
+
 class Circle(pydantic.BaseModel):
     kind: Literal["circle"] = "circle"
     size: float
@@ -114,6 +124,10 @@ CASES = {
     "TypedDict": (Options, [{"size": 1, "note": "a", "limit": 3}]),
     "tree": (Tree, [Tree("a", [Tree("b", []), Tree("c", [Tree("b", [])])])]),
     "alias": (Nested, [1, ["a", [2, []]]]),
+    "optional alias": (list[Nested | None], [[None, [1, ["a"]]]]),
+    "alias in a union": (Nested | bool, [True, [1, ["a"]]]),
+    "options of one field": (Metres | Feet | float, [Metres(1.0), Feet(1.0), 1.0]),
+    "two widths": (corrie.Float32 | float, [0.1]),
     "time": (time, [time(0), time(23, 59, 59, 999999)]),
     "time with offset": (time, [time(1, tzinfo=EAST), time(23, tzinfo=UTC), time(4)]),
     "Path": (list[Path], [[Path("/a/b"), Path("c")]]),
@@ -206,6 +220,12 @@ def test_a_typed_dict_tells_an_absent_key_from_none(tmp_path):
     row = row_of(Options)
     publish(tmp_path, row, [row(*pair) for pair in enumerate(values)])
     assert values_in(tmp_path, row) == values
+
+
+def test_json_may_have_a_type_name(tmp_path):
+    row = row_of(Annotated[list[Any], corrie.TypeName("Things")])
+    publish(tmp_path, row, [row(1, [1, {"a": None}])])
+    assert values_in(tmp_path, row) == [[1, {"a": None}]]
 
 
 def test_records_without_their_class_can_be_pickled(tmp_path):

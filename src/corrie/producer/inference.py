@@ -10,6 +10,7 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
+from uuid import UUID
 
 import pyarrow as pa
 
@@ -101,10 +102,12 @@ def _type_of(values: list[Any], where: str, stored: Shape | None, depth: int) ->
     stored = stored and only_option(stored)
     inner = getattr(stored, "element", None) or getattr(stored, "value", None)
     present = [value for value in values if value is not None]
-    kinds = {_json_kind(cls) for cls in set(map(type, present))}
+    classes = set(map(type, present))
+    kinds = set(map(_json_kind, classes))
+    if classes == {UUID}:
+        return pa.uuid()  # Older pyarrow does not infer it.
     if None in kinds:
-        is_text = all(map(is_text_class, set(map(type, present))))
-        return pa.infer_type([str(it) for it in present] if is_text else values)
+        return pa.string() if all(map(is_text_class, classes)) else pa.infer_type(values)
     is_too_deep = depth > MAX_TYPED_DEPTH and (stored is None or travels_as_json(stored))
     if len(kinds) > 1 or (kinds & {"list", "dict"} and is_too_deep):
         return pa.json_()

@@ -226,7 +226,8 @@ class Model:
                 raise SchemaError(
                     f"{name}.{stored.name} is stored as `{format_field(stored)}`, and its values "
                     f"cannot be converted to `{format_field(given)}`; to change the type, publish "
-                    f"all of {name} anew, with publish() or cycle()"
+                    f"all of {name} anew, with publish() or cycle() (on the command line, "
+                    "without --update)"
                 )
 
     def _evolved(

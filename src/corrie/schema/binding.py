@@ -46,7 +46,7 @@ from corrie.schema.shapes import (
 )
 from corrie.schema.text import format_field
 from corrie.schema.unions import base_name, option, set_tags
-from corrie.schema.wellknown import LOGICAL_NAMES, WRAPPER_NAMES
+from corrie.schema.wellknown import LOGICAL_NAMES, WELL_KNOWN_NAMES
 
 _INTEGERS = (FieldType.INT, FieldType.LONG)
 _NUMBERS = (*_INTEGERS, FieldType.FLOAT, FieldType.DOUBLE)
@@ -57,7 +57,6 @@ _READS_FROM: dict[FieldType, tuple[FieldType, ...]] = {
     FieldType.DOUBLE: _NUMBERS,
 }
 _DATETIMES = (LogicalKind.DATETIME, LogicalKind.JAVA_INSTANT, LogicalKind.JAVA_DATE)
-_WELL_KNOWN = {*LOGICAL_NAMES.values(), *WRAPPER_NAMES.values()}
 
 
 def bind(
@@ -155,7 +154,7 @@ class _Binder:
         plain = self.recogniser.field(stored)
         if isinstance(plain, Unloaded):
             return plain
-        if is_kind(wanted, LogicalKind.JSON) and not is_kind(plain, LogicalKind.JSON):
+        if is_kind(wanted, LogicalKind.JSON) and not self.is_json(stored):
             # `Any` reads whatever is stored, and `dict` or `list` whatever would widen to it.
             if getattr(wanted, "cls", None) and not widens(plain, wanted):
                 raise _Mismatch
@@ -167,6 +166,11 @@ class _Binder:
         if stored.target is None:
             return _scalar(stored.type, wanted)
         return self.reference(stored.target, wanted)
+
+    def is_json(self, stored: Field) -> bool:
+        """By its fields alone, since `TypeName` may have renamed it."""
+        target = stored.target
+        return target is not None and has_fields_of(self.schemas[target], LogicalKind.JSON)
 
     def union(self, stored: UnionOf, wanted: Shape) -> UnionOf:
         if (stored.name, wanted) in self.unions:
@@ -266,7 +270,9 @@ def _wrapper(schema: Schema, wanted: Shape) -> Reference:
 def _logical(schema: Schema, wanted: Logical) -> Logical:
     for kind in _DATETIMES if wanted.kind is LogicalKind.DATETIME else (wanted.kind,):
         # A Duration has the fields of an Instant, and a Long those of a Date: the name decides.
-        is_other = schema.name in _WELL_KNOWN and schema.name != LOGICAL_NAMES.get(kind, "String")
+        is_other = schema.name in WELL_KNOWN_NAMES and schema.name != LOGICAL_NAMES.get(
+            kind, "String"
+        )
         if has_fields_of(schema, kind) and (kind is LogicalKind.ENUM or not is_other):
             return replace(wanted, name=schema.name, kind=kind)
     raise _Mismatch

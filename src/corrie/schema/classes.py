@@ -188,9 +188,11 @@ class _Reader:
             member.shape, member.omits_null = or_null(shape) if nullable else shape, True
         return member
 
-    def shape(self, hint: Hint, scope: Mapping[str, object]) -> Shape:
+    def shape(self, hint: Hint, scope: Mapping[str, object], *, is_option: bool = False) -> Shape:
         if vector := hint.marker(VectorForm):
             shape: Shape = Scalar(FieldType.BYTES, vector)
+        elif is_option:  # It cannot be referred back to, as that would put a union in a union.
+            shape = self.single(hint.core, scope)
         else:
             shape = self.unmarked(hint, scope)
         if (narrow := hint.marker(Narrow)) and isinstance(shape, Scalar) and not vector:
@@ -228,7 +230,9 @@ class _Reader:
         return itself
 
     def union(self, hint: Hint, scope: Mapping[str, object]) -> Shape:
-        shapes = [self.shape(self.evaluated(option, scope), scope) for option in hint.options]
+        named = [self.evaluated(option, scope) for option in hint.options]
+        options = [option for it in named for option in it.options or [it]]
+        shapes = [self.shape(option, scope, is_option=True) for option in options]
         for shape in shapes:
             if isinstance(shape, Logical) and shape.kind is LogicalKind.TEXT and shape.cls:
                 shape.name = shape.cls.__name__  # As `String` it could not be told from a str.

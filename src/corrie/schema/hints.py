@@ -85,12 +85,14 @@ def _one_of(annotation: Any, hints: list[Hint]) -> Hint:
     if not present:
         return Hint(annotation)
     nullable = len(present) < len(flat) or any(hint.nullable for hint in hints)
+    if len(types_given := [it for it in hints if it.core is not types.NoneType]) == 1:
+        return replace(types_given[0], nullable=nullable)
     if any(option.core != present[0].core for option in present):
         return Hint(annotation, nullable=nullable, options=tuple(present))
     literals = [it.literals for it in present]
-    return replace(
-        present[0], nullable=nullable, literals=sum(literals, ()) if all(literals) else ()
-    )
+    # Of `Float32 | float`, only the one without a marker holds the values of both.
+    widest = next((it for it in present if not it.markers and not it.literals), present[0])
+    return replace(widest, nullable=nullable, literals=sum(literals, ()) if all(literals) else ())
 
 
 def evaluate(annotation: object, owner: type, scope: Mapping[str, object]) -> Any:

@@ -7,6 +7,8 @@ A type with a primary key is always a record.
 
 from __future__ import annotations
 
+from functools import cached_property
+
 from corrie.schema.limits import MAX_DEPTH
 from corrie.schema.order import too_deep
 from corrie.schema.schemas import (
@@ -37,7 +39,7 @@ from corrie.schema.shapes import (
     Wrapper,
 )
 from corrie.schema.unions import is_union, set_tags
-from corrie.schema.wellknown import LOGICAL_NAMES, TUPLE_PREFIX, tuple_fields
+from corrie.schema.wellknown import LOGICAL_NAMES, TUPLE_PREFIX, WELL_KNOWN_NAMES, tuple_fields
 
 _KNOWN_BY_NAME = {
     name: kind
@@ -81,7 +83,10 @@ class Recogniser:
             return self._shapes[name]
         schema = self._schemas.get(name)
         # Known before its members are, since one of them may lead back to it.
-        shape = self._shapes[name] = Unloaded(name) if schema is None else _outline(schema)
+        shape = Unloaded(name) if schema is None else _outline(schema)
+        if isinstance(shape, Wrapper) and self._is_class(shape):
+            shape = Struct(name)
+        self._shapes[name] = shape
         if schema is None:
             return shape
 
@@ -95,6 +100,19 @@ class Recogniser:
         if self._heights[name] > MAX_DEPTH:
             raise too_deep(name)
         return shape
+
+    def _is_class(self, wrapper: Wrapper) -> bool:
+        """A class such as `Number(value: int)` stays a record if a union must tell it from others.
+
+        A class's text is a reference, so a wrapper of inline text is a path, a URL or the like.
+        """
+        is_plain = wrapper.name in WELL_KNOWN_NAMES or wrapper.scalar.type is FieldType.STRING
+        return not is_plain and wrapper.name in self._options
+
+    @cached_property
+    def _options(self) -> set[str]:
+        unions = [targets(it) for it in self._schemas.values() if is_union(it)]
+        return {name for options in unions if len(options) > 1 for name in options}
 
     def _fill(self, shape: Reference, schema: Schema) -> None:
         if isinstance(shape, Struct) and isinstance(schema, ObjectSchema):

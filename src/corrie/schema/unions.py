@@ -20,7 +20,7 @@ from collections.abc import Iterable
 
 from corrie.schema.schemas import Field, ObjectSchema, Schema, Schemas
 from corrie.schema.shapes import LogicalKind, Member, Reference, Shape, Struct, UnionOf, is_kind
-from corrie.schema.wellknown import TUPLE_PREFIX, joined, referenced
+from corrie.schema.wellknown import TUPLE_PREFIX, WELL_KNOWN_NAMES, joined, referenced
 
 TYPE_KEY = "$type"
 """The key that names a dict's type, where options have the same fields and no tag of their own."""
@@ -109,6 +109,6 @@ def tag_in(field_name: str) -> tuple[str, str] | None:
 def _is_option(field: Field) -> bool:
     return field.target is not None and bool(
         field.name == f"as_{field.target}"
-        or tag_in(field.name)
+        or (tag_in(field.name) and field.target not in WELL_KNOWN_NAMES)
         or base_name(field.name, field.target)
     )

@@ -45,6 +45,8 @@ LOGICAL_NAMES = {
     LogicalKind.WIDE_INTEGER: "WideInteger",
 }
 
+WELL_KNOWN_NAMES = frozenset([*WRAPPER_NAMES.values(), *LOGICAL_NAMES.values()])
+
 TUPLE_PREFIX = "TupleOf"
 
 _MAX_JOINED_CHARS = 200

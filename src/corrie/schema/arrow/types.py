@@ -20,8 +20,7 @@ from corrie.schema.order import too_deep
 from corrie.schema.schemas import FieldType
 from corrie.schema.shapes import LogicalKind, Member, Scalar, Shape, Struct, VectorForm
 from corrie.schema.wellknown import (
-    LOGICAL_NAMES,
-    WRAPPER_NAMES,
+    WELL_KNOWN_NAMES,
     list_of,
     logical,
     map_of,
@@ -73,7 +72,7 @@ def extension_of(kind: pa.DataType) -> str | None:
 
 class _Reader:
     def __init__(self) -> None:
-        self.names = {*WRAPPER_NAMES.values(), *LOGICAL_NAMES.values()}
+        self.names = set(WELL_KNOWN_NAMES)
 
     def struct(self, columns: Iterable[pa.Field], name: str, where: str, depth: int) -> Struct:
         self.names.add(name)
