@@ -188,3 +188,45 @@ def test_a_misfit_late_in_a_large_input_loses_and_repeats_nothing(tmp_path, capl
     for store in "ab":
         assert {it.x for it in state_of(tmp_path / store)[keyless].records()} == set(values)
     assert caplog.text.count("and 1 were repeats") == 2
+
+
+@pytest.mark.parametrize(
+    ("before", "value", "after"), [(str, "{}", dict[str, Any]), (int, 5, list)]
+)
+def test_json_that_must_be_a_dict_or_a_list_is_no_widening(tmp_path, before, value, after):
+    old_row, new_row = row_of(before), row_of(after)
+    publish(tmp_path, old_row, [old_row(1, value)])
+    with pytest.raises(corrie.SchemaError, match="publish all of Row anew"):
+        put(tmp_path, new_row, new_row(2, after()))
+    publish(tmp_path, new_row, [new_row(2, after())])
+    assert values_in(tmp_path, new_row) == [after()]
+
+
+@pytest.mark.parametrize(("before", "after", "value"), [it[:3] for it in WIDENINGS])
+def test_the_wider_class_reads_the_data_before_it_is_converted(tmp_path, before, after, value):
+    old_row = row_of(before)
+    publish(tmp_path, old_row, [old_row(1, value)])
+    assert corrie.to_dict(state_of(tmp_path)[row_of(after)][1].x) == corrie.to_dict(value)
+
+
+def test_a_subclass_that_is_gone_does_not_keep_its_base_from_changing(tmp_path):
+    pet = make_dataclass("Pet", [("name", str)])
+    cat = make_dataclass("Cat", [("lives", int)], bases=(pet,))
+    chipped = make_dataclass("Pet", [("name", str), ("chip", int)])
+    old_row, new_row = row_of(pet), row_of(chipped)
+    publish(tmp_path, old_row, [old_row(1, cat("a", 9))])
+    publish(tmp_path, new_row, [new_row(1, chipped("b", 7))])
+    assert values_in(tmp_path, new_row) == [chipped("b", 7)]
+
+
+def test_a_subclass_with_a_key_can_be_put_unless_its_base_is_a_root(tmp_path, caplog):
+    actor = corrie.record(make_dataclass("Actor", [("id", int), ("name", str)]), key="id")
+    star, row = make_dataclass("Star", [("fee", int)], bases=(actor,)), row_of(actor)
+    publish(tmp_path / "nested", row, [row(1, star(2, "old", 5))])
+    put(tmp_path / "nested", row, star(2, "new", 7))
+    assert values_in(tmp_path / "nested", row) == [star(2, "new", 7)]
+
+    with corrie.Producer(tmp_path / "root", row, actor) as producer:
+        producer.publish([row(1, star(2, "old", 5))])
+        assert list(producer.state[actor].values()) == [actor(2, "old")]
+    assert "Actor.fee is not stored" in caplog.text

@@ -6,7 +6,7 @@ import pickle
 from dataclasses import dataclass, make_dataclass
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
-from ipaddress import IPv4Address, IPv6Network
+from ipaddress import IPv4Address, IPv4Interface, IPv6Address, IPv6Network
 from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, NotRequired
 from uuid import UUID
@@ -132,6 +132,7 @@ CASES = {
     "time with offset": (time, [time(1, tzinfo=EAST), time(23, tzinfo=UTC), time(4)]),
     "Path": (list[Path], [[Path("/a/b"), Path("c")]]),
     "addresses": (dict[IPv4Address, IPv6Network], [{IPv4Address(1): IPv6Network("fe80::/64")}]),
+    "either address": (IPv4Address | IPv6Address, [IPv6Address(1), IPv4Address(1)]),
     "any address": (pydantic.IPvAnyAddress, [IPv4Address("10.0.0.1")]),
     "HttpUrl": (pydantic.HttpUrl, [pydantic.HttpUrl("https://example.com/a?b=c")]),
     "AwareDatetime": (pydantic.AwareDatetime, [datetime(2026, 1, 1, tzinfo=UTC)]),
@@ -222,6 +223,12 @@ def test_a_typed_dict_tells_an_absent_key_from_none(tmp_path):
     assert values_in(tmp_path, row) == values
 
 
+def test_lists_of_paths_and_of_text_stay_apart_in_a_union(tmp_path):
+    row, values = row_of(list[Path] | list[str]), [["a"], [Path("a")]]
+    publish(tmp_path, row, [row(*pair) for pair in enumerate(values)])
+    assert values_in(tmp_path, row) == values
+
+
 def test_json_may_have_a_type_name(tmp_path):
     row = row_of(Annotated[list[Any], corrie.TypeName("Things")])
     publish(tmp_path, row, [row(1, [1, {"a": None}])])
@@ -272,6 +279,7 @@ def test_dicts_without_a_class_keep_mixed_values_and_many_keys(tmp_path):
         (tuple[int, str], (1, 2), r"x\[1\] of key 7 is 2"),
         (Options, {"note": "a"}, r"x\.size of key 7 is missing"),
         (IPv4Address, "1.2.3", "x of key 7 .* not a valid IPv4Address"),
+        (IPv4Address, IPv4Interface("1.2.3.4/24"), "x of key 7 .* not a valid IPv4Address"),
         (int, 2**64, "x of key 7 .* Decimal"),
         (corrie.Int32, 2**31, "x of key 7 .* declare the field as int"),
     ],

@@ -172,7 +172,9 @@ def _known_as(model: Model, cls: type) -> str | None:
     for base in cls.__mro__:
         for name, known in model.classes.items():
             if known is base:
-                return name
+                # Inside other records a subclass has a type of its own, whose records can be put.
+                own = [it.name for it in model.subclasses if it.model is cls]
+                return own[0] if own and name not in model.roots else name
     return None
 
 

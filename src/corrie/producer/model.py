@@ -27,7 +27,7 @@ from corrie.schema.derive import field_of, form_schemas, schemas_of, shards_of
 from corrie.schema.evolve import evolve, fields_lacking, without_fields
 from corrie.schema.form_choice import Deferred, choose_forms
 from corrie.schema.order import leaves_first, reachable
-from corrie.schema.schemas import ObjectSchema, Schema, Schemas, targets
+from corrie.schema.schemas import Field, ObjectSchema, Schema, Schemas, targets
 from corrie.schema.shapes import Struct, shapes_within
 from corrie.schema.text import format_briefly, format_field, parse_schemas
 from corrie.schema.unions import base_name, is_union
@@ -148,7 +148,8 @@ class Model:
                 f"this producer publishes {', '.join(sorted(self.roots))}, not {shape.name}; "
                 "give that type to Producer too, or add it with alter=True"
             )
-        model = self._evolved({**self.given, **given}, [shape.name] if is_new else [])
+        knowing = replace(self, shapes=(*self.shapes, shape))
+        model = knowing._evolved({**self.given, **given}, [shape.name] if is_new else [])
         before, after = self.input_schemas, model.input_schemas
         retyped = {it.type_name for it in set(model.deferred).difference(self.deferred)}
         changed = retyped.union(it for it in given if it in before and after.get(it) != before[it])
@@ -174,6 +175,8 @@ class Model:
         assert isinstance(schema, ObjectSchema)
         if wider.shape is member.shape or name in self.declared.written:
             return None
+        if misfit.base in self.roots and self.shape(misfit.base).key:
+            return None  # One key would have a record in the root's table and in the subclass's.
         fields = tuple(field_of(wider) if it.name == field_name else it for it in schema.fields)
         subclasses = (shape_of(misfit.value),) if misfit.need is Need.SUBCLASS else ()
         schemas_of([*self.shapes, *self.subclasses, *subclasses])  # Refuses a name that is taken.
@@ -192,10 +195,10 @@ class Model:
 
     def for_whole(self, whole_roots: Collection[str]) -> Model:
         """The model for a cycle that gives all records of these root types."""
-        if not self.kept and not self.deferred:
+        if not (self.kept or self.deferred or self._retired_options):
             return self
         whole = self.whole_types(whole_roots)
-        dropped = {it for it in self.kept if it[0] in whole}
+        dropped = {it for it in self.kept | self._retired_options if it[0] in whole}
         if not dropped and not any(it.type_name in whole for it in self.deferred):
             return self
         return self._evolved(self.given, whole=whole, drop=_dotted(dropped))
@@ -230,6 +233,20 @@ class Model:
                     "without --update)"
                 )
 
+    @cached_property
+    def _retired_options(self) -> frozenset[tuple[str, str]]:
+        """Those for subclasses that have no class here, and that their base class cannot read."""
+
+        def fields(name: str) -> set[Field]:
+            return set(getattr(self.given.get(name) or self.schemas[name], "fields", ()))
+
+        return frozenset(
+            (union, option)
+            for union, option, base, subclass in _subclass_options(self.schemas)
+            if base in self.classes and subclass not in self.given
+            if not fields(base) <= fields(subclass)
+        )
+
     def _evolved(
         self,
         given: Schemas,
@@ -241,7 +258,7 @@ class Model:
     ) -> Model:
         staying = self.roots.difference(drop).union(roots)
         chosen, deferred = choose_forms(
-            self.schemas, given, staying, whole, self.declared.written, outgrown
+            self.schemas, given, staying, whole, self.declared.written, outgrown, self.shapes
         )
         schemas, roots = evolve(self.schemas, self.roots, chosen, roots, drop)
         return replace(self, schemas=schemas, roots=roots, given=given, deferred=tuple(deferred))
@@ -280,15 +297,17 @@ def _dotted(fields: Iterable[tuple[str, str]]) -> set[str]:
     return {f"{type_name}.{name}" for type_name, name in fields}
 
 
+def _subclass_options(schemas: Schemas) -> Iterator[tuple[str, str, str, str]]:
+    """The names of a union, of an option, of the base class and of the subclass."""
+    for schema in filter(is_union, schemas.values()):
+        for it in getattr(schema, "fields", ()):
+            if base := base_name(it.name, it.target):
+                yield schema.name, it.name, base, it.target
+
+
 def _stored_subclasses(stored: Schemas, shapes: Iterable[Struct]) -> Iterator[Struct]:
     """Those of the subclasses in stored unions that this process has a class for."""
-    options = {
-        (base, it.target)
-        for schema in stored.values()
-        if isinstance(schema, ObjectSchema) and is_union(schema)
-        for it in schema.fields
-        if it.target and (base := base_name(it.name, it.target))
-    }
+    options = {(base, subclass) for _, _, base, subclass in _subclass_options(stored)}
     classes = classes_in(shapes) if options else {}
     while ready := sorted(it for it in options if it[0] in classes):
         options.difference_update(ready)

@@ -16,7 +16,7 @@ from corrie.errors import SchemaError
 from corrie.schema.classes import shape_of, subclass_shape
 from corrie.schema.derive import field_of
 from corrie.schema.recognise import Recogniser, has_fields_of, wrapped_type
-from corrie.schema.retyping import widens
+from corrie.schema.retyping import is_same_type, widens
 from corrie.schema.schemas import (
     Field,
     FieldType,
@@ -163,6 +163,9 @@ class _Binder:
             return self.union(plain, wanted)
         if isinstance(wanted, UnionOf):
             return self.option(stored, parts_of(wanted))
+        is_decimal = is_kind(wanted, LogicalKind.DECIMAL)
+        if is_decimal and not is_same_type(plain, wanted) and widens(plain, wanted):
+            return plain  # Integers that no producer has converted yet.
         if stored.target is None:
             return _scalar(stored.type, wanted)
         return self.reference(stored.target, wanted)

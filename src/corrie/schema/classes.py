@@ -233,9 +233,6 @@ class _Reader:
         named = [self.evaluated(option, scope) for option in hint.options]
         options = [option for it in named for option in it.options or [it]]
         shapes = [self.shape(option, scope, is_option=True) for option in options]
-        for shape in shapes:
-            if isinstance(shape, Logical) and shape.kind is LogicalKind.TEXT and shape.cls:
-                shape.name = shape.cls.__name__  # As `String` it could not be told from a str.
         json = [shape for shape in shapes if is_kind(shape, LogicalKind.JSON)]
         if len(json) > 1:
             shapes = [logical(LogicalKind.JSON), *shapes]
@@ -259,6 +256,9 @@ class _Reader:
         if origin in (*_LISTS, *_SETS, *_MAPS, tuple, deque):
             return self.collection(core, scope)
         if shape := value_shape(origin):
+            is_in_union = any(peel(outer).options for outer, _ in self.open_hints)
+            if is_in_union and isinstance(shape, Logical) and shape.cls:
+                shape.name = shape.cls.__name__  # As `String` it could not be told from a str.
             return shape
         if issubclass(origin, enum.Enum):
             # A pydantic model passes its settings on to the plain dataclasses inside it.

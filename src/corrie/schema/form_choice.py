@@ -17,7 +17,7 @@ from corrie.schema.order import reachable
 from corrie.schema.recognise import Recogniser
 from corrie.schema.retyping import redefined_types, retyped_fields, widens
 from corrie.schema.schemas import Field, ObjectSchema, Schema, Schemas
-from corrie.schema.shapes import Member
+from corrie.schema.shapes import Member, Shape, Struct, shapes_within
 from corrie.schema.unions import is_union
 from corrie.schema.widening import stands_for, widened_like
 
@@ -37,12 +37,13 @@ def choose_forms(
     whole: Collection[str] = (),
     exact: Collection[str] = (),
     outgrown: tuple[str, str] | None = None,
+    classes: Collection[Struct] = (),
 ) -> tuple[dict[str, Schema], list[Deferred]]:
     """`given` with the chosen forms, less what no root holds any more, and what is deferred.
 
     `whole` are the types whose records are all replaced. `exact` are those whose schemas were
     written out, and so stand for no other form. `outgrown` is a field whose stored form has been
-    found too narrow.
+    found too narrow. `classes` tell what no schema does: that some JSON must be a dict or a list.
     """
     chosen, merged, deferred = dict(given), {**stored, **given}, []
     old, new = Recogniser(stored), Recogniser(merged)
@@ -55,7 +56,8 @@ def choose_forms(
                 continue
             wider = after if is_exact else widened_like(before, Recogniser(merged).field(wanted))
             is_narrower = widens(after, before)
-            if widens(before, after if is_narrower else wider):
+            fits = _fits_class(before, classes, name, was.name)
+            if fits and widens(before, after if is_narrower else wider):
                 _set_field(chosen, name, field_of(Member(was.name, was.name, wider)))
                 forms, plain = form_schemas(wider), form_schemas(after)
                 chosen |= {it: forms[it] for it in forms if forms[it] != plain.get(it)}
@@ -65,6 +67,14 @@ def choose_forms(
         chosen |= {it: stored[it] for it in redefined & {was.target, *form_schemas(before)}}
     held = reachable(_with_stored_options(stored, chosen), [*roots, *exact])
     return {name: schema for name, schema in chosen.items() if name in held}, deferred
+
+
+def _fits_class(stored: Shape, classes: Collection[Struct], type_name: str, field: str) -> bool:
+    owners = {it.name: it for it in shapes_within(classes) if isinstance(it, Struct)}
+    members = owners[type_name].members if type_name in owners else []
+    declared = [it.shape for it in members if it.name == field]
+    is_limited = any(getattr(it, "cls", None) in (dict, list) for it in shapes_within(declared))
+    return not is_limited or widens(stored, declared[0])
 
 
 def _with_stored_options(stored: Schemas, chosen: Schemas) -> Schemas:

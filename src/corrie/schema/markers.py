@@ -29,7 +29,7 @@ class InRecord:
 
 
 Int32: TypeAlias = Annotated[int, Narrow(FieldType.INT)]
-"""An `int` from -2**31 + 1 to 2**31 - 1: Java's `int`."""
+"""An `int` from -2**31 to 2**31 - 1: Java's `int`."""
 
 Float32: TypeAlias = Annotated[float, Narrow(FieldType.FLOAT)]
 """A `float` that is stored in 32 bits: Java's `float`."""

@@ -10,7 +10,6 @@ from dataclasses import replace
 
 from corrie.errors import SchemaError
 from corrie.schema.order import holders_of, leaves_first, reachable, recursive_types
-from corrie.schema.recognise import Recogniser
 from corrie.schema.schemas import Field, FieldType, ObjectSchema, Schemas, targets
 from corrie.schema.shapes import (
     ListOf,
@@ -40,7 +39,6 @@ _WIDER = {
         (FieldType.LONG, *_WIDER_THAN_LONG),
         _WIDER_THAN_LONG,
         (FieldType.FLOAT, FieldType.DOUBLE),
-        (LogicalKind.ENUM, FieldType.STRING),
     )
 }
 _JSON_VALUES = {"INT", "LONG", "WIDE_INTEGER", "FLOAT", "DOUBLE", "BOOLEAN", "STRING", "JSON"}
@@ -118,12 +116,6 @@ def retyped_fields(before: Schemas, after: Schemas) -> list[tuple[str, Field, Fi
             if new.name in old and (old[new.name] != new or new.target in redefined):
                 found.append((name, old[new.name], new))
     return found
-
-
-def unconvertible_fields(before: Schemas, after: Schemas) -> list[tuple[str, Field, Field]]:
-    old, new = Recogniser(before), Recogniser(after)
-    retyped = retyped_fields(before, after)
-    return [it for it in retyped if not widens(old.field(it[1]), new.field(it[2]))]
 
 
 def without_retyped(before: Schemas, after: Schemas) -> Schemas:

@@ -141,10 +141,10 @@ cdef str wide_digits(object value):
 
 
 cdef object text_of(object cls, object value):
-    """Text that did not come from an instance must make one, or no reader could read it."""
-    if isinstance(value, cls):
+    """The text must make an instance of `cls`, or no reader could read it."""
+    if type(value) is cls:
         return str(value)
-    if not isinstance(value, str) and not is_text_class(type(value)):
+    if not isinstance(value, (str, cls)) and not is_text_class(type(value)):
         raise Refused.wrong_type(value, cls.__name__)
     try:
         return str(cls(str(value)))

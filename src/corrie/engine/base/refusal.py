@@ -15,9 +15,9 @@ _SHORT = reprlib.Repr()
 _SHORT.maxstring = _SHORT.maxother = _SHORT.maxlong = 120
 
 _RANGES = {
-    FieldType.INT: "outside Int32, which holds -2**31 + 1 to 2**31 - 1; declare the field as int",
+    FieldType.INT: "outside Int32, which holds -2**31 to 2**31 - 1; declare the field as int",
     FieldType.FLOAT: "too large for Float32; declare the field as float",
-    FieldType.LONG: "outside the format's -2**63 + 1 to 2**63 - 1; store it as str or Decimal",
+    FieldType.LONG: "outside the stored field's 64 bits; store it as str or Decimal",
 }
 
 _MAX_PATH_CHARS = 400

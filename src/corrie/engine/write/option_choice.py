@@ -6,6 +6,7 @@ to free-form JSON, and failing that to an option that converts it, as `float` do
 
 from __future__ import annotations
 
+import ipaddress
 from collections.abc import Collection, Iterable, Iterator, Mapping, Set
 from datetime import date, datetime, time, timedelta
 from decimal import Decimal
@@ -26,6 +27,7 @@ from corrie.schema.shapes import (
     Shape,
     Struct,
     UnionOf,
+    Wrapper,
     parts_of,
 )
 from corrie.schema.unions import TYPE_KEY
@@ -95,6 +97,8 @@ class OptionChooser:
             if len(self._candidates[cls]) == 1 and cls is type(value):
                 self.by_class[cls] = self._candidates[cls][0]
         found = self._candidates[cls]
+        if type(value) is str and len(found) > 1:
+            return sorted(found, key=lambda it: _is_other_address(value, self._shapes[it]))
         return found if isinstance(value, _PLAIN) else self._unchanging_first(found, value)
 
     def would_convert(self, option: int, value: object) -> bool:
@@ -204,6 +208,17 @@ def _is_unchanged(value: Any, shape: Shape, depth: int = 0) -> bool:
         return type(value) in _JSON_CLASSES and all_are((it, shape) for it in inside)
     kinds = _VALUE_TYPES.get(type(value), ())
     return kind in (kinds[: kinds.index("JSON")] if "JSON" in kinds else kinds)
+
+
+def _is_other_address(text: str, shape: Shape) -> bool:
+    """Without classes, only an option's name tells an IPv4 address from an IPv6 one."""
+    if not isinstance(shape, Wrapper) or not shape.name.startswith(("IPv4", "IPv6")):
+        return False
+    try:
+        getattr(ipaddress, shape.name, str)(text)
+    except ValueError:
+        return True
+    return False
 
 
 def _class_of(shape: Shape) -> type | None:
