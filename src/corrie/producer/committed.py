@@ -13,8 +13,9 @@ from corrie.engine.state import State
 from corrie.engine.write.write_state import WriteState
 from corrie.errors import SchemaError
 from corrie.producer import events
+from corrie.producer.declaration import Declaration
 from corrie.producer.lineages import recover_lineage, resume_lineage
-from corrie.producer.model import Declaration, Model, stored_roots
+from corrie.producer.model import Model, stored_roots
 from corrie.producer.reporting import CycleResult, Reporter, Stopwatch
 from corrie.producer.settings import Parts, Settings
 from corrie.store.format.lineage import Lineage

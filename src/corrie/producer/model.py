@@ -1,7 +1,7 @@
 """What a producer publishes: the schemas, which types are roots, and the classes it knows.
 
-A `Declaration` is what the user gave. A `Model` is that joined with what is stored, and never
-changes; input that brings a new type or new fields leads to another.
+A `Model` is the user's `Declaration` joined with what is stored, and never changes. Input that
+brings a new type or new fields, or that outgrows a field, leads to another.
 
 The store may have fields that the user's classes lack, as when last week's code still runs during
 a deploy. The model keeps those, until a cycle gives all the records of their type. The same goes
@@ -10,62 +10,29 @@ for a stored field's type, unless its values can be converted; see `schema.form_
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TypeAlias
 
 from corrie.engine.blobs.header import schema_tags
 from corrie.engine.state import State
 from corrie.engine.write.write_state import find_roots
 from corrie.errors import SchemaError, UsageError
-from corrie.producer.settings import TypeLike, name_of, names_of
+from corrie.producer.declaration import Declaration
 from corrie.schema.aliases import Aliases
 from corrie.schema.binding import bind_input
-from corrie.schema.classes import classes_in, shape_of, subclass_shape
+from corrie.schema.classes import classes_in, shape_of
 from corrie.schema.derive import field_of, form_schemas, schemas_of, shards_of
 from corrie.schema.evolve import evolve, fields_lacking, without_fields
 from corrie.schema.form_choice import Deferred, choose_forms
-from corrie.schema.order import leaves_first, reachable
-from corrie.schema.schemas import Field, ObjectSchema, Schema, Schemas, targets
+from corrie.schema.order import reachable
+from corrie.schema.schemas import Field, ObjectSchema, Schema, Schemas
 from corrie.schema.shapes import Struct, shapes_within
-from corrie.schema.text import format_briefly, format_field, parse_schemas
-from corrie.schema.unions import base_name, is_union
+from corrie.schema.subclasses import stored_subclasses, subclass_options
+from corrie.schema.text import format_briefly, format_field
+from corrie.schema.unions import is_union
 from corrie.schema.widening import Misfit, Need, widened
 from corrie.store.format.tags import roots_of
-
-SchemasLike: TypeAlias = str | Schemas | Iterable[Schema]
-
-
-@dataclass(frozen=True)
-class Declaration:
-    schemas: Schemas
-    roots: frozenset[str]
-    shapes: tuple[Struct, ...]
-    """Of the root types that have classes."""
-    drop: frozenset[str]
-    """Root types, and fields as "Type.field"."""
-    written: frozenset[str]
-    """The types whose schemas were given as such, and not by a class."""
-
-    @classmethod
-    def of(
-        cls,
-        types: Iterable[TypeLike],
-        schemas: SchemasLike | None,
-        drop: TypeLike | Iterable[TypeLike],
-    ) -> Declaration:
-        """Without named roots, the roots of `schemas` are the types that no other refers to."""
-        roots = {name_of(given) for given in types}
-        shapes = tuple(shape_of(given) for given in types if isinstance(given, type))
-        derived, written = schemas_of(shapes), _read_schemas(schemas)
-        for name in sorted(derived.keys() & written.keys()):
-            if derived[name] != written[name]:
-                raise SchemaError(f"{name} differs between its class and schemas=; give only one")
-        merged = {**derived, **written}
-        if not any(isinstance(given, str) for given in types):
-            roots |= _outermost(merged).intersection(written)
-        return cls(merged, frozenset(roots), shapes, names_of(drop), frozenset(written))
 
 
 @dataclass(frozen=True)
@@ -86,7 +53,7 @@ class Model:
     @classmethod
     def over(cls, state: State | None, declared: Declaration) -> Model:
         stored = {} if state is None else state.schemas
-        subclasses = tuple(_stored_subclasses(stored, declared.shapes))
+        subclasses = tuple(stored_subclasses(stored, declared.shapes))
         given = {**schemas_of(subclasses), **declared.schemas}
         before = cls(declared, stored, stored_roots(state), declared.shapes, {}, (), subclasses)
         model = before._evolved(given, declared.roots, drop=declared.drop)
@@ -242,7 +209,7 @@ class Model:
 
         return frozenset(
             (union, option)
-            for union, option, base, subclass in _subclass_options(self.schemas)
+            for union, option, base, subclass in subclass_options(self.schemas)
             if base in self.classes and subclass not in self.given
             if not fields(base) <= fields(subclass)
         )
@@ -280,50 +247,5 @@ def stored_roots(state: State | None) -> frozenset[str]:
     return frozenset(find_roots(state)) if named is None else named
 
 
-def _outermost(schemas: Schemas) -> set[str]:
-    """The types that no other holds. Of types that hold only each other, those that are records."""
-    held = {target for schema in schemas.values() for target in targets(schema)}
-    found = schemas.keys() - held
-    if held <= schemas.keys():
-        for names, is_recursive in reversed(leaves_first(schemas)):
-            if is_recursive and reachable(schemas, found).isdisjoint(names):
-                records = [it for it in names if isinstance(schemas[it], ObjectSchema)]
-                keyed = [it for it in records if getattr(schemas[it], "key", ())]
-                found.update(keyed or (it for it in records if not is_union(schemas[it])))
-    return found
-
-
 def _dotted(fields: Iterable[tuple[str, str]]) -> set[str]:
     return {f"{type_name}.{name}" for type_name, name in fields}
-
-
-def _subclass_options(schemas: Schemas) -> Iterator[tuple[str, str, str, str]]:
-    """The names of a union, of an option, of the base class and of the subclass."""
-    for schema in filter(is_union, schemas.values()):
-        for it in getattr(schema, "fields", ()):
-            if base := base_name(it.name, it.target):
-                yield schema.name, it.name, base, it.target
-
-
-def _stored_subclasses(stored: Schemas, shapes: Iterable[Struct]) -> Iterator[Struct]:
-    """Those of the subclasses in stored unions that this process has a class for."""
-    options = {(base, subclass) for _, _, base, subclass in _subclass_options(stored)}
-    classes = classes_in(shapes) if options else {}
-    while ready := sorted(it for it in options if it[0] in classes):
-        options.difference_update(ready)
-        for base, name in ready:
-            if name not in classes and (shape := subclass_shape(classes[base], name)):
-                classes = classes_in([shape]) | classes
-                yield shape
-
-
-def _read_schemas(given: SchemasLike | None) -> Schemas:
-    if given is None:
-        return {}
-    if isinstance(given, str):
-        return parse_schemas(given)
-    found = given.values() if isinstance(given, Mapping) else given
-    schemas = list(found) if isinstance(found, Iterable) else [found]
-    if not all(isinstance(schema, Schema) for schema in schemas):
-        raise UsageError("schemas= takes Hollow's schema text, or schemas such as state.schemas")
-    return {schema.name: schema for schema in schemas}

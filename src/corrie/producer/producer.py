@@ -18,12 +18,12 @@ from corrie.errors import UsageError
 from corrie.metrics import Metrics
 from corrie.producer.cycle_builder import CycleBuilder, Scope
 from corrie.producer.cycles import Cycle, CycleHandle, CycleLock, InputGuard, Update
+from corrie.producer.declaration import Declaration, SchemasLike
 from corrie.producer.dry_run import AnyWriter, DryRunWriter
 from corrie.producer.headers import checked_tags
 from corrie.producer.heartbeat import HeartbeatWriter
 from corrie.producer.inputs import Input
 from corrie.producer.minting import Minter, timestamp_version
-from corrie.producer.model import Declaration, SchemasLike
 from corrie.producer.publisher import Publisher
 from corrie.producer.reporting import CycleResult, Listener, Reporter
 from corrie.producer.settings import (

@@ -18,11 +18,12 @@ from corrie.errors import SchemaError, StoreError
 from corrie.producer import events
 from corrie.producer.committed import CommittedVersion, restore
 from corrie.producer.cycle_builder import CycleBuilder, Scope
+from corrie.producer.declaration import Declaration
 from corrie.producer.dry_run import AnyWriter
 from corrie.producer.headers import next_header
 from corrie.producer.lineages import next_lineage
 from corrie.producer.minting import mint
-from corrie.producer.model import Declaration, Model
+from corrie.producer.model import Model
 from corrie.producer.reporting import CycleResult, Reporter, Stopwatch
 from corrie.producer.settings import Parts, Settings
 from corrie.producer.snapshots import Snapshots

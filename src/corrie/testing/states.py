@@ -7,7 +7,7 @@ from typing import Any
 
 from corrie.engine.state import State
 from corrie.producer import Producer
-from corrie.producer.model import SchemasLike
+from corrie.producer.declaration import SchemasLike
 from corrie.producer.settings import TypeLike
 from corrie.schema.models import model_of
 from corrie.store.backends.memory import MemoryStore
