@@ -35,6 +35,15 @@ def test_a_change_is_named_down_to_the_nested_field(chain):
         ([1.0, 2.0, 3.0], [1.0, 3.0], [("values[1]", 2.0, ABSENT)]),
         ([float("nan"), 0.0], [float("nan"), -0.0], [("values[1]", 0.0, -0.0)]),
         (None, [], [("values", None, [])]),
+        # Common ends are set aside, however repetitive.
+        ([0.0] * 1900, [0.0] * 900 + [1.0] + [0.0] * 1000, [("values[900]", ABSENT, 1.0)]),
+        (
+            [9.0, 1.0, 2.0, 3.0, 4.0, 9.0],
+            [9.0, 2.0, 3.0, 5.0, 4.0, 9.0],
+            [("values[1]", 1.0, ABSENT), ("values[3]", ABSENT, 5.0)],
+        ),
+        # Lining these up would take cubic time, so they are compared by position.
+        ([0.0] * 1000, [0.0, 1.0] * 500, [(f"values[{n}]", 0.0, 1.0) for n in range(1, 1000, 2)]),
     ],
 )
 def test_two_stores_compare_and_lists_are_lined_up(tmp_path, old, new, expected):

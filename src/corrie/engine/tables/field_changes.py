@@ -6,10 +6,11 @@ Otherwise two types can meet only across a change of schema, and an equal value 
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass
 from decimal import Decimal
-from difflib import SequenceMatcher
+from difflib import Match, SequenceMatcher
 from enum import Enum
 from typing import Any, NamedTuple, TypeAlias
 
@@ -26,6 +27,8 @@ Shapes: TypeAlias = tuple[Shape | None, Shape | None]
 
 _MAX_ALIGNED = 2_000
 """Longer lists are compared by position, as lining them up takes quadratic time."""
+_MAX_ALIGNING_STEPS = 2_000_000
+"""Lists that repeat their members can take cubic time. Past this, they are compared by position."""
 _MAX_DEPTH = 2_500
 _NUMBER_CLASSES = {
     **dict.fromkeys(("INT", "LONG", "WIDE_INTEGER"), (int,)),
@@ -80,6 +83,8 @@ class _Side(NamedTuple):
 _Pair: TypeAlias = tuple[str, _Side, _Side]
 _Steps: TypeAlias = Iterator[FieldChange | _Pair]
 """Changes, and in between them the pairs that are still to be compared."""
+_Run: TypeAlias = tuple[int, int, int, int]
+"""Its start and end in the old list, and then in the new."""
 
 _NOTHING = _Side(ABSENT)
 
@@ -289,14 +294,52 @@ def _by_position(path: str, old: list[_Side], new: list[_Side]) -> _Steps:
         before, after = (
             [(type(it.value).__name__, _text(it.value)) for it in side] for side in (old, new)
         )
-        matcher = SequenceMatcher(None, before, after, False)
-        runs = [run[1:] for run in matcher.get_opcodes() if run[0] != "equal"]
+        runs = _differing_runs(before, after)
     for old_start, old_end, new_start, new_end in runs:
         for step in range(max(old_end - old_start, new_end - new_start)):
             one = old[old_start + step] if old_start + step < old_end else _NOTHING
             other = new[new_start + step] if new_start + step < new_end else _NOTHING
             position = (old_start if other is _NOTHING else new_start) + step
             yield f"{path}[{position}]", one, other
+
+
+def _differing_runs(old: Sequence[object], new: Sequence[object]) -> list[_Run]:
+    start, old_end, new_end = 0, len(old), len(new)
+    while start < min(old_end, new_end) and old[start] == new[start]:
+        start += 1
+    while start < min(old_end, new_end) and old[old_end - 1] == new[new_end - 1]:
+        old_end, new_end = old_end - 1, new_end - 1
+    try:
+        opcodes = _BoundedMatcher(old[start:old_end], new[start:new_end]).get_opcodes()
+    except _TooManySteps:
+        return [(start, old_end, start, new_end)]
+    return [
+        (start + old_from, start + old_to, start + new_from, start + new_to)
+        for tag, old_from, old_to, new_from, new_to in opcodes
+        if tag != "equal"
+    ]
+
+
+class _TooManySteps(Exception):
+    pass
+
+
+class _BoundedMatcher(SequenceMatcher[object]):
+    """Each search takes a step for each old member in its range, and for each equal new one."""
+
+    def __init__(self, old: Sequence[object], new: Sequence[object]) -> None:
+        super().__init__(None, old, new, autojunk=False)
+        counts = Counter(new)
+        self._costs = [1 + counts[it] for it in old]
+        self._steps = 0
+
+    def find_longest_match(
+        self, alo: int = 0, ahi: int | None = None, blo: int = 0, bhi: int | None = None
+    ) -> Match:
+        self._steps += sum(self._costs[alo:ahi])
+        if self._steps > _MAX_ALIGNING_STEPS:
+            raise _TooManySteps
+        return super().find_longest_match(alo, ahi, blo, bhi)
 
 
 def _text(value: object) -> str:
