@@ -118,9 +118,10 @@ def test_mixed_types_as_text_keep_their_spelling(publish, dump, flags):
     Path("schema.txt").write_text("T @PrimaryKey(id) { long id; string x; }")
     spelt = ["10", "1.50", "1E3", "-0", "1" * 30, "true", '{"é":[1.0,null]}', '"10A"']
     text = "".join(f'{{"id": {n}, "x": {it}}}\n' for n, it in enumerate(spelt))
-    for given in (flags, ""):
+    for given in (flags, flags, "--text x"):
         publish(text, given, "a.jsonl")
         assert [it["x"] for it in by_id(dump())] == [*spelt[:-1], "10A"]
+    assert "--text x" in publish(text, "", "a.jsonl", exit_code=1).stderr
 
 
 def test_text_reaches_into_objects_and_lists_and_ignore_hides_a_mix(publish, dump):

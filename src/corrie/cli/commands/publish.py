@@ -123,6 +123,7 @@ def command(
     tagged = dict(tag.split("=", 1) for tag in tags)
     fields = None if key is None else [name.strip() for name in key.split(",")]
     declared = None if schema is None else _schemas_in(Path(schema).read_bytes())
+    is_declared = type_name in (declared or ())
     if delete:
         require_published(store)
 
@@ -135,7 +136,9 @@ def command(
                 yield query
             return
         with bar, open_files(files, reading) as opened:
-            table = FileTable(opened, reading, text, ignore, on_progress=bar.show)
+            table = FileTable(
+                opened, reading, text, ignore, on_progress=bar.show, is_declared=is_declared
+            )
             yield table
         for note in dict.fromkeys(table.notes):
             say(printable(note))
@@ -152,9 +155,7 @@ def command(
             with producer.update(tags=tagged) as changes:
                 changes.delete_all(type_name, listed_keys(source, shape, before[type_name]))
             return
-        rows = [
-            source.read(shape, key=fields or (), alter=alter and type_name not in (declared or ()))
-        ]
+        rows = [source.read(shape, key=fields or (), alter=alter and not is_declared)]
         if isinstance(source, FileTable):
             rows.insert(0, source.outline())
         given: dict[str, Any] = {"type": type_name, "key": fields, "alter": alter}

@@ -20,6 +20,8 @@ class ColumnRequest:
     only: Collection[str] | None
     may_change: bool = False
     """Whether a stored field that does not take its values may get another type."""
+    is_declared: bool = False
+    """Whether the user gave `shape` along with the files."""
 
     @property
     def stored(self) -> dict[str, Shape]:
@@ -29,6 +31,10 @@ class ColumnRequest:
         return matched(
             names, [*self.stored, *self.key, *self.text, *self.ignored, *(self.only or ())]
         )
+
+    def spells_as_text(self, path: str) -> bool:
+        """Whether the user asked that a text field take values of any kind, as their JSON."""
+        return self.is_declared or any(f"{path}.".startswith(f"{it}.") for it in self.text)
 
     def takes(self, name: str) -> bool:
         return name not in self.ignored and (self.only is None or name in self.only)

@@ -16,6 +16,7 @@ from corrie.schema.shapes import Logical, LogicalKind
 from corrie.schema.text_paths import stored_at
 from corrie.sources.files.column_request import ColumnRequest
 from corrie.sources.files.options import FileOptions
+from corrie.sources.files.readers.json_rows import JsonRows
 from corrie.sources.files.readers.rows import Rows
 from corrie.sources.files.values import arrow_text, json_values, profiles
 from corrie.sources.files.values.arrow_merging import converted, unified
@@ -82,12 +83,14 @@ class Columns:
 
     def check_stored(self) -> None:
         """Refuses the first value that does not fit its stored field."""
+        # JSON has a null of its own, so a word such as "N/A" is a value.
+        keeps_words = self._request.may_change and isinstance(self.rows, JsonRows)
         mismatches = [
             (example, name, found.target)
             for name, found in self.column_profiles.items()
             for form, example in found.forms.items()
             if name in self._stored
-            and form != NULL
+            and (form != NULL or keeps_words)
             and form.kind(self.conventions[name]) not in found.target.kinds
         ]
         if mismatches:
@@ -96,9 +99,9 @@ class Columns:
             raise DataError(
                 f"{name} is {example.text!r:.80} in {self.rows.where(example.row)}, but the stored "
                 f"field takes {target.description}, spelt one way throughout; fix the value, "
-                f"name it with --null, or change the field with --alter"
-                + f" --text {name}"
-                * (not is_float)
+                + "name it with --null, " * (not isinstance(self.rows, JsonRows))
+                + "or change the field with --alter"
+                + f" --text {name}" * (not is_float)
             )
 
     @property

@@ -39,6 +39,8 @@ class FileTable:
     ignored: Collection[str] = ()
     only: Collection[str] | None = None
     on_progress: Callable[[str, float], None] = lambda step, share: None
+    is_declared: bool = False
+    """Whether the type comes from `--schema`, so that its text fields take any JSON value."""
     notes: list[str] = field(default_factory=list)
     """What was assumed in reading, for the user to check."""
 
@@ -56,7 +58,9 @@ class FileTable:
         """
         if alter and shape:
             shape = without_non_text(shape, self.text)
-        request = ColumnRequest(shape, key, self.text, self.ignored, self.only, alter)
+        request = ColumnRequest(
+            shape, key, self.text, self.ignored, self.only, alter, self.is_declared
+        )
         self._zoned: set[str] = set()
         self._plan: Plan | None = None
         self._parts = self._checked(request)
@@ -216,7 +220,12 @@ class FileTable:
             for form, example in (
                 part.column_profiles[name].forms.items() if name in part.column_profiles else ()
             ):
-                if form == profiles.NULL and example.text:
+                if form == profiles.NULL and isinstance(part.rows, JsonRows):
+                    self.notes.append(
+                        f"{file}: {example.text!r} in {name} is read as null"
+                        + f"; --alter --text {name} would keep it" * (not self.is_declared)
+                    )
+                elif form == profiles.NULL and example.text:
                     self.notes.append(f"{file}: {example.text!r} in {name} is read as null")
                 elif form.is_cut:
                     self.notes.append(

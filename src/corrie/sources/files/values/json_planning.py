@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial
+from typing import Any
 
 import pyarrow as pa
 
@@ -19,7 +20,7 @@ from corrie.sources.files.column_request import ColumnRequest
 from corrie.sources.files.values import json_values
 from corrie.sources.files.values.json_builders import Builder, Lists, Maps, Records, Values
 from corrie.sources.files.values.json_survey import Survey
-from corrie.sources.files.values.json_text import Numeral
+from corrie.sources.files.values.json_text import Numeral, spelt
 
 MAX_TYPES = 150
 """Records, lists and maps in all the new fields. Past it, the largest fields become JSON."""
@@ -42,20 +43,37 @@ class Plan:
         self.request = request
         self.paths: set[str] = set()
         """The dotted paths that the records or the stored type have."""
-        self.notes: dict[str, None] = {}
+        self._notes: dict[str, None] = {}
+        self._coercions: dict[str, tuple[Any, Any]] = {}
+        """By path: a value of another kind than its field, and what it is read as."""
         self._free: dict[Survey, str] = {}
         """Objects and lists that are JSON although they have one kind, and why."""
-        self._named = [it.removesuffix("!") for it in (*request.text, *request.key)]
+        key = request.key or (request.shape.key if request.shape else ())
+        self._named = [it.removesuffix("!") for it in (*request.text, *key)]
         self.records = Records({}, "")
         if survey is not None:
             if request.only is None:
                 self._limit_types(dict(_new_fields(survey, "")))
             self.records = Records(self._fields(survey, ""), "")
 
-    def stored(self, shape: Shape, path: str, survey: Survey | None = None) -> Builder:
+    @property
+    def notes(self) -> Iterator[str]:
+        """Complete once the values are built."""
+        yield from self._notes
+        # With --schema, and inside a table's cell, --alter changes no field.
+        can_alter = self.records.fields and not self.request.is_declared
+        advice = "; --alter would keep it, and make the field JSON" if can_alter else ""
+        for path, (given, read) in self._coercions.items():
+            yield f"{json_values.shown(given)} in {path} is read as {spelt(read)}{advice}"
+
+    def stored(
+        self, shape: Shape, path: str, survey: Survey | None = None, *, is_map_key: bool = False
+    ) -> Builder:
         """`survey` is given for the sake of new and changed fields inside the stored one."""
         self.paths.add(path)
         shape = only_option(shape)
+        if json_values.is_text(shape) and self.request.spells_as_text(path):
+            return _text(path)
         if survey is not None and survey.is_misfit:
             return self._changed(survey, path)
         if not travels_as_json(shape):
@@ -67,10 +85,20 @@ class Plan:
                     return Lists(elements, path, f"a {shape.name}")
                 case MapOf():
                     values = self.stored(shape.value, f"{path}.*", survey and survey.map_values)
-                    return Maps(self.stored(shape.key, path), values, path, f"a {shape.name}")
-        on_cut = partial(self._note, f"{path} has nanoseconds, which are cut to microseconds")
-        convert = partial(json_values.converted, shape=shape, path=path, on_cut=on_cut)
+                    keys = self.stored(shape.key, path, is_map_key=True)
+                    return Maps(keys, values, path, f"a {shape.name}")
+        convert = partial(self._converted, shape=shape, path=path, is_map_key=is_map_key)
         return Values(json_values.arrow_type(shape), path, convert)
+
+    def _converted(self, values: list[Any], shape: Shape, path: str, is_map_key: bool) -> list[Any]:
+        on_cut = partial(self._note, f"{path} has nanoseconds, which are cut to microseconds")
+        read = json_values.converted(values, shape, path, on_cut)
+        # An object's keys can only be text.
+        for position in () if is_map_key else json_values.coerced(values, shape):
+            example = self._coercions.get(path)
+            if example is None or (read[position] is None and example[1] is not None):
+                self._coercions[path] = values[position], read[position]
+        return read
 
     def _members(self, shape: Struct, path: str, survey: Survey | None) -> dict[str, Builder]:
         found = self._fields(survey, f"{path}.") if survey else {}
@@ -103,13 +131,15 @@ class Plan:
         is_wider = was_number and survey.kinds <= {int, Numeral}
         if is_wider:
             return self._new(survey, path)
+        if path in self.request.text:
+            return _text(path)
         return self._json(path, "has values that do not fit its stored type")
 
     def _new(self, survey: Survey, path: str) -> Builder:
         self.paths.add(path)
         kinds = survey.kinds
         if path in self.request.text and (kinds != {list} or survey.is_opaque):
-            return Values(pa.string(), path, json_values.texts)
+            return _text(path)
         if cause := self._free.get(survey) or _why_json(survey):
             return self._json(path, cause)
         if kinds == {list}:
@@ -181,7 +211,11 @@ class Plan:
         return any(f"{it}{'.' * or_itself}".startswith(f"{path}.") for it in self._named)
 
     def _note(self, note: str) -> None:
-        self.notes[note] = None
+        self._notes[note] = None
+
+
+def _text(path: str) -> Builder:
+    return Values(pa.string(), path, json_values.texts)
 
 
 def _free_form(path: str) -> Builder:

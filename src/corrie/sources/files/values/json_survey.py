@@ -57,9 +57,8 @@ class Survey:
     def __post_init__(self) -> None:
         members = self.stored.members if isinstance(self.stored, Struct) else []
         self._stored_fields = {member.name: member.shape for member in members}
-        self._takes_anything = self.stored is not None and (
-            json_values.is_text(self.stored) or travels_as_json(self.stored)
-        )
+        self._is_text = self.stored is not None and json_values.is_text(self.stored)
+        self._takes_anything = self.stored is not None and travels_as_json(self.stored)
 
     @property
     def is_sparse(self) -> bool:
@@ -92,7 +91,9 @@ class Survey:
         found = set(map(type, values))
         kinds = {_KINDS.get(it, it) for it in found} - {NoneType}
         self.kinds |= kinds
-        if self._takes_anything:
+        if self._is_text:
+            self.is_misfit = self.may_change and not self.kinds <= {str}
+        if self._is_text or self._takes_anything:
             return
 
         def all_of(kind: type) -> list[Any]:

@@ -1,6 +1,8 @@
 """Decoded JSON values into the Arrow form of a stored field that is no record, list or map.
 
-Bytes and durations are read as `corrie dump` spells them, and numbers may be in quotes.
+Bytes and durations are read as `corrie dump` spells them. A field of numbers or booleans also
+reads values of another JSON kind, such as "5" and "N/A", as a table's cells are read. `coerced`
+finds those, so that the field can widen instead, or the user be told.
 """
 
 from __future__ import annotations
@@ -36,7 +38,7 @@ from corrie.schema.shapes import (
 )
 from corrie.schema.unions import only_option
 from corrie.sources.files.values import json_text, parsing, profiles
-from corrie.sources.files.values.json_text import Numeral, spelt
+from corrie.sources.files.values.json_text import NOT_FINITE, MinusZero, Numeral, spelt
 from corrie.sources.files.values.parsing import ANY, Kind
 
 EXACT_IN_A_DOUBLE = 2**53
@@ -117,7 +119,7 @@ def completed(kind: pa.DataType, stored: Shape | None, may_drop: bool) -> pa.Dat
 
 
 def takes(shape: Shape, values: list[Any]) -> bool:
-    """Whether a stored field takes these values, whatever is inside of them."""
+    """Whether a stored field takes these values as they are, whatever is inside of them."""
     kinds = set(map(type, values)) - {NoneType}
     match shape:
         case Struct():
@@ -125,7 +127,10 @@ def takes(shape: Shape, values: list[Any]) -> bool:
         case ListOf() | SetOf():
             return kinds <= {list}
         case MapOf():
-            return kinds <= {dict, list}
+            lists = (it for it in values if type(it) is list)
+            return kinds <= {dict, list} and all(_is_map(it, shape) for it in lists)
+    if coerced(values, shape):
+        return False
     try:
         converted(values, shape, "", lambda: None)
     except DataError:
@@ -133,10 +138,24 @@ def takes(shape: Shape, values: list[Any]) -> bool:
     return True
 
 
+def coerced(values: list[Any], shape: Shape) -> list[int]:
+    """The positions of the values that are of another JSON kind than these numbers or booleans."""
+    kind = arrow_type(shape)
+    if kind not in TARGETS:
+        return []
+    own = {bool, NoneType} if kind == pa.bool_() else {int, MinusZero, Numeral, NoneType}
+    if set(map(type, values)) <= own:
+        return []
+    words = NOT_FINITE if kind == pa.float64() else ()
+    return [
+        position
+        for position, it in enumerate(values)
+        if type(it) not in own and not (type(it) is str and it in words)
+    ]
+
+
 def converted(values: list[Any], shape: Shape, path: str, on_cut: Callable[[], None]) -> list[Any]:
     """The values as `pa.array` takes them. `on_cut` is called if nanoseconds are lost."""
-    if is_text(shape):
-        return texts(values)
     if travels_as_json(shape):
         return free_forms(values, path)
     kind, found = arrow_type(shape), set(map(type, values)) - {NoneType}
@@ -146,6 +165,12 @@ def converted(values: list[Any], shape: Shape, path: str, on_cut: Callable[[], N
         return values
     if (kind, found) in ((pa.bool_(), {bool}), (pa.string(), {str})):
         return values
+    if is_text(shape):
+        for value in (it for it in values if it is not None and type(it) is not str):
+            raise DataError(
+                f"{path} is {shown(value)}, but the stored field takes text, in quotes; give "
+                f"--alter to make the field JSON, or --text {path} to store the value as text"
+            )
     if is_kind(shape, LogicalKind.DECIMAL, LogicalKind.WIDE_INTEGER):
         values = [spelt(it) if _is_number(it) else it for it in values]
     return [None if it is None else _value(it, kind, path, on_cut) for it in values]
@@ -207,11 +232,22 @@ def pairs(entries: Any, path: str) -> Any:
 
 
 def mismatch(value: Any, path: str, wanted: str) -> DataError:
-    shown = repr(value) if isinstance(value, str) else spelt(value)
     return DataError(
-        f"{path} is {shown:.80}, but the stored field takes {wanted}; "
+        f"{path} is {shown(value)}, but the stored field takes {wanted}; "
         "fix the value, or change the field with --alter"
     )
+
+
+def shown(value: Any) -> str:
+    return (repr(value) if isinstance(value, str) else spelt(value))[:80]
+
+
+def _is_map(entries: list[Any], shape: MapOf) -> bool:
+    """Whether a list is how `corrie dump` could spell this map."""
+    try:
+        return not is_text(shape.key) and all(key is not None for key, _ in pairs(entries, ""))
+    except DataError:
+        return False
 
 
 def _is_number(value: object) -> bool:
