@@ -35,12 +35,12 @@ def load(path, source):
 
 def odd_state(store):
     names = [name for name in ODD_NAMES if name]
-    fields = tuple(Field(name, FieldType.LONG) for name in names)
+    fields = tuple(Field(name, FieldType.LONG) for name in ODD_NAMES)
     schemas = {name: ObjectSchema(name, fields, ("a b",)) for name in names}
     with corrie.Producer(store, schemas=schemas) as producer:
         with producer.cycle() as cycle:
             for name in names:
-                cycle.add_all([dict.fromkeys(names, 1)], type=name)
+                cycle.add_all([dict.fromkeys(ODD_NAMES, 1)], type=name)
         return producer.state
 
 

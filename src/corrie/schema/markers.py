@@ -78,7 +78,8 @@ class FieldName:
     name: str
 
     def __post_init__(self) -> None:
-        _check_name("FieldName", self.name)
+        if self.name != "":  # A JSON object's key may be empty.
+            _check_name("FieldName", self.name)
 
 
 @dataclass(frozen=True, init=False)
