@@ -17,7 +17,7 @@ from corrie.engine.base.values cimport (
 from corrie.engine.storage.layout cimport OBJECT
 from corrie.engine.write.encoders cimport Encoder
 from corrie.engine.write.input_batch cimport (
-    InputBatch, add_row, give, new_row, put_value, run_since, staged,
+    InputBatch, add_row, give, put_value, run_since, staged,
 )
 
 from corrie.engine.base.refusal import Refused
@@ -43,12 +43,13 @@ cdef class Column:
     cdef Buffer pointers
     cdef int child_count
     cdef Encoder encoder
+    cdef bint has_encoder  # it or a column within it
 
     @staticmethod
     def of_values(list values, place, Encoder encoder not None):
         """For what has no Arrow form of its own, such as a union. It is staged with the GIL."""
         cdef Column column = Column.__new__(Column)
-        column.array, column.encoder = values, encoder
+        column.array, column.encoder, column.has_encoder = values, encoder, True
         set_place(column, place)
         return column
 
@@ -59,6 +60,7 @@ cdef class Column:
         self.pointers = Buffer(len(children) * sizeof(void*))
         for i, column in enumerate(self.children):
             (<void**>self.pointers.data)[i] = <void*><Column?>column
+            self.has_encoder |= (<Column>column).has_encoder
         addresses = [0 if buffer is None else buffer.address for buffer in array.buffers()]
         addresses += [0, 0]
         if array.null_count:
@@ -95,7 +97,7 @@ cdef inline void* child(Column column, int index) noexcept nogil:
 
 cdef int encode(Column column, int64_t index, InputBatch owner, Value* into) except -1 nogil:
     """`into` is null, and is for a row in the batch `owner`."""
-    if column.encoder is not None:
+    if column.has_encoder and column.encoder is not None:
         return encode_value(column, index, into)
     cdef int64_t at = column.offset + index
     if column.validity != NULL and not get_bit(column.validity, at) and not column.stages_null:
@@ -119,15 +121,22 @@ cdef int encode(Column column, int64_t index, InputBatch owner, Value* into) exc
 
 
 cdef inline int64_t encode_fields(Column column, int64_t index) except -1 nogil:
-    cdef uint32_t row = new_row(column.batch)
+    cdef Value* row = add_row(column.batch)
+    cdef uint32_t position = column.batch.count - 1
     cdef Value value
     cdef void* field
     cdef int i
     for i in range(column.child_count):
-        field, value = child(column, i), null_value()
-        encode(<Column>field, index, column.batch, &value)
-        staged(column.batch, row)[(<Column>field).position] = value
-    return row
+        field = child(column, i)
+        if (<Column>field).has_encoder:
+            # An encoder may add rows of this very type, which moves the one being filled.
+            value = null_value()
+            encode(<Column>field, index, column.batch, &value)
+            row = staged(column.batch, position)
+            row[(<Column>field).position] = value
+        else:
+            encode(<Column>field, index, column.batch, row + (<Column>field).position)
+    return position
 
 
 cdef int encode_value(Column column, int64_t index, Value* into) except -1 with gil:
