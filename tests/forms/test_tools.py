@@ -13,7 +13,6 @@ from typing import Annotated, Any, NotRequired, TypedDict
 
 import pytest
 from click.testing import CliRunner
-from mypy import api as mypy
 from typing_extensions import TypeAliasType
 
 import corrie
@@ -24,6 +23,7 @@ from tests.forms.support import publish, row_of, state_of
 from tests.forms.test_indexes import AllOf, Compare
 from tests.forms.test_round_trips import CASES, Cat, Colour, Dog, Kitten, Options, Tree, Twin
 from tests.tools.test_explorer import crawl, mounted
+from tests.type_checking import check_types
 
 
 @dataclass(frozen=True)
@@ -209,13 +209,12 @@ def test_generated_classes_publish_the_data_again_as_no_change(tmp_path, annotat
     assert state_of(tmp_path / "new").schemas == state.schemas
 
 
+@pytest.mark.slow
 def test_generated_classes_pass_mypy(tmp_path):
     paths = [tmp_path / f"generated_{number}.py" for number in range(len(FORMS))]
     for path, (annotation, values) in zip(paths, FORMS.values(), strict=True):
         path.write_text(tools.python_source(published(path.with_suffix(""), annotation, *values)))
-    options = ["--strict", "--follow-imports=silent", "--config-file=", "--cache-dir=/dev/null"]
-    report, _, status = mypy.run([*options, *map(str, paths), corrie.__file__])
-    assert status == 0, report
+    check_types("--cache-dir=/dev/null", *paths, corrie.__file__)
 
 
 @each_form

@@ -114,7 +114,6 @@ def test_the_endpoints_of_botocore(run, dump):
 
 
 def test_the_output_of_pip_inspect(run, dump):
-    pytest.importorskip("pip")
     report = subprocess.check_output([sys.executable, "-m", "pip", "inspect"])
     run("publish store - --type T --key metadata_location", stdin=report)
     wanted = sorted(json.loads(report)["installed"], key=lambda it: it["metadata_location"])

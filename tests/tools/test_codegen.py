@@ -4,12 +4,12 @@ import sys
 from pathlib import Path
 
 import pytest
-from mypy import api as mypy
 
 import corrie
 from corrie import tools
 from corrie.producer.model import stored_roots
 from corrie.schema.schemas import Field, FieldType, ObjectSchema
+from tests.type_checking import check_types
 
 VECTORS = sorted(Path(__file__).parent.parent.glob("compat/vectors/*/store"))
 READER = """
@@ -69,6 +69,4 @@ def test_the_classes_pass_mypy(tmp_path):
         path.write_text(tools.python_source(state))
     paths.append(tmp_path / "reader.py")
     paths[-1].write_text(READER)
-    options = ["--strict", "--follow-imports=silent", "--no-site-packages"]
-    report, _, status = mypy.run([*options, "--config-file=", *map(str, paths), corrie.__file__])
-    assert status == 0, report
+    check_types("--no-site-packages", *paths, corrie.__file__)
