@@ -34,7 +34,7 @@ from corrie.schema.shapes import (
 from corrie.schema.text_paths import without_non_text
 from corrie.schema.unions import only_option, or_null
 from corrie.schema.value_types import is_text_class
-from corrie.schema.wellknown import list_of, map_of, referenced, set_of
+from corrie.schema.wellknown import list_of, map_of, referenced, same_name, set_of
 
 DECIMAL_TEXT = {b"corrie.kind": b"decimal"}
 """The metadata of a column of decimals as text, since Arrow's own must all have one scale."""
@@ -187,19 +187,19 @@ def _merge(stored: Shape, given: Shape, is_typed: bool) -> Any:
     match stored, given:
         case UnionOf(options=[option]), _:
             inner = referenced(_merge(option.shape, given, is_typed))
-            if _same_name(inner, option.shape):
+            if same_name(inner, option.shape):
                 return UnionOf(referenced(stored).name, [replace(option, shape=inner)])
             return or_null(inner)
         case Struct() as old, Struct() as new:
             return _merge_struct(old, new, is_typed)
         case ((ListOf() | SetOf()) as old_items, ListOf() as items):
             element = merged(old_items.element, items.element)
-            if _same_name(element, old_items.element):
+            if same_name(element, old_items.element):
                 return replace(old_items, element=element)
             return list_of(element) if isinstance(old_items, ListOf) else set_of(element)
         case MapOf() as old_entries, MapOf() as entries:
             value = merged(old_entries.value, entries.value)
-            if _same_name(value, old_entries.value):
+            if same_name(value, old_entries.value):
                 return replace(old_entries, value=value)
             return map_of(old_entries.key, value)
         case (MapOf(), Struct() | ListOf()) | (Struct(), MapOf()):
@@ -219,7 +219,3 @@ def _takes(stored: Shape, given: Shape, is_typed: bool) -> bool:
     if wanted == "JSON":
         return was == "STRING" and is_typed
     return (was, wanted) in _CONVERTED or (not is_typed and (was, wanted) in _NO_WIDTH)
-
-
-def _same_name(one: Shape, other: Shape) -> bool:
-    return referenced(one).name == referenced(other).name

@@ -26,7 +26,7 @@ from corrie.schema.derive import field_of, form_schemas, schemas_of, shards_of
 from corrie.schema.evolve import evolve, fields_lacking, without_fields
 from corrie.schema.form_choice import Deferred, choose_forms
 from corrie.schema.order import reachable
-from corrie.schema.schemas import Field, ObjectSchema, Schema, Schemas
+from corrie.schema.schemas import Field, ObjectSchema, Schema, Schemas, fields_of
 from corrie.schema.shapes import Struct, shapes_within
 from corrie.schema.subclasses import stored_subclasses, subclass_options
 from corrie.schema.text import format_briefly, format_field
@@ -205,7 +205,7 @@ class Model:
         """Those for subclasses that have no class here, and that their base class cannot read."""
 
         def fields(name: str) -> set[Field]:
-            return set(getattr(self.given.get(name) or self.schemas[name], "fields", ()))
+            return set(fields_of(self.given.get(name) or self.schemas[name]))
 
         return frozenset(
             (union, option)

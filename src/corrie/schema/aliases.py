@@ -19,6 +19,7 @@ from corrie.schema.schemas import (
     Schema,
     Schemas,
     SetSchema,
+    fields_of,
 )
 
 
@@ -110,7 +111,7 @@ class Aliases:
         stored = []
         for name in names:
             stored.append(self.of_field(type_name, name))
-            fields = getattr(schemas.get(type_name), "fields", ())
+            fields = fields_of(schemas.get(type_name))
             type_name = next((it.target or "" for it in fields if it.name == name), "")
         return ".".join(stored) + end
 

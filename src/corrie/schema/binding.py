@@ -42,6 +42,7 @@ from corrie.schema.shapes import (
     Unloaded,
     Wrapper,
     is_kind,
+    options_of,
     parts_of,
 )
 from corrie.schema.text import format_field
@@ -179,7 +180,7 @@ class _Binder:
         if (stored.name, wanted) in self.unions:
             return self.unions[stored.name, wanted]
         bound = self.unions[stored.name, wanted] = UnionOf(stored.name)
-        choices: list[Shape] = parts_of(wanted) if isinstance(wanted, UnionOf) else [wanted]
+        choices = options_of(wanted)
         try:
             for member in stored.options:
                 bound.options.append(option(member.name, self.stored_option(member, choices)))

@@ -14,12 +14,12 @@ from corrie.errors import SchemaError
 from corrie.schema.order import leaves_first
 from corrie.schema.paths import check_keys, field_at, key_path
 from corrie.schema.schemas import (
-    Field,
     MapSchema,
     ObjectSchema,
     Schema,
     Schemas,
     SetSchema,
+    fields_of,
     targets,
 )
 
@@ -37,7 +37,7 @@ def evolve(
     a restart can repeat it. The result is complete, and its keys resolve. It equals
     `stored` unless something really changed.
     """
-    given_fields = (f"{name}.{it.name}" for name in given for it in _fields(given[name]))
+    given_fields = (f"{name}.{it.name}" for name in given for it in fields_of(given[name]))
     if drop and (both := {*given_roots, *given_fields}.intersection(drop)):
         raise SchemaError(f"{min(both)} is both given and in drop=; take it out of one of them")
     stored = without_fields(stored, drop)
@@ -64,8 +64,8 @@ def fields_lacking(schemas: Schemas, others: Schemas) -> list[tuple[str, str]]:
     """The type and name of each field in `schemas` that the same type in `others` lacks."""
     lacking = []
     for name in sorted(schemas.keys() & others.keys()):
-        present = {field.name for field in _fields(others[name])}
-        lacking += [(name, it.name) for it in _fields(schemas[name]) if it.name not in present]
+        present = {field.name for field in fields_of(others[name])}
+        lacking += [(name, it.name) for it in fields_of(schemas[name]) if it.name not in present]
     return lacking
 
 
@@ -79,10 +79,6 @@ def without_fields(schemas: Schemas, names: Collection[str]) -> Schemas:
         return replace(schema, fields=fields)
 
     return {name: narrowed(schema) for name, schema in schemas.items()} if names else schemas
-
-
-def _fields(schema: Schema) -> tuple[Field, ...]:
-    return schema.fields if isinstance(schema, ObjectSchema) else ()
 
 
 def _successor(stored: Schemas, given: Schemas, name: str) -> Schema:

@@ -6,6 +6,9 @@ MAX_DEPTH = 100
 MAX_NESTING = 500
 """Records and collections nested in one another, where a type contains itself. Also of JSON."""
 
+MAX_STORED_DEPTH = 2500
+"""References that a walk over stored records follows. Only a cycle, or Java's data, is deeper."""
+
 MAX_FIELDS = 32_767
 """Fields of one type: a blob counts them in a signed 16-bit number."""
 

@@ -13,7 +13,7 @@ from typing import TypeAlias
 
 from corrie.schema.aliases import Aliases
 from corrie.schema.order import leaves_first
-from corrie.schema.schemas import Field, ObjectSchema, Schema, Schemas
+from corrie.schema.schemas import Field, ObjectSchema, Schema, Schemas, fields_of
 from corrie.schema.text import format_schema
 
 Name: TypeAlias = tuple[str, str | None]
@@ -101,7 +101,7 @@ class _Chooser:
         self._fields.pop(type_name, None)
         stored = self._aliases.stored(self._after, type_name)
         chosen = {}
-        for it in getattr(stored, "fields", ()):
+        for it in fields_of(stored):
             first = self._old.of_field(type_name, it.name)
             alias = next(
                 alias
@@ -124,7 +124,7 @@ def _candidates(name: str, first: str, owners: Mapping[str, str]) -> Iterator[st
 
 
 def _field_names(schema: Schema) -> list[str]:
-    return [it.name for it in schema.fields] if isinstance(schema, ObjectSchema) else []
+    return [it.name for it in fields_of(schema)]
 
 
 def _forms(schema: Schema) -> dict[Name, str]:

@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from corrie.errors import SchemaError
 from corrie.schema.order import holders_of, leaves_first, reachable, recursive_types
-from corrie.schema.schemas import Field, FieldType, ObjectSchema, Schemas, targets
+from corrie.schema.schemas import Field, FieldType, ObjectSchema, Schemas, fields_of, targets
 from corrie.schema.shapes import (
     ListOf,
     Logical,
@@ -25,10 +25,12 @@ from corrie.schema.shapes import (
     Unloaded,
     Wrapper,
     is_kind,
+    is_tuple,
+    options_of,
     parts_of,
     shapes_within,
 )
-from corrie.schema.wellknown import referenced
+from corrie.schema.wellknown import referenced, same_name
 
 _WIDER_THAN_LONG = (LogicalKind.WIDE_INTEGER, LogicalKind.DECIMAL, FieldType.DOUBLE)
 # By name, since the members of two IntEnums compare as their numbers.
@@ -54,10 +56,9 @@ def widens(old: Shape, new: Shape, outer: frozenset[tuple[Shape, Shape]] = froze
     if isinstance(new, Logical) and new.kind is LogicalKind.JSON:
         return _is_json(old, new.cls)
     if isinstance(new, UnionOf):
-        options = parts_of(old) if isinstance(old, UnionOf) else [old]
-        return all(any(widens(it, wide, outer) for wide in parts_of(new)) for it in options)
-    if isinstance(old, ListOf | SetOf | MapOf) or _is_tuple(old):
-        is_alike = type(old) is type(new) and _is_tuple(old) == _is_tuple(new)
+        return all(any(widens(it, wide, outer) for wide in parts_of(new)) for it in options_of(old))
+    if isinstance(old, ListOf | SetOf | MapOf) or is_tuple(old):
+        is_alike = type(old) is type(new) and is_tuple(old) == is_tuple(new)
         before, after = parts_of(old), parts_of(new)
         pairs = zip(before, after, strict=False)
         return is_alike and len(before) == len(after) and all(widens(*it, outer) for it in pairs)
@@ -71,7 +72,7 @@ def option_for(old: Shape, union: UnionOf) -> Member:
 
     def distance(option: Member) -> tuple[bool, ...]:
         kind = value_type(option.shape)
-        is_other = referenced(old).name != referenced(option.shape).name
+        is_other = not same_name(old, option.shape)
         return is_other, kind != value_type(old), kind in ("DOUBLE", "DECIMAL")
 
     options = [it for it in union.options if widens(old, it.shape)]
@@ -111,8 +112,8 @@ def retyped_fields(before: Schemas, after: Schemas) -> list[tuple[str, Field, Fi
     """Each field that both have in different forms: its type's name, and the two forms."""
     redefined, found = redefined_types(before, after), []
     for name in sorted(before.keys() & after.keys()):
-        old = {it.name: it for it in getattr(before[name], "fields", ())}
-        for new in getattr(after[name], "fields", ()):
+        old = {it.name: it for it in fields_of(before[name])}
+        for new in fields_of(after[name]):
             if new.name in old and (old[new.name] != new or new.target in redefined):
                 found.append((name, old[new.name], new))
     return found
@@ -142,16 +143,12 @@ def rebuilt_types(before: Schemas, after: Schemas) -> set[str]:
     altered = {
         name
         for name in before.keys() & after.keys()
-        if set(getattr(before[name], "fields", ())) != set(getattr(after[name], "fields", ()))
+        if set(fields_of(before[name])) != set(fields_of(after[name]))
     }
     recursive = recursive_types(leaves_first(after))
     if not changed and not altered & reachable(after, recursive):
         return set()
     return holders_of(after, changed | altered)
-
-
-def _is_tuple(shape: Shape) -> bool:
-    return isinstance(shape, Struct) and shape.reads_as is tuple
 
 
 def _is_json(shape: Shape, cls: type | None) -> bool:

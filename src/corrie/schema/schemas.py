@@ -62,6 +62,11 @@ Schemas: TypeAlias = Mapping[str, Schema]
 """A dataset's schemas by type name. One may refer to a type that is absent, as not loaded."""
 
 
+def fields_of(schema: Schema | None) -> tuple[Field, ...]:
+    """A collection has none, and nor has a type that is absent."""
+    return schema.fields if isinstance(schema, ObjectSchema) else ()
+
+
 def targets(schema: Schema) -> tuple[str, ...]:
     """The types that a record of `schema` refers to, in field order."""
     match schema:

@@ -189,6 +189,20 @@ def is_kind(shape: object, *kinds: LogicalKind) -> bool:
     return isinstance(shape, Logical) and shape.kind in kinds
 
 
+def is_tuple(shape: Shape) -> bool:
+    return isinstance(shape, Struct) and shape.reads_as is tuple
+
+
+def is_mixed(shape: Shape) -> bool:
+    """Whether it is a union or JSON, whose values need not all be of one type."""
+    return isinstance(shape, UnionOf) or is_kind(shape, LogicalKind.JSON)
+
+
+def options_of(shape: Shape) -> list[Shape]:
+    """A union's options, or else the shape itself."""
+    return parts_of(shape) if isinstance(shape, UnionOf) else [shape]
+
+
 def parts_of(shape: Shape) -> list[Shape]:
     """The shapes of a type's stored fields, options or members."""
     match shape:
@@ -224,6 +238,11 @@ def form_parts(shape: Shape) -> Iterator[Reference]:
             pending += parts_of(part)
 
 
+def is_alias(shape: Shape) -> bool:
+    """Whether it is a union that holds itself with no record type in between."""
+    return isinstance(shape, UnionOf) and any(shape in form_parts(it) for it in parts_of(shape))
+
+
 def contains_itself(shape: Reference) -> bool:
     # By name, since one stored type may have several shapes.
     inner = shapes_within(parts_of(shape))
@@ -236,5 +255,4 @@ def travels_as_json(shape: Shape) -> bool:
         return False
     if isinstance(shape, UnionOf) and len(shape.options) > 1:
         return True
-    is_tuple = isinstance(shape, Struct) and shape.reads_as is tuple
-    return is_tuple or is_kind(shape, LogicalKind.JSON) or contains_itself(shape)
+    return is_tuple(shape) or is_kind(shape, LogicalKind.JSON) or contains_itself(shape)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 
 from corrie.schema.classes import classes_in, subclass_shape
-from corrie.schema.schemas import Schemas
+from corrie.schema.schemas import Schemas, fields_of
 from corrie.schema.shapes import Struct
 from corrie.schema.unions import base_name, is_union
 
@@ -13,8 +13,8 @@ from corrie.schema.unions import base_name, is_union
 def subclass_options(schemas: Schemas) -> Iterator[tuple[str, str, str, str]]:
     """The names of a union, of an option, of the base class and of the subclass."""
     for schema in filter(is_union, schemas.values()):
-        for it in getattr(schema, "fields", ()):
-            if base := base_name(it.name, it.target):
+        for it in fields_of(schema):
+            if it.target and (base := base_name(it.name, it.target)):
                 yield schema.name, it.name, base, it.target
 
 

@@ -18,8 +18,15 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
-from corrie.schema.schemas import Field, ObjectSchema, Schema, Schemas
-from corrie.schema.shapes import LogicalKind, Member, Reference, Shape, Struct, UnionOf, is_kind
+from corrie.schema.schemas import Field, ObjectSchema, Schema, Schemas, fields_of
+from corrie.schema.shapes import (
+    Member,
+    Reference,
+    Shape,
+    Struct,
+    UnionOf,
+    is_mixed,
+)
 from corrie.schema.wellknown import TUPLE_PREFIX, WELL_KNOWN_NAMES, joined, referenced
 
 TYPE_KEY = "$type"
@@ -55,7 +62,7 @@ def or_null(shape: Shape) -> Reference:
 
 
 def stores_null(shape: Shape) -> bool:
-    return isinstance(shape, UnionOf) or is_kind(shape, LogicalKind.JSON)
+    return is_mixed(shape)
 
 
 def only_option(shape: Shape) -> Shape:
@@ -90,7 +97,7 @@ def set_tags(union: UnionOf, schemas: Schemas) -> None:
     """Gives the record types of a stored union their tags, where they have or need one."""
     records = {it.name: it.shape for it in union.options if isinstance(it.shape, Struct)}
     fields = {
-        name: frozenset(it.name for it in getattr(schemas[struct.name], "fields", ()))
+        name: frozenset(it.name for it in fields_of(schemas[struct.name]))
         for name, struct in records.items()
     }
     alike = Counter(fields.values())

@@ -61,6 +61,11 @@ def referenced(shape: Shape) -> Reference:
     return Wrapper(WRAPPER_NAMES[shape.type], shape) if isinstance(shape, Scalar) else shape
 
 
+def same_name(one: Shape, other: Shape) -> bool:
+    """Whether both would be referred to as one type, as `long` and `Long` are."""
+    return referenced(one).name == referenced(other).name
+
+
 def list_of(element: Shape, container: type = list) -> ListOf:
     element = referenced(element)
     return ListOf(f"ListOf{element.name}", element, container)

@@ -35,11 +35,12 @@ from corrie.schema.shapes import (
     UnionOf,
     Wrapper,
     form_parts,
+    is_alias,
     is_kind,
     parts_of,
 )
 from corrie.schema.unions import base_name, only_option, option, or_null, subclass_option, union_of
-from corrie.schema.wellknown import list_of, logical, map_of, referenced, set_of
+from corrie.schema.wellknown import list_of, logical, map_of, referenced, same_name, set_of
 
 _LEAST_INT32 = -(2**31)
 _LONGS = range(-(2**63) + 1, 2**63)
@@ -93,8 +94,7 @@ def widened(shape: Shape, misfit: Misfit, *, has_class: bool, is_new: bool = Fal
             if part in seen:
                 return part
             seen.add(part)
-            is_alias = any(part in form_parts(it) for it in parts_of(part))
-            return _with_options(part, visit, misfit, replaces=is_new and not is_alias)
+            return _with_options(part, visit, misfit, replaces=is_new and not is_alias(part))
         if misfit.need is Need.WIDER_INTEGER:
             return _wider_integer(part, int(misfit.value), has_class)
         if misfit.need is Need.SUBCLASS and isinstance(part, Struct) and part.name == misfit.base:
@@ -127,7 +127,7 @@ def stands_for(stored: Shape, given: Shape) -> bool:
     """Whether two forms of a field differ only in what `widened` adds."""
     if isinstance(stored, ListOf | SetOf | MapOf):
         pairs = list(zip(parts_of(stored), parts_of(given), strict=False))
-        unlike = [(old, new) for old, new in pairs if not _is_same(old, new)]
+        unlike = [(old, new) for old, new in pairs if not same_name(old, new)]
         return type(stored) is type(given) and bool(unlike) and all(map(_member_fits, unlike))
     if isinstance(stored, UnionOf):
         wanted = only_option(given)
@@ -135,17 +135,13 @@ def stands_for(stored: Shape, given: Shape) -> bool:
         if isinstance(wanted, UnionOf) and stored.name == union_of(bases).name != wanted.name:
             fits = (any(_member_fits((it, new)) for it in bases) for new in parts_of(wanted))
             return len(bases) == len(wanted.options) and all(fits)
-        return len(bases) == 1 and (_is_same(bases[0], wanted) or stands_for(bases[0], wanted))
+        return len(bases) == 1 and (same_name(bases[0], wanted) or stands_for(bases[0], wanted))
     return is_kind(stored, LogicalKind.WIDE_INTEGER) and value_type(given) == FieldType.LONG.name
 
 
 def _member_fits(pair: tuple[Shape, Shape]) -> bool:
     stored, given = pair[0], only_option(pair[1])
-    return _is_same(stored, given) or stands_for(stored, given)
-
-
-def _is_same(one: Shape, other: Shape) -> bool:
-    return _name(one) == _name(other)
+    return same_name(stored, given) or stands_for(stored, given)
 
 
 def _name(shape: Shape) -> str:

@@ -13,7 +13,7 @@ from collections.abc import Iterable
 
 from corrie.engine.state import State
 from corrie.schema.recognise import Recogniser
-from corrie.schema.schemas import Field, FieldType, ObjectSchema, targets
+from corrie.schema.schemas import Field, FieldType, ObjectSchema, fields_of, targets
 from corrie.schema.shapes import (
     ListOf,
     Logical,
@@ -27,11 +27,12 @@ from corrie.schema.shapes import (
     UnionOf,
     Unloaded,
     Wrapper,
+    is_alias,
     is_kind,
 )
 from corrie.schema.unions import union_of
 from corrie.schema.wellknown import WRAPPER_NAMES, list_of, map_of, set_of, tuple_of
-from corrie.tools.stored_forms import StoredForms, declared_options, is_alias
+from corrie.tools.stored_forms import StoredForms, declared_options
 
 _SCALARS = {
     FieldType.INT: "corrie.Int32",
@@ -166,7 +167,7 @@ class _Writer:
         return f"{identifier} = typing_extensions.TypeAliasType({identifier!r}, {options!r})"
 
     def _fields(self, name: str) -> tuple[Field, ...]:
-        return getattr(self._schemas[name], "fields", ())
+        return fields_of(self._schemas[name])
 
     def _field(
         self, owner: str, field: Field, markers: list[str], is_hashed: bool, outer: tuple[str, ...]
@@ -263,7 +264,7 @@ class _Writer:
         shape, schema = self._shapes.reference(name), self._schemas[name]
         if not (isinstance(shape, Logical) and shape.kind is LogicalKind.ENUM):
             return []
-        if len(getattr(schema, "fields", ())) > 1:
+        if len(fields_of(schema)) > 1:
             return []
         # `_name` is the stored field in which Hollow keeps an enum member's name.
         members = [record._name for record in self._state[name].records()]

@@ -11,7 +11,7 @@ from corrie.engine.state import State
 from corrie.engine.storage import ordinals
 from corrie.engine.write.referrers import referrers_of
 from corrie.schema.recognise import Recogniser
-from corrie.schema.schemas import Field, FieldType
+from corrie.schema.schemas import Field, FieldType, fields_of
 from corrie.schema.shapes import (
     LogicalKind,
     Reference,
@@ -35,16 +35,6 @@ def declared_options(union: UnionOf) -> list[Reference]:
     firsts = (own[:count] for count in range(1, len(own)))
     declared = next((it for it in firsts if union_of(it).name == union.name), own)
     return declared or [shape for _, shape in options]
-
-
-def is_alias(shape: Shape) -> bool:
-    """Whether it is a union that holds itself with no class in between, and so needs a name."""
-    pending, seen = parts_of(shape) if isinstance(shape, UnionOf) else [], set()
-    for part in pending:
-        if part not in seen and not (isinstance(part, Struct) and part.reads_as is None):
-            seen.add(part)
-            pending += parts_of(part)
-    return shape in seen
 
 
 class StoredForms:
@@ -144,7 +134,7 @@ class StoredForms:
                 self._subclasses[base].append(shape.name)
 
     def _fields(self, name: str) -> tuple[Field, ...]:
-        return getattr(self._state.schemas[name], "fields", ())
+        return fields_of(self._state.schemas[name])
 
     def _none(self, shape: Reference) -> Buffer:
         """The records of a union, or of JSON, that read as `None`."""

@@ -13,7 +13,7 @@ from corrie.cli.csv_output import write_csv
 from corrie.cli.reading import load_table
 from corrie.engine.tables.table import Table
 from corrie.engine.views.plain import to_json
-from corrie.schema.shapes import LogicalKind, UnionOf, is_kind
+from corrie.schema.shapes import is_mixed
 from corrie.tools.keys import sort_key
 
 _BATCH_ROWS = 65_536
@@ -61,11 +61,7 @@ def _lines(table: Table[Any], order: Sequence[int]) -> Iterator[bytes]:
 
 def _write_csv(table: Table[Any], order: Sequence[int], raw: bool) -> None:
     members = table.reader.shape.members
-    mixed = [
-        it.name
-        for it in members
-        if isinstance(it.shape, UnionOf) or is_kind(it.shape, LogicalKind.JSON)
-    ]
+    mixed = [it.name for it in members if is_mixed(it.shape)]
     records = map(table.records().__getitem__, order)
     write_csv([it.name for it in members], records, raw=raw, mixed=mixed)
 

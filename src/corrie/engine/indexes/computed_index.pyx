@@ -29,6 +29,7 @@ from corrie.engine.indexes.text_terms import text_terms
 from corrie.engine.indexes.value_terms import FIRST_ORDERED, NULL as NULL_TERM
 from corrie.engine.indexes.value_terms import plain_term, stored_term, text_in
 from corrie.errors import BlobError, DataError, SchemaError
+from corrie.schema.limits import MAX_STORED_DEPTH
 from corrie.schema.schemas import targets
 from corrie.schema.shapes import LogicalKind, key_fields
 
@@ -39,9 +40,9 @@ cdef enum:
 
 cdef enum:
     SELECTED = -1  # In place of a path's number, beside a node and an ordinal.
-    MAX_DEPTH = 2500
     MAX_REMEMBERED = 1 << 16
 
+cdef int max_depth = MAX_STORED_DEPTH
 cdef list ALL_NULL = [()]
 
 
@@ -173,8 +174,8 @@ cdef class GraphWalk:
             return [ends_at(place, plain_term(value))]
         found = self.remembered.get((number, value))
         if found is None:
-            if depth > MAX_DEPTH:
-                raise BlobError(f"records nest more than {MAX_DEPTH} deep, or hold themselves")
+            if depth > max_depth:
+                raise BlobError(f"records nest more than {max_depth} deep, or hold themselves")
             if len(self.remembered) >= MAX_REMEMBERED:
                 self.remembered.clear()
             found = self.remembered[number, value] = self.of_row(number, value, depth + 1)

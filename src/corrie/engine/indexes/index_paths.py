@@ -31,7 +31,7 @@ from corrie.schema.shapes import (
     Wrapper,
     is_kind,
     key_fields,
-    parts_of,
+    options_of,
 )
 
 Route: TypeAlias = tuple[tuple[str, Field | int], ...]
@@ -157,7 +157,7 @@ def _fields(shape: Logical) -> dict[str, Field]:
 
 
 def _has_field(shape: Shape, name: str) -> bool:
-    options = parts_of(shape) if isinstance(shape, UnionOf) else [shape]
+    options = options_of(shape)
     return any(m.name == name for it in options if isinstance(it, Struct) for m in it.members)
 
 

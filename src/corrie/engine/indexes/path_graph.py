@@ -42,14 +42,12 @@ from corrie.schema.shapes import (
     is_kind,
     key_fields,
 )
-from corrie.schema.wellknown import LOGICAL_NAMES, WRAPPER_NAMES
+from corrie.schema.wellknown import WELL_KNOWN_NAMES
 
 Rests: TypeAlias = tuple[tuple[int, Names], ...]
 """The numbers of some paths, each with the names that are left of it."""
 
 Leaf: TypeAlias = Scalar | Logical
-
-_PLAIN_VALUES = {*LOGICAL_NAMES.values(), *WRAPPER_NAMES.values()}
 
 
 class NodeKind(IntEnum):
@@ -121,7 +119,7 @@ class PathGraph:
             try:
                 if is_kind(shape, LogicalKind.JSON):
                     hop = None
-                elif is_option and names == ("value",) and _name(shape) in _PLAIN_VALUES:
+                elif is_option and names == ("value",) and _name(shape) in WELL_KNOWN_NAMES:
                     raise past_a_value(where, "value")  # It means the field of another option.
                 else:
                     hop = next_hop(where, shape, names, to_value=to_value)

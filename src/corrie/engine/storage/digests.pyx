@@ -17,10 +17,9 @@ from corrie.engine.storage.layout cimport LIST, MAP, OBJECT
 from corrie.engine.storage.stack cimport Stack, TypeStack, locate
 
 from corrie.errors import BlobError
+from corrie.schema.limits import MAX_STORED_DEPTH
 
-
-cdef enum:
-    MAX_DEPTH = 2500
+cdef int max_depth = MAX_STORED_DEPTH
 
 
 cdef struct Walk:
@@ -84,9 +83,9 @@ cdef uint64_t digest(const Walk* walk, int type, uint64_t ordinal, int depth) ex
     cdef Row row = locate(stack, ordinal)
     if row.packed == NULL:
         return hash_word(1, ordinal)
-    if depth > MAX_DEPTH:
+    if depth > max_depth:
         with gil:
-            raise BlobError(f"records nest more than {MAX_DEPTH} deep, or hold themselves")
+            raise BlobError(f"records nest more than {max_depth} deep, or hold themselves")
     cdef const int* targets = stack.layout.targets
     cdef uint64_t i, member, total = 2
     cdef int field

@@ -19,8 +19,17 @@ from corrie.engine.views.plain import to_json
 from corrie.engine.views.readers import View
 from corrie.engine.views.records import Record, field_values, key_of, shape_of_view
 from corrie.errors import BlobError
+from corrie.schema.limits import MAX_STORED_DEPTH
 from corrie.schema.retyping import value_type
-from corrie.schema.shapes import LogicalKind, MapOf, Shape, Struct, UnionOf, is_kind, parts_of
+from corrie.schema.shapes import (
+    LogicalKind,
+    MapOf,
+    Shape,
+    Struct,
+    UnionOf,
+    is_kind,
+    options_of,
+)
 from corrie.schema.unions import only_option
 
 Shapes: TypeAlias = tuple[Shape | None, Shape | None]
@@ -29,7 +38,6 @@ _MAX_ALIGNED = 2_000
 """Longer lists are compared by position, as lining them up takes quadratic time."""
 _MAX_ALIGNING_STEPS = 2_000_000
 """Lists that repeat their members can take cubic time. Past this, they are compared by position."""
-_MAX_DEPTH = 2_500
 _NUMBER_CLASSES = {
     **dict.fromkeys(("INT", "LONG", "WIDE_INTEGER"), (int,)),
     **dict.fromkeys(("FLOAT", "DOUBLE"), (float,)),
@@ -64,9 +72,7 @@ class _Side(NamedTuple):
 
     @property
     def options(self) -> list[Shape]:
-        if self.place is None:
-            return []
-        return parts_of(self.place) if isinstance(self.place, UnionOf) else [self.place]
+        return [] if self.place is None else options_of(self.place)
 
     @property
     def shape(self) -> Shape | None:
@@ -107,8 +113,8 @@ def _changes(old: _Side, new: _Side) -> Iterator[FieldChange]:
             stack.pop()
         elif isinstance(step, FieldChange):
             yield step
-        elif len(stack) > _MAX_DEPTH:
-            raise BlobError(f"records nest more than {_MAX_DEPTH} deep, or hold themselves")
+        elif len(stack) > MAX_STORED_DEPTH:
+            raise BlobError(f"records nest more than {MAX_STORED_DEPTH} deep, or hold themselves")
         elif not _is_plainly_same(step[1].value, step[2].value):
             stack.append(_steps(*step))
 

@@ -18,7 +18,7 @@ from corrie.engine.write.encoding import Encoders, InputForm, Targets
 from corrie.errors import SchemaError
 from corrie.schema.recognise import Recogniser
 from corrie.schema.retyping import option_for, widens
-from corrie.schema.schemas import Field, FieldType, ObjectSchema
+from corrie.schema.schemas import FieldType, ObjectSchema, fields_of
 from corrie.schema.schemas import targets as referred_types
 from corrie.schema.shapes import (
     Member,
@@ -64,8 +64,8 @@ class Copying:
         return ValueCopier(self._source, reader, self._encoders.inner(new))
 
     def _fields(self, old: Reference, new: Reference) -> Iterator[FieldCopier]:
-        sources = _fields_of(self._source.layouts.schemas[old.name])
-        fields = _fields_of(self._targets.schemas[new.name])
+        sources = fields_of(self._source.layouts.schemas[old.name])
+        fields = fields_of(self._targets.schemas[new.name])
         positions = {field.name: position for position, field in enumerate(fields)}
         for position, source in enumerate(sources):
             shape, name = self._old.field(source), source.name
@@ -116,7 +116,3 @@ def _are_alike(old: Reference, new: Reference) -> bool:
 
 def _references(collection: Reference) -> list[Reference]:
     return [part for part in parts_of(collection) if not isinstance(part, Scalar)]
-
-
-def _fields_of(schema: object) -> tuple[Field, ...]:
-    return schema.fields if isinstance(schema, ObjectSchema) else ()

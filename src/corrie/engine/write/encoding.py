@@ -29,7 +29,7 @@ from corrie.engine.write.option_choice import OptionChooser
 from corrie.engine.write.type_index import TypeWriteIndex
 from corrie.errors import SchemaError
 from corrie.schema.derive import field_of
-from corrie.schema.schemas import FieldType, ObjectSchema, Schemas, targets
+from corrie.schema.schemas import FieldType, ObjectSchema, Schemas, fields_of, targets
 from corrie.schema.shapes import (
     LOGICAL_FIELDS,
     ListOf,
@@ -45,6 +45,7 @@ from corrie.schema.shapes import (
     UnionOf,
     Wrapper,
     is_kind,
+    is_tuple,
     parts_of,
 )
 
@@ -95,7 +96,7 @@ class Targets:
         else:
             assert isinstance(shape, Struct)
             members = [member for member in shape.members if member.stored]
-        stored = getattr(self.schemas.get(shape.name), "fields", ())
+        stored = fields_of(self.schemas.get(shape.name))
         positions = {it: position for position, it in enumerate(stored)}
         for member in members:
             if (position := positions.get(field_of(member))) is None:
@@ -173,9 +174,10 @@ class Encoders:
         if isinstance(shape, Wrapper):
             return WrapperEncoder(shape, batch, fields[0])
         if isinstance(shape, UnionOf):
-            chooser = OptionChooser(shape, is_json=self._form is InputForm.JSON)
-            return UnionEncoder(shape, batch, fields, chooser if len(fields) > 1 else None)
-        if isinstance(shape, Struct) and shape.reads_as is tuple:
+            is_json = self._form is InputForm.JSON
+            chooser = OptionChooser(shape, is_json=is_json) if len(fields) > 1 else None
+            return UnionEncoder(shape, batch, fields, chooser)
+        if is_tuple(shape):
             return TupleEncoder(shape, batch, fields)
         return StructEncoder(shape, batch, fields, omissions, refuses_subclasses)
 

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Mapping
 from corrie.errors import SchemaError
 from corrie.schema.classes import shape_of
 from corrie.schema.models import allows_extras, extras_of, model_of
-from corrie.schema.schemas import Schemas
+from corrie.schema.schemas import Schemas, fields_of
 from corrie.schema.shapes import Struct
 
 log = logging.getLogger("corrie.producer")
@@ -88,4 +88,4 @@ def _attributes(cls: type) -> list[str]:
 
 
 def _field_names(schemas: Schemas, name: str) -> set[str]:
-    return {field.name for field in getattr(schemas.get(name), "fields", ())}
+    return {field.name for field in fields_of(schemas.get(name))}

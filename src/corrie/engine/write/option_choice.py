@@ -28,6 +28,7 @@ from corrie.schema.shapes import (
     Struct,
     UnionOf,
     Wrapper,
+    is_tuple,
     parts_of,
 )
 from corrie.schema.unions import TYPE_KEY
@@ -198,7 +199,7 @@ def _is_unchanged(value: Any, shape: Shape, depth: int = 0) -> bool:
         return issubclass(cls, _container_of(shape)) and all_are(
             (it, shape.element) for it in value
         )
-    if isinstance(shape, Struct) and shape.reads_as is tuple:
+    if is_tuple(shape):
         return type(value) is tuple and all_are(zip(value, parts_of(shape), strict=False))
     if isinstance(shape, Struct):
         return isinstance(value, Mapping | Record)

@@ -34,7 +34,11 @@ class ColumnRequest:
 
     def spells_as_text(self, path: str) -> bool:
         """Whether the user asked that a text field take values of any kind, as their JSON."""
-        return self.is_declared or any(f"{path}.".startswith(f"{it}.") for it in self.text)
+        return self.is_declared or self.asks_for_text(path)
+
+    def asks_for_text(self, path: str) -> bool:
+        """Whether `--text` names this path, or one that it is inside of."""
+        return any(f"{path}.".startswith(f"{it}.") for it in self.text)
 
     def takes(self, name: str) -> bool:
         return name not in self.ignored and (self.only is None or name in self.only)

@@ -149,7 +149,7 @@ class Columns:
                 self.paths.add(path)
                 self._has_json |= isinstance(leaf.type, pa.JsonType)
                 stored = stored_at(request.shape, path)
-                is_asked = any(f"{path}.".startswith(f"{it}.") for it in request.text)
+                is_asked = request.asks_for_text(path)
                 may_be_text = stored is None or json_values.is_text(stored)
                 if may_be_text and (is_asked or (stored and arrow_text.needs_text(leaf.type))):
                     self._text_paths.add(path)

@@ -31,9 +31,9 @@ from corrie.schema.shapes import (
     SetOf,
     Shape,
     Struct,
-    UnionOf,
     Wrapper,
     is_kind,
+    is_mixed,
     travels_as_json,
 )
 from corrie.schema.unions import only_option
@@ -211,13 +211,13 @@ def floats(values: list[Any], path: str) -> list[float | None]:
 
 def from_cell(text: str | None, shape: Shape, path: str) -> Any:
     """A table's cell as a JSON value. In a field that may hold text, it needs no JSON quotes."""
-    is_mixed = isinstance(shape, UnionOf) or is_kind(shape, LogicalKind.JSON)
-    if text is None or not (is_mixed or isinstance(shape, Struct | ListOf | SetOf | MapOf)):
+    mixed = is_mixed(shape)
+    if text is None or not (mixed or isinstance(shape, Struct | ListOf | SetOf | MapOf)):
         return text
     try:
-        return json_text.decoded(text or ('""' if is_mixed else "null"))
+        return json_text.decoded(text or ('""' if mixed else "null"))
     except (ValueError, RecursionError):
-        if is_mixed and not text.startswith(("{", "[")):
+        if mixed and not text.startswith(("{", "[")):
             return text
         raise mismatch(text, path, "JSON") from None
 
