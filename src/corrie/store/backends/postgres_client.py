@@ -17,6 +17,8 @@ import psycopg
 from corrie.runtime import env
 from corrie.store.backends.address import TIMEOUT_SECONDS, Address
 
+_POOLER_ROUNDS = 10
+
 
 class _Connection(psycopg.Connection):  # type: ignore[misc]
     timeout_seconds = math.inf
@@ -66,9 +68,10 @@ def is_shared(connection: Any, address: Address) -> bool:
     if first == connection.info.backend_pid:
         return False  # A pooler makes up the process id that it tells its clients.
     with closing(connect(address)) as other:
-        # A pooler either reuses the connection that it got back last, or takes them in turn.
-        again, others, last = map(_server_process, (connection, other, connection))
-    return others == first or {again, last} != {first}
+        # A pooler either reuses the connection that it got back last, or takes them in turn. Other
+        # clients' statements come between ours, so one round can look like a session by chance.
+        clients = (connection, connection, other, other) * _POOLER_ROUNDS
+        return any((_server_process(it) == first) != (it is connection) for it in clients)
 
 
 def _server_process(connection: Any) -> int:
