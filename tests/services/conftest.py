@@ -5,7 +5,9 @@ import pytest
 
 from tests.services.servers import Absent, isolate
 
-pytest.register_assert_rewrite("tests.services.suites", "tests.store.remote")
+pytest.register_assert_rewrite(
+    "tests.services.replicating", "tests.services.suites", "tests.store.remote"
+)
 
 
 @pytest.fixture(scope="module")
@@ -18,3 +20,12 @@ def server(request):
                 yield started
         except Absent as error:
             pytest.skip(str(error))
+
+
+@pytest.fixture
+def database(server):
+    """A new database in the module's `LogicalPostgres`."""
+    from tests.services.replicating import fresh_database
+
+    with fresh_database(server) as fresh:
+        yield fresh

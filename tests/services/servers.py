@@ -1,7 +1,8 @@
 """Real servers on loopback, each in a folder of its own, which can be stopped and started again.
 
-Programs are looked for where .ci/install-services puts them, and then on the PATH. Every client is
-given an endpoint and dummy keys, and every server has its reporting to its maker turned off.
+Programs are looked for where .ci/install-services puts them, and then on the PATH. CORRIE_POSTGRES
+may name the bin folder of another PostgreSQL. Every client is given an endpoint and dummy keys, and
+every server has its reporting to its maker turned off.
 """
 
 import glob
@@ -51,6 +52,11 @@ def program(name):
     if found is None:
         raise Absent(f"{name} is not installed; .ci/install-services does that")
     return found
+
+
+def postgres_program(name):
+    """From the folder of the server itself, so that all are of one release."""
+    return Path(os.environ.get("CORRIE_POSTGRES") or Path(program("initdb")).resolve().parent, name)
 
 
 def free_port():
@@ -172,11 +178,16 @@ class Postgres(Server):
         if os.geteuid() == 0:  # It refuses to run as root.
             self.user = "nobody"
             shutil.chown(self.folder, self.user)
+        self.make_data()
+
+    def make_data(self):
         login = ["-U", "dummy", "-A", "scram-sha-256", "--pwfile", "password"]
-        self.run(program("initdb"), "-D", "data", *login, "-E", "UTF8", "--no-sync", "--no-locale")
+        plain = ["-E", "UTF8", "--no-sync", "--no-locale"]
+        self.run(postgres_program("initdb"), "-D", "data", *login, *plain)
 
     def commands(self):
-        yield [program("postgres"), "-D", "data", "-h", "127.0.0.1", "-p", self.port, "-k", ""]
+        where = ["-h", "127.0.0.1", "-p", self.port, "-k", ""]
+        yield [postgres_program("postgres"), "-D", "data", *where]
 
     def client(self, database="postgres"):
         import psycopg
@@ -191,6 +202,30 @@ class Postgres(Server):
 
     def url(self, name, options="", port=None):
         return f"{self.database_url(port=port)}?{options}#{name}"
+
+
+class LogicalPostgres(Postgres):
+    """A server that can be replicated. Keywords are further settings, which ALTER SYSTEM beats."""
+
+    def __init__(self, **settings):
+        logical = {"wal_level": "logical", "max_replication_slots": 20, "max_wal_senders": 20}
+        self._settings = logical | settings
+
+    def make_data(self):
+        super().make_data()
+        with (self.folder / "data/postgresql.conf").open("a") as file:
+            file.writelines(f"{name} = '{value}'\n" for name, value in self._settings.items())
+
+    def shut_down(self, mode="fast"):
+        """Unlike `stop`, it fails if the server does not end by itself. "immediate" is a crash."""
+        (process,) = self._processes
+        process.send_signal({"fast": signal.SIGINT, "immediate": signal.SIGQUIT}[mode])
+        process.wait(20)
+        self._processes.clear()
+
+    def restart(self, mode="fast"):
+        self.shut_down(mode)
+        self.start()
 
 
 class Minio(Server):
