@@ -1,5 +1,8 @@
 """What the replicator's tests share: a database of their own, and its comparison with a dataset."""
 
+import re
+import subprocess
+import sys
 import time
 from contextlib import contextmanager
 
@@ -11,6 +14,7 @@ import corrie
 from tests.services.servers import new_name
 
 PATIENCE_SECONDS = 60
+LOGGING = {"log_statement": "all", "log_line_prefix": "%d "}
 
 
 class Database:
@@ -58,6 +62,11 @@ class Database:
 
         wait_until(are_gone)
 
+    def copies(self):
+        """How often a table has been copied. The server needs the settings `LOGGING`."""
+        pattern = rf"^{self.name} LOG: .* COPY .* TO STDOUT"
+        return len(re.findall(pattern, self.server.output(), re.MULTILINE))
+
     def position(self):
         from corrie.replication import position
 
@@ -76,6 +85,27 @@ def fresh_database(server):
         database.drop_slots()
         with server.client() as connection:
             connection.execute(f"DROP DATABASE {database.name} WITH (FORCE)")
+
+
+@contextmanager
+def replicating_process(database, store, tables):
+    """`corrie replicate`, which is ended by SIGKILL."""
+    flags = [f"--table={table}" for table in tables]
+    command = [sys.executable, "-m", "corrie", "replicate", database.url, str(store), *flags]
+    with subprocess.Popen(command, stdin=subprocess.DEVNULL) as process:
+        try:
+            yield process
+            assert process.poll() is None, "the replicator ended by itself"
+        finally:
+            process.kill()
+
+
+def every_state(store):
+    """Of all the versions that the store has, the oldest first."""
+    versions = [entry.version for entry in reversed(corrie.log(store))]
+    with corrie.Consumer(store, version=versions[0]) as consumer:
+        for version in versions:
+            yield consumer.refresh(to=version)
 
 
 def wait_until(condition, seconds=PATIENCE_SECONDS):

@@ -146,8 +146,11 @@ class Server:
                 start_new_session=True,
             )
 
+    def output(self):
+        return (self.folder / "output").read_text(errors="replace")
+
     def _log(self):
-        return (self.folder / "output").read_text(errors="replace")[-3000:]
+        return self.output()[-3000:]
 
 
 class Redis(Server):
@@ -223,9 +226,27 @@ class LogicalPostgres(Postgres):
         process.wait(20)
         self._processes.clear()
 
+    def backup_command(self, folder):
+        quick = ["--checkpoint=fast", "--no-sync", "--no-manifest"]
+        return [postgres_program("pg_basebackup"), "-d", self.database_url(), "-D", folder, *quick]
+
     def restart(self, mode="fast"):
         self.shut_down(mode)
         self.start()
+
+
+class StandbyPostgres(LogicalPostgres):
+    """It follows `primary`, whose settings it has, until it is promoted."""
+
+    def __init__(self, primary):
+        self._primary = primary
+
+    def make_data(self):
+        self.run(*self._primary.backup_command("data"), "--write-recovery-conf")
+
+    def promote(self):
+        with self.client() as connection:
+            assert connection.execute("SELECT pg_promote()").fetchone() == (True,)
 
 
 class Minio(Server):
