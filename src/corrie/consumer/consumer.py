@@ -34,6 +34,7 @@ from corrie.runtime import env
 from corrie.runtime.arguments import checked_callback, checked_callbacks, checked_version
 from corrie.runtime.durations import Duration, checked_seconds
 from corrie.store.backends.opening import AnnouncerLike, StoreLike
+from corrie.store.format.position import Position
 
 Model = TypeVar("Model")
 
@@ -169,8 +170,18 @@ class Consumer:
         self, version: int, timeout: Duration | None = None, *, exact: bool = False
     ) -> State:
         """The first state at or after `version`; with `exact`, as after a pin, only at it."""
-        timeout = checked_seconds("timeout", timeout)
-        with waiting.future_state(self._refresher, version, timeout, exact) as future:
+        timeout, goal = checked_seconds("timeout", timeout), waiting.version_goal(version, exact)
+        with waiting.future_state(self._refresher, goal, timeout) as future:
+            return future.result(timeout)
+
+    def wait_for_position(self, position: str, timeout: Duration | None = None) -> State:
+        """The first state with all that the database had committed when it gave `position`."""
+        timeout, wanted = checked_seconds("timeout", timeout), Position.parse(position)
+        if (state := self._refresher.held.state_having(wanted)) is not None:
+            return state
+        with waiting.future_state(
+            self._refresher, waiting.position_goal(wanted), timeout
+        ) as future:
             return future.result(timeout)
 
     def subscribe(self, callback: Subscriber) -> Subscription:
@@ -237,8 +248,19 @@ class Consumer:
     async def wait_for_async(
         self, version: int, timeout: Duration | None = None, *, exact: bool = False
     ) -> State:
-        timeout = checked_seconds("timeout", timeout)
-        with waiting.future_state(self._refresher, version, timeout, exact) as future:
+        timeout, goal = checked_seconds("timeout", timeout), waiting.version_goal(version, exact)
+        with waiting.future_state(self._refresher, goal, timeout) as future:
+            return await waiting.result_of(future, timeout)
+
+    async def wait_for_position_async(
+        self, position: str, timeout: Duration | None = None
+    ) -> State:
+        timeout, wanted = checked_seconds("timeout", timeout), Position.parse(position)
+        if (state := self._refresher.held.state_having(wanted)) is not None:
+            return state
+        with waiting.future_state(
+            self._refresher, waiting.position_goal(wanted), timeout
+        ) as future:
             return await waiting.result_of(future, timeout)
 
     def changes(self) -> AsyncIterator[tuple[State, State]]:

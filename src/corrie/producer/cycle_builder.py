@@ -6,16 +6,19 @@ committed `WriteState` in place, so a cycle that fails must call `abort`, which 
 A change of schemas that calls for a rebuild (see `schema.retyping`) is made in three steps. The
 stored records are converted to an interim state, the input is applied to that, and the result is
 copied over the prior state as a whole.
+
+An update may also replace or drop whole root types. Other schemas need another draft, into which
+the input so far is copied. So once that is much, replacements wait for the end, and share one copy.
 """
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from enum import Enum, auto
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 from corrie.engine.state import State
 from corrie.engine.storage.dataset import Dataset
@@ -33,10 +36,19 @@ from corrie.producer.reporting import Stopwatch
 from corrie.producer.settings import Settings, TypeLike, name_of
 from corrie.producer.stored_names import StoredNames, stored_names
 from corrie.runtime import env
-from corrie.schema.arrow.rows import conformed
+from corrie.schema.arrow.rows import conformed, open_arrow, row_batches
 from corrie.schema.retyping import rebuilt_types
+from corrie.schema.shapes import Struct
 from corrie.schema.widening import Need, Outgrown
 from corrie.store.protocols import BlobStore
+
+_MAX_COPIED_ROWS = 50_000
+
+
+class Replacement(NamedTuple):
+    shape: Struct | None
+    """`None` drops the type."""
+    batches: Iterable[Any] = ()
 
 
 class Scope(Enum):
@@ -76,6 +88,9 @@ class CycleBuilder:
         """For each type that was given at all: 0 if no records came for it."""
         self._type_names: dict[tuple[type, TypeLike | None], str] = {}
         self._deleted: dict[str, list[object]] = {}
+        self._replaced: set[str] = set()
+        """The root types that an update has replaced or dropped."""
+        self._postponed: dict[str, Replacement] = {}
         self._cut_fields: set[str] = set()
         self._is_interim = False
         """Whether the draft is over an interim state, and not over the prior one."""
@@ -112,11 +127,24 @@ class CycleBuilder:
 
     def delete(self, given: TypeLike, keys: Iterable[object]) -> None:
         name = name_of(given)
+        self._require_unreplaced(name)
         if isinstance(given, type) and name in self.model.schemas:
             self._use(with_class(self.model, given))
         keys = list(keys)
         self._open().delete(self.model.shape(name), keys)
         self._deleted.setdefault(name, []).extend(keys)
+
+    def replace_all(self, name: str, rows: object, key: str | Sequence[str] | None) -> None:
+        # Imported late, since it imports pyarrow.
+        from corrie.producer.inference import shape_from
+
+        reader = open_arrow(rows)
+        paths = [key] if isinstance(key, str) else key
+        shape = shape_from(reader.schema, name, paths, None, is_typed=True)
+        self._replace_or_postpone(name, Replacement(shape, row_batches(reader, name)))
+
+    def drop(self, name: str) -> None:
+        self._replace_or_postpone(name, Replacement(None))
 
     def copy_from(self, old: State) -> None:
         """Makes the content that of `old`."""
@@ -131,6 +159,8 @@ class CycleBuilder:
         return self._open().compact(max_records)
 
     def finish(self) -> Change:
+        if self._postponed:
+            self._replace(self._postponed)
         if not self.model.schemas:
             raise UsageError("there is nothing to publish; add records, or give Producer a class")
         draft = self._open()
@@ -165,8 +195,36 @@ class CycleBuilder:
         if draft is not None:
             draft.abort()
 
+    def _replace_or_postpone(self, name: str, replacement: Replacement) -> None:
+        self._type_names.clear()
+        if self._postponed or self._rows.total() - self._rows[name] > _MAX_COPIED_ROWS:
+            self._postponed[name] = replacement._replace(batches=list(replacement.batches))
+        else:
+            self._replace({name: replacement})
+
+    def _replace(self, replacements: Mapping[str, Replacement]) -> None:
+        model = self.model.redefined({name: it.shape for name, it in replacements.items()})
+        is_same = (model.schemas, model.roots) == (self.model.schemas, self.model.roots)
+        is_untouched = all(it not in self._rows and it not in self._deleted for it in replacements)
+        self._replaced.update(replacements)
+        for name in replacements:
+            del self._rows[name]
+            self._deleted.pop(name, None)
+        if is_same and is_untouched and model.kept == self.model.kept and not self.changes_schemas:
+            self.model = model
+        else:
+            self._switch_to(model, overruled=replacements)
+        for name, replacement in replacements.items():
+            for rows in replacement.batches:
+                self._add_rows(name, rows, alter=True)
+
+    def _require_unreplaced(self, name: str) -> None:
+        if name in self._replaced or name in self._postponed:
+            raise UsageError(f"this update has replaced or dropped {name}; change it in the next")
+
     def _add_group(self, group: RecordGroup, if_absent: bool = False) -> None:
         name = group.type_name
+        self._require_unreplaced(name)
         if self._scope is Scope.ONE_TYPE and self._rows and name not in self._rows:
             raise DataError(
                 f"publish takes records of one type, but got {min(self._rows)} and {name}; "
@@ -276,7 +334,7 @@ class CycleBuilder:
     def _whole_roots(self) -> list[str]:
         """The root types that the input stands for. Any other stays as it is."""
         if self._scope is Scope.CHANGES:
-            return []
+            return sorted(self._replaced & self.model.roots)
         declared = self.model.declared.roots if self._scope is Scope.ALL_TYPES else ()
         return sorted({*self._rows, *declared})
 
@@ -301,23 +359,28 @@ class CycleBuilder:
             )
         self._switch_to(model)
 
-    def _switch_to(self, model: Model) -> None:
-        """What was put and deleted until now is done again, in a draft with the new schemas."""
+    def _switch_to(self, model: Model, overruled: Collection[str] = ()) -> None:
+        """What was put and deleted until now is done again, in a draft with the new schemas.
+
+        That leaves out the `overruled` types.
+        """
         before = self._draft
         puts = None if before is None else before.puts_so_far()
         self.abort()
         self._is_interim = False
         self.model, self.write_state = model, new_write_state(model, self.prior, self._settings)
-        if before is None or puts is None:
+        if before is None or puts is None or not model.schemas:
             return
         draft = self._open()
         for name, picked in puts.overruled.items():
-            draft.copy(puts.data, name, picked)
+            if name not in overruled:
+                draft.copy(puts.data, name, picked)
         for name, keys in self._deleted.items():
             draft.delete(self.model.shape(name), keys)
         for name, picked in puts.standing.items():
-            draft.copy(puts.data, name, picked)
-        draft.given |= before.given
+            if name not in overruled:
+                draft.copy(puts.data, name, picked)
+        draft.given |= {name: it for name, it in before.given.items() if name not in overruled}
         draft.omissions.stored_as_base |= before.omissions.stored_as_base
 
     def _refuse_emptying(self, name: str, change: Change) -> None:

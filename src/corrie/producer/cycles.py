@@ -17,6 +17,7 @@ from corrie.producer.inputs import Input
 from corrie.producer.settings import TypeLike
 from corrie.runtime.process import Process
 from corrie.schema.arrow.rows import is_arrow
+from corrie.store.format.position import Checkpoint
 
 
 class CycleLock:
@@ -103,6 +104,8 @@ class CycleHandle:
     """The state before this cycle; `None` in the first."""
     version: int | None
     """After the block, the version that holds its data, whether or not that is a new one."""
+    checkpoint: Checkpoint | None = None
+    """Internal. If it is set in the block, it is committed, even if nothing else has changed."""
 
     def __init__(self, guard: InputGuard, prior: State | None) -> None:
         self.prior = prior
@@ -155,6 +158,17 @@ class Update(CycleHandle):
 
     def delete_all(self, type: TypeLike, keys: Iterable[object]) -> None:
         self._run(lambda builder: builder.delete(type, _plain_keys(keys)))
+
+    def replace_all(self, rows: Any, *, type: str, key: str | Sequence[str] | None) -> None:
+        """Internal. The root type gets just these Arrow rows, and their columns as its fields.
+
+        That overrules what was put and deleted in it so far, and nothing more can be.
+        """
+        self._run(CycleBuilder.replace_all, type, rows, key)
+
+    def drop(self, name: str) -> None:
+        """Internal. Removes the root type, if there is one."""
+        self._run(CycleBuilder.drop, name)
 
 
 def _plain_keys(keys: Any) -> Iterable[object]:

@@ -14,6 +14,8 @@ from corrie.store.write.writer import Writer
 
 
 class DryRunWriter:
+    is_settled = True
+
     def __init__(self, store: BlobStore) -> None:
         head = read_head(store)
         self.head = replace(head, version=newest_in_place(store, head))
@@ -25,7 +27,10 @@ class DryRunWriter:
         pass
 
     def commit(self, version: int, metadata: Mapping[str, str]) -> None:
-        self.head = replace(self.head, version=version)
+        self.head = replace(self.head, version=version, metadata=metadata)
+
+    def amend(self, metadata: Mapping[str, str]) -> None:
+        self.head = replace(self.head, metadata={**self.head.metadata, **metadata})
 
     def announce(self) -> None:
         pass

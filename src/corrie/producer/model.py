@@ -131,6 +131,22 @@ class Model:
         ]
         return replace(model, shapes=(*shapes, shape) if shape.model else tuple(shapes))
 
+    def redefined(self, shapes: Mapping[str, Struct | None]) -> Model:
+        """The model in which these root types have just these shapes, or for `None` are gone."""
+        for name in sorted(shapes):
+            if name in self.declared.schemas or name in self.declared.roots:
+                raise SchemaError(f"{name} was given to Producer, so an update cannot redefine it")
+            if name in self.schemas and name not in self.roots:
+                raise SchemaError(f"{name} is stored inside other records; choose another name")
+        dropped = {name for name, shape in shapes.items() if shape is None}
+        roots = shapes.keys() - dropped
+        new = schemas_of(filter(None, shapes.values()))
+        whole = self.whole_types(shapes.keys())
+        lacking = _dotted(it for it in fields_lacking(self.schemas, new) if it[0] in whole)
+        given = {name: schema for name, schema in self.given.items() if name not in whole} | new
+        model = self._evolved(given, roots, whole=whole, drop=dropped | lacking, exact=roots)
+        return replace(model, shapes=tuple(it for it in self.shapes if it.name not in shapes))
+
     def widened_for(self, root: Struct, misfit: Misfit) -> Model | None:
         """The model with room for a value in a record of `root`, if there is such a model."""
         assert misfit.field is not None
@@ -221,11 +237,18 @@ class Model:
         *,
         whole: Collection[str] = (),
         drop: Collection[str] = (),
+        exact: Collection[str] = (),
         outgrown: tuple[str, str] | None = None,
     ) -> Model:
         staying = self.roots.difference(drop).union(roots)
         chosen, deferred = choose_forms(
-            self.schemas, given, staying, whole, self.declared.written, outgrown, self.shapes
+            self.schemas,
+            given,
+            staying,
+            whole,
+            self.declared.written.union(exact),
+            outgrown,
+            self.shapes,
         )
         schemas, roots = evolve(self.schemas, self.roots, chosen, roots, drop)
         return replace(self, schemas=schemas, roots=roots, given=given, deferred=tuple(deferred))

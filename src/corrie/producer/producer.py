@@ -42,6 +42,7 @@ from corrie.store.admin.pinning import require_version
 from corrie.store.admin.retention import Retention
 from corrie.store.backends.opening import AnnouncerLike, StoreLike, open_announcers, open_store
 from corrie.store.format.head import read_head
+from corrie.store.format.position import Checkpoint
 from corrie.store.format.tags import ROLLBACK_TAG
 from corrie.store.read.loading import load_version
 from corrie.store.write.writer import Writer
@@ -144,6 +145,16 @@ class Producer:
         """The result of the last cycle that committed or found no change."""
         return self._publisher.committed.last_cycle
 
+    @property
+    def checkpoint(self) -> Checkpoint | None:
+        """Internal. That of the committed version, as far as this producer knows."""
+        return self._publisher.checkpoint
+
+    def advance(self, checkpoint: Checkpoint) -> None:
+        """Internal. Gives the committed version another checkpoint, and announces that."""
+        with self._lock.take():
+            self._publisher.advance(checkpoint)
+
     def metrics(self) -> Metrics:
         return self._reporter.meter.read(self.state)
 
@@ -240,7 +251,7 @@ class Producer:
         with self._lock.take(), self._publisher.cycle(scope, allow_empty=allow_empty) as builder:
             with InputGuard(builder) as guard:
                 yield (handle := kind(guard, builder.prior))
-            handle.version = self._publisher.publish(builder, tags).version
+            handle.version = self._publisher.publish(builder, tags, handle.checkpoint).version
 
 
 def _abandon(process: Process, steps: Sequence[Callable[[], None]]) -> None:

@@ -14,7 +14,7 @@ from dataclasses import replace
 from corrie.engine.merging import Merger
 from corrie.engine.state import State
 from corrie.engine.write.change import Change
-from corrie.errors import SchemaError, StoreError
+from corrie.errors import SchemaError, StoreError, UsageError
 from corrie.producer import events
 from corrie.producer.committed import CommittedVersion, restore
 from corrie.producer.cycle_builder import CycleBuilder, Scope
@@ -32,6 +32,7 @@ from corrie.producer.validation import broken_rules, refusal
 from corrie.runtime.process import Process
 from corrie.store.errors import AnnounceError
 from corrie.store.format.lineage import Lineage
+from corrie.store.format.position import Checkpoint
 from corrie.store.protocols import BlobStore
 
 
@@ -77,7 +78,9 @@ class Publisher:
             raise
         self._emit(events.CycleEnded(self.committed.version, watch.lap(), None))
 
-    def publish(self, builder: CycleBuilder, tags: Mapping[str, str]) -> CycleResult:
+    def publish(
+        self, builder: CycleBuilder, tags: Mapping[str, str], checkpoint: Checkpoint | None = None
+    ) -> CycleResult:
         with self._settings.resources.in_use():
             before, change = self.committed, builder.finish()
             self._emit(events.Populated(before.version, builder.stopwatch.lap(), change.counts))
@@ -88,10 +91,24 @@ class Publisher:
             )
             if before.state is not None and is_alike and not change:
                 result = self._skip(builder, before.state)
+                if checkpoint is not None:
+                    self.advance(checkpoint)
             else:
-                result = self._commit(builder, change, parts, tags)
+                result = self._commit(builder, change, parts, tags, checkpoint)
         self._reporter.warn_once(builder.warnings)
         return result
+
+    @property
+    def checkpoint(self) -> Checkpoint | None:
+        return Checkpoint.in_metadata(self._writer.head.metadata)
+
+    def advance(self, checkpoint: Checkpoint) -> None:
+        if not self._writer.is_settled:
+            self._catch_up_with_store()
+        if self._writer.head.version is None:
+            raise UsageError("a checkpoint belongs to a version, so publish one first")
+        if checkpoint != self.checkpoint:
+            self._writer.amend(checkpoint.as_metadata())
 
     def close(self) -> None:
         self._snapshots.wait()
@@ -116,7 +133,12 @@ class Publisher:
         return result
 
     def _commit(
-        self, builder: CycleBuilder, change: Change, parts: Parts, tags: Mapping[str, str]
+        self,
+        builder: CycleBuilder,
+        change: Change,
+        parts: Parts,
+        tags: Mapping[str, str],
+        checkpoint: Checkpoint | None,
     ) -> CycleResult:
         before, model, write_state = self.committed, builder.model, builder.write_state
         version = mint(self._settings.minter, before.version)
@@ -137,6 +159,8 @@ class Publisher:
             self._emit(events.Staged(version, watch.lap(), spool.sizes()))
             self._validate(staged, state, watch)
             metadata = self._settings.metadata_for(state)
+            if checkpoint is not None:
+                metadata |= checkpoint.as_metadata()
             self._writer.upload(spool.files)
         self._writer.commit(version, metadata)
         builder.commit()

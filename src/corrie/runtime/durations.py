@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 from datetime import timedelta
 from numbers import Real
@@ -20,6 +21,8 @@ _TOO_LONG_SECONDS = timedelta.max.total_seconds()
 
 def seconds_in(given: object) -> float | None:
     """`None` unless it is seconds, a timedelta, or text such as `1.5s`, `15m`, `7d` or `2w`."""
+    if type(given) is float or type(given) is int:  # The check for `Real` below is slow.
+        return given if 0 <= given < math.inf else None
     if isinstance(given, str):
         if (match := _DURATION.fullmatch(given)) is None:
             return None
@@ -31,7 +34,7 @@ def seconds_in(given: object) -> float | None:
         return None
     # An int stays one, so that a message can show it as it was given.
     number = given if isinstance(given, int) else float(given)
-    return number if 0 <= number < float("inf") else None
+    return number if 0 <= number < math.inf else None
 
 
 def checked_seconds(setting: str, given: Duration | None) -> float | None:

@@ -54,8 +54,13 @@ class DirectLoader:
         # Where announcements are pushed, a poll only makes up for a message that was lost.
         return 5.0 if self._channels.announcers else 1.0
 
-    def poll(self, held: Held, *, is_background: bool = False) -> tuple[Held, Target]:
-        """Finds the announced version. Only a background poll may rely on another process."""
+    def poll(
+        self, held: Held, *, is_background: bool = False, is_urgent: bool = False
+    ) -> tuple[Held, Target]:
+        """Finds the announced version.
+
+        Only a background poll may rely on another process, and not if someone waits for it.
+        """
         seen = read_announcement(self._store)
         if seen is None:
             raise StoreError(

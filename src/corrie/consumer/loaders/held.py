@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from corrie.engine.state import State
 from corrie.store.format.announcement import Announcement
+from corrie.store.format.position import Checkpoint, Position
 
 
 class Target(NamedTuple):
@@ -30,10 +31,16 @@ class Held:
     """The newest that has been seen. It may be ahead of the state."""
     manifest_serial: int | None = None
     """Of the manifest that a shared state was mapped from. `None` for a private state."""
+    position: Position | None = None
+    """How far into a database's log the state is known to be. The refresher sets it."""
 
     def is_at(self, target: Target) -> bool:
         is_same_version = self.state is not None and self.state.version == target.version
         return is_same_version and not self.is_other_chain(target.chain)
+
+    def state_having(self, wanted: Position) -> State | None:
+        position = self.position
+        return self.state if position is not None and position.has_reached(wanted) else None
 
     def is_other_chain(self, chain: str | None) -> bool:
         """Whether `chain` is known not to be the state's. Even an equal version then differs."""
@@ -44,3 +51,13 @@ class Held:
         if seen is None or (self.announcement and seen.is_older_than(self.announcement)):
             return self
         return replace(self, announcement=seen)
+
+    def positioned_after(self, before: Held) -> Held:
+        """An announcement gives its position only to the version that it announces."""
+        seen, state, position = self.announcement, self.state, None
+        if seen is not None and self.is_at(Target(seen.version, seen.chain)):
+            checkpoint = Checkpoint.in_metadata(seen.metadata)
+            position = None if checkpoint is None else checkpoint.position
+        elif state and before.state and state.state_tag == before.state.state_tag:
+            position = before.position
+        return self if position == self.position else replace(self, position=position)

@@ -7,6 +7,7 @@ collected, whatever its subscribers refer to, and the loop then ends.
 from __future__ import annotations
 
 import logging
+import math
 import weakref
 from functools import partial
 
@@ -34,12 +35,30 @@ class Follower:
         self._backoff: Backoff | None = None
         self._move_time: float | None = None
         """When the jitter ends, for a new version that has been seen."""
+        self._last_time = -math.inf
+        self._next_time = 0.0
+        """Of the last step that polled, and of the next if no one waits."""
 
     def step(self) -> float | None:
         """Refreshes once, and returns how long to wait before the next time."""
         refresher = self._refresher()
         if refresher is None or _is_done(refresher):
             return None
+        if not refresher.threads.was_only_nudged() or self._seconds_left(refresher) == 0:
+            seconds = self._refresh(refresher)
+            if seconds is None:
+                return None
+            self._last_time = env.monotonic()
+            self._next_time = self._last_time + seconds
+            if not refresher.demand.is_pending:
+                return seconds
+        return self._seconds_left(refresher)
+
+    def _seconds_left(self, refresher: Refresher) -> float:
+        asked_time = refresher.demand.next_poll_time(self._last_time)
+        return max(0.0, min(self._next_time, asked_time) - env.monotonic())
+
+    def _refresh(self, refresher: Refresher) -> float | None:
         try:
             may_move = self._may_move(refresher)
             if self._move_time is not None and (left := self._move_time - env.monotonic()) > 0:
@@ -68,7 +87,8 @@ class Follower:
     def _may_move(self, refresher: Refresher) -> bool:
         """With jitter, a new version is taken only after a delay that began when it was seen."""
         jitter_seconds = refresher.config.jitter_seconds
-        if not jitter_seconds or refresher.held.state is None:
+        if not jitter_seconds or refresher.held.state is None or refresher.demand.is_pending:
+            self._move_time = None
             return True
         if self._move_time is None and refresher.is_behind():
             self._move_time = env.monotonic() + env.uniform(0, jitter_seconds)

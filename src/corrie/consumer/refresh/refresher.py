@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -15,12 +16,13 @@ from corrie.consumer.indexes import build_declared
 from corrie.consumer.loaders.direct import DirectLoader
 from corrie.consumer.loaders.held import Held, Target
 from corrie.consumer.refresh.compatibility import IncompatibleVersion, Requirements
+from corrie.consumer.refresh.demand import Demand
 from corrie.consumer.refresh.health import Health, is_outage
 from corrie.consumer.refresh.old_states import OldStates
 from corrie.consumer.refresh.reporting import Listener, Reporter
 from corrie.consumer.refresh.subscribers import Subscribers
 from corrie.consumer.refresh.threads import Threads
-from corrie.consumer.refresh.waiters import VersionWaiters
+from corrie.consumer.refresh.waiters import StateTest, VersionWaiters
 from corrie.engine.state import State
 from corrie.engine.tables.lookup import Latest
 from corrie.errors import UsageError
@@ -50,7 +52,8 @@ class Refresher:
         self.requirements = Requirements(config.indexes)
         self.reporter = Reporter(loader.url, listeners)
         self.health = Health(threads, loader, self.requirements)
-        self.waiters = VersionWaiters(threads, self.latest)
+        self.waiters = VersionWaiters(threads)
+        self.demand = Demand(threads)
         self.subscribers = Subscribers(threads, self.latest, in_background=config.follows)
         self.old_states = OldStates(loader.url, config.warn_after_seconds)
         self._unpickler = unpickler
@@ -105,8 +108,13 @@ class Refresher:
             state.version,
         )
         self.subscribers.notify()
-        self.waiters.notify(state)
+        self.waiters.notify(self.held)
         return True
+
+    def when(self, test: StateTest) -> Future[State]:
+        """The first state from now on that passes `test`. Cancel the future to stop waiting."""
+        with self.threads.lock:
+            return self.waiters.when(test, self.held)
 
     def state_at(self, version: int) -> State:
         held = self.held
@@ -119,6 +127,7 @@ class Refresher:
         """Any thread that was refreshing, or calling a subscriber, is gone."""
         self._is_refreshing = False
         self.threads.after_fork()
+        self.demand = Demand(self.threads)
         self.health.after_fork()
         self.subscribers.after_fork()
         self.loader.after_fork()
@@ -169,17 +178,19 @@ class Refresher:
         seconds = self.reporter.count_success()
         self._swap(new)
         self.reporter.succeeded(state, seconds)
-        self.waiters.notify(state)
+        self.waiters.notify(self.held)
         if self.config.follows:
             self.subscribers.notify()  # Here, so that they do not wait for the next step.
         self.loader.after_swap(new)
         return state
 
     def _poll(self, held: Held, *, is_background: bool = False) -> tuple[Held, Target]:
-        held, target = self.loader.poll(held, is_background=is_background)
+        is_urgent = self.demand.is_pending
+        held, target = self.loader.poll(held, is_background=is_background, is_urgent=is_urgent)
         # The status shows the announcement at once, even if loading it is slow or fails.
         with self.threads.lock:
             self._swap(replace(self.held, announcement=held.announcement))
+        self.waiters.notify(self.held)  # The position may have moved on without a new version.
         return held, target
 
     def _load(self, held: Held, target: Target) -> Held:
@@ -222,7 +233,7 @@ class Refresher:
 
     def _swap(self, new: Held) -> None:
         with self.threads.lock:
-            old, self.held = self.held.state, new
+            old, self.held = self.held.state, new.positioned_after(self.held)
             self.latest.state = new.state
         if old is not None and new.state is not None and old.data is not new.state.data:
             self.old_states.add(old)

@@ -22,7 +22,7 @@ class Threads:
     def __init__(self, executor: Executor | None) -> None:
         self._executor = executor
         self._follower: env.Loop | None = None
-        self._was_woken = False
+        self._was_woken = self._was_nudged = False
         self._make_locks()
 
     def after_fork(self) -> None:
@@ -34,7 +34,7 @@ class Threads:
 
     def start_follower(self, step: env.Step, delay_seconds: float) -> None:
         self._follower = env.start_loop("follower", step, delay_seconds)
-        if self._was_woken:
+        if self._was_woken or self._was_nudged:
             self._follower.wake()
 
     def wake(self) -> None:
@@ -42,6 +42,21 @@ class Threads:
         self._was_woken = True
         if self._follower is not None:
             self._follower.wake()
+
+    def nudge(self) -> None:
+        """Has the follower work out anew when its next poll is due."""
+        self._was_nudged = True
+        if self._follower is not None:
+            self._follower.wake()
+
+    def was_only_nudged(self) -> bool:
+        """Since the last call. The follower asks before it polls, so no wake-up is lost."""
+        # A flag is cleared only if it was seen set, as another thread may be setting it.
+        if was_nudged := self._was_nudged:
+            self._was_nudged = False
+        if was_woken := self._was_woken:
+            self._was_woken = False
+        return was_nudged and not was_woken
 
     def stop(self) -> None:
         self.closed.set()

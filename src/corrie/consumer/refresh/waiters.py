@@ -7,39 +7,38 @@ from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from typing import TypeAlias
 
+from corrie.consumer.loaders.held import Held
 from corrie.consumer.refresh.threads import Threads
 from corrie.engine.state import State
-from corrie.engine.tables.lookup import Latest
+from corrie.store.format.position import Position
 
-StateTest: TypeAlias = Callable[[State], bool]
+StateTest: TypeAlias = Callable[[State, Position | None], bool]
+"""It is given a state, and the position that is held with it."""
 
 
 class VersionWaiters:
-    def __init__(self, threads: Threads, latest: Latest) -> None:
+    def __init__(self, threads: Threads) -> None:
         self._threads = threads
-        self._latest = latest
         self._waiting: dict[Future[State], StateTest] = {}
         self._ended: BaseException | None = None
 
-    def when(self, test: StateTest) -> Future[State]:
-        """The first state from now on that passes `test`. Cancel the future to stop waiting."""
+    def when(self, test: StateTest, held: Held) -> Future[State]:
+        """The caller holds `Threads.lock`, so that `held` is not replaced meanwhile."""
         future: Future[State] = Future()
-        with self._threads.lock:
-            state = self._latest.state
-            if state is not None and test(state):
-                future.set_result(state)
-            elif self._ended is not None:
-                future.set_exception(self._ended)
-            else:
-                self._waiting[future] = test
-                future.add_done_callback(self._forget)
+        if held.state is not None and test(held.state, held.position):
+            future.set_result(held.state)
+        elif self._ended is not None:
+            future.set_exception(self._ended)
+        else:
+            self._waiting[future] = test
+            future.add_done_callback(self._forget)
         return future
 
-    def notify(self, state: State) -> None:
+    def notify(self, held: Held) -> None:
         for future, test in self._current():
-            if test(state):
+            if held.state is not None and test(held.state, held.position):
                 with suppress(InvalidStateError):
-                    future.set_result(state)
+                    future.set_result(held.state)
 
     def end(self, error: BaseException) -> None:
         """No more states will come."""

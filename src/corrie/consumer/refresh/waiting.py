@@ -1,12 +1,12 @@
-"""Waiting for the first load, for a version or for the next change, with or without asyncio."""
+"""Waiting for the first load, a version, a position or the next change, with asyncio or without."""
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent import futures
 from concurrent.futures import Future
-from contextlib import contextmanager
-from typing import TypeVar
+from contextlib import contextmanager, nullcontext
+from typing import NamedTuple, TypeVar
 
 from corrie.consumer.refresh.refresher import Refresher
 from corrie.consumer.refresh.waiters import StateTest
@@ -14,6 +14,8 @@ from corrie.engine.state import State
 from corrie.errors import StoreError, UsageError, WaitTimeout
 from corrie.runtime import env
 from corrie.runtime.arguments import checked_version
+from corrie.store.format.announcement import Announcement
+from corrie.store.format.position import Checkpoint, Position
 
 T = TypeVar("T")
 
@@ -33,7 +35,7 @@ def first_load(refresher: Refresher) -> Future[int]:
         else:
             loaded.set_result(first.result().version)
 
-    refresher.waiters.when(lambda _: True).add_done_callback(finish)
+    refresher.when(lambda *_: True).add_done_callback(finish)
     return loaded
 
 
@@ -60,25 +62,54 @@ def limit_first_load(
     env.start_task("timeout", watch)
 
 
+class Goal(NamedTuple):
+    name: str
+    is_met: StateTest
+    explain: Callable[[Announcement], str]
+    """Why a sound announcement does not meet it."""
+
+
+def version_goal(version: int, exact: bool) -> Goal:
+    wanted = checked_version(version)
+    return Goal(
+        f"version {wanted}",
+        lambda state, _: state.version == wanted if exact else state.version >= wanted,
+        lambda announced: f"the store announces {announced.version}",
+    )
+
+
+def position_goal(wanted: Position) -> Goal:
+    def explain(announced: Announcement) -> str:
+        checkpoint = Checkpoint.in_metadata(announced.metadata)
+        if checkpoint is None:
+            return f"version {announced.version} has no position, as no replicator published it"
+        found = checkpoint.position
+        if found.log != wanted.log:
+            return f"the store is at {found}, in the log of another database, or of a restored one"
+        if found.has_reached(wanted):
+            return f"version {announced.version} has it, but is not loaded yet"
+        return f"the store is at {found}; is the replicator running?"
+
+    return Goal(
+        f"position {wanted}", lambda _, held: held is not None and held.has_reached(wanted), explain
+    )
+
+
 @contextmanager
 def future_state(
-    refresher: Refresher, version: int, timeout: float | None, exact: bool
+    refresher: Refresher, goal: Goal, timeout: float | None
 ) -> Iterator[Future[State]]:
-    """A future for the version. A `TimeoutError` from the block gets its explanation."""
-    wanted = checked_version(version)
-    future = refresher.waiters.when(
-        lambda state: state.version == wanted if exact else state.version >= wanted
-    )
-    if not future.done():
-        refresher.threads.wake()
+    """A future for the goal. A `TimeoutError` from the block gets its explanation."""
+    future = refresher.when(goal.is_met)
     try:
-        yield future
+        with nullcontext() if future.done() else refresher.demand.waiting_for(future):
+            yield future
     except TimeoutError as error:
         if isinstance(error, WaitTimeout):
             raise
         raise WaitTimeout(
-            f"version {wanted} of {refresher.loader.url} did not come in {timeout:g} s; "
-            + _why_not(refresher)
+            f"{goal.name} of {refresher.loader.url} did not come in {timeout:g} s; "
+            + _why_not(refresher, goal)
         ) from None
     finally:
         future.cancel()
@@ -98,7 +129,7 @@ async def changes(
     """Nothing is queued: each turn of the loop gets whatever is newest by then."""
     while True:
         try:
-            new = await result_of(refresher.waiters.when(_other_than(old)))
+            new = await result_of(refresher.when(_other_than(old)))
         except UsageError:
             if refresher.threads.closed.is_set():
                 return
@@ -110,10 +141,10 @@ async def changes(
 
 def _other_than(old: State | None) -> StateTest:
     seen = None if old is None else (old.version, old.state_tag)
-    return lambda state: (state.version, state.state_tag) != seen
+    return lambda state, _: (state.version, state.state_tag) != seen
 
 
-def _why_not(refresher: Refresher) -> str:
+def _why_not(refresher: Refresher, goal: Goal) -> str:
     announced = refresher.held.announcement
     if not refresher.config.follows:
         return "this consumer does not follow, so call refresh()"
@@ -123,4 +154,4 @@ def _why_not(refresher: Refresher) -> str:
         return "the store has not answered"
     if announced.pinned:
         return f"consumers are pinned to {announced.version} until `corrie unpin`"
-    return f"the store announces {announced.version}"
+    return goal.explain(announced)

@@ -21,7 +21,7 @@ class Announcement:
     chain: str | None = None
     """The chain's random id, new when a store is published afresh. `None` if Java announced."""
     counter: int = 0
-    """Rises within a chain with each commit, pin and unpin."""
+    """Rises within a chain with each commit, pin, unpin and change of metadata."""
     newest: int | None = None
     """The newest committed version, given only while consumers are pinned to `version`."""
     metadata: Mapping[str, str] = field(default_factory=dict, hash=False)

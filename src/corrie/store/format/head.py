@@ -70,7 +70,7 @@ def change_head(store: BlobStore, change: Callable[[Head], Head]) -> Head:
     for _ in range(MAX_SWAPS):
         head, file = _read(store)
         changed = change(head)
-        if (changed.version, changed.pin) != (head.version, head.pin):
+        if _news(changed) != _news(head):
             changed = replace(changed, counter=max(changed.counter, head.counter + 1))
         if file is not None and changed.encode() == file.data:
             return changed
@@ -86,6 +86,11 @@ def change_head(store: BlobStore, change: Callable[[Head], Head]) -> Head:
 def stored_head(store: BlobStore) -> Head | None:
     """The head as it is stored, not reconciled with the announcement."""
     return _decode(store.read(names.HEAD), store.url)
+
+
+def _news(head: Head) -> tuple[object, ...]:
+    """What consumers are told of."""
+    return head.version, head.pin, head.metadata
 
 
 def _read(store: BlobStore) -> tuple[Head, SmallFile | None]:

@@ -48,8 +48,10 @@ class Checkpoint(NamedTuple):
 
     @classmethod
     def in_metadata(cls, metadata: Mapping[str, str]) -> Checkpoint | None:
+        if _POSITION_KEY not in metadata:
+            return None
         try:
-            return cls(Position.parse(metadata.get(_POSITION_KEY)), metadata.get(_DETAILS_KEY, ""))
+            return cls(Position.parse(metadata[_POSITION_KEY]), metadata.get(_DETAILS_KEY, ""))
         except UsageError:
             return None
 

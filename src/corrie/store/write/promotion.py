@@ -47,7 +47,8 @@ def _promote_all(store: BlobStore, head: Head) -> list[str]:
     # If a power cut undid the head but kept a promoted delta, Java could follow an orphan.
     store.sync(names.PRIVATE)
     lost = [name for name in head.staged if not _promote(store, name, head.oldest)]
-    store.sync(names.TOP)
+    if head.staged:
+        store.sync(names.TOP)
     return lost
 
 

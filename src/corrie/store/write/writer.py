@@ -175,6 +175,29 @@ class Writer:
             ) from error
         return head
 
+    def amend(self, metadata: Mapping[str, str]) -> None:
+        """Adds to the metadata of the head's version, and announces that. It writes no blob."""
+        assert self.is_settled
+
+        def merge(head: Head) -> Head:
+            # The staged blobs were promoted before their announcement, so they can be forgotten.
+            head = self._require_writer(head)
+            return replace(head, metadata={**head.metadata, **metadata}, staged=())
+
+        self._is_commit_uncertain = True
+        try:
+            self.head = change_head(self._store, merge)
+        except FencedError:
+            self._is_commit_uncertain = False
+            raise
+        self._is_commit_uncertain, self._is_unannounced = False, True
+        self.announce()
+
+    @property
+    def is_settled(self) -> bool:
+        """Whether `head` is known to be committed and announced."""
+        return not (self._is_commit_uncertain or self._is_unannounced)
+
     def announce(self) -> None:
         """Step 3. If it fails, the next `resume` or the next writer repeats it."""
         promote_and_announce(self._store, self.head, self._announcers)
@@ -211,12 +234,7 @@ class Writer:
 
     def close(self) -> None:
         try:
-            if (
-                self._is_commit_uncertain
-                or self._is_unannounced
-                or self._uploaded
-                or self._failed_additions
-            ):
+            if not self.is_settled or self._uploaded or self._failed_additions:
                 self.resume()
         except StoreError as error:
             _log.warning("the next producer must finish this one's last cycle: %s", error)

@@ -50,7 +50,9 @@ class SharedLoader(DirectLoader):
     def poll_seconds(self) -> float:
         return super().poll_seconds if self._polls_store else MANIFEST_POLL_SECONDS
 
-    def poll(self, held: Held, *, is_background: bool = False) -> tuple[Held, Target]:
+    def poll(
+        self, held: Held, *, is_background: bool = False, is_urgent: bool = False
+    ) -> tuple[Held, Target]:
         manifest = self._copy.manifest()
         held = held.with_announcement(self._copy.announcement_in(manifest))
         if is_background:
@@ -58,6 +60,8 @@ class SharedLoader(DirectLoader):
                 self._start_listening()
             elif manifest is not None and not held.is_other_chain(manifest.chain):
                 self._polls_store = False
+                if is_urgent:
+                    return super().poll(held)
                 return held, Target(manifest.version, manifest.chain, is_announced=True)
             self._polls_store = True
         return super().poll(held)
