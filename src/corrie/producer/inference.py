@@ -163,8 +163,13 @@ def shape_from(
 def _as_meant(column: pa.Field) -> pa.Field:
     for mark, kind in _MEANT:
         if mark.items() <= (column.metadata or {}).items():
-            return column.with_type(pa.list_(kind) if pa.types.is_list(column.type) else kind)
+            return column.with_type(_with_elements(column.type, kind))
     return column
+
+
+def _with_elements(kind: pa.DataType, elements: pa.DataType) -> pa.DataType:
+    is_list = pa.types.is_list(kind)
+    return pa.list_(_with_elements(kind.value_type, elements)) if is_list else elements
 
 
 def _merge_struct(stored: Struct, given: Struct, is_typed: bool) -> Struct:
