@@ -16,7 +16,7 @@ from corrie.runtime import env
 if TYPE_CHECKING:
     from corrie.engine.state import State
 
-Role: TypeAlias = Literal["producer", "consumer", "pipeline"]
+Role: TypeAlias = Literal["producer", "consumer", "pipeline", "replicator"]
 
 _CYCLE_START_TAG = "hollow.metric.cycle.start"
 

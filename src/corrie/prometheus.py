@@ -1,4 +1,4 @@
-"""A Prometheus collector for producers, consumers and pipelines, in the extra `prometheus`."""
+"""A Prometheus collector for whatever has `metrics()`, in the extra `prometheus`."""
 
 from __future__ import annotations
 
@@ -28,6 +28,12 @@ _PIPELINE_GAUGES = {
     "waiting_rows": "Rows that wait to be saved",
     "waiting_bytes": "Memory of the rows that wait to be saved",
 }
+_REPLICATOR_GAUGES = {
+    "is_leader": "1 if this replicator writes, and 0 if it stands by",
+    "lag_seconds": "Since the database was as the dataset is",
+    "lag_bytes": "Log between the dataset's position and the database's",
+    "retained_bytes": "Log that the database keeps for the replicator",
+}
 
 
 class Measured(Protocol):
@@ -44,7 +50,8 @@ class Collector(registry.Collector):
         for name, each in watched.items():
             if not hasattr(each, "metrics"):
                 raise UsageError(
-                    f"{name} must be a Producer, a Consumer or a Pipeline, not {each!r:.60}"
+                    f"{name} must be a Producer, a Consumer, a Pipeline or a Replicator, "
+                    f"not {each!r:.60}"
                 )
         self._watched = weakref.WeakValueDictionary(watched)
 
@@ -66,9 +73,13 @@ class Collector(registry.Collector):
         steps = core.SummaryMetricFamily(
             "corrie_step_seconds", "Time spent in each step", labels=[*_LABELS, "step"]
         )
-        of_pipelines = {
-            figure: kind(f"corrie_pipeline_{figure}", meaning, labels=_LABELS)
-            for kind, figures in ((counter, _PIPELINE_COUNTERS), (gauge, _PIPELINE_GAUGES))
+        of_roles = {
+            (role, figure): kind(f"corrie_{role}_{figure}", meaning, labels=_LABELS)
+            for role, kind, figures in (
+                ("pipeline", counter, _PIPELINE_COUNTERS),
+                ("pipeline", gauge, _PIPELINE_GAUGES),
+                ("replicator", gauge, _REPLICATOR_GAUGES),
+            )
             for figure, meaning in figures.items()
         }
         for name, watched in list(self._watched.items()):
@@ -86,8 +97,8 @@ class Collector(registry.Collector):
                 memory.add_metric([*labels, type_name], metrics.bytes[type_name])
             for step, timing in metrics.durations.items():
                 steps.add_metric([*labels, step], timing.count, timing.total_seconds)
-            if metrics.role == "pipeline":
-                for figure, family in of_pipelines.items():
-                    family.add_metric(labels, getattr(metrics, figure))
+            for (role, figure), family in of_roles.items():
+                if role == metrics.role and (value := getattr(metrics, figure)) is not None:
+                    family.add_metric(labels, value)
         yield from (version, age, successes, failures, in_a_row, records, memory, steps)
-        yield from (family for family in of_pipelines.values() if family.samples)
+        yield from (family for family in of_roles.values() if family.samples)

@@ -64,7 +64,7 @@ class Database:
 
     def copies(self):
         """How often a table has been copied. The server needs the settings `LOGGING`."""
-        pattern = rf"^{self.name} LOG: .* COPY .* TO STDOUT"
+        pattern = rf"^{self.name} LOG: .*: COPY \(SELECT"
         return len(re.findall(pattern, self.server.output(), re.MULTILINE))
 
     def position(self):

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import json
+import logging
 import os
 import sys
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 
 import click
 
@@ -70,6 +71,16 @@ def busy(doing: str) -> AbstractContextManager[object]:
     from corrie.cli import terminal
 
     return terminal.spinner(doing)
+
+
+@contextmanager
+def info_logging(*names: str) -> Iterator[None]:
+    """Has these loggers log at INFO, so that a service says what it is doing."""
+    with ExitStack() as stack:
+        for logger in map(logging.getLogger, names):
+            stack.callback(logger.setLevel, logger.level)
+            logger.setLevel(logging.INFO)
+        yield
 
 
 def version_text(version: int | None) -> str | None:

@@ -46,10 +46,13 @@ class Bar:
         task.total = None if share is None else 1.0
         self._progress.update(task.id, description=doing, completed=share or 0)
 
+    def hide(self) -> None:
+        self._shown.close()
+        self._progress = None
+
     def __enter__(self) -> Self:
         self._start = time.monotonic()
         return self
 
     def __exit__(self, *exc_info: object) -> None:
-        self._shown.close()
-        self._progress = None
+        self.hide()

@@ -2,21 +2,20 @@
 
 from __future__ import annotations
 
-import logging
 import os
 import signal
 import sys
 import threading
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
 import click
 
 from corrie.cli.file_flags import file_flags, take_file_options
-from corrie.cli.output import say
+from corrie.cli.output import info_logging, say
 from corrie.cli.progress import Bar
 from corrie.errors import DataError, UsageError
 from corrie.sources.files.options import FileOptions
@@ -29,6 +28,7 @@ if TYPE_CHECKING:
 
 _SIGNALS = (signal.SIGTERM, signal.SIGINT)
 _QUIET_SAVE_SECONDS = 2
+_SERVICE_LOGGERS = ("corrie.sources", "corrie.stream")
 
 
 @click.command("collect")
@@ -66,7 +66,7 @@ def command(config: str, files: tuple[str, ...], follow: bool, quiet: bool, **fl
             names_of(pattern)
     with (
         _stopping() as stop,
-        _info_logging(bool(sources) and not quiet),
+        info_logging(*(_SERVICE_LOGGERS if sources and not quiet else ())),
         settings.open() as pipeline,
         Bar(not quiet and not sources) as bar,
     ):
@@ -142,17 +142,6 @@ def _stopping() -> Iterator[threading.Event]:
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
-
-
-@contextmanager
-def _info_logging(is_wanted: bool) -> Iterator[None]:
-    """Logs at INFO, so that a service says where it listens, what it reads and if it publishes."""
-    loggers = [logging.getLogger(f"corrie.{it}") for it in ("sources", "stream") if is_wanted]
-    with ExitStack() as stack:
-        for logger in loggers:
-            stack.callback(logger.setLevel, logger.level)
-            logger.setLevel(logging.INFO)
-        yield
 
 
 class _Progress:

@@ -8,7 +8,7 @@ from __future__ import annotations
 import math
 import select
 from collections import deque
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from contextlib import closing, suppress
 from typing import Any
 
@@ -22,6 +22,8 @@ _POOLER_ROUNDS = 10
 
 class _Connection(psycopg.Connection):  # type: ignore[misc]
     timeout_seconds = math.inf
+    while_waiting: Callable[[], None] | None = None
+    """Called as long as the server is silent. It may raise to give up the connection."""
 
     def wait(self, gen: Generator[Any, Any, Any], *arguments: Any, **named: Any) -> Any:
         """psycopg does all its waiting here, and resumes `gen` ten times a second meanwhile."""
@@ -37,12 +39,14 @@ class _Connection(psycopg.Connection):  # type: ignore[misc]
                 elif env.monotonic() - last_received > self.timeout_seconds:
                     self.pgconn.finish()
                     raise TimeoutError(f"the server is silent for {self.timeout_seconds:g} s")
+                elif self.while_waiting is not None:
+                    self.while_waiting()
                 wanted = steps.send(ready)
         except StopIteration as end:
             return end.value
 
 
-def connect(address: Address) -> Any:
+def connect(address: Address, **defaults: object) -> Any:
     """Connects in autocommit mode. It prepares no statements, so it works through a pooler."""
     settings = {
         "user": address.user,
@@ -50,6 +54,7 @@ def connect(address: Address) -> Any:
         "connect_timeout": math.ceil(min(address.timeout_seconds, TIMEOUT_SECONDS)),
         "fallback_application_name": "corrie",
         "client_encoding": "UTF8",
+        **defaults,
         **address.options,
     }
     connection = _Connection.connect(

@@ -1,0 +1,1 @@
+"""PostgreSQL as a source, by logical replication with `pgoutput`."""

@@ -1,0 +1,70 @@
+"""What a checkpoint holds for PostgreSQL, and whether the log still goes on from it."""
+
+from __future__ import annotations
+
+import json
+from typing import Any, NamedTuple
+
+from corrie.replication.positions import LOG_ID, LSN_BITS, TIMELINE_HEX
+from corrie.replication.postgres.log import Commit
+from corrie.replication.postgres.plans import Fingerprint
+from corrie.replication.postgres.slot import Slot
+from corrie.store.format.position import Checkpoint, Position
+
+_ORIGIN = f"SELECT {LOG_ID}, {TIMELINE_HEX}, (pg_current_wal_lsn() - '0/0')::bigint"
+
+
+def end_of_log(connection: Any) -> Position:
+    log_id, timeline, lsn = connection.execute(_ORIGIN).fetchone()
+    return Position(log_id, int(timeline, 16) << LSN_BITS | lsn)
+
+
+def lsn_at(position: Position) -> int:
+    return position.offset % (1 << LSN_BITS)
+
+
+def moved_to(position: Position, lsn: int) -> Position:
+    """Another place on the same timeline."""
+    return Position(position.log, position.offset - lsn_at(position) + lsn)
+
+
+class Bookmark(NamedTuple):
+    position: Position
+    database: str
+    slot: str
+    publication_id: int | None
+    last_commit: Commit
+    """Of the slot's transactions. A restored server may have others in the same places."""
+    copies: dict[str, Fingerprint]
+    """For each type, its plan when it was last copied."""
+
+    @classmethod
+    def of(cls, checkpoint: Checkpoint | None) -> Bookmark | None:
+        """`None` also for the checkpoint of another kind of source."""
+        if checkpoint is None:
+            return None
+        try:
+            database, slot, publication_id, commit, copies = json.loads(checkpoint.details)["pg"]
+            copies = {name: Fingerprint(*digests) for name, digests in copies.items()}
+            return cls(checkpoint.position, database, slot, publication_id, Commit(*commit), copies)
+        except (ValueError, KeyError, TypeError, AttributeError):
+            return None
+
+    @property
+    def checkpoint(self) -> Checkpoint:
+        return Checkpoint(self.position, json.dumps({"pg": self[1:]}, separators=(",", ":")))
+
+    def obstacle(self, slot: Slot, end: Position) -> str | None:
+        """Why the slot cannot go on from here, if that shows without reading it."""
+        state, lsn = slot.state(), lsn_at(self.position)
+        if end.log != self.position.log or slot.name != self.slot:
+            return "the dataset came from another database or slot"
+        if moved_to(end, lsn) != self.position or not end.has_reached(self.position):
+            return "the server has failed over, or was restored from a backup"
+        if state is None or state.is_lost:
+            return f"the slot {slot.name} is gone, or has lost the log that it held"
+        if slot.publication_id() != self.publication_id:
+            return f"the publication {slot.name} was dropped or altered"
+        if state.confirmed_lsn > lsn:
+            return f"the slot {slot.name} is ahead of the dataset"
+        return None

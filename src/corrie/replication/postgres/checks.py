@@ -1,0 +1,177 @@
+"""What a server, a role or a table lacks for replication. Nothing here changes anything."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+import psycopg
+from psycopg import errors, rows
+
+from corrie.replication.postgres.catalog import Description, Relation
+from corrie.replication.postgres.connections import quoted, server_message
+from corrie.replication.postgres.plans import Plan
+from corrie.replication.postgres.slot import Slot
+from corrie.replication.source import Problem
+
+_OLDEST_VERSION = 14
+_NEEDED_SLOTS = 2
+"""One to follow the log, and a temporary one while a table is copied. Each takes a sender."""
+
+_SERVER = """
+    WITH ours AS (SELECT slot_name, active_pid FROM pg_replication_slots
+        WHERE slot_name = %(name)s OR starts_with(slot_name, %(copies)s))
+    SELECT quote_ident(current_user) AS role, quote_ident(current_database()) AS database,
+        pg_is_in_recovery() AS is_standby,
+        current_setting('wal_level') AS wal_level,
+        current_setting('max_slot_wal_keep_size') = '-1' AS is_log_unbounded,
+        current_setting('synchronous_standby_names') ~ '[*]' AS takes_any_standby,
+        has_database_privilege(current_database(), 'CREATE') AS may_create,
+        EXISTS (SELECT FROM pg_roles WHERE rolname = current_user AND (rolsuper OR rolreplication)
+            OR rolname = 'rds_replication' AND pg_has_role(oid, 'USAGE')) AS may_replicate,
+        current_setting('max_replication_slots')::int AS max_replication_slots,
+        current_setting('max_wal_senders')::int AS max_wal_senders,
+        (SELECT count(*) FROM pg_replication_slots
+            WHERE slot_name NOT IN (SELECT slot_name FROM ours)) AS other_slots,
+        (SELECT count(*) FROM pg_stat_replication
+            WHERE NOT EXISTS (SELECT FROM ours WHERE active_pid = pid)) AS other_senders,
+        ARRAY(SELECT slot_name::text FROM pg_replication_slots WHERE NOT active
+            AND starts_with(slot_name, 'corrie_') AND slot_name <> %(name)s) AS idle_slots"""
+_RIGHTS = """
+    SELECT quote_ident(current_user), relowner::regrole::text, pg_has_role(relowner, 'USAGE'),
+        row_security_active(oid)
+    FROM pg_class WHERE oid = %s::oid"""
+
+
+def version_problems(connection: Any) -> Iterator[Problem]:
+    if (version := connection.info.server_version // 10_000) < _OLDEST_VERSION:
+        message = f"the server is PostgreSQL {version}, but replication needs {_OLDEST_VERSION}"
+        yield Problem(message, "upgrade the server")
+
+
+def server_problems(connection: Any, slot: Slot) -> Iterator[Problem]:
+    cursor = connection.cursor(row_factory=rows.namedtuple_row)
+    it = cursor.execute(_SERVER, {"name": slot.name, "copies": slot.copy_prefix}).fetchone()
+    restart = "-- and restart the server"
+    if it.is_standby:
+        yield Problem("the server is a standby", "give the primary's URL")
+    if it.wal_level != "logical":
+        remedy = f"ALTER SYSTEM SET wal_level = logical; {restart}"
+        yield Problem(f"wal_level is {it.wal_level}, not logical", remedy)
+    if not it.may_replicate:
+        remedy = f"ALTER ROLE {it.role} REPLICATION;"
+        yield Problem(f"the role {it.role} may not replicate", remedy)
+    if not it.may_create:
+        remedy = f"GRANT CREATE ON DATABASE {it.database} TO {it.role};"
+        yield Problem(f"the role {it.role} may not create a publication", remedy)
+    limits = {"max_replication_slots": it.other_slots, "max_wal_senders": it.other_senders}
+    for setting, used in limits.items():
+        if (limit := getattr(it, setting)) < used + _NEEDED_SLOTS:
+            yield Problem(
+                f"{setting} is {limit}, others use {used}, and corrie needs {_NEEDED_SLOTS}",
+                f"ALTER SYSTEM SET {setting} = {used + _NEEDED_SLOTS}; {restart}",
+            )
+    if slot.belongs_to_others():
+        message = f"something else has a slot or a publication named {slot.name}"
+        yield Problem(message, "choose another with name= (--name on the command line)")
+    if it.is_log_unbounded:
+        yield Problem(
+            "nothing bounds the log that a slot can hold, so it can fill the server's disk while "
+            "the replicator is down",
+            "ALTER SYSTEM SET max_slot_wal_keep_size = '10GB'; SELECT pg_reload_conf();",
+            is_fatal=False,
+        )
+    if it.takes_any_standby:
+        yield Problem(
+            "synchronous_standby_names has a *, so commits may wait for the replicator in place of "
+            "a standby",
+            "list the standbys there by name",
+            is_fatal=False,
+        )
+    for name in it.idle_slots:
+        yield Problem(
+            f"no replicator is reading the slot {name}, which holds the log",
+            f"SELECT pg_drop_replication_slot('{name}'); -- if it is no longer wanted",
+            is_fatal=False,
+        )
+
+
+def identity_problems(table: Description) -> Iterator[Problem]:
+    """With any of these, a publication would make the application's updates fail, or miss rows."""
+    root = table.relations[0]
+    if unfit := [it for it in table.relations if it.kind not in "rp"]:
+        yield Problem(f"{unfit[0].sql_name} is not a table", "replicate the tables behind it")
+    elif not table.key:
+        remedy = f"ALTER TABLE {root.sql_name} ADD PRIMARY KEY (...);"
+        yield Problem(f"{root.sql_name} has no primary key", remedy)
+    elif root.deferrable_key:
+        columns = ", ".join(map(quoted, table.key))
+        yield Problem(
+            f"the primary key of {root.sql_name} is deferrable, so it cannot identify a row",
+            f"ALTER TABLE {root.sql_name} DROP CONSTRAINT {root.deferrable_key}, "
+            f"ADD PRIMARY KEY ({columns});",
+        )
+    elif generated := [it.name for it in table.columns if it.generated and it.name in table.key]:
+        yield Problem(
+            f"the key of {root.sql_name} has the generated column {generated[0]}",
+            "give the table a primary key of ordinary columns",
+        )
+    else:
+        for leaf in table.leaves:
+            yield from _leaf_problems(leaf, table)
+
+
+def _leaf_problems(leaf: Relation, table: Description) -> Iterator[Problem]:
+    if not leaf.is_logged:
+        yield Problem(f"{leaf.sql_name} is not logged", f"ALTER TABLE {leaf.sql_name} SET LOGGED;")
+    sent = {"d": leaf.primary_key, "i": leaf.identity_key, "f": table.key}.get(leaf.identity, [])
+    remedy = (
+        f"ALTER TABLE {leaf.sql_name} REPLICA IDENTITY {'DEFAULT' if leaf.primary_key else 'FULL'};"
+    )
+    if not set(table.key) <= set(sent):
+        yield Problem(f"the replica identity of {leaf.sql_name} lacks its key", remedy)
+    elif leaf.identity == "f" and any(it.generated == "v" for it in table.columns):
+        yield Problem(f"the replica identity of {leaf.sql_name} has a virtual column", remedy)
+
+
+def plan_problems(connection: Any, plan: Plan) -> Iterator[Problem]:
+    """What the role lacks for a table, and what is wrong with the choice of columns and rows."""
+    name = plan.description.relations[0].sql_name
+    for role, owner, is_owner, has_policies in connection.execute(_RIGHTS, [plan.description.id]):
+        if not is_owner:
+            message = f"only the owner of {name} may publish it"
+            yield Problem(message, f"GRANT {owner} TO {role}; -- or connect as {owner}")
+        elif has_policies:
+            message = f"row security hides rows of {name} from the role {role}"
+            yield Problem(message, f"ALTER ROLE {role} BYPASSRLS;")
+        elif cause := _fault_of_condition(connection, plan):
+            yield Problem(
+                f"the condition for {name} cannot be used: {cause}",
+                "write one that depends only on the row's own columns, as for a partial index",
+            )
+    if plan.unknown_names:
+        known = ", ".join(it.name for it in plan.description.columns)
+        yield Problem(f"{name} has no column {plan.unknown_names[0]}", f"choose among {known}")
+
+
+def _fault_of_condition(connection: Any, plan: Plan) -> str | None:
+    """A row is tested only when it changes, so the result must not depend on `now()` or a subquery.
+
+    An index has the same rule, and the server can tell. A role that may not create temporary tables
+    gets only the check of syntax and names.
+    """
+    if plan.table.where is None:
+        return None
+    table, alias = plan.description.sql_name, quoted(plan.description.name)
+    try:
+        connection.execute(f"SELECT FROM {table} WHERE {plan.condition} LIMIT 0", binary=True)
+        with connection.transaction(force_rollback=True):
+            connection.execute(f"CREATE TEMPORARY TABLE {alias} (LIKE {table})")
+            connection.execute(f"CREATE INDEX ON pg_temp.{alias} ((1)) WHERE {plan.condition}")
+    except errors.InsufficientPrivilege:
+        return None
+    except psycopg.OperationalError:
+        raise
+    except psycopg.Error as error:
+        return server_message(error)
+    return None

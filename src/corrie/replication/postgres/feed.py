@@ -1,0 +1,166 @@
+"""From the log, and from copies where the log is not enough, to steps.
+
+A `read` takes whole transactions, and then looks at the catalog. If a table needs a copy, it takes
+a snapshot, reads on to exactly the snapshot's place in the log, and copies the table from there. So
+the copied tables and the others are always from the same moment.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterator
+from typing import Any, NamedTuple
+
+from corrie.engine.state import State
+from corrie.replication.postgres.bookmark import Bookmark, end_of_log, lsn_at, moved_to
+from corrie.replication.postgres.changes import Changes
+from corrie.replication.postgres.connections import Server
+from corrie.replication.postgres.log import Log
+from corrie.replication.postgres.planner import Planner
+from corrie.replication.postgres.plans import Plan
+from corrie.replication.postgres.slot import Slot
+from corrie.replication.postgres.snapshot import Snapshot, take_snapshot
+from corrie.replication.source import Context, Drop, Outdated, Put, Refusal, Replace, Step
+from corrie.runtime import env
+from corrie.store.format.position import Checkpoint, Position
+
+_LOOK_SECONDS = 0.5
+"""How often the catalog and the slot are looked at, when no change calls for it."""
+_IDLE_SECONDS = 5.0
+_IDLE_BYTES = 16 << 20
+"""While only other tables change, the checkpoint moves on after either, to release the log."""
+
+
+class Session(NamedTuple):
+    """What a feed works with, for as long as its connections last."""
+
+    context: Context
+    server: Server
+    connection: Any
+    slot: Slot
+    planner: Planner
+    is_apart: bool
+    """It uses a running replicator's publication, and must not alter that."""
+
+    def plans(self) -> dict[str, Plan]:
+        return self.planner.current(self.connection, self.slot, may_unpublish=not self.is_apart)
+
+    def measure_lag(self, position: Position) -> None:
+        state, end, lag = self.slot.state(), end_of_log(self.connection), self.context.lag
+        lag.retained_bytes = None if state is None else state.retained_bytes
+        lag.behind_bytes = lsn_at(end) - lsn_at(position) if end.has_reached(position) else None
+
+
+class PostgresFeed:
+    def __init__(
+        self,
+        session: Session,
+        bookmark: Bookmark,
+        log: Log | None,
+        open_log: Callable[[Snapshot], Log],
+        copy: Collection[str],
+    ) -> None:
+        """Without a log it starts with a copy, and `open_log` then gives the log from there."""
+        self._session = session
+        self._bookmark = bookmark
+        self._log = log
+        self._open_log = open_log
+        self._plans = {
+            name: plan
+            for name, plan in session.plans().items()
+            if log is not None and name not in copy and self._is_copied(plan)
+        }
+        """Those of the types that the log can bring up to date."""
+        self._current_at = 0.0
+        self._looked_at = 0.0
+        self._acknowledged_at: float | None = None
+
+    @property
+    def checkpoint(self) -> Checkpoint:
+        return self._bookmark.checkpoint
+
+    def wait(self) -> None:
+        context, log = self._session.context, self._log
+        if log is None or self._acknowledged_at is None:
+            return  # The first read finds out what has to be copied.
+        while not log.wait():
+            context.require_running()
+            context.lag.current_at = env.time()
+            idle_bytes = log.lsn - lsn_at(self._bookmark.position)
+            is_due = idle_bytes and env.monotonic() - self._acknowledged_at > _IDLE_SECONDS
+            if is_due or idle_bytes > _IDLE_BYTES:
+                return
+            if self._look() and self._needs_copy(self._plans):
+                return
+
+    def read(self, state: State | None, until: Position | None = None) -> Iterator[Step]:
+        changes = Changes(self._session.connection, self._plans, state)
+        if self._log is not None:
+            yield from changes.read(self._log, until and lsn_at(until))
+        if self._needs_copy(changes.tables) or any(it.unknown for it in changes.tables.values()):
+            yield from self._copy(changes, state)
+        assert self._log is not None
+        self._bookmark = self._bookmark._replace(
+            position=moved_to(self._bookmark.position, self._log.lsn),
+            last_commit=self._log.last_commit,
+        )
+
+    def acknowledge(self) -> None:
+        assert self._log is not None
+        self._log.acknowledge(lsn_at(self._bookmark.position))
+        self._acknowledged_at = env.monotonic()
+        lag = self._session.context.lag
+        lag.current_at = max(lag.current_at or 0, self._current_at, self._log.last_commit.time)
+        self._look()
+
+    def _look(self) -> bool:
+        """Measures the lag, and says so, if that is due."""
+        if is_due := env.monotonic() - self._looked_at >= _LOOK_SECONDS:
+            self._session.measure_lag(self._bookmark.position)
+            self._looked_at = env.monotonic()
+        return is_due
+
+    def _needs_copy(self, current: Collection[str]) -> bool:
+        plans = self._session.plans()
+        is_same_list = plans.keys() == self._bookmark.copies.keys() == set(current)
+        return not (is_same_list and all(map(self._is_copied, plans.values())))
+
+    def _is_copied(self, plan: Plan) -> bool:
+        return not plan.fingerprint.needs_copy(self._bookmark.copies.get(plan.table.type))
+
+    def _copy(self, changes: Changes, state: State | None) -> Iterator[Step]:
+        session = self._session
+        listed = session.plans().values()
+        if not session.is_apart:
+            if session.slot.publication_id() != self._bookmark.publication_id:
+                raise Outdated(f"the publication {session.slot.name} was dropped or altered")
+            session.slot.publish([it.description for it in listed])
+        with take_snapshot(session.server, session.slot.temporary_name()) as snapshot:
+            plans = self._plans_in(snapshot, listed)
+            if self._log is not None:
+                yield from changes.read(self._log, snapshot.lsn)
+            copies = {name: it for name, it in self._bookmark.copies.items() if name in plans}
+            for name in self._bookmark.copies.keys() - plans.keys():
+                if state is not None and name in state:
+                    yield Drop(name)
+            # The smallest go first, as those are the tables that get truncated and filled again.
+            for plan in sorted(plans.values(), key=snapshot.estimated_rows):
+                name = plan.table.type
+                if name not in changes.tables or not self._is_copied(plan):
+                    rows = snapshot.all_rows(plan, session.context.progress)
+                    yield Replace(name, rows, plan.description.key)
+                    copies[name] = plan.fingerprint
+                elif unknown := changes.tables[name].unknown:
+                    yield from (Put(name, rows) for rows in snapshot.rows_with(plan, unknown))
+            self._log = self._log or self._open_log(snapshot)
+        self._plans, self._current_at = plans, snapshot.time
+        self._bookmark = self._bookmark._replace(copies=copies)
+
+    def _plans_in(self, snapshot: Snapshot, listed: Collection[Plan]) -> dict[str, Plan]:
+        session, tables = self._session, tuple(it.table for it in listed)
+        plans, problems, _ = session.planner.describe(snapshot.connection, session.slot, tables)
+        if problems:
+            raise Refusal(problems)
+        for plan in plans.values():
+            if plan.description.membership is None and not session.is_apart:
+                raise Outdated(f"{plan.table.name} was replaced as its copy began")
+        return plans

@@ -1,0 +1,5 @@
+from typing import Any
+
+UNCHANGED: object
+
+def decode(message: bytes) -> tuple[Any, ...]: ...

@@ -1,0 +1,133 @@
+"""Reading tables as they were at an exact place in the log.
+
+Only a new slot gives such a snapshot. It is a temporary one, so whatever fails leaves nothing.
+"""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import pyarrow as pa
+from psycopg import errors
+from pyarrow import csv
+
+from corrie.replication.postgres.catalog import is_as_described
+from corrie.replication.postgres.changed_rows import Key
+from corrie.replication.postgres.connections import Server, literal, lsn_of, quoted
+from corrie.replication.postgres.plans import Plan
+from corrie.replication.postgres.wire import copied
+from corrie.replication.source import Outdated, Progress
+from corrie.runtime import env
+from corrie.sources.sql.postgres_values import TEXT
+
+_log = logging.getLogger("corrie.replication")
+
+_CHUNK_BYTES = 2 << 20
+_QUIET_WAIT_SECONDS = 10.0
+_ESTIMATE = "SELECT sum(greatest(reltuples, 0))::bigint FROM pg_class WHERE oid = ANY(%s::oid[])"
+
+
+@contextmanager
+def take_snapshot(server: Server, slot_name: str) -> Iterator[Snapshot]:
+    """It waits for the transactions that have written something and are still open."""
+    with (
+        server.connect(is_patient=True, replication="database") as holder,
+        server.connect(is_patient=True) as reader,
+    ):
+        holder.while_waiting = _warning_once(holder.while_waiting, server.url)
+        create = f"CREATE_REPLICATION_SLOT {quoted(slot_name)} TEMPORARY LOGICAL pgoutput"
+        _, lsn, name, _ = holder.execute(f"{create} EXPORT_SNAPSHOT").fetchone()
+        reader.execute(
+            "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; "
+            f"SET TRANSACTION SNAPSHOT {literal(name)}; SAVEPOINT unlocked"
+        )
+        yield Snapshot(reader, slot_name, lsn_of(lsn))
+        # The server would do it a moment after the close, which may be too late for the next copy.
+        holder.execute(f"DROP_REPLICATION_SLOT {quoted(slot_name)}")
+
+
+class Snapshot:
+    def __init__(self, connection: Any, slot_name: str, lsn: int) -> None:
+        self.connection, self.slot_name, self.lsn = connection, slot_name, lsn
+        self.time = env.time()
+
+    def estimated_rows(self, plan: Plan) -> int:
+        return int(self.connection.execute(_ESTIMATE, [list(plan.leaf_ids)]).fetchone()[0] or 0)
+
+    def all_rows(self, plan: Plan, progress: Progress | None) -> pa.RecordBatchReader:
+        def batches() -> Iterator[pa.RecordBatch]:
+            count, estimate = 0, None if plan.table.where else self.estimated_rows(plan) or None
+            for batch in self._batches(plan, "true"):
+                count += len(batch)
+                if progress is not None:
+                    progress(plan.table.type, count, estimate if count < (estimate or 0) else None)
+                yield batch
+            if progress is not None:
+                progress(plan.table.type, count, count)
+            _log.info("copied %s: %s row(s)", plan.table.name, f"{count:,}")
+
+        return pa.RecordBatchReader.from_batches(plan.schema, batches())
+
+    def rows_with(self, plan: Plan, keys: Collection[Key]) -> Iterator[pa.RecordBatch]:
+        rows = (", ".join(map(literal, [key] if isinstance(key, str) else key)) for key in keys)
+        names = [quoted(it.name) for it in plan.key]
+        typed = [f"{name}::{it.sql_type}" for name, it in zip(names, plan.key, strict=True)]
+        return self._batches(
+            plan,
+            f"({', '.join(names)}) IN (SELECT {', '.join(typed)} "
+            f"FROM (VALUES ({'), ('.join(rows)})) AS wanted({', '.join(names)}))",
+        )
+
+    def _batches(self, plan: Plan, condition: str) -> Iterator[pa.RecordBatch]:
+        table = plan.description
+        source = table.sql_name if table.is_partitioned else f"ONLY {table.sql_name}"
+        self._lock(plan, source)
+        columns = ", ".join(map(quoted, plan.schema.names))
+        query = f"SELECT {columns} FROM {source} WHERE {plan.condition} AND {condition}"
+        statement = f"COPY ({query}) TO STDOUT (FORMAT csv, FORCE_QUOTE *)"
+        for chunk in copied(self.connection, statement, _CHUNK_BYTES):
+            yield plan.batch(_columns_of(chunk, len(plan.stored)))
+        # This lets go of the lock, so that a migration waits for one table's copy at most.
+        self.connection.execute("ROLLBACK TO unlocked")
+
+    def _lock(self, plan: Plan, source: str) -> None:
+        try:
+            self.connection.execute(f"LOCK TABLE {source} IN ACCESS SHARE MODE")
+            if is_as_described(self.connection, plan.description):
+                return
+        except (errors.UndefinedTable, errors.InvalidSchemaName):
+            pass
+        raise Outdated(f"{plan.table.name} was altered or truncated as its copy began")
+
+
+def _columns_of(rows: bytearray, count: int) -> list[pa.Array]:
+    """Every value is quoted, so only a NULL is empty."""
+    names = list(map(str, range(count)))
+    table = csv.read_csv(
+        pa.BufferReader(pa.py_buffer(rows)),
+        csv.ReadOptions(column_names=names, block_size=len(rows) + 1, use_threads=False),
+        csv.ParseOptions(newlines_in_values=True),
+        csv.ConvertOptions(
+            column_types=dict.fromkeys(names, TEXT),
+            null_values=[""],
+            strings_can_be_null=True,
+            quoted_strings_can_be_null=False,
+            check_utf8=False,
+        ),
+    )
+    return [it.chunk(0) if it.num_chunks == 1 else it.combine_chunks() for it in table.columns]
+
+
+def _warning_once(require_running: Callable[[], None], url: str) -> Callable[[], None]:
+    due: list[float] = [env.monotonic() + _QUIET_WAIT_SECONDS]
+
+    def while_waiting() -> None:
+        require_running()
+        if due and env.monotonic() > due[0]:
+            due.clear()
+            _log.warning("%s: a copy is waiting for an open transaction to end", url)
+
+    return while_waiting
