@@ -25,6 +25,7 @@ USES = [
     ("otlp", "google grpc opentelemetry prometheus_client", "collect otlp.toml"),
     ("postgres", "psycopg", "log postgresql://127.0.0.1:1/db#x"),
     ("postgres", "psycopg", "publish store postgresql://127.0.0.1:1/db --type T --sql x"),
+    ("postgres", "psycopg", "replicate postgresql://127.0.0.1:1/db store --table t"),
     ("postgres", "psycopg", "collect postgres.toml"),
     ("prometheus", "prometheus_client", "corrie.prometheus"),
     ("rabbitmq", "pika", "unpin store --announcer amqps://127.0.0.1:1"),

@@ -22,7 +22,7 @@ LSN_BITS = 64
 
 POSITION_QUERY = f"""
     SELECT {LOG_ID} || '-' || ltrim({TIMELINE_HEX}, '0')
-        || lpad(to_hex((lsn - '0/0')::bigint), {LSN_BITS // 4}, '0')
+        || lpad(to_hex((lsn - '0/0')::bigint), {LSN_BITS // 4}, '0') AS position
     FROM set_config('synchronous_commit', 'local', true),
         pg_logical_emit_message(true, '{MESSAGE_PREFIX}', '') AS lsn"""
 
