@@ -6,6 +6,7 @@ from the checkpoint that the store holds, just as a new process would.
 
 from __future__ import annotations
 
+import atexit
 import logging
 import threading
 from collections.abc import Iterable
@@ -106,11 +107,13 @@ class Replicator:
                 self._take_turns(is_foreground=False)
 
         env.start_task("replicator", work)
+        atexit.register(self.close)  # So that a standby need not wait for the lease to expire.
         return self
 
     def close(self) -> None:
         """Waits for a commit under way, and hands over to a standby. The slot stays."""
         self._closed.set()
+        atexit.unregister(self.close)
         if self._process.is_current:
             with self._running:
                 pass
@@ -127,6 +130,7 @@ class Replicator:
 
     def verify(self) -> list[Mismatch]:
         """Copies the tables into memory, and compares them with the dataset at the same moment."""
+        self._require_tables()
         return verify(self._apart(), self._store)
 
     def drop(self) -> list[str]:
@@ -148,8 +152,7 @@ class Replicator:
     def _begin(self, *, needs_database: bool) -> None:
         if self._has_started:
             raise UsageError("a replicator runs only once; make a new one")
-        if not self._context.tables:
-            raise UsageError("there are no tables to replicate; name at least one")
+        self._require_tables()
         try:
             problems = self.check()
         except (Unavailable, StoreError):
@@ -205,6 +208,10 @@ class Replicator:
                 seconds = backoff.after_failure()
                 self._closed.wait(min(seconds, _LONGEST_RETRY_SECONDS) if is_cheap else seconds)
                 self._require_running()
+
+    def _require_tables(self) -> None:
+        if not self._context.tables:
+            raise UsageError("there are no tables to replicate; name at least one")
 
     def _require_running(self) -> None:
         if self._closed.is_set():
