@@ -245,3 +245,13 @@ def test_parts_may_begin_in_the_middle_of_a_chain(link, producer):
         bump(again, 2)
         assert content(consumer.refresh()) == content(again.state)
     assert content(consumer.refresh(to=first)) == before
+
+
+def test_a_few_deltas_are_planned_from_one_header_however_far_back_the_snapshot_is(link, start):
+    producer = start(size=20_000)
+    bump(producer, 70)
+    with Consumer(link, follow=False) as consumer:
+        bump(producer, 3)
+        link.calls.clear()
+        assert consumer.refresh().version == producer.version
+    assert sum(name.startswith("header") for _, name, _ in link.calls) == 1

@@ -86,6 +86,10 @@ def using(replacement: Env) -> Iterator[None]:
         _current = previous
 
 
+def is_replaced() -> bool:
+    return type(_current) is not Env
+
+
 def time() -> float:
     """Seconds since the epoch. It may jump."""
     return _current.time()

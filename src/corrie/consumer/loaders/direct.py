@@ -15,6 +15,7 @@ from corrie.consumer.loaders.held import Held, Target
 from corrie.engine.merging import Merger
 from corrie.engine.state import State
 from corrie.errors import BlobError, StoreError
+from corrie.runtime.watching import Watch
 from corrie.schema.schemas import Schemas
 from corrie.store.backends.directory import DirectoryStore
 from corrie.store.backends.handle import StoreHandle
@@ -26,6 +27,8 @@ from corrie.store.protocols import BlobStore
 from corrie.store.read.fetching import fetch_header
 from corrie.store.read.loading import Observer, load_version
 from corrie.store.read.plan import Policy
+
+_DIRECTORY_POLL_SECONDS = 0.1
 
 
 class DirectLoader:
@@ -43,6 +46,11 @@ class DirectLoader:
         self._parents_channels: list[_PushChannels] = []
         self._merger = Merger(background=config.follows)
         self.url = self._store.url
+        self._watched_announcement: str | None = None
+        # Whoever sets a longer poll wants fewer refreshes.
+        is_eager = (config.poll_seconds or 0) <= _DIRECTORY_POLL_SECONDS
+        if is_eager and isinstance(self._store.backend, DirectoryStore):
+            self._watched_announcement = f"{self._store.backend.url}/{names.ANNOUNCEMENT}"
 
     @property
     def poll_seconds(self) -> float:
@@ -50,9 +58,15 @@ class DirectLoader:
         if self._config.poll_seconds is not None:
             return self._config.poll_seconds
         if isinstance(self._store.backend, DirectoryStore):
-            return 0.1
+            return _DIRECTORY_POLL_SECONDS
         # Where announcements are pushed, a poll only makes up for a message that was lost.
         return 5.0 if self._channels.announcers else 1.0
+
+    @property
+    def is_told(self) -> bool:
+        """Whether the follower can expect to be woken for a new announcement."""
+        is_watching = self._watched_announcement is not None and self._channels.is_watching
+        return is_watching or bool(self._channels.announcers)
 
     def poll(
         self, held: Held, *, is_background: bool = False, is_urgent: bool = False
@@ -110,6 +124,8 @@ class DirectLoader:
     def listen(self, wake: Callable[[], None]) -> None:
         """Calls `wake` whenever there may be a new announcement, until `close`."""
         self._channels.listen(wake)
+        if self._watched_announcement is not None:
+            self._channels.watch(self._watched_announcement, wake)
 
     def after_fork(self) -> None:
         """Opens new push channels. `listen` must be called again."""
@@ -150,6 +166,15 @@ class _PushChannels(ExitStack):
         self.announcers = open_announcers(store, announcer)
         for channel in self.announcers:
             self.callback(channel.close)
+        self._watches: list[Watch] = []
+
+    @property
+    def is_watching(self) -> bool:
+        return any(watch.is_active for watch in self._watches)
+
+    def watch(self, path: str, wake: Callable[[], None]) -> None:
+        self._watches.append(Watch(path, wake))
+        self.callback(self._watches[-1].close)
 
     def listen(self, wake: Callable[[], None]) -> None:
         for channel in self.announcers:

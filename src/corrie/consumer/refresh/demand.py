@@ -17,6 +17,8 @@ from corrie.engine.state import State
 from corrie.runtime import env
 
 _SHORTEST_PAUSE_SECONDS = 0.002
+_SHORTEST_TOLD_PAUSE_SECONDS = 0.025
+"""Where the follower is woken for each announcement, a poll only makes up for a lost wake-up."""
 _LONGEST_SHARED_PAUSE_SECONDS = 0.1
 _PAUSE_SHARE = 0.25
 _QUIET_SECONDS = 1.0
@@ -51,13 +53,13 @@ class Demand:
                     # The next wait, whenever it begins, counts as the first.
                     self._in_vain_since, self._last_end_time = self._last_end_time, -math.inf
 
-    def next_poll_time(self, last_poll_time: float) -> float:
+    def next_poll_time(self, last_poll_time: float, *, is_told: bool) -> float:
         """Infinite if no one waits."""
         if (start_time := self._newest_start_time()) is None:
             return math.inf
         in_vain_seconds = max(0.0, last_poll_time - self._in_vain_since)
         return last_poll_time + max(
-            _SHORTEST_PAUSE_SECONDS,
+            _SHORTEST_TOLD_PAUSE_SECONDS if is_told else _SHORTEST_PAUSE_SECONDS,
             _PAUSE_SHARE * (last_poll_time - start_time),
             min(_PAUSE_SHARE * in_vain_seconds, _LONGEST_SHARED_PAUSE_SECONDS),
         )

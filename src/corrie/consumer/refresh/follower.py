@@ -55,7 +55,8 @@ class Follower:
         return self._seconds_left(refresher)
 
     def _seconds_left(self, refresher: Refresher) -> float:
-        asked_time = refresher.demand.next_poll_time(self._last_time)
+        is_told = refresher.loader.is_told and not refresher.config.jitter_seconds
+        asked_time = refresher.demand.next_poll_time(self._last_time, is_told=is_told)
         return max(0.0, min(self._next_time, asked_time) - env.monotonic())
 
     def _refresh(self, refresher: Refresher) -> float | None:

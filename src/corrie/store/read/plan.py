@@ -64,11 +64,6 @@ class Planner:
         return self._best(held, plans) or self._best(held, self._by_listing(held, target))
 
     def _best(self, held: int | None, plans: Iterable[Plan]) -> Plan | None:
-        def cost(plan: Plan) -> tuple[bool, int]:
-            most = self._policy.max_deltas
-            is_long = most is not None and not plan.starts_with_snapshot and len(plan.blobs) > most
-            return is_long, plan.size_bytes or 0
-
         may_load = held is None or self._policy.allow_reload
         usable = (
             plan
@@ -76,23 +71,34 @@ class Planner:
             if (may_load or not plan.starts_with_snapshot)
             and not any(blob in self._avoid for blob in plan.blobs)
         )
-        return min(usable, key=cost, default=None)
+        return min(usable, key=self._cost, default=None)
+
+    def _cost(self, plan: Plan) -> tuple[bool, int]:
+        most = self._policy.max_deltas
+        is_long = most is not None and not plan.starts_with_snapshot and len(plan.blobs) > most
+        return is_long, plan.size_bytes or 0
 
     def _by_lineage(self, held: int | None, target: int) -> Iterator[Plan]:
         lineage = self._lineage(target)
         if lineage is None:
             return
+        by_deltas = None
         if held is not None:
             newer = lineage if held < target else self._lineage(held)
             if newer is not None and min(held, target) >= newer.schemas_since:
-                yield from self._along(held, target)
+                by_deltas = self._best(held, self._along(held, target))
+        if by_deltas is not None:
+            yield by_deltas
         for base in {target, lineage.next_snapshot or target, lineage.snapshot}:
             snapshot = names.snapshot(base)
             if base == lineage.snapshot:
                 size_bytes: int | None = lineage.snapshot_bytes
             else:
                 size_bytes = self._store.size(str(snapshot)) if base <= target else None
-            if size_bytes is not None:
+            # The way from a snapshot takes many headers to find, so look only if it might win.
+            if size_bytes is not None and not (
+                by_deltas and self._cost(by_deltas) <= (False, size_bytes)
+            ):
                 for rest in self._along(base, target):
                     yield Plan((snapshot, *rest.blobs), size_bytes + (rest.size_bytes or 0))
 

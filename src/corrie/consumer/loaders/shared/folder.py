@@ -29,6 +29,8 @@ log = logging.getLogger("corrie.consumer")
 SEGMENT_PREFIX = "segment-"
 MANIFEST = "manifest"
 
+_MANIFEST_FORM = 2
+"""Releases that write different manifests keep to different folders."""
 _USERS, _JOIN, _LOCK = "users.lock", "door.lock", ".lock"
 _FOLLOWED, _FIXED = "shared-", "fixed-"
 _ABANDONED_SECONDS = {_FOLLOWED: 7 * 86_400, _FIXED: 600}
@@ -41,24 +43,27 @@ class Folder:
         """`dataset` names the store and the filter. A URL may hold secrets, so it is hashed."""
         self._is_default = cache_dir is None
         root = Path(cache_dir or Path(tempfile.gettempdir(), f"corrie-{os.geteuid()}"))
-        digest = digest_of((dataset, version, LAYOUT, os.geteuid()))
+        digest = digest_of((dataset, version, LAYOUT, _MANIFEST_FORM, os.geteuid()))
         prefix = _FOLLOWED if version is None else _FIXED
         self.path = root.expanduser().absolute() / f"{prefix}{digest}"
         self._membership: FileLock | None = None
         self.idle_until_ns = 0
         """When this process found itself the folder's only user."""
 
+    def path_of(self, name: str) -> str:
+        return f"{self.path}/{name}"
+
     def lease(self, name: str) -> HostLease:
-        return HostLease(str(self.path / f"{name}{_LOCK}"))
+        return HostLease(self.path_of(name + _LOCK))
 
     def join(self) -> None:
         """Does nothing for a member. Raises OSError if the folder cannot be used just now."""
-        users = str(self.path / _USERS)
+        users = self.path_of(_USERS)
         if self._membership is not None and self._membership.is_on(users):
             return
         self.leave()
         self._make()
-        join_lease = HostLease(str(self.path / _JOIN))
+        join_lease = HostLease(self.path_of(_JOIN))
         if not join_lease.take(wait=True):
             raise TimeoutError(f"a process that is frozen was joining {self.path}")
         try:
@@ -87,7 +92,8 @@ class Folder:
             owner = name.partition(".")[0]
             is_dropped = owner.startswith(SEGMENT_PREFIX) and owner not in segments
             if is_dropped or (owner == MANIFEST and name.endswith(PARTIAL)):
-                (self.path / name).unlink(missing_ok=True)
+                with suppress(FileNotFoundError):
+                    os.unlink(self.path_of(name))
 
     def _make(self) -> None:
         self.path.parent.mkdir(
@@ -103,7 +109,7 @@ class Folder:
             if path.name.endswith(_LOCK):
                 continue
             with suppress(BlobError, OSError):
-                if open_sealed(path).is_whole:
+                if open_sealed(str(path)).is_whole:
                     continue
             log.info("removing %s, which is not whole", path)
             with suppress(OSError):

@@ -7,7 +7,7 @@ A consumer can always do without the copy. Whatever is wrong with the folder, a 
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from types import MappingProxyType
@@ -16,10 +16,11 @@ from weakref import WeakValueDictionary
 from corrie.consumer.loaders.held import Held
 from corrie.consumer.loaders.shared import sealed
 from corrie.consumer.loaders.shared.folder import SEGMENT_PREFIX, Folder
-from corrie.consumer.loaders.shared.index_files import IndexFiles
+from corrie.consumer.loaders.shared.index_files import SHARED_ROWS, IndexFiles
 from corrie.consumer.loaders.shared.manifest import (
     Manifest,
-    ManifestReader,
+    ManifestFile,
+    file_of,
     schemas_from_text,
     schemas_to_text,
 )
@@ -41,6 +42,8 @@ log = logging.getLogger("corrie.consumer")
 
 RETRY_SECONDS = 2.0
 """How long a process builds in its own memory after the folder has failed."""
+_SMALL_BYTES = 64 << 10
+"""A version's small segments share a file, since a file costs more than such a segment does."""
 
 
 class HostCopy:
@@ -48,7 +51,8 @@ class HostCopy:
         self._folder = folder
         self._url = url
         self._selection = selection
-        self._manifests = ManifestReader(folder)
+        self._manifests = ManifestFile(folder)
+        self.manifest_path = self._manifests.path
         self._builder = folder.lease("builder")
         self._mapped: WeakValueDictionary[str, Segment] = WeakValueDictionary()
         self._ignored_serial: int | None = None
@@ -91,10 +95,11 @@ class HostCopy:
         return Held(state, manifest.chain or held.chain, held.announcement, manifest.serial)
 
     @contextmanager
-    def building(self, *, wait: bool) -> Iterator[bool]:
+    def building(self, *, wait: bool, unless: Callable[[], bool] = lambda: False) -> Iterator[bool]:
         """Says whether this process has the builder's lease, which `write` needs."""
         try:
-            is_builder = env.monotonic() >= self._retry_time and self._builder.take(wait=wait)
+            may_build = env.monotonic() >= self._retry_time
+            is_builder = may_build and self._builder.take(wait=wait, unless=unless)
         except OSError as error:
             self._report_failure(error)
             is_builder = False
@@ -105,7 +110,7 @@ class HostCopy:
             with resources.spilling_to(self._folder.path):
                 yield True
         finally:
-            self._builder.release()
+            self._builder.pause()
 
     def write(self, private: Held, before: Manifest | None, chain: str | None) -> Held | None:
         """Writes a state that descends from `before`, if there is one, and returns it mapped."""
@@ -118,7 +123,7 @@ class HostCopy:
                 manifest = _manifest_of(state, names, before, chain, private.announcement)
                 mapped = self._state_of(manifest, state, state.history)
                 _hand_over_indexes(state.data, mapped.data)
-                manifest.write(self._folder)
+                self._manifests.write(manifest)
                 kept = manifest.all_files
             finally:
                 self._folder.keep_only(kept)
@@ -132,13 +137,22 @@ class HostCopy:
         self._folder.leave()
 
     def _write_segments(self, state: State, existing: set[str]) -> dict[Segment, str]:
-        """The name of each segment's file. Those that are not among `existing` are written."""
-        names = {segment: name for name, segment in self._mapped.items() if name in existing}
+        """The name of each segment. Those that are in none of the `existing` files are written."""
+        names = {it: name for name, it in self._mapped.items() if file_of(name) in existing}
+        small, small_file = bytearray(), _new_file_name()
         for stack in state.data.by_name.values():
             for segment in stack.segments:
-                if segment not in names:
-                    names[segment] = f"{SEGMENT_PREFIX}{env.random_bytes(8).hex()}"
-                    sealed.write(self._folder.path / names[segment], image_of(segment))
+                if segment in names:
+                    continue
+                if segment.size_bytes <= _SMALL_BYTES and segment.row_count < SHARED_ROWS:
+                    start = len(small)
+                    small += b"".join(image_of(segment))
+                    names[segment] = f"{small_file}@{start}:{len(small)}"
+                else:
+                    names[segment] = _new_file_name()
+                    sealed.write(self._folder.path_of(names[segment]), image_of(segment))
+        if small:
+            sealed.write(self._folder.path_of(small_file), [memoryview(small)])
         return names
 
     def _state_of(self, manifest: Manifest, like: State | None, history: RecentChanges) -> State:
@@ -147,12 +161,12 @@ class HostCopy:
         layouts = Layouts(schemas) if known is None else known.layouts
         stacks = {}
         files: dict[Segment, str] = {}
+        opened: dict[str, memoryview] = {}
         for name, layout in layouts.by_name.items():
-            segments = [self._segment(file, layout) for file in manifest.files[name]]
+            segments = [self._segment(file, layout, opened) for file in manifest.files[name]]
             files.update(zip(segments, manifest.files[name], strict=True))
-            stacks[name] = TypeStack(
-                layout, segments, manifest.counts[name], known.by_name[name] if known else None
-            )
+            before = known.by_name[name] if known else None
+            stacks[name] = TypeStack(layout, segments, manifest.counts[name], before)
         indexes = Indexes(like.data.indexes.wanted if like else None)
         indexes.cache = IndexFiles(self._folder, manifest.serial, files)
         return State(
@@ -166,10 +180,13 @@ class HostCopy:
             history=history,
         )
 
-    def _segment(self, name: str, layout: TypeLayout) -> Segment:
+    def _segment(self, name: str, layout: TypeLayout, opened: dict[str, memoryview]) -> Segment:
         segment = self._mapped.get(name)
         if segment is None:
-            image = sealed.open_sealed(self._folder.path / name).content
+            file, _, place = name.partition("@")
+            if file not in opened:
+                opened[file] = sealed.open_sealed(self._folder.path_of(file)).content
+            image = opened[file][slice(*map(int, place.split(":")))] if place else opened[file]
             segment = self._mapped[name] = open_segment(image, layout)
         return segment
 
@@ -183,6 +200,10 @@ class HostCopy:
             error,
         )
         self._retry_time = env.monotonic() + RETRY_SECONDS
+
+
+def _new_file_name() -> str:
+    return f"{SEGMENT_PREFIX}{env.random_bytes(8).hex()}"
 
 
 def _manifest_of(

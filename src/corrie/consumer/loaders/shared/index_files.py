@@ -5,7 +5,6 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from pathlib import Path
 
 from corrie.consumer.loaders.shared import sealed
 from corrie.consumer.loaders.shared.folder import Folder, digest_of
@@ -35,7 +34,7 @@ class IndexFiles:
             return build()
         what = spec.type_name, spec.build_part.__module__, spec.arguments
         name = f"{self.files[segment]}.{digest_of(what)}"
-        path, lease = self.folder.path / name, self.folder.lease(name)
+        path, lease = self.folder.path_of(name), self.folder.lease(name)
         if (part := self._find(path)) is not None:
             return part
         try:
@@ -52,7 +51,7 @@ class IndexFiles:
             lease.release()
         return build() if part is None else part
 
-    def _find(self, path: Path) -> Buffer | None:
+    def _find(self, path: str) -> Buffer | None:
         try:
             file = sealed.open_sealed(path)
             # One that a later state built lacks the rows that have died since this one.

@@ -20,13 +20,14 @@ from corrie.consumer.loaders.held import Held, Target
 from corrie.consumer.loaders.shared.folder import Folder, digest_of
 from corrie.consumer.loaders.shared.host_copy import HostCopy
 from corrie.consumer.loaders.shared.host_lease import HostLease
-from corrie.consumer.loaders.shared.manifest import Manifest, ManifestReader
+from corrie.consumer.loaders.shared.manifest import Manifest, ManifestFile
 from corrie.errors import BlobError, StoreError
 from corrie.store.format import names
 from corrie.store.read.fetching import fetch_header
 from corrie.store.read.loading import Observer
 
 MANIFEST_POLL_SECONDS = 0.025
+WATCHED_MANIFEST_POLL_SECONDS = 0.1
 
 
 class SharedLoader(DirectLoader):
@@ -35,7 +36,7 @@ class SharedLoader(DirectLoader):
         dataset = repr((self.url, filter_arguments(config.load_filter)))
         folder, version = Folder(config.cache_dir, dataset, None), config.version
         self._fixed_version: int | None = None
-        if version is not None and not _is_at(ManifestReader(folder).read(), Target(version)):
+        if version is not None and not _is_at(ManifestFile(folder).read(), Target(version)):
             folder, self._fixed_version = Folder(config.cache_dir, dataset, version), version
         self._copy = HostCopy(folder, self.url, config.load_filter.selection)
         self._election = _PollerElection(
@@ -48,21 +49,25 @@ class SharedLoader(DirectLoader):
 
     @property
     def poll_seconds(self) -> float:
-        return super().poll_seconds if self._polls_store else MANIFEST_POLL_SECONDS
+        if self._polls_store:
+            return super().poll_seconds
+        is_watched = self._channels.is_watching
+        return WATCHED_MANIFEST_POLL_SECONDS if is_watched else MANIFEST_POLL_SECONDS
 
     def poll(
         self, held: Held, *, is_background: bool = False, is_urgent: bool = False
     ) -> tuple[Held, Target]:
-        manifest = self._copy.manifest()
+        manifest, known = self._copy.manifest(), held.announcement
         held = held.with_announcement(self._copy.announcement_in(manifest))
         if is_background:
             if not self._election.another_polls(held.chain):
                 self._start_listening()
             elif manifest is not None and not held.is_other_chain(manifest.chain):
                 self._polls_store = False
-                if is_urgent:
-                    return super().poll(held)
-                return held, Target(manifest.version, manifest.chain, is_announced=True)
+                target = Target(manifest.version, manifest.chain, is_announced=True)
+                # What the host already has may be all that the caller waits for.
+                has_news = held.announcement != known or not held.is_at(target)
+                return super().poll(held) if is_urgent and not has_news else (held, target)
             self._polls_store = True
         return super().poll(held)
 
@@ -73,12 +78,15 @@ class SharedLoader(DirectLoader):
                 target = target._replace(chain=announced.chain)
             if held.state is None and target.chain is None:
                 self._ignore_copy_of_other_chain(target)
-        manifest = self._copy.manifest()
-        new = self._copy.attach(manifest, held) if _is_at(manifest, target) else None
-        fixed = self._fixed_version
+        new, fixed = self._attach_at(held, target), self._fixed_version
+
+        def is_built_meanwhile() -> bool:
+            nonlocal new
+            return (new := self._attach_at(held, target)) is not None
+
         if new is None and (target.is_announced if fixed is None else target.version == fixed):
-            with self._copy.building(wait=True) as is_builder:
-                new = self._build(held, target, observer) if is_builder else None
+            with self._copy.building(wait=True, unless=is_built_meanwhile) as is_builder:
+                new = self._build(held, target, observer) if is_builder else new
         return self._make_ready(new or super().load(held, target, observer))
 
     def maintain(self, held: Held) -> Held:
@@ -102,7 +110,12 @@ class SharedLoader(DirectLoader):
         return self._copy.attach(manifest, Held())
 
     def listen(self, wake: Callable[[], None]) -> None:
+        def wake_unless_polling() -> None:
+            if not self._polls_store:
+                wake()
+
         self._wake = wake
+        self._channels.watch(self._copy.manifest_path, wake_unless_polling)
 
     def after_fork(self) -> None:
         super().after_fork()
@@ -118,6 +131,14 @@ class SharedLoader(DirectLoader):
         if (wake := self._wake) is not None:
             super().listen(wake)
             self._wake = None
+
+    def _attach_at(self, held: Held, target: Target) -> Held | None:
+        """The host's copy, if that is at the target, or at what was announced after it."""
+        manifest = self._copy.manifest()
+        seen, known = self._copy.announcement_in(manifest), held.announcement
+        if target.is_announced and seen and known and known.is_older_than(seen):
+            held, target = held.with_announcement(seen), Target(seen.version, seen.chain)
+        return self._copy.attach(manifest, held) if _is_at(manifest, target) else None
 
     def _make_ready(self, held: Held) -> Held:
         """Only a process that shares its state may poll for the others."""

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import json
-from dataclasses import asdict, dataclass
-from functools import lru_cache
+import os
+from dataclasses import dataclass, fields
+from functools import cached_property, lru_cache
 
 from corrie.consumer.loaders.shared import sealed
 from corrie.consumer.loaders.shared.folder import MANIFEST, Folder
@@ -28,42 +29,51 @@ class Manifest:
     shard_counts: dict[str, int]
     counts: dict[str, int]
     files: dict[str, list[str]]
-    """Each type's segments, from the base up."""
+    """Each type's segments, from the base up: `file`, or `file@start:end` for a part of one."""
 
-    @property
+    @cached_property
     def announced(self) -> Announcement | None:
         return (
             None if self.announcement is None else Announcement.decode(self.announcement.encode())
         )
 
-    @property
+    @cached_property
     def all_files(self) -> set[str]:
-        return {name for names in self.files.values() for name in names}
-
-    def write(self, folder: Folder) -> None:
-        sealed.write(folder.path / MANIFEST, [json.dumps(asdict(self)).encode()], self.serial)
+        return {file_of(name) for names in self.files.values() for name in names}
 
 
-class ManifestReader:
-    """Parses the manifest only when it has been replaced."""
+def file_of(segment_name: str) -> str:
+    return segment_name.partition("@")[0]
+
+
+class ManifestFile:
+    """It parses the manifest only when another process has replaced it."""
 
     def __init__(self, folder: Folder) -> None:
-        self._path = folder.path / MANIFEST
+        self.path = folder.path_of(MANIFEST)
         self._last: tuple[object, Manifest] | None = None
 
     def read(self) -> Manifest | None:
         last = self._last
         try:
-            found = self._path.stat()
-            stamp = found.st_ino, found.st_mtime_ns, found.st_size
+            stamp = _stamp(os.stat(self.path))
             if last is None or last[0] != stamp:
-                file = sealed.open_sealed(self._path)
+                file = sealed.open_sealed(self.path)
                 if not file.is_whole:
                     return None
                 last = self._last = stamp, Manifest(**json.loads(bytes(file.content)))
         except (OSError, BlobError):
             return None
         return last[1]
+
+    def write(self, manifest: Manifest) -> None:
+        content = json.dumps({it.name: getattr(manifest, it.name) for it in fields(manifest)})
+        written = sealed.write(self.path, [content.encode()], manifest.serial)
+        self._last = _stamp(written), manifest
+
+
+def _stamp(found: os.stat_result) -> object:
+    return found.st_ino, found.st_mtime_ns, found.st_size
 
 
 def schemas_to_text(schemas: Schemas) -> str:

@@ -11,7 +11,6 @@ import os
 import struct
 from collections.abc import Iterable
 from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple
 
 import xxhash
@@ -24,6 +23,7 @@ PARTIAL = ".partial"
 
 _SEAL = struct.Struct("<QQQQ")
 _STEP_BYTES = 4 << 20
+_BUFFER_BYTES = 64 << 10
 
 
 class Sealed(NamedTuple):
@@ -40,12 +40,12 @@ class Sealed(NamedTuple):
         return hasher.intdigest() == self.checksum
 
 
-def write(path: Path, pieces: Iterable[bytes | memoryview], serial: int = 0) -> None:
+def write(path: str, pieces: Iterable[bytes | memoryview], serial: int = 0) -> os.stat_result:
     """With `write` calls, since a full disk under a mapping would be a bus error."""
-    partial = path.with_name(f"{path.name}.{env.random_bytes(4).hex()}{PARTIAL}")
+    partial = f"{path}.{env.random_bytes(4).hex()}{PARTIAL}"
     hasher = xxhash.xxh3_64(seed=serial)
     try:
-        with open(partial, "xb") as file:
+        with open(partial, "xb", buffering=_BUFFER_BYTES) as file:
             for piece in pieces:
                 for start in range(0, len(piece), _STEP_BYTES):
                     hasher.update(piece[start : start + _STEP_BYTES])
@@ -53,14 +53,16 @@ def write(path: Path, pieces: Iterable[bytes | memoryview], serial: int = 0) -> 
             file.write(_SEAL.pack(_name_hash(path), file.tell(), serial, hasher.intdigest()))
         # Inodes are reused and the file system's clock is coarse, so watchers need a finer time.
         os.utime(partial, ns=(int(env.time() * 1e9),) * 2)
+        written = os.stat(partial)
         os.replace(partial, path)
     except BaseException:
         with suppress(OSError):
-            partial.unlink()
+            os.unlink(partial)
         raise
+    return written
 
 
-def open_sealed(path: Path) -> Sealed:
+def open_sealed(path: str) -> Sealed:
     with open(path, "rb", buffering=0) as file:
         size = os.fstat(file.fileno()).st_size
         if size < _SEAL.size:
@@ -72,5 +74,5 @@ def open_sealed(path: Path) -> Sealed:
     return Sealed(whole[:content_size], serial, checksum)
 
 
-def _name_hash(path: Path) -> int:
-    return xxhash.xxh3_64_intdigest(os.fsencode(f"{path.parent.name}/{path.name}"))
+def _name_hash(path: str) -> int:
+    return xxhash.xxh3_64_intdigest(os.fsencode("/".join(path.rsplit("/", 2)[-2:])))
