@@ -6,6 +6,7 @@ takes its place. Retention follows each, because the chain can be cut only at a 
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping
 from concurrent.futures import Future, wait
 from dataclasses import replace
@@ -29,8 +30,14 @@ from corrie.store.protocols import BlobStore
 MAX_BACKLOG_SHARE = 0.5
 """Of the last snapshot's bytes."""
 MAX_BACKLOG_DELTAS = 1000
+REST_FACTOR = 20
+"""That count calls for a snapshot only after a rest, this many times as long as the last took."""
+MAX_RESTING_DELTAS = 4000
+"""It ends the rest, since a starting consumer must apply them all."""
 MAX_LAG_DELTAS = 100
 """How far cycles may run ahead of a snapshot once they have also made the next one due."""
+MAX_CLEANING_LAG_DELTAS = 2000
+"""The same, ahead of the retention that follows it, which takes longer the more is kept."""
 
 
 class Snapshots:
@@ -42,6 +49,7 @@ class Snapshots:
         self._reporter = reporter
         self._auto_retention = AutoRetention(store, settings.retention, log)
         self._pending: tuple[Lineage, Future[int | None]] | None = None
+        self._rest_until = -math.inf
 
     def caught_up(self, lineage: Lineage) -> Lineage:
         """`lineage`, counted from the snapshot that was under way if that has since finished."""
@@ -71,8 +79,9 @@ class Snapshots:
             return False
         if self._settings.snapshot_every is not None:
             return lineage.backlog_deltas >= self._settings.snapshot_every
+        is_resting = env.monotonic() < self._rest_until
         return (
-            lineage.backlog_deltas >= MAX_BACKLOG_DELTAS
+            lineage.backlog_deltas >= (MAX_RESTING_DELTAS if is_resting else MAX_BACKLOG_DELTAS)
             or lineage.backlog_bytes > MAX_BACKLOG_SHARE * lineage.snapshot_bytes
         )
 
@@ -100,7 +109,10 @@ class Snapshots:
         """Cycles that never waited could outrun snapshots and retention, and fill the store."""
         if self._settings.snapshot_every is not None:
             return deltas + 1 >= self._settings.snapshot_every
-        return deltas >= MAX_LAG_DELTAS and backlog_bytes > MAX_BACKLOG_SHARE * snapshot_bytes
+        most_deltas = (
+            MAX_CLEANING_LAG_DELTAS if self._auto_retention.is_in_long_pass else MAX_LAG_DELTAS
+        )
+        return deltas >= most_deltas and backlog_bytes > MAX_BACKLOG_SHARE * snapshot_bytes
 
     def _start(self, job: Callable[[], int | None], lineage: Lineage) -> None:
         executor = self._settings.snapshot_executor
@@ -128,7 +140,9 @@ class Snapshots:
         except Exception as error:
             self._reporter.emit(events.SnapshotEnded(state.version, watch.lap(), 0, error))
             return None
-        self._reporter.emit(events.SnapshotEnded(state.version, watch.lap(), size_bytes, None))
+        seconds = watch.lap()
+        self._rest_until = env.monotonic() + REST_FACTOR * seconds
+        self._reporter.emit(events.SnapshotEnded(state.version, seconds, size_bytes, None))
         self._auto_retention.after_snapshot()
         return size_bytes
 

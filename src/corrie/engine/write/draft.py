@@ -173,16 +173,16 @@ class Draft:
                 raise explain_copy(refused, source, type_name) from None
         return ordinals.count(live)
 
-    def delete(self, shape: Struct, keys: Iterable[object]) -> None:
+    def delete(self, shape: Struct, keys: Collection[object]) -> None:
         if not shape.key:
             raise UsageError(f"{shape.name} has no key to delete by; publish it whole instead")
         self._require_stored_key(shape)
         draft = self._types[shape.name]
         codec = KeyCodec.of(self._prior.layouts, shape)
         with self._lock:
+            self._check_open()
+            self._flush()
             for key in keys:
-                self._check_open()
-                self._flush()
                 try:
                     if not key_operations.delete(draft, codec, key) and draft.index.is_nested:
                         self._absent_deletes.append((draft, codec, key))

@@ -28,7 +28,7 @@ from corrie.schema.arrow.checks import plain, struct_of, wrong_type
 from corrie.schema.arrow.defaults import default_column
 from corrie.schema.arrow.logical import conform_logical
 from corrie.schema.arrow.scalars import STORED_TYPES, conform_scalar
-from corrie.schema.arrow.types import is_list
+from corrie.schema.arrow.types import is_json, is_list
 from corrie.schema.arrow.values import decoded, holds_json_column, is_read_by_value, map_as_list
 from corrie.schema.shapes import (
     LOGICAL_FIELDS,
@@ -55,7 +55,8 @@ def conform_column(column: pa.Array, shape: Shape, where: str) -> pa.Array:
         return pa.nulls(len(column), stored_type(shape))
     if is_read_by_value(column.type, shape):
         return column
-    column = plain(column)
+    if is_json(column.type):
+        column = plain(column)
     match shape:
         case UnionOf(options=[option]):
             return conform_column(column, option.shape, where)

@@ -34,6 +34,10 @@ def open_arrow(obj: object) -> pa.RecordBatchReader:
     try:
         if isinstance(obj, pa.RecordBatchReader):
             reader = obj
+        elif isinstance(obj, pa.RecordBatch):  # Far quicker than through the C interface.
+            reader = pa.RecordBatchReader.from_batches(obj.schema, [obj])
+        elif isinstance(obj, pa.Table):
+            reader = obj.to_reader()
         elif hasattr(obj, "__arrow_c_stream__"):
             reader = pa.RecordBatchReader.from_stream(obj)
         else:

@@ -68,6 +68,8 @@ def datetimes(column: pa.Array, where: str) -> list[pa.Array]:
         return _parse_datetimes(column, where)
     if not types.is_timestamp(column.type):
         raise wrong_type(column, where, "a datetime")
+    if column.type.unit == "us" and column.type.tz in (None, "UTC"):
+        return _micros_in_utc(column, where)
     seconds, nanos = _split(column)
     _check_years(column, seconds, where)
     micros = pc.add(pc.multiply(seconds, _MILLION), whole_micros(nanos, where))
@@ -76,6 +78,16 @@ def datetimes(column: pa.Array, where: str) -> list[pa.Array]:
     offsets = _offsets(seconds, _zone(column.type.tz, where))
     _check_years(column, pc.add(seconds, offsets), where)
     return [micros, offsets]
+
+
+def _micros_in_utc(column: pa.Array, where: str) -> list[pa.Array]:
+    """The form that databases give. It is stored as it is, which saves twenty calls to Arrow."""
+    micros = column.view(pa.int64())
+    first, last = _FIRST_SECOND * _MILLION, (_LAST_SECOND + 1) * _MILLION - 1
+    _check_range(column, micros, first, last, where, _BEYOND_YEARS)
+    if column.type.tz is None:
+        return [micros, pa.nulls(len(column), pa.int64())]
+    return [micros, pc.multiply(micros, _int64(0))]  # Null stays null.
 
 
 def java_instants(column: pa.Array, where: str) -> list[pa.Array]:
@@ -94,7 +106,7 @@ def durations(column: pa.Array, where: str) -> list[pa.Array]:
         raise wrong_type(column, where, "a timedelta")
     seconds, nanos = _split(column)
     first, last = timedelta.min.days * _DAY_SECONDS, (timedelta.max.days + 1) * _DAY_SECONDS - 1
-    refuse(column, _outside(seconds, first, last), where, "too long for a timedelta")
+    _check_range(column, seconds, first, last, where, "too long for a timedelta")
     return [seconds, pc.multiply(whole_micros(nanos, where), 1_000)]
 
 
@@ -102,7 +114,7 @@ def dates(column: pa.Array, where: str) -> list[pa.Array]:
     if column.type == pa.large_string():
         column = exactly(column, pa.date32(), where, "not a date such as 2024-12-31")
     if types.is_date32(column.type):
-        seconds = pc.multiply(column.view(pa.int32()).cast(pa.int64()), _DAY_SECONDS)
+        seconds = pc.multiply(column.view(pa.int32()).cast(pa.int64()), _int64(_DAY_SECONDS))
     elif types.is_date64(column.type):
         seconds, _ = _floor_divmod(column.view(pa.int64()), 1_000)
     elif types.is_timestamp(column.type) and column.type.tz is None:  # Dates in JSON and pandas.
@@ -147,18 +159,32 @@ def _split(column: pa.Array) -> tuple[pa.Array, pa.Array]:
 
 
 def _floor_divmod(numbers: pa.Array, divisor: int) -> tuple[pa.Array, pa.Array]:
-    quotients = pc.divide(numbers, divisor)  # Rounds towards zero.
-    rests = pc.subtract(numbers, pc.multiply(quotients, divisor))
-    borrow = pc.less(rests, 0).cast(pa.int64())
-    return pc.subtract(quotients, borrow), pc.add(rests, pc.multiply(borrow, divisor))
+    by = _int64(divisor)
+    quotients = pc.divide(numbers, by)  # Rounds towards zero.
+    rests = pc.subtract(numbers, pc.multiply(quotients, by))
+    borrow = pc.less(rests, _int64(0)).cast(pa.int64())
+    return pc.subtract(quotients, borrow), pc.add(rests, pc.multiply(borrow, by))
 
 
-def _outside(numbers: pa.Array, first: int, last: int) -> pa.Array:
-    return pc.or_(pc.less(numbers, first), pc.greater(numbers, last))
+@lru_cache(maxsize=64)
+def _int64(number: int) -> pa.Scalar:
+    """Arrow takes longer to convert an `int` than to compute with a short column."""
+    return pa.scalar(number, pa.int64())
+
+
+def _check_range(
+    column: pa.Array, numbers: pa.Array, first: int, last: int, where: str, cause: str
+) -> None:
+    refuse(
+        column,
+        pc.or_(pc.less(numbers, _int64(first)), pc.greater(numbers, _int64(last))),
+        where,
+        cause,
+    )
 
 
 def _check_years(column: pa.Array, seconds: pa.Array, where: str) -> None:
-    refuse(column, _outside(seconds, _FIRST_SECOND, _LAST_SECOND), where, _BEYOND_YEARS)
+    _check_range(column, seconds, _FIRST_SECOND, _LAST_SECOND, where, _BEYOND_YEARS)
 
 
 def _zone(name: str, where: str) -> tzinfo:

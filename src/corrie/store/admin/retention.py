@@ -12,10 +12,12 @@ from __future__ import annotations
 
 import logging
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
+from operator import attrgetter
+from typing import Any
 
 from corrie.engine.blobs.header import BlobKind
 from corrie.errors import BlobError, CorrieError, StoreError, UsageError
@@ -28,11 +30,20 @@ from corrie.store.format.names import BlobName
 from corrie.store.format.tags import counter_of
 from corrie.store.protocols import BlobStore, Entry
 from corrie.store.read.fetching import any_header, fetch_lineage
-from corrie.store.read.listing import Listing
+from corrie.store.read.listing import Listing, Pace
 
 MANY_VERSIONS = 10_000
 _MAX_HEADERS_FREED = 8192
 """They are held in memory, and each frees at least a block of the disk."""
+
+_BUSY_SECONDS = 0.1
+"""A producer is busy for so long after each version."""
+_ITEMS_BETWEEN_PAUSES = 64
+_PAUSE_SECONDS = 0.002
+_MANY_ITEMS = 2000
+"""A pass that goes through fewer neither pauses nor rests."""
+_REST_FACTOR = 10
+_LONGEST_REST_SECONDS = 30.0
 
 
 @dataclass(frozen=True)
@@ -78,25 +89,27 @@ def clean(
         return apply_retention(opened, retention, dry_run=dry_run)
 
 
-def apply_retention(store: BlobStore, retention: Retention, *, dry_run: bool = False) -> Cleaned:
+def apply_retention(
+    store: BlobStore, retention: Retention, *, dry_run: bool = False, pace: Pace = iter
+) -> Cleaned:
     # This is listed before the head is read. A writer puts its id in the head before it stages
     # anything, so a new writer's blobs cannot be mistaken for abandoned ones.
     staged = list(store.list(names.STAGED))
     head, _ = published_head(store)
-    listing = Listing(store)
-    cut = _oldest_to_keep(store, listing, head, retention)
+    listing = Listing(store, pace)
+    cut = _oldest_to_keep(store, listing, head, retention, pace)
+    blobs = [blob for blob in pace(listing.blobs) if min(blob.versions) < cut]
     abandoned = [entry for entry in staged if _is_abandoned(entry, head)]
     if not dry_run:
         for entry in abandoned:
             store.delete(entry.name)
-        if any(min(blob.versions) < cut for blob in listing.blobs):
-            headers = sorted(
-                it for it in listing.blobs if it.kind is BlobKind.HEADER and it.version < cut
-            )
+        if blobs:
+            headers = [blob for blob in blobs if blob.kind is BlobKind.HEADER]
+            headers.sort(key=attrgetter("version"))
             record = partial(_record_cut, store, head, cut, retention)
             cut = _retry_freeing_space(store, record, headers[:_MAX_HEADERS_FREED])
-    blobs = sorted((blob for blob in listing.blobs if min(blob.versions) < cut), key=str)
-    old = [listing.blobs[blob] for blob in blobs]
+    old = [listing.blobs[blob] for blob in pace(blobs) if min(blob.versions) < cut]
+    old.sort(key=attrgetter("name"))
     if not dry_run:
         for entry in old:
             store.delete(entry.name)
@@ -151,7 +164,9 @@ def _retry_freeing_space(
                     file.write(data)
 
 
-def _oldest_to_keep(store: BlobStore, listing: Listing, head: Head, retention: Retention) -> int:
+def _oldest_to_keep(
+    store: BlobStore, listing: Listing, head: Head, retention: Retention, pace: Pace = iter
+) -> int:
     """The oldest version to keep."""
     assert head.version is not None
     newest = head.version
@@ -164,7 +179,7 @@ def _oldest_to_keep(store: BlobStore, listing: Listing, head: Head, retention: R
     wanted = history[: retention.versions or 1]
     if retention.seconds is not None:
         since = env.time() - retention.seconds
-        wanted += [version for version in history if _written_at(listing, version) >= since]
+        wanted += [it for it in pace(history) if _written_at(listing, it) >= since]
     needed = [newest] if head.pin is None else [newest, head.pin]
     bases = [_base(listing, min(wanted)), *(_base(listing, version) for version in needed)]
     for version in needed:
@@ -200,6 +215,9 @@ class AutoRetention:
     It cleans after each snapshot, since the chain can be cut only there. With no retention set, it
     warns once when the store has many versions. Its failures are only logged, because the new
     version is already committed.
+
+    A pass lists the store, which at many versions a second holds tens of thousands of files. So
+    beside a busy producer a pass pauses often, to let go of the GIL, and is followed by a rest.
     """
 
     def __init__(self, store: BlobStore, retention: Retention, log: logging.Logger) -> None:
@@ -209,18 +227,41 @@ class AutoRetention:
         self._removed = 0
         """How many versions `clean` was last seen to have removed."""
         self._has_warned = False
+        self._busy_until = self._rest_until = -math.inf
+        self._items = 0
+        """How many the pass under way has gone through."""
+
+    @property
+    def is_in_long_pass(self) -> bool:
+        return self._items > _MANY_ITEMS
 
     def after_snapshot(self) -> None:
-        if self._retention:
-            try:
-                cleaned = apply_retention(self._store, self._retention)
-            except CorrieError as error:
-                self._log.error("%s: old versions were not removed: %s", self._store.url, error)
-            else:
-                self._log.info("%s: removed %d old files", self._store.url, len(cleaned.names))
+        start = env.monotonic()
+        if not self._retention or start < self._rest_until:
+            return
+        try:
+            cleaned = apply_retention(self._store, self._retention, pace=self._paced)
+        except CorrieError as error:
+            self._log.error("%s: old versions were not removed: %s", self._store.url, error)
+        else:
+            self._log.info("%s: removed %d old files", self._store.url, len(cleaned.names))
+            if self.is_in_long_pass:
+                end = env.monotonic()
+                self._rest_until = end + min(_REST_FACTOR * (end - start), _LONGEST_REST_SECONDS)
+        finally:
+            self._items = 0
+
+    def _paced(self, items: Iterable[Any]) -> Iterator[Any]:
+        for item in items:
+            self._items += 1
+            is_time = self.is_in_long_pass and self._items % _ITEMS_BETWEEN_PAUSES == 0
+            if is_time and env.monotonic() < self._busy_until:
+                env.sleep(_PAUSE_SECONDS)
+            yield item
 
     def after_version(self, counter: int) -> None:
         """`counter` is the version's position in its chain."""
+        self._busy_until = env.monotonic() + _BUSY_SECONDS
         if self._retention or self._has_warned or counter - self._removed <= MANY_VERSIONS:
             return
         try:

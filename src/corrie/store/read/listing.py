@@ -7,6 +7,8 @@ a version that was announced meets none, since each version has one parent.
 from __future__ import annotations
 
 from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, TypeAlias
 
 from corrie.engine.blobs.header import BlobKind
 from corrie.errors import StoreError
@@ -14,16 +16,19 @@ from corrie.store.format import names
 from corrie.store.format.names import BlobName
 from corrie.store.protocols import BlobStore, Entry
 
+Pace: TypeAlias = Callable[[Iterable[Any]], Iterator[Any]]
+"""Wraps each long loop. It yields the same items, and may sleep between them."""
+
 
 class Listing:
-    def __init__(self, store: BlobStore) -> None:
+    def __init__(self, store: BlobStore, pace: Pace = iter) -> None:
         self.blobs: dict[BlobName, Entry] = {}
         self.parents: dict[int, int] = {}
         self.parts: set[str] = set()
         self._sizes: dict[BlobName, int] = {}
         versions: set[int] = set()
         entries = tuple(store.list(names.TOP))
-        for entry in entries:
+        for entry in pace(entries):
             blob = names.parse(entry.name)
             if blob is None:
                 continue
