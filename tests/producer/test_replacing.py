@@ -9,6 +9,7 @@ import pytest
 
 import corrie
 from corrie import Consumer, Producer
+from corrie.engine.write.draft import Draft
 from corrie.producer import cycle_builder
 from corrie.store import MemoryStore
 from corrie.store.format.announcement import read_announcement
@@ -96,6 +97,19 @@ def test_only_the_difference_is_published_and_a_replaced_type_takes_no_more():
             update.replace_all(rows(), type="a", key="id")
             update.put_all(rows(1), type="a")
         assert sorted(producer.state["a"].keys()) == [2, 3, 4]
+
+
+def test_types_that_are_first_replaced_with_no_rows_are_streamed_and_never_copied(monkeypatch):
+    monkeypatch.setattr(cycle_builder, "_MAX_COPIED_ROWS", 0)
+    monkeypatch.delattr(Draft, "copy")
+    with Producer(MemoryStore()) as producer:
+        for names in ("ab", "abc"):
+            with producer.update() as update:
+                for given in (rows(), rows(1, 2)):
+                    for name in names:
+                        update.replace_all(given, type=name, key="id")
+            assert [len(producer.state[name]) for name in names] == [2] * len(names)
+        assert producer.last_cycle.counts == {"c": (2, 0)}
 
 
 class Table:

@@ -197,26 +197,36 @@ class CycleBuilder:
 
     def _replace_or_postpone(self, name: str, replacement: Replacement) -> None:
         self._type_names.clear()
-        if self._postponed or self._rows.total() - self._rows[name] > _MAX_COPIED_ROWS:
+        is_much = self._rows.total() - self._rows[name] > _MAX_COPIED_ROWS
+        if self._postponed or (
+            is_much and not self._can_go_on(self.model.redefined({name: replacement.shape}), [name])
+        ):
             self._postponed[name] = replacement._replace(batches=list(replacement.batches))
         else:
             self._replace({name: replacement})
 
     def _replace(self, replacements: Mapping[str, Replacement]) -> None:
         model = self.model.redefined({name: it.shape for name, it in replacements.items()})
-        is_same = (model.schemas, model.roots) == (self.model.schemas, self.model.roots)
-        is_untouched = all(it not in self._rows and it not in self._deleted for it in replacements)
+        can_go_on = self._can_go_on(model, replacements)
         self._replaced.update(replacements)
         for name in replacements:
             del self._rows[name]
             self._deleted.pop(name, None)
-        if is_same and is_untouched and model.kept == self.model.kept and not self.changes_schemas:
+        if can_go_on:
             self.model = model
         else:
             self._switch_to(model, overruled=replacements)
         for name, replacement in replacements.items():
             for rows in replacement.batches:
                 self._add_rows(name, rows, alter=True)
+
+    def _can_go_on(self, model: Model, names: Collection[str]) -> bool:
+        """Whether the present draft can take replacements for these types."""
+        old = self.model
+        is_same = (model.schemas, model.roots, model.kept) == (old.schemas, old.roots, old.kept)
+        is_untouched = all(it not in self._rows and it not in self._deleted for it in names)
+        # Under new schemas, a draft has converted the stored records of the types not yet replaced.
+        return is_same and is_untouched and (not self.changes_schemas or self._replaced >= {*names})
 
     def _require_unreplaced(self, name: str) -> None:
         if name in self._replaced or name in self._postponed:
@@ -312,6 +322,7 @@ class CycleBuilder:
             self.write_state,
             prior,
             is_strict=is_copy or self._scope is not Scope.CHANGES,
+            replaced=self._replaced,
             kept=() if is_copy else self.model.kept,
             renewed=renewed,
         )

@@ -162,7 +162,9 @@ class Update(CycleHandle):
     def replace_all(self, rows: Any, *, type: str, key: str | Sequence[str] | None) -> None:
         """Internal. The root type gets just these Arrow rows, and their columns as its fields.
 
-        That overrules what was put and deleted in it so far, and nothing more can be.
+        That overrules what was put and deleted in it so far, and nothing more can be. To replace
+        several large types, first replace each with no rows. Then none is kept waiting in memory,
+        or copied again when the next brings other schemas.
         """
         self._run(CycleBuilder.replace_all, type, rows, key)
 

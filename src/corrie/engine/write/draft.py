@@ -68,11 +68,13 @@ class Draft:
         prior: State | None,
         *,
         is_strict: bool = False,
+        replaced: Collection[str] = (),
         kept: Collection[tuple[str, str]] = (),
         renewed: Mapping[str, Struct] = MappingProxyType({}),
     ) -> None:
         """A strict draft is given root types whole. Any other is an update.
 
+        `replaced` are root types that an update gives whole, which spares it a lookup of each key.
         `kept` are fields, by type and name, that the input lacks and that keep their stored values.
         Every stored record of a `renewed` type is replaced by one with the defaults of that shape.
         If the schemas call for a rebuild (see `schema.retyping`), all roots must be given whole.
@@ -87,7 +89,9 @@ class Draft:
         rebuilt = rebuilt_types(stored, write_state.schemas) if stored else set()
         self._narrowed = _narrowed(stored, write_state.schemas) - rebuilt
         self._types = {
-            name: TypeDraft(index, is_strict, name in renewed)
+            name: TypeDraft(
+                index, is_strict or (name in replaced and not index.is_nested), name in renewed
+            )
             for name, index in write_state.indexes.items()
         }
         self._data = self._prior.replace(
