@@ -73,7 +73,7 @@ def test_a_writer_reads_its_write_and_is_left_in_no_transaction(database, store,
             written = position(connection)
             assert connection.info.transaction_status == psycopg.pq.TransactionStatus.IDLE
             assert consumer.wait_for_position(written, timeout=20)["product"][7].stock == stock
-    assert written.replace("-", "").isalnum() and len(written) < 40
+    assert written.replace("-", "").isalnum() and len(written) < 64
 
 
 def test_an_async_writer_reads_its_write(database, store, consumer):

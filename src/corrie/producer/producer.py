@@ -150,6 +150,12 @@ class Producer:
         """Internal. That of the committed version, as far as this producer knows."""
         return self._publisher.checkpoint
 
+    def confirm_checkpoint(self) -> Checkpoint | None:
+        """Internal. Asks the store, and so raises `FencedError` if this is no longer its writer."""
+        with self._lock.take():
+            self._publisher.catch_up_with_store()
+            return self._publisher.checkpoint
+
     def advance(self, checkpoint: Checkpoint) -> None:
         """Internal. Gives the committed version another checkpoint, and announces that."""
         with self._lock.take():

@@ -63,7 +63,7 @@ class Publisher:
         watch, builder = Stopwatch(), None
         self._emit(events.CycleStarted(self.committed.version, 0.0))
         try:
-            self._catch_up_with_store()
+            self.catch_up_with_store()
             builder = CycleBuilder(
                 self._store, self.committed, self._settings, scope, allow_empty=allow_empty
             )
@@ -104,7 +104,7 @@ class Publisher:
 
     def advance(self, checkpoint: Checkpoint) -> None:
         if not self._writer.is_settled:
-            self._catch_up_with_store()
+            self.catch_up_with_store()
         if self._writer.head.version is None:
             raise UsageError("a checkpoint belongs to a version, so publish one first")
         if checkpoint != self.checkpoint:
@@ -114,7 +114,7 @@ class Publisher:
         self._snapshots.wait()
         self._merger.close()
 
-    def _catch_up_with_store(self) -> None:
+    def catch_up_with_store(self) -> None:
         before, version = self.committed, self._writer.resume().version
         if version != before.version:
             # What was to be dropped is gone by now, and a type of that name may have come since.

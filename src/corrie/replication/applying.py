@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import closing
 from itertools import chain
 
 from corrie.errors import DataError
@@ -20,14 +21,14 @@ class UnfitChange(DataError):
 
 def publish_next(feed: Feed, producer: Producer, until: Position | None = None) -> None:
     """The checkpoint is committed with the version, and only then acknowledged."""
-    steps = feed.read(producer.state, until)
-    if (first := next(steps, None)) is None:
-        producer.advance(feed.checkpoint)
-    else:
-        with producer.update() as update:
-            for step in chain([first], steps):
-                _apply(step, update)
-            update.checkpoint = feed.checkpoint
+    with closing(feed.read(producer.state, until)) as steps:
+        if (first := next(steps, None)) is None:
+            producer.advance(feed.checkpoint)
+        else:
+            with producer.update() as update:
+                for step in chain([first], steps):
+                    _apply(step, update)
+                update.checkpoint = feed.checkpoint
     feed.acknowledge()
 
 

@@ -38,7 +38,7 @@ from corrie.runtime.durations import Duration
 from corrie.runtime.process import Process
 from corrie.store.admin.retention import Retention
 from corrie.store.backends.opening import AnnouncerLike, StoreLike, open_store
-from corrie.store.errors import LockedError
+from corrie.store.errors import FencedError, LockedError
 from corrie.store.format.head import read_head
 from corrie.store.format.position import Checkpoint
 
@@ -178,7 +178,7 @@ class Replicator:
                 except Stopped:
                     raise
                 except Exception as error:
-                    if is_foreground and not isinstance(error, StoreError):
+                    if is_foreground and not is_passing(error):
                         raise
                     self._reporter.failed(error)
                     self._closed.wait(backoff.after_failure())
@@ -188,7 +188,8 @@ class Replicator:
         backoff = Backoff(_FIRST_RETRY_SECONDS, _LONGEST_COPY_RETRY_SECONDS)
         while True:
             try:
-                with self._source.follow(producer.checkpoint, to_copy) as feed:
+                # With an old checkpoint, a replaced writer would drop its successor's slot.
+                with self._source.follow(producer.confirm_checkpoint(), to_copy) as feed:
                     while True:
                         self._require_running()
                         feed.wait()
@@ -196,8 +197,8 @@ class Replicator:
                         to_copy.clear()
                         backoff.reset()
                         self._reporter.succeeded()
-            except (Stopped, StoreError):
-                raise  # Only a new producer knows for sure what the store holds.
+            except (Stopped, FencedError):
+                raise
             except Exception as error:
                 if is_foreground and producer.checkpoint is None and not is_passing(error):
                     raise

@@ -6,13 +6,13 @@ into steps, and the steps of one `read` lead from one state that the database ha
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias
 
 from corrie.engine.state import State
-from corrie.errors import SourceError
+from corrie.errors import SourceError, StoreError
 from corrie.replication.tables import Table
 from corrie.store.format.position import Checkpoint, Position
 
@@ -111,10 +111,11 @@ class Feed(Protocol):
     def wait(self) -> None:
         """Returns when there are changes to publish, or just a later checkpoint."""
 
-    def read(self, state: State | None, until: Position | None = None) -> Iterator[Step]:
+    def read(self, state: State | None, until: Position | None = None) -> Generator[Step]:
         """The steps from `state` to the transactions that have arrived, or to `until`.
 
-        If a table has to be copied, they lead further than that.
+        If a table has to be copied, they lead further than that. Close the generator, as it may
+        hold locks in the database.
         """
 
     def acknowledge(self) -> None:
@@ -147,4 +148,4 @@ class Source(Protocol):
 
 def is_passing(error: Exception) -> bool:
     """Whether another attempt may work although nobody has mended anything."""
-    return isinstance(error, Unavailable | Outdated)
+    return isinstance(error, Unavailable | Outdated | StoreError)

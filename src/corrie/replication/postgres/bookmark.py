@@ -5,18 +5,18 @@ from __future__ import annotations
 import json
 from typing import Any, NamedTuple
 
-from corrie.replication.positions import LOG_ID, LSN_BITS, TIMELINE_HEX
+from corrie.replication.positions import ERA_HEX, LOG_ID, LSN_BITS, START_BITS
 from corrie.replication.postgres.log import Commit
 from corrie.replication.postgres.plans import Fingerprint
 from corrie.replication.postgres.slot import Slot
 from corrie.store.format.position import Checkpoint, Position
 
-_ORIGIN = f"SELECT {LOG_ID}, {TIMELINE_HEX}, (pg_current_wal_lsn() - '0/0')::bigint"
+_ORIGIN = f"SELECT {LOG_ID}, {ERA_HEX}, (pg_current_wal_lsn() - '0/0')::bigint"
 
 
 def end_of_log(connection: Any) -> Position:
-    log_id, timeline, lsn = connection.execute(_ORIGIN).fetchone()
-    return Position(log_id, int(timeline, 16) << LSN_BITS | lsn)
+    log_id, era, lsn = connection.execute(_ORIGIN).fetchone()
+    return Position(log_id, int(era, 16) << LSN_BITS | lsn)
 
 
 def lsn_at(position: Position) -> int:
@@ -24,8 +24,12 @@ def lsn_at(position: Position) -> int:
 
 
 def moved_to(position: Position, lsn: int) -> Position:
-    """Another place on the same timeline."""
+    """Another place in the same run of the server."""
     return Position(position.log, position.offset - lsn_at(position) + lsn)
+
+
+def _timeline_at(position: Position) -> int:
+    return position.offset >> (START_BITS + LSN_BITS)
 
 
 class Bookmark(NamedTuple):
@@ -59,7 +63,7 @@ class Bookmark(NamedTuple):
         state, lsn = slot.state(), lsn_at(self.position)
         if end.log != self.position.log or slot.name != self.slot:
             return "the dataset came from another database or slot"
-        if moved_to(end, lsn) != self.position or not end.has_reached(self.position):
+        if _timeline_at(end) != _timeline_at(self.position) or lsn_at(end) < lsn:
             return "the server has failed over, or was restored from a backup"
         if state is None or state.is_lost:
             return f"the slot {slot.name} is gone, or has lost the log that it held"

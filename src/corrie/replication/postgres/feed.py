@@ -7,10 +7,11 @@ the copied tables and the others are always from the same moment.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Generator, Iterator
 from typing import Any, NamedTuple
 
 from corrie.engine.state import State
+from corrie.replication.positions import position as position_of
 from corrie.replication.postgres.bookmark import Bookmark, end_of_log, lsn_at, moved_to
 from corrie.replication.postgres.changes import Changes
 from corrie.replication.postgres.connections import Server
@@ -44,6 +45,9 @@ class Session(NamedTuple):
     def plans(self) -> dict[str, Plan]:
         return self.planner.current(self.connection, self.slot, may_unpublish=not self.is_apart)
 
+    def position(self) -> Position:
+        return Position.parse(position_of(self.connection))
+
     def measure_lag(self, position: Position) -> None:
         state, end, lag = self.slot.state(), end_of_log(self.connection), self.context.lag
         lag.retained_bytes = None if state is None else state.retained_bytes
@@ -70,6 +74,10 @@ class PostgresFeed:
             if log is not None and name not in copy and self._is_copied(plan)
         }
         """Those of the types that the log can bring up to date."""
+        self._restart: Position | None = None
+        """If the server has been restarted since the bookmark, a position after that."""
+        if moved_to(end_of_log(session.connection), lsn_at(bookmark.position)) != bookmark.position:
+            self._restart = session.position()
         self._current_at = 0.0
         self._looked_at = 0.0
         self._acknowledged_at: float | None = None
@@ -92,16 +100,19 @@ class PostgresFeed:
             if self._look() and self._needs_copy(self._plans):
                 return
 
-    def read(self, state: State | None, until: Position | None = None) -> Iterator[Step]:
+    def read(self, state: State | None, until: Position | None = None) -> Generator[Step]:
         changes = Changes(self._session.connection, self._plans, state)
         if self._log is not None:
             yield from changes.read(self._log, until and lsn_at(until))
         if self._needs_copy(changes.tables) or any(it.unknown for it in changes.tables.values()):
             yield from self._copy(changes, state)
         assert self._log is not None
+        # A position of the server's new run counts as after all those of the old.
+        near = self._bookmark.position
+        if self._restart is not None and self._log.lsn >= lsn_at(self._restart):
+            near = self._restart
         self._bookmark = self._bookmark._replace(
-            position=moved_to(self._bookmark.position, self._log.lsn),
-            last_commit=self._log.last_commit,
+            position=moved_to(near, self._log.lsn), last_commit=self._log.last_commit
         )
 
     def acknowledge(self) -> None:

@@ -13,7 +13,6 @@ from typing import Any
 import psycopg
 
 from corrie.errors import UsageError
-from corrie.replication.positions import position
 from corrie.replication.postgres.bookmark import Bookmark, end_of_log, lsn_at
 from corrie.replication.postgres.checks import server_problems, version_problems
 from corrie.replication.postgres.connections import Server, server_message
@@ -87,8 +86,8 @@ class PostgresSource:
             yield PostgresFeed(session, first, None, partial(_log_after, session, stack), ())
 
     def position(self) -> Position:
-        with self._server.error_context(), self._server.connect() as connection:
-            return Position.parse(position(connection))
+        with self._session(None) as session:
+            return session.position()
 
     def drop(self, checkpoint: Checkpoint | None) -> list[str]:
         with self._session(Bookmark.of(checkpoint)) as session:
