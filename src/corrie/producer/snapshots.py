@@ -12,6 +12,7 @@ from concurrent.futures import Future, wait
 from dataclasses import replace
 from functools import partial
 
+from corrie.engine.base.resources import Resources
 from corrie.engine.blobs.header import Header
 from corrie.engine.state import State
 from corrie.engine.write.blob_writing import check_snapshot
@@ -95,7 +96,12 @@ class Snapshots:
     ) -> None:
         """Does what a newly committed version calls for."""
         if lineage.next_snapshot == state.version:
-            self._start(partial(self._write, header, state, dict(shards), parts), lineage)
+            resources = self._settings.resources
+            if lineage.backlog_deltas >= MAX_BACKLOG_DELTAS:
+                # Many small versions are likely to go on, and need a core meanwhile.
+                resources = replace(resources, threads=max(1, resources.thread_count // 2))
+            job = partial(self._write, header, state, dict(shards), parts, resources)
+            self._start(job, lineage)
         elif lineage.snapshot == state.version and lineage.steps:
             self._auto_retention.after_snapshot()
         self._auto_retention.after_version(counter_of(header.tags))
@@ -128,11 +134,16 @@ class Snapshots:
             self._pending = lineage, future
 
     def _write(
-        self, header: Header, state: State, shards: Mapping[str, int], parts: Parts
+        self,
+        header: Header,
+        state: State,
+        shards: Mapping[str, int],
+        parts: Parts,
+        resources: Resources,
     ) -> int | None:
         watch = Stopwatch()
         try:
-            with self._settings.resources.in_use(), BlobSpool(self._settings) as spool:
+            with resources.in_use(), BlobSpool(self._settings) as spool:
                 size_bytes = stage_snapshot(spool, header, state, shards, parts)
                 if self._settings.check_integrity:
                     check_snapshot(spool.read(names.snapshot(state.version)), state)

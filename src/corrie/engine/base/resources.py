@@ -32,6 +32,12 @@ class Resources:
         if self.threads is not None and (type(self.threads) is not int or self.threads < 1):
             raise UsageError(f"threads= takes a count from 1 up, not {self.threads!r}")
 
+    @property
+    def thread_count(self) -> int:
+        has_affinity = hasattr(os, "sched_getaffinity")
+        cores = len(os.sched_getaffinity(0)) if has_affinity else os.cpu_count()
+        return self.threads or min(cores or 1, _MOST_THREADS)
+
     @contextmanager
     def in_use(self) -> Iterator[None]:
         token = _current.set(self)
@@ -57,10 +63,7 @@ def spilling_to(folder: os.PathLike[str]) -> AbstractContextManager[None]:
 
 def thread_count(rows: int) -> int:
     """How many threads are worth using on this many rows."""
-    if rows < PARALLEL_ROWS:
-        return 1
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return current().threads or min(cores or 1, _MOST_THREADS)
+    return 1 if rows < PARALLEL_ROWS else current().thread_count
 
 
 def ranges(rows: int) -> list[tuple[int, int]]:
