@@ -18,6 +18,7 @@ KAFKA = 'url = "kafka://127.0.0.1:1/t"'
 # Each use fails at its import, so nothing is ever called.
 USES = [
     ("azure", "azure", "log az://container"),
+    ("django", "django", "corrie.django"),
     ("explore", "jinja2 starlette uvicorn", "explore store"),
     ("http", "msgspec prometheus_client starlette uvicorn", "collect http.toml"),
     ("kafka", "confluent_kafka", "unpin store --announcer kafka://127.0.0.1:1"),
@@ -34,6 +35,7 @@ USES = [
     ("skywalking", "google grpc", "collect skywalking.toml"),
     ("spark", "pyspark", "corrie.spark"),
     ("sql", "duckdb", "sql store x"),
+    ("sqlalchemy", "sqlalchemy", "corrie.sqlalchemy"),
     ("xlsx", "python_calamine", "publish store book.xlsx --type T"),
 ]
 

@@ -1,0 +1,124 @@
+"""The start and end of a request: a cookie carries the position of a browser's last write.
+
+The cookie is signed and expires, so only a position that the database really gave is waited for.
+If a response must leave before its position can be taken, the cookie says only that one is owed,
+and the browser's next request takes it.
+"""
+
+from __future__ import annotations
+
+import hmac
+import logging
+from collections.abc import Sequence
+from typing import NoReturn
+
+from corrie.orm.replica import Replica, Scope, Writes
+from corrie.runtime import env
+from corrie.store.format.position import Position
+
+log = logging.getLogger("corrie.orm")
+
+COOKIE = "corrie_position"
+COOKIE_SECONDS = 300
+UNAVAILABLE_TEXT = "The data for this page is not available yet. Please try again.\n"
+
+_OWED = "owed"
+_NO_POSITION = "the position of this browser's last write cannot be taken"
+
+
+class _FailedRead:
+    """A test that may not use the database can still request a page that reads no record."""
+
+    def __init__(self, error: Exception) -> None:
+        self._error = error
+
+    def __getitem__(self, type_name: str) -> NoReturn:
+        raise self._error
+
+
+class Requests:
+    def __init__(self, replica: Replica, secrets: Sequence[str | bytes]) -> None:
+        """The first secret signs. The others are older ones, which are still accepted."""
+        self._replica = replica
+        encoded = (it.encode() if isinstance(it, str) else it for it in secrets)
+        self._keys = [hmac.digest(it, COOKIE.encode(), "sha256") for it in encoded]
+
+    def begin(self, cookie: str | None) -> Scope:
+        replica = self._replica
+        if replica.is_direct:
+            try:
+                return Scope(replica.direct_state())
+            except Exception as error:
+                return Scope(_FailedRead(error))
+        text, taken = self._opened(cookie), None
+        if text == _OWED:
+            text = taken = self._try_position()
+            if taken is None:
+                return Scope(replica.following.when_behind(_NO_POSITION))
+        position = Position.parse(text) if text else None
+        return Scope(replica.following.for_request(position), Writes(position=taken))
+
+    async def begin_async(self, cookie: str | None) -> Scope:
+        replica = self._replica
+        if replica.is_direct:
+            try:
+                return Scope(await replica.direct_state_async())
+            except Exception as error:
+                return Scope(_FailedRead(error))
+        text, taken = self._opened(cookie), None
+        if text == _OWED:
+            text = taken = await self._try_position_async()
+            if taken is None:
+                return Scope(replica.following.when_behind(_NO_POSITION))
+        position = Position.parse(text) if text else None
+        return Scope(await replica.following.for_request_async(position), Writes(position=taken))
+
+    def new_cookie(self, scope: Scope) -> str | None:
+        """None unless the request wrote."""
+        if self._needs_position(scope):
+            return self._sealed(self._try_position() or _OWED)
+        return self._known_cookie(scope)
+
+    async def new_cookie_async(self, scope: Scope) -> str | None:
+        if self._needs_position(scope):
+            return self._sealed(await self._try_position_async() or _OWED)
+        return self._known_cookie(scope)
+
+    def _needs_position(self, scope: Scope) -> bool:
+        writes = scope.writes
+        return writes.is_after_position and not writes.uncommitted and not self._replica.is_direct
+
+    def _known_cookie(self, scope: Scope) -> str | None:
+        text = _OWED if scope.writes.uncommitted else scope.writes.position
+        return None if text is None or self._replica.is_direct else self._sealed(text)
+
+    def _try_position(self) -> str | None:
+        try:
+            return self._replica.position()
+        except Exception as error:  # The write is committed, so its request must not fail.
+            log.warning("a position could not be taken: %s", error)
+            return None
+
+    async def _try_position_async(self) -> str | None:
+        try:
+            return await self._replica.position_async()
+        except Exception as error:
+            log.warning("a position could not be taken: %s", error)
+            return None
+
+    def _sealed(self, text: str) -> str:
+        body = f"{text}.{int(env.time()) + COOKIE_SECONDS}"
+        return f"{body}.{_signature(self._keys[0], body)}"
+
+    def _opened(self, cookie: str | None) -> str | None:
+        if not cookie or not cookie.isascii():
+            return None
+        body, _, signature = cookie.rpartition(".")
+        if not any(hmac.compare_digest(signature, _signature(it, body)) for it in self._keys):
+            return None
+        text, _, expiry = body.rpartition(".")
+        return text if env.time() < int(expiry) else None
+
+
+def _signature(key: bytes, body: str) -> str:
+    return hmac.digest(key, body.encode(), "sha256")[:16].hex()
