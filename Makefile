@@ -6,7 +6,7 @@ FLOORS := build/floors
 # Many tests start processes, which would each compile corrie's Python anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: build test test-slow test-services test-examples test-agents test-spark test-floors test-wheel soak fuzz lint demo bench clean
+.PHONY: build test test-slow test-services test-examples test-agents test-spark test-floors test-wheel soak fuzz lint demo shop bench clean
 
 test: build $(VENV)/group-test $(VENV)/group-data
 	$(BIN)/pytest -n 2 -m 'not slow'
@@ -65,6 +65,10 @@ lint: build $(VENV)/group-lint $(VENV)/group-test
 
 demo: build $(VENV)/group-demo $(VENV)/group-data
 	$(BIN)/python -m examples.demo
+
+# A Django shop under gunicorn, with its replicator and a PostgreSQL of its own.
+shop: build $(VENV)/group-shop
+	$(BIN)/python -m examples.django_shop.start $(ARGS)
 
 bench: build $(VENV)/group-bench $(VENV)/group-services \
 	$(if $(filter spark,$(ARGS)),$(VENV)/group-spark)

@@ -1,0 +1,1 @@
+"""A shop whose pages read from memory, and are never stale after a save."""
