@@ -469,6 +469,17 @@ def test_a_worker_that_is_ahead_of_the_replicator_says_so(m, tmp_path):
             assert (table(m.Product)[1].stock, table(m.Product)[1].brand.name) == (0, "acme")
 
 
+@pytest.mark.parametrize("is_replicated", [True, False])
+def test_an_unmanaged_model_in_another_schema(site, m, tmp_path, is_replicated):
+    site.database.execute("""
+        DROP SCHEMA IF EXISTS old CASCADE; CREATE SCHEMA old;
+        CREATE TABLE old.legacy (id int PRIMARY KEY, hash text);
+        INSERT INTO old.legacy VALUES (3, 'h')""")
+    with own_store(tmp_path, CORRIE_MODELS=["site.Legacy"], CORRIE_REPLICATED=is_replicated):
+        publish_and_stop()
+        assert vars(table(m.Legacy)[3]) == {"id": 3}
+
+
 def test_the_command_checks_runs_verifies_and_drops(site, m, tmp_path):
     (tmp_path / "own.py").write_text(
         f"from {SETTINGS} import *\n"
@@ -537,4 +548,4 @@ def test_djangos_test_runner_needs_no_replicator(site, engine):
     environ = os.environ | ({"SITE_DATABASE": "null"} if engine == "sqlite" else {})
     test = [sys.executable, "-m", "django", "test", "tests.services.django_site.tests", "--noinput"]
     done = subprocess.run(test, cwd=ROOT, env=environ, capture_output=True, text=True)
-    assert done.returncode == 0 and "Ran 8 tests" in done.stderr, done.stderr
+    assert done.returncode == 0 and "Ran 9 tests" in done.stderr, done.stderr

@@ -80,10 +80,8 @@ class DjangoReplica(Replica):
 
 def _rows(table: SelectedTable, connection: Any, cursor: Any) -> Rows:
     meta = table.key[0].origin.model._meta
-    if not meta.managed and "." not in table.name:
-        existing = connection.introspection.table_names(cursor, include_views=True)
-        if table.name not in existing:  # The test runner does not create it.
-            return []
+    if not meta.managed and not _exists(meta.db_table, connection, cursor):
+        return []  # The test runner does not create it.
     texts, converts = zip(
         *(values.selected(it.origin, connection) for it in table.columns), strict=True
     )
@@ -95,6 +93,13 @@ def _rows(table: SelectedTable, connection: Any, cursor: Any) -> Rows:
         [it if convert is None else convert(it) for convert, it in zip(converts, row, strict=True)]
         for row in cursor.fetchall()
     ]
+
+
+def _exists(db_table: str, connection: Any, cursor: Any) -> bool:
+    if connection.vendor != "postgresql":
+        return db_table in connection.introspection.table_names(cursor, include_views=True)
+    cursor.execute("SELECT to_regclass(%s) IS NOT NULL", [connection.ops.quote_name(db_table)])
+    return bool(cursor.fetchone()[0])
 
 
 replica = DjangoReplica()

@@ -139,6 +139,12 @@ class Order(models.Model):
     product = models.ForeignKey(Product, models.CASCADE)
 
 
+class Legacy(models.Model):
+    class Meta:
+        managed = False
+        db_table = '"old"."legacy"'
+
+
 class Sample(models.Model):
     flag = models.BooleanField(null=True)
     big = models.BigIntegerField(null=True)

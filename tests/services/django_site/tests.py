@@ -2,12 +2,12 @@
 
 from asgiref.sync import sync_to_async
 from django.http import HttpResponse
-from django.test import SimpleTestCase, TestCase
+from django.test import SimpleTestCase, TestCase, override_settings
 
 import corrie.django
 from corrie.django import table
 from tests.services.django_site import rows, urls
-from tests.services.django_site.models import Brand, Product
+from tests.services.django_site.models import Brand, Legacy, Product
 
 
 class Pages(TestCase):
@@ -58,6 +58,10 @@ class NoRows(TestCase):
         self.assertEqual(products.all(), [])
         self.assertEqual(products.by_range("price")[1:], [])
         self.assertEqual(products.by_prefix("name")["a"], [])
+
+    @override_settings(CORRIE_MODELS=["site.Legacy"])
+    def test_a_table_that_django_does_not_create_is_empty(self):
+        self.assertEqual(len(table(Legacy)), 0)
 
 
 class NoDatabase(SimpleTestCase):
