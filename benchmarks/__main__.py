@@ -8,13 +8,19 @@ from pathlib import Path
 
 from benchmarks import collectors, datasets, rules, services, streams
 
+REPLICATION_PARTS = ["copy", "catch-up", "latency", "reads"]
+
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    names = "datasets, rules, streams, scale, services, collectors, spark"
+    names = "datasets, rules, streams, scale, services, collectors, replication, spark"
     parser.add_argument("suites", nargs="*", default=["datasets", "rules", "streams"], help=names)
     parser.add_argument("--calls", type=int, default=5_000_000)
     parser.add_argument("--movies", type=int, default=1_000_000)
+    parser.add_argument("--products", type=int, default=1_000_000)
+    parser.add_argument(
+        "--only", action="append", choices=REPLICATION_PARTS, help="a part of replication to run"
+    )
     parser.add_argument("--chart", type=Path, help="write the chart of the headline rows here")
     arguments = parser.parse_args()
     suites = {
@@ -24,6 +30,7 @@ def main() -> None:
         "scale": lambda folder: datasets.run_at_scale(folder, arguments.movies),
         "services": lambda _: services.run(arguments.movies),
         "collectors": lambda folder: collectors.run(folder, arguments.calls),
+        "replication": lambda folder: _replication(folder, arguments.products, arguments.only),
         "spark": lambda folder: _spark(folder, arguments.calls, arguments.movies),
     }
     if unknown := set(arguments.suites) - suites.keys():
@@ -32,6 +39,12 @@ def main() -> None:
         # Not under /tmp, which may be memory: updates are to be measured on a disk.
         with tempfile.TemporaryDirectory(prefix="bench-", dir="build") as folder:
             print(f"## {name}\n\n{suites[name](Path(folder).absolute())}\n", flush=True)
+
+
+def _replication(folder: Path, products: int, parts: list[str] | None) -> str:
+    from benchmarks import replication  # Only this suite needs psycopg.
+
+    return replication.run(folder, products, parts or REPLICATION_PARTS)
 
 
 def _spark(folder: Path, calls: int, movies: int) -> str:
