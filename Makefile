@@ -6,7 +6,7 @@ FLOORS := build/floors
 # Many tests start processes, which would each compile corrie's Python anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: build test test-slow test-services test-examples test-agents test-spark test-floors test-wheel soak fuzz lint demo shop bench clean
+.PHONY: build test test-slow test-services test-examples test-agents test-spark test-floors test-wheel soak soak-replication fuzz lint demo shop bench clean
 
 test: build $(VENV)/group-test $(VENV)/group-data
 	$(BIN)/pytest -n 2 -m 'not slow'
@@ -45,6 +45,10 @@ test-wheel: $(VENV)/group-wheel
 
 soak: build $(VENV)/group-test $(VENV)/group-data
 	CORRIE_SOAK=1 $(BIN)/pytest -n 2 -m soak --timeout 3600
+
+# CORRIE_POSTGRES may name the bin folder of another release of PostgreSQL.
+soak-replication: build $(VENV)/group-test $(VENV)/group-services
+	CORRIE_SOAK=1 $(BIN)/pytest -n 2 -m soak --timeout 3600 tests/services/test_replication_*.py
 
 # Needs clang. The instrumented engine goes in a folder of its own.
 FUZZ_SECONDS ?= 1200

@@ -151,6 +151,17 @@ def assert_equal(database, state, tables):
             assert published_rows(state, table) == selected_rows(connection, table)
 
 
+def assert_equal_columns(database, state, keys):
+    """It is quicker for large tables. `keys` has the one key column of each."""
+    with database.connect() as connection:
+        for table, key in keys.items():
+            cursor = connection.execute(f"SELECT * FROM {table} ORDER BY {key}")
+            published = state[table].to_arrow().sort_by(key)
+            assert published.column_names == [it.name for it in cursor.description]
+            for column, values in zip(published, zip(*cursor.fetchall(), strict=True), strict=True):
+                assert tuple(column.to_pylist()) == values
+
+
 def assert_replicated(database, consumer, tables):
     """Waits for all that is committed, compares each table with SELECT *, and gives the state."""
     state = current_state(database, consumer)
