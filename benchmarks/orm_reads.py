@@ -4,15 +4,13 @@ from __future__ import annotations
 
 import os
 import random
-import sys
-import tempfile
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from benchmarks.measuring import Figures, in_fresh_process, medians
-from benchmarks.report import Contest, contests
+from benchmarks.report import Contest
 from tests.services import servers
 
 COUNT = 1_000_000
@@ -110,8 +108,3 @@ def _fill(product_model: Any, count: int) -> None:
                 SELECT n, 'product ' || n, n % 10000 / 100.0, n % 50, n % {_BRANDS}
                 FROM generate_series(0, {count - 1}) n""")
         cursor.execute("VACUUM ANALYZE")
-
-
-if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        print(contests(ROWS, measure(Path(scratch), *map(int, sys.argv[1:]))))
