@@ -156,11 +156,14 @@ def test_the_statements_that_check_prints_mend_what_a_role_lacks(server, databas
 
 
 def test_check_says_what_a_server_lacks(store):
-    with LogicalPostgres(wal_level="replica", max_replication_slots=1) as server:
+    with LogicalPostgres(
+        wal_level="replica", max_replication_slots=1, synchronous_standby_names="a, *"
+    ) as server:
         problems = Replicator(server.database_url(), store, []).check()
         assert [it.remedy.split(";")[0] for it in problems if it.is_fatal] == [
             "ALTER SYSTEM SET wal_level = logical",
             "ALTER SYSTEM SET max_replication_slots = 2",
+            "list only the standbys there, by their own names",
         ]
 
 

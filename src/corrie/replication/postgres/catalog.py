@@ -6,17 +6,23 @@ tables, and so inside a snapshot they describe the tables as they were in it.
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from corrie.replication.postgres.connections import literal, quoted
+from corrie.runtime import env
 from corrie.sources.sql.postgres_values import ValueType
 
 PUBLISHES_GENERATED = 18_00_00
 """From this version, a publication can carry stored generated columns."""
 PUBLISHES_ALL_CHANGES = "(pubinsert AND pubupdate AND pubdelete AND pubtruncate AND NOT pubviaroot)"
 """Through the root, the truncation of a partition would not be sent."""
+
+_XID_LIMIT = 1 << 32
+_FIRST_WAIT_SECONDS = 0.0001
+_LONGEST_WAIT_SECONDS = 0.05
 
 _FIND = """
     SELECT c.oid, nspname, relname, relkind = 'p'
@@ -195,6 +201,23 @@ def stamp_query(tables: Collection[Description], publication: str) -> str:
         f"pg_publication_rel WHERE prrelid = ANY({roots})",
     ]
     return "SELECT " + ", ".join(f"(SELECT sum(xmin::text::int8)::text FROM {it})" for it in rows)
+
+
+def wait_until_visible(connection: Any, transaction_ids: set[int]) -> None:
+    """Until queries see these transactions, and so their DDL. It empties the set.
+
+    A commit is sent as soon as it is flushed. It becomes visible a moment later, or only once a
+    synchronous standby has it.
+    """
+    seconds = _FIRST_WAIT_SECONDS
+    while transaction_ids:
+        snapshot = connection.execute("SELECT pg_current_snapshot()::text").fetchone()[0]
+        _, first_unseen, *running = (int(it) % _XID_LIMIT for it in re.findall(r"\d+", snapshot))
+        later = {it for it in transaction_ids if (it - first_unseen) % _XID_LIMIT < _XID_LIMIT // 2}
+        transaction_ids &= later.union(running)
+        if transaction_ids:
+            connection.while_waiting()
+            env.sleep(seconds := min(2 * seconds, _LONGEST_WAIT_SECONDS))
 
 
 def is_as_described(connection: Any, table: Description) -> bool:

@@ -25,7 +25,10 @@ _SERVER = """
         pg_is_in_recovery() AS is_standby,
         current_setting('wal_level') AS wal_level,
         current_setting('max_slot_wal_keep_size') = '-1' AS is_log_unbounded,
-        current_setting('synchronous_standby_names') ~ '[*]' AS takes_any_standby,
+        current_setting('synchronous_standby_names') ~ '[*]'
+            OR nullif(lower(current_setting('application_name')), '') = ANY(regexp_split_to_array(
+                lower(current_setting('synchronous_standby_names')), '[\\s,()"]+'))
+            AS would_be_standby,
         has_database_privilege(current_database(), 'CREATE') AS may_create,
         EXISTS (SELECT FROM pg_roles WHERE rolname = current_user AND (rolsuper OR rolreplication)
             OR rolname = 'rds_replication' AND pg_has_role(oid, 'USAGE')) AS may_replicate,
@@ -74,18 +77,17 @@ def server_problems(connection: Any, slot: Slot) -> Iterator[Problem]:
     if slot.belongs_to_others():
         message = f"something else has a slot or a publication named {slot.name}"
         yield Problem(message, "choose another with name= (--name on the command line)")
+    if it.would_be_standby:
+        yield Problem(
+            "synchronous_standby_names matches the replicator, so commits would wait for it in "
+            "place of a standby",
+            "list only the standbys there, by their own names",
+        )
     if it.is_log_unbounded:
         yield Problem(
             "nothing bounds the log that a slot can hold, so it can fill the server's disk while "
             "the replicator is down",
             "ALTER SYSTEM SET max_slot_wal_keep_size = '10GB'; SELECT pg_reload_conf();",
-            is_fatal=False,
-        )
-    if it.takes_any_standby:
-        yield Problem(
-            "synchronous_standby_names has a *, so commits may wait for the replicator in place of "
-            "a standby",
-            "list the standbys there by name",
             is_fatal=False,
         )
     for name in it.idle_slots:

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from corrie.engine.state import State
 from corrie.replication.positions import position as position_of
 from corrie.replication.postgres.bookmark import Bookmark, end_of_log, lsn_at, moved_to
+from corrie.replication.postgres.catalog import wait_until_visible
 from corrie.replication.postgres.changes import Changes
 from corrie.replication.postgres.connections import Server
 from corrie.replication.postgres.log import Log
@@ -104,6 +105,7 @@ class PostgresFeed:
         changes = Changes(self._session.connection, self._plans, state)
         if self._log is not None:
             yield from changes.read(self._log, until and lsn_at(until))
+            wait_until_visible(self._session.connection, self._log.transaction_ids)
         if self._needs_copy(changes.tables) or any(it.unknown for it in changes.tables.values()):
             yield from self._copy(changes, state)
         assert self._log is not None
@@ -168,6 +170,8 @@ class PostgresFeed:
 
     def _plans_in(self, snapshot: Snapshot, listed: Collection[Plan]) -> dict[str, Plan]:
         session, tables = self._session, tuple(it.table for it in listed)
+        if tables != session.context.tables:
+            raise Outdated("a table was added to the list as a copy began")
         plans, problems, _ = session.planner.describe(snapshot.connection, session.slot, tables)
         if problems:
             raise Refusal(problems)

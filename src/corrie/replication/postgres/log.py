@@ -36,6 +36,8 @@ class Log:
         self.last_commit = Commit()
         self.columns: dict[int, list[tuple[str, int, int]]] = {}
         """For each relation, the name, type and modifier of the values in its rows."""
+        self.transaction_ids: set[int] = set()
+        """Of those that had changes, since the caller last cleared it."""
         self.read_bytes = 0
         self.acknowledge = stream.acknowledge
         self._stream = stream
@@ -43,6 +45,7 @@ class Log:
         self._sent_lsn = lsn
         self._open: Commit | None = None
         """The transaction whose changes are arriving."""
+        self._open_id = 0
         self._unread: Message | None = None
 
     def wait(self) -> bool:
@@ -93,11 +96,12 @@ class Log:
         """Takes note of what is not. A request for a position counts as a change."""
         letter = message[0]
         if letter in _CHANGES:
+            self.transaction_ids.add(self._open_id)
             if letter == "R":
                 self.columns[message[1]] = message[2]
             return bool(letter != "M" or message[1] == MESSAGE_PREFIX)
         if letter == "B":
-            self._open = Commit(message[1], message[2])
+            self._open, self._open_id = Commit(message[1], message[2]), message[3]
         elif letter == "C":
             assert self._open is not None
             self.last_commit, self._open, self._sent_lsn = self._open, None, message[1]

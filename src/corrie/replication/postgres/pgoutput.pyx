@@ -5,7 +5,7 @@
 | letter  | then                                                                        |
 |---------|-----------------------------------------------------------------------------|
 | k       | the LSN up to which everything has been sent                                |
-| B       | the LSN and the time of the transaction's commit record                     |
+| B       | the LSN and the time of the commit record, and the transaction's id         |
 | C       | the LSN after the commit record                                             |
 | R       | a relation's id, and each column's name, type and type modifier             |
 | I, U, D | a relation's id, the old row or its key, and the new row. Either may be None |
@@ -46,7 +46,7 @@ def decode(bytes message not None):
     if letter == c"D":
         return change("D", &cursor)
     if letter == c"B":
-        return "B", number(&cursor, 8), number(&cursor, 8)
+        return "B", number(&cursor, 8), number(&cursor, 8), number(&cursor, 4)
     if letter == c"C":
         take(&cursor, 9)  # Flags, and the LSN that B gave.
         return "C", number(&cursor, 8)
