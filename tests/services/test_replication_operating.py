@@ -1,11 +1,13 @@
 """Positions, checks, verifying, metrics, the command, and what a replicator does to its server."""
 
 import asyncio
+import re
 import signal
 import subprocess
 import sys
 import threading
 import urllib.request
+from pathlib import Path
 
 import psycopg
 import pytest
@@ -276,3 +278,17 @@ def test_a_version_from_another_producer_is_put_right(database, store, consumer)
 def test_a_wrong_argument_is_named(server, make, message):
     with pytest.raises(corrie.UsageError, match=message):
         make(server.database_url())
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/replication.md"])
+def test_the_manual_reads_its_own_write(database, tmp_path, monkeypatch, page):
+    text = (Path(__file__).parents[2] / page).read_text()
+    examples = re.findall(r"^```py\n(.*?)^```", text, re.DOTALL | re.MULTILINE)
+    [example] = [it for it in examples if "wait_for_position" in it]
+    example = example.replace("postgresql://app@db/shop", database.url)
+    monkeypatch.chdir(tmp_path)
+    with Replicator(database.url, "./shop", "product"), psycopg.connect(database.url) as connection:
+        wait_until((tmp_path / "shop/announced.version").exists)
+        names = {"connection": connection}
+        exec(example.replace("timeout=1)", "timeout=20)"), names)
+        names["consumer"].close()
