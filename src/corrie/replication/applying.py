@@ -12,7 +12,7 @@ from corrie.store.format.position import Position
 
 
 class UnfitChange(DataError):
-    """A changed row cannot be stored. A copy of its table gets past it, once the row is mended."""
+    """A changed row does not fit its type. A copy can widen a field, or find the row mended."""
 
     def __init__(self, type_name: str, cause: DataError) -> None:
         super().__init__(str(cause))

@@ -44,7 +44,8 @@ from corrie.store.format.position import Checkpoint
 
 _log = logging.getLogger("corrie.replication")
 
-KEEP_FOR = "5m"
+_DEFAULT_RETENTION = 100, "60s"
+"""A busy database makes a hundred versions a second, each of three files."""
 
 _STANDBY_SECONDS = 0.5
 _FIRST_RETRY_SECONDS = 0.05
@@ -76,12 +77,14 @@ class Replicator:
         self._store = store
         with open_store(store) as opened:
             self._reporter = Reporter(opened.url)
+        if not Retention.of(keep, keep_for):
+            keep, keep_for = _DEFAULT_RETENTION
         self._open_producer = partial(
             Producer,
             announcer=announcer,
             compression=compression,
             keep=keep,
-            keep_for=keep_for if Retention.of(keep, keep_for) else KEEP_FOR,
+            keep_for=keep_for,
         )
         self._closed = threading.Event()
         self._context = Context(checked_tables(tables), progress=progress, lag=self._reporter.lag)

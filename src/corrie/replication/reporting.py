@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from corrie.errors import CorrieError
 from corrie.metrics import Meter, Metrics
 from corrie.producer import Producer
+from corrie.replication.applying import UnfitChange
 from corrie.replication.source import Lag, Outdated
 from corrie.runtime import env
 from corrie.runtime.masking import cause_of
@@ -70,7 +71,7 @@ class Reporter:
     def failed(self, error: Exception) -> None:
         """The same cause is logged once a minute."""
         cause = cause_of(error)
-        if isinstance(error, Outdated):
+        if isinstance(error, Outdated | UnfitChange):  # A copy follows, and may well succeed.
             _log.info("trying again: %s", cause)
             return
         self._meter.failed()

@@ -36,14 +36,15 @@ _KEY = """ARRAY(
     JOIN pg_attribute ON attrelid = c.oid AND attnum = number
     WHERE indrelid = c.oid AND place <= indnkeyatts AND {} ORDER BY place)"""
 _RELATIONS = f"""
-    WITH RECURSIVE tree(oid, depth) AS (
-        SELECT %(id)s::oid, 0 UNION ALL
-        SELECT inhrelid, depth + 1 FROM tree JOIN pg_inherits ON inhparent = tree.oid
+    WITH RECURSIVE tree(oid, depth, attachment) AS (
+        SELECT %(id)s::oid, 0, '' UNION ALL
+        SELECT inhrelid, depth + 1, pg_inherits.xmin::text
+        FROM tree JOIN pg_inherits ON inhparent = tree.oid
         JOIN pg_class ON pg_class.oid = inhrelid AND relispartition)
     SELECT c.oid, format('%%I.%%I', nspname, relname), relkind, relpersistence = 'p', relfilenode,
         relreplident, {_KEY.format("indisprimary")}, {_KEY.format("indisreplident")},
         (SELECT quote_ident(conname) FROM pg_constraint
-            WHERE conrelid = c.oid AND contype = 'p' AND condeferrable)
+            WHERE conrelid = c.oid AND contype = 'p' AND condeferrable), attachment
     FROM tree JOIN pg_class c USING (oid) JOIN pg_namespace n ON n.oid = relnamespace
     ORDER BY depth, c.oid"""
 _COLUMNS = """
@@ -56,7 +57,7 @@ _TYPE = """
     SELECT CASE WHEN typnamespace = 'pg_catalog'::regnamespace THEN typname ELSE 'text' END,
         typbasetype, CASE WHEN typinput = 'array_in'::regproc AND typdelim = ',' THEN typelem END,
         typndims, typrelid,
-        ARRAY(SELECT enumlabel::text FROM pg_enum WHERE enumtypid = t.oid ORDER BY oid),
+        ARRAY(SELECT xmin::text || ' ' || enumlabel FROM pg_enum WHERE enumtypid = t.oid ORDER BY oid),
         ARRAY(SELECT ARRAY[attnum::oid, atttypid] FROM pg_attribute
             WHERE attrelid = typrelid AND attnum > 0 AND NOT attisdropped ORDER BY attnum)
     FROM pg_type t WHERE oid = %(id)s::oid"""
@@ -79,6 +80,8 @@ class Relation(NamedTuple):
     identity_key: list[str]
     deferrable_key: str | None
     """The primary key's constraint, if it is deferrable."""
+    attachment: str
+    """It changes if a partition is detached and attached again, which hides what was done to it."""
 
 
 class TypeInfo(NamedTuple):

@@ -10,6 +10,8 @@ from __future__ import annotations
 from collections.abc import Callable, Collection, Generator, Iterator
 from typing import Any, NamedTuple
 
+import pyarrow as pa
+
 from corrie.engine.state import State
 from corrie.replication.positions import position as position_of
 from corrie.replication.postgres.bookmark import Bookmark, end_of_log, lsn_at, moved_to
@@ -21,7 +23,7 @@ from corrie.replication.postgres.planner import Planner
 from corrie.replication.postgres.plans import Plan
 from corrie.replication.postgres.slot import Slot
 from corrie.replication.postgres.snapshot import Snapshot, take_snapshot
-from corrie.replication.source import Context, Drop, Outdated, Put, Refusal, Replace, Step
+from corrie.replication.source import Context, Drop, Outdated, Progress, Put, Refusal, Replace, Step
 from corrie.runtime import env
 from corrie.store.format.position import Checkpoint, Position
 
@@ -155,15 +157,18 @@ class PostgresFeed:
             for name in self._bookmark.copies.keys() - plans.keys():
                 if state is not None and name in state:
                     yield Drop(name)
-            # The smallest go first, as those are the tables that get truncated and filled again.
-            for plan in sorted(plans.values(), key=snapshot.estimated_rows):
-                name = plan.table.type
-                if name not in changes.tables or not self._is_copied(plan):
-                    rows = snapshot.all_rows(plan, session.context.progress)
-                    yield Replace(name, rows, plan.description.key)
-                    copies[name] = plan.fingerprint
-                elif unknown := changes.tables[name].unknown:
-                    yield from (Put(name, rows) for rows in snapshot.rows_with(plan, unknown))
+            stale = [
+                plan
+                for name, plan in plans.items()
+                if name not in changes.tables or not self._is_copied(plan)
+            ]
+            for plan in plans.values():
+                if plan not in stale and (unknown := changes.tables[plan.table.type].unknown):
+                    yield from (
+                        Put(plan.table.type, it) for it in snapshot.rows_with(plan, unknown)
+                    )
+            yield from _replacements(snapshot, stale, session.context.progress)
+            copies |= {it.table.type: it.fingerprint for it in stale}
             self._log = self._log or self._open_log(snapshot)
         self._plans, self._current_at = plans, snapshot.time
         self._bookmark = self._bookmark._replace(copies=copies)
@@ -179,3 +184,18 @@ class PostgresFeed:
             if plan.description.membership is None and not session.is_apart:
                 raise Outdated(f"{plan.table.name} was replaced as its copy began")
         return plans
+
+
+def _replacements(
+    snapshot: Snapshot, plans: list[Plan], progress: Progress | None
+) -> Iterator[Replace]:
+    # A producer that knows all the fields beforehand need not go over a table again for the next.
+    for plan in plans if len(plans) > 1 else ():
+        yield Replace(
+            plan.table.type,
+            pa.RecordBatchReader.from_batches(plan.schema, []),
+            plan.description.key,
+        )
+    # The smallest go first, as those are the tables that get truncated and filled again.
+    for plan in sorted(plans, key=snapshot.estimated_rows):
+        yield Replace(plan.table.type, snapshot.all_rows(plan, progress), plan.description.key)

@@ -76,7 +76,9 @@ class Plan:
             for it in used
         ]
         leaves, names = description.leaves, self.schema.names
-        identity = description.id, description.membership, [it.id for it in leaves]
+        # A partition's new file may mean that it was unlogged for a while.
+        partitions = [(it.id, it.attachment, it.file) for it in description.relations[1:]]
+        identity = description.id, description.membership, partitions
         self.fingerprint = Fingerprint(
             _digest(identity, key, names, table.where, forms),
             _digest([it.file for it in leaves]),
