@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -17,7 +18,7 @@ from psycopg.rows import dict_row
 import corrie
 from corrie.cli import main
 from corrie.replication import Replicator, Table, position, position_async
-from tests.services.replicating import current_state, fresh_database, wait_until
+from tests.services.replicating import Database, current_state, fresh_database, wait_until
 from tests.services.servers import LogicalPostgres, free_port, new_name
 
 PRODUCTS = """
@@ -112,6 +113,7 @@ def test_an_async_writer_reads_its_write(database, store, consumer):
         ("CREATE VIEW t AS SELECT 1", "t", "is not a table"),
         ("SELECT", "Product", "there is no table Product"),
         ("SELECT", Table("product", exclude="secert"), "no column secert.*id, stock, name, secret"),
+        ("SELECT", Table("product", exclude="id"), "cannot be excluded"),
         ("SELECT", Table("product", where="stok > 0"), 'column "stok" does not exist'),
         ("SELECT", Table("product", where="stock > random()"), "IMMUTABLE"),
         ("SELECT", Table("product", where="id IN (SELECT 1)"), "subquery"),
@@ -137,6 +139,46 @@ def test_a_table_that_loses_its_key_can_soon_be_updated_again(database, store, c
         database.execute("UPDATE product SET stock = 0")
         database.execute("ALTER TABLE product ADD PRIMARY KEY (name)")
         assert current_state(database, consumer)["product"]["p1"].stock == 0
+
+
+def test_a_table_that_lost_its_key_meanwhile_is_withdrawn_at_the_start(
+    database, store, consumer, run
+):
+    with Replicator(database.url, store, "product"):
+        current_state(database, consumer)
+    database.execute("ALTER TABLE product DROP CONSTRAINT product_pkey")
+    assert "DROP TABLE public.product;" in run("--table=product", "--check", exit_code=1)
+    assert "has no primary key" in run("--table=product", exit_code=1)
+    database.execute("UPDATE product SET stock = 0")
+
+
+def test_a_start_does_not_deadlock_a_migration(database, store, consumer):
+    database.execute("CREATE TABLE other (id int PRIMARY KEY)")
+    with psycopg.connect(database.url) as migration:
+        migration.execute("ALTER TABLE other ADD n int")
+        with Replicator(database.url, store, ["product", "other"]) as replicator:
+            wait_until(lambda: database.value("SELECT count(*) FROM pg_locks WHERE NOT granted"))
+            migration.execute("SET lock_timeout = '500ms'; ALTER TABLE product ADD n int")
+            migration.commit()
+            assert current_state(database, consumer)["product"][1].n is None
+            assert replicator.metrics().failures == 0
+
+
+def test_a_new_name_drops_the_old_slot_unless_the_store_is_a_copy(database, store, tmp_path):
+    def replicate(folder, name):
+        replicator = Replicator(database.url, folder, "product", name=name)
+        with replicator, corrie.Consumer(folder, wait=False) as consumer:
+            current_state(database, consumer)
+
+    replicate(store, "one")
+    replicate(store, "two")
+    assert made(database) == ["two", ("two",)]
+    shutil.copytree(store, copy := tmp_path / "copy")
+    problems = Replicator(database.url, copy, "product").check()
+    assert any(f"was made for the store {store}" in it.message for it in problems)
+    replicate(copy, "three")
+    assert sorted(database.slots()) == ["three", "two"]
+    assert "reading the slot two" in str(Replicator(database.url, copy, "product").check())
 
 
 def test_the_statements_that_check_prints_mend_what_a_role_lacks(server, database, run):
@@ -199,7 +241,7 @@ def test_the_command_replicates_serves_metrics_stops_and_drops(database, store, 
 
             assert "corrie_replicator_lag_seconds{" in wait_until(scraped)
             assert "equals the database" in run(*flags, "--verify")
-            assert "still holds the slot" in run("--drop", exit_code=1)
+            assert "stop it first" in run("--drop", exit_code=1)
         finally:
             process.send_signal(signal.SIGTERM)
         assert process.wait(20) == 0
@@ -248,9 +290,30 @@ def test_lag_grows_while_a_copy_waits_and_close_does_not(database, store, consum
             blocker.execute("INSERT INTO other VALUES (1)")
             database.execute("TRUNCATE product")
             wait_until(lambda: replicator.metrics().lag_seconds > 1)
+            database.execute("INSERT INTO other SELECT generate_series(1, 20000)")
+            wait_until(lambda: replicator.metrics().lag_bytes > 500_000)
             assert replicator.metrics().is_leader
         wait_until(lambda: database.value("SELECT count(*) FROM pg_replication_slots") == 1)
     assert len(consumer.state["product"]) == 9
+
+
+def test_a_log_that_the_server_cannot_decode_is_left_behind(server, store, consumer):
+    database = Database(server, new_name())
+    with server.client() as connection:
+        connection.execute(f"CREATE DATABASE {database.name} ENCODING SQL_ASCII TEMPLATE template0")
+    database.url += "?client_encoding=UTF8"
+    database.execute(PRODUCTS)
+    with Replicator(database.url, store, "product") as replicator:
+        with psycopg.connect(database.url) as connection:
+            consumer.wait_for_position(position(connection), 20)
+            connection.execute("UPDATE product SET name = convert_from('\\xff', 'SQL_ASCII')")
+            connection.execute("UPDATE product SET name = 'mended'")
+            connection.commit()
+            assert (
+                consumer.wait_for_position(position(connection), 20)["product"][1].name == "mended"
+            )
+        assert replicator.metrics().failures == 3
+    replicator.drop()
 
 
 def test_a_version_from_another_producer_is_put_right(database, store, consumer):
@@ -271,9 +334,10 @@ def test_a_version_from_another_producer_is_put_right(database, store, consumer)
         (lambda url: Replicator(url, "store", [5]), "a table's name must be text"),
         (lambda url: Replicator(url, "store", "t", name="My slot"), "not one for a slot"),
         (lambda url: Replicator(url, "store", []).run(), "no tables"),
+        (lambda url: Table("shop.String"), "kept for plain values"),
         (lambda url: position(url), "this is a str"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_wrong_argument_is_named(server, make, message):
     with pytest.raises(corrie.UsageError, match=message):

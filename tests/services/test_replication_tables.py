@@ -218,6 +218,40 @@ def test_an_excluded_column_never_reaches_the_store_even_if_renamed(
     assert b"visible" in stored and b"hunter2" not in stored
 
 
+def test_a_choice_of_columns_follows_them_across_a_restart(database, replicating):
+    database.execute(
+        "CREATE TABLE t (id int PRIMARY KEY, a int, b int, hash text);"
+        "INSERT INTO t VALUES (1, 2, 3, 'secret')"
+    )
+    tables = Table("t", exclude="hash"), Table("t", columns=["a", "b"], type="chosen")
+    with replicating(*tables) as (_, consumer):
+        database.execute("ALTER TABLE t DROP a; ALTER TABLE t RENAME b TO c")
+        current_state(database, consumer)
+    database.execute("ALTER TABLE t RENAME hash TO old_hash; ALTER TABLE t ADD hash text")
+    with replicating(*tables) as (_, consumer):
+        found = [corrie.to_dict(consumer.state[it.type][1]) for it in tables]
+    assert found == [{"id": 1, "c": 3}] * 2
+
+
+@pytest.mark.parametrize(
+    "statements",
+    [
+        "ALTER TABLE t DETACH PARTITION p; {}; ALTER TABLE t ATTACH PARTITION p DEFAULT",
+        "ALTER TABLE p SET UNLOGGED; {}; ALTER TABLE p SET LOGGED",
+        "ALTER TYPE mood RENAME VALUE 'sad' TO 'x'; {}; ALTER TYPE mood RENAME VALUE 'x' TO 'sad'",
+    ],
+    ids=["detached", "unlogged", "label"],
+)
+def test_ddl_that_is_undone_at_once_hides_no_change(database, replicating, statements):
+    database.execute(
+        f"{TYPES}; CREATE TABLE t (id int PRIMARY KEY, n int, m mood) PARTITION BY LIST (id);"
+        "CREATE TABLE p PARTITION OF t DEFAULT; INSERT INTO t VALUES (1, 1, 'sad')"
+    )
+    with replicating("t") as (_, consumer):
+        database.execute(statements.format("UPDATE p SET n = 2"))
+        assert_replicated(database, consumer, ["t"])
+
+
 def test_names_are_only_names(database, replicating):
     database.execute(
         '''CREATE SCHEMA "My shop";
@@ -299,6 +333,18 @@ def test_a_value_that_cannot_be_stored_holds_things_up_until_it_is_mended(
         database.execute("UPDATE t SET v = NULL")
         assert_replicated(database, consumer, ["t"])
         wait_until(lambda: replicator.metrics().error is None)
+
+
+def test_being_held_up_behind_a_backlog_never_looks_like_success(database, replicating, caplog):
+    database.execute("CREATE TABLE t (id int PRIMARY KEY, secret text); CREATE TABLE other (n int)")
+    with replicating(Table("t", exclude="secret", where="secret::int > 0")) as (replicator, _):
+        database.execute(
+            "INSERT INTO other SELECT generate_series(1, 100000);"
+            "INSERT INTO t VALUES (1, 'hunter2')"
+        )
+        wait_until(lambda: replicator.metrics().consecutive_failures >= 3)
+        assert "test its condition" in replicator.metrics().error
+    assert "goes on" not in caplog.text and "hunter2" not in caplog.text
 
 
 def test_a_transaction_larger_than_a_chunk_is_one_version(database, replicating, tmp_path):

@@ -42,6 +42,7 @@ def run(replicator: Replicator, metrics: str | None) -> None:
         if metrics is not None:
             stack.enter_context(_serving_metrics(replicator, metrics))
         replicator.run()
+    say("stopped. If that is for good, use --drop, or the server goes on keeping its log")
 
 
 def check(replicator: Replicator) -> None:
@@ -69,7 +70,10 @@ def verify(replicator: Replicator) -> None:
 
 def drop(replicator: Replicator) -> None:
     dropped = replicator.drop()
-    say(f"dropped {' and '.join(dropped)}" if dropped else "there was nothing to drop")
+    if dropped:
+        say(f"dropped {' and '.join(dropped)}")
+    else:
+        say("there was nothing to drop for this store; --check lists any slots that are left over")
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """Which tables, columns and rows of the listed models reach the store.
 
-Columns are always named one by one. So a column that no model maps, or that a migration adds or
-renames under a running replicator, is never copied unseen.
+Columns are always named one by one. So a column that no model maps, or that a migration adds
+under a running replicator, is never copied unseen.
 """
 
 from __future__ import annotations

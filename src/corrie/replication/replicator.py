@@ -10,8 +10,9 @@ import atexit
 import logging
 import threading
 from collections.abc import Iterable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import partial
+from itertools import count
 from typing import NoReturn, Self
 
 from corrie.errors import StoreError, UsageError
@@ -47,6 +48,7 @@ _log = logging.getLogger("corrie.replication")
 _DEFAULT_RETENTION = 100, "60s"
 """A busy database makes a hundred versions a second, each of three files."""
 
+_POSTGRES_SCHEMES = ("postgresql://", "postgres://")
 _STANDBY_SECONDS = 0.5
 _FIRST_RETRY_SECONDS = 0.05
 _LONGEST_RETRY_SECONDS = 2.0
@@ -75,6 +77,8 @@ class Replicator:
         progress: Progress | None = None,
     ) -> None:
         self._store = store
+        if not (isinstance(database, str) and database.startswith(_POSTGRES_SCHEMES)):
+            raise UsageError("the database comes first, and is given by a URL: postgresql://...")
         with open_store(store) as opened:
             self._reporter = Reporter(opened.url)
         if not Retention.of(keep, keep_for):
@@ -129,7 +133,14 @@ class Replicator:
 
     def check(self) -> list[Problem]:
         """What the server, the role or the tables lack. It changes nothing."""
-        return self._apart().check(self._checkpoint())
+        with open_store(self._store) as store:
+            head = read_head(store)
+        checkpoint = Checkpoint.in_metadata(head.metadata)
+        problems = self._apart().check(checkpoint)
+        if head.version is not None and checkpoint is None:
+            message = "another producer wrote the store, and the tables will replace its types"
+            problems.append(Problem(message, "give another store, if that is not meant", False))
+        return problems
 
     def verify(self) -> list[Mismatch]:
         """Copies the tables into memory, and compares them with the dataset at the same moment."""
@@ -138,7 +149,13 @@ class Replicator:
 
     def drop(self) -> list[str]:
         """Removes the slot and the publication, and names them. The dataset stays."""
-        return self._apart().drop(self._checkpoint())
+        checkpoint = self._checkpoint()
+        with open_store(self._store) as store, ExitStack() as stack:
+            if checkpoint is not None:  # A replicator that is held up would make them again.
+                if (lease := store.lock()) is None:
+                    raise LockedError(f"a replicator is writing to {store.url}; stop it first")
+                stack.callback(lease.release)
+            return self._apart().drop(checkpoint)
 
     def metrics(self) -> ReplicatorMetrics:
         return self._reporter.metrics()
@@ -158,6 +175,9 @@ class Replicator:
         self._require_tables()
         try:
             problems = self.check()
+            if any(it.is_fatal for it in problems) and (checkpoint := self._checkpoint()):
+                self._source.withdraw_unfit(checkpoint)
+                problems = self.check()
         except (Unavailable, StoreError):
             if needs_database:
                 raise
@@ -167,10 +187,10 @@ class Replicator:
             _log.warning("%s: %s", self._source.url, problem)
         self._has_started = True
 
-    def _take_turns(self, *, is_foreground: bool) -> NoReturn:
+    def _take_turns(self, *, is_foreground: bool) -> None:
         backoff = Backoff(_FIRST_RETRY_SECONDS, _LONGEST_RETRY_SECONDS)
         with open_store(self._store) as store:
-            while True:
+            for attempt in count():
                 self._require_running()
                 try:
                     with self._open_producer(store) as producer, self._reporter.leading(producer):
@@ -181,7 +201,8 @@ class Replicator:
                 except Stopped:
                     raise
                 except Exception as error:
-                    if is_foreground and not is_passing(error):
+                    may_pass = isinstance(error, FencedError) or (attempt and is_passing(error))
+                    if is_foreground and not may_pass:
                         raise
                     self._reporter.failed(error)
                     self._closed.wait(backoff.after_failure())
@@ -198,8 +219,10 @@ class Replicator:
                         feed.wait()
                         publish_next(feed, producer)
                         to_copy.clear()
-                        backoff.reset()
-                        self._reporter.succeeded()
+                        # Until then, whatever the last attempt failed on may still lie ahead.
+                        if feed.has_caught_up:
+                            backoff.reset()
+                            self._reporter.succeeded()
             except (Stopped, FencedError):
                 raise
             except Exception as error:
@@ -231,8 +254,6 @@ class Replicator:
 
 
 def _source_at(url: str, store_url: str, name: str | None, context: Context) -> Source:
-    if not (isinstance(url, str) and url.startswith(("postgresql://", "postgres://"))):
-        raise UsageError("the database to replicate is given by a URL: postgresql://user@host/name")
     with needing("postgres", "replication"):
         from corrie.replication.postgres.source import PostgresSource
     return PostgresSource(url, context, store_url, name)

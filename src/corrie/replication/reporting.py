@@ -87,7 +87,7 @@ class Reporter:
         return ReplicatorMetrics(
             **{**figures, "durations": {} if producer is None else producer.metrics().durations},
             is_leader=producer is not None,
-            error=self._error,
+            error=self._error or self.lag.cause,
             lag_seconds=None if current_at is None else max(0.0, env.time() - current_at),
             lag_bytes=self.lag.behind_bytes,
             retained_bytes=self.lag.retained_bytes,

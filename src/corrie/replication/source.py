@@ -90,6 +90,8 @@ class Lag:
     """The dataset is the database as it was at this time, in seconds from the epoch."""
     behind_bytes: int | None = None
     retained_bytes: int | None = None
+    cause: str | None = None
+    """What the source has long been waiting for."""
 
 
 @dataclass
@@ -107,6 +109,10 @@ class Feed(Protocol):
     @property
     def checkpoint(self) -> Checkpoint:
         """Where the steps so far lead. It is known once a `read` has ended."""
+
+    @property
+    def has_caught_up(self) -> bool:
+        """Whether the steps so far have all that was committed when the feed was opened."""
 
     def wait(self) -> None:
         """Returns when there are changes to publish, or just a later checkpoint."""
@@ -130,6 +136,9 @@ class Source(Protocol):
 
     def check(self, checkpoint: Checkpoint | None) -> list[Problem]:
         """It changes nothing."""
+
+    def withdraw_unfit(self, checkpoint: Checkpoint | None) -> None:
+        """Stops following any table whose updates would fail because it is followed."""
 
     def follow(
         self, checkpoint: Checkpoint | None, copy: Collection[str]

@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from corrie.errors import UsageError
+from corrie.schema.wellknown import WELL_KNOWN_NAMES
 
 
 @dataclass(frozen=True, init=False)
@@ -37,6 +38,11 @@ class Table:
             where=None if where is None else _text(where, f"where= of {name}"),
             type=_text(name.split(".", 1)[-1] if type is None else type, f"type= of {name}"),
         )
+        if self.type in WELL_KNOWN_NAMES:
+            raise UsageError(
+                f"the type name {self.type} is kept for plain values; give the table {name} "
+                "another with type= (--type on the command line)"
+            )
 
 
 def checked_tables(given: str | Table | Iterable[str | Table]) -> tuple[Table, ...]:

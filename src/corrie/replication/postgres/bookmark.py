@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 from corrie.replication.positions import ERA_HEX, LOG_ID, LSN_BITS, START_BITS
 from corrie.replication.postgres.log import Commit
+from corrie.replication.postgres.named_columns import NamedColumns
 from corrie.replication.postgres.plans import Fingerprint
 from corrie.replication.postgres.slot import Slot
 from corrie.store.format.position import Checkpoint, Position
@@ -41,6 +42,8 @@ class Bookmark(NamedTuple):
     """Of the slot's transactions. A restored server may have others in the same places."""
     copies: dict[str, Fingerprint]
     """For each type, its plan when it was last copied."""
+    named: dict[str, NamedColumns]
+    """By type, where there is anything to remember."""
 
     @classmethod
     def of(cls, checkpoint: Checkpoint | None) -> Bookmark | None:
@@ -48,9 +51,14 @@ class Bookmark(NamedTuple):
         if checkpoint is None:
             return None
         try:
-            database, slot, publication_id, commit, copies = json.loads(checkpoint.details)["pg"]
-            copies = {name: Fingerprint(*digests) for name, digests in copies.items()}
-            return cls(checkpoint.position, database, slot, publication_id, Commit(*commit), copies)
+            database, slot, publication, commit, copies, named = json.loads(checkpoint.details)[
+                "pg"
+            ]
+            return cls(
+                *(checkpoint.position, database, slot, publication, Commit(*commit)),
+                copies={name: Fingerprint(*it) for name, it in copies.items()},
+                named={name: NamedColumns(*it) for name, it in named.items()},
+            )
         except (ValueError, KeyError, TypeError, AttributeError):
             return None
 

@@ -57,12 +57,14 @@ _TYPE = """
     SELECT CASE WHEN typnamespace = 'pg_catalog'::regnamespace THEN typname ELSE 'text' END,
         typbasetype, CASE WHEN typinput = 'array_in'::regproc AND typdelim = ',' THEN typelem END,
         typndims, typrelid,
-        ARRAY(SELECT xmin::text || ' ' || enumlabel FROM pg_enum WHERE enumtypid = t.oid ORDER BY oid),
+        ARRAY(SELECT xmin::text || ' ' || enumlabel FROM pg_enum
+            WHERE enumtypid = t.oid ORDER BY oid),
         ARRAY(SELECT ARRAY[attnum::oid, atttypid] FROM pg_attribute
             WHERE attrelid = typrelid AND attnum > 0 AND NOT attisdropped ORDER BY attnum)
     FROM pg_type t WHERE oid = %(id)s::oid"""
 _MEMBERSHIP = f"""
-    SELECT r.oid FROM pg_publication_rel r JOIN pg_publication p ON p.oid = prpubid
+    SELECT r.oid || ' ' || p.xmin::text
+    FROM pg_publication_rel r JOIN pg_publication p ON p.oid = prpubid
     WHERE pubname = %(name)s AND prrelid = %(id)s::oid AND {PUBLISHES_ALL_CHANGES}"""
 
 
@@ -116,8 +118,8 @@ class Description:
     relations: tuple[Relation, ...]
     """The table itself, and then its partitions at every level."""
     columns: tuple[Column, ...]
-    membership: int | None
-    """The id of its entry in the publication."""
+    membership: str | None
+    """Identifies its entry in the publication, and changes with the publication's options."""
 
     @property
     def sql_name(self) -> str:

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import psycopg
-from psycopg import errors, rows
+from psycopg import rows
 
 from corrie.replication.postgres.catalog import Description, Relation
 from corrie.replication.postgres.connections import quoted, server_message
 from corrie.replication.postgres.plans import Plan
-from corrie.replication.postgres.slot import Slot
+from corrie.replication.postgres.slot import COMMENT_START, Slot
 from corrie.replication.source import Problem
 
 _OLDEST_VERSION = 14
@@ -38,11 +38,20 @@ _SERVER = """
             WHERE slot_name NOT IN (SELECT slot_name FROM ours)) AS other_slots,
         (SELECT count(*) FROM pg_stat_replication
             WHERE NOT EXISTS (SELECT FROM ours WHERE active_pid = pid)) AS other_senders,
-        ARRAY(SELECT slot_name::text FROM pg_replication_slots WHERE NOT active
-            AND starts_with(slot_name, 'corrie_') AND slot_name <> %(name)s) AS idle_slots"""
+        ARRAY(SELECT slot_name::text FROM pg_replication_slots
+            LEFT JOIN pg_publication p ON pubname = slot_name
+            WHERE NOT active AND slot_name <> %(name)s AND database = current_database()
+            AND (starts_with(slot_name, 'corrie_')
+                OR starts_with(obj_description(p.oid, 'pg_publication'), %(comment)s))
+        ) AS idle_slots"""
 _RIGHTS = """
-    SELECT quote_ident(current_user), relowner::regrole::text, pg_has_role(relowner, 'USAGE'),
-        row_security_active(oid)
+    SELECT quote_ident(current_user) AS role, relowner::regrole::text AS owner,
+        (SELECT rolsuper FROM pg_roles WHERE oid = relowner) AS is_owner_superuser,
+        pg_has_role(relowner, 'USAGE') AS is_owner, row_security_active(oid) AS has_policies,
+        relnamespace::regnamespace::text AS schema,
+        has_schema_privilege(relnamespace, 'USAGE') AS may_use_schema,
+        has_database_privilege(current_database(), 'TEMPORARY') AS may_test,
+        quote_ident(current_database()) AS database
     FROM pg_class WHERE oid = %s::oid"""
 
 
@@ -54,7 +63,9 @@ def version_problems(connection: Any) -> Iterator[Problem]:
 
 def server_problems(connection: Any, slot: Slot) -> Iterator[Problem]:
     cursor = connection.cursor(row_factory=rows.namedtuple_row)
-    it = cursor.execute(_SERVER, {"name": slot.name, "copies": slot.copy_prefix}).fetchone()
+    it = cursor.execute(
+        _SERVER, {"name": slot.name, "copies": slot.copy_prefix, "comment": COMMENT_START}
+    ).fetchone()
     restart = "-- and restart the server"
     if it.is_standby:
         yield Problem("the server is a standby", "give the primary's URL")
@@ -90,6 +101,12 @@ def server_problems(connection: Any, slot: Slot) -> Iterator[Problem]:
             "ALTER SYSTEM SET max_slot_wal_keep_size = '10GB'; SELECT pg_reload_conf();",
             is_fatal=False,
         )
+    if other := slot.other_store():
+        yield Problem(
+            f"the slot {slot.name} was made for the store {other}",
+            "if this store is a copy of that one, give it its own slot with name= (--name)",
+            is_fatal=False,
+        )
     for name in it.idle_slots:
         yield Problem(
             f"no replicator is reading the slot {name}, which holds the log",
@@ -123,6 +140,14 @@ def identity_problems(table: Description) -> Iterator[Problem]:
             yield from _leaf_problems(leaf, table)
 
 
+def membership_problems(unfit: Iterable[Description], slot: Slot) -> Iterator[Problem]:
+    for name in (it.relations[0].sql_name for it in unfit if it.membership):
+        yield Problem(
+            f"updates of {name} may fail for as long as it is in corrie's publication",
+            f"ALTER PUBLICATION {slot.name} DROP TABLE {name};",
+        )
+
+
 def _leaf_problems(leaf: Relation, table: Description) -> Iterator[Problem]:
     if not leaf.is_logged:
         yield Problem(f"{leaf.sql_name} is not logged", f"ALTER TABLE {leaf.sql_name} SET LOGGED;")
@@ -139,13 +164,22 @@ def _leaf_problems(leaf: Relation, table: Description) -> Iterator[Problem]:
 def plan_problems(connection: Any, plan: Plan) -> Iterator[Problem]:
     """What the role lacks for a table, and what is wrong with the choice of columns and rows."""
     name = plan.description.relations[0].sql_name
-    for role, owner, is_owner, has_policies in connection.execute(_RIGHTS, [plan.description.id]):
-        if not is_owner:
-            message = f"only the owner of {name} may publish it"
-            yield Problem(message, f"GRANT {owner} TO {role}; -- or connect as {owner}")
-        elif has_policies:
-            message = f"row security hides rows of {name} from the role {role}"
-            yield Problem(message, f"ALTER ROLE {role} BYPASSRLS;")
+    cursor = connection.cursor(row_factory=rows.namedtuple_row)
+    for it in cursor.execute(_RIGHTS, [plan.description.id]).fetchall():
+        if not it.is_owner:
+            remedy = f"GRANT {it.owner} TO {it.role}; -- or connect as {it.owner}"
+            if it.is_owner_superuser:
+                remedy = f"ALTER TABLE {name} OWNER TO {it.role};"
+            yield Problem(f"only the owner of {name} may publish it", remedy)
+        elif not it.may_use_schema:
+            remedy = f"GRANT USAGE ON SCHEMA {it.schema} TO {it.role};"
+            yield Problem(f"the role {it.role} may not use the schema {it.schema}", remedy)
+        elif it.has_policies:
+            message = f"row security hides rows of {name} from the role {it.role}"
+            yield Problem(message, f"ALTER ROLE {it.role} BYPASSRLS;")
+        elif plan.table.where is not None and not it.may_test:
+            remedy = f"GRANT TEMPORARY ON DATABASE {it.database} TO {it.role};"
+            yield Problem(f"the condition for {name} is checked on a temporary table", remedy)
         elif cause := _fault_of_condition(connection, plan):
             yield Problem(
                 f"the condition for {name} cannot be used: {cause}",
@@ -154,13 +188,19 @@ def plan_problems(connection: Any, plan: Plan) -> Iterator[Problem]:
     if plan.unknown_names:
         known = ", ".join(it.name for it in plan.description.columns)
         yield Problem(f"{name} has no column {plan.unknown_names[0]}", f"choose among {known}")
+    for column in plan.description.key:
+        if column in plan.table.exclude:
+            message = f"{column} is in the key of {name}, so it cannot be excluded"
+            yield Problem(message, "leave the table out, or give it another key")
+        elif "." in column or column.endswith("!"):
+            message = f"the key of {name} has the column {column}, whose name would be a path"
+            yield Problem(message, "rename the column, without . or !")
 
 
 def _fault_of_condition(connection: Any, plan: Plan) -> str | None:
     """A row is tested only when it changes, so the result must not depend on `now()` or a subquery.
 
-    An index has the same rule, and the server can tell. A role that may not create temporary tables
-    gets only the check of syntax and names.
+    An index has the same rule, and the server can tell.
     """
     if plan.table.where is None:
         return None
@@ -170,8 +210,6 @@ def _fault_of_condition(connection: Any, plan: Plan) -> str | None:
         with connection.transaction(force_rollback=True):
             connection.execute(f"CREATE TEMPORARY TABLE {alias} (LIKE {table})")
             connection.execute(f"CREATE INDEX ON pg_temp.{alias} ((1)) WHERE {plan.condition}")
-    except errors.InsufficientPrivilege:
-        return None
     except psycopg.OperationalError:
         raise
     except psycopg.Error as error:

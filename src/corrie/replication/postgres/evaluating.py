@@ -7,6 +7,8 @@ change, with PostgreSQL's own meaning of every operator.
 from __future__ import annotations
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import psycopg
@@ -28,8 +30,9 @@ def evaluate(
     keys, places = list(rows), [plan.streamed.index(it) for it in plan.inputs]
     inputs = json.dumps([[row[it] for it in places] for row in rows.values()], ensure_ascii=False)
     try:
-        result = psycopg.RawCursor(connection).execute(_query(plan), [inputs]).pgresult
-    except (psycopg.DataError, psycopg.IntegrityError, psycopg.ProgrammingError) as error:
+        with naming_no_value(plan):
+            result = psycopg.RawCursor(connection).execute(_query(plan), [inputs]).pgresult
+    except (psycopg.IntegrityError, psycopg.ProgrammingError) as error:
         raise DataError(f"{plan.table.name}: {server_message(error)}") from None
     kept = {}
     for line in range(result.ntuples):
@@ -37,6 +40,18 @@ def evaluate(
         key = keys[int(number) - 1]
         kept[key] = (*rows[key], *(None if it is None else it.decode() for it in computed))
     return kept
+
+
+@contextmanager
+def naming_no_value(plan: Plan) -> Iterator[None]:
+    """The server's message would quote the value, which may be from an excluded column."""
+    try:
+        yield
+    except psycopg.DataError as error:
+        raise DataError(
+            f"the server cannot read a row of {plan.table.name}, or test its condition on it: "
+            f"{type(error).__name__}"
+        ) from None
 
 
 def _query(plan: Plan) -> str:

@@ -7,7 +7,10 @@ the copied tables and the others are always from the same moment.
 
 from __future__ import annotations
 
+import logging
+import math
 from collections.abc import Callable, Collection, Generator, Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -22,13 +25,18 @@ from corrie.replication.postgres.log import Log
 from corrie.replication.postgres.planner import Planner
 from corrie.replication.postgres.plans import Plan
 from corrie.replication.postgres.slot import Slot
-from corrie.replication.postgres.snapshot import Snapshot, take_snapshot
+from corrie.replication.postgres.snapshot import Snapshot, oldest_writer, take_snapshot
 from corrie.replication.source import Context, Drop, Outdated, Progress, Put, Refusal, Replace, Step
 from corrie.runtime import env
 from corrie.store.format.position import Checkpoint, Position
 
+_log = logging.getLogger("corrie.replication")
+
 _LOOK_SECONDS = 0.5
 """How often the catalog and the slot are looked at, when no change calls for it."""
+_PAGE_BYTES = 8192
+"""The log may end in a part of a record, which is not sent."""
+_QUIET_WAIT_SECONDS = 10.0
 _IDLE_SECONDS = 5.0
 _IDLE_BYTES = 16 << 20
 """While only other tables change, the checkpoint moves on after either, to release the log."""
@@ -51,10 +59,12 @@ class Session(NamedTuple):
     def position(self) -> Position:
         return Position.parse(position_of(self.connection))
 
-    def measure_lag(self, position: Position) -> None:
+    def measure_lag(self, position: Position) -> int:
+        """Returns where the log ends."""
         state, end, lag = self.slot.state(), end_of_log(self.connection), self.context.lag
         lag.retained_bytes = None if state is None else state.retained_bytes
         lag.behind_bytes = lsn_at(end) - lsn_at(position) if end.has_reached(position) else None
+        return lsn_at(end)
 
 
 class PostgresFeed:
@@ -77,10 +87,9 @@ class PostgresFeed:
             if log is not None and name not in copy and self._is_copied(plan)
         }
         """Those of the types that the log can bring up to date."""
-        self._restart: Position | None = None
-        """If the server has been restarted since the bookmark, a position after that."""
-        if moved_to(end_of_log(session.connection), lsn_at(bookmark.position)) != bookmark.position:
-            self._restart = session.position()
+        self._start = session.position()
+        self._end_lsn = 0
+        """Of the server's log, when it was last looked at."""
         self._current_at = 0.0
         self._looked_at = 0.0
         self._acknowledged_at: float | None = None
@@ -89,13 +98,18 @@ class PostgresFeed:
     def checkpoint(self) -> Checkpoint:
         return self._bookmark.checkpoint
 
+    @property
+    def has_caught_up(self) -> bool:
+        return self._log is not None and self._log.lsn >= lsn_at(self._start)
+
     def wait(self) -> None:
         context, log = self._session.context, self._log
         if log is None or self._acknowledged_at is None:
             return  # The first read finds out what has to be copied.
         while not log.wait():
             context.require_running()
-            context.lag.current_at = env.time()
+            if self.has_caught_up and log.lsn >= self._end_lsn - _PAGE_BYTES:
+                context.lag.current_at = env.time()
             idle_bytes = log.lsn - lsn_at(self._bookmark.position)
             is_due = idle_bytes and env.monotonic() - self._acknowledged_at > _IDLE_SECONDS
             if is_due or idle_bytes > _IDLE_BYTES:
@@ -111,12 +125,12 @@ class PostgresFeed:
         if self._needs_copy(changes.tables) or any(it.unknown for it in changes.tables.values()):
             yield from self._copy(changes, state)
         assert self._log is not None
-        # A position of the server's new run counts as after all those of the old.
-        near = self._bookmark.position
-        if self._restart is not None and self._log.lsn >= lsn_at(self._restart):
-            near = self._restart
+        # If the server was restarted, a position of its new run counts as after all of the old.
+        near = self._start if self.has_caught_up else self._bookmark.position
         self._bookmark = self._bookmark._replace(
-            position=moved_to(near, self._log.lsn), last_commit=self._log.last_commit
+            position=moved_to(near, self._log.lsn),
+            last_commit=self._log.last_commit,
+            named=self._session.planner.named,
         )
 
     def acknowledge(self) -> None:
@@ -130,7 +144,7 @@ class PostgresFeed:
     def _look(self) -> bool:
         """Measures the lag, and says so, if that is due."""
         if is_due := env.monotonic() - self._looked_at >= _LOOK_SECONDS:
-            self._session.measure_lag(self._bookmark.position)
+            self._end_lsn = self._session.measure_lag(self._bookmark.position)
             self._looked_at = env.monotonic()
         return is_due
 
@@ -149,7 +163,7 @@ class PostgresFeed:
             if session.slot.publication_id() != self._bookmark.publication_id:
                 raise Outdated(f"the publication {session.slot.name} was dropped or altered")
             session.slot.publish([it.description for it in listed])
-        with take_snapshot(session.server, session.slot.temporary_name()) as snapshot:
+        with self._snapshot() as snapshot:
             plans = self._plans_in(snapshot, listed)
             if self._log is not None:
                 yield from changes.read(self._log, snapshot.lsn)
@@ -172,6 +186,26 @@ class PostgresFeed:
             self._log = self._log or self._open_log(snapshot)
         self._plans, self._current_at = plans, snapshot.time
         self._bookmark = self._bookmark._replace(copies=copies)
+
+    @contextmanager
+    def _snapshot(self) -> Iterator[Snapshot]:
+        """It goes on measuring the lag, and says so if an open transaction keeps it waiting."""
+        session, due = self._session, env.monotonic() + _QUIET_WAIT_SECONDS
+        lag = session.context.lag
+
+        def while_waiting() -> None:
+            session.context.require_running()
+            if self._look() and env.monotonic() > due and lag.cause is None:
+                lag.cause = f"a copy waits for {oldest_writer(session.connection)} to end"
+                _log.warning("%s: %s", session.server.url, lag.cause)
+
+        try:
+            name = session.slot.temporary_name()
+            with take_snapshot(session.server, name, while_waiting) as snapshot:
+                due, lag.cause = math.inf, None
+                yield snapshot
+        finally:
+            lag.cause = None
 
     def _plans_in(self, snapshot: Snapshot, listed: Collection[Plan]) -> dict[str, Plan]:
         session, tables = self._session, tuple(it.table for it in listed)

@@ -96,7 +96,8 @@ class Log:
         """Takes note of what is not. A request for a position counts as a change."""
         letter = message[0]
         if letter in _CHANGES:
-            self.transaction_ids.add(self._open_id)
+            if self._open is not None:  # A message need not be in a transaction.
+                self.transaction_ids.add(self._open_id)
             if letter == "R":
                 self.columns[message[1]] = message[2]
             return bool(letter != "M" or message[1] == MESSAGE_PREFIX)

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from corrie.replication.postgres.catalog import Catalog, stamp_query
+from corrie.replication.postgres.catalog import Catalog, Description, stamp_query
 from corrie.replication.postgres.checks import identity_problems, plan_problems
+from corrie.replication.postgres.named_columns import NamedColumns
 from corrie.replication.postgres.plans import Plan
 from corrie.replication.postgres.slot import Slot
 from corrie.replication.source import Context, Problem, Refusal
@@ -16,7 +18,7 @@ class Survey(NamedTuple):
     plans: dict[str, Plan]
     """By type."""
     problems: list[Problem]
-    unfit_ids: set[int]
+    unfit: list[Description]
     """The tables that must not be in a publication."""
 
 
@@ -24,10 +26,16 @@ class Planner:
     """It outlives a connection, so that a choice of columns goes on following their renames."""
 
     def __init__(self, context: Context) -> None:
+        self.named: dict[str, NamedColumns] = {}
+        """What a checkpoint must hold, for another process to `recall`."""
         self._context = context
         self._plans: dict[str, Plan] = {}
+        self._stored: Mapping[str, NamedColumns] = {}
         self._query = ""
         self._stamp: tuple[object, ...] = ()
+
+    def recall(self, named: Mapping[str, NamedColumns]) -> None:
+        self._stored = named
 
     def current(self, connection: Any, slot: Slot, *, may_unpublish: bool) -> dict[str, Plan]:
         """Costs one small query, unless the catalog or the list of tables has changed."""
@@ -40,9 +48,14 @@ class Planner:
             survey = self.survey(connection, slot, tables)
             if survey.problems:
                 if may_unpublish:
-                    slot.unpublish(survey.unfit_ids)
+                    slot.unpublish([it.id for it in survey.unfit])
                 raise Refusal(survey.problems)
             self._plans, self._stamp = survey.plans, stamp
+            kept = {
+                n: it.named.to_keep(it.description, it.table.exclude)
+                for n, it in self._plans.items()
+            }
+            self.named = {name: it for name, it in kept.items() if it.numbers}
             self._query = stamp_query([it.description for it in survey.plans.values()], slot.name)
 
     def survey(self, connection: Any, slot: Slot, tables: tuple[Table, ...]) -> Survey:
@@ -53,7 +66,7 @@ class Planner:
 
     def describe(self, connection: Any, slot: Slot, tables: tuple[Table, ...]) -> Survey:
         """It only reads the catalog, so it works inside a snapshot."""
-        catalog, survey = Catalog(connection, slot.name), Survey({}, [], set())
+        catalog, survey = Catalog(connection, slot.name), Survey({}, [], [])
         version = connection.info.server_version
         for table in tables:
             if (found := catalog.describe(table.name)) is None:
@@ -63,7 +76,11 @@ class Planner:
                 survey.problems.append(Problem(f"there is no table {table.name}", remedy))
             elif problems := list(identity_problems(found)):
                 survey.problems.extend(problems)
-                survey.unfit_ids.add(found.id)
+                survey.unfit.append(found)
             else:
-                survey.plans[table.type] = Plan(table, found, version, self._plans.get(table.type))
+                survey.plans[table.type] = Plan(table, found, version, self._earlier(table.type))
         return survey
+
+    def _earlier(self, type_name: str) -> list[NamedColumns]:
+        plan, stored = self._plans.get(type_name), self._stored.get(type_name)
+        return [it for it in (plan.named if plan else None, stored) if it is not None]

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from corrie.errors import DataError
 from corrie.replication.postgres.catalog import PUBLISHES_GENERATED, Column, Description
+from corrie.replication.postgres.named_columns import NamedColumns
 from corrie.replication.tables import Table
 from corrie.sources.sql.postgres_values import PARSE_ERRORS, TEXT, ValueType
 
@@ -39,21 +40,23 @@ class Fingerprint(NamedTuple):
 
 class Plan:
     def __init__(
-        self, table: Table, description: Description, server_version: int, before: Plan | None
+        self,
+        table: Table,
+        description: Description,
+        server_version: int,
+        earlier: Iterable[NamedColumns],
     ) -> None:
         self.table, self.description = table, description
-        is_same = before and (before.table, before.description.id) == (table, description.id)
-        before = before if is_same else None
         columns, key = description.columns, description.key
-        self._chosen, self._excluded = set(table.columns or ()), set(table.exclude)
-        named = set() if before else self._chosen | self._excluded
-        if before is not None:
-            self._chosen = _with_new_names(before._chosen, before.description, description)
-            self._excluded = _with_new_names(before._excluded, before.description, description)
-        self.unknown_names = sorted(named - {it.name for it in columns})
-        """A column that was there once is no mistake: it has been dropped or renamed since."""
+        named = {*(table.columns or ()), *table.exclude}
+        self.named = NamedColumns.of(named, description, earlier)
+        self.unknown_names = sorted(named - self.named.numbers.keys())
 
-        self.stored = [it for it in columns if it.name in key or self._is_chosen(it.name)]
+        chosen = {it.number for it in columns}
+        if table.columns is not None:
+            chosen = self.named.numbers_of(table.columns)
+        chosen -= self.named.numbers_of(table.exclude)
+        self.stored = [it for it in columns if it.name in key or it.number in chosen]
         """The type's fields."""
         needed = _unique([*self.stored, *_mentioned(table.where, columns)])
         is_sent = ("", "s") if server_version >= PUBLISHES_GENERATED else ("",)
@@ -114,15 +117,6 @@ class Plan:
                 f"{self.table.name}.{column.name} has a value that cannot be stored ({error}); "
                 "change the value, or leave the column or the row out"
             ) from None
-
-    def _is_chosen(self, name: str) -> bool:
-        return (self.table.columns is None or name in self._chosen) and name not in self._excluded
-
-
-def _with_new_names(names: set[str], before: Description, now: Description) -> set[str]:
-    """The names, and what their columns are called now. So a renamed secret stays excluded."""
-    numbers = {it.number for it in before.columns if it.name in names}
-    return names | {it.name for it in now.columns if it.number in numbers}
 
 
 def _mentioned(sql: str | None, columns: Iterable[Column]) -> list[Column]:

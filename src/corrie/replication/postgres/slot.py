@@ -14,16 +14,16 @@ from corrie.replication.postgres.catalog import (
     PUBLISHES_GENERATED,
     Description,
 )
-from corrie.replication.postgres.connections import quoted
+from corrie.replication.postgres.connections import literal, quoted
 from corrie.runtime import env
 
-_COMMENT = "Made by corrie replicate, whose --drop removes it."
+COMMENT_START = "Made by corrie replicate, whose --drop removes it, for the store "
 _STATE = """
     SELECT coalesce(confirmed_flush_lsn - '0/0', 0)::bigint, wal_status = 'lost', active_pid,
         (pg_current_wal_lsn() - restart_lsn)::bigint, database = current_database()
     FROM pg_replication_slots WHERE slot_name = %s AND NOT pg_is_in_recovery()"""
 _PUBLICATION = f"""
-    SELECT oid, {PUBLISHES_ALL_CHANGES}, obj_description(oid, 'pg_publication') = %s
+    SELECT oid, {PUBLISHES_ALL_CHANGES}, coalesce(obj_description(oid, 'pg_publication'), '')
     FROM pg_publication WHERE pubname = %s"""
 _MEMBERS = """
     SELECT prrelid, prrelid::regclass::text FROM pg_publication_rel
@@ -39,11 +39,12 @@ class SlotState(NamedTuple):
 
 
 class Slot:
-    def __init__(self, connection: Any, name: str, *, is_ours: bool) -> None:
+    def __init__(self, connection: Any, name: str, store_url: str, *, is_ours: bool) -> None:
         """Unless `is_ours`, the user chose the name, and it may be that of something else."""
         self.name = name
         self.copy_prefix = f"{name}_copy_"
         self._connection = connection
+        self._store_url = store_url
         self._is_ours = is_ours
 
     def temporary_name(self) -> str:
@@ -58,21 +59,36 @@ class Slot:
         row = self._publication()
         return int(row[0]) if row and row[1] else None
 
+    def made_for(self) -> str | None:
+        """The store's URL, if corrie made the publication."""
+        comment: str = (self._publication() or [""])[-1]
+        return comment.removeprefix(COMMENT_START) if comment.startswith(COMMENT_START) else None
+
+    def other_store(self) -> str | None:
+        return None if (url := self.made_for()) == self._store_url else url
+
     def belongs_to_others(self) -> bool:
         state, publication = self.state(), self._publication()
         if state is not None and not state.is_in_this_database:
             return True
-        return not self._is_ours and (not publication[2] if publication else state is not None)
+        return not self._is_ours and (self.made_for() is None if publication else state is not None)
 
     def start_afresh(self) -> None:
         """The slot comes with the first copy. The publication's new id voids older checkpoints."""
         self.drop()
         has_option = self._connection.info.server_version >= PUBLISHES_GENERATED
         options = "WITH (publish_generated_columns = stored)" if has_option else ""
+        comment = literal(COMMENT_START + self._store_url)
         self._connection.execute(
             f"CREATE PUBLICATION {quoted(self.name)} {options}; "
-            f"COMMENT ON PUBLICATION {quoted(self.name)} IS '{_COMMENT}'"
+            f"COMMENT ON PUBLICATION {quoted(self.name)} IS {comment}"
         )
+
+    def drop_predecessor(self, name: str) -> None:
+        """The store's slot had another name. It stays if this store is only a copy of that one."""
+        old = Slot(self._connection, name, self._store_url, is_ours=True)
+        if old.made_for() == self._store_url:
+            old.drop()
 
     def publish(self, tables: Collection[Description]) -> None:
         """Makes these the publication's tables."""
@@ -94,14 +110,13 @@ class Slot:
         return dropped
 
     def _publication(self) -> Any:
-        return self._connection.execute(_PUBLICATION, [_COMMENT, self.name]).fetchone()
+        return self._connection.execute(_PUBLICATION, [self.name]).fetchone()
 
     def _members(self) -> dict[int, str]:
         return dict(self._connection.execute(_MEMBERS, [self.name]).fetchall())
 
     def _alter(self, action: str, tables: list[str]) -> None:
-        if tables:
-            listed = ", ".join(f"ONLY {it}" for it in tables)
-            self._connection.execute(
-                f"ALTER PUBLICATION {quoted(self.name)} {action} TABLE {listed}"
-            )
+        """One at a time: to hold one lock and wait for another could deadlock a migration."""
+        for table in tables:
+            change = f"{action} TABLE ONLY {table}"
+            self._connection.execute(f"ALTER PUBLICATION {quoted(self.name)} {change}")

@@ -17,6 +17,7 @@ from pyarrow import csv
 from corrie.replication.postgres.catalog import is_as_described
 from corrie.replication.postgres.changed_rows import Key
 from corrie.replication.postgres.connections import Server, literal, lsn_of, quoted
+from corrie.replication.postgres.evaluating import naming_no_value
 from corrie.replication.postgres.plans import Plan
 from corrie.replication.postgres.wire import copied
 from corrie.replication.source import Outdated, Progress
@@ -26,18 +27,22 @@ from corrie.sources.sql.postgres_values import TEXT
 _log = logging.getLogger("corrie.replication")
 
 _CHUNK_BYTES = 2 << 20
-_QUIET_WAIT_SECONDS = 10.0
+_OLDEST_WRITER = """
+    SELECT pid FROM pg_stat_activity WHERE backend_xid IS NOT NULL
+    ORDER BY age(backend_xid) DESC LIMIT 1"""
 _ESTIMATE = "SELECT sum(greatest(reltuples, 0))::bigint FROM pg_class WHERE oid = ANY(%s::oid[])"
 
 
 @contextmanager
-def take_snapshot(server: Server, slot_name: str) -> Iterator[Snapshot]:
+def take_snapshot(
+    server: Server, slot_name: str, while_waiting: Callable[[], None]
+) -> Iterator[Snapshot]:
     """It waits for the transactions that have written something and are still open."""
     with (
         server.connect(is_patient=True, replication="database") as holder,
         server.connect(is_patient=True) as reader,
     ):
-        holder.while_waiting = _warning_once(holder.while_waiting, server.url)
+        holder.while_waiting = reader.while_waiting = while_waiting
         create = f"CREATE_REPLICATION_SLOT {quoted(slot_name)} TEMPORARY LOGICAL pgoutput"
         _, lsn, name, _ = holder.execute(f"{create} EXPORT_SNAPSHOT").fetchone()
         reader.execute(
@@ -47,6 +52,11 @@ def take_snapshot(server: Server, slot_name: str) -> Iterator[Snapshot]:
         yield Snapshot(reader, slot_name, lsn_of(lsn))
         # The server would do it a moment after the close, which may be too late for the next copy.
         holder.execute(f"DROP_REPLICATION_SLOT {quoted(slot_name)}")
+
+
+def oldest_writer(connection: Any) -> str:
+    row = connection.execute(_OLDEST_WRITER).fetchone()
+    return f"the transaction of the server's process {row[0]}" if row else "a prepared transaction"
 
 
 class Snapshot:
@@ -88,19 +98,33 @@ class Snapshot:
         columns = ", ".join(map(quoted, plan.schema.names))
         query = f"SELECT {columns} FROM {source} WHERE {plan.condition} AND {condition}"
         statement = f"COPY ({query}) TO STDOUT (FORMAT csv, FORCE_QUOTE *)"
-        for chunk in copied(self.connection, statement, _CHUNK_BYTES):
-            yield plan.batch(_columns_of(chunk, len(plan.stored)))
+        with naming_no_value(plan):
+            for chunk in copied(self.connection, statement, _CHUNK_BYTES):
+                yield plan.batch(_columns_of(chunk, len(plan.stored)))
         # This lets go of the lock, so that a migration waits for one table's copy at most.
         self.connection.execute("ROLLBACK TO unlocked")
 
     def _lock(self, plan: Plan, source: str) -> None:
         try:
-            self.connection.execute(f"LOCK TABLE {source} IN ACCESS SHARE MODE")
+            while not self._try_lock(source):
+                self.connection.while_waiting()
             if is_as_described(self.connection, plan.description):
                 return
         except (errors.UndefinedTable, errors.InvalidSchemaName):
             pass
         raise Outdated(f"{plan.table.name} was altered or truncated as its copy began")
+
+    def _try_lock(self, source: str) -> bool:
+        """To hold one partition for long and wait for another could deadlock a migration."""
+        try:
+            self.connection.execute(
+                f"SET LOCAL lock_timeout = '100ms'; LOCK TABLE {source} IN ACCESS SHARE MODE; "
+                "SET LOCAL lock_timeout = 0"
+            )
+        except errors.LockNotAvailable:
+            self.connection.execute("ROLLBACK TO unlocked")
+            return False
+        return True
 
 
 def _columns_of(rows: bytearray, count: int) -> list[pa.Array]:
@@ -119,15 +143,3 @@ def _columns_of(rows: bytearray, count: int) -> list[pa.Array]:
         ),
     )
     return [it.chunk(0) if it.num_chunks == 1 else it.combine_chunks() for it in table.columns]
-
-
-def _warning_once(require_running: Callable[[], None], url: str) -> Callable[[], None]:
-    due: list[float] = [env.monotonic() + _QUIET_WAIT_SECONDS]
-
-    def while_waiting() -> None:
-        require_running()
-        if due and env.monotonic() > due[0]:
-            due.clear()
-            _log.warning("%s: a copy is waiting for an open transaction to end", url)
-
-    return while_waiting

@@ -14,14 +14,18 @@ import psycopg
 
 from corrie.errors import UsageError
 from corrie.replication.postgres.bookmark import Bookmark, end_of_log, lsn_at
-from corrie.replication.postgres.checks import server_problems, version_problems
+from corrie.replication.postgres.checks import (
+    membership_problems,
+    server_problems,
+    version_problems,
+)
 from corrie.replication.postgres.connections import Server, server_message
 from corrie.replication.postgres.feed import PostgresFeed, Session
 from corrie.replication.postgres.log import Commit, Log
 from corrie.replication.postgres.planner import Planner
 from corrie.replication.postgres.slot import Slot
 from corrie.replication.postgres.snapshot import Snapshot
-from corrie.replication.postgres.wire import TICK_SECONDS, ChangeStream
+from corrie.replication.postgres.wire import TICK_SECONDS, ChangeStream, UndecodableLog
 from corrie.replication.source import Context, Feed, Problem, Refusal, Unavailable
 from corrie.runtime import env
 from corrie.store.backends.address import Address
@@ -32,6 +36,7 @@ _log = logging.getLogger("corrie.replication")
 _SILENCE_SECONDS = 60.0
 _HANDOVER_SECONDS = 2.0
 """How long the server may take to notice that a slot's client has closed its connection."""
+_MAX_BAD_READS = 3
 _NAME = re.compile(r"[a-z_][a-z0-9_]{0,47}")
 
 
@@ -48,6 +53,7 @@ class PostgresSource:
         self._store_url = store_url
         self._name = name
         self._planner = Planner(context)
+        self._bad_reads = 0
 
     def check(self, checkpoint: Checkpoint | None) -> list[Problem]:
         with self._session(Bookmark.of(checkpoint)) as session:
@@ -55,15 +61,22 @@ class PostgresSource:
             if problems := list(version_problems(connection)):
                 return problems
             problems += server_problems(connection, slot)
-            problems += self._planner.survey(connection, slot, self._context.tables).problems
+            survey = self._planner.survey(connection, slot, self._context.tables)
+            problems += [*survey.problems, *membership_problems(survey.unfit, slot)]
             if not any(it.is_fatal for it in problems):
                 problems += self._connection_problems()
             return problems
 
+    def withdraw_unfit(self, checkpoint: Checkpoint | None) -> None:
+        with self._session(Bookmark.of(checkpoint)) as session:
+            survey = self._planner.describe(session.connection, session.slot, self._context.tables)
+            if not session.slot.belongs_to_others():
+                session.slot.unpublish([it.id for it in survey.unfit])
+
     @contextmanager
     def follow(self, checkpoint: Checkpoint | None, copy: Collection[str]) -> Iterator[Feed]:
         bookmark = Bookmark.of(checkpoint)
-        with self._session(bookmark) as session, ExitStack() as stack:
+        with self._counting_bad_reads(), self._session(bookmark) as session, ExitStack() as stack:
             if problems := [
                 it for it in server_problems(session.connection, session.slot) if it.is_fatal
             ]:
@@ -75,6 +88,8 @@ class PostgresSource:
             log = bookmark and self._resume(session, bookmark, stack)
             if bookmark is None or log is None:
                 _wait_for_handover(session.slot)
+                if bookmark is not None and bookmark.slot != session.slot.name:
+                    session.slot.drop_predecessor(bookmark.slot)
                 session.slot.start_afresh()
                 bookmark = _first_bookmark(session, bookmark)
             yield PostgresFeed(session, bookmark, log, partial(_log_after, session, stack), copy)
@@ -97,10 +112,23 @@ class PostgresSource:
             return session.slot.drop()
 
     @contextmanager
+    def _counting_bad_reads(self) -> Iterator[None]:
+        """Those in a row."""
+        try:
+            yield
+        except UndecodableLog:
+            self._bad_reads += 1
+            raise
+        except Exception:
+            self._bad_reads = 0
+            raise
+
+    @contextmanager
     def _session(self, bookmark: Bookmark | None, *, is_apart: bool = False) -> Iterator[Session]:
         with self._server.error_context(), self._server.connect() as connection:
             slot = self._slot(connection, bookmark)
             planner = Planner(self._context) if is_apart else self._planner
+            planner.recall(bookmark.named if bookmark else {})
             yield Session(self._context, self._server, connection, slot, planner, is_apart)
 
     def _slot(self, connection: Any, bookmark: Bookmark | None) -> Slot:
@@ -109,7 +137,7 @@ class PostgresSource:
         stored = bookmark.slot if bookmark and bookmark.database == database else None
         digest = hashlib.blake2b(repr((database, self._store_url)).encode(), digest_size=6)
         name = self._name or stored or f"corrie_{digest.hexdigest()}"
-        return Slot(connection, name, is_ours=self._name in (None, stored))
+        return Slot(connection, name, self._store_url, is_ours=self._name in (None, stored))
 
     def _connection_problems(self) -> list[Problem]:
         try:
@@ -123,6 +151,8 @@ class PostgresSource:
     def _resume(self, session: Session, bookmark: Bookmark, stack: ExitStack) -> Log | None:
         """The log from the bookmark on, or `None` if the slot cannot give it."""
         obstacle = bookmark.obstacle(session.slot, end_of_log(session.connection))
+        if self._bad_reads >= _MAX_BAD_READS:
+            obstacle, self._bad_reads = "the server cannot decode its log", 0
         if obstacle is None and (state := session.slot.state()):
             with ExitStack() as opened:
                 connection = opened.enter_context(self._server.connect(replication="database"))
@@ -154,6 +184,7 @@ def _first_bookmark(session: Session, old: Bookmark | None) -> Bookmark:
         publication_id=slot.publication_id(),
         last_commit=Commit(),
         copies={} if old is None else old.copies,
+        named={},
     )
 
 

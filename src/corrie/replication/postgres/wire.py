@@ -15,11 +15,15 @@ from typing import Any
 
 from psycopg import Error, OperationalError, errors, pq
 
+from corrie.errors import SourceError
+from corrie.replication.postgres.connections import server_message
 from corrie.runtime import env
 
 TICK_SECONDS = 0.1
 POSTGRES_EPOCH = 946_684_800
 
+_DECODING_ERRORS = ("22", "42", "55000", "58P01", "XX")
+"""SQLSTATEs: a value that cannot be sent, a missing object or file, and the server's own faults."""
 _STATUS_SECONDS = 1.0
 _STATUS = struct.Struct("!cQQQq?")
 
@@ -44,6 +48,10 @@ def copied(connection: Any, statement: str, chunk_bytes: int) -> Iterator[bytear
         pass
     if chunk:
         yield chunk
+
+
+class UndecodableLog(SourceError):
+    """The server failed on something in the log, and may do so at that place every time."""
 
 
 class ChangeStream:
@@ -71,7 +79,14 @@ class ChangeStream:
                 size_bytes, message = self._pgconn.get_copy_data(1)
         if size_bytes < 0:
             self.close()
-            _result(self._connection)
+            try:
+                _result(self._connection)
+            except Error as error:
+                if (error.sqlstate or "").startswith(_DECODING_ERRORS):
+                    raise UndecodableLog(
+                        f"the slot cannot be read: {server_message(error)}"
+                    ) from None
+                raise
             raise OperationalError("the server ended the replication stream")
         return bytes(message) if size_bytes else None
 
