@@ -42,7 +42,7 @@ def replicating(database, tmp_path):
             Replicator(database.url, tmp_path / "store", tables) as replicator,
             corrie.Consumer(tmp_path / "store", wait=False) as consumer,
         ):
-            current_state(database, consumer, 6)
+            current_state(database, consumer)
             yield replicator, consumer
 
     return replicating
@@ -176,6 +176,38 @@ def test_a_row_that_comes_to_meet_the_condition_brings_its_large_values(database
         assert database.copies() == 1
         database.execute("UPDATE t SET is_shown = NOT is_shown")
         assert len(assert_replicated(database, consumer, [table])["t"]) == 2
+        assert database.copies() == 1
+        database.execute("BEGIN; SAVEPOINT s; UPDATE t SET is_shown = true; COMMIT")
+        assert len(assert_replicated(database, consumer, [table])["t"]) == 3
+
+
+def test_a_condition_may_test_the_whole_row(database, replicating):
+    database.execute("CREATE TABLE t (id int PRIMARY KEY, n int)")
+    table = Table("t", columns="id", where="t IS NOT NULL")
+    with replicating(table) as (_, consumer):
+        database.execute("INSERT INTO t VALUES (1, 1), (2, NULL)")
+        assert list(current_state(database, consumer)["t"]) == [1]
+
+
+def test_keys_may_repeat_while_a_migration_renumbers_them(database, replicating):
+    database.execute("CREATE TABLE t (id int PRIMARY KEY); INSERT INTO t VALUES (1), (2)")
+    with replicating("t") as (_, consumer):
+        database.execute(
+            "ALTER TABLE t REPLICA IDENTITY FULL, DROP CONSTRAINT t_pkey; UPDATE t SET id = id + 1;"
+            "ALTER TABLE t ADD PRIMARY KEY (id), REPLICA IDENTITY DEFAULT"
+        )
+        assert sorted(current_state(database, consumer)["t"]) == [2, 3]
+
+
+def test_the_other_tables_go_on_while_one_is_gone(database, replicating, caplog):
+    database.execute("CREATE TABLE a (id int PRIMARY KEY); CREATE TABLE b (LIKE a INCLUDING ALL)")
+    with replicating("a", "b") as (_, consumer):
+        database.execute("ALTER TABLE b RENAME TO c; INSERT INTO a VALUES (1)")
+        assert "b" not in assert_replicated(database, consumer, ["a"])
+        database.execute("INSERT INTO c VALUES (5)")
+        database.execute("ALTER TABLE c RENAME TO b")
+        assert_replicated(database, consumer, ["a", "b"])
+    assert caplog.text.count("there is no table b, so the dataset goes on without it") == 1
 
 
 def test_generated_columns_are_kept_current_without_a_copy(database, replicating):

@@ -12,6 +12,7 @@ from corrie.replication.postgres.plans import Fingerprint
 from corrie.replication.postgres.slot import Slot
 from corrie.store.format.position import Checkpoint, Position
 
+_KIND = "postgresql"
 _ORIGIN = f"SELECT {LOG_ID}, {ERA_HEX}, (pg_current_wal_lsn() - '0/0')::bigint"
 
 
@@ -48,23 +49,24 @@ class Bookmark(NamedTuple):
     @classmethod
     def of(cls, checkpoint: Checkpoint | None) -> Bookmark | None:
         """`None` also for the checkpoint of another kind of source."""
-        if checkpoint is None:
+        details = json.loads(checkpoint.details or "{}") if checkpoint else {}
+        if checkpoint is None or details.get("kind") != _KIND:
             return None
-        try:
-            database, slot, publication, commit, copies, named = json.loads(checkpoint.details)[
-                "pg"
-            ]
-            return cls(
-                *(checkpoint.position, database, slot, publication, Commit(*commit)),
-                copies={name: Fingerprint(*it) for name, it in copies.items()},
-                named={name: NamedColumns(*it) for name, it in named.items()},
-            )
-        except (ValueError, KeyError, TypeError, AttributeError):
-            return None
+        return cls(
+            position=checkpoint.position,
+            database=details["database"],
+            slot=details["slot"],
+            publication_id=details["publication_id"],
+            last_commit=Commit(*details["last_commit"]),
+            copies={name: Fingerprint(*it) for name, it in details["copies"].items()},
+            named={name: NamedColumns(*it) for name, it in details["named"].items()},
+        )
 
     @property
     def checkpoint(self) -> Checkpoint:
-        return Checkpoint(self.position, json.dumps({"pg": self[1:]}, separators=(",", ":")))
+        details = {"kind": _KIND, **self._asdict()}
+        del details["position"]
+        return Checkpoint(self.position, json.dumps(details, separators=(",", ":")))
 
     def obstacle(self, slot: Slot, end: Position) -> str | None:
         """Why the slot cannot go on from here, if that shows without reading it."""

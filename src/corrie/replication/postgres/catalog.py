@@ -44,7 +44,8 @@ _RELATIONS = f"""
     SELECT c.oid, format('%%I.%%I', nspname, relname), relkind, relpersistence = 'p', relfilenode,
         relreplident, {_KEY.format("indisprimary")}, {_KEY.format("indisreplident")},
         (SELECT quote_ident(conname) FROM pg_constraint
-            WHERE conrelid = c.oid AND contype = 'p' AND condeferrable), attachment
+            WHERE conrelid = c.oid AND contype = 'p' AND condeferrable),
+        (SELECT oid FROM pg_constraint WHERE conrelid = c.oid AND contype = 'p'), attachment
     FROM tree JOIN pg_class c USING (oid) JOIN pg_namespace n ON n.oid = relnamespace
     ORDER BY depth, c.oid"""
 _COLUMNS = """
@@ -82,6 +83,8 @@ class Relation(NamedTuple):
     identity_key: list[str]
     deferrable_key: str | None
     """The primary key's constraint, if it is deferrable."""
+    key_constraint_id: int | None
+    """It changes if the key is dropped and added again, when keys may have repeated meanwhile."""
     attachment: str
     """It changes if a partition is detached and attached again, which hides what was done to it."""
 
@@ -124,6 +127,11 @@ class Description:
     @property
     def sql_name(self) -> str:
         return quoted(self.schema, self.name)
+
+    @property
+    def own_rows(self) -> str:
+        """For `FROM`: with its partitions, but not with the children of plain inheritance."""
+        return self.sql_name if self.is_partitioned else f"ONLY {self.sql_name}"
 
     @property
     def leaves(self) -> list[Relation]:
@@ -186,12 +194,15 @@ class Catalog:
         return self._connection.execute(statement, values).fetchall()
 
 
-def stamp_query(tables: Collection[Description], publication: str) -> str:
-    """A cheap query, whose result changes whenever one of these descriptions may have."""
+def stamp_query(tables: Collection[Description], listed: Iterable[str], publication: str) -> str:
+    """A cheap query, whose result changes whenever one of these descriptions may have.
+
+    It also does when a table with a listed name comes or goes.
+    """
     types = _ids(id for it in tables for column in it.columns for id in column.type.ids)
     roots = _ids(it.id for it in tables)
     relations = _ids(relation.id for it in tables for relation in it.relations)
-    names = ", ".join(literal(it.name) for it in tables)
+    names = ", ".join(literal(it) for name in listed for it in (name, name.split(".", 1)[-1]))
     schemas = ", ".join(literal(it.schema) for it in tables)
     rows = [
         f"pg_class WHERE oid = ANY({relations})",
@@ -209,7 +220,7 @@ def stamp_query(tables: Collection[Description], publication: str) -> str:
 
 
 def wait_until_visible(connection: Any, transaction_ids: set[int]) -> None:
-    """Until queries see these transactions, and so their DDL. It empties the set.
+    """Until queries see these transactions, and so their DDL.
 
     A commit is sent as soon as it is flushed. It becomes visible a moment later, or only once a
     synchronous standby has it.
@@ -219,7 +230,7 @@ def wait_until_visible(connection: Any, transaction_ids: set[int]) -> None:
         snapshot = connection.execute("SELECT pg_current_snapshot()::text").fetchone()[0]
         _, first_unseen, *running = (int(it) % _XID_LIMIT for it in re.findall(r"\d+", snapshot))
         later = {it for it in transaction_ids if (it - first_unseen) % _XID_LIMIT < _XID_LIMIT // 2}
-        transaction_ids &= later.union(running)
+        transaction_ids = transaction_ids & later.union(running)
         if transaction_ids:
             connection.while_waiting()
             env.sleep(seconds := min(2 * seconds, _LONGEST_WAIT_SECONDS))

@@ -2,7 +2,7 @@
 
 The log does not always have a whole row. An update leaves out the TOASTed values that it did not
 change, and those are taken from the dataset. A row that cannot be completed so, such as one that
-has just come to meet the table's condition, is *unknown*: it is read from a snapshot before the
+has just come to meet the table's condition, is *unknown*: it is read from the table before the
 version is published.
 """
 

@@ -36,7 +36,7 @@ class Changes:
     def read(self, log: Log, until_lsn: int | None) -> Iterator[Step]:
         count, limit_bytes = 0, log.read_bytes + _CHUNK_BYTES
         for message in log.changes(until_lsn):
-            if len(message) == 4:
+            if message[0] in "IUD":
                 _, relation_id, old, new = message
                 if (routes := self._routes.get(relation_id)) is None:
                     routes = self._routes[relation_id] = self._route(relation_id, log)

@@ -17,6 +17,7 @@ from corrie.errors import DataError
 from corrie.replication.postgres.catalog import Column
 from corrie.replication.postgres.connections import quoted, server_message
 from corrie.replication.postgres.plans import Plan
+from corrie.replication.postgres.wire import text_rows
 
 Key = TypeVar("Key")
 
@@ -31,15 +32,11 @@ def evaluate(
     inputs = json.dumps([[row[it] for it in places] for row in rows.values()], ensure_ascii=False)
     try:
         with naming_no_value(plan):
-            result = psycopg.RawCursor(connection).execute(_query(plan), [inputs]).pgresult
+            found = text_rows(connection, _query(plan), inputs)
     except (psycopg.IntegrityError, psycopg.ProgrammingError) as error:
         raise DataError(f"{plan.table.name}: {server_message(error)}") from None
-    kept = {}
-    for line in range(result.ntuples):
-        number, *computed = (result.get_value(line, it) for it in range(result.nfields))
-        key = keys[int(number) - 1]
-        kept[key] = (*rows[key], *(None if it is None else it.decode() for it in computed))
-    return kept
+    kept = ((keys[int(number) - 1], computed) for number, *computed in found)
+    return {key: (*rows[key], *computed) for key, computed in kept}
 
 
 @contextmanager

@@ -7,36 +7,30 @@ the copied tables and the others are always from the same moment.
 
 from __future__ import annotations
 
-import logging
-import math
 from collections.abc import Callable, Collection, Generator, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
 from corrie.engine.state import State
 from corrie.replication.positions import position as position_of
-from corrie.replication.postgres.bookmark import Bookmark, end_of_log, lsn_at, moved_to
+from corrie.replication.postgres.bookmark import Bookmark, lsn_at, moved_to
 from corrie.replication.postgres.catalog import wait_until_visible
 from corrie.replication.postgres.changes import Changes
 from corrie.replication.postgres.connections import Server
+from corrie.replication.postgres.lag import LagMeter
 from corrie.replication.postgres.log import Log
 from corrie.replication.postgres.planner import Planner
 from corrie.replication.postgres.plans import Plan
+from corrie.replication.postgres.rereading import reread
 from corrie.replication.postgres.slot import Slot
-from corrie.replication.postgres.snapshot import Snapshot, oldest_writer, take_snapshot
-from corrie.replication.source import Context, Drop, Outdated, Progress, Put, Refusal, Replace, Step
+from corrie.replication.postgres.snapshot import Snapshot, take_snapshot
+from corrie.replication.source import Context, Drop, Outdated, Progress, Put, Replace, Step
+from corrie.replication.tables import Table
 from corrie.runtime import env
 from corrie.store.format.position import Checkpoint, Position
 
-_log = logging.getLogger("corrie.replication")
-
-_LOOK_SECONDS = 0.5
-"""How often the catalog and the slot are looked at, when no change calls for it."""
-_PAGE_BYTES = 8192
-"""The log may end in a part of a record, which is not sent."""
-_QUIET_WAIT_SECONDS = 10.0
 _IDLE_SECONDS = 5.0
 _IDLE_BYTES = 16 << 20
 """While only other tables change, the checkpoint moves on after either, to release the log."""
@@ -50,6 +44,7 @@ class Session(NamedTuple):
     connection: Any
     slot: Slot
     planner: Planner
+    meter: LagMeter
     is_apart: bool
     """It uses a running replicator's publication, and must not alter that."""
 
@@ -58,13 +53,6 @@ class Session(NamedTuple):
 
     def position(self) -> Position:
         return Position.parse(position_of(self.connection))
-
-    def measure_lag(self, position: Position) -> int:
-        """Returns where the log ends."""
-        state, end, lag = self.slot.state(), end_of_log(self.connection), self.context.lag
-        lag.retained_bytes = None if state is None else state.retained_bytes
-        lag.behind_bytes = lsn_at(end) - lsn_at(position) if end.has_reached(position) else None
-        return lsn_at(end)
 
 
 class PostgresFeed:
@@ -88,10 +76,7 @@ class PostgresFeed:
         }
         """Those of the types that the log can bring up to date."""
         self._start = session.position()
-        self._end_lsn = 0
-        """Of the server's log, when it was last looked at."""
-        self._current_at = 0.0
-        self._looked_at = 0.0
+        self._copied_at = 0.0
         self._acknowledged_at: float | None = None
 
     @property
@@ -103,32 +88,33 @@ class PostgresFeed:
         return self._log is not None and self._log.lsn >= lsn_at(self._start)
 
     def wait(self) -> None:
-        context, log = self._session.context, self._log
+        context, meter, log = self._session.context, self._session.meter, self._log
         if log is None or self._acknowledged_at is None:
             return  # The first read finds out what has to be copied.
         while not log.wait():
             context.require_running()
-            if self.has_caught_up and log.lsn >= self._end_lsn - _PAGE_BYTES:
-                context.lag.current_at = env.time()
+            if self.has_caught_up:
+                meter.idle_at(log.lsn)
             idle_bytes = log.lsn - lsn_at(self._bookmark.position)
             is_due = idle_bytes and env.monotonic() - self._acknowledged_at > _IDLE_SECONDS
             if is_due or idle_bytes > _IDLE_BYTES:
                 return
-            if self._look() and self._needs_copy(self._plans):
+            if meter.measure(self._bookmark.position) and self._needs_copy(self._plans):
                 return
 
     def read(self, state: State | None, until: Position | None = None) -> Generator[Step]:
         changes = Changes(self._session.connection, self._plans, state)
         if self._log is not None:
             yield from changes.read(self._log, until and lsn_at(until))
-            wait_until_visible(self._session.connection, self._log.transaction_ids)
+            yield from self._complete(changes, self._log)
         if self._needs_copy(changes.tables) or any(it.unknown for it in changes.tables.values()):
             yield from self._copy(changes, state)
         assert self._log is not None
-        # If the server was restarted, a position of its new run counts as after all of the old.
-        near = self._start if self.has_caught_up else self._bookmark.position
+        # After a restart of the server, every new position counts as later than all the old. So the
+        # dataset must not take one before it has caught up.
+        server_run = self._start if self.has_caught_up else self._bookmark.position
         self._bookmark = self._bookmark._replace(
-            position=moved_to(near, self._log.lsn),
+            position=moved_to(server_run, self._log.lsn),
             last_commit=self._log.last_commit,
             named=self._session.planner.named,
         )
@@ -137,16 +123,15 @@ class PostgresFeed:
         assert self._log is not None
         self._log.acknowledge(lsn_at(self._bookmark.position))
         self._acknowledged_at = env.monotonic()
-        lag = self._session.context.lag
-        lag.current_at = max(lag.current_at or 0, self._current_at, self._log.last_commit.time)
-        self._look()
+        self._session.meter.published(max(self._copied_at, self._log.last_commit.time))
+        self._session.meter.measure(self._bookmark.position)
 
-    def _look(self) -> bool:
-        """Measures the lag, and says so, if that is due."""
-        if is_due := env.monotonic() - self._looked_at >= _LOOK_SECONDS:
-            self._end_lsn = self._session.measure_lag(self._bookmark.position)
-            self._looked_at = env.monotonic()
-        return is_due
+    def _complete(self, changes: Changes, log: Log) -> Iterator[Put]:
+        connection, transaction_ids = self._session.connection, log.take_transaction_ids()
+        wait_until_visible(connection, transaction_ids)
+        for name, table in changes.tables.items():
+            if table.unknown and (rows := reread(connection, table, transaction_ids)) is not None:
+                yield Put(name, rows)
 
     def _needs_copy(self, current: Collection[str]) -> bool:
         plans = self._session.plans()
@@ -158,13 +143,13 @@ class PostgresFeed:
 
     def _copy(self, changes: Changes, state: State | None) -> Iterator[Step]:
         session = self._session
-        listed = session.plans().values()
+        tables, listed = session.context.tables, session.plans().values()
         if not session.is_apart:
             if session.slot.publication_id() != self._bookmark.publication_id:
                 raise Outdated(f"the publication {session.slot.name} was dropped or altered")
             session.slot.publish([it.description for it in listed])
         with self._snapshot() as snapshot:
-            plans = self._plans_in(snapshot, listed)
+            plans = self._plans_in(snapshot, tables)
             if self._log is not None:
                 yield from changes.read(self._log, snapshot.lsn)
             copies = {name: it for name, it in self._bookmark.copies.items() if name in plans}
@@ -184,36 +169,28 @@ class PostgresFeed:
             yield from _replacements(snapshot, stale, session.context.progress)
             copies |= {it.table.type: it.fingerprint for it in stale}
             self._log = self._log or self._open_log(snapshot)
-        self._plans, self._current_at = plans, snapshot.time
+        self._plans, self._copied_at = plans, snapshot.time
         self._bookmark = self._bookmark._replace(copies=copies)
 
     @contextmanager
     def _snapshot(self) -> Iterator[Snapshot]:
-        """It goes on measuring the lag, and says so if an open transaction keeps it waiting."""
-        session, due = self._session, env.monotonic() + _QUIET_WAIT_SECONDS
-        lag = session.context.lag
+        session = self._session
 
         def while_waiting() -> None:
             session.context.require_running()
-            if self._look() and env.monotonic() > due and lag.cause is None:
-                lag.cause = f"a copy waits for {oldest_writer(session.connection)} to end"
-                _log.warning("%s: %s", session.server.url, lag.cause)
+            session.meter.measure(self._bookmark.position)
 
-        try:
-            name = session.slot.temporary_name()
-            with take_snapshot(session.server, name, while_waiting) as snapshot:
-                due, lag.cause = math.inf, None
-                yield snapshot
-        finally:
-            lag.cause = None
+        with ExitStack() as stack:
+            with session.meter.waiting_for_snapshot():
+                taking = take_snapshot(session.server, session.slot.temporary_name(), while_waiting)
+                snapshot = stack.enter_context(taking)
+            yield snapshot
 
-    def _plans_in(self, snapshot: Snapshot, listed: Collection[Plan]) -> dict[str, Plan]:
-        session, tables = self._session, tuple(it.table for it in listed)
+    def _plans_in(self, snapshot: Snapshot, tables: tuple[Table, ...]) -> dict[str, Plan]:
+        session = self._session
         if tables != session.context.tables:
             raise Outdated("a table was added to the list as a copy began")
-        plans, problems, _ = session.planner.describe(snapshot.connection, session.slot, tables)
-        if problems:
-            raise Refusal(problems)
+        plans = session.planner.describe(snapshot.connection, session.slot, tables).usable_plans()
         for plan in plans.values():
             if plan.description.membership is None and not session.is_apart:
                 raise Outdated(f"{plan.table.name} was replaced as its copy began")

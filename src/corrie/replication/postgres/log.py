@@ -1,4 +1,12 @@
-"""A slot's stream as whole transactions, in the order of their commits."""
+"""A slot's stream as whole transactions, in the order of their commits.
+
+- The server sends a transaction only once it has committed: B, its changes, and C. `_open` is set
+  from B to C, and `changes` never ends there.
+- `_sent_lsn` is how far the server says that it has sent everything, by a C or a keepalive.
+  `lsn` is as far as the caller has read, which is less if it asked to stop at a place.
+- A transaction is before a place if its commit record starts before it. That shows in its B, so the
+  first B that is too late is put back in `_unread`.
+"""
 
 from __future__ import annotations
 
@@ -36,8 +44,6 @@ class Log:
         self.last_commit = Commit()
         self.columns: dict[int, list[tuple[str, int, int]]] = {}
         """For each relation, the name, type and modifier of the values in its rows."""
-        self.transaction_ids: set[int] = set()
-        """Of those that had changes, since the caller last cleared it."""
         self.read_bytes = 0
         self.acknowledge = stream.acknowledge
         self._stream = stream
@@ -46,6 +52,7 @@ class Log:
         self._open: Commit | None = None
         """The transaction whose changes are arriving."""
         self._open_id = 0
+        self._transaction_ids: set[int] = set()
         self._unread: Message | None = None
 
     def wait(self) -> bool:
@@ -79,6 +86,11 @@ class Log:
                 yield message
         self.lsn = self._sent_lsn if until_lsn is None else max(self.lsn, until_lsn)
 
+    def take_transaction_ids(self) -> set[int]:
+        """Of those with changes that were read since the last call."""
+        taken, self._transaction_ids = self._transaction_ids, set()
+        return taken
+
     def _next(self, wait_seconds: float) -> Message | None:
         if (message := self._unread) is not None:
             self._unread = None
@@ -97,7 +109,7 @@ class Log:
         letter = message[0]
         if letter in _CHANGES:
             if self._open is not None:  # A message need not be in a transaction.
-                self.transaction_ids.add(self._open_id)
+                self._transaction_ids.add(self._open_id)
             if letter == "R":
                 self.columns[message[1]] = message[2]
             return bool(letter != "M" or message[1] == MESSAGE_PREFIX)

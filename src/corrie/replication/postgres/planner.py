@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -13,6 +14,8 @@ from corrie.replication.postgres.slot import Slot
 from corrie.replication.source import Context, Problem, Refusal
 from corrie.replication.tables import Table
 
+_log = logging.getLogger("corrie.replication")
+
 
 class Survey(NamedTuple):
     plans: dict[str, Plan]
@@ -20,6 +23,13 @@ class Survey(NamedTuple):
     problems: list[Problem]
     unfit: list[Description]
     """The tables that must not be in a publication."""
+    missing: list[Problem]
+    """A table that has gone is left out, so that a migration does not hold up all the others."""
+
+    def usable_plans(self) -> dict[str, Plan]:
+        if self.problems or not self.plans:
+            raise Refusal(self.problems or self.missing)
+        return self.plans
 
 
 class Planner:
@@ -31,6 +41,7 @@ class Planner:
         self._context = context
         self._plans: dict[str, Plan] = {}
         self._stored: Mapping[str, NamedColumns] = {}
+        self._missing: set[Problem] = set()
         self._query = ""
         self._stamp: tuple[object, ...] = ()
 
@@ -46,17 +57,19 @@ class Planner:
             if (stamp := (connection, tables, query, result)) == self._stamp:
                 return self._plans
             survey = self.survey(connection, slot, tables)
-            if survey.problems:
-                if may_unpublish:
-                    slot.unpublish([it.id for it in survey.unfit])
-                raise Refusal(survey.problems)
-            self._plans, self._stamp = survey.plans, stamp
+            if survey.unfit and may_unpublish:
+                slot.unpublish([it.id for it in survey.unfit])
+            self._plans, self._stamp = survey.usable_plans(), stamp
+            for problem in set(survey.missing) - self._missing:
+                _log.warning("%s, so the dataset goes on without it", problem.message)
+            self._missing = set(survey.missing)
             kept = {
                 n: it.named.to_keep(it.description, it.table.exclude)
                 for n, it in self._plans.items()
             }
             self.named = {name: it for name, it in kept.items() if it.numbers}
-            self._query = stamp_query([it.description for it in survey.plans.values()], slot.name)
+            found = [it.description for it in survey.plans.values()]
+            self._query = stamp_query(found, [it.name for it in tables], slot.name)
 
     def survey(self, connection: Any, slot: Slot, tables: tuple[Table, ...]) -> Survey:
         survey = self.describe(connection, slot, tables)
@@ -66,14 +79,14 @@ class Planner:
 
     def describe(self, connection: Any, slot: Slot, tables: tuple[Table, ...]) -> Survey:
         """It only reads the catalog, so it works inside a snapshot."""
-        catalog, survey = Catalog(connection, slot.name), Survey({}, [], [])
+        catalog, survey = Catalog(connection, slot.name), Survey({}, [], [], [])
         version = connection.info.server_version
         for table in tables:
             if (found := catalog.describe(table.name)) is None:
                 remedy = (
                     "create it, or spell it as the catalog does, such as product or shop.product"
                 )
-                survey.problems.append(Problem(f"there is no table {table.name}", remedy))
+                survey.missing.append(Problem(f"there is no table {table.name}", remedy))
             elif problems := list(identity_problems(found)):
                 survey.problems.extend(problems)
                 survey.unfit.append(found)

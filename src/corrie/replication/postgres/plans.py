@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from corrie.errors import DataError
 from corrie.replication.postgres.catalog import PUBLISHES_GENERATED, Column, Description
+from corrie.replication.postgres.connections import literal, quoted
 from corrie.replication.postgres.named_columns import NamedColumns
 from corrie.replication.tables import Table
 from corrie.sources.sql.postgres_values import PARSE_ERRORS, TEXT, ValueType
@@ -58,13 +59,14 @@ class Plan:
         chosen -= self.named.numbers_of(table.exclude)
         self.stored = [it for it in columns if it.name in key or it.number in chosen]
         """The type's fields."""
-        needed = _unique([*self.stored, *_mentioned(table.where, columns)])
+        tested = _tested(table.where or "", description)
+        needed = _unique([*self.stored, *tested])
         is_sent = ("", "s") if server_version >= PUBLISHES_GENERATED else ("",)
         self.computed = [it for it in needed if it.generated not in is_sent]
         """The generated columns that the log lacks."""
-        texts = [table.where, *(it.expression for it in self.computed)]
-        mentioned = _mentioned(" ".join(filter(None, texts)), columns)
-        self.inputs = [it for it in mentioned if it.generated in is_sent]
+        expressions = " ".join(str(it.expression) for it in self.computed)
+        mentioned = {*tested, *_mentioned(expressions, columns)}
+        self.inputs = [it for it in columns if it in mentioned and it.generated in is_sent]
         """What the condition and `computed` depend on."""
         self.streamed = [it for it in _unique([*needed, *self.inputs]) if it.generated in is_sent]
         """What is kept of each changed row, in this order."""
@@ -81,7 +83,8 @@ class Plan:
         leaves, names = description.leaves, self.schema.names
         # A partition's new file may mean that it was unlogged for a while.
         partitions = [(it.id, it.attachment, it.file) for it in description.relations[1:]]
-        identity = description.id, description.membership, partitions
+        root = description.relations[0]
+        identity = root.id, root.key_constraint_id, description.membership, partitions
         self.fingerprint = Fingerprint(
             _digest(identity, key, names, table.where, forms),
             _digest([it.file for it in leaves]),
@@ -92,6 +95,18 @@ class Plan:
         kind = column.type.value
         is_unfit = column in self.key and (kind.dimensions or kind.name in _NO_KEY_TYPES)
         return ValueType() if is_unfit else kind
+
+    def select(self, keys: Collection[Any] | None, *more_columns: str) -> str:
+        """A query for the stored columns of all the rows, or of those with these keys."""
+        columns = ", ".join([*map(quoted, self.schema.names), *more_columns])
+        query = f"SELECT {columns} FROM {self.description.own_rows} WHERE {self.condition}"
+        if keys is None:
+            return query
+        names = ", ".join(quoted(it.name) for it in self.key)
+        typed = ", ".join(f"{quoted(it.name)}::{it.sql_type}" for it in self.key)
+        rows = (", ".join(map(literal, [it] if isinstance(it, str) else it)) for it in keys)
+        wanted = f"(VALUES ({'), ('.join(rows)})) AS wanted({names})"
+        return f"{query} AND ({names}) IN (SELECT {typed} FROM {wanted})"
 
     def batch(self, texts: Sequence[pa.Array]) -> pa.RecordBatch:
         """From the text of each stored column."""
@@ -119,9 +134,15 @@ class Plan:
             ) from None
 
 
-def _mentioned(sql: str | None, columns: Iterable[Column]) -> list[Column]:
+def _tested(condition: str, table: Description) -> list[Column]:
+    """The table's own name stands for the whole row, unless a column follows it."""
+    is_whole = re.search(rf'(?<!\w){re.escape(table.name)}(?!\w|"?\.[\w"])', condition, re.I)
+    return list(table.columns) if is_whole else _mentioned(condition, table.columns)
+
+
+def _mentioned(sql: str, columns: Iterable[Column]) -> list[Column]:
     """It may find too many, which costs only time."""
-    text = (sql or "").replace('""', '"')
+    text = sql.replace('""', '"')
     pattern = r"(?<!\w){}(?!\w)"
     return [it for it in columns if re.search(pattern.format(re.escape(it.name)), text, re.I)]
 

@@ -27,9 +27,6 @@ from corrie.sources.sql.postgres_values import TEXT
 _log = logging.getLogger("corrie.replication")
 
 _CHUNK_BYTES = 2 << 20
-_OLDEST_WRITER = """
-    SELECT pid FROM pg_stat_activity WHERE backend_xid IS NOT NULL
-    ORDER BY age(backend_xid) DESC LIMIT 1"""
 _ESTIMATE = "SELECT sum(greatest(reltuples, 0))::bigint FROM pg_class WHERE oid = ANY(%s::oid[])"
 
 
@@ -54,11 +51,6 @@ def take_snapshot(
         holder.execute(f"DROP_REPLICATION_SLOT {quoted(slot_name)}")
 
 
-def oldest_writer(connection: Any) -> str:
-    row = connection.execute(_OLDEST_WRITER).fetchone()
-    return f"the transaction of the server's process {row[0]}" if row else "a prepared transaction"
-
-
 class Snapshot:
     def __init__(self, connection: Any, slot_name: str, lsn: int) -> None:
         self.connection, self.slot_name, self.lsn = connection, slot_name, lsn
@@ -70,7 +62,7 @@ class Snapshot:
     def all_rows(self, plan: Plan, progress: Progress | None) -> pa.RecordBatchReader:
         def batches() -> Iterator[pa.RecordBatch]:
             count, estimate = 0, None if plan.table.where else self.estimated_rows(plan) or None
-            for batch in self._batches(plan, "true"):
+            for batch in self._batches(plan, None):
                 count += len(batch)
                 if progress is not None:
                     progress(plan.table.type, count, estimate if count < (estimate or 0) else None)
@@ -82,31 +74,20 @@ class Snapshot:
         return pa.RecordBatchReader.from_batches(plan.schema, batches())
 
     def rows_with(self, plan: Plan, keys: Collection[Key]) -> Iterator[pa.RecordBatch]:
-        rows = (", ".join(map(literal, [key] if isinstance(key, str) else key)) for key in keys)
-        names = [quoted(it.name) for it in plan.key]
-        typed = [f"{name}::{it.sql_type}" for name, it in zip(names, plan.key, strict=True)]
-        return self._batches(
-            plan,
-            f"({', '.join(names)}) IN (SELECT {', '.join(typed)} "
-            f"FROM (VALUES ({'), ('.join(rows)})) AS wanted({', '.join(names)}))",
-        )
+        return self._batches(plan, keys)
 
-    def _batches(self, plan: Plan, condition: str) -> Iterator[pa.RecordBatch]:
-        table = plan.description
-        source = table.sql_name if table.is_partitioned else f"ONLY {table.sql_name}"
-        self._lock(plan, source)
-        columns = ", ".join(map(quoted, plan.schema.names))
-        query = f"SELECT {columns} FROM {source} WHERE {plan.condition} AND {condition}"
-        statement = f"COPY ({query}) TO STDOUT (FORMAT csv, FORCE_QUOTE *)"
+    def _batches(self, plan: Plan, keys: Collection[Key] | None) -> Iterator[pa.RecordBatch]:
+        self._lock(plan)
+        statement = f"COPY ({plan.select(keys)}) TO STDOUT (FORMAT csv, FORCE_QUOTE *)"
         with naming_no_value(plan):
             for chunk in copied(self.connection, statement, _CHUNK_BYTES):
                 yield plan.batch(_columns_of(chunk, len(plan.stored)))
         # This lets go of the lock, so that a migration waits for one table's copy at most.
         self.connection.execute("ROLLBACK TO unlocked")
 
-    def _lock(self, plan: Plan, source: str) -> None:
+    def _lock(self, plan: Plan) -> None:
         try:
-            while not self._try_lock(source):
+            while not self._try_lock(plan.description.own_rows):
                 self.connection.while_waiting()
             if is_as_described(self.connection, plan.description):
                 return

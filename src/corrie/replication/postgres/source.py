@@ -21,6 +21,7 @@ from corrie.replication.postgres.checks import (
 )
 from corrie.replication.postgres.connections import Server, server_message
 from corrie.replication.postgres.feed import PostgresFeed, Session
+from corrie.replication.postgres.lag import LagMeter
 from corrie.replication.postgres.log import Commit, Log
 from corrie.replication.postgres.planner import Planner
 from corrie.replication.postgres.slot import Slot
@@ -62,7 +63,11 @@ class PostgresSource:
                 return problems
             problems += server_problems(connection, slot)
             survey = self._planner.survey(connection, slot, self._context.tables)
-            problems += [*survey.problems, *membership_problems(survey.unfit, slot)]
+            problems += [
+                *survey.missing,
+                *survey.problems,
+                *membership_problems(survey.unfit, slot),
+            ]
             if not any(it.is_fatal for it in problems):
                 problems += self._connection_problems()
             return problems
@@ -82,7 +87,7 @@ class PostgresSource:
             ]:
                 raise Refusal(problems)
             if bookmark is not None:
-                session.measure_lag(bookmark.position)
+                session.meter.measure(bookmark.position)
             session.plans()  # A table is refused before anything is created.
             _wait_for_handover(session.slot)
             log = bookmark and self._resume(session, bookmark, stack)
@@ -129,7 +134,8 @@ class PostgresSource:
             slot = self._slot(connection, bookmark)
             planner = Planner(self._context) if is_apart else self._planner
             planner.recall(bookmark.named if bookmark else {})
-            yield Session(self._context, self._server, connection, slot, planner, is_apart)
+            meter = LagMeter(connection, slot, self._context.lag)
+            yield Session(self._context, self._server, connection, slot, planner, meter, is_apart)
 
     def _slot(self, connection: Any, bookmark: Bookmark | None) -> Slot:
         """By default it is named after the store, and keeps that name if the store is moved."""

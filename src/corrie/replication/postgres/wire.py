@@ -1,6 +1,6 @@
-"""Streams of COPY data through libpq: a query's rows, and a slot's changes.
+"""Through libpq: a query's rows as COPY data or as text, and a slot's changes.
 
-psycopg has no API for the second, and its own for the first costs too much for each row. This is
+psycopg has no API for the changes, and its own for COPY costs too much for each row. This is
 the only file that goes below that API.
 """
 
@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from psycopg import Error, OperationalError, errors, pq
+from psycopg import Error, OperationalError, RawCursor, errors, pq
 
 from corrie.errors import SourceError
 from corrie.replication.postgres.connections import server_message
@@ -48,6 +48,15 @@ def copied(connection: Any, statement: str, chunk_bytes: int) -> Iterator[bytear
         pass
     if chunk:
         yield chunk
+
+
+def text_rows(connection: Any, query: str, *parameters: str) -> list[list[Any]]:
+    """Each value is None, or as the server printed it. The parameters are `$1` and so on."""
+    result = RawCursor(connection).execute(query, parameters or None).pgresult
+    rows = (
+        [result.get_value(at, it) for it in range(result.nfields)] for at in range(result.ntuples)
+    )
+    return [[None if it is None else it.decode() for it in row] for row in rows]
 
 
 class UndecodableLog(SourceError):
