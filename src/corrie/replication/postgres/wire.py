@@ -25,6 +25,7 @@ POSTGRES_EPOCH = 946_684_800
 _DECODING_ERRORS = ("22", "42", "55000", "58P01", "XX")
 """SQLSTATEs: a value that cannot be sent, a missing object or file, and the server's own faults."""
 _STATUS_SECONDS = 1.0
+_TIMEOUT = "SELECT setting FROM pg_settings WHERE name = 'wal_sender_timeout'"
 _STATUS = struct.Struct("!cQQQq?")
 
 
@@ -70,6 +71,8 @@ class ChangeStream:
         """It starts where the slot was last acknowledged."""
         options = f"proto_version '1', publication_names '{publication}', messages 'true'"
         self._connection = connection
+        timeout_seconds = float(connection.execute(_TIMEOUT).fetchone()[0]) / 1000
+        self._status_seconds = min(_STATUS_SECONDS, timeout_seconds / 5)
         self._pgconn = _start(
             connection, f'START_REPLICATION SLOT "{slot}" LOGICAL 0/0 ({options})'
         )
@@ -113,7 +116,7 @@ class ChangeStream:
         """The reply says how far the server has read, even if it finds nothing to send."""
         with suppress(Error):  # The reader meets it too.
             self._send_status(wants_reply=True)
-        return _STATUS_SECONDS
+        return self._status_seconds
 
     def _send_status(self, *, wants_reply: bool) -> None:
         now_micros = int((env.time() - POSTGRES_EPOCH) * 1e6)
