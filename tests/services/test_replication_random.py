@@ -186,6 +186,31 @@ class Changer:
         bounds = f"FROM ({keys.start}) TO ({keys.stop})"
         self._run(f"ALTER TABLE event ATTACH PARTITION {name} FOR VALUES {bounds}")
 
+    def change_while_detached(self, _):
+        name = self.pick.choice(self._partitions())
+        query = f"SELECT pg_get_expr(relpartbound, oid) FROM pg_class WHERE relname = '{name}'"
+        (bounds,) = self._list(query)
+        self._run(f"ALTER TABLE event DETACH PARTITION {name}")
+        self._run(f"DELETE FROM {name} {self._some('event')}")
+        self.update(name)
+        self._run(f"ALTER TABLE event ATTACH PARTITION {name} {bounds}")
+
+    def change_while_unlogged(self, _):
+        name = self.pick.choice(self._partitions())
+        self._run(f"ALTER TABLE {name} SET UNLOGGED")
+        self.update(name)
+        self._run(f"ALTER TABLE {name} SET LOGGED")
+
+    def replace_table(self, _):
+        self._run("CREATE TABLE successor (LIKE item INCLUDING ALL)")
+        self.insert("successor")
+        self._run("DROP TABLE item")
+        self._run("ALTER TABLE successor RENAME TO item")
+
+    def cluster(self, _):
+        """It writes new files, with the same rows."""
+        self._run("CLUSTER stock USING stock_pkey")
+
     def add_column(self, table):
         kind = self.pick.choice([*LITERALS, "mood"])
         self._add(table, f"{kind} DEFAULT {self._value(kind)}")
@@ -241,13 +266,20 @@ class Changer:
         old, new = self.pick.choice(self._labels()), self._new_name("label")
         self._run(f"ALTER TYPE mood RENAME VALUE '{old}' TO '{new}'")
 
+    def rename_label_and_back(self, _):
+        label = self.pick.choice(self._labels())
+        self._run(f"ALTER TYPE mood RENAME VALUE '{label}' TO 'passing'")
+        self._run("UPDATE account SET score = score")
+        self._run(f"ALTER TYPE mood RENAME VALUE 'passing' TO '{label}'")
+
     # One that is listed several times is chosen more often.
     ROW_ACTIONS = (*[insert, update] * 3, delete, change_key, swap_keys, cross_the_filter)
     TABLE_ACTIONS = (
         *(truncate, truncate_partition, detach, drop_partition, attach, attach),
         *(add_column, add_volatile_column, add_generated_column, drop_column, replace_column),
         *(rename_column, swap_column_names, retype, retype_to_text, rewrite_column, widen_key),
-        *(add_label, rename_label),
+        *(add_label, rename_label, rename_label_and_back),
+        *(change_while_detached, change_while_unlogged, replace_table, cluster),
     )
 
     def _run(self, statement):
