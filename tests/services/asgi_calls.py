@@ -18,13 +18,18 @@ class Browser:
     def __init__(self, replica, **options):
         self._replica, self._options = replica, {"secret": "dummy"} | options
         self.cookie = self.set_cookie = None
+        self.received = []
+        """The messages of the last response so far."""
 
     async def call(self, endpoint, scheme="http"):
         app = Starlette(routes=[Route("/", endpoint)])
         app.add_middleware(Middleware, replica=self._replica, **self._options)
+        return await self.visit(app, scheme)
+
+    async def visit(self, app, scheme="http"):
         headers = [(b"cookie", b"a=b; " + self.cookie)] if self.cookie else []
         request = {"type": "http", "method": "GET", "path": "/", "headers": headers}
-        sent = []
+        sent = self.received = []
 
         async def send(message):
             sent.append(message)

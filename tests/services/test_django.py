@@ -8,9 +8,11 @@ import pickle
 import signal
 import subprocess
 import sys
-from contextlib import contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from decimal import Decimal
+from http.client import HTTPConnection
 from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
@@ -25,8 +27,8 @@ from django.test import AsyncClient, Client, override_settings
 
 import corrie
 from corrie.django import catch_up, catch_up_async, consumer, one_version, position, table
-from tests.services.replicating import PATIENCE_SECONDS, fresh_database
-from tests.services.servers import PASSWORD, LogicalPostgres
+from tests.services.replicating import PATIENCE_SECONDS, fresh_database, wait_until
+from tests.services.servers import PASSWORD, LogicalPostgres, free_port
 
 SERVER = LogicalPostgres
 ROOT = Path(__file__).parents[2]
@@ -175,6 +177,8 @@ def test_misuse_of_a_record_is_explained(either):
         (lambda: sample.subject, corrie.FieldError, "generic relations are not followed"),
         (lambda: saw.brand.owner.password, corrie.FieldError, "looks like a secret"),
         (saw.sell, corrie.FieldError, "stock cannot be set, as a record is read-only"),
+        (lambda: setattr(saw, "extra", 1), corrie.FieldError, "extra cannot be set, as a record"),
+        (lambda: saw.tags.filter(), corrie.FieldError, "no filter, as it is a list and not a"),
         (saw.save, corrie.FieldError, "read-only"),
         (lambda: pickle.dumps(saw), corrie.UsageError, "pass its key"),
         (lambda: table(m.Product)[99], m.Product.DoesNotExist, "site.Product has no key 99"),
@@ -462,7 +466,9 @@ def test_a_worker_that_is_ahead_of_the_replicator_says_so(m, tmp_path):
         with override_settings(CORRIE_MODELS=["site.Product", "site.Brand"]):
             saw = table(m.Product)[1]
             for name, lacking in [("stock", "site_product.stock"), ("brand", "table site_brand")]:
-                with pytest.raises(corrie.WaitTimeout, match=f"{lacking} yet; restart the repl"):
+                with pytest.raises(
+                    corrie.WaitTimeout, match=f"{lacking}; restart .* or this worker"
+                ):
                     getattr(saw, name)
         with override_settings(CORRIE_MODELS=["site.Product", "site.Brand"]):
             publish_and_stop()
@@ -489,19 +495,37 @@ def test_the_command_checks_runs_verifies_and_drops(site, m, tmp_path):
     manage = [sys.executable, "-m", "django", "corrie_replicate", "--settings", "own"]
     with own_store(tmp_path):
         said = command("corrie_replicate", "--check")
-        assert "site_product (id, name," in said and "can be replicated" in said
-        with subprocess.Popen([*manage, "--pythonpath", tmp_path], cwd=ROOT) as process:
+        assert "site_product (id, name," in said and "ready to replicate" in said
+        flags = ["--pythonpath", tmp_path, "--metrics", str(port := free_port())]
+        with subprocess.Popen([*manage, *flags], cwd=ROOT) as process:
             try:
                 catch_up(PATIENCE_SECONDS)
-                assert "agrees" in command("corrie_replicate", "--verify")
+                with closing(HTTPConnection("127.0.0.1", port)) as metrics:
+                    metrics.request("GET", "/metrics")
+                    assert b"retained" in metrics.getresponse().read()
+                assert "equals the database" in command("corrie_replicate", "--verify")
                 fewer = override_settings(CORRIE_MODELS={"site.Product": {"where": "id > 1"}})
-                with fewer, pytest.raises(CommandError, match="differs in 1 row"):
+                with fewer, pytest.raises(CommandError, match="the database: 1 in site_product"):
                     command("corrie_replicate", "--verify")
             finally:
                 process.send_signal(signal.SIGTERM)
         assert process.returncode == 0 and len(site.database.slots()) == 2
         command("corrie_replicate", "--drop")
         assert len(site.database.slots()) == 1
+
+
+def test_a_replicator_that_starts_before_the_migration_waits_for_it(site, m, tmp_path, caplog):
+    site.database.execute("DROP SCHEMA IF EXISTS old CASCADE")
+    with own_store(tmp_path, CORRIE_MODELS=["site.Legacy"]), ThreadPoolExecutor() as threads:
+        with closing(corrie.django.replicator()) as replicator:
+            running = threads.submit(replicator.run)
+            wait_until(lambda: running.done() or "run manage.py migrate" in caplog.text)
+            site.database.execute("""
+                CREATE SCHEMA old;
+                CREATE TABLE old.legacy (id int PRIMARY KEY); INSERT INTO old.legacy VALUES (3)""")
+            catch_up()
+            assert list(table(m.Legacy)) == [3]
+        running.result()
 
 
 def test_the_command_reports_what_the_server_refuses(m, tmp_path):

@@ -17,7 +17,7 @@ import corrie
 from corrie.sqlalchemy import Middleware, Replica
 from tests.services import mapped
 from tests.services.asgi_calls import Browser, commit, restock
-from tests.services.mapped import Book, Brand, Price, Product, Sample, Size, Tag, Voucher
+from tests.services.mapped import Book, Brand, Manual, Price, Product, Sample, Size, Tag, Voucher
 from tests.services.replicating import PATIENCE_SECONDS, fresh_database
 from tests.services.servers import LogicalPostgres
 
@@ -200,20 +200,125 @@ def test_only_a_committed_write_takes_a_position(shop, replica):
     asyncio.run(browse())
 
 
-def test_a_commit_after_the_response_is_seen_by_the_next_request(shop, replica):
+def set_stock(session):
+    session.get(Product, 1).stock = 3
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        set_stock,
+        lambda session: session.execute(restock(3)),
+        lambda session: session.add(Manual(id=8, product_id=2)),
+        lambda session: session.delete(session.get(Manual, 9)),
+    ],
+    ids=["changed", "flushed", "added", "deleted"],
+)
+def test_a_response_is_held_until_a_commit_that_follows_it(shop, replica, change, caplog):
+    """FastAPI ends a dependency with `yield` where Starlette runs a background task."""
+    browser, session = Browser(replica), Session(shop.engine)
+    commit(shop.engine, sa.insert(Manual).values(id=9, product_id=3))
+
+    def end():
+        session.commit()
+        assert browser.received == []
+
     def endpoint(request):
-        session = Session(shop.engine)
+        change(session)
+        return PlainTextResponse("saved", background=BackgroundTask(end))
+
+    assert asyncio.run(browser.call(endpoint)) == "saved" and browser.cookie
+    with Session(shop.engine) as other:
+        stored = other.get(Product, 1).stock, other.scalar(sa.select(sa.func.count(Manual.id)))
+    read = asyncio.run(
+        browser.run(lambda: (replica.table(Product)[1].stock, len(replica.table(Manual))))
+    )
+    commit(shop.engine, sa.delete(Manual).where(Manual.id > 7))
+    assert (
+        stored != (0, 2) and read == str(stored) and browser.set_cookie is None and not caplog.text
+    )
+
+
+@pytest.mark.parametrize(("headers", "early"), [({}, b"ab"), ({"content-length": "2"}, b"a")])
+def test_only_the_end_of_a_stream_is_held(shop, replica, headers, early, caplog):
+    browser, session = Browser(replica), Session(shop.engine)
+
+    def end():
+        session.commit()
+        chunks = browser.received[1:]
+        assert b"".join(it["body"] for it in chunks) == early and chunks[-1]["more_body"]
+
+    def endpoint(request):
+        set_stock(session)
+        return StreamingResponse(iter("ab"), headers=headers, background=BackgroundTask(end))
+
+    assert asyncio.run(browser.call(endpoint)) == "ab"
+    assert asyncio.run(browser.stock()) == "3" and not caplog.text
+
+
+def test_a_long_background_task_holds_a_response_only_for_the_wait(shop, replica, caplog):
+    async def end():
+        async with asyncio.timeout(PATIENCE_SECONDS):
+            while len(browser.received) < 2:
+                await asyncio.sleep(0.01)
+        session.commit()
+
+    def endpoint(request):
         session.execute(restock(3))
         with pytest.raises(corrie.UsageError, match="commit it first"):
-            replica.position()
-        return PlainTextResponse("saved", background=BackgroundTask(session.commit))
+            own.position()
+        return PlainTextResponse("saved", background=BackgroundTask(end))
 
-    async def browse():
-        browser = Browser(replica)
-        await browser.call(endpoint)
-        assert browser.cookie and await browser.stock() == "3" and browser.set_cookie
+    with shop.replica_of(shop.engine, wait=0.05) as own:
+        browser, session = Browser(own), Session(shop.engine)
+        assert asyncio.run(browser.call(endpoint)) == "saved"
+    assert "committed after its response was sent" in caplog.text
+    patient = Browser(replica)
+    patient.cookie = browser.cookie
+    assert asyncio.run(patient.stock()) == "3"
 
-    asyncio.run(browse())
+
+def test_a_held_response_is_sent_even_if_nothing_is_committed(shop, replica):
+    browser, session = Browser(replica), Session(shop.engine)
+
+    def fail():
+        session.close()
+        raise LookupError
+
+    def endpoint(request):
+        set_stock(session)
+        return PlainTextResponse("saved", background=BackgroundTask(fail))
+
+    with pytest.raises(LookupError):
+        asyncio.run(browser.call(endpoint))
+    start, body = browser.received
+    assert body["body"] == b"saved" and b"set-cookie" not in dict(start["headers"])
+
+
+def test_a_write_that_begins_after_the_response_is_logged_once(shop, replica, caplog):
+    def write():
+        assert len(browser.received) == 2  # A reader is not held.
+        commit(shop.engine, restock(3))
+
+    async def app(*arguments):
+        with Session(shop.engine) as session:
+            product = session.get(Product, 1)
+            await PlainTextResponse(product.name, background=BackgroundTask(write))(*arguments)
+
+    browser, middleware = Browser(replica), Middleware(app, replica=replica, secret="dummy")
+    for _ in range(2):
+        asyncio.run(browser.visit(middleware))
+    assert caplog.text.count("'/' committed after its response was sent") == 1
+
+
+def test_the_check_warns_of_an_association_table_without_a_key(shop):
+    def warnings(models):
+        with shop.replica_of(shop.engine, models) as own:
+            return [it for it in own.replicator().check() if "primary key" in it.message]
+
+    (it,) = warnings([Product, Tag])
+    assert "Product.old_tags cannot be read" in it.message and "table keyless" in it.message
+    assert "(left_id, right_id)" in it.remedy and not it.is_fatal and not warnings([Product])
 
 
 def test_async_sessions_with_a_pool_that_is_used_up(shop, replica):

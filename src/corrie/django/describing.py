@@ -43,6 +43,12 @@ class Related(list[Any]):
     def last(self) -> Any:
         return self[-1] if self else None
 
+    def __getattr__(self, name: str) -> NoReturn:
+        raise FieldError(
+            f"a record's relation has no {name}, as it is a list and not a manager; "
+            "loop over its all(), or query through the ORM"
+        )
+
 
 def describe(cls: Any, connection: Any) -> Model:
     if not issubclass(cls, models.Model) or cls._meta.abstract:

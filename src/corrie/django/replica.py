@@ -21,6 +21,7 @@ from corrie.orm.settings import Settings
 
 class DjangoReplica(Replica):
     _dataset_name = "django"
+    _how_to_migrate = "run manage.py migrate"
 
     def __init__(self) -> None:
         super().__init__()

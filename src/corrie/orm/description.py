@@ -74,6 +74,16 @@ class Relation(NamedTuple):
     """Raised, in place of giving None, if the one record is not in the dataset."""
 
 
+class KeylessThrough(NamedTuple):
+    """A many-to-many relation that cannot be replicated, as its table has no primary key."""
+
+    relation: str
+    target: type
+    table: str
+    columns: tuple[str, ...]
+    """Those that would make a key."""
+
+
 @dataclass(frozen=True)
 class Model:
     cls: type
@@ -98,6 +108,7 @@ class Model:
     """What the class of its records has in place of the model's own attributes."""
     unreadable: Mapping[str, str] = field(default_factory=dict)
     """Attributes that records cannot have, with the reason."""
+    keyless: tuple[KeylessThrough, ...] = ()
     absent: type[Exception] = NotFoundError
 
     def field_named(self, name: object) -> Field | None:

@@ -61,25 +61,21 @@ class Following:
         except UsageError as error:
             return NoState(f"{str(error).partition(';')[0]}; is the replicator running?")
 
-    def for_request(self, position: Position | None) -> Tables:
-        consumer = self.consumer()
+    async def for_request(self, position: Position | None, *, is_async: bool) -> Tables:
+        """A sync caller runs it with `blocking.result_of`."""
+        consumer = await self.consumer_async() if is_async else self.consumer()
         if self._is_check_due():
-            self._check_heartbeat()
+            if is_async:
+                await asyncio.to_thread(self._check_heartbeat)
+            else:
+                self._check_heartbeat()
         if self._silence is not None or position is None:
             return self._silence or self.newest()
+        text, seconds = str(position), self._patience(position)
         try:
-            return consumer.wait_for_position(str(position), self._patience(position))
-        except WaitTimeout as error:
-            return self._behind(position, error)
-
-    async def for_request_async(self, position: Position | None) -> Tables:
-        consumer = await self.consumer_async()
-        if self._is_check_due():
-            await asyncio.to_thread(self._check_heartbeat)
-        if self._silence is not None or position is None:
-            return self._silence or self.newest()
-        try:
-            return await consumer.wait_for_position_async(str(position), self._patience(position))
+            if is_async:
+                return await consumer.wait_for_position_async(text, seconds)
+            return consumer.wait_for_position(text, seconds)
         except WaitTimeout as error:
             return self._behind(position, error)
 

@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 from corrie.errors import FieldError, NotFoundError, UsageError
 from corrie.orm.description import Column, Field, Model, Order, Relation
 from corrie.orm.records import Record, record_class, refusing
-from corrie.orm.rows import Search, Tables, not_replicated_yet
+from corrie.orm.rows import Search, Tables, not_replicated
 from corrie.orm.selection import Selection
 
 RowGetter: TypeAlias = Callable[[Any, Tables], Any]
@@ -147,8 +147,7 @@ class Reader:
 
         def get_first(record: Record) -> Any:
             get = self._relation_getter(relation)
-            setter = vars(self._class)[relation.name].fset
-            setattr(self._class, relation.name, property(get, setter))
+            setattr(self._class, relation.name, property(get))
             return get(record)
 
         return get_first
@@ -268,7 +267,7 @@ def _own_value(column: Column) -> RowGetter:
         try:
             return getattr(row, name)
         except FieldError:
-            raise not_replicated_yet(f"{column.table}.{name}") from None
+            raise not_replicated(f"{column.table}.{name}") from None
 
     return get
 

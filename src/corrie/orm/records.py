@@ -25,13 +25,21 @@ class Record:
 
     __slots__ = ("_corrie_row", "_corrie_state")
 
+    _corrie_row: Any
+    _corrie_state: Tables
     _corrie_model: Model
     _corrie_key: Callable[[Any], Any]
     """Gives the key of a record, or of an instance of the model."""
 
     def __init__(self, row: Any, state: Tables) -> None:
-        self._corrie_row = row
-        self._corrie_state = state
+        _set_row(self, row)
+        _set_state(self, state)
+
+    def __setattr__(self, name: str, value: object) -> NoReturn:
+        raise FieldError(
+            f"{self._corrie_model.label}.{name} cannot be set, as a record is read-only; "
+            "load the row through the ORM to change it"
+        )
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, self._corrie_model.concrete):
@@ -48,6 +56,9 @@ class Record:
         raise UsageError(f"{self!r} cannot be pickled or copied; pass its key instead")
 
 
+_set_row, _set_state = (vars(Record)[it].__set__ for it in Record.__slots__)
+
+
 def record_class(
     model: Model, getters: dict[str, Callable[[Any], Any]], stored: list[str]
 ) -> type[Record]:
@@ -55,7 +66,7 @@ def record_class(
     namespace = dict(_copied_attributes(model))
     namespace |= {name: refusal(model, name, why) for name, why in model.unreadable.items()}
     namespace |= model.attributes
-    namespace |= {name: property(get, _read_only(model, name)) for name, get in getters.items()}
+    namespace |= {name: property(get) for name, get in getters.items()}
     namespace |= {
         "__slots__": (),
         "__module__": model.cls.__module__,
@@ -68,22 +79,12 @@ def record_class(
 
 
 def refusal(model: Model, name: str, reason: str) -> property:
-    return property(refusing(model, name, reason), _read_only(model, name))
+    return property(refusing(model, name, reason))
 
 
 def refusing(model: Model, name: str, reason: str) -> Callable[[Any], NoReturn]:
     def refuse(record: Record) -> NoReturn:
         raise FieldError(f"{model.label}.{name} cannot be read from a record: {reason}")
-
-    return refuse
-
-
-def _read_only(model: Model, name: str) -> Callable[[Any, Any], NoReturn]:
-    def refuse(record: Record, value: object) -> NoReturn:
-        raise FieldError(
-            f"{model.label}.{name} cannot be set, as a record is read-only; "
-            "load the row through the ORM to change it"
-        )
 
     return refuse
 
@@ -96,9 +97,9 @@ def _copied_attributes(model: Model) -> Iterator[tuple[str, Any]]:
         if isinstance(value, classmethod):
             yield name, staticmethod(getattr(model.cls, name))
         elif isinstance(value, property):
-            yield name, property(value.fget, _read_only(model, name))
+            yield name, property(value.fget)
         elif type(value).__name__ == "cached_property":  # Python's, Django's or another's.
-            yield name, property(value.func, _read_only(model, name))
+            yield name, property(value.func)
         elif isinstance(value, FunctionType | staticmethod | partialmethod) or not hasattr(
             type(value), "__get__"
         ):

@@ -40,6 +40,8 @@ class Writes:
     position: str | None = None
     uncommitted: set[int] = field(default_factory=set)
     """The ids of the connections that have written in a transaction that is still open."""
+    commits: int = 0
+    """How many of its writing transactions have committed, if the adapter counts them."""
 
 
 @dataclass
@@ -56,6 +58,8 @@ class Replica(ABC):
 
     _dataset_name: str
     """Of the dataset, when the store is the application's own database."""
+    _how_to_migrate: str
+    """The remedy for a model whose table is absent."""
 
     def __init__(self) -> None:
         self._scope: ContextVar[Scope | None] = ContextVar("corrie.scope", default=None)
@@ -125,7 +129,8 @@ class Replica(ABC):
         return self.following.consumer()
 
     def replicator(self, **options: Any) -> Replicator:
-        from corrie.replication import Replicator, Table
+        from corrie.orm.replicator import ModelReplicator
+        from corrie.replication import Table
 
         tables = [
             Table(
@@ -138,7 +143,14 @@ class Replica(ABC):
         ]
         options = {"announcer": self.settings.announcer, **self.settings.replicator, **options}
         database = options.pop("database", None) or self._database_url()
-        return Replicator(database, self.store, tables, **options)
+        return ModelReplicator(
+            database,
+            self.store,
+            tables,
+            how_to_migrate=self._how_to_migrate,
+            warnings=self.readers.selection.warnings,
+            **options,
+        )
 
     def close(self) -> None:
         """Stops following. A later read starts again."""
@@ -169,6 +181,12 @@ class Replica(ABC):
     def scope(self) -> Scope | None:
         scope = self._scope.get()
         return None if scope is None or scope.state is None else scope
+
+    @property
+    def writes(self) -> Writes | None:
+        """The request's, also after its response has ended."""
+        scope = self._scope.get()
+        return None if scope is None else scope.writes
 
     def state(self) -> Tables:
         scope = self._scope.get()

@@ -12,6 +12,7 @@ import logging
 from collections.abc import Sequence
 from typing import NoReturn
 
+from corrie.orm.blocking import result_of
 from corrie.orm.replica import Replica, Scope, Writes
 from corrie.runtime import env
 from corrie.store.format.position import Position
@@ -44,65 +45,51 @@ class Requests:
         self._keys = [hmac.digest(it, COOKIE.encode(), "sha256") for it in encoded]
 
     def begin(self, cookie: str | None) -> Scope:
-        replica = self._replica
-        if replica.is_direct:
-            try:
-                return Scope(replica.direct_state())
-            except Exception as error:
-                return Scope(_FailedRead(error))
-        text, taken = self._opened(cookie), None
-        if text == _OWED:
-            text = taken = self._try_position()
-            if taken is None:
-                return Scope(replica.following.when_behind(_NO_POSITION))
-        position = Position.parse(text) if text else None
-        return Scope(replica.following.for_request(position), Writes(position=taken))
+        return result_of(self._begin(cookie, is_async=False))
 
     async def begin_async(self, cookie: str | None) -> Scope:
-        replica = self._replica
-        if replica.is_direct:
-            try:
-                return Scope(await replica.direct_state_async())
-            except Exception as error:
-                return Scope(_FailedRead(error))
-        text, taken = self._opened(cookie), None
-        if text == _OWED:
-            text = taken = await self._try_position_async()
-            if taken is None:
-                return Scope(replica.following.when_behind(_NO_POSITION))
-        position = Position.parse(text) if text else None
-        return Scope(await replica.following.for_request_async(position), Writes(position=taken))
+        return await self._begin(cookie, is_async=True)
 
     def new_cookie(self, scope: Scope) -> str | None:
         """None unless the request wrote."""
-        if self._needs_position(scope):
-            return self._sealed(self._try_position() or _OWED)
-        return self._known_cookie(scope)
+        return result_of(self._new_cookie(scope.writes, is_async=False))
 
     async def new_cookie_async(self, scope: Scope) -> str | None:
-        if self._needs_position(scope):
-            return self._sealed(await self._try_position_async() or _OWED)
-        return self._known_cookie(scope)
+        return await self._new_cookie(scope.writes, is_async=True)
 
-    def _needs_position(self, scope: Scope) -> bool:
-        writes = scope.writes
-        return writes.is_after_position and not writes.uncommitted and not self._replica.is_direct
+    def owing_cookie(self) -> str:
+        """For a response that starts while its request may still commit."""
+        return self._sealed(_OWED)
 
-    def _known_cookie(self, scope: Scope) -> str | None:
-        text = _OWED if scope.writes.uncommitted else scope.writes.position
+    async def _begin(self, cookie: str | None, *, is_async: bool) -> Scope:
+        replica = self._replica
+        if replica.is_direct:
+            try:
+                state = await replica.direct_state_async() if is_async else replica.direct_state()
+            except Exception as error:
+                state = _FailedRead(error)
+            return Scope(state)
+        text, taken = self._opened(cookie), None
+        if text == _OWED:
+            text = taken = await self._try_position(is_async)
+            if taken is None:
+                return Scope(replica.following.when_behind(_NO_POSITION))
+        position = Position.parse(text) if text else None
+        state = await replica.following.for_request(position, is_async=is_async)
+        return Scope(state, Writes(position=taken))
+
+    async def _new_cookie(self, writes: Writes, *, is_async: bool) -> str | None:
+        text = writes.position
+        if writes.uncommitted:
+            text = _OWED
+        elif writes.is_after_position:
+            text = await self._try_position(is_async) or _OWED
         return None if text is None or self._replica.is_direct else self._sealed(text)
 
-    def _try_position(self) -> str | None:
+    async def _try_position(self, is_async: bool) -> str | None:
         try:
-            return self._replica.position()
+            return await self._replica.position_async() if is_async else self._replica.position()
         except Exception as error:  # The write is committed, so its request must not fail.
-            log.warning("a position could not be taken: %s", error)
-            return None
-
-    async def _try_position_async(self) -> str | None:
-        try:
-            return await self._replica.position_async()
-        except Exception as error:
             log.warning("a position could not be taken: %s", error)
             return None
 

@@ -24,12 +24,13 @@ def table_in(state: Tables, type_name: str) -> Table[Any]:
     try:
         return state[type_name]
     except NotFoundError:
-        raise not_replicated_yet(f"the table {type_name}") from None
+        raise not_replicated(f"the table {type_name}") from None
 
 
-def not_replicated_yet(what: str) -> Unavailable:
+def not_replicated(what: str) -> Unavailable:
     return Unavailable(
-        f"the dataset does not have {what} yet; restart the replicator with the current models"
+        f"the dataset does not have {what}; restart the replicator with the current models, "
+        "or this worker if its models are older than the last migration"
     )
 
 
@@ -64,4 +65,4 @@ class Search:
         try:
             return getattr(table, kind)(*self._names, **options)
         except FieldError:
-            raise not_replicated_yet(f"{self.table}.{', '.join(self._names)}") from None
+            raise not_replicated(f"{self.table}.{', '.join(self._names)}") from None

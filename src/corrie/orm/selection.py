@@ -55,6 +55,21 @@ class Selection:
             for name, key in self._keys.items()
         ]
 
+    @property
+    def warnings(self) -> list[tuple[str, str]]:
+        """A message and a remedy for each through table that is left out for want of a key."""
+        found = {
+            it.table: (
+                f"{model.label}.{it.relation} cannot be read from a record, "
+                f"as the table {it.table} has no primary key",
+                f"make ({', '.join(it.columns)}) its primary key, in the code and in the database",
+            )
+            for model in self.models
+            for it in model.keyless
+            if it.target in self.classes
+        }
+        return list(found.values())
+
     def why_lacking(self, *columns: Column) -> str | None:
         """None if the dataset has them all."""
         for column in columns:

@@ -12,7 +12,7 @@ from sqlalchemy.ext.hybrid import hybrid_property
 from sqlalchemy.sql import operators
 
 from corrie.errors import UsageError
-from corrie.orm.description import Column, Field, Link, Model, Order, Relation
+from corrie.orm.description import Column, Field, KeylessThrough, Link, Model, Order, Relation
 from corrie.sqlalchemy.values import form_of
 
 
@@ -60,6 +60,7 @@ class _Describer:
             is_subclass=discriminator is not None and mapper.inherits is not None,
             attributes=dict(self._attributes()),
             unreadable=self._unreadable,
+            keyless=tuple(self._keyless()),
         )
 
     def _column(self, column: Any) -> Column:
@@ -95,6 +96,14 @@ class _Describer:
                 yield self._relation(it)
             except _Unreadable as reason:
                 self._unreadable[it.key] = str(reason)
+
+    def _keyless(self) -> Iterator[KeylessThrough]:
+        for it in self._mapper.relationships:
+            table = it.secondary
+            if isinstance(table, sqlalchemy.Table) and not table.primary_key:
+                joined = {remote for _, remote in it.local_remote_pairs}
+                names = tuple(_plain(column.name) for column in table.columns if column in joined)
+                yield KeylessThrough(it.key, it.mapper.class_, _name_of(table), names)
 
     def _relation(self, it: Any) -> Relation:
         if it.secondary is None:

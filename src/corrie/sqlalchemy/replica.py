@@ -29,6 +29,7 @@ class Replica(replica.Replica):
     """Make one for the application. It connects to nothing until it is used."""
 
     _dataset_name = "sqlalchemy"
+    _how_to_migrate = "run your migrations, or metadata.create_all(engine)"
 
     def __init__(
         self,

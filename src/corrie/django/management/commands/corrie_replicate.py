@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import logging
 import signal
-from contextlib import closing, suppress
+from contextlib import closing
 from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError
 
 from corrie.django.replica import replica
 from corrie.errors import CorrieError
-
-_SHOWN_MISMATCHES = 100
+from corrie.replication import command
 
 
 class Command(BaseCommand):  # type: ignore[misc]
@@ -23,58 +22,44 @@ class Command(BaseCommand):  # type: ignore[misc]
         action("--check", action="store_true", help="Say what the server lacks, and stop.")
         action("--drop", action="store_true", help="Remove the slot and the publication.")
         action("--verify", action="store_true", help="Compare the dataset with the database.")
+        action("--metrics", metavar="[HOST:]PORT", help="Serve Prometheus metrics while it runs.")
 
     def handle(self, *arguments: Any, **options: Any) -> None:
+        self.stderr.style_func = None  # It would make every message red.
+        output = command.Output(self.stdout.write, self.stderr.write)
+        progress = command.progress(self._show_progress, self._show_progress)
         try:
-            with closing(replica.replicator(progress=self._show_progress)) as replicator:
+            with closing(replica.replicator(progress=progress)) as replicator:
                 if options["check"]:
-                    self._check(replicator)
+                    _list_columns(output)
+                    command.check(replicator, output)
                 elif options["drop"]:
-                    dropped = " and ".join(replicator.drop())
-                    self.stdout.write(f"Dropped {dropped or 'nothing, as there was nothing'}.")
+                    command.drop(replicator, output)
                 elif options["verify"]:
-                    self._verify(replicator)
+                    command.verify(replicator, output)
                 else:
-                    self._run(replicator, options["verbosity"])
+                    self._prepare_service(options["verbosity"])
+                    command.run(replicator, options["metrics"], output)
         except CorrieError as error:
             raise CommandError(str(error)) from error
 
-    def _show_progress(self, name: str, rows: int, total: int | None) -> None:
+    def _show_progress(self, doing: str = "", share: float | None = None) -> None:
+        """Without arguments, it clears the line."""
         if self.stderr.isatty():
-            share = f" of about {total:,}" if total else ""
-            line = "" if rows == total else f"copying {name}: {rows:,}{share} rows"
-            self.stderr.write(f"\r\x1b[K{line}", style_func=str, ending="")
+            percent = f" ({min(share, 1):.0%})" if share else ""
+            self.stderr.write(f"\r\x1b[K{doing}{percent}", ending="")
             self.stderr.flush()
 
-    def _check(self, replicator: Any) -> None:
-        for table in replica.readers.selection.tables:
-            rows = "" if table.where is None else f" where {table.where}"
-            self.stdout.write(f"{table.name} ({', '.join(it.name for it in table.columns)}){rows}")
-        problems = replicator.check()
-        for it in problems:
-            style = self.style.ERROR if it.is_fatal else self.style.WARNING
-            self.stdout.write(style(f"{'error' if it.is_fatal else 'warning'}: {it.message}"))
-            self.stdout.write(f"    {it.remedy}")
-        if any(it.is_fatal for it in problems):
-            raise CommandError("these tables cannot be replicated yet")
-        self.stdout.write(self.style.SUCCESS("These tables can be replicated."))
-
-    def _verify(self, replicator: Any) -> None:
-        mismatches = replicator.verify()
-        for name, key, kind, fields in mismatches[:_SHOWN_MISMATCHES]:
-            row = name if key is None else f"{name} {key!r}"
-            self.stdout.write(f"{row}: {kind} {', '.join(fields)}".rstrip())
-        if mismatches:
-            raise CommandError(f"the dataset differs in {len(mismatches):,} row(s)")
-        self.stdout.write(self.style.SUCCESS("The dataset agrees with the database."))
-
-    def _run(self, replicator: Any, verbosity: int) -> None:
+    def _prepare_service(self, verbosity: int) -> None:
         log = logging.getLogger("corrie.replication")
         if verbosity and not log.hasHandlers():
             log.addHandler(logging.StreamHandler(self.stderr))
             log.setLevel(logging.INFO if verbosity == 1 else logging.DEBUG)
-            self.stderr.style_func = None
         # A service manager's stop then releases the store at once, as Ctrl-C does.
         signal.signal(signal.SIGTERM, signal.default_int_handler)
-        with suppress(KeyboardInterrupt):
-            replicator.run()
+
+
+def _list_columns(output: command.Output) -> None:
+    for table in replica.readers.selection.tables:
+        rows = "" if table.where is None else f" where {table.where}"
+        output.emit(f"{table.name} ({', '.join(it.name for it in table.columns)}){rows}")
