@@ -8,7 +8,7 @@ version is published.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from operator import itemgetter
 from typing import Any, NamedTuple, TypeAlias
 
@@ -23,6 +23,8 @@ from corrie.sources.sql.postgres_values import TEXT
 
 Row: TypeAlias = tuple[Any, ...]
 """The values of `Plan.streamed`, as text."""
+Change: TypeAlias = tuple[Row | None, Row | None]
+"""The old row has at least the key. An update that keeps the key need not have one."""
 Key: TypeAlias = Any
 """Text, or a tuple of texts."""
 
@@ -44,15 +46,18 @@ class ChangedRows:
         self._partial: set[Key] = set()
         """The rows that may hold an `_AsBefore`."""
 
-    def change(self, old: Row | None, new: Row | None) -> None:
-        """`old` has at least the key. An update that keeps the key need not have it."""
-        if new is not None and UNCHANGED in new:
-            new = self._completed(old, new)
-            self._partial.add(self._key_of(new))
-        if old is not None:
-            self._rows[self._key_of(old)] = None
-        if new is not None:
-            self._rows[self._key_of(new)] = new
+    def change(self, changes: list[Change], pick: Callable[[Row], Row]) -> None:
+        """`pick` takes the plan's columns from a row as it was sent."""
+        rows, key_of = self._rows, self._key_of
+        for sent_old, sent_new in changes:
+            old, new = sent_old and pick(sent_old), sent_new and pick(sent_new)
+            if new is not None and UNCHANGED in new:
+                new = self._completed(old, new)
+                self._partial.add(key_of(new))
+            if old is not None:
+                rows[key_of(old)] = None
+            if new is not None:
+                rows[key_of(new)] = new
 
     def steps(self, connection: Any) -> Iterator[Step]:
         """For the changes since the last call."""
@@ -66,14 +71,15 @@ class ChangedRows:
         self._set_aside(rows, partial, [plan.streamed.index(it) for it in plan.inputs])
         if rows and (plan.computed or plan.table.where):
             rows = evaluate(connection, plan, rows)
-        places = [[*plan.streamed, *plan.computed].index(it) for it in plan.stored]
+        columns = [*plan.streamed, *plan.computed]
+        places = [columns.index(it) for it in plan.stored]
         self._set_aside(rows, partial, places)
         self._rows, self._partial, self._state = {}, set(), None
         if len(rows) < len(changed):
             yield Delete(plan.table.type, plan.keys([key for key in changed if key not in rows]))
         if rows:
-            columns = list(zip(*rows.values(), strict=True))
-            yield Put(plan.table.type, plan.batch([pa.array(columns[it], TEXT) for it in places]))
+            texts = pa.array(list(rows.values()), pa.struct((it.name, TEXT) for it in columns))
+            yield Put(plan.table.type, plan.batch([texts.field(it) for it in places]))
 
     def _completed(self, old: Row | None, new: Row) -> Row:
         """An unchanged value is never NULL, so a NULL in `old` is one that was not sent."""

@@ -36,13 +36,13 @@ class Changes:
     def read(self, log: Log, until_lsn: int | None) -> Iterator[Step]:
         count, limit_bytes = 0, log.read_bytes + _CHUNK_BYTES
         for message in log.changes(until_lsn):
-            if message[0] in "IUD":
-                _, relation_id, old, new = message
+            if message[0] == "U":
+                _, relation_id, changes = message
                 if (routes := self._routes.get(relation_id)) is None:
                     routes = self._routes[relation_id] = self._route(relation_id, log)
                 for table, pick in routes:
-                    table.change(old and pick(old), new and pick(new))
-                count += 1
+                    table.change(changes, pick)
+                count += len(changes)
             elif message[0] == "R":
                 self._routes.pop(message[1], None)
             elif message[0] == "T":

@@ -10,6 +10,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeAlias
 
@@ -20,7 +21,7 @@ from corrie.runtime import env
 
 Message: TypeAlias = tuple[Any, ...]
 
-_CHANGES = frozenset("IUDTRM")
+_CHANGES = frozenset("UTRM")
 _LONGEST_READ_SECONDS = 0.5
 """While there is a backlog, a version is still published this often."""
 _BACKLOG_SECONDS = 1.0
@@ -53,7 +54,7 @@ class Log:
         """The transaction whose changes are arriving."""
         self._open_id = 0
         self._transaction_ids: set[int] = set()
-        self._unread: Message | None = None
+        self._unread: deque[Message] = deque()
 
     def wait(self) -> bool:
         """Whether a change comes within a tick. Transactions without any are passed over."""
@@ -61,7 +62,7 @@ class Log:
         while (left_seconds := deadline - env.monotonic()) > 0:
             message = self._next(left_seconds)
             if message is not None and self._is_change(message):
-                self._unread = message
+                self._unread.appendleft(message)
                 return True
             self.lsn = self._sent_lsn
         return False
@@ -72,8 +73,10 @@ class Log:
         while True:
             if self._open is None and until_lsn is None:
                 message = self._next(0) or self._next_of_backlog()
-                if message is None or env.monotonic() > deadline:
-                    self._unread = message
+                if message is None:
+                    break
+                if env.monotonic() > deadline:
+                    self._unread.appendleft(message)
                     break
             elif self._open is None and until_lsn is not None and self._sent_lsn >= until_lsn:
                 break
@@ -81,7 +84,8 @@ class Log:
                 self._require_running()
                 continue
             if message[0] == "B" and until_lsn is not None and message[1] >= until_lsn:
-                self._unread, self._sent_lsn = message, until_lsn
+                self._unread.appendleft(message)
+                self._sent_lsn = until_lsn
             elif self._is_change(message):
                 yield message
         self.lsn = self._sent_lsn if until_lsn is None else max(self.lsn, until_lsn)
@@ -92,13 +96,11 @@ class Log:
         return taken
 
     def _next(self, wait_seconds: float) -> Message | None:
-        if (message := self._unread) is not None:
-            self._unread = None
-            return message
-        if (data := self._stream.read(wait_seconds)) is None:
-            return None
-        self.read_bytes += len(data)
-        return decode(data)
+        if not self._unread:
+            messages = self._stream.read(wait_seconds)
+            self.read_bytes += sum(map(len, messages))
+            self._unread += decode(messages)
+        return self._unread.popleft() if self._unread else None
 
     def _next_of_backlog(self) -> Message | None:
         is_behind = env.time() - self.last_commit.time > _BACKLOG_SECONDS

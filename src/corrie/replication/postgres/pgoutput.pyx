@@ -1,16 +1,19 @@
 """The messages of a replication stream, in version 1 of pgoutput's protocol with values as text.
 
-`decode` gives a tuple that starts with the letter which PostgreSQL's manual has for the message:
+Each becomes a tuple that starts with the letter which PostgreSQL's manual has for it:
 
-| letter  | then                                                                        |
-|---------|-----------------------------------------------------------------------------|
-| k       | the LSN up to which everything has been sent                                |
-| B       | the LSN and the time of the commit record, and the transaction's id         |
-| C       | the LSN after the commit record                                             |
-| R       | a relation's id, and each column's name, type and type modifier             |
-| I, U, D | a relation's id, the old row or its key, and the new row. Either may be None |
-| T       | the ids of the truncated relations                                          |
-| M       | the prefix of a logical message                                             |
+| letter | then                                                                |
+|--------|---------------------------------------------------------------------|
+| k      | the LSN up to which everything has been sent                        |
+| B      | the LSN and the time of the commit record, and the transaction's id |
+| C      | the LSN after the commit record                                     |
+| R      | a relation's id, and each column's name, type and type modifier     |
+| U      | a relation's id, and a list of its changes                          |
+| T      | the ids of the truncated relations                                  |
+| M      | the prefix of a logical message                                     |
+
+One U stands for a run of inserts, updates and deletes. A change is the old row or its key, and the
+new row, and either may be None.
 
 In a row, a value is text, None for NULL, or `UNCHANGED` for a TOASTed value that was not sent.
 """
@@ -33,18 +36,26 @@ cdef struct Cursor:
     Py_ssize_t left_bytes
 
 
-def decode(bytes message not None):
+def decode(list messages not None):
+    cdef list decoded = []
+    cdef tuple last = ("",)
+    for message in messages:
+        found = decode_one(message)
+        if found[0] == last[0] == "U" and found[1] == last[1]:
+            last[2].extend(found[2])
+        else:
+            decoded.append(last := found)
+    return decoded
+
+
+cdef tuple decode_one(bytes message):
     cdef Cursor cursor = Cursor(message, len(message))
     if number(&cursor, 1) == c"k":
         return "k", number(&cursor, 8)
     take(&cursor, DATA_HEADER_BYTES)
     cdef uint64_t letter = number(&cursor, 1)
-    if letter == c"I":
-        return change("I", &cursor)
-    if letter == c"U":
-        return change("U", &cursor)
-    if letter == c"D":
-        return change("D", &cursor)
+    if letter in (c"I", c"U", c"D"):
+        return "U", number(&cursor, 4), [change(&cursor)]
     if letter == c"B":
         return "B", number(&cursor, 8), number(&cursor, 8), number(&cursor, 4)
     if letter == c"C":
@@ -62,15 +73,14 @@ def decode(bytes message not None):
     return (chr(letter),)
 
 
-cdef tuple change(str letter, Cursor* cursor):
-    relation_id = number(cursor, 4)
+cdef tuple change(Cursor* cursor):
     old = new = None
     while cursor.left_bytes:
         if number(cursor, 1) == c"N":
             new = row(cursor)
         else:
             old = row(cursor)
-    return letter, relation_id, old, new
+    return old, new
 
 
 cdef tuple row(Cursor* cursor):

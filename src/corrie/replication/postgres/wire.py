@@ -11,7 +11,7 @@ import struct
 import threading
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, NoReturn
 
 from psycopg import Error, OperationalError, RawCursor, errors, pq
 
@@ -81,26 +81,14 @@ class ChangeStream:
         self._is_closed = False
         self._status_loop = env.start_loop("replication-status", self._repeat_status)
 
-    def read(self, wait_seconds: float) -> bytes | None:
-        """The next message, or `None` if none is whole after one wait."""
-        with self._lock:
-            size_bytes, message = self._pgconn.get_copy_data(1)
-        if size_bytes == 0 and _is_readable(self._pgconn, wait_seconds):
+    def read(self, wait_seconds: float) -> list[bytes]:
+        """The messages that are whole after at most one wait."""
+        messages = self._take_messages()
+        if not messages and _is_readable(self._pgconn, wait_seconds):
             with self._lock:
                 self._pgconn.consume_input()
-                size_bytes, message = self._pgconn.get_copy_data(1)
-        if size_bytes < 0:
-            self.close()
-            try:
-                _result(self._connection)
-            except Error as error:
-                if (error.sqlstate or "").startswith(_DECODING_ERRORS):
-                    raise UndecodableLog(
-                        f"the slot cannot be read: {server_message(error)}"
-                    ) from None
-                raise
-            raise OperationalError("the server ended the replication stream")
-        return bytes(message) if size_bytes else None
+            messages = self._take_messages()
+        return messages
 
     def acknowledge(self, lsn: int) -> None:
         self._acknowledged_lsn = lsn
@@ -111,6 +99,27 @@ class ChangeStream:
         with self._lock:
             self._is_closed = True
         self._status_loop.stop()
+
+    def _take_messages(self) -> list[bytes]:
+        next_message, messages = self._pgconn.get_copy_data, []
+        with self._lock:
+            size_bytes, message = next_message(1)
+            while size_bytes > 0:
+                messages.append(bytes(message))
+                size_bytes, message = next_message(1)
+        if size_bytes < 0:
+            self._fail()
+        return messages
+
+    def _fail(self) -> NoReturn:
+        self.close()
+        try:
+            _result(self._connection)
+        except Error as error:
+            if (error.sqlstate or "").startswith(_DECODING_ERRORS):
+                raise UndecodableLog(f"the slot cannot be read: {server_message(error)}") from None
+            raise
+        raise OperationalError("the server ended the replication stream")
 
     def _repeat_status(self) -> float:
         """The reply says how far the server has read, even if it finds nothing to send."""
