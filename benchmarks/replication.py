@@ -78,7 +78,7 @@ def run(folder: Path, products: int, parts: Collection[str]) -> str:
     servers.isolate(os.environ)
     figures: Figures = {}
     notes = [f"{products:,} products."]
-    with servers.LogicalPostgres() as server:
+    with servers.LogicalPostgres(max_slot_wal_keep_size="10GB") as server:
         shop = Database(server, "postgres")
         shop.execute(_SCHEMA)
         shop.execute(_CONTENT.format(brands=_BRANDS, products=products))

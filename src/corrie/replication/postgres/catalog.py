@@ -227,7 +227,9 @@ def wait_until_visible(connection: Any, transaction_ids: set[int]) -> None:
     """
     seconds = _FIRST_WAIT_SECONDS
     while transaction_ids:
-        snapshot = connection.execute("SELECT pg_current_snapshot()::text").fetchone()[0]
+        snapshot = connection.execute(
+            "SELECT pg_current_snapshot()::text", prepare=True
+        ).fetchone()[0]
         _, first_unseen, *running = (int(it) % _XID_LIMIT for it in re.findall(r"\d+", snapshot))
         later = {it for it in transaction_ids if (it - first_unseen) % _XID_LIMIT < _XID_LIMIT // 2}
         transaction_ids = transaction_ids & later.union(running)
