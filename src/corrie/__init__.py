@@ -2,6 +2,7 @@
 
 from corrie import validators
 from corrie.consumer import ByPrefix, ByRange, Consumer, WaitTimeout
+from corrie.engine.queries.query import Query
 from corrie.engine.state import Changes, Diff, State
 from corrie.engine.tables.live import LiveTable
 from corrie.engine.tables.table import Table
@@ -59,6 +60,7 @@ __all__ = [
     "Metrics",
     "NotFoundError",
     "Producer",
+    "Query",
     "SchemaError",
     "State",
     "StoreError",

@@ -1,4 +1,4 @@
-from collections.abc import Container, Iterable
+from collections.abc import Callable, Container, Iterable
 
 from corrie.engine.base.memory import Buffer
 from corrie.engine.indexes.path_graph import Node
@@ -14,6 +14,9 @@ def build_text(
 ) -> Buffer: ...
 def joined_term(terms: Iterable[bytes]) -> bytes: ...
 def logical_term(shape: Logical, value: object) -> bytes: ...
+def term_reader(
+    data: Dataset, nodes: tuple[Node, ...], path_count: int
+) -> Callable[[int], list[list[bytes]]]: ...
 def selected_in(
     data: Dataset,
     nodes: tuple[Node, ...],

@@ -79,6 +79,12 @@ def logical_term(shape, value):
     return stored_term(shape.kind, list(fields))
 
 
+def term_reader(Dataset data, nodes, int path_count):
+    """A function from a record's ordinal to the paths' terms, for each combination of values."""
+    cdef GraphWalk walk = GraphWalk(data, nodes)
+    return lambda ordinal: [terms_in(match, path_count) for match in walk.matches(ordinal)]
+
+
 def selected_in(Dataset data, nodes, records, sought, int path_count):
     """The node and ordinal of what is selected wherever a record has one of the sought terms."""
     cdef GraphWalk walk = GraphWalk(data, nodes)

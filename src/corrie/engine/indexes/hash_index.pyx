@@ -4,7 +4,7 @@ It stores no values. A hit is confirmed by walking the record again, which also 
 asks for.
 """
 
-from libc.stdint cimport uint32_t, uint64_t
+from libc.stdint cimport SIZE_MAX, uint32_t, uint64_t
 
 from corrie.engine.base.gil cimport release_gil_if_long
 from corrie.engine.base.memory cimport Buffer, as32, count32, push32, push64
@@ -18,7 +18,7 @@ from corrie.engine.indexes.postings cimport Rows, build_postings, rows_under
 from corrie.engine.indexes.walking cimport Walk
 from corrie.engine.storage.dataset cimport Dataset
 from corrie.engine.storage.segment cimport Span, ordinal_at, row_at
-from corrie.engine.storage.stack cimport is_current, span_at
+from corrie.engine.storage.stack cimport Stack, is_current, span_at
 
 from functools import partial
 
@@ -56,30 +56,79 @@ def pairs_of(Dataset data, type_name, int level, paths, uint32_t start, uint32_t
     return pairs
 
 
-def search(Dataset data, type_name, paths, select, list parts, KeyCodec codec, key):
-    """The ordinals of the matching records, or of what is selected in them, each once."""
+def search(Dataset data, type_name, paths, select, list parts, KeyCodec codec, key, limit):
+    """The ordinals of the matching records, or of what is selected in them, each once.
+
+    It stops at `limit` records, which are the first of those that it would find without one.
+    """
     cdef Walk walk = Walk(data, type_name, paths, select)
-    cdef Value[MAX_PATHS] given, sought
+    cdef Value[MAX_PATHS] sought
     cdef Buffer part, found = Buffer()
     try:
-        _owner = codec.encode(key, given)
+        _owner = encode(codec, key, sought)
     except Refused:
         return found
     cdef Context context = Context(<void*>found, &walk.types[0], walk.count, 0, &sought[0])
-    without_signed_zeros(&context, given, sought)
     cdef uint32_t i, row, hash = hash_key(sought, walk.count) >> 32
+    cdef size_t wanted = SIZE_MAX if limit is None else limit
     cdef const Span* span
     cdef Rows hits
     for level, part in enumerate(parts):
         span, hits = span_at(walk.stack, level), rows_under(part, hash)
-        release_gil_if_long(hits.count)
+        release_gil_if_long(min(hits.count, wanted))
         with nogil:
             for i in range(hits.count):
                 row = hits.rows[i]
+                if count32(found) >= wanted:
+                    break
                 if is_current(walk.stack, span, row):
                     walk.run(row_at(span, row), ordinal_at(span, row), add_if_sought, &context)
-    found.size = 4 * sort_unique32(as32(found), count32(found))
+    if select:
+        found.size = 4 * sort_unique32(as32(found), count32(found))
     return found
+
+
+def hash_of(KeyCodec codec, key):
+    """For `estimate` and `candidates`. None if no record could have the key."""
+    cdef Value[MAX_PATHS] sought
+    try:
+        _owner = encode(codec, key, sought)
+    except Refused:
+        return None
+    return hash_key(sought, codec.paths.count) >> 32
+
+
+def estimate(list parts, uint32_t hash):
+    """At least as many records as have the hash, at the cost of one lookup."""
+    return sum([rows_under(part, hash).count for part in parts])
+
+
+def candidates(Dataset data, type_name, list parts, uint32_t hash, limit):
+    """The records that have the hash, unconfirmed, and `limit` at most."""
+    cdef const Stack* stack = data.stacks + <int>data.layouts.by_name[type_name].number
+    cdef size_t wanted = SIZE_MAX if limit is None else limit
+    cdef Buffer part, found = Buffer()
+    cdef const Span* span
+    cdef Rows hits
+    cdef uint32_t i
+    for level, part in enumerate(parts):
+        span, hits = span_at(stack, level), rows_under(part, hash)
+        release_gil_if_long(min(hits.count, wanted))
+        with nogil:
+            found.reserve(found.size + 4 * min(hits.count, wanted))
+            for i in range(hits.count):
+                if count32(found) >= wanted:
+                    break
+                if is_current(stack, span, hits.rows[i]):
+                    push32(found, ordinal_at(span, hits.rows[i]))
+    return found
+
+
+cdef object encode(KeyCodec codec, object key, Value* sought):
+    owner = codec.encode(key, sought)
+    for i in range(codec.paths.count):
+        sought[i] = without_signed_zero(sought[i], codec.paths.paths[i].field_type)
+    return owner
 
 
 cdef int add_pair(void* opaque, const Value* values, uint32_t selected) except -1 nogil:
@@ -92,8 +141,11 @@ cdef int add_pair(void* opaque, const Value* values, uint32_t selected) except -
 cdef int add_if_sought(void* opaque, const Value* values, uint32_t selected) except -1 nogil:
     cdef Context* context = <Context*>opaque
     cdef Value[MAX_PATHS] key
+    cdef size_t count = count32(<Buffer>context.out)
+    if selected == NOTHING or (count and as32(<Buffer>context.out)[count - 1] == selected):
+        return 0  # A record can have the value twice.
     without_signed_zeros(context, values, key)
-    if selected != NOTHING and same_values(key, context.sought, context.count):
+    if same_values(key, context.sought, context.count):
         push32(<Buffer>context.out, selected)
     return 0
 
@@ -101,10 +153,14 @@ cdef int add_if_sought(void* opaque, const Value* values, uint32_t selected) exc
 cdef inline void without_signed_zeros(
     const Context* context, const Value* values, Value* out
 ) noexcept nogil:
-    # In Python, -0.0 equals 0.0.
     cdef int i
     for i in range(context.count):
-        out[i] = values[i]
-        if context.types[i] == FLOAT or context.types[i] == DOUBLE:
-            if out[i].bits == <uint64_t>1 << (31 if context.types[i] == FLOAT else 63):
-                out[i].bits = 0
+        out[i] = without_signed_zero(values[i], context.types[i])
+
+
+cdef inline Value without_signed_zero(Value value, int field_type) noexcept nogil:
+    # In Python, -0.0 equals 0.0.
+    if field_type == FLOAT or field_type == DOUBLE:
+        if value.bits == <uint64_t>1 << (31 if field_type == FLOAT else 63):
+            value.bits = 0
+    return value

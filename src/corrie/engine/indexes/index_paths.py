@@ -14,7 +14,7 @@ from corrie.errors import FieldError, SchemaError, UsageError
 from corrie.schema.derive import field_of
 from corrie.schema.limits import MAX_DEPTH
 from corrie.schema.paths import KeyPart, Step
-from corrie.schema.schemas import Field, ObjectSchema, Schemas
+from corrie.schema.schemas import Field, FieldType, ObjectSchema, Schemas
 from corrie.schema.shapes import (
     ListOf,
     Logical,
@@ -76,6 +76,22 @@ def record_path(root: Struct, path: str) -> tuple[Reference, Route]:
     if isinstance(shape, Scalar):
         raise not_a_record(f"{root.name}.{path}")
     return shape, route
+
+
+def reference_path(schemas: Schemas, root: Struct, path: str) -> tuple[KeyPart, Route] | None:
+    """The field that a path names, if that refers to a record or a collection, as a number."""
+    where, names = f"{root.name}.{path}", names_in(path)
+    shape: Shape = root
+    route: Route = ()
+    while names and len(route) <= MAX_DEPTH and not is_kind(shape, LogicalKind.JSON):
+        is_choice = isinstance(shape, UnionOf) and len(shape.options) > 1
+        if is_choice or (hop := next_hop(where, shape, names, to_value=False)) is None:
+            return None
+        assert not isinstance(shape, Scalar)
+        route, shape, names = (*route, (shape.name, hop.through)), hop.shape, hop.names
+    if names or isinstance(shape, Scalar | Logical | Wrapper) or isinstance(route[-1][1], int):
+        return None
+    return KeyPart(path, Scalar(FieldType.REFERENCE), (_steps(schemas, route),)), route
 
 
 def names_in(path: str) -> Names:

@@ -15,6 +15,7 @@ from corrie.engine.base.memory cimport Buffer, as32, as64, count32, count64, pus
 from corrie.engine.base.slots cimport NOTHING
 from corrie.engine.base.sorting cimport first_not_below, sort_unique64
 from corrie.engine.base.values cimport Value, same_value
+from corrie.engine.indexes.keys cimport KeyCodec
 from corrie.engine.indexes.paths cimport MAX_PATHS, Paths, follow, read_key
 from corrie.engine.storage.block cimport Row
 from corrie.engine.storage.dataset cimport Dataset
@@ -22,6 +23,7 @@ from corrie.engine.storage.layout cimport OBJECT
 from corrie.engine.storage.segment cimport Span, ordinal_at, row_at
 from corrie.engine.storage.stack cimport TypeStack, is_current, locate, span_at
 
+from corrie.engine.base.refusal import Refused
 from corrie.engine.storage.index_parts import IndexSpec
 from corrie.errors import SchemaError
 
@@ -76,6 +78,20 @@ cdef class KeyIndex:
                     return 0
                 row = next_match(&search, self, key)
         return 0
+
+    def ordinals_of(self, KeyCodec codec, keys):
+        """Of every record that has one of the keys."""
+        cdef Buffer found = Buffer(), some = Buffer()
+        cdef Value[MAX_PATHS] values
+        for key in keys:
+            try:
+                _owner = codec.encode(key, values)
+            except Refused:
+                continue
+            self.find_all(values, hash_key(values, self.paths.count), some)
+            for ordinal in as32(some)[:count32(some)]:
+                push32(found, ordinal)
+        return found
 
     def partition(self, Buffer ordinals):
         """Of these live ordinals, those that are served, and those that repeat another's key."""

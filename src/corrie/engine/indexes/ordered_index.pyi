@@ -8,5 +8,15 @@ def build_part(
 ) -> Buffer: ...
 def number_term(codec: KeyCodec, value: object) -> bytes | None: ...
 def search(
-    data: Dataset, type_name: str, parts: list[Buffer], low: bytes, high: bytes | None
+    data: Dataset,
+    type_name: str,
+    parts: list[Buffer],
+    low: bytes,
+    high: bytes | None,
+    limit: int | None,
+    *,
+    is_descending: bool = False,
+    keeps_ties: bool = False,
+    may_repeat: bool = True,
 ) -> Buffer: ...
+def estimate(parts: list[Buffer], low: bytes, high: bytes | None) -> int: ...

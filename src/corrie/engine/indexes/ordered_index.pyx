@@ -3,17 +3,15 @@
 A number's term is eight big-endian bytes, and text's is its UTF-8. Nulls and NaNs have none.
 """
 
-from libc.stdint cimport uint8_t, uint32_t, uint64_t
+from libc.stdint cimport SIZE_MAX, uint8_t, uint32_t
 from libc.string cimport memcpy
 
-from corrie.engine.base.bits cimport swap_bytes, unzigzag
 from corrie.engine.base.gil cimport release_gil_if_long
-from corrie.engine.base.memory cimport Buffer, extend, push32
+from corrie.engine.base.memory cimport Buffer, count32, extend, push32
 from corrie.engine.base.slots cimport NOTHING, SlotTable, get, scatter
-from corrie.engine.base.values cimport (
-    BYTES, DOUBLE, FLOAT, INT, LONG, NULL_BITS, STRING, Value, decode_text, is_ascii, real_of,
-)
+from corrie.engine.base.values cimport NULL_BITS, STRING, Value, decode_text, is_ascii
 from corrie.engine.indexes.keys cimport KeyCodec
+from corrie.engine.indexes.number_terms cimport append_value
 from corrie.engine.indexes.paths cimport MAX_PATHS
 from corrie.engine.indexes.terms cimport Term, TermList, Terms, compare_terms, open_terms, term_at
 from corrie.engine.indexes.walking cimport Walk
@@ -42,8 +40,15 @@ cdef struct NonAscii:
 
 cdef struct Cursor:
     Terms terms
-    size_t at
+    size_t start  # of the terms that are left
     size_t end
+
+
+cdef struct Search:
+    const Stack* stack
+    void* found  # a Buffer
+    void* seen   # a SlotTable, or NULL if no record has two terms
+    size_t limit
 
 
 def build_part(Dataset data, type_name, int level, paths, bint folds, bint splits):
@@ -84,29 +89,64 @@ def number_term(KeyCodec codec, value):
     return bytes(term)
 
 
-def search(Dataset data, type_name, list parts, bytes low, bytes high):
-    """The records with a term from `low` up to but not including `high`, in order, each once."""
-    cdef int number = data.layouts.by_name[type_name].number
-    cdef const Stack* stack = data.stacks + number
-    cdef Buffer found = Buffer(), buffer = Buffer(len(parts) * sizeof(Cursor))
+def search(
+    Dataset data, type_name, list parts, bytes low, bytes high, limit,
+    *, bint is_descending=False, bint keeps_ties=False, bint may_repeat=True,
+):
+    """The records with a term from `low` up to but not including `high`, in order, each once.
+
+    It stops at `limit` of them, or with `keeps_ties`, after the term that reaches it.
+    """
+    cdef Buffer found = Buffer(), buffer = open_cursors(parts, low, high)
     cdef Cursor* cursors = <Cursor*>buffer.data
     cdef SlotTable seen = SlotTable()
-    cdef size_t hit_count = 0
+    cdef size_t wanted = SIZE_MAX if limit is None else limit
+    cdef const Stack* stack = data.stacks + <int>data.layouts.by_name[type_name].number
+    cdef Search search = Search(stack, <void*>found, NULL, SIZE_MAX if keeps_ties else wanted)
     cdef int level, count = len(parts)
-    for level in range(count):
-        cursors[level].terms = open_terms(parts[level])
-        cursors[level].at = first_from(&cursors[level].terms, low)
-        cursors[level].end = max(cursors[level].at, first_from(&cursors[level].terms, high))
-        hit_count += cursors[level].terms.starts[cursors[level].end]
-        hit_count -= cursors[level].terms.starts[cursors[level].at]
-    seen.make_room(hit_count)
-    release_gil_if_long(hit_count)
+    cdef size_t at, hit_count = rows_left(cursors, count)
+    cdef Term last = Term(NULL, 0)
+    if may_repeat:
+        search.seen = <void*>seen
+        seen.make_room(hit_count if keeps_ties else min(hit_count, wanted))
+    release_gil_if_long(min(hit_count, wanted))
     with nogil:
-        level = least(cursors, count)
+        level = next_level(cursors, count, is_descending)
         while level >= 0:
-            take_term(cursors + level, stack, span_at(stack, level), seen, found)
-            level = least(cursors, count)
+            at = next_place(cursors + level, is_descending)
+            if count32(found) >= wanted:
+                if not keeps_ties or compare_terms(term_at(&cursors[level].terms, at), last):
+                    break
+            last = term_at(&cursors[level].terms, at)
+            take_rows(&search, &cursors[level].terms, at, span_at(stack, level))
+            cursors[level].start += not is_descending
+            cursors[level].end -= is_descending
+            level = next_level(cursors, count, is_descending)
     return found
+
+
+def estimate(list parts, bytes low, bytes high):
+    """At least as many records as `search` finds, at the cost of one lookup."""
+    cdef Buffer cursors = open_cursors(parts, low, high)
+    return rows_left(<Cursor*>cursors.data, len(parts))
+
+
+cdef Buffer open_cursors(list parts, bytes low, bytes high):
+    cdef Buffer buffer = Buffer(len(parts) * sizeof(Cursor))
+    cdef Cursor* cursor = <Cursor*>buffer.data
+    for part in parts:
+        cursor.terms = open_terms(part)
+        cursor.start = first_from(&cursor.terms, low)
+        cursor.end = max(cursor.start, first_from(&cursor.terms, high))
+        cursor += 1
+    return buffer
+
+
+cdef size_t rows_left(const Cursor* cursors, int count) noexcept nogil:
+    cdef size_t total = 0
+    for cursor in cursors[:count]:
+        total += cursor.terms.starts[cursor.end] - cursor.terms.starts[cursor.start]
+    return total
 
 
 cdef size_t first_from(const Terms* terms, bytes bound) except? 0:
@@ -123,29 +163,36 @@ cdef size_t first_from(const Terms* terms, bytes bound) except? 0:
     return low
 
 
-cdef inline int least(const Cursor* cursors, int count) noexcept nogil:
-    cdef int level, best = -1
+cdef inline int next_level(const Cursor* cursors, int count, bint is_descending) noexcept nogil:
+    cdef int level, best = -1, sign = -1 if is_descending else 1
+    cdef Term term, best_term = Term(NULL, 0)
     for level in range(count):
-        if cursors[level].at < cursors[level].end:
-            if best < 0 or compare_terms(next_term(cursors + level), next_term(cursors + best)) < 0:
-                best = level
+        if cursors[level].start < cursors[level].end:
+            term = term_at(&cursors[level].terms, next_place(cursors + level, is_descending))
+            if best < 0 or sign * compare_terms(term, best_term) < 0:
+                best, best_term = level, term
     return best
 
 
-cdef inline Term next_term(const Cursor* cursor) noexcept nogil:
-    return term_at(&cursor.terms, cursor.at)
+cdef inline size_t next_place(const Cursor* cursor, bint is_descending) noexcept nogil:
+    return cursor.end - 1 if is_descending else cursor.start
 
 
-cdef inline int take_term(
-    Cursor* cursor, const Stack* stack, const Span* span, SlotTable seen, Buffer found
+cdef inline int take_rows(
+    Search* search, const Terms* terms, size_t at, const Span* span
 ) except -1 nogil:
     cdef uint32_t i, ordinal
-    for i in range(cursor.terms.starts[cursor.at], cursor.terms.starts[cursor.at + 1]):
-        ordinal = ordinal_at(span, cursor.terms.rows[i])
-        if is_current(stack, span, cursor.terms.rows[i]) and get(&seen.slots, ordinal) == NOTHING:
-            seen.add(scatter(ordinal), 0)
-            push32(found, ordinal)
-    cursor.at += 1
+    for i in range(terms.starts[at], terms.starts[at + 1]):
+        if count32(<Buffer>search.found) >= search.limit:
+            break
+        if not is_current(search.stack, span, terms.rows[i]):
+            continue
+        ordinal = ordinal_at(span, terms.rows[i])
+        if search.seen != NULL:
+            if get(&(<SlotTable>search.seen).slots, ordinal) != NOTHING:
+                continue
+            (<SlotTable>search.seen).add(scatter(ordinal), 0)
+        push32(<Buffer>search.found, ordinal)
     return 0
 
 
@@ -181,24 +228,3 @@ cdef inline int add_text(Context* context, Value text) except -1 nogil:
             (<TermList>context.terms).add(start, context.row)
             start = (<TermList>context.terms).text.size
     return 0 if context.splits else (<TermList>context.terms).add(start, context.row)
-
-
-cdef inline bint append_value(Buffer term, Value value, int field_type) except -1 nogil:
-    cdef uint64_t bits = value.bits, top = <uint64_t>1 << 63
-    cdef double real
-    if bits == NULL_BITS:
-        return False
-    if field_type == BYTES:
-        memcpy(extend(term, bits), value.data, bits)
-        return True
-    if field_type == INT or field_type == LONG:
-        bits = <uint64_t>unzigzag(bits) ^ top
-    elif field_type == FLOAT or field_type == DOUBLE:
-        real = real_of(bits, field_type) + 0.0  # Adding zero turns -0.0 into 0.0.
-        if real != real:
-            return False
-        memcpy(&bits, &real, 8)
-        bits = ~bits if bits & top else bits | top
-    bits = swap_bytes(bits)
-    memcpy(extend(term, 8), &bits, 8)
-    return True

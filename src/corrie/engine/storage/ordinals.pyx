@@ -33,6 +33,16 @@ def limit(Buffer ordinals):
     return as32(ordinals)[count32(ordinals) - 1] + 1 if ordinals.size else 0
 
 
+def between(Buffer ordinals, size_t start, size_t stop):
+    """Those at the positions from `start` up to but not including `stop`."""
+    stop = min(stop, count32(ordinals))
+    if start == 0 and stop == count32(ordinals):
+        return ordinals
+    cdef Buffer part = Buffer(4 * (stop - min(start, stop)))
+    memcpy(part.data, as32(ordinals) + min(start, stop), part.size)
+    return part
+
+
 def concatenate(lists):
     cdef Buffer part, joined = Buffer()
     parts = list(lists)

@@ -14,6 +14,7 @@ from collections.abc import (
 from operator import methodcaller
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
+from corrie.engine.queries.query import Query
 from corrie.engine.tables.lookup import LiveLookup
 from corrie.engine.tables.mapping import TableMapping
 from corrie.engine.tables.table import Table
@@ -51,6 +52,16 @@ class LiveTable(LiveLookup, TableMapping[Model]):
 
     def by_prefix(self, path: str, *, words: bool = False, fold: bool = True) -> LiveFinder:
         return self._finder(methodcaller("by_prefix", path, words=words, fold=fold))
+
+    def where(self, /, **conditions: Any) -> Query[Model]:
+        """The query stays with the state that is the newest now."""
+        return self.fixed.where(**conditions)
+
+    def exclude(self, /, **conditions: Any) -> Query[Model]:
+        return self.fixed.exclude(**conditions)
+
+    def order_by(self, *paths: str) -> Query[Model]:
+        return self.fixed.order_by(*paths)
 
     def to_arrow(self, columns: Sequence[str] | None = None) -> Any:
         return self.fixed.to_arrow(columns)

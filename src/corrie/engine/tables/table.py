@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import ItemsView, Iterable, Iterator, Sequence, ValuesView
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypeVar, overload
 
 from corrie.engine.base.memory import Buffer
 from corrie.engine.base.refusal import shown
 from corrie.engine.base.suggestions import nearest
+from corrie.engine.queries.query import Query, query_of_all
 from corrie.engine.storage import ordinals
 from corrie.engine.storage.dataset import Dataset
 from corrie.engine.tables.computed_finders import open_finder
@@ -87,6 +89,16 @@ class Table(Lookup, TableMapping[Model]):
         """With `words`, any word may match, not just the first. With `fold`, case is ignored."""
         return self._finder(PrefixFinder, path, fold, words)
 
+    def where(self, /, **conditions: Any) -> Query[Model]:
+        """The records that meet every condition, as in `where(brand=7, stock__gt=0)`."""
+        return self._everything.where(**conditions)
+
+    def exclude(self, /, **conditions: Any) -> Query[Model]:
+        return self._everything.exclude(**conditions)
+
+    def order_by(self, *paths: str) -> Query[Model]:
+        return self._everything.order_by(*paths)
+
     def to_arrow(self, columns: Sequence[str] | None = None) -> Any:
         """A `pyarrow.Table` of every record."""
         from corrie.engine.arrow.output import to_arrow
@@ -155,6 +167,10 @@ class Table(Lookup, TableMapping[Model]):
     def _pairs(self) -> Iterator[tuple[Any, Model]]:
         served = self.served()
         return zip(self.keys_at(served), self.at(served), strict=True)
+
+    @cached_property
+    def _everything(self) -> Query[Model]:
+        return query_of_all(self.data, self.reader)
 
     @property
     def _hidden(self) -> Buffer:

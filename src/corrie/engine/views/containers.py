@@ -4,18 +4,31 @@ from __future__ import annotations
 
 import sys
 from collections import deque
-from collections.abc import ItemsView, Iterable, Iterator, Mapping, Sequence, Set, ValuesView
+from collections.abc import (
+    Callable,
+    ItemsView,
+    Iterable,
+    Iterator,
+    Mapping,
+    Sequence,
+    Set,
+    ValuesView,
+)
 from functools import cache
 from typing import Any, TypeVar
 
+from corrie.engine.base.memory import Buffer
+from corrie.engine.storage.dataset import Dataset
 from corrie.engine.views.display import records_html
 from corrie.engine.views.hashing import hashable
 from corrie.engine.views.members import HashedMembers, ListMembers, MapMembers, SelectedRecords
 from corrie.engine.views.plain import to_object
-from corrie.engine.views.readers import all_equal
+from corrie.engine.views.readers import Reader, all_equal
 from corrie.engine.views.records import identity, shape_of_view
 
 T = TypeVar("T")
+
+_FIRST_HITS = 64
 
 
 class ListToFastApi:
@@ -79,6 +92,14 @@ class RecordList(SelectedRecords, _ListLike[T]):
     def __repr__(self) -> str:
         more = f", ... {len(self):,} in all" if len(self) > 10 else ""
         return f"[{', '.join(map(repr, self[:10]))}{more}]"
+
+
+def found_by(
+    data: Dataset, reader: Reader, search: Callable[[int | None], Buffer]
+) -> RecordList[Any]:
+    """What an index finds. Past the first few, records are sought only when they are read."""
+    found = search(_FIRST_HITS)
+    return RecordList(data, reader, found, search if found.size >= 4 * _FIRST_HITS else None)
 
 
 class SetView(HashedMembers, _ByValue, ListToFastApi, Set[Any]):

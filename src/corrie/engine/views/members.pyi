@@ -1,4 +1,4 @@
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, Self, final
 
 from corrie.engine.base.memory import Buffer
@@ -31,8 +31,18 @@ class MapMembers(HashedMembers):
     def _pairs(self) -> Iterator[tuple[Any, Any]]: ...
 
 class SelectedRecords:
-    ordinals: Buffer
-    def __new__(cls, data: Dataset, reader: Reader, ordinals: Buffer) -> Self: ...
+    _data: Dataset
+    _reader: Reader
+    def __new__(
+        cls,
+        data: Dataset,
+        reader: Reader,
+        found: Buffer | None,
+        search: Callable[[int | None], Buffer] | None = None,
+    ) -> Self: ...
+    @property
+    def ordinals(self) -> Buffer: ...
+    def __bool__(self) -> bool: ...
     def __len__(self) -> int: ...
     def __getitem__(self, index: Any, /) -> Any: ...
     def __iter__(self) -> Iterator[Any]: ...

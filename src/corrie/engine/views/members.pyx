@@ -1,7 +1,7 @@
 """Reading the members of lists, sets and maps. `containers` adds Python's protocols to these."""
 
 cimport cython
-from cpython.number cimport PyNumber_AsSsize_t
+from cpython.number cimport PyNumber_AsSsize_t, PyNumber_Index
 from libc.stdint cimport uint64_t
 
 from corrie.engine.base.memory cimport Buffer, as32, count32
@@ -13,11 +13,15 @@ from corrie.engine.storage.block cimport (
     Range, Row, entry_key, entry_range, entry_value, member_count,
 )
 from corrie.engine.storage.dataset cimport Dataset
+from corrie.engine.storage.layout cimport MAX_ORDINALS
 from corrie.engine.storage.stack cimport locate
 from corrie.engine.views.readers cimport Reader, View, equal, new_view, read
 
 from corrie.engine.base.refusal import Refused, shown
 from corrie.errors import NotFoundError, PositionError
+
+cdef size_t GROWTH = 8
+cdef Buffer NONE_YET = Buffer()
 
 
 @cython.final
@@ -80,28 +84,67 @@ cdef class MapMembers(HashedMembers):
 
 
 cdef class SelectedRecords:
-    """Records that were picked by ordinal."""
+    """Records that were picked by ordinal, and found only as far as they are read."""
 
-    cdef Dataset data
-    cdef Reader reader
-    cdef readonly Buffer ordinals
+    cdef readonly Dataset _data
+    cdef readonly Reader _reader
+    cdef Buffer found
+    cdef object search
 
-    def __cinit__(self, Dataset data not None, Reader reader not None, Buffer ordinals not None):
-        self.data, self.reader, self.ordinals = data, reader, ordinals
+    def __cinit__(self, Dataset data not None, Reader reader not None, Buffer found, search=None):
+        """`found` is all of them, unless there is a `search`.
+
+        That takes a limit, or None for all. It gives the first so many or more, if there are any.
+        """
+        self._data, self._reader, self.search = data, reader, search
+        self.found = NONE_YET if found is None else found
+
+    @property
+    def ordinals(self):
+        self.find(None)
+        return self.found
 
     def __len__(self):
-        return count32(self.ordinals)
+        return self.find(None)
+
+    def __bool__(self):
+        return self.find(1) > 0
 
     def __getitem__(self, index):
         if isinstance(index, slice):
-            return [self[i] for i in range(count32(self.ordinals))[index]]
-        cdef size_t at = position(index, count32(self.ordinals))
-        return read(self.reader, self.data, as32(self.ordinals)[at])
+            return [self.record(i) for i in range(self.find(reach_of(index)))[index]]
+        cdef Py_ssize_t at = PyNumber_AsSsize_t(index, PositionError)
+        return self.record(position(at, self.find(None if at < 0 else <object>at + 1)))
 
     def __iter__(self):
-        cdef size_t i
-        for i in range(count32(self.ordinals)):
-            yield read(self.reader, self.data, as32(self.ordinals)[i])
+        cdef size_t i = 0
+        while i < count32(self.found) or i < self.find(None):
+            yield self.record(i)
+            i += 1
+
+    cdef object record(self, size_t at):
+        return read(self._reader, self._data, as32(self.found)[at])
+
+    cdef Py_ssize_t find(self, limit) except -1:
+        """How many are found by now: at least `limit`, unless there are fewer."""
+        cdef Buffer found
+        search = self.search
+        if search is not None and (limit is None or limit > count32(self.found)):
+            if limit is not None:
+                limit = min(max(limit, GROWTH * count32(self.found)), MAX_ORDINALS)
+            found = search(limit)
+            if found.size > self.found.size:  # Another thread may have searched further.
+                self.found = found
+            if limit is None or count32(found) < limit:
+                self.search = None
+        return count32(self.found)
+
+
+cdef object reach_of(slice index):
+    """How many records decide what the slice holds, or None if all do."""
+    if index.stop is None or min(index.start or 0, index.stop, index.step or 0) < 0:
+        return None
+    return PyNumber_Index(index.stop)
 
 
 cdef inline Py_ssize_t position(object index, Py_ssize_t length) except -1:
