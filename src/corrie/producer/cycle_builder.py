@@ -15,13 +15,16 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from enum import Enum, auto
 from itertools import chain
 from typing import Any, NamedTuple
 
+from corrie.engine.queries.query import Query
 from corrie.engine.state import State
 from corrie.engine.storage.dataset import Dataset
+from corrie.engine.tables.table import Table
 from corrie.engine.views.detached import Detached
 from corrie.engine.write.change import Change
 from corrie.engine.write.draft import Draft
@@ -32,6 +35,7 @@ from corrie.producer.committed import CommittedVersion, new_write_state
 from corrie.producer.inputs import Input, RecordGroup, with_class
 from corrie.producer.interim import interim_state
 from corrie.producer.model import Model
+from corrie.producer.patches import Patches, PatchReader
 from corrie.producer.reporting import Stopwatch
 from corrie.producer.settings import Settings, TypeLike, name_of
 from corrie.producer.stored_names import StoredNames, stored_names
@@ -126,13 +130,29 @@ class CycleBuilder:
             self._rows[name_of(given.type)] += 0
 
     def delete(self, given: TypeLike, keys: Iterable[object]) -> None:
-        name = name_of(given)
-        self._require_unreplaced(name)
-        if isinstance(given, type) and name in self.model.schemas:
-            self._use(with_class(self.model, given))
-        keys = list(keys)
+        name, keys = self._existing(given), list(keys)
         self._open().delete(self.model.shape(name), keys)
         self._deleted.setdefault(name, []).extend(keys)
+
+    def delete_found(self, query: Query[Any]) -> None:
+        """The query is asked again, of the data as the steps so far have left it."""
+        name, draft = self._existing(query.selection.root.name), self._open()
+        prior = self.write_state.empty if draft.base is None else draft.base.data
+        selection = query.selection.moved_to(prior, self.model.shape(name))
+        data, candidates = draft.current_among(name, selection.unordered().search(None))
+        found = selection._replace(data=data).search_among(candidates)
+        self.delete(name, list(Table(data, name).keys_at(found)))
+
+    def patch(self, given: TypeLike, key: object, values: Mapping[str, object]) -> None:
+        name = self._existing(given)
+        reader = PatchReader(self.model.schemas, self.model.shape(name))
+        self._patch(name, reader, reader.one(key, values), skips_missing=False)
+
+    def patch_all(self, rows: object, given: TypeLike | None, skips_missing: bool) -> None:
+        name = self._existing(self.model.default_type() if given is None else given)
+        reader = PatchReader(self.model.schemas, self.model.shape(name))
+        for patches in reader.all(rows):
+            self._patch(name, reader, patches, skips_missing)
 
     def replace_all(self, name: str, rows: object, key: str | Sequence[str] | None) -> None:
         # Imported late, since it imports pyarrow.
@@ -227,6 +247,38 @@ class CycleBuilder:
         is_untouched = all(it not in self._rows and it not in self._deleted for it in names)
         # Under new schemas, a draft has converted the stored records of the types not yet replaced.
         return is_same and is_untouched and (not self.changes_schemas or self._replaced >= {*names})
+
+    def _existing(self, given: TypeLike) -> str:
+        """The name of a type whose records are sought by key."""
+        name = name_of(given)
+        self._require_unreplaced(name)
+        if isinstance(given, type) and name in self.model.schemas:
+            self._use(with_class(self.model, given))
+        return name
+
+    def _patch(self, name: str, reader: PatchReader, patches: Patches, skips_missing: bool) -> None:
+        self._rows[name] += 0
+        self.model.require_fit(name)
+        while patches.keys:
+            shape, draft = self.model.shape(name), self._open()
+            found = draft.find(shape, patches.keys)
+            if None in found and not skips_missing:
+                raise reader.missing(patches.keys[found.index(None)])
+            if None in found:
+                patches = patches.picked([at for at, it in enumerate(found) if it is not None])
+                continue
+            part = reader.partial_shape(shape, patches.fields | draft.new_fields(name))
+            try:
+                with self._in_stored_form(patches.rows, part) as rows:
+                    self._rows[name] += draft.patch(part, patches.fields, rows, found)
+                return
+            except Outgrown as error:
+                self._widen(name, error, alter=False)
+                patches = patches.after(error.accepted)
+
+    def _in_stored_form(self, rows: Any, shape: Struct) -> AbstractContextManager[Any]:
+        is_dicts = isinstance(rows, list)
+        return nullcontext(rows) if is_dicts else conformed(rows, shape, self._cut_fields)
 
     def _require_unreplaced(self, name: str) -> None:
         if name in self._replaced or name in self._postponed:

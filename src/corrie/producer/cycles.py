@@ -10,11 +10,12 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from corrie.engine.queries.query import Query
 from corrie.engine.state import State
 from corrie.errors import DataError, UsageError
 from corrie.producer.cycle_builder import CycleBuilder
 from corrie.producer.inputs import Input
-from corrie.producer.settings import TypeLike
+from corrie.producer.settings import TypeLike, name_of
 from corrie.runtime.process import Process
 from corrie.schema.arrow.rows import is_arrow
 from corrie.store.format.position import Checkpoint
@@ -152,12 +153,27 @@ class Update(CycleHandle):
     def put_if_absent(self, record: object, *, type: TypeLike | None = None) -> None:
         self._run(CycleBuilder.add_one, record, type, True)
 
+    def patch(self, type: TypeLike, key: object, /, **fields: object) -> None:
+        """Changes these fields of the record with this key, and leaves the others as they are."""
+        self._run(CycleBuilder.patch, type, key, fields)
+
+    def patch_all(
+        self,
+        rows: Iterable[Mapping[str, Any]] | Any,
+        *,
+        type: TypeLike | None = None,
+        skip_missing: bool = False,
+    ) -> None:
+        """Takes dicts or Arrow, with the key's columns and those to change."""
+        self._run(CycleBuilder.patch_all, rows, type, skip_missing)
+
     def delete(self, type: TypeLike, key: object) -> None:
         """Removes the record with this key, if there is one."""
         self._run(CycleBuilder.delete, type, (key,))
 
-    def delete_all(self, type: TypeLike, keys: Iterable[object]) -> None:
-        self._run(lambda builder: builder.delete(type, _plain_keys(keys)))
+    def delete_all(self, type: TypeLike | Query[Any], keys: Iterable[object] | None = None) -> None:
+        """Takes a type and keys, or a query, which is asked of this update's own data."""
+        self._run(_delete_all, type, keys)
 
     def replace_all(self, rows: Any, *, type: str, key: str | Sequence[str] | None) -> None:
         """Internal. The root type gets just these Arrow rows, and their columns as its fields.
@@ -171,6 +187,19 @@ class Update(CycleHandle):
     def drop(self, name: str) -> None:
         """Internal. Removes the root type, if there is one."""
         self._run(CycleBuilder.drop, name)
+
+
+def _delete_all(builder: CycleBuilder, type: TypeLike | Query[Any], keys: object) -> None:
+    if isinstance(type, Query):
+        if keys is not None:
+            raise UsageError("delete_all takes a type and keys, or a query by itself")
+        builder.delete_found(type)
+    elif not isinstance(keys, Query):
+        builder.delete(type, _plain_keys(keys))
+    elif (name := keys.selection.root.name) == name_of(type):
+        builder.delete_found(keys)
+    else:
+        raise UsageError(f"a query of {name} cannot say what to delete from {name_of(type)}")
 
 
 def _plain_keys(keys: Any) -> Iterable[object]:

@@ -6,10 +6,8 @@ import operator
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeVar, overload
 
-from corrie.engine.base.refusal import shown
-from corrie.engine.queries.conditions import Clause, condition_of, dotted
-from corrie.engine.queries.paths import ComputedPath, path_of
-from corrie.engine.queries.selection import Order, Selection
+from corrie.engine.queries.conditions import Clause, condition_of
+from corrie.engine.queries.selection import Selection, order_of
 from corrie.engine.storage.dataset import Dataset
 from corrie.engine.storage.layout import ORDINAL_LIMIT
 from corrie.engine.views.containers import RecordList
@@ -22,8 +20,8 @@ Model = TypeVar("Model")
 class Query(RecordList[Model]):
     """A sequence of records. Each method gives a new query, and any thread may use one."""
 
-    __slots__ = ("_selection",)
-    _selection: Selection
+    __slots__ = ("selection",)
+    selection: Selection
 
     def where(self, /, **conditions: Any) -> Query[Model]:
         return self._with_clause(conditions, is_negated=False)
@@ -35,11 +33,11 @@ class Query(RecordList[Model]):
     def order_by(self, *paths: str) -> Query[Model]:
         """In place of any earlier order. `-` before a path reverses it. Nulls come last."""
         data, root, clauses, _, _, _ = self._unsliced("order_by")
-        orders = tuple([_order_of(data, self._reader, it) for it in paths])
+        orders = tuple([order_of(data.layouts, root, it) for it in paths])
         return _query(self._reader, Selection(data, root, clauses, orders))
 
     def count(self) -> int:  # type: ignore[override]
-        return len(_query(self._reader, self._selection._replace(orders=())))
+        return len(_query(self._reader, self.selection._replace(orders=())))
 
     def first(self) -> Model | None:
         return super().__getitem__(0) if self else None
@@ -54,7 +52,7 @@ class Query(RecordList[Model]):
 
     def explain(self) -> str:
         """The steps that it takes, one on each line. The wording may change."""
-        return "\n".join(self._selection.steps())
+        return "\n".join(self.selection.steps())
 
     @overload
     def __getitem__(self, index: int) -> Model: ...
@@ -69,7 +67,7 @@ class Query(RecordList[Model]):
         stop = None if index.stop is None else operator.index(index.stop)
         if start < 0 or (stop or 0) < 0:
             start, stop, _ = index.indices(len(self))
-        data, root, clauses, orders, offset, end = self._selection
+        data, root, clauses, orders, offset, end = self.selection
         last = ORDINAL_LIMIT if end is None else end
         end = end if stop is None else min(offset + stop, last)
         start = min(offset + start, last)
@@ -77,16 +75,16 @@ class Query(RecordList[Model]):
 
     def _with_clause(self, conditions: Mapping[str, Any], *, is_negated: bool) -> Query[Model]:
         if not conditions:
-            return _query(self._reader, self._selection)
+            return _query(self._reader, self.selection)
         data, root, clauses, orders, _, _ = self._unsliced("a condition")
         parsed = [condition_of(data.layouts, root, *it) for it in conditions.items()]
         clause = Clause(parsed, is_negated)
         return _query(self._reader, Selection(data, root, (*clauses, clause), orders))
 
     def _unsliced(self, what: str) -> Selection:
-        if self._selection.start or self._selection.stop is not None:
+        if self.selection.start or self.selection.stop is not None:
             raise UsageError(f"{what} cannot follow a slice; slice the query last")
-        return self._selection
+        return self.selection
 
 
 def query_of_all(data: Dataset, reader: Reader) -> Query[Any]:
@@ -96,20 +94,5 @@ def query_of_all(data: Dataset, reader: Reader) -> Query[Any]:
 
 def _query(reader: Reader, selection: Selection) -> Query[Any]:
     query: Query[Any] = Query(selection.data, reader, None, selection.search)
-    query._selection = selection
+    query.selection = selection
     return query
-
-
-def _order_of(data: Dataset, reader: Reader, text: str) -> Order:
-    if not isinstance(text, str):
-        raise UsageError(f"order_by takes paths such as 'price' or '-id', not {shown(text)}")
-    key, root = (Order, reader, text), reader.shape
-    order: Order | None = data.layouts.compiled.get(key)
-    if order is None:
-        path = path_of(data.layouts, root, dotted(root, text.removeprefix("-")))
-        if path.has_many:
-            raise UsageError(f"{path.name} has many values in a record, so it gives no order")
-        order = Order(path, text.startswith("-"))
-        if not isinstance(path, ComputedPath):
-            data.layouts.compiled[key] = order
-    return order

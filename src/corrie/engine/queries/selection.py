@@ -6,17 +6,19 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from corrie.engine.base.memory import Buffer
+from corrie.engine.base.refusal import shown
 from corrie.engine.indexes import computed_index, ordered_index
 from corrie.engine.indexes.value_terms import NULL
 from corrie.engine.queries.candidates import Candidates, Search, best_candidates
-from corrie.engine.queries.conditions import Clause, Condition
+from corrie.engine.queries.conditions import Clause, Condition, condition_of, dotted
 from corrie.engine.queries.filtering import Filter
 from corrie.engine.queries.filters import filter_of
-from corrie.engine.queries.paths import Path, StoredPath
+from corrie.engine.queries.paths import Path, StoredPath, path_of
 from corrie.engine.queries.sorting import SortKey, sort
 from corrie.engine.storage import ordinals
 from corrie.engine.storage.dataset import Dataset
-from corrie.engine.storage.layout import ORDINAL_LIMIT
+from corrie.engine.storage.layout import ORDINAL_LIMIT, Layouts
+from corrie.errors import UsageError
 from corrie.schema.shapes import Struct
 
 _GROWTH = 8
@@ -30,6 +32,21 @@ class Order(NamedTuple):
 
     def __str__(self) -> str:
         return f"{'-' * self.is_descending}{self.path.text}"
+
+
+def order_of(layouts: Layouts, root: Struct, text: str) -> Order:
+    if not isinstance(text, str):
+        raise UsageError(f"order_by takes paths such as 'price' or '-id', not {shown(text)}")
+    key = Order, root.name, root.model, text
+    order: Order | None = layouts.compiled.get(key)
+    if order is None:
+        path = path_of(layouts, root, dotted(root, text.removeprefix("-")))
+        if path.has_many:
+            raise UsageError(f"{path.name} has many values in a record, so it gives no order")
+        order = Order(path, text.startswith("-"))
+        if isinstance(path, StoredPath):
+            layouts.compiled[key] = order
+    return order
 
 
 class Selection(NamedTuple):
@@ -54,9 +71,26 @@ class Selection(NamedTuple):
             found = (
                 _passing(test, candidates and candidates.search, None) if first is None else first
             )
-            keys = [self._sort_key(it, found) for it in self.orders]
-            found = sort(self.data, self.root.name, found, keys, stop)
-        return ordinals.between(found, self.start, _or_all(self.stop))
+        return self._in_order(found, stop)
+
+    def search_among(self, candidates: Buffer) -> Buffer:
+        found = filter_of(self.data, self.root, self.clauses).run(candidates, None)
+        return self._in_order(found, self.stop)
+
+    def unordered(self) -> Selection:
+        """Of all that meets the conditions."""
+        return Selection(self.data, self.root, self.clauses)
+
+    def moved_to(self, data: Dataset, root: Struct) -> Selection:
+        """The same question of other data. `root` serves if that has other schemas."""
+        layouts = data.layouts
+        root = self.root if layouts.schemas == self.data.layouts.schemas else root
+        clauses = tuple(
+            Clause([condition_of(layouts, root, it.lookup, it.given) for it in conditions], negated)
+            for conditions, negated in self.clauses
+        )
+        orders = tuple(order_of(layouts, root, str(it)) for it in self.orders)
+        return Selection(data, root, clauses, orders, self.start, self.stop)
 
     def steps(self) -> Iterator[str]:
         candidates = best_candidates(self.data, self.root, self.clauses)
@@ -73,6 +107,12 @@ class Selection(NamedTuple):
             yield f"sort by {', '.join(map(str, self.orders))}"
         if self.start or self.stop is not None:
             yield f"take [{self.start or ''}:{'' if self.stop is None else self.stop}]"
+
+    def _in_order(self, found: Buffer, stop: int | None) -> Buffer:
+        if self.orders:
+            keys = [self._sort_key(it, found) for it in self.orders]
+            found = sort(self.data, self.root.name, found, keys, stop)
+        return ordinals.between(found, self.start, _or_all(self.stop))
 
     def _indexed_order(self, candidates: Candidates | None, stop: int | None) -> StoredPath | None:
         """The first path of the order, if reading its index is likely to be the shorter way."""

@@ -45,7 +45,7 @@ from corrie.errors import DataError, UsageError
 from corrie.schema.order import Group
 from corrie.schema.paths import field_at, key_path
 from corrie.schema.retyping import rebuilt_types
-from corrie.schema.schemas import ObjectSchema, Schemas, targets
+from corrie.schema.schemas import ObjectSchema, Schemas, fields_of, targets
 from corrie.schema.shapes import Struct
 from corrie.schema.widening import Outgrown
 
@@ -194,6 +194,57 @@ class Draft:
                     if refused.misfit is None:  # Otherwise no record has needed such a key yet.
                         raise explain_key(shape, codec, key) from None
 
+    def find(self, shape: Struct, keys: Iterable[object]) -> list[int | None]:
+        """For each key, the record that has it after the steps so far."""
+        self._require_stored_key(shape)
+        with self._lock:
+            self._check_open()
+            self._flush()
+            codec = KeyCodec.of(self._prior.layouts, shape)
+            return key_operations.current_ordinals(self._types[shape.name], codec, keys)
+
+    def new_fields(self, type_name: str) -> frozenset[str]:
+        """Those in which the stored records are about to get a default."""
+        members = self._renewed[type_name].members if type_name in self._renewed else ()
+        return frozenset(it.name for it in members)
+
+    def patch(self, part: Struct, fields: Collection[str], rows: Any, found: list[Any]) -> int:
+        """Puts records with these fields from the rows, and the others from the records `found`.
+
+        `part` has the rows' fields, and `new_fields` with their defaults. The rows are dicts, or
+        Arrow as for `add_arrow`.
+        """
+        name, new = part.name, self.new_fields(part.name)
+        batch, schema = self._types[name].index.batch, self._write_state.schemas[name]
+        others = [(at, it.name) for at, it in enumerate(fields_of(schema)) if it.name not in fields]
+        old_places = ordinals.of(at for at, field in others if field not in new)
+        new_places = ordinals.of(at for at, field in others if field in new)
+        with self._lock:
+            before = self.given[name]
+            while (done := self.given[name] - before) < len(rows):
+                some = found[done : done + BATCH_ROWS]
+                try:
+                    self.given[name] += self._stage_some(part, rows, done)
+                except Refused as refused:
+                    raise self._stopped(refused, part, before) from None
+                finally:  # After `Outgrown` too, the rows before it must be whole.
+                    if self._kept is not None:
+                        self._kept.fill_staged()
+                    batch.copy_fields(old_places, self._data, some)
+                    if new:
+                        batch.copy_fields(new_places, self._data, self._only_drafted(name, some))
+                    with self._conflicts_as_errors():
+                        self._interning.intern(more_to_come=False)
+        return len(rows)
+
+    def current_among(self, type_name: str, stored: Buffer) -> tuple[Dataset, Buffer]:
+        """Those of the stored records that still stand, and all that were put; and their data."""
+        with self._lock:
+            self._flush()
+            draft = self._types[type_name]
+            standing, _ = key_operations.kept_and_dropped(draft)
+            return self._data, ordinals.union([key_operations.not_dropped(draft, stored), standing])
+
     def puts_so_far(self) -> Puts:
         """For going on in another draft. This one need not be consistent yet."""
         with self._lock:
@@ -269,6 +320,22 @@ class Draft:
         """After `finish`: whether a stored record that was not given again has null there."""
         position = field_position(self._prior.layouts, type_name, field)
         return rewriting.stays_null(self._types[type_name], position)
+
+    def _stage_some(self, shape: Struct, rows: Any, start: int) -> int:
+        some = rows[start : start + BATCH_ROWS]
+        if isinstance(rows, list):
+            encoder = self._write_state.encoders[InputForm.OBJECTS_OF_EXACT_CLASSES].root(shape)
+            return encoder.give_some(iter(some), False, BATCH_ROWS)
+        try:
+            return self._write_state.columns.root(shape, some).give_some(0, BATCH_ROWS)
+        except Refused as refused:
+            refused.record = some[refused.position]
+            raise
+
+    def _only_drafted(self, type_name: str, found: list[int]) -> list[int | None]:
+        _, drafted = self._prior.by_name[type_name].partition(ordinals.of(found))
+        known = set(ordinals.listed(drafted))
+        return [it if it in known else None for it in found]
 
     def _referrers(self, referrer_type: str, target_type: str, held: Buffer) -> Buffer:
         """The records, old and new, that refer directly to any of `held`."""

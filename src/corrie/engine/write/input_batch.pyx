@@ -6,7 +6,7 @@ of a row in its own type's batch.
 """
 
 cimport cython
-from libc.stdint cimport uint32_t
+from libc.stdint cimport uint32_t, uint64_t
 
 from corrie.engine.base.memory cimport Buffer, as32, count32
 from corrie.engine.base.values cimport NULL_BITS, REFERENCE, Value
@@ -17,6 +17,7 @@ from corrie.engine.storage.stack cimport locate
 
 # Added to a staged reference that is a stored record's ordinal, and not a position.
 STORED_REFERENCE = 1 << 32
+cdef uint64_t stored_reference = STORED_REFERENCE
 
 
 @cython.final
@@ -47,15 +48,29 @@ cdef class InputBatch:
 
     def copy_field(self, uint32_t position, int field, Dataset source, size_t ordinal):
         """Gives a staged row the value that a record of the prior state has in this field."""
-        cdef Row row = locate(source.stacks + self.type.number, ordinal)
-        assert position < self.count and row.packed != NULL
-        cdef Value value = read_value(row, field)
-        if self.layout.types[field] == REFERENCE and value.bits != NULL_BITS:
-            value.bits += STORED_REFERENCE
-        put_value(self, staged(self, position) + field, value)
+        copy_value(self, position, field, locate(source.stacks + self.type.number, ordinal))
+
+    def copy_fields(self, Buffer fields not None, Dataset source, list ordinals):
+        """Does that for each row that was given by itself, unless its ordinal is None."""
+        cdef Row row
+        cdef size_t i
+        assert <size_t>len(ordinals) >= count32(self.given)
+        for i in range(count32(self.given)):
+            if ordinals[i] is not None:
+                row = locate(source.stacks + self.type.number, ordinals[i])
+                for field in as32(fields)[:count32(fields)]:
+                    copy_value(self, as32(self.given)[i] >> 1, field, row)
 
     cdef void clear(self) noexcept nogil:
         self.count = self.values.size = self.runs.size = self.given.size = 0
+
+
+cdef inline int copy_value(InputBatch batch, uint32_t position, int field, Row row) except -1:
+    assert position < batch.count and row.packed != NULL
+    cdef Value value = read_value(row, field)
+    if batch.layout.types[field] == REFERENCE and value.bits != NULL_BITS:
+        value.bits += stored_reference
+    return put_value(batch, staged(batch, position) + field, value)
 
 
 def stored_row(Dataset source, str type_name, size_t ordinal):

@@ -15,6 +15,7 @@ from corrie.engine.indexes.paths cimport MAX_PATHS
 from corrie.engine.write.type_draft cimport TypeDraft, flags_of, key_of
 from corrie.engine.write.type_index cimport DROPPED, KEPT
 
+from corrie.engine.base.refusal import Refused
 from corrie.engine.write.conflict import Conflict, Rule
 
 
@@ -33,6 +34,36 @@ def delete(TypeDraft draft, KeyCodec codec, key):
     drop_found(draft)
     draft.last_by_key.add(hash >> 32, as32(draft.scratch)[0])
     return True
+
+
+def current_ordinals(TypeDraft draft, KeyCodec codec, keys):
+    """For each key, the record that has it after the steps so far, or None."""
+    cdef Value[MAX_PATHS] values
+    cdef uint64_t hash
+    cdef uint32_t ordinal
+    found = []
+    for key in keys:
+        try:
+            _owner = codec.encode(key, values)
+        except Refused:
+            found.append(None)
+            continue
+        hash = hash_key(values, draft.key.count)
+        ordinal = with_key(draft, draft.last_by_key, values, hash)
+        if ordinal == NOTHING:
+            ordinal = draft.prior_keys.find(values, hash).ordinal
+        elif not flags_of(draft, ordinal) & KEPT:
+            ordinal = NOTHING
+        found.append(None if ordinal == NOTHING else ordinal)
+    return found
+
+
+def not_dropped(TypeDraft draft, Buffer ordinals):
+    cdef Buffer left = Buffer()
+    for ordinal in as32(ordinals)[:count32(ordinals)]:
+        if not flags_of(draft, ordinal) & DROPPED:
+            push32(left, ordinal)
+    return left
 
 
 def kept_and_dropped(TypeDraft draft):
