@@ -74,7 +74,7 @@ demo: build $(VENV)/group-demo $(VENV)/group-data
 shop: build $(VENV)/group-shop
 	$(BIN)/python -m examples.django_shop.start $(ARGS)
 
-bench: build $(VENV)/group-bench $(VENV)/group-services \
+bench: build $(VENV)/group-bench $(VENV)/group-data $(VENV)/group-services \
 	$(if $(filter spark,$(ARGS)),$(VENV)/group-spark)
 	$(BIN)/python -m benchmarks $(ARGS)
 

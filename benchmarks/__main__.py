@@ -6,14 +6,14 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import collectors, datasets, rules, services, streams
+from benchmarks import collectors, datasets, queries, rules, services, streams
 
 REPLICATION_PARTS = ["copy", "catch-up", "latency", "reads"]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    names = "datasets, rules, streams, scale, services, collectors, replication, spark"
+    names = "datasets, queries, rules, streams, scale, services, collectors, replication, spark"
     parser.add_argument("suites", nargs="*", default=["datasets", "rules", "streams"], help=names)
     parser.add_argument("--calls", type=int, default=5_000_000)
     parser.add_argument("--movies", type=int, default=1_000_000)
@@ -25,6 +25,7 @@ def main() -> None:
     arguments = parser.parse_args()
     suites = {
         "datasets": lambda folder: datasets.run(folder, arguments.movies, arguments.chart),
+        "queries": queries.run,
         "rules": rules.run,
         "streams": lambda folder: streams.run(folder, arguments.calls),
         "scale": lambda folder: datasets.run_at_scale(folder, arguments.movies),

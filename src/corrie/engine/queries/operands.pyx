@@ -115,7 +115,7 @@ cdef int append_decimal(const uint8_t* at, const uint8_t* end, Buffer term) exce
     cdef size_t i, start = term.size
     cdef int64_t exponent = exponent_in(at, end) + (point - first) - (first < point)
     append_rank(term, <uint64_t>exponent ^ <uint64_t>1 << 63)
-    for i in range(last + 1 - first):
+    for i in range(<size_t>(last + 1 - first)):
         if first[i] != c".":
             extend(term, 1)[0] = first[i]
     extend(term, 1)[0] = 0

@@ -118,7 +118,7 @@ cdef class SelectedRecords:
 
     def __iter__(self):
         cdef size_t i = 0
-        while i < count32(self.found) or i < self.find(None):
+        while i < count32(self.found) or i < <size_t>self.find(None):
             yield self.record(i)
             i += 1
 
