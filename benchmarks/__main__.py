@@ -6,7 +6,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import collectors, datasets, queries, rules, services, streams
+from benchmarks import collectors, datasets, huge, queries, rules, services, streams, wide
 
 REPLICATION_PARTS = ["copy", "catch-up", "latency", "reads"]
 
@@ -14,9 +14,11 @@ REPLICATION_PARTS = ["copy", "catch-up", "latency", "reads"]
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     names = "datasets, queries, rules, streams, scale, services, collectors, replication, spark"
+    names += ", wide, huge"
     parser.add_argument("suites", nargs="*", default=["datasets", "rules", "streams"], help=names)
     parser.add_argument("--calls", type=int, default=5_000_000)
     parser.add_argument("--movies", type=int, default=1_000_000)
+    parser.add_argument("--records", type=int, default=100_000_000, help="for the suite huge")
     parser.add_argument("--products", type=int, default=1_000_000)
     parser.add_argument(
         "--only", action="append", choices=REPLICATION_PARTS, help="a part of replication to run"
@@ -27,6 +29,8 @@ def main() -> None:
         "datasets": lambda folder: datasets.run(folder, arguments.movies, arguments.chart),
         "queries": queries.run,
         "rules": rules.run,
+        "wide": wide.run,
+        "huge": lambda folder: huge.run(folder, arguments.records),
         "streams": lambda folder: streams.run(folder, arguments.calls),
         "scale": lambda folder: datasets.run_at_scale(folder, arguments.movies),
         "services": lambda _: services.run(arguments.movies),

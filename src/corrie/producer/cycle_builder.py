@@ -40,7 +40,7 @@ from corrie.producer.reporting import Stopwatch
 from corrie.producer.settings import Settings, TypeLike, name_of
 from corrie.producer.stored_names import StoredNames, stored_names
 from corrie.runtime import env
-from corrie.schema.arrow.rows import conformed, open_arrow, row_batches
+from corrie.schema.arrow.rows import conformed, open_arrow, row_batches, set_aside
 from corrie.schema.retyping import rebuilt_types
 from corrie.schema.shapes import Struct
 from corrie.schema.widening import Need, Outgrown
@@ -221,7 +221,10 @@ class CycleBuilder:
         if self._postponed or (
             is_much and not self._can_go_on(self.model.redefined({name: replacement.shape}), [name])
         ):
-            self._postponed[name] = replacement._replace(batches=list(replacement.batches))
+            batches = replacement.batches and set_aside(
+                replacement.batches, self._settings.resources.spill_folder
+            )
+            self._postponed[name] = replacement._replace(batches=batches)
         else:
             self._replace({name: replacement})
 

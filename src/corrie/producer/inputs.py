@@ -180,8 +180,9 @@ def _known_as(model: Model, cls: type) -> str | None:
 
 def _require_columns(shape: Struct, columns: Sequence[str]) -> None:
     fields = [member.name for member in shape.members]
-    new = [column for column in columns if column not in fields]
-    missing = [name for name in fields if name not in columns]
+    known, given = set(fields), set(columns)
+    new = [column for column in columns if column not in known]
+    missing = [name for name in fields if name not in given]
     if new or missing:
         found = [f"has the new column {name!r}" for name in new]
         found += [f"lacks the column {name!r}" for name in missing]

@@ -12,7 +12,6 @@ from functools import partial
 from types import MappingProxyType
 from typing import Any, Self, TypeVar
 
-from corrie.engine.base.resources import Resources
 from corrie.engine.state import State
 from corrie.errors import UsageError
 from corrie.metrics import Metrics
@@ -34,6 +33,7 @@ from corrie.producer.settings import (
     checked_parts,
     is_count,
 )
+from corrie.producer.spilling import producer_resources
 from corrie.producer.validation import Validator
 from corrie.runtime.arguments import checked_callbacks, checked_version
 from corrie.runtime.durations import Duration, checked_seconds
@@ -76,7 +76,7 @@ class Producer:
         compression: Compression | None = None,
         staging: str | os.PathLike[str] | None = None,
         parts: Mapping[str, Collection[TypeLike]] | None = None,
-        target_shard_bytes: int = 16 << 20,
+        target_shard_bytes: int | None = None,
         fill_fewest_shards: bool = False,
         minter: Minter = timestamp_version,
         metadata: Metadata = MappingProxyType({}),
@@ -103,7 +103,7 @@ class Producer:
             heartbeat_seconds=heartbeat,
             wait_seconds=math.inf if wait is True else checked_seconds("wait", wait or 0) or 0,
             dry_run=dry_run,
-            resources=Resources(threads),
+            resources=producer_resources(threads, staging),
         )
         self._lock = CycleLock()
         with ExitStack() as stack:

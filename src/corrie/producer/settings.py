@@ -33,7 +33,7 @@ class Settings:
     compression: Compression | None
     snapshot_every: int | None
     snapshot_executor: Executor | None
-    target_shard_bytes: int
+    target_shard_bytes: int | None
     fill_fewest_shards: bool
     minter: Minter
     metadata: Metadata
@@ -45,10 +45,10 @@ class Settings:
     resources: Resources
 
     def __post_init__(self) -> None:
-        every = self.snapshot_every
+        every, shard_bytes = self.snapshot_every, self.target_shard_bytes
         _require(self.compression in (None, "gzip", "zstd"), "compression", "'gzip' or 'zstd'")
         _require(every is None or is_count(every), "snapshot_every", "a count from 1 up")
-        _require(is_count(self.target_shard_bytes), "target_shard_bytes", "a count from 1 up")
+        _require(shard_bytes is None or is_count(shard_bytes), "target_shard_bytes", "a count from 1 up")
         _require(callable(self.minter), "minter", "a function of the prior version")
         _require(self.heartbeat_seconds != 0, "heartbeat", "a time above 0, or None for none")
         _require(

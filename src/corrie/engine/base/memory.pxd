@@ -9,7 +9,9 @@ cdef class Buffer:
     cdef uint8_t* data
     cdef readonly size_t size
     cdef size_t capacity
-    cdef bint is_paged
+    cdef int backing
+    cdef int file  # open only if the backing is OPEN_FILE
+    cdef bint is_scattered
     cdef bint is_read_only
     cdef Py_buffer lender
     cdef int exports

@@ -2,17 +2,22 @@
 
 Structs and pointers borrow from a buffer, and whoever stores one also holds the buffer. At least
 `PADDING_BYTES` can be read past the end, so that a bit read may always load whole words.
+
+A large buffer may spill: it is then the mapping of a file without a name, which the kernel can
+page out. If no such file can be had, it is private memory after all.
 """
 
 cimport cython
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_FillInfo, PyBuffer_Release, PyObject_GetBuffer
 from libc.errno cimport errno
 from libc.stdint cimport uint8_t, uintptr_t
+from libc.stdio cimport snprintf
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy
 from posix.mman cimport (
     MAP_ANON, MAP_FAILED, MAP_PRIVATE, MAP_SHARED, PROT_READ, PROT_WRITE, mmap, munmap,
 )
+from posix.unistd cimport close
 
 from corrie.engine.base.gil cimport release_gil_if_long
 
@@ -25,30 +30,34 @@ cdef extern from *:
     #if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
     #error "corrie needs a little-endian processor"
     #endif
+    /* This thread's policy, and what the buffers of all threads hold. */
+    static __thread char corrie_spill_folder[4096];
+    static __thread size_t corrie_allowance, corrie_scattered_allowance;
+    static size_t corrie_private_bytes, corrie_spilled_bytes;
+    #define corrie_count(total, bytes) __atomic_add_fetch(total, bytes, __ATOMIC_RELAXED)
     #ifdef __linux__
     #include <fcntl.h>
-    static __thread char corrie_spill_folder[4096];
-    /* The space is claimed first: writing to a mapping that a full disk cannot back is fatal. */
-    static void* corrie_map_spilled(size_t size) {
-        void* data = MAP_FAILED;
-        int file = *corrie_spill_folder
-            ? open(corrie_spill_folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600) : -1;
-        if (file < 0) return data;
-        if (fallocate(file, 0, 0, size) == 0)
-            data = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
-        close(file);
-        return data;
+    #include <sys/vfs.h>
+    #define corrie_open_spill() open(corrie_spill_folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600)
+    /* Writing to a mapping that a full disk cannot back is fatal, so the space is claimed first.
+       Whoever has an allowance spills only to save memory: not to a tmpfs, and not into the room
+       that its blobs will need. */
+    static int corrie_claim(int file, size_t size) {
+        struct statfs disk;
+        size_t needed = 3 * (corrie_count(&corrie_spilled_bytes, 0) + size);
+        if (corrie_allowance && (fstatfs(file, &disk) || disk.f_type == 0x01021994
+                                 || (size_t)disk.f_bavail * disk.f_bsize < needed)) return 0;
+        return fallocate(file, 0, 0, size) == 0;
     }
-    /* Hands the pages over instead of copying them. Not where they are backed by a file. */
-    static int corrie_move_pages(void* from, size_t size, void* to) {
-        int flags = MREMAP_MAYMOVE | MREMAP_FIXED;
-        return !*corrie_spill_folder && mremap(from, size, size, flags, to) != MAP_FAILED;
-    }
-    #define corrie_spill_to(folder) snprintf(corrie_spill_folder, 4096, "%s", folder)
+    /* Hands the pages over instead of copying them. */
+    #define corrie_move_pages(from, size, to) \\
+        (mremap(from, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, to) != MAP_FAILED)
+    #define corrie_extend_mapping(data, size, new_size) mremap(data, size, new_size, MREMAP_MAYMOVE)
     #else
-    #define corrie_map_spilled(size) MAP_FAILED
+    #define corrie_open_spill() -1
+    #define corrie_claim(file, size) 0
     #define corrie_move_pages(from, size, to) 0
-    #define corrie_spill_to(folder)
+    #define corrie_extend_mapping(data, size, new_size) MAP_FAILED
     #endif
     #ifdef MADV_HUGEPAGE
     #define corrie_prefer_huge_pages(data, size) madvise(data, size, MADV_HUGEPAGE)
@@ -56,9 +65,13 @@ cdef extern from *:
     #define corrie_prefer_huge_pages(data, size)
     #endif
     """
-    void* corrie_map_spilled(size_t size) nogil
+    char* corrie_spill_folder
+    size_t corrie_allowance, corrie_scattered_allowance, corrie_private_bytes, corrie_spilled_bytes
+    size_t corrie_count(size_t* total, size_t size) nogil
+    int corrie_open_spill() nogil
+    bint corrie_claim(int file, size_t size) nogil
     bint corrie_move_pages(void* source, size_t size, void* target) nogil
-    void corrie_spill_to(const char* folder)
+    void* corrie_extend_mapping(void* data, size_t size, size_t new_size) nogil
     void corrie_prefer_huge_pages(void* data, size_t size) nogil
 
 
@@ -67,14 +80,34 @@ cdef enum:
     PAGED_BYTES = 256 << 10
     LARGEST_PAGE_BYTES = 64 << 10
     HUGE_PAGE_BYTES = 2 << 20
+    SPILLED_BYTES = 1 << 20
+    # A spilled buffer that grows to this size keeps its file open, to grow on without a copy.
+    OPEN_FILE_BYTES = 64 << 20
+
+cdef enum:
+    HEAP
+    PRIVATE_PAGES
+    CLOSED_FILE
+    OPEN_FILE
+    READ_ONLY_FILE
 
 PADDING = PADDING_BYTES
 
 
-def spill_to(folder):
-    """From now on, this thread's large buffers are backed by files in `folder`, or by none."""
+def spill_to(folder, size_t allowance_bytes=0, size_t scattered_allowance_bytes=0):
+    """From now on, this thread's large buffers are backed by files in `folder`, or by none.
+
+    A buffer stays private if all of the process's private buffers then fit within its allowance.
+    """
+    global corrie_allowance, corrie_scattered_allowance
     name = os.fsencode(folder or "")
-    corrie_spill_to(name)
+    snprintf(corrie_spill_folder, 4096, "%s", <const char*>name)
+    corrie_allowance, corrie_scattered_allowance = allowance_bytes, scattered_allowance_bytes
+
+
+def usage():
+    """The bytes that the process's large buffers hold: private ones, and spilled ones."""
+    return corrie_count(&corrie_private_bytes, 0), corrie_count(&corrie_spilled_bytes, 0)
 
 
 @cython.final
@@ -93,6 +126,15 @@ cdef class Buffer:
             release_gil_if_long(self.capacity // 512)
             with nogil:
                 self.release(0)
+
+    @staticmethod
+    def scattered(size_t size):
+        """For a hash table. Writes at random are slow in a file, so it is the last to spill."""
+        cdef Buffer buffer = Buffer()
+        buffer.is_scattered = True
+        buffer.reserve(size)
+        buffer.size = size
+        return buffer
 
     @staticmethod
     def copy_of(content):
@@ -130,7 +172,7 @@ cdef class Buffer:
         buffer.release(0)
         corrie_prefer_huge_pages(data, size)
         buffer.data, buffer.size, buffer.capacity = <uint8_t*>data, size, size
-        buffer.is_paged = buffer.is_read_only = True
+        buffer.backing, buffer.is_read_only = READ_ONLY_FILE, True
         return buffer
 
     def grow(self, size_t size):
@@ -150,31 +192,91 @@ cdef class Buffer:
     cdef int reserve(self, size_t capacity) except -1 nogil:
         if capacity <= self.capacity and self.data != NULL:
             return 0
-        cdef bint is_paged = capacity >= PAGED_BYTES
-        cdef uint8_t* data = NULL
-        if not is_paged:
-            data = <uint8_t*>calloc(capacity + PADDING_BYTES, 1)
-        elif capacity < (<size_t>1 << 46):
-            data = map_pages(mapped_size(capacity))
-        if data == NULL:
+        if self.backing == OPEN_FILE and extend_file(self, capacity):
+            return 0
+        cdef Area area = allocate(capacity, self.is_scattered)
+        if area.data == NULL:
             with gil:
                 raise MemoryError(f"cannot allocate {capacity} bytes")
+        if area.backing == OPEN_FILE and not (self.size and capacity >= OPEN_FILE_BYTES):
+            close(area.file)
+            area.backing = CLOSED_FILE
         # Only whole huge pages are worth moving.
         cdef size_t moved = self.size & ~<size_t>(HUGE_PAGE_BYTES - 1)
-        if moved and not corrie_move_pages(self.data, moved, data):
+        cdef bint may_move = moved and self.backing == area.backing == PRIVATE_PAGES
+        if not (may_move and corrie_move_pages(self.data, moved, area.data)):
             moved = 0
         if self.size:
-            memcpy(data + moved, self.data + moved, self.size - moved)
+            memcpy(area.data + moved, self.data + moved, self.size - moved)
         self.release(moved)
-        self.data, self.capacity, self.is_paged = data, capacity, is_paged
+        self.data, self.backing, self.file = area.data, area.backing, area.file
+        self.capacity = capacity
         return 0
 
     cdef void release(self, size_t moved) noexcept nogil:
-        if self.is_paged:
-            munmap(self.data + moved, mapped_size(self.capacity) - moved)
-        else:
+        if self.backing == HEAP:
             free(self.data)
-        self.data, self.is_paged = NULL, False
+        else:
+            munmap(self.data + moved, mapped_size(self.capacity) - moved)
+        if self.backing == PRIVATE_PAGES:
+            corrie_count(&corrie_private_bytes, -mapped_size(self.capacity))
+        elif self.backing in (CLOSED_FILE, OPEN_FILE):
+            corrie_count(&corrie_spilled_bytes, -mapped_size(self.capacity))
+        if self.backing == OPEN_FILE:
+            close(self.file)
+        self.data, self.backing = NULL, HEAP
+
+
+cdef struct Area:
+    uint8_t* data  # NULL if there is no memory
+    int backing
+    int file
+
+
+cdef Area allocate(size_t capacity, bint is_scattered) noexcept nogil:
+    if capacity < PAGED_BYTES:
+        return Area(<uint8_t*>calloc(capacity + PADDING_BYTES, 1), HEAP, -1)
+    if capacity >= <size_t>1 << 46:
+        return Area(NULL, HEAP, -1)
+    cdef size_t size = mapped_size(capacity)
+    cdef size_t allowance = corrie_scattered_allowance if is_scattered else corrie_allowance
+    cdef Area area
+    if corrie_spill_folder[0] and size >= SPILLED_BYTES:
+        if corrie_count(&corrie_private_bytes, 0) + size > allowance:
+            area = map_new_file(size)
+            if area.data != NULL:
+                return area
+    area = Area(map_pages(size), PRIVATE_PAGES, -1)
+    if area.data != NULL:
+        corrie_count(&corrie_private_bytes, size)
+    return area
+
+
+cdef Area map_new_file(size_t size) noexcept nogil:
+    cdef int file = corrie_open_spill()
+    cdef void* data = MAP_FAILED
+    if file < 0:
+        return Area(NULL, HEAP, -1)
+    if corrie_claim(file, size):
+        data = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0)
+    if data == MAP_FAILED:
+        close(file)
+        return Area(NULL, HEAP, -1)
+    corrie_prefer_huge_pages(data, size)
+    corrie_count(&corrie_spilled_bytes, size)
+    return Area(<uint8_t*>data, OPEN_FILE, file)
+
+
+cdef bint extend_file(Buffer buffer, size_t capacity) noexcept nogil:
+    cdef size_t size = mapped_size(buffer.capacity), new_size = mapped_size(capacity)
+    if capacity >= <size_t>1 << 46 or not corrie_claim(buffer.file, new_size):
+        return False
+    cdef void* data = corrie_extend_mapping(buffer.data, size, new_size)
+    if data == MAP_FAILED:
+        return False
+    corrie_count(&corrie_spilled_bytes, new_size - size)
+    buffer.data, buffer.capacity = <uint8_t*>data, capacity
+    return True
 
 
 cdef size_t mapped_size(size_t capacity) noexcept nogil:
@@ -184,10 +286,9 @@ cdef size_t mapped_size(size_t capacity) noexcept nogil:
 cdef uint8_t* map_pages(size_t size) noexcept nogil:
     # Huge pages need an aligned start, so map too much and give both ends back.
     cdef size_t slack = HUGE_PAGE_BYTES if size >= HUGE_PAGE_BYTES else 0
-    cdef uint8_t* area = <uint8_t*>(corrie_map_spilled(size) if slack else MAP_FAILED)
-    if area != MAP_FAILED:
-        return area
-    area = <uint8_t*>mmap(NULL, size + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0)
+    cdef uint8_t* area = <uint8_t*>mmap(
+        NULL, size + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANON, -1, 0
+    )
     if area == MAP_FAILED:
         return NULL
     if not slack:

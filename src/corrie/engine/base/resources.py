@@ -27,6 +27,10 @@ class Resources:
     """None for one on each core that the process may use, up to eight."""
     spill_folder: str | None = None
     """Large buffers are backed by nameless files there, so that the kernel can page them out."""
+    allowance_bytes: int = 0
+    """What the process's buffers may take of private memory before more are spilled."""
+    scattered_allowance_bytes: int = 0
+    """The same before a hash table is, which is far slower in a file."""
 
     def __post_init__(self) -> None:
         if self.threads is not None and (type(self.threads) is not int or self.threads < 1):
@@ -41,12 +45,15 @@ class Resources:
     @contextmanager
     def in_use(self) -> Iterator[None]:
         token = _current.set(self)
-        memory.spill_to(self.spill_folder)
+        self._set_spilling()
         try:
             yield
         finally:
             _current.reset(token)
-            memory.spill_to(current().spill_folder)
+            current()._set_spilling()
+
+    def _set_spilling(self) -> None:
+        memory.spill_to(self.spill_folder, self.allowance_bytes, self.scattered_allowance_bytes)
 
 
 _current: ContextVar[Resources | None] = ContextVar("resources", default=None)
@@ -58,7 +65,7 @@ def current() -> Resources:
 
 
 def spilling_to(folder: os.PathLike[str]) -> AbstractContextManager[None]:
-    return replace(current(), spill_folder=os.fspath(folder)).in_use()
+    return Resources(current().threads, os.fspath(folder)).in_use()
 
 
 def thread_count(rows: int) -> int:

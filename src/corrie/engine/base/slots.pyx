@@ -17,7 +17,7 @@ from corrie.engine.base.memory cimport Buffer, as64, count64
 cdef class SlotTable:
     def __init__(self, size_t expected=0, Buffer entries=None):
         """An empty table with room for `expected` numbers, or one over another's `entries`."""
-        use(self, Buffer(8 * capacity_for(expected)) if entries is None else entries)
+        use(self, new_entries(capacity_for(expected)) if entries is None else entries)
 
     cdef int make_room(self, size_t more) except -1 nogil:
         if 8 * (self.count + more) > 5 * (<size_t>self.slots.mask + 1):
@@ -61,6 +61,10 @@ cdef size_t capacity_for(size_t count) noexcept nogil:
     return <size_t>1 << max(bit_length(count * 8 // 5), 2)
 
 
+cdef Buffer new_entries(size_t capacity):
+    return Buffer(8 * capacity) if capacity < 4096 else Buffer.scattered(8 * capacity)
+
+
 cdef void use(SlotTable table, Buffer entries) noexcept:
     table.entries = entries
     # The shift leaves as many of a hash's top bits as it takes to number the slots.
@@ -70,7 +74,7 @@ cdef void use(SlotTable table, Buffer entries) noexcept:
 cdef int grow(SlotTable table, size_t capacity) except -1:
     cdef Buffer old = table.entries
     cdef size_t i
-    use(table, Buffer(8 * capacity))
+    use(table, new_entries(capacity))
     release_gil_if_long(count64(old))
     with nogil:
         for i in range(count64(old)):

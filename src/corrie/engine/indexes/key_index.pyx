@@ -173,7 +173,8 @@ def build_part(Dataset data, type_name, int level):
     cdef const Span* span = span_at(below.stack, level)
     # An even count keeps the spilled rows aligned. Layers are mostly missed, so they are emptier.
     cdef uint32_t slot_count = (<uint64_t>span.row_count * (6 if level else 3) // 4 + 1) * 2
-    cdef Buffer spill = Buffer(), buffer = Buffer(sizeof(KeyPart) + 4 * <size_t>slot_count)
+    cdef Buffer spill = Buffer()
+    cdef Buffer buffer = Buffer.scattered(sizeof(KeyPart) + 4 * <size_t>slot_count)
     cdef KeyPart* part = <KeyPart*>buffer.data
     part[0] = KeyPart(slot_count, ones(bit_length(span.row_count)), 0, False)
     release_gil_if_long(span.row_count)

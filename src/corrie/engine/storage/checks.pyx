@@ -1,20 +1,17 @@
 """Checks of a blob's records, which raise `BlobError`.
 
-A blob is checked as it is loaded, so that reads need not check anything. A producer also compares
-what it reads back with what it meant to write.
+A blob is checked as it is loaded, so that reads need not check anything.
 """
 
 from libc.stdint cimport uint32_t, uint64_t
 
 from corrie.engine.base.bits cimport get_bit, read_bits, swap_bytes
 from corrie.engine.base.gil cimport release_gil_if_long
-from corrie.engine.base.memory cimport Buffer, as32, as64, count32, count64
-from corrie.engine.base.values cimport (
-    BOOLEAN, DOUBLE, FLOAT, INT, NULL_BITS, REFERENCE, Value, is_run, same_values,
-)
+from corrie.engine.base.memory cimport Buffer, as64, count64
+from corrie.engine.base.values cimport BOOLEAN, DOUBLE, FLOAT, INT, NULL_BITS, REFERENCE, is_run
 from corrie.engine.storage.block cimport (
     END, SIZE, Block, Column, Packed, Range, Row, bucket_count, entry_key, entry_range, entry_value,
-    read_column, unpack,
+    read_column,
 )
 from corrie.engine.storage.dataset cimport Dataset
 from corrie.engine.storage.layout cimport LIST, MAP, MAX_ORDINALS, OBJECT, UNLOADED
@@ -185,31 +182,3 @@ cdef inline Flaw flaw_in_members(const Stack* stacks, const Stack* stack, Row ro
         if size != found or bucket_count(size) != entries.end - entries.start:
             return Flaw(BAD_SIZE, size)
     return Flaw(NO_FLAW, 0)
-
-
-def check_same(TypeStack found, TypeStack meant, Buffer ordinals, size_t count):
-    """Raises unless `found` has `count` records, and those at `ordinals` are the ones meant."""
-    name = meant.type.schema.name
-    if found.count != count:
-        raise BlobError(f"it gives {found.count} records of {name}, where {count} were written")
-    cdef int width = meant.type.layout.value_count
-    cdef Buffer values = Buffer(2 * width * sizeof(Value)), scratch = Buffer(), other = Buffer()
-    cdef Value* these = <Value*>values.data
-    cdef uint32_t ordinal = 0
-    cdef bint is_same = True
-    cdef Row this, that
-    cdef size_t i
-    release_gil_if_long(count32(ordinals))
-    with nogil:
-        for i in range(count32(ordinals)):
-            ordinal = as32(ordinals)[i]
-            this, that = locate(&found.stack, ordinal), locate(&meant.stack, ordinal)
-            is_same = this.packed != NULL and that.packed != NULL
-            if is_same:
-                unpack(this, these, scratch)
-                unpack(that, these + width, other)
-                is_same = same_values(these, these + width, width)
-            if not is_same:
-                break
-    if not is_same:
-        raise BlobError(f"it gives {name} {ordinal} other values than were written")

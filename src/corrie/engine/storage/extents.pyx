@@ -17,6 +17,7 @@ from corrie.engine.storage.block cimport (
     END, SIZE, Range, Row, entry_key, entry_range, entry_value, member_count, read_value,
 )
 from corrie.engine.storage.layout cimport LIST, MAP, OBJECT, Layout, TypeLayout
+from corrie.engine.storage.stretches cimport Stretches, find_stretches
 
 
 cdef enum:
@@ -87,6 +88,7 @@ cdef class Extents:
         cdef uint64_t* figures = <uint64_t*>(copy.data + CACHE_LINE_BYTES)
         memcpy(figures, stored, 8 * self.width_count)
         cdef const Row* sources = <const Row*>rows.data
+        cdef Buffer stretches = find_stretches(&self.type.layout)
         cdef size_t i
         release_gil_if_long(rows.size // sizeof(Row))
         with nogil:
@@ -94,23 +96,27 @@ cdef class Extents:
                 if sources[i].packed == NULL:
                     continue
                 if self.type.layout.kind == OBJECT:
-                    count_fields(figures, sources[i], sign)
+                    count_fields(figures, sources[i], sign, <Stretches*>stretches.data)
                 else:
                     count_entries(figures, sources[i], sign)
         memcpy(stored, figures, 8 * self.width_count)
         return 0
 
 
-cdef inline void count_fields(uint64_t* figures, Row row, int sign) noexcept nogil:
-    cdef int i
+cdef inline void count_fields(
+    uint64_t* figures, Row row, int sign, const Stretches* stretches
+) noexcept nogil:
+    cdef int i = 0
     cdef Value value
-    for i in range(row.packed.column_count):
-        value = read_value(row, i)
-        if value.data != NULL:
-            figures[i] += sign * value.bits
-        else:
-            # One more, as all ones is kept for null. A null itself wraps round to zero.
-            figures[i] = max(figures[i], value.bits + 1)
+    while i < row.packed.column_count:
+        if not stretches.by_field[i].bits:  # A float's width is fixed.
+            value = read_value(row, i)
+            if value.data != NULL:
+                figures[i] += sign * value.bits
+            else:
+                # One more, as all ones is kept for null. A null itself wraps round to zero.
+                figures[i] = max(figures[i], value.bits + 1)
+        i = stretches.by_field[i].end
 
 
 cdef inline void count_entries(uint64_t* figures, Row row, int sign) noexcept nogil:

@@ -6,7 +6,7 @@ The block's widths must fit the rows; `Extents` works them out.
 from libc.stdint cimport uint8_t, uint32_t, uint64_t
 from libc.string cimport memcpy
 
-from corrie.engine.base.bits cimport word_bytes, write_bits
+from corrie.engine.base.bits cimport bit_length, ones, read_bits, word_bytes, write_bits
 from corrie.engine.base.gil cimport release_gil_if_long
 from corrie.engine.base.memory cimport Buffer, extend
 from corrie.engine.base.slots cimport NOTHING
@@ -16,6 +16,7 @@ from corrie.engine.storage.block cimport (
     read_column, read_value,
 )
 from corrie.engine.storage.layout cimport LIST, MAP, OBJECT, TypeLayout
+from corrie.engine.storage.stretches cimport Stretches, copy_pairs, find_stretches, is_in_order
 
 from corrie.engine.storage.extents import Extents
 
@@ -33,6 +34,7 @@ def rows_of(blocks):
     cdef Buffer rows = Buffer()
     cdef Block block
     cdef uint64_t slot
+    rows.reserve(sum([it.slot_count for it in blocks]) * sizeof(Row))
     for block in blocks:
         release_gil_if_long(block.slot_count)
         with nogil:
@@ -56,8 +58,7 @@ def pack(TypeLayout type, Buffer rows, widths, totals):
     cdef Block block = empty_block(type, widths)
     cdef const Row* sources = <const Row*>rows.data
     cdef size_t i, count = rows.size // sizeof(Row)
-    cdef Buffer values = Buffer(type.layout.value_count * sizeof(Value)), entries = Buffer()
-    cdef int field
+    cdef Buffer stretches = find_stretches(&type.layout), entries = Buffer()
     block.rows.reserve(word_bytes(count * block.packed.row_bits))
     for run, total in zip(block.runs, totals):
         if type.layout.kind != OBJECT:
@@ -71,25 +72,83 @@ def pack(TypeLayout type, Buffer rows, widths, totals):
             if sources[i].packed == NULL:
                 append_hole(block)
             elif type.layout.kind == OBJECT:
-                for field in range(type.layout.value_count):
-                    (<Value*>values.data)[field] = read_value(sources[i], field)
-                append_fields(block, <Value*>values.data)
+                copy_fields(block, sources[i], <Stretches*>stretches.data)
             else:
                 copy_entries(block, sources[i], entries)
     return block
 
 
-cdef int append_fields(Block block, const Value* values) except -1 nogil:
-    cdef uint64_t bits, start_bits = add_row(block)
-    cdef Column* column
-    cdef int i
-    for i in range(block.packed.column_count):
-        column = block.packed.columns + i
-        if column.run != NULL:
-            bits = append_run(<Buffer>block.run_buffers[i], column, values[i])
+cdef struct Writer:
+    # Adds bits to the end of a block's rows, a word at a time.
+    uint64_t* word
+    uint64_t pending
+    int used_bits  # of `pending`; below 64
+
+
+cdef inline Writer writer_at(Block block, uint64_t start_bits) noexcept nogil:
+    cdef uint64_t* word = <uint64_t*>block.rows.data + (start_bits >> 6)
+    return Writer(word, word[0], start_bits & 63)
+
+
+cdef inline void put(Writer* writer, uint64_t bits, int width) noexcept nogil:
+    writer.pending |= bits << writer.used_bits
+    writer.used_bits += width
+    if writer.used_bits >= 64:
+        writer.word[0] = writer.pending
+        writer.word += 1
+        writer.used_bits -= 64
+        writer.pending = (bits >> 1) >> (width - writer.used_bits - 1)
+
+
+cdef inline int put_field(Writer* writer, Block block, int field, Value value) except -1 nogil:
+    cdef Column* column = block.packed.columns + field
+    cdef uint64_t bits = column.null_bits if value.bits == NULL_BITS else value.bits
+    if column.run != NULL:
+        bits = append_run(<Buffer>block.run_buffers[field], column, value)
+    put(writer, bits, bit_length(column.mask))
+    return 0
+
+
+cdef inline void put_stretch(
+    Writer* writer, const uint8_t* source, uint64_t at_bits, uint64_t bits
+) noexcept nogil:
+    cdef uint64_t pairs, end_bits = at_bits + bits
+    cdef int width
+    while at_bits < end_bits:
+        pairs = (end_bits - at_bits) // 128
+        if pairs and writer.used_bits == 0:
+            copy_pairs(<uint8_t*>writer.word, source + at_bits // 8, at_bits % 8, pairs)
+            writer.word += 2 * pairs
+            at_bits += 128 * pairs
         else:
-            bits = column.null_bits if values[i].bits == NULL_BITS else values[i].bits
-        write_bits(block.rows.data, start_bits + column.offset_bits, bits)
+            width = min(end_bits - at_bits, <uint64_t>(64 - writer.used_bits))
+            put(writer, read_bits(source, at_bits, ones(width)), width)
+            at_bits += width
+
+
+cdef int append_fields(Block block, const Value* values) except -1 nogil:
+    cdef Writer writer = writer_at(block, add_row(block))
+    cdef int field
+    for field in range(block.packed.column_count):
+        put_field(&writer, block, field, values[field])
+    writer.word[0] = writer.pending
+    return 0
+
+
+cdef inline int copy_fields(Block block, Row row, Stretches* stretches) except -1 nogil:
+    cdef Writer writer = writer_at(block, add_row(block))
+    cdef bint has_stretches = is_in_order(stretches, row.packed)
+    cdef uint64_t at_bits
+    cdef int field = 0
+    while field < block.packed.column_count:
+        if has_stretches and stretches.by_field[field].bits:
+            at_bits = row.slot * row.packed.row_bits + row.packed.columns[field].offset_bits
+            put_stretch(&writer, row.packed.rows, at_bits, stretches.by_field[field].bits)
+            field = stretches.by_field[field].end
+        else:
+            put_field(&writer, block, field, read_value(row, field))
+            field += 1
+    writer.word[0] = writer.pending
     return 0
 
 

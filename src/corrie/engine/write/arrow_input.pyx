@@ -2,6 +2,9 @@
 
 The arrays are in the few forms that `schema.arrow.rows` casts all others to. Only a column that
 has no such form goes through Python objects and an encoder.
+
+The numbers of a root type are copied a column at a time, by `number_columns`. All else goes row by
+row, and so do the rows around a number that is refused, so that errors come in the rows' order.
 """
 
 cimport cython
@@ -9,7 +12,7 @@ from libc.stdint cimport int64_t, uint8_t, uint32_t, uintptr_t
 
 from corrie.engine.base.bits cimport get_bit
 from corrie.engine.base.gil cimport release_gil_if_long
-from corrie.engine.base.memory cimport Buffer, count32, extend, push32
+from corrie.engine.base.memory cimport Buffer, as32, count32, extend, push32
 from corrie.engine.base.values cimport (
     BOOLEAN, BYTES, DOUBLE, FLOAT, INT, LONG, NULL_BITS, REFERENCE, Value, integer_bits, is_ascii,
     is_run, null_value, real_bits, text_from_utf8,
@@ -19,8 +22,14 @@ from corrie.engine.write.encoders cimport Encoder
 from corrie.engine.write.input_batch cimport (
     InputBatch, add_row, give, put_value, run_since, staged,
 )
+from corrie.engine.write.number_columns cimport Numbers, copy_numbers
 
 from corrie.engine.base.refusal import Refused
+
+cdef enum:
+    # Of staged values. So many rows at a time stay in the processor's cache.
+    TILE_BYTES = 32 << 10
+    FEWEST_TILE_ROWS = 16
 
 
 @cython.final
@@ -33,6 +42,7 @@ cdef class Column:
     cdef bint refuses_null
     cdef bint stages_null
     cdef int field_type
+    cdef bint is_narrow  # float32, not float64
     cdef int64_t offset
     cdef const uint8_t* validity
     cdef const uint8_t* values
@@ -56,6 +66,7 @@ cdef class Column:
     def __init__(self, array, place, int field_type, batch, children):
         set_place(self, place)
         self.array, self.field_type, self.offset = array, field_type, array.offset
+        self.is_narrow = field_type == FLOAT and array.type.bit_width == 32
         self.batch, self.children, self.child_count = batch, list(children), len(children)
         self.pointers = Buffer(len(children) * sizeof(void*))
         for i, column in enumerate(self.children):
@@ -70,15 +81,27 @@ cdef class Column:
 
     def give_some(self, int64_t start, size_t batch_rows):
         """Stages rows from `start` until they end or the batch is full. Returns how many."""
-        cdef int64_t row = start, length = len(self.array)
+        cdef int64_t row = start, tile_end
+        cdef int64_t room = <int64_t>batch_rows - <int64_t>count32(self.batch.given)
+        cdef int64_t end = min(<int64_t>len(self.array), start + room)
+        cdef size_t row_bytes = max(self.batch.layout.value_count, 1) * sizeof(Value)
+        cdef int64_t tile_rows = max(TILE_BYTES // row_bytes, <size_t>FEWEST_TILE_ROWS)
+        cdef Buffer others = fields_by_row(self)
+        cdef bint has_numbers
         cdef Value record
         try:
-            release_gil_if_long(8 * (length - start))
+            release_gil_if_long(8 * (len(self.array) - start))
             with nogil:
-                while row < length and count32(self.batch.given) < batch_rows:
-                    encode(self, row, self.batch, &record)
-                    give(self.batch, record.bits, False)
-                    row += 1
+                while row < end:
+                    tile_end = min(row + tile_rows, end)
+                    has_numbers = others is not None and stage_numbers(self, row, tile_end - row)
+                    while row < tile_end:
+                        if has_numbers:
+                            record.bits = complete_row(self, row, others)
+                        else:
+                            encode(self, row, self.batch, &record)
+                        give(self.batch, record.bits, False)
+                        row += 1
         except Refused as refused:
             refused.position = row - start
             raise
@@ -93,6 +116,72 @@ cdef int set_place(Column column, object place) except -1:
 
 cdef inline void* child(Column column, int index) noexcept nogil:
     return (<void**>column.pointers.data)[index]
+
+
+cdef inline bint is_number(Column column) noexcept nogil:
+    return column.field_type in (INT, LONG, FLOAT, DOUBLE, BOOLEAN)
+
+
+cdef Buffer fields_by_row(Column root):
+    """The children that are no numbers, or None if the rows cannot be staged by columns."""
+    if root.has_encoder or root.validity != NULL or stages_into(root, root.batch):
+        return None
+    cdef Buffer others = Buffer()
+    cdef int i
+    for i in range(root.child_count):
+        if not is_number(<Column>child(root, i)):
+            push32(others, i)
+    return others
+
+
+cdef bint stages_into(Column column, InputBatch batch) except -1:
+    cdef Column inner
+    for inner in column.children:
+        if inner.batch is batch or stages_into(inner, batch):
+            return True
+    return False
+
+
+cdef bint stage_numbers(Column root, int64_t first, int64_t count) except -1 nogil:
+    """Fills in the numbers of rows beyond the batch's end. Fails if one of them is refused."""
+    cdef int i, width = root.batch.layout.value_count
+    cdef size_t at, size = count * width * sizeof(Value)
+    cdef Value* rows = <Value*>extend(root.batch.values, size)
+    cdef void* field
+    root.batch.values.size -= size
+    if root.child_count < width:
+        for at in range(<size_t>count * width):
+            rows[at] = null_value()
+    for i in range(root.child_count):
+        field = child(root, i)
+        if is_number(<Column>field) and not copy_numbers(
+            numbers_of(<Column>field), first, count, rows + (<Column>field).position, width
+        ):
+            return False
+    return True
+
+
+cdef inline Numbers numbers_of(Column column) noexcept nogil:
+    return Numbers(
+        column.values, column.validity, column.offset, column.field_type, column.is_narrow,
+        column.refuses_null,
+    )
+
+
+cdef inline int64_t complete_row(Column root, int64_t index, Buffer others) except -1 nogil:
+    """Takes the next row of `stage_numbers` into the batch, and gives it its other fields."""
+    cdef Value* row = staged(root.batch, root.batch.count)
+    cdef void* field
+    cdef size_t i
+    root.batch.values.size += root.batch.layout.value_count * sizeof(Value)
+    root.batch.count += 1
+    # All of them first, since a row that is refused halfway stays in the batch.
+    for i in range(count32(others)):
+        row[(<Column>child(root, as32(others)[i])).position] = null_value()
+    for i in range(count32(others)):
+        field = child(root, as32(others)[i])
+        encode(<Column>field, index, root.batch, row + (<Column>field).position)
+    return root.batch.count - 1
 
 
 cdef int encode(Column column, int64_t index, InputBatch owner, Value* into) except -1 nogil:
@@ -111,6 +200,8 @@ cdef int encode(Column column, int64_t index, InputBatch owner, Value* into) exc
             into.bits = column.batch.count - 1
     elif field_type == INT or field_type == LONG:
         into.bits = integer_bits((<const int64_t*>column.values)[at], field_type)
+    elif column.is_narrow:
+        into.bits = real_bits((<const float*>column.values)[at], FLOAT)
     elif field_type == FLOAT or field_type == DOUBLE:
         into.bits = real_bits((<const double*>column.values)[at], field_type)
     elif field_type == BOOLEAN:

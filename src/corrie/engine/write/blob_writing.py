@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
@@ -18,11 +18,11 @@ from corrie.engine.blobs.wire import Sink, text, var
 from corrie.engine.state import State
 from corrie.engine.storage import ordinals
 from corrie.engine.storage.block import Block
-from corrie.engine.storage.checks import check_same
 from corrie.engine.storage.extents import Extents
 from corrie.engine.storage.packing import pack
 from corrie.engine.storage.stack import TypeStack
-from corrie.engine.write.change import Change, TypeChange
+from corrie.engine.write.change import Change, TypeChange, comparisons
+from corrie.engine.write.comparing import check_count
 from corrie.engine.write.sharding import measure
 from corrie.errors import BlobError, UsageError
 from corrie.schema.schemas import ObjectSchema, Schema, Schemas
@@ -86,7 +86,8 @@ def check_snapshot(blob: Blob, state: State) -> None:
         if loaded.schemas != state.schemas or loaded.state_tag != state.state_tag:
             raise BlobError("it was read back with another header")
         for name, stack in state.data.by_name.items():
-            check_same(loaded.data.by_name[name], stack, stack.ordinals(), stack.count)
+            check_count(found := loaded.data.by_name[name], stack.count)
+            run_all(comparisons(found, stack, stack.ordinals()), stack.count)
 
 
 def _write(
@@ -174,14 +175,9 @@ def _write_base(sink: Sink, stack: TypeStack, live: Buffer, extents: Extents) ->
         )
         return pack(stack.type, rows, widths, extents.totals(shard))
 
-    # As many shards at a time as there are threads, so that few are in memory at once.
-    step = thread_count(limit)
-    for first in range(0, shard_count, step):
-        shards = range(first, min(first + step, shard_count))
-        blocks = run_all([partial(packed, shard) for shard in shards], limit)
-        for shard, block in zip(shards, blocks, strict=True):
-            sink.put(var(block.slot_count - 1))
-            _write_block(sink, block, extents.totals(shard))
+    for shard, block in _packed_in_turn(packed, shard_count, limit):
+        sink.put(var(block.slot_count - 1))
+        _write_block(sink, block, extents.totals(shard))
     populated = ordinals.to_bitmap(live)
     sink.put(struct.pack(">i", populated.size // 8))
     sink.words(populated, counted=False)
@@ -192,12 +188,25 @@ def _write_layer(stack: TypeStack, change: TypeChange, is_reverse: bool, sink: S
     gone, new = (change.added, change.removed) if is_reverse else (change.removed, change.added)
     _write_shard_count(sink, shard_count, change.limit)
     removed, added = ordinals.by_shard(gone, shard_count), ordinals.by_shard(new, shard_count)
-    for shard in range(shard_count):
+
+    def packed(shard: int) -> Block:
+        return pack(stack.type, stack.rows(added[shard]), widths, ())
+
+    for shard, block in _packed_in_turn(packed, shard_count, ordinals.count(new)):
         sink.put(var(len(range(shard, change.limit, shard_count)) - 1))
         sink.run(ordinals.to_gaps(removed[shard], shard_count))
         sink.run(ordinals.to_gaps(added[shard], shard_count))
-        block = pack(stack.type, stack.rows(added[shard]), widths, ())
         _write_block(sink, block, change.extents.totals(shard))
+
+
+def _packed_in_turn(
+    packed: Callable[[int], Block], shard_count: int, rows: int
+) -> Iterator[tuple[int, Block]]:
+    """As many shards at a time as there are threads, so that few are in memory at once."""
+    step = thread_count(rows)
+    for first in range(0, shard_count, step):
+        shards = range(first, min(first + step, shard_count))
+        yield from zip(shards, run_all([partial(packed, it) for it in shards], rows), strict=True)
 
 
 def _write_shard_count(sink: Sink, shard_count: int, limit: int) -> None:

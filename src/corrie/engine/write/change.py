@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
 from corrie.engine.base.memory import Buffer
-from corrie.engine.base.resources import run_all
+from corrie.engine.base.resources import ranges, run_all
 from corrie.engine.blobs.blob import Blob
 from corrie.engine.blobs.loading import apply_delta
 from corrie.engine.blobs.reading import error_context
 from corrie.engine.state import State
 from corrie.engine.storage import ordinals
-from corrie.engine.storage.checks import check_same
 from corrie.engine.storage.dataset import Dataset
 from corrie.engine.storage.extents import Extents
 from corrie.engine.storage.packing import repack
 from corrie.engine.storage.segment import Segment
 from corrie.engine.storage.stack import TypeStack
+from corrie.engine.write.comparing import check_count, check_same
 from corrie.errors import BlobError
 
 
@@ -74,18 +75,27 @@ class Change:
                 self._check_reached(apply_delta(state.data, reverse), is_reverse=True)
 
     def _check_reached(self, reached: Dataset, *, is_reverse: bool) -> None:
-        def check(name: str) -> None:
-            found = reached.by_name[name]
-            count, gone, new = self.prior.by_name[name].count, Buffer(), Buffer()
+        tasks: list[Callable[[], None]] = []
+        for name, found in reached.by_name.items():
+            count = self.prior.by_name[name].count
             if change := self.types.get(name):
                 gone, new = change.removed, change.added
                 if is_reverse:
                     gone, new = new, gone
                 else:
                     count += ordinals.count(new) - ordinals.count(gone)
-            check_same(found, self.data.by_name[name], new, count)
-            if stayed := ordinals.listed(found.partition(gone)[0]):
-                raise BlobError(f"it keeps {name} {stayed[0]}, which was removed")
+                tasks += comparisons(found, self.data.by_name[name], new)
+                tasks.append(partial(_check_gone, found, gone))
+            check_count(found, count)
+        run_all(tasks, sum(added for added, _ in self.counts.values()))
 
-        rows = sum(added for added, _ in self.counts.values())
-        run_all([partial(check, name) for name in reached.by_name], rows)
+
+def comparisons(found: TypeStack, meant: TypeStack, picked: Buffer) -> list[Callable[[], None]]:
+    """Tasks, one for each thread, that raise unless the picked records are the ones meant."""
+    shares = ranges(ordinals.count(picked))
+    return [partial(check_same, found, meant, picked, *share) for share in shares]
+
+
+def _check_gone(found: TypeStack, gone: Buffer) -> None:
+    if stayed := ordinals.listed(found.partition(gone)[0]):
+        raise BlobError(f"it keeps {found.type.schema.name} {stayed[0]}, which was removed")

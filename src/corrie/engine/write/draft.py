@@ -100,13 +100,12 @@ class Draft:
                 for name, stack in self._prior.by_name.items()
             }
         )
-        for name, draft in self._types.items():
-            findable = write_state.empty if name in rebuilt else self._prior
-            draft.open(findable, self._data, list(self._types.values()))
+        with write_state.resources.in_use():
+            for name, draft in self._types.items():
+                findable = write_state.empty if name in rebuilt else self._prior
+                draft.open(findable, self._data, list(self._types.values()))
         self._leaves_first = [self._types[name] for name in write_state.order]
-        self._interning = InterningThread(
-            self._leaves_first, may_overlap=write_state.has_second_thread
-        )
+        self._interning = InterningThread(self._leaves_first, write_state.resources)
         self._kept = KeptFields(self._prior, self._types, kept) if kept else None
         self.given = dict.fromkeys(self._types, 0)
         """How many records of each type were added by themselves."""

@@ -8,6 +8,7 @@ from __future__ import annotations
 import threading
 from concurrent.futures import Future, ThreadPoolExecutor
 
+from corrie.engine.base.resources import Resources
 from corrie.engine.write.interning import flush
 from corrie.engine.write.type_draft import TypeDraft
 
@@ -16,10 +17,10 @@ _BATCHES_ALONE = 4
 
 
 class InterningThread:
-    def __init__(self, drafts: list[TypeDraft], *, may_overlap: bool) -> None:
+    def __init__(self, drafts: list[TypeDraft], resources: Resources) -> None:
         """`drafts` are in order, each after those that it refers to."""
         self._drafts = drafts
-        self._may_overlap = may_overlap
+        self._resources = resources
         self._batches = 0
         self._thread: ThreadPoolExecutor | None = None
         self._running: Future[None] | None = None
@@ -30,12 +31,14 @@ class InterningThread:
         for draft in self._drafts:
             draft.take_staged()
         self._batches += more_to_come
-        if not (more_to_come and self._may_overlap and self._batches > _BATCHES_ALONE):
-            flush(self._drafts)
+        is_long = more_to_come and self._batches > _BATCHES_ALONE
+        if not (is_long and self._resources.thread_count > 1):
+            with self._resources.in_use():
+                flush(self._drafts)
             return
         self._thread = self._thread or ThreadPoolExecutor(1, "corrie-intern")
         started = threading.Event()
-        self._running = self._thread.submit(_flush, self._drafts, started)
+        self._running = self._thread.submit(_flush, self._drafts, self._resources, started)
         # The other thread needs the GIL to begin, and staging objects never lets go of it.
         started.wait()
 
@@ -50,6 +53,7 @@ class InterningThread:
             self._thread.shutdown()
 
 
-def _flush(drafts: list[TypeDraft], started: threading.Event) -> None:
-    started.set()
-    flush(drafts)
+def _flush(drafts: list[TypeDraft], resources: Resources, started: threading.Event) -> None:
+    with resources.in_use():
+        started.set()
+        flush(drafts)

@@ -10,11 +10,11 @@ from libc.stdint cimport uint32_t, uint64_t
 from corrie.engine.base.gil cimport release_gil_if_long
 from corrie.engine.base.memory cimport Buffer, as32, as64, count32, count64, push32, push64
 from corrie.engine.base.slots cimport NOTHING, SlotTable, prefetch_home
-from corrie.engine.base.sorting cimport sort_unique32
-from corrie.engine.base.values cimport REFERENCE, Value
+from corrie.engine.base.sorting cimport sort_unique32, sort_unique64
+from corrie.engine.base.values cimport REFERENCE, Value, same_values
 from corrie.engine.indexes.paths cimport MAX_PATHS
 from corrie.engine.storage.block cimport Row
-from corrie.engine.storage.layout cimport OBJECT
+from corrie.engine.storage.layout cimport MAX_ORDINALS, OBJECT
 from corrie.engine.write.key_operations cimport conflict, drop, with_key
 from corrie.engine.write.references cimport Reference, find_references, reference_at
 from corrie.engine.write.type_draft cimport TypeDraft, draft_of, edit, flags_of, key_of, row_of
@@ -25,6 +25,8 @@ from corrie.engine.write.type_index cimport (
 
 cdef enum:
     AHEAD = 16
+
+MOST_KEYS_IN_A_TABLE = 1 << 18
 
 
 def drop_all_but_kept(TypeDraft draft):
@@ -210,22 +212,58 @@ cdef int check_keys(TypeDraft draft, bint checks_all) except -1:
                 push32(suspects, ordinal)
     cdef Buffer hashes = Buffer(8 * (count32(suspects) + AHEAD)), found = Buffer()
     cdef Value[MAX_PATHS] key
+    cdef size_t i
+    # With no stored record, or none that stays, there is nothing to displace.
+    cdef bint may_displace = not checks_all and count32(draft.removed) < draft.prior_count
+    release_gil_if_long(count32(suspects))
+    with nogil:
+        for i in range(count32(suspects)):
+            as64(hashes)[i] = key_of(draft, as32(suspects)[i], key)
+            if may_displace:
+                draft.prior_keys.find_all(key, as64(hashes)[i], found)
+                displace(draft, found, as32(suspects)[i])
+    # Only a nested type needs the table afterwards.
+    if draft.index.is_nested or count32(suspects) <= MOST_KEYS_IN_A_TABLE:
+        return fill_added_keys(draft, suspects, hashes)
+    return check_sorted_keys(draft, suspects, hashes)
+
+
+cdef int fill_added_keys(TypeDraft draft, Buffer suspects, Buffer hashes) except -1:
+    cdef Value[MAX_PATHS] key
     cdef uint32_t other
     cdef size_t i
     draft.added_keys = SlotTable(count32(suspects))
     release_gil_if_long(count32(suspects))
     with nogil:
         for i in range(count32(suspects)):
-            as64(hashes)[i] = key_of(draft, as32(suspects)[i], key)
-            if not checks_all:
-                draft.prior_keys.find_all(key, as64(hashes)[i], found)
-                displace(draft, found, as32(suspects)[i])
-        for i in range(count32(suspects)):
             prefetch_home(&draft.added_keys.slots, as64(hashes)[i + AHEAD] >> 32)
             other = with_key(draft, draft.added_keys, key, key_of(draft, as32(suspects)[i], key))
             if other != NOTHING:
                 conflict(draft, "ONE_RECORD_A_KEY", as32(suspects)[i], other)
             draft.added_keys.add(as64(hashes)[i] >> 32, as32(suspects)[i])
+    return 0
+
+
+cdef int check_sorted_keys(TypeDraft draft, Buffer suspects, Buffer hashes) except -1:
+    """Finds the same first repeat as a table would, but in place, and so also in a mapped file."""
+    cdef Value[MAX_PATHS] key, other
+    cdef uint64_t* entries = as64(hashes)  # A hash's top bits, and then a position in `suspects`.
+    cdef uint64_t mask = MAX_ORDINALS - 1
+    cdef size_t i, before, count = count32(suspects), repeat = count, original = 0
+    with nogil:
+        for i in range(count):
+            entries[i] = entries[i] & ~mask | i
+        sort_unique64(entries, count)
+        for i in range(1, count):
+            before = i
+            while before and entries[before - 1] ^ entries[i] <= mask and entries[i] & mask < repeat:
+                before -= 1
+                key_of(draft, as32(suspects)[entries[i] & mask], key)
+                key_of(draft, as32(suspects)[entries[before] & mask], other)
+                if same_values(key, other, draft.key.count):
+                    repeat, original = entries[i] & mask, entries[before] & mask
+    if repeat < count:
+        conflict(draft, "ONE_RECORD_A_KEY", as32(suspects)[repeat], as32(suspects)[original])
     return 0
 
 

@@ -18,11 +18,17 @@ from corrie.engine.storage.stack import TypeStack
 from corrie.engine.write.change import Change
 
 
+SHARD_BYTES = 16 << 20
+MOST_SHARDS = 8
+"""Without a target size, shards grow instead from here on. Each adds to the cost of every delta."""
+
+
 class Sharding:
     def __init__(
-        self, data: Dataset, counts: Mapping[str, int], fixed: Mapping[str, int], target_bytes: int
+        self, data: Dataset, counts: Mapping[str, int], fixed: Mapping[str, int], target_bytes: int | None
     ) -> None:
-        self._fixed, self._target_bytes = fixed, target_bytes
+        self._fixed, self._target_bytes = fixed, target_bytes or SHARD_BYTES
+        self._most = MAX_SHARDS if target_bytes else MOST_SHARDS
         self._extents = {
             name: measure(stack, stack.ordinals(), counts.get(name) or fixed.get(name, 1))
             for name, stack in data.by_name.items()
@@ -38,9 +44,10 @@ class Sharding:
         extents = self._extents[name].copy()
         _add(extents, drafted, added)
         size_bytes = extents.size_bytes(prior.count + ordinals.count(added))
-        needed = min(1 << (max(size_bytes - 1, 0) // self._target_bytes).bit_length(), MAX_SHARDS)
+        needed = 1 << (max(size_bytes - 1, 0) // self._target_bytes).bit_length()
         outgrown = needed > extents.shard_count * (2 if prior.count else 1)
-        count = self._fixed.get(name, needed if outgrown else extents.shard_count)
+        wanted = max(min(needed, self._most) if outgrown else 1, extents.shard_count)
+        count = self._fixed.get(name, wanted)
         if count == extents.shard_count:
             return extents
         return measure(drafted, ordinals.concatenate([prior.ordinals(), added]), count)

@@ -27,6 +27,7 @@ cdef class TypeDraft:
     cdef Paths key
     cdef Paths hash_key
     cdef KeyIndex prior_keys
+    cdef size_t prior_count
 
     cdef Block block
     cdef Buffer hashes

@@ -10,7 +10,7 @@ from libc.stdint cimport uint32_t
 
 from corrie.engine.base.gil cimport release_gil_if_long
 from corrie.engine.base.memory cimport Buffer, as32, as64, count32, count64, extend, push32
-from corrie.engine.base.slots cimport NOTHING, SlotTable, scatter
+from corrie.engine.base.slots cimport NOTHING, SlotTable, prefetch_home, scatter
 from corrie.engine.base.values cimport Value
 from corrie.engine.indexes.java_hash cimport hash_key_values, mix
 from corrie.engine.indexes.key_index cimport KeyIndex
@@ -31,6 +31,9 @@ from corrie.engine.storage.packing import empty_block
 # Bits that fit any value: by `FieldType`, and in the order of a collection's widths in a blob.
 FIELD_WIDTHS = (32, 64, 32, 64, 2, 32, 48, 48)
 COLLECTION_WIDTHS = {LIST: (48, 32), SET: (48, 32, 32), MAP: (48, 32, 32, 32)}
+
+cdef enum:
+    BATCH = 32
 
 
 @cython.final
@@ -63,6 +66,7 @@ cdef class TypeDraft:
         for number, draft in enumerate(drafts):
             (<void**>self.all_drafts.data)[number] = <void*>draft
         schema = self.index.type.schema
+        self.prior_count = prior.by_name[schema.name].count
         if self.layout.kind == OBJECT and schema.key:
             self.prior_keys = KeyIndex(prior, schema.name)
             self.key = self.prior_keys.paths
@@ -94,16 +98,21 @@ cdef class TypeDraft:
         return ordinal
 
     def commit(self):
-        cdef size_t i
-        cdef uint32_t ordinal
+        cdef uint32_t[BATCH] hashes
+        cdef const uint32_t* removed = as32(self.removed)
+        cdef size_t i, size, left = count32(self.removed)
         release_gil_if_long(count64(self.journal))
         with nogil:
-            for i in range(count32(self.removed)):
-                ordinal = as32(self.removed)[i]
-                unpack(row_of(self, ordinal), <Value*>self.values.data, self.scratch)
-                self.index.contents.remove(
-                    content_hash(<Value*>self.values.data, self.layout.value_count), ordinal
-                )
+            while left:
+                size = min(<size_t>BATCH, left)
+                for i in range(size):
+                    unpack(row_of(self, removed[i]), <Value*>self.values.data, self.scratch)
+                    hashes[i] = content_hash(<Value*>self.values.data, self.layout.value_count)
+                    prefetch_home(&self.index.contents.slots, hashes[i])
+                for i in range(size):
+                    self.index.contents.remove(hashes[i], removed[i])
+                removed += size
+                left -= size
             close(self, True)
         self.index.orphans = Buffer()
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from types import MappingProxyType
 
-from corrie.engine.base.resources import PARALLEL_ROWS, thread_count
+from corrie.engine.base.resources import current
 from corrie.engine.state import State
 from corrie.engine.storage.dataset import Dataset
 from corrie.engine.storage.layout import Layouts
@@ -33,7 +33,7 @@ class WriteState:
         prior: State | None,
         *,
         shards: Mapping[str, int] = MappingProxyType({}),
-        target_shard_bytes: int = 16 << 20,
+        target_shard_bytes: int | None = None,
         fill_fewest_shards: bool = False,
     ) -> None:
         """If `prior` has other schemas, it is seen as these, by field name."""
@@ -46,7 +46,7 @@ class WriteState:
         self.sharding = Sharding(data, counts, shards, target_shard_bytes)
         rebuilt = () if prior is None else rebuilt_types(prior.schemas, schemas)
         self.indexes = _build_indexes(data, roots, self._preferred_shards(), rebuilt)
-        self.has_second_thread = thread_count(PARALLEL_ROWS) > 1
+        self.resources = current()
         self.omissions = Omissions(schemas)
         self.targets = Targets(schemas, self.indexes, recursive_types(self.groups), self.omissions)
         self.encoders = {form: Encoders(self.targets, form) for form in InputForm}

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from unicodedata import normalize
 
 from corrie.schema.shapes import Shape, Struct
@@ -23,7 +24,7 @@ class ColumnRequest:
     is_declared: bool = False
     """Whether the user gave `shape` along with the files."""
 
-    @property
+    @cached_property
     def stored(self) -> dict[str, Shape]:
         return {member.name: member.shape for member in self.shape.members} if self.shape else {}
 
@@ -47,7 +48,7 @@ class ColumnRequest:
 def matched(names: Iterable[str], expected: Iterable[str]) -> list[str]:
     """The names, each as it is expected if only letter case, spaces or the like are different."""
     names, expected = list(names), set(expected)
-    free = [name for name in expected if name not in names]
+    free = expected.difference(names)
     given = Counter(_loosely(name) for name in names if name not in expected)
     wanted = Counter(map(_loosely, free))
     by_loose_name = {_loosely(name): name for name in free if wanted[_loosely(name)] == 1}

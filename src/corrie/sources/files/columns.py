@@ -18,6 +18,7 @@ from corrie.sources.files.column_request import ColumnRequest
 from corrie.sources.files.options import FileOptions
 from corrie.sources.files.readers.json_rows import JsonRows
 from corrie.sources.files.readers.rows import Rows
+from corrie.sources.files.reading_ahead import read_ahead
 from corrie.sources.files.values import arrow_text, json_values, profiles
 from corrie.sources.files.values.arrow_merging import converted, unified
 from corrie.sources.files.values.conventions import conventions_of
@@ -38,9 +39,12 @@ _LOGICAL_TARGETS = {
 
 class Columns:
     def __init__(
-        self, rows: Rows, request: ColumnRequest, on_share: Callable[[float], None]
+        self, rows: Rows, request: ColumnRequest, on_share: Callable[[float], None], keep_bytes: int
     ) -> None:
-        """Reads the file once, unless it declares its types."""
+        """Reads the file once, unless it declares its types.
+
+        Rows of text up to `keep_bytes` are kept, so that they need not be split a second time.
+        """
         self.rows, self._request, self._stored = rows, request, request.stored
         self.types: dict[str, pa.DataType] = {}
         self.column_profiles: dict[str, ColumnProfile] = {}
@@ -52,6 +56,7 @@ class Columns:
         """The dotted paths of the plain values, where the file declares its types."""
         self._text_paths: set[str] = set()
         self._has_json = False
+        self._kept: list[tuple[pa.RecordBatch, float]] = []
         if rows.schema is not None:
             empty = pa.record_batch([pa.nulls(0, it.type) for it in rows.schema], rows.schema.names)
             self._choose_text_paths(empty)
@@ -62,7 +67,10 @@ class Columns:
             if not any(it.type == pa.string() and self._target(it.name) for it in rows.planned):
                 return
         filled = set()
-        for batch, share in rows.batches(request.shape):
+        kept = []
+        for batch, share in self._read():
+            keep_bytes -= batch.get_total_buffer_size()
+            kept = [*kept, (batch, share)] if rows.is_text and keep_bytes >= 0 else []
             for name, values in self._taken(batch):
                 self.types[name] = unified(self.types.get(name, pa.null()), values.type, name)
                 if values.null_count < len(values):
@@ -73,6 +81,7 @@ class Columns:
                     )
             self.count += batch.num_rows
             on_share(share)
+        self._kept = kept
         for name in set(rows.optional) - filled - self._stored.keys():
             self.types.pop(name, None)
             self.column_profiles.pop(name, None)
@@ -114,7 +123,8 @@ class Columns:
 
     def batches(self, schema: pa.Schema) -> Iterator[tuple[pa.RecordBatch, float]]:
         first_row = 0
-        for batch, share in self.rows.batches(self._request.shape):
+        kept, self._kept = self._kept, []
+        for batch, share in kept or self._read():
             given: Mapping[str, pa.Array] = dict(self._taken(batch))
             arrays = [
                 self._typed(field.name, given[field.name], field.type, first_row)
@@ -124,6 +134,11 @@ class Columns:
             ]
             yield pa.record_batch(arrays, schema=schema), share
             first_row += batch.num_rows
+
+    def _read(self) -> Iterator[tuple[pa.RecordBatch, float]]:
+        batches = self.rows.batches(self._request.shape)
+        # JSON is parsed mostly in Python, which a thread would not speed up.
+        return batches if isinstance(self.rows, JsonRows) else read_ahead(batches)
 
     def _named(self, batch: pa.RecordBatch) -> Iterator[tuple[str, pa.Array]]:
         names = self._request.renamed(batch.schema.names)
@@ -166,9 +181,10 @@ class Columns:
     def _typed(self, name: str, values: pa.Array, kind: pa.DataType, first_row: int) -> pa.Array:
         if types.is_string(values.type) and (found := self.column_profiles.get(name)):
             convention = self.conventions[name]
-            if not found.is_plain or convention == ",":
-                values = normalized(values, found.target, convention)
-            return values.cast(kind)
+            if found.is_plain and convention != ",":
+                return values.cast(kind)
+            coded = values.dictionary_encode()
+            return normalized(coded.dictionary, found.target, convention).cast(kind).take(coded.indices)
         if not self.rows.is_text or values.type == kind or name not in self._stored:
             return converted(values, kind, name)
         shape, cells = self._stored[name], []

@@ -29,6 +29,8 @@ from corrie.sources.files.values.json_planning import Plan
 from corrie.sources.files.values.json_survey import Survey
 from corrie.sources.files.values.parsing import Ambiguity, Kind
 
+_KEPT_BYTES = 128 << 20
+
 
 @dataclass
 class FileTable:
@@ -127,7 +129,8 @@ class FileTable:
     def _columns(self, request: ColumnRequest) -> Iterator[tuple[str, Columns]]:
         for position, (name, rows) in enumerate(self.files):
             with error_context(name):
-                columns = Columns(rows, request, partial(self._report, "checking", position))
+                on_share = partial(self._report, "checking", position)
+                columns = Columns(rows, request, on_share, _KEPT_BYTES // len(self.files))
             yield name, columns
 
     def _planned(self, request: ColumnRequest) -> Plan:

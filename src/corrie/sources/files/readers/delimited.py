@@ -219,6 +219,8 @@ class Delimited:
         return rows.filter(pc.invert(pc.replace_with_mask(is_named, is_named, pa.array(is_total))))
 
     def _is_strict(self, data: bytes) -> bool:
+        if not any(mark in data for mark in f'"{self._spaces}'.encode()):
+            return True
         # `whole` and `parse` ask about the same block. RE2 is several times faster than `re`.
         if data != self._last_strict:
             if not pc.match_substring_regex(pa.scalar(data), self._strict).as_py():

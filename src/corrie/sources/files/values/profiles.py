@@ -105,8 +105,10 @@ class ColumnProfile:
             if form not in self.forms:
                 self.forms[form] = Example(first_row + pc.index(texts, text).as_py(), text)
 
-        rest = texts.drop_null()
-        self.count += len(rest)
+        # Each distinct text is matched once. They come in the order in which they first occur.
+        counted = texts.drop_null().value_counts()
+        rest, counts = counted.field(0), counted.field(1)
+        self.count += len(texts) - texts.null_count
         # Once 2.5 has been seen, 1.234 need not be declared from it.
         known = [plain for plain in reversed(self._plain) if plain.form in self.forms]
         for plain in dict.fromkeys([*known, *self._plain]):
@@ -116,11 +118,13 @@ class ColumnProfile:
             found = rest if mask.true_count == len(rest) else rest.filter(mask)
             if len(found) and _casts(found, plain.check):
                 note(plain.form, found[0].as_py())
-                self.plain_count += len(found)
-                rest = rest[:0] if found is rest else rest.filter(pc.invert(mask))
+                self.plain_count += pc.sum(counts.filter(mask)).as_py()
+                if found is rest:
+                    return
+                rest, counts = rest.filter(others := pc.invert(mask)), counts.filter(others)
         if len(rest) and Kind.LOCAL_TIME in self.target.kinds:
             rest = self._add_nanoseconds(rest, note)
-        for text in rest.unique().to_pylist():
+        for text in rest.to_pylist():
             self.is_plain = False
             parsed = self.target.read(text)
             kinds = tuple((convention, kind) for convention, (kind, _) in parsed.readings.items())
