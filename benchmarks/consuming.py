@@ -10,8 +10,18 @@ from multiprocessing.synchronize import Barrier
 from typing import Any
 
 import corrie
+import corrie.consumer.loaders.shared.loader  # Imports are part of no figure here.
 from benchmarks.catalog import Movie
-from benchmarks.measuring import SPAWN, Figures, pss_bytes, rss_bytes, seconds
+from benchmarks.measuring import (
+    LONG_ROUNDS,
+    ROUNDS,
+    SPAWN,
+    Figures,
+    pss_bytes,
+    rss_bytes,
+    seconds,
+    summary,
+)
 from benchmarks.movie_files import MovieFiles
 
 WORKERS = 16
@@ -19,21 +29,27 @@ WORKERS = 16
 
 def load(files: MovieFiles) -> Figures:
     loads, builds = [], []
-    for _ in range(5):
+    for _ in range(ROUNDS):
         consumers: list[corrie.Consumer] = []
         loads.append(seconds(lambda found=consumers: found.append(_ready(files, follow=False))))
         with consumers.pop() as consumer:
-            movies = consumer.state[Movie]
-            builds.append(seconds(lambda movies=movies: movies.by("cast.name")))
-            first = movies.records()[0]
-            assert first in movies.by("cast.name")[first.cast[0].name]
-    return {"load": statistics.median(loads), "index_build": statistics.median(builds)}
+            assert len(consumer.state[Movie]) == files.count
+            if len(builds) < LONG_ROUNDS:
+                builds.append(_index_build(consumer.state[Movie]))
+    return summary("load", loads) | summary("index_build", builds)
+
+
+def _index_build(movies: corrie.Table[Movie]) -> float:
+    elapsed = seconds(lambda: movies.by("cast.name"))
+    first = movies.records()[0]
+    assert first in movies.by("cast.name")[first.cast[0].name]
+    return elapsed
 
 
 def memory(files: MovieFiles) -> Figures:
     before = rss_bytes()
     with _ready(files) as consumer:
-        _read_everything(consumer.state[Movie])
+        read_everything(consumer.state[Movie])
         return {"memory": rss_bytes() - before}
 
 
@@ -48,7 +64,7 @@ def apply_deltas(files: MovieFiles) -> Figures:
 
         times = [seconds(lambda version=version: step(version)) for version in later]
         assert consumer.state.version == later[-1]
-    return {"apply": statistics.median(times), "apply_worst": max(times)}
+    return summary("apply", times) | {"apply_worst": max(times)}
 
 
 def gil_waits(files: MovieFiles) -> Figures:
@@ -82,18 +98,18 @@ def shared(files: MovieFiles) -> Figures:
     barrier.wait()
     growth = sum(pss_bytes(worker.pid) for worker in workers) - before
     with SPAWN.Pool(1, maxtasksperchild=1) as pool:
-        attaches = [pool.apply(_attach, (files,)) for _ in range(5)]
+        attaches = [pool.apply(_attach, (files,)) for _ in range(ROUNDS)]
     barrier.wait()
     for worker in workers:
         worker.join()
-    return {"shared_memory": growth, "attach": statistics.median(attaches)}
+    return {"shared_memory": growth} | summary("attach", attaches)
 
 
 def _work(files: MovieFiles, barrier: Barrier) -> None:
     barrier.wait()
     barrier.wait()
     with _ready(files, shared=True, cache_dir=files.folder / "cache") as consumer:
-        _read_everything(consumer.state[Movie])
+        read_everything(consumer.state[Movie])
         barrier.wait()
         barrier.wait()
 
@@ -109,7 +125,7 @@ def _ready(files: MovieFiles, **settings: Any) -> corrie.Consumer:
     return consumer
 
 
-def _read_everything(movies: Any) -> None:
+def read_everything(movies: Any) -> None:
     for key in movies:
         movie = movies[key]
         assert movie.id == key and movie.title and movie.year and movie.rating

@@ -4,6 +4,9 @@ from __future__ import annotations
 
 import shutil
 from collections.abc import Mapping
+from functools import partial
+from itertools import islice
+from pathlib import Path
 from random import Random
 
 import numpy as np
@@ -14,32 +17,43 @@ from benchmarks.measuring import Figures, medians, rss_bytes
 from benchmarks.movie_files import LOOKUPS, MovieFiles, random_keys
 from benchmarks.producing import put_all, rerated
 
+SMALL_TABLE_ROWS = 1_000
 SMALL_DELTAS = 10_000
 SMALL_DELTA_RECORDS = 10
 
 
-def beside_a_dict(files: MovieFiles) -> Figures:
+def in_a_large_table(files: MovieFiles) -> Figures:
     before = rss_bytes()
-    by_id = {movie.id: movie for movie in files.objects()}
+    plain = {movie.id: movie for movie in files.objects()}
     dict_bytes = rss_bytes() - before
-    keys = random_keys(list(by_id))
+    lean = {movie.id: movie for movie in files.lean_objects()}
+    return _beside_dicts(files.store, {"dict": plain, "lean": lean}) | {"dict_memory": dict_bytes}
+
+
+def in_a_small_table(files: MovieFiles) -> Figures:
+    """It fits in the processor's cache, so only instructions count."""
+    store = files.folder / "store-of-a-small-table"
+    movies = list(islice(files.lean_objects(), SMALL_TABLE_ROWS))
+    with corrie.Producer(store, Movie) as producer:
+        producer.publish(movies)
+    figures = _beside_dicts(store, {"dict": {movie.id: movie for movie in movies}})
+    return {f"small_{name}": figure for name, figure in figures.items()}
+
+
+def _beside_dicts(store: Path, dicts: dict[str, dict[int, Movie]]) -> Figures:
+    keys = random_keys(list(dicts["dict"]))
     key_array = np.array(keys)
-    with corrie.Consumer(files.store) as consumer:
-        table, live = consumer.state[Movie], consumer.table(Movie)
-        assert ratings(table, keys) == ratings(live, keys) == ratings(by_id, keys)
-        assert lead_names(table, keys) == lead_names(by_id, keys)
-        assert sum(table.take(key_array, ["rating"])["rating"].to_pylist()) == ratings(by_id, keys)
-        times = medians(
-            {
-                "dict_lookup": lambda: ratings(by_id, keys),
-                "lookup": lambda: ratings(table, keys),
-                "live_lookup": lambda: ratings(live, keys),
-                "dict_nested_lookup": lambda: lead_names(by_id, keys),
-                "nested_lookup": lambda: lead_names(table, keys),
-                "take": lambda: table.take(key_array, ["rating"]),
-            }
-        )
-    return {name: time / LOOKUPS for name, time in times.items()} | {"dict_memory": dict_bytes}
+    with corrie.Consumer(store) as consumer:
+        table = consumer.state[Movie]
+        tables = {"": table, "live_": consumer.table(Movie)}
+        tables |= {f"{name}_": movies for name, movies in dicts.items()}
+        rivals = {"take": partial(table.take, key_array, ["rating"])}
+        assert sum(rivals["take"]()["rating"].to_pylist()) == ratings(dicts["dict"], keys)
+        for work, read in {"lookup": ratings, "nested_lookup": lead_names}.items():
+            readers = {name + work: partial(read, movies, keys) for name, movies in tables.items()}
+            assert len({reader() for reader in readers.values()}) == 1, "the rivals disagree"
+            rivals |= readers
+        return {name: time / LOOKUPS for name, time in medians(rivals).items()}
 
 
 def after_small_deltas(files: MovieFiles) -> Figures:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import multiprocessing
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -14,6 +14,9 @@ Figures: TypeAlias = dict[str, float]
 """Seconds or bytes, by name."""
 
 SPAWN = multiprocessing.get_context("spawn")
+ROUNDS = 5
+LONG_ROUNDS = 3
+"""For work that takes some rival many seconds."""
 
 
 def in_fresh_process(probe: Callable[..., Figures], *arguments: Any) -> Figures:
@@ -29,13 +32,21 @@ def seconds(work: Callable[[], object]) -> float:
     return elapsed
 
 
-def medians(rivals: dict[str, Callable[[], object]], rounds: int = 5) -> Figures:
-    """The rivals take turns, so that a slow spell of the machine falls on all of them."""
+def summary(name: str, times: Sequence[float]) -> Figures:
+    """The median under `name`, and the mean beside it."""
+    return {name: statistics.median(times), f"{name}_mean": statistics.fmean(times)}
+
+
+def medians(rivals: dict[str, Callable[[], object]], rounds: int = ROUNDS) -> Figures:
+    """A `summary` of each. They take turns, so that a slow spell of the machine falls on all."""
     times: dict[str, list[float]] = {name: [] for name in rivals}
     for _ in range(rounds):
         for name, work in rivals.items():
             times[name].append(seconds(work))
-    return {name: statistics.median(found) for name, found in times.items()}
+    figures: Figures = {}
+    for name, found in times.items():
+        figures |= summary(name, found)
+    return figures
 
 
 def rss_bytes() -> int:

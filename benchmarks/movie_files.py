@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import gc
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from random import Random
@@ -53,6 +55,31 @@ class MovieFiles:
         gc.freeze()
         gc.enable()
         return decoded
+
+    def lean_objects(self) -> Iterator[Movie]:
+        """With every repeated value shared, as someone who is short of memory would load them."""
+        seen: defaultdict[type, dict[Any, Any]] = defaultdict(dict)
+        actors: dict[str, Actor] = {}
+
+        def shared(value: Any) -> Any:
+            return seen[type(value)].setdefault(value, value)
+
+        gc.disable()
+        with self.tsv.open(encoding="utf-8") as lines:
+            for line in lines:
+                key, title, year, rating, country, genres, studio, *cast = line[:-1].split("\t")
+                for actor_id, name in zip(cast[::2], cast[1::2], strict=True):
+                    if actor_id not in actors:
+                        actors[actor_id] = Actor(int(actor_id), shared(name))
+                yield Movie(
+                    int(key),
+                    *map(shared, (title, int(year), float(rating), country)),
+                    shared(frozenset(map(shared, genres.split("|")))),
+                    shared(studio),
+                    [actors[actor_id] for actor_id in cast[::2]].copy(),  # With no spare room.
+                )
+        gc.freeze()
+        gc.enable()
 
     def arrow(self) -> Any:
         import pyarrow as pa

@@ -43,8 +43,8 @@ def lookups(files: MovieFiles) -> Figures:
         keys = random_keys(list(by_id), count)
         with opened(files.folder, movies) as rating:
             assert sum(map(rating, keys)) == sum(by_id[key] for key in keys)
-            times = medians({name: lambda keys=keys, rating=rating: sum(map(rating, keys))})
-        figures[f"{name}_lookup"] = times[name] / count
+            times = medians({f"{name}_lookup": lambda k=keys, r=rating: sum(map(r, k))})
+        figures |= {figure: time / count for figure, time in times.items()}
     return figures
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 # Another process samples it, since a thread would have to wait for the GIL.
 _SAMPLER = """

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import shutil
-import statistics
 from dataclasses import replace
 from pathlib import Path
 from random import Random
@@ -11,7 +10,7 @@ from typing import Any
 
 import corrie
 from benchmarks.catalog import Movie
-from benchmarks.measuring import Figures, seconds, watch_peak
+from benchmarks.measuring import LONG_ROUNDS, Figures, seconds, summary, watch_peak
 from benchmarks.movie_files import MovieFiles
 
 UPDATE_RECORDS = 1_000
@@ -20,14 +19,13 @@ UPDATES = 200
 
 
 def publish_objects(files: MovieFiles) -> Figures:
-    figures = _first_publish(files.folder / "store-of-objects", files.objects(), files.count)
-    return {"publish_objects": figures["time"], "publish_objects_peak": figures["peak"]}
+    store = files.folder / "store-of-objects"
+    return _first_publish("publish_objects", store, files.objects(), files.count)
 
 
 def publish_arrow(files: MovieFiles) -> Figures:
     """Leaves the store that the other probes read."""
-    figures = _first_publish(files.store, files.arrow(), files.count)
-    return {"publish_arrow": figures["time"], "publish_arrow_peak": figures["peak"]}
+    return _first_publish("publish_arrow", files.store, files.arrow(), files.count)
 
 
 def update(files: MovieFiles) -> Figures:
@@ -39,7 +37,7 @@ def update(files: MovieFiles) -> Figures:
             changed = rerated(producer.state[Movie], random.sample(ids, UPDATE_RECORDS))
             times.append(seconds(lambda changed=changed: put_all(producer, changed)))
             assert producer.state[Movie][changed[0].id] == changed[0]
-    return {"update": statistics.median(times), "update_worst": max(times)}
+    return summary("update", times) | {"update_worst": max(times)}
 
 
 def rerated(table: Any, ids: list[int]) -> list[Movie]:
@@ -52,7 +50,7 @@ def put_all(producer: corrie.Producer, movies: list[Movie]) -> None:
         change.put_all(movies)
 
 
-def _first_publish(store: Path, movies: Any, count: int) -> Figures:
+def _first_publish(name: str, store: Path, movies: Any, count: int) -> Figures:
     def once() -> float:
         shutil.rmtree(store, ignore_errors=True)
         with corrie.Producer(store, Movie) as producer:
@@ -61,6 +59,7 @@ def _first_publish(store: Path, movies: Any, count: int) -> Figures:
         return elapsed
 
     peak = watch_peak()
-    first = once()
+    times = [once()]
     peak_bytes = peak()
-    return {"time": statistics.median([first, once(), once()]), "peak": peak_bytes}
+    times += [once() for _ in range(LONG_ROUNDS - 1)]
+    return summary(name, times) | {f"{name}_peak": peak_bytes}

@@ -31,14 +31,20 @@ class Contest:
     show: Callable[[float], str] = duration
 
     def cells(self, figures: Figures) -> list[str]:
-        ours, theirs = figures[self.ours], figures.get(self.theirs)
-        if theirs is None:
-            return [self.work, self.show(ours), self.peer, "not run", "", ""]
-        ratio = ours / theirs
+        """Means are in brackets. A target is for the ratio of the medians."""
+        ours, our_mean = figures[self.ours], figures.get(f"{self.ours}_mean")
+        shown = [self.work, _with_mean(self.show, ours, our_mean), self.peer]
+        if self.theirs not in figures:
+            return [*shown, "not run", "", ""]
+        theirs, their_mean = figures[self.theirs], figures.get(f"{self.theirs}_mean")
+        if our_mean is None:
+            their_mean = None
+        ratio, mean_ratio = ours / theirs, our_mean and our_mean / (their_mean or theirs)
         target = "" if self.target is None else f"{self.target:g}"
         if self.target is not None and ratio > self.target:
             target += " (missed)"
-        return [self.work, self.show(ours), self.peer, self.show(theirs), f"{ratio:.3g}", target]
+        ratios = _with_mean("{:.3g}".format, ratio, mean_ratio)
+        return [*shown, _with_mean(self.show, theirs, their_mean), ratios, target]
 
 
 def contests(rows: Iterable[Contest], figures: Figures) -> str:
@@ -49,6 +55,10 @@ def contests(rows: Iterable[Contest], figures: Figures) -> str:
 def table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     lines = [header, ["---"] * len(header), *rows]
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+
+
+def _with_mean(show: Callable[[float], str], median: float, mean: float | None) -> str:
+    return show(median) if mean is None else f"{show(median)} ({show(mean)})"
 
 
 def _rounded(number: float) -> str:
