@@ -14,7 +14,7 @@ from corrie.consumer.config import Names, load_filter_of
 from corrie.engine.blobs import reading
 from corrie.engine.blobs.envelope import Readable, Writable
 from corrie.engine.blobs.header import BlobKind, Header, aliases_in, schema_tags, with_aliases
-from corrie.engine.merging import Merger
+from corrie.engine.merging import merge_all
 from corrie.engine.state import State
 from corrie.engine.write import blob_writing
 from corrie.engine.write.draft import Draft
@@ -62,7 +62,7 @@ def apply_delta(
     blob = reading.read_blob(
         stream, BlobKind.DELTA, "the delta", parts=parts, selection=state.selection
     )
-    return Merger(background=False).merge_layers(state.apply(blob, _version_in(blob.header)))
+    return merge_all(state.apply(blob, _version_in(blob.header)))
 
 
 def write_snapshot(state: State, stream: Writable, *, compression: str | None = None) -> None:

@@ -11,7 +11,7 @@ from pathlib import Path
 import corrie
 from corrie.engine.blobs.header import BlobKind
 from corrie.engine.blobs.reading import read_blob
-from corrie.engine.merging import Merger
+from corrie.engine.merging import merge_all
 from corrie.engine.state import State
 from corrie.engine.write.write_state import WriteState, find_roots
 from corrie.schema.schemas import ObjectSchema
@@ -44,7 +44,7 @@ def feed_blobs(snapshot, delta):
     old = State.load(read_blob(io.BytesIO(snapshot), BlobKind.SNAPSHOT, "snapshot"), 1)
     read(old)
     new = old.apply(read_blob(io.BytesIO(delta), BlobKind.DELTA, "delta"), 2)
-    new = Merger(background=False).merge_layers(new)
+    new = merge_all(new)
     read(new)
     for changes in new.diff(old).values():
         repr(list(changes.modified.items())[:MOST_RECORDS_READ])

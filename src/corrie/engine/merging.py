@@ -2,126 +2,121 @@
 
 When the layers above a segment reach an eighth of its size, they are merged with it. So a stack is
 only a few segments deep, and a row is copied a few dozen times at most, however many deltas pass.
+
+The small segments on top of a stack merge only with one another, which is quick enough for any
+refresh. All below them is left to large merges. The two kinds never want the same segment, so a
+large merge can run in the background (`merger.py`), even in another process.
 """
 
 from __future__ import annotations
 
-import logging
+from collections.abc import Container, Sequence
+from typing import NamedTuple
 
-from corrie.engine.base import resources
 from corrie.engine.state import State
 from corrie.engine.storage.dataset import Dataset
+from corrie.engine.storage.layout import ORDINAL_LIMIT
+from corrie.engine.storage.segment import Segment
 from corrie.engine.storage.stack import TypeStack
-from corrie.runtime import env
-
-log = logging.getLogger("corrie.engine")
 
 RATIO = 8
-SMALL_ROWS = 256
+SMALL_ROWS = 2048
+SMALL_BYTES = 512 << 10
+TINY_ROWS = 256
+"""A segment of fewer rows merges with whatever is above it."""
 FEWEST_SEGMENTS = 4
-"""A small merge waits until it can take this many segments, so most deltas cause none."""
-BACKGROUND_ROWS = 50_000
-"""A merge of more rows than this would hold up a refresh noticeably."""
+MANY_ROWS = 50_000
+"""A merge waits for that many segments or this many rows, so most deltas cause none."""
 
 
-class Merger:
-    """Does the merging for one consumer or producer, which calls it from one thread at a time."""
+class Merge(NamedTuple):
+    """Neighbouring segments of one type that are due to become one."""
 
-    def __init__(self, background: bool) -> None:
-        self._background = background
-        self._job: _Job | None = None
-
-    def merge_layers(self, state: State) -> State:
-        """The same version with its layers merged and its indexes ready."""
-        data = state.data
-        if self._job is not None and self.has_result:
-            data, self._job = self._job.adopted_by(data), None
-        for name in data.by_name:
-            data = self._merge(data, name)
-        data.indexes.build_wanted(data)
-        return state if data is state.data else state.with_data(data)
+    type_name: str
+    segments: tuple[Segment, ...]
 
     @property
-    def has_result(self) -> bool:
-        """Whether a background merge waits for `merge_layers` to adopt it."""
-        return self._job is not None and not self._job.task.is_alive()
+    def weight(self) -> int:
+        return sum(segment.weight for segment in self.segments)
 
-    def close(self) -> None:
-        job, self._job = self._job, None
-        if job is not None:
-            job.task.join()
+    def level_in(self, data: Dataset) -> int | None:
+        """Where the segments start, if `data` has them."""
+        stack = data.by_name.get(self.type_name)
+        return None if stack is None else find_run(stack.segments, self.segments)
 
-    def _merge(self, data: Dataset, name: str) -> Dataset:
-        stack = data.by_name[name]
-        floor = self._job.segments_in_use(stack) if self._job else 0
-        while (level := _level_due(stack, floor)) is not None:
-            weight = sum(segment.weight for segment in stack.segments[level:])
-            if not self._background or weight <= BACKGROUND_ROWS:
-                return _merged(data, name, level)
-            if self._job is None:
-                self._job = _Job(data, name, level)
-                break
-            floor = level + 1  # The large merge must wait its turn; do the small ones above it.
-        return data
+    def run(self, data: Dataset) -> Dataset:
+        stack, level = data.by_name[self.type_name], self.level_in(data)
+        assert level is not None
+        return self.replaced(data, stack.merged(level, level + len(self.segments)), like=stack)
+
+    def replaced(self, data: Dataset, merged: Segment, like: TypeStack) -> Dataset:
+        stack, level = data.by_name[self.type_name], self.level_in(data)
+        assert level is not None
+        segments = [*stack.segments[:level], merged, *stack.segments[level + len(self.segments) :]]
+        return data.replace({self.type_name: TypeStack(stack.type, segments, stack.count, like)})
 
 
-class _Job:
-    """One large merge. Layers that arrive meanwhile are stacked on its result."""
-
-    def __init__(self, data: Dataset, type_name: str, level: int) -> None:
-        self._type_name, self._level = type_name, level
-        self._segments = data.by_name[type_name].segments
-        self._input: Dataset | None = data
-        self._result: Dataset | None = None
-        self._resources = resources.current()
-        self.task = env.start_task("merge", self._run)
-
-    def _run(self) -> None:
-        data, self._input = self._input, None
-        assert data is not None
-        try:
-            with self._resources.in_use():
-                merged = _merged(data, self._type_name, self._level)
-                merged.indexes.build_wanted(merged)
-            self._result = merged
-        except MemoryError:
-            log.warning("no memory to merge the layers of %s; will try again", self._type_name)
-
-    def segments_in_use(self, stack: TypeStack) -> int:
-        """How many of the stack's segments, from the base up, this merge is working on."""
-        return len(self._segments) if stack.segments[: len(self._segments)] == self._segments else 0
-
-    def adopted_by(self, data: Dataset) -> Dataset:
-        stack = data.by_name.get(self._type_name)
-        if self._result is None or stack is None or not self.segments_in_use(stack):
-            return data
-        merged = self._result.by_name[self._type_name]
-        segments = merged.segments + stack.segments[len(self._segments) :]
-        stack = TypeStack(stack.type, segments, stack.count, merged)
-        data = data.replace({self._type_name: stack})
-        data.indexes.adopt(self._result.indexes, {self._type_name: stack})
-        return data
+def merge_small(state: State) -> State:
+    """The same version with its small segments merged and its indexes ready."""
+    data = state.data
+    for name, stack in data.by_name.items():
+        if len(stack.segments) >= FEWEST_SEGMENTS:
+            merge = _due(name, stack, _large_count(stack), len(stack.segments))
+            data = merge.run(data) if merge else data
+    data.indexes.build_wanted(data)
+    return state if data is state.data else state.with_data(data)
 
 
-def _merged(data: Dataset, name: str, level: int) -> Dataset:
+def merge_all(state: State, spared: Container[Segment] = ()) -> State:
+    """As `merge_small`, after every large merge that takes none of the `spared` segments."""
+    data = state.data
+    for name in data.by_name:
+        while merge := large_merge(data, name, spared):
+            data = merge.run(data)
+    return merge_small(state if data is state.data else state.with_data(data))
+
+
+def large_merge(data: Dataset, name: str, spared: Container[Segment]) -> Merge | None:
+    """The large merge that is due above the `spared` segments, if there is one."""
     stack = data.by_name[name]
-    segments = [*stack.segments[:level], stack.merged(level)]
-    return data.replace({name: TypeStack(stack.type, segments, stack.count, stack)})
+    if len(stack.segments) == 1:
+        return None
+    floor = max((i + 1 for i, it in enumerate(stack.segments) if it in spared), default=0)
+    return _due(name, stack, floor, _large_count(stack))
 
 
-def _level_due(stack: TypeStack, floor: int) -> int | None:
-    """The lowest level from `floor` up that is too small for the layers above it."""
-    weights = [segment.weight for segment in stack.segments]
-    for level in range(floor, len(weights) - 1):
-        is_small = weights[level] < max(SMALL_ROWS, RATIO * sum(weights[level + 1 :]))
-        is_worthwhile = (
-            len(weights) - level >= FEWEST_SEGMENTS or sum(weights[level:]) > BACKGROUND_ROWS
-        )
-        if is_small and is_worthwhile and (level or _is_dense(stack)):
-            return level
+def segments_of(state: State | None) -> set[Segment]:
+    stacks = state.data.by_name.values() if state else ()
+    return {segment for stack in stacks for segment in stack.segments}
+
+
+def find_run(items: Sequence[object], run: Sequence[object]) -> int | None:
+    start = items.index(run[0]) if run[0] in items else None
+    return start if start is not None and items[start : start + len(run)] == run else None
+
+
+def _large_count(stack: TypeStack) -> int:
+    """How many segments there are up to the last large one."""
+    for count in range(len(stack.segments), 0, -1):
+        segment = stack.segments[count - 1]
+        if segment.weight > SMALL_ROWS or segment.size_bytes > SMALL_BYTES:
+            return count
+    return 0
+
+
+def _due(name: str, stack: TypeStack, floor: int, stop: int) -> Merge | None:
+    """It starts at the lowest level from `floor` up that is too small for the layers above it."""
+    weights = [segment.weight for segment in stack.segments[:stop]]
+    for level in range(floor, stop - 1):
+        is_outweighed = weights[level] < max(TINY_ROWS, RATIO * sum(weights[level + 1 :]))
+        is_worthwhile = stop - level >= FEWEST_SEGMENTS or sum(weights[level:]) > MANY_ROWS
+        if is_outweighed and is_worthwhile and (level or _is_dense(stack, stop)):
+            return Merge(name, stack.segments[level:stop])
     return None
 
 
-def _is_dense(stack: TypeStack) -> bool:
+def _is_dense(stack: TypeStack, stop: int) -> bool:
     """A base has a row for every ordinal, so a few huge ordinals must stay in a layer."""
-    return stack.limit() <= 64 * (SMALL_ROWS + sum(segment.weight for segment in stack.segments))
+    segments = stack.segments[:stop]
+    most = 64 * (TINY_ROWS + sum(segment.weight for segment in segments))
+    return most >= ORDINAL_LIMIT or all(segment.limit <= most for segment in segments)

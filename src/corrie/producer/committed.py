@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from corrie.engine.merging import Merger
+from corrie.engine.merging import merge_all
 from corrie.engine.state import State
 from corrie.engine.write.write_state import WriteState
 from corrie.errors import SchemaError
@@ -56,7 +56,7 @@ def restore(
     parts: Parts = {}
     if version is not None:
         with settings.resources.in_use():
-            state = Merger(background=False).merge_layers(load_version(store, None, version))
+            state = merge_all(load_version(store, None, version))
         lineage, parts = resume_lineage(store, version), parts_of(state.tags)
         if lineage is None:
             listing = Listing(store)

@@ -11,7 +11,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 
-from corrie.engine.merging import Merger
+from corrie.engine.merger import Merger
+from corrie.engine.merging import merge_small
 from corrie.engine.state import State
 from corrie.engine.write.change import Change
 from corrie.errors import SchemaError, StoreError, UsageError
@@ -55,7 +56,7 @@ class Publisher:
         self._process = Process()
         self.committed = restore(store, writer.head.version, declared, settings, reporter)
         self._snapshots = Snapshots(store, writer, settings, reporter)
-        self._merger = Merger(background=True)
+        self._merger = Merger()
 
     @contextmanager
     def cycle(self, scope: Scope, *, allow_empty: bool) -> Iterator[CycleBuilder]:
@@ -64,6 +65,10 @@ class Publisher:
         self._emit(events.CycleStarted(self.committed.version, 0.0))
         try:
             self.catch_up_with_store()
+            if self.committed.state is not None and self._merger.has_result:
+                # The cycle may need the memory that this frees.
+                with self._settings.resources.in_use():
+                    self._take_up_merges(self.committed.state)
             builder = CycleBuilder(
                 self._store, self.committed, self._settings, scope, allow_empty=allow_empty
             )
@@ -172,11 +177,16 @@ class Publisher:
             self._emit(events.Published(version, watch.lap()))
             self._announce(version)
         # Merging comes after the announcement, so that consumers do not wait for it.
-        state = self._merger.merge_layers(state)
-        self.committed = replace(self.committed, state=state)
+        state = self._take_up_merges(state)
         if not self._settings.dry_run:
             self._snapshots.after_commit(header, state, lineage, write_state.shards, parts)
         return result
+
+    def _take_up_merges(self, state: State) -> State:
+        state = merge_small(self._merger.adopt(state))
+        self.committed = replace(self.committed, state=state)
+        self._merger.start(state)
+        return state
 
     def _stage(self, staged: StagedVersion, builder: CycleBuilder) -> tuple[State, Lineage]:
         before = self.committed

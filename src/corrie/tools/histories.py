@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from corrie.engine.merging import Merger
+from corrie.engine.merging import merge_all
 from corrie.engine.state import State
 from corrie.engine.tables.field_changes import FieldChange, field_changes
 from corrie.errors import NotFoundError
@@ -55,12 +55,12 @@ def revisions(
     key: object,
 ) -> Iterator[Revision]:
     """Walks back by reverse deltas, so it costs what changed. `held` saves the first load."""
-    merger, later = Merger(background=False), None
+    later = None
     missing: NotFoundError | None = None
     has_type = is_first_version = False
     for info in versions:
         try:
-            held = merger.merge_layers(load_version(store, held, info.version))
+            held = merge_all(load_version(store, held, info.version))
         except VersionError:
             break  # Retention has removed this version since it was listed.
         try:

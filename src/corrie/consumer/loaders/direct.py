@@ -12,7 +12,8 @@ from dataclasses import replace
 
 from corrie.consumer.config import ConsumerConfig
 from corrie.consumer.loaders.held import Held, Target
-from corrie.engine.merging import Merger
+from corrie.engine.merger import Merger
+from corrie.engine.merging import merge_all, merge_small, segments_of
 from corrie.engine.state import State
 from corrie.errors import BlobError, StoreError
 from corrie.runtime.watching import Watch
@@ -44,7 +45,7 @@ class DirectLoader:
             self._channels = _PushChannels(self._store, config.announcer)
             stack.pop_all()
         self._parents_channels: list[_PushChannels] = []
-        self._merger = Merger(background=config.follows)
+        self._merger = Merger()
         self.url = self._store.url
         self._watched_announcement: str | None = None
         # Whoever sets a longer poll wants fewer refreshes.
@@ -86,18 +87,27 @@ class DirectLoader:
 
     def load(self, held: Held, target: Target, observer: Observer) -> Held:
         """Builds the target's state, ready to be read."""
-        return self._load_from(self._store, held, target, observer, self._config.policy)
+        policy, is_first = self._config.policy, held.state is None
+        return self._load_from(self._store, held, target, observer, policy, is_first=is_first)
 
     def maintain(self, held: Held) -> Held:
-        """For a poll that found nothing new: takes up a background merge that has finished."""
+        """For a poll that found nothing new."""
+        return self.take_up_merges(held)
+
+    def take_up_merges(self, held: Held) -> Held:
+        """The same version with the finished background merges. It does not ask the store."""
         assert held.state is not None
-        return replace(held, state=self._merger.merge_layers(held.state))
+        state = merge_small(self._merger.adopt(held.state))
+        self._merger.start(state)
+        return replace(held, state=state)
 
     def before_swap(self, held: Held) -> None:
         """The refresher has accepted what `load` returned."""
 
     def after_swap(self, held: Held) -> None:
         """For work that readers need not wait for. It does not raise."""
+        assert held.state is not None
+        self._merger.start(held.state)
 
     def after_failure(self) -> None:
         """The refresh has failed, or the refresher has refused its result."""
@@ -109,7 +119,7 @@ class DirectLoader:
     def state_at(self, held: Held, version: int) -> State:
         """Any version, built apart from the consumer's own."""
         state = load_version(self._store, held.state, version, load_filter=self._config.load_filter)
-        return Merger(background=False).merge_layers(state)
+        return merge_all(state, spared=segments_of(held.state))
 
     def schemas_at(self, version: int) -> Schemas | None:
         """`None` if the store has no sound header for that version."""
@@ -127,6 +137,10 @@ class DirectLoader:
         if self._watched_announcement is not None:
             self._channels.watch(self._watched_announcement, wake)
 
+    def on_merged(self, callback: Callable[[], object]) -> None:
+        """Has `callback` called, on another thread, whenever there is a merge to take up."""
+        self._merger.on_result = callback
+
     def after_fork(self) -> None:
         """Opens new push channels. `listen` must be called again."""
         # The parent's are kept, since collecting a client might close a socket that it still uses.
@@ -134,11 +148,19 @@ class DirectLoader:
         self._channels = _PushChannels(self._store, self._config.announcer)
 
     def close(self) -> None:
+        self._merger.abandon()
         with self._store:
             self._channels.close()
 
     def _load_from(
-        self, store: BlobStore, held: Held, target: Target, observer: Observer, policy: Policy
+        self,
+        store: BlobStore,
+        held: Held,
+        target: Target,
+        observer: Observer,
+        policy: Policy,
+        *,
+        is_first: bool,
     ) -> Held:
         is_new_chain = held.is_other_chain(target.chain)
         if is_new_chain and held.state is not None and not policy.allow_reload:
@@ -155,7 +177,13 @@ class DirectLoader:
             observer=observer,
             like=held.state,
         )
-        return Held(self._merger.merge_layers(state), target.chain or held.chain, held.announcement)
+        if is_first:
+            # The process may end before a background merge would. One that follows will stay.
+            bases = {stack.segments[0] for stack in state.data.by_name.values()}
+            state = merge_all(state, spared=bases if self._config.follows else ())
+        else:
+            state = merge_small(self._merger.adopt(state))
+        return Held(state, target.chain or held.chain, held.announcement)
 
 
 class _PushChannels(ExitStack):

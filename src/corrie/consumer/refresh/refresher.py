@@ -6,10 +6,12 @@ Readers take no lock. A refresh that fails changes nothing but the health and th
 from __future__ import annotations
 
 import logging
+import weakref
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 
 from corrie.consumer.config import ConsumerConfig
 from corrie.consumer.indexes import build_declared
@@ -26,6 +28,7 @@ from corrie.consumer.refresh.waiters import StateTest, VersionWaiters
 from corrie.engine.state import State
 from corrie.engine.tables.lookup import Latest
 from corrie.errors import UsageError
+from corrie.runtime import env
 from corrie.schema.schemas import Schemas
 from corrie.store.errors import VersionError
 
@@ -60,6 +63,7 @@ class Refresher:
         self._is_refreshing = False
         self._refused: tuple[Target, Schemas] | None = None
         """The last version that this process's classes could not read, and its schemas."""
+        loader.on_merged(partial(_take_up_merges_soon, weakref.ref(self)))
 
     def refresh(
         self, to: int | None = None, *, is_background: bool = False, may_move: bool = True
@@ -91,6 +95,14 @@ class Refresher:
             except Exception:
                 return False
             return not held.is_at(target)
+
+    def take_up_merges(self) -> None:
+        """Frees the memory of what was merged, without waiting for a refresh that may never come."""
+        with suppress(UsageError), self._exclusively():
+            if self.held.state is not None:
+                held = self.loader.take_up_merges(self.held)
+                self._swap(replace(held, state=self._prepared(held, build_indexes=False)))
+                self.subscribers.forget_merged()
 
     def fall_back(self, version: int | None) -> bool:
         """Starts from the loader's local copy. It does not wait for a refresh, which may hang."""
@@ -235,7 +247,10 @@ class Refresher:
         with self.threads.lock:
             old, self.held = self.held.state, new.positioned_after(self.held)
             self.latest.state = new.state
-        if old is not None and new.state is not None and old.data is not new.state.data:
+        if old is None or new.state is None or old.data is new.state.data:
+            return
+        # Whoever refreshes by hand may well keep a state until the next refresh, merged or not.
+        if self.config.follows or old.state_tag != new.state.state_tag:
             self.old_states.add(old)
 
     @contextmanager
@@ -250,6 +265,13 @@ class Refresher:
                     yield
             finally:
                 self._is_refreshing = False
+
+
+def _take_up_merges_soon(reference: weakref.ref[Refresher]) -> None:
+    """On a thread of its own, since a refresh may be waiting for the merge's."""
+    if (refresher := reference()) is not None:
+        with suppress(RuntimeError):  # Python is exiting.
+            env.start_task("merged", refresher.take_up_merges)
 
 
 def closed_error(url: str) -> UsageError:

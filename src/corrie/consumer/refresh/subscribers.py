@@ -90,6 +90,12 @@ class Subscribers:
                 entry.is_busy = False
                 raise
 
+    def forget_merged(self) -> None:
+        """Lets go of the states that a merge has replaced. It calls no subscriber."""
+        with self._threads.lock:
+            for entry in self._all:
+                self._is_behind(entry)
+
     def _is_behind(self, entry: _Entry) -> bool:
         seen, state = entry.seen, self._latest.state
         if entry not in self._all or state is None:

@@ -219,4 +219,4 @@ def _narrowed(section: Section, schema: Schema) -> Section:
     """The base without the fields that `schema` lacks, packed anew to free their memory."""
     layout = TypeLayout(schema)
     stack = TypeStack(layout, [section.segment.seen_as(layout)], section.count)
-    return replace(section, schema=schema, segment=stack.merged(0))
+    return replace(section, schema=schema, segment=stack.merged(0, 1))

@@ -15,6 +15,7 @@ class Segment:
     rows: SlotTable | None
     row_count: int
     weight: int
+    limit: int
     size_bytes: int
     @staticmethod
     def base(blocks: Sequence[Block], row_count: int, populated: Buffer | None) -> Segment: ...

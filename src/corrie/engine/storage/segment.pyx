@@ -40,6 +40,16 @@ cdef class Segment:
         return self.span.row_count + (0 if self.removed is None else count32(self.removed))
 
     @property
+    def limit(self):
+        """One more than the largest ordinal that it has a row for."""
+        if self.ordinals is None:
+            return self.span.row_count
+        cdef uint32_t row, end = 0
+        for row in range(self.span.row_count):
+            end = max(end, self.span.ordinals[row] + 1)
+        return end
+
+    @property
     def size_bytes(self):
         extras = [self.populated, self.ordinals, self.removed, self.rows and self.rows.entries]
         return sum([block.size_bytes for block in self.blocks]) + sum(

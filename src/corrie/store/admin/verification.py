@@ -7,11 +7,11 @@ it starts again from the next snapshot, and still reads the blobs in between.
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from corrie.engine.blobs.blob import Blob
-from corrie.engine.merging import Merger
+from corrie.engine.merging import merge_all
 from corrie.engine.state import SchemaChanged, State
 from corrie.engine.write.blob_writing import check_snapshot
 from corrie.errors import BlobError
@@ -42,9 +42,9 @@ class Report:
 
 def verify(store: StoreLike) -> Report:
     """Reads the whole store, and changes nothing. An outage raises; damage is reported."""
-    with open_store(store) as opened, closing(Merger(background=False)) as merger:
+    with open_store(store) as opened:
         head, _ = published_head(opened)
-        verifier = _Verifier(opened, head, merger)
+        verifier = _Verifier(opened, head)
         for version in reversed(kept_history(verifier.listing, head)):
             verifier.check_version(version)
         verifier.check_announcement_and_orphans()
@@ -52,10 +52,9 @@ def verify(store: StoreLike) -> Report:
 
 
 class _Verifier:
-    def __init__(self, store: BlobStore, head: Head, merger: Merger) -> None:
+    def __init__(self, store: BlobStore, head: Head) -> None:
         self.store = store
         self.head = head
-        self.merger = merger
         self.listing = Listing(store)
         self.report = Report()
         self.state: State | None = None
@@ -81,7 +80,7 @@ class _Verifier:
             self.loaded.add(version)
             if version in (self.head.version, self.head.pin):
                 self.report.problems += [f"version {version}: {it}" for it in state.verify()]
-        self.state = state and self.merger.merge_layers(state)
+        self.state = state and merge_all(state)
         self.report.versions += 1
 
     def check_announcement_and_orphans(self) -> None:

@@ -15,7 +15,7 @@ from corrie.engine.blobs.blob import Blob
 from corrie.engine.blobs.header import BlobKind, Header
 from corrie.engine.blobs.reading import read_blob, read_header
 from corrie.engine.blobs.selection import Selection
-from corrie.engine.merging import Merger
+from corrie.engine.merging import merge_all, segments_of
 from corrie.engine.state import SchemaChanged, State
 from corrie.errors import BlobError, CorrieError, StoreError
 from corrie.runtime import env
@@ -115,6 +115,8 @@ class _PlanRunner:
         self._observer = observer
 
     def run(self, plan: Plan, state: State | None, like: State | None) -> State:
+        # So that merging costs only in proportion to the blobs that are read.
+        spared = segments_of(state)
         for count, name in enumerate(plan.blobs):
             self.blob = name
             start = env.monotonic()
@@ -133,7 +135,7 @@ class _PlanRunner:
                 assert state is not None
                 state = state.apply(blob, name.version)
             if (count + 1) % _DELTAS_BETWEEN_MERGES == 0:
-                state = Merger(background=False).merge_layers(state)
+                state = merge_all(state, spared)
             self._observer.applied(name, env.monotonic() - fetched)
         assert state is not None
         return state

@@ -14,6 +14,7 @@ import shutil
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import cast
 
@@ -22,7 +23,7 @@ from corrie.consumer.loaders.cached.blob_cache import BlobCache
 from corrie.consumer.loaders.cached.trimming import Trimmer
 from corrie.consumer.loaders.direct import DirectLoader
 from corrie.consumer.loaders.held import Held, Target
-from corrie.engine.merging import Merger
+from corrie.engine.merging import merge_all
 from corrie.engine.state import State
 from corrie.errors import BlobError, CorrieError, StoreError
 from corrie.store.backends.opening import open_store
@@ -66,14 +67,15 @@ class CachedLoader(DirectLoader):
             held, policy = replace(held, state=self._restore(target)), Policy()
         cache, watcher = self._cache, _DamageWatcher(observer)
         cache.hits.clear()
+        load = partial(self._load_from, cast(BlobStore, cache), is_first=is_first)
         try:
-            return self._load_from(cast(BlobStore, cache), held, target, watcher, policy)
+            return load(held, target, watcher, policy)
         except BlobError:
             if not watcher.bad & cache.hits:
                 raise
             # Only the cached copy may be damaged, so fetch it again.
             cache.evict(watcher.bad)
-            return self._load_from(cast(BlobStore, cache), held, target, watcher, policy)
+            return load(held, target, watcher, policy)
         finally:
             if watcher.bad:
                 cache.evict(watcher.bad)
@@ -89,6 +91,7 @@ class CachedLoader(DirectLoader):
 
     def after_swap(self, held: Held) -> None:
         assert held.state is not None
+        super().after_swap(held)
         cache = self._cache
         try:
             with cache.ignoring_disk_errors():
@@ -106,7 +109,7 @@ class CachedLoader(DirectLoader):
             return None
         for it in self._versions_held(last) if version is None else [version]:
             if (state := self._load_cached(last.chain, it)) is not None:
-                return Held(Merger(background=False).merge_layers(state), last.chain)
+                return Held(merge_all(state), last.chain)
         return None
 
     def _versions_held(self, last: Announcement) -> Iterator[int]:

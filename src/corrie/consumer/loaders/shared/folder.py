@@ -26,9 +26,9 @@ from corrie.runtime.filelock import FileLock
 
 log = logging.getLogger("corrie.consumer")
 
-SEGMENT_PREFIX = "segment-"
 MANIFEST = "manifest"
 
+_SEGMENT_PREFIX = "segment-"
 _MANIFEST_FORM = 2
 """Releases that write different manifests keep to different folders."""
 _USERS, _JOIN, _LOCK = "users.lock", "door.lock", ".lock"
@@ -90,7 +90,7 @@ class Folder:
         """The kernel frees a removed file with its last mapping, after `kill -9` too."""
         for name in os.listdir(self.path):
             owner = name.partition(".")[0]
-            is_dropped = owner.startswith(SEGMENT_PREFIX) and owner not in segments
+            is_dropped = owner.startswith(_SEGMENT_PREFIX) and owner not in segments
             if is_dropped or (owner == MANIFEST and name.endswith(PARTIAL)):
                 with suppress(FileNotFoundError):
                     os.unlink(self.path_of(name))
@@ -123,6 +123,10 @@ class Folder:
                     if is_old and (alone := FileLock.take(str(other / _USERS))) is not None:
                         shutil.rmtree(other, ignore_errors=True)
                         alone.release()
+
+
+def new_segment_name() -> str:
+    return f"{_SEGMENT_PREFIX}{env.random_bytes(8).hex()}"
 
 
 def digest_of(what: tuple[object, ...]) -> str:

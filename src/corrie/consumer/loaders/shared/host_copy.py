@@ -15,12 +15,13 @@ from weakref import WeakValueDictionary
 
 from corrie.consumer.loaders.held import Held
 from corrie.consumer.loaders.shared import sealed
-from corrie.consumer.loaders.shared.folder import SEGMENT_PREFIX, Folder
+from corrie.consumer.loaders.shared.folder import Folder, new_segment_name
 from corrie.consumer.loaders.shared.index_files import SHARED_ROWS, IndexFiles
 from corrie.consumer.loaders.shared.manifest import (
     Manifest,
     ManifestFile,
     file_of,
+    next_serial,
     schemas_from_text,
     schemas_to_text,
 )
@@ -139,7 +140,7 @@ class HostCopy:
     def _write_segments(self, state: State, existing: set[str]) -> dict[Segment, str]:
         """The name of each segment. Those that are in none of the `existing` files are written."""
         names = {it: name for name, it in self._mapped.items() if file_of(name) in existing}
-        small, small_file = bytearray(), _new_file_name()
+        small, small_file = bytearray(), new_segment_name()
         for stack in state.data.by_name.values():
             for segment in stack.segments:
                 if segment in names:
@@ -149,7 +150,7 @@ class HostCopy:
                     small += b"".join(image_of(segment))
                     names[segment] = f"{small_file}@{start}:{len(small)}"
                 else:
-                    names[segment] = _new_file_name()
+                    names[segment] = new_segment_name()
                     sealed.write(self._folder.path_of(names[segment]), image_of(segment))
         if small:
             sealed.write(self._folder.path_of(small_file), [memoryview(small)])
@@ -202,10 +203,6 @@ class HostCopy:
         self._retry_time = env.monotonic() + RETRY_SECONDS
 
 
-def _new_file_name() -> str:
-    return f"{SEGMENT_PREFIX}{env.random_bytes(8).hex()}"
-
-
 def _manifest_of(
     state: State,
     names: dict[Segment, str],
@@ -215,8 +212,7 @@ def _manifest_of(
 ) -> Manifest:
     stacks = state.data.by_name
     return Manifest(
-        # From the clock, so that serials go on rising after the folder is deleted.
-        serial=max(int(env.time() * 1e9), before.serial + 1 if before else 0),
+        serial=next_serial(before),
         version=state.version,
         chain=chain,
         announcement=None if announcement is None else announcement.encode().decode(),

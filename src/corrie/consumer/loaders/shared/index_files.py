@@ -32,8 +32,7 @@ class IndexFiles:
     def part(self, spec: IndexSpec, segment: Segment, build: Callable[[], Buffer]) -> Buffer:
         if segment.row_count < SHARED_ROWS:
             return build()
-        what = spec.type_name, spec.build_part.__module__, spec.arguments
-        name = f"{self.files[segment]}.{digest_of(what)}"
+        name = part_name(self.files[segment], spec)
         path, lease = self.folder.path_of(name), self.folder.lease(name)
         if (part := self._find(path)) is not None:
             return part
@@ -58,3 +57,8 @@ class IndexFiles:
             return open_part(file.content) if file.serial <= self.serial else None
         except (OSError, BlobError):
             return None
+
+
+def part_name(segment_name: str, spec: IndexSpec) -> str:
+    what = spec.type_name, spec.build_part.__module__, spec.arguments
+    return f"{segment_name}.{digest_of(what)}"

@@ -20,7 +20,9 @@ from corrie.consumer.loaders.held import Held, Target
 from corrie.consumer.loaders.shared.folder import Folder, digest_of
 from corrie.consumer.loaders.shared.host_copy import HostCopy
 from corrie.consumer.loaders.shared.host_lease import HostLease
+from corrie.consumer.loaders.shared.host_merger import HostMerger
 from corrie.consumer.loaders.shared.manifest import Manifest, ManifestFile
+from corrie.engine.state import State
 from corrie.errors import BlobError, StoreError
 from corrie.store.format import names
 from corrie.store.read.fetching import fetch_header
@@ -39,6 +41,7 @@ class SharedLoader(DirectLoader):
         if version is not None and not _is_at(ManifestFile(folder).read(), Target(version)):
             folder, self._fixed_version = Folder(config.cache_dir, dataset, version), version
         self._copy = HostCopy(folder, self.url, config.load_filter.selection)
+        self._folder, self._host_merger = folder, HostMerger(folder)
         self._election = _PollerElection(
             folder, super().poll_seconds, bool(self._channels.announcers)
         )
@@ -93,12 +96,31 @@ class SharedLoader(DirectLoader):
         """Maps the host's copy of this version, or replaces it if this process has a better one."""
         assert held.state is not None
         manifest = self._copy.manifest()
-        is_same = manifest is not None and manifest.state_tag == held.state.state_tag
-        shared = self._copy.attach(manifest, held) if is_same else None
+        shared = self._copy.attach(manifest, held) if _holds(manifest, held.state) else None
         if self._is_ahead_of_copy(held, manifest, is_mapped=shared is not None):
             with self._copy.building(wait=False) as is_builder:
                 shared = (self._rebuild(held) if is_builder else None) or shared
-        return self._make_ready(shared or held)
+        held = self._make_ready(shared or held)
+        return super().maintain(held) if held.manifest_serial is None else held
+
+    def take_up_merges(self, held: Held) -> Held:
+        assert held.state is not None
+        if held.manifest_serial is None:
+            return super().take_up_merges(held)
+        manifest = self._copy.manifest()
+        shared = self._copy.attach(manifest, held) if _holds(manifest, held.state) else None
+        if shared is None or shared.state is None:
+            return held
+        shared.state.data.indexes.build_wanted(shared.state.data)
+        self._host_merger.start(shared.state)
+        return shared
+
+    def on_merged(self, callback: Callable[[], object]) -> None:
+        self._merger.on_result = self._host_merger.on_result = callback
+
+    def after_swap(self, held: Held) -> None:
+        if held.manifest_serial is None:
+            super().after_swap(held)
 
     def after_failure(self) -> None:
         self._election.resign()
@@ -120,10 +142,13 @@ class SharedLoader(DirectLoader):
     def after_fork(self) -> None:
         super().after_fork()
         self._polls_store = False
+        self._host_merger = HostMerger(self._folder)
+        self._host_merger.on_result = self._merger.on_result
 
     def close(self) -> None:
         self._wake = None
         self._election.close()
+        self._host_merger.close()
         self._copy.close()
         super().close()
 
@@ -145,8 +170,9 @@ class SharedLoader(DirectLoader):
         assert held.state is not None
         if held.manifest_serial is None:
             self._election.resign()
-            return super().maintain(held)
+            return held
         self._election.rejoin()
+        self._merger.abandon()
         held.state.data.indexes.build_wanted(held.state.data)
         return held
 
@@ -156,7 +182,7 @@ class SharedLoader(DirectLoader):
         return (
             start
             if _is_at(manifest, target)
-            else self._build_copy(start, manifest, target, observer)
+            else self._build_copy(start, manifest, target, observer, is_first=held.state is None)
         )
 
     def _rebuild(self, held: Held) -> Held | None:
@@ -164,7 +190,9 @@ class SharedLoader(DirectLoader):
         assert held.state is not None
         own = Target(held.state.version, held.chain, is_announced=True)
         start, manifest, target = self._starting_point(held, own)
-        return self._build_copy(start, manifest, target, Observer()) if target == own else None
+        if target != own:
+            return None
+        return self._build_copy(start, manifest, target, Observer(), is_first=False)
 
     def _starting_point(self, held: Held, target: Target) -> tuple[Held, Manifest | None, Target]:
         """For the builder: the host's copy and its manifest, or else `held`; and the target."""
@@ -178,16 +206,28 @@ class SharedLoader(DirectLoader):
         return (held, None, target) if mapped is None else (mapped, manifest, target)
 
     def _build_copy(
-        self, start: Held, manifest: Manifest | None, target: Target, observer: Observer
+        self,
+        start: Held,
+        manifest: Manifest | None,
+        target: Target,
+        observer: Observer,
+        *,
+        is_first: bool,
     ) -> Held:
         if start.state is not None and manifest is not None:
             # This maps the index files, for the next state to inherit.
             start.state.data.indexes.build_wanted(start.state.data)
-        private = super().load(start, target, observer)
-        return self._copy.write(private, manifest, target.chain) or private
+            self._merger.abandon()
+        policy = self._config.policy
+        private = self._load_from(self._store, start, target, observer, policy, is_first=is_first)
+        mapped = self._copy.write(private, manifest, target.chain)
+        if mapped is None or mapped.state is None:
+            return private
+        self._host_merger.start(mapped.state)
+        return mapped
 
     def _is_ahead_of_copy(self, held: Held, manifest: Manifest | None, *, is_mapped: bool) -> bool:
-        """Whether the host's copy lacks this version, its announcement, or a finished merge."""
+        """Whether the host's copy lacks this version, or its announcement."""
         announced, state = held.announcement, held.state
         if self._fixed_version is not None or not (
             announced and state and announced.version == state.version
@@ -196,7 +236,7 @@ class SharedLoader(DirectLoader):
         if manifest and held.is_other_chain(manifest.chain) and held.manifest_serial is not None:
             return False  # Otherwise two stores with one URL would overwrite each other for ever.
         is_outdated = not is_mapped or (manifest is not None and manifest.announced != announced)
-        return (is_outdated and self._polls_store) or self._merger.has_result
+        return is_outdated and self._polls_store
 
     def _ignore_copy_of_other_chain(self, target: Target) -> None:
         """Java's chains have no id, so this compares the random tags of the two states."""
@@ -253,6 +293,10 @@ class _PollerElection:
 
     def _new_lease(self) -> HostLease:
         return self._folder.lease(f"poller-{digest_of((self._chain, self._pace))}")
+
+
+def _holds(manifest: Manifest | None, state: State) -> bool:
+    return manifest is not None and manifest.state_tag == state.state_tag
 
 
 def _is_at(manifest: Manifest | None, target: Target) -> bool:

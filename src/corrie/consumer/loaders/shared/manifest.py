@@ -11,6 +11,7 @@ from corrie.consumer.loaders.shared import sealed
 from corrie.consumer.loaders.shared.folder import MANIFEST, Folder
 from corrie.engine.blobs.schema_wire import schemas_bytes, schemas_in
 from corrie.errors import BlobError
+from corrie.runtime import env
 from corrie.schema.schemas import Schemas
 from corrie.store.format.announcement import Announcement
 
@@ -40,6 +41,11 @@ class Manifest:
     @cached_property
     def all_files(self) -> set[str]:
         return {file_of(name) for names in self.files.values() for name in names}
+
+
+def next_serial(before: Manifest | None) -> int:
+    """From the clock, so that serials go on rising after the folder is deleted."""
+    return max(int(env.time() * 1e9), before.serial + 1 if before else 0)
 
 
 def file_of(segment_name: str) -> str:

@@ -41,16 +41,9 @@ class Sealed(NamedTuple):
 
 
 def write(path: str, pieces: Iterable[bytes | memoryview], serial: int = 0) -> os.stat_result:
-    """With `write` calls, since a full disk under a mapping would be a bus error."""
     partial = f"{path}.{env.random_bytes(4).hex()}{PARTIAL}"
-    hasher = xxhash.xxh3_64(seed=serial)
     try:
-        with open(partial, "xb", buffering=_BUFFER_BYTES) as file:
-            for piece in pieces:
-                for start in range(0, len(piece), _STEP_BYTES):
-                    hasher.update(piece[start : start + _STEP_BYTES])
-                    file.write(piece[start : start + _STEP_BYTES])
-            file.write(_SEAL.pack(_name_hash(path), file.tell(), serial, hasher.intdigest()))
+        write_aside(partial, path, pieces, serial)
         # Inodes are reused and the file system's clock is coarse, so watchers need a finer time.
         os.utime(partial, ns=(int(env.time() * 1e9),) * 2)
         written = os.stat(partial)
@@ -60,6 +53,20 @@ def write(path: str, pieces: Iterable[bytes | memoryview], serial: int = 0) -> o
             os.unlink(partial)
         raise
     return written
+
+
+def write_aside(aside: str, path: str, pieces: Iterable[bytes | memoryview], serial: int) -> None:
+    """Writes a file that is to be renamed to `path`.
+
+    It uses `write` calls, since a full disk under a mapping would be a bus error.
+    """
+    hasher = xxhash.xxh3_64(seed=serial)
+    with open(aside, "xb", buffering=_BUFFER_BYTES) as file:
+        for piece in pieces:
+            for start in range(0, len(piece), _STEP_BYTES):
+                hasher.update(piece[start : start + _STEP_BYTES])
+                file.write(piece[start : start + _STEP_BYTES])
+        file.write(_SEAL.pack(_name_hash(path), file.tell(), serial, hasher.intdigest()))
 
 
 def open_sealed(path: str) -> Sealed:
