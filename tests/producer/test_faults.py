@@ -1,5 +1,6 @@
 """Whatever the store does, consumers see only committed versions, each whole."""
 
+import itertools
 import random
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -9,6 +10,7 @@ import pytest
 import corrie
 from corrie import AnnounceError, Consumer, FencedError, Producer, StoreError
 from corrie.store.format.announcement import read_announcement
+from corrie.testing.helpers import put
 from tests.producer.chains import (
     Inline,
     assert_java_agrees,
@@ -233,19 +235,38 @@ def test_a_producer_whose_store_was_wiped_does_not_publish_a_delta_into_the_void
     assert store.files() == {}
 
 
-def test_an_update_lists_nothing_reads_no_blob_and_syncs_four_times(store):
+def test_an_update_lists_nothing_and_makes_fifteen_calls(store):
     calls = []
     with Producer(store, Movie, heartbeat=None, snapshot_every=9) as producer:
         store.around = lambda method, name, call: calls.append(method) or call()
         with producer.update() as update:
             update.put(Movie(0, "new"))
-    assert [method for method in calls if method != "read"] == [
-        *["create"] * 3,
-        "sync",
-        "swap",
-        "sync",
-        *["move"] * 3,
-        "sync",
-        "swap",
-        "sync",
+    assert calls == [
+        *["read", "read"],
+        *["create", "create", "create", "sync"],
+        *["read", "swap", "sync"],
+        *["move", "move", "move", "sync"],
+        *["swap", "sync"],
     ]
+
+
+@pytest.mark.parametrize("by_hand", [False, True])
+def test_a_pin_at_any_store_call_of_a_cycle_holds(by_hand):
+    for at in range(7 if by_hand else 15):  # An edit that comes after the last read is overwritten.
+        store, calls = FaultyStore(), itertools.count()
+        with Producer(store, Movie, heartbeat=None, snapshot_every=9) as producer:
+            old, _ = producer.publish(edition("old")), producer.publish(edition("newer"))
+
+            def pin(method, name, call, at=at, store=store, calls=calls, old=old):
+                if next(calls) == at:
+                    if by_hand:
+                        put(store.disk, "announced.version", b"%d" % old)
+                    else:
+                        corrie.pin(store.disk, old)
+                return call()
+
+            store.around = pin
+            version = producer.publish(edition("newest"))
+            assert label_of(fresh(store.disk)) == "old"
+        assert corrie.unpin(store.disk) == version
+        assert_sound(store.disk, "newest")

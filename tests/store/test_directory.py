@@ -1,13 +1,17 @@
+import io
 import os
 import shutil
 import signal
 import subprocess
 import sys
+from contextlib import contextmanager
 
 import pytest
 
+from corrie import Producer
 from corrie.errors import StoreError
 from corrie.store import DirectoryStore, open_store
+from corrie.testing.helpers import Item, put_item
 
 
 def test_reading_creates_nothing(tmp_path):
@@ -63,6 +67,42 @@ def test_a_file_reaches_the_disk_before_it_gets_its_name(tmp_path, monkeypatch):
     flushed.clear()
     store.sync("corrie/")
     assert list(flushed) == [(tmp_path / "new/store/corrie").stat().st_ino]
+
+
+def test_so_does_each_file_of_a_small_version(tmp_path, monkeypatch):
+    flushed, early = set(), []
+    fsync, replace = os.fsync, os.replace
+
+    def content_of(file):
+        return os.stat(file).st_ino, os.stat(file).st_size, os.stat(file).st_mtime_ns
+
+    def noting_replace(source, target):
+        if content_of(source) not in flushed:
+            early.append(target)
+        replace(source, target)
+
+    with Producer(tmp_path, Item, heartbeat=None, snapshot_every=9) as producer:
+        put_item(producer, 1)
+        monkeypatch.setattr(os, "fsync", lambda file: fsync(file) or flushed.add(content_of(file)))
+        monkeypatch.setattr(os, "replace", noting_replace)
+        put_item(producer, 2)
+    assert flushed and not early
+
+
+def test_a_subclass_sees_every_blob_that_is_written(tmp_path):
+    class Noting(DirectoryStore):
+        @contextmanager
+        def create(self, name):
+            yield (buffer := io.BytesIO())
+            written.append(name)
+            with super().create(name) as stream:
+                stream.write(buffer.getvalue())
+
+    written = []
+    with Producer(Noting(tmp_path), Item, heartbeat=None, snapshot_every=9) as producer:
+        put_item(producer, 1)
+        put_item(producer, 2)
+    assert len(written) == len(list(tmp_path.glob("*-*"))) == 5
 
 
 def test_copying_the_store_in_the_same_process_does_not_drop_the_lock(tmp_path):

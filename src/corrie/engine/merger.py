@@ -1,7 +1,7 @@
 """Large merges in the background, so that no refresh or cycle waits for one.
 
-A merge's index parts serve only the state that it began on, and that state's descendants. So `start`
-takes only a state that has been accepted, and `adopt` only one that descends from it.
+A merge's index parts serve only the state that it began on, and that state's descendants. So
+`start` takes only a state that has been accepted, and `adopt` only one that descends from it.
 """
 
 from __future__ import annotations

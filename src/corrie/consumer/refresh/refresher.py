@@ -97,7 +97,7 @@ class Refresher:
             return not held.is_at(target)
 
     def take_up_merges(self) -> None:
-        """Frees the memory of what was merged, without waiting for a refresh that may never come."""
+        """Frees the memory of what was merged, since the next refresh may be a long way off."""
         with suppress(UsageError), self._exclusively():
             if self.held.state is not None:
                 held = self.loader.take_up_merges(self.held)

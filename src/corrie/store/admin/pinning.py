@@ -17,7 +17,7 @@ from corrie.store.backends.handle import StoreHandle
 from corrie.store.backends.opening import AnnouncerLike, StoreLike, open_announcers, open_store
 from corrie.store.errors import VersionError
 from corrie.store.format import names
-from corrie.store.format.head import Head, change_head, published_head, stored_head
+from corrie.store.format.head import Head, change_head, published_head, stored_head, take_reading
 from corrie.store.protocols import BlobStore
 from corrie.store.read.ancestry import find_backlog, stored_lineage
 from corrie.store.read.listing import Listing
@@ -98,9 +98,9 @@ def _set_pin(store: StoreHandle, version: int | None, announcer: AnnouncerLike |
         for channel in announcers:
             stack.callback(channel.close)
         head, _ = published_head(store)
-        if head == stored_head(store):
+        if (reading := take_reading(store)).head == stored_head(store):
             # The newest version may be committed, with its blobs not yet promoted.
-            promote_and_announce(store, head, announcers)
+            promote_and_announce(store, reading, announcers)
         if version is not None:
             require_version(store, head, version)
 
@@ -109,6 +109,6 @@ def _set_pin(store: StoreHandle, version: int | None, announcer: AnnouncerLike |
                 require_version(store, head, version)
             return replace(head, pin=version)
 
-        head = change_head(store, change)
-        promote_and_announce(store, head, announcers)
-        return head
+        reading = change_head(store, change)
+        promote_and_announce(store, reading, announcers)
+        return reading.head

@@ -7,12 +7,14 @@ torn, even after a power cut; `sync` makes the renames durable. Reading creates 
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from typing import BinaryIO
 
 from corrie.runtime import env
 from corrie.runtime.filelock import FileLock
+from corrie.store.backends.batching import BatchingStore
 from corrie.store.format import names
 from corrie.store.protocols import Entry, SmallFile, Stream
 
@@ -140,6 +142,30 @@ class DirectoryStore:
                 raise TimeoutError(f"a stopped process holds {_SWAP_LOCK}; resume or end it")
             env.sleep(0.001)
         return lock
+
+
+class BatchingDirectoryStore(DirectoryStore, BatchingStore):
+    """What a path opens. It stands apart so that a batch cannot bypass a user's subclass."""
+
+    def create_all(self, contents: Mapping[str, bytes]) -> None:
+        """All the files are on their way to the disk before the first is waited for."""
+        with ExitStack() as stack:
+            files = [stack.enter_context(self.create(name)) for name in contents]
+            for file, content in zip(files, contents.values(), strict=True):
+                file.write(content)
+                file.flush()
+            for file in files:
+                _start_writeback(file.fileno())
+
+    def move_all(self, targets: Mapping[str, str]) -> Sequence[str]:
+        return [source for source, target in targets.items() if not self.move(source, target)]
+
+
+def _start_writeback(descriptor: int) -> None:
+    """Linux takes this advice as a cue to write the file's pages, and does not wait for them."""
+    if sys.platform == "linux":
+        with suppress(OSError):
+            os.posix_fadvise(descriptor, 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def _date_after(descriptor: int, earlier_ns: int) -> None:

@@ -8,14 +8,18 @@ from __future__ import annotations
 
 import io
 import os
-from collections.abc import Callable, Iterator, Mapping
+import shutil
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any, BinaryIO, cast
+from typing import IO, Any, BinaryIO, cast
 
 from corrie.errors import StoreError
 from corrie.runtime.masking import cause_of, masked, unless_secret
+from corrie.store.backends.batching import BATCH_BYTES, BatchingStore
 from corrie.store.format import names
 from corrie.store.protocols import BlobStore, Entry, Lease, SmallFile, Stream
+
+_COPY_BYTES = 1 << 20
 
 
 class StoreHandle:
@@ -61,6 +65,19 @@ class StoreHandle:
             with error_context:
                 stack.close()
 
+    def create_all(self, files: Mapping[str, IO[bytes]]) -> None:
+        """Copies each local file, whole, to the blob of that name."""
+        size_bytes = sum(file.seek(0, io.SEEK_END) for file in files.values())
+        for file in files.values():
+            file.seek(0)
+        if isinstance(backend := self.backend, BatchingStore) and size_bytes <= BATCH_BYTES:
+            with _ErrorContext("write", ", ".join(files), self.url):
+                backend.create_all({name: file.read() for name, file in files.items()})
+            return
+        for name, file in files.items():
+            with self.create(name) as stream:
+                shutil.copyfileobj(file, stream, _COPY_BYTES)
+
     def size(self, name: str) -> int | None:
         with _ErrorContext("look for", name, self.url):
             return self.backend.size(name)
@@ -68,6 +85,13 @@ class StoreHandle:
     def move(self, source: str, target: str) -> bool:
         with _ErrorContext("write", target, self.url):
             return self.backend.move(source, target)
+
+    def move_all(self, targets: Mapping[str, str]) -> Sequence[str]:
+        """Moves each source to its target, in order. Returns the sources that were not there."""
+        if isinstance(backend := self.backend, BatchingStore):
+            with _ErrorContext("write", ", ".join(targets.values()), self.url):
+                return backend.move_all(targets)
+        return [source for source, target in targets.items() if not self.move(source, target)]
 
     def delete(self, name: str) -> None:
         with _ErrorContext("delete", name, self.url):

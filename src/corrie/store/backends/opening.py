@@ -17,7 +17,7 @@ from corrie.errors import CorrieError, StoreError, UsageError
 from corrie.extras import needing
 from corrie.runtime.masking import cause_of, unless_secret
 from corrie.store.backends.announcer import Announcer, Callback, Stop
-from corrie.store.backends.directory import DirectoryStore
+from corrie.store.backends.directory import BatchingDirectoryStore
 from corrie.store.backends.handle import StoreHandle
 from corrie.store.backends.sending import AnnouncementSender
 from corrie.store.format.announcement import Announcement
@@ -65,7 +65,7 @@ def open_store(store: StoreLike) -> StoreHandle:
         if not os.fspath(store):
             raise UsageError("the store's path is empty; use '.' for the current directory")
         _refuse_mangled_url(os.fspath(store))
-        directory = DirectoryStore(os.path.expanduser(store))
+        directory = BatchingDirectoryStore(os.path.expanduser(store))
         return StoreHandle(lambda: directory, owned=True)
     if isinstance(store, BlobStore):
         return StoreHandle(lambda: store, owned=False)
@@ -135,13 +135,13 @@ def _connector(url: str, schemes: Mapping[str, str], group: str) -> Callable[[],
     return connect
 
 
-def _directory_at(url: str) -> DirectoryStore:
+def _directory_at(url: str) -> BatchingDirectoryStore:
     from urllib.parse import unquote, urlsplit
 
     parts = urlsplit(url)
     if parts.netloc not in ("", "localhost") or not parts.path or parts.query or parts.fragment:
         raise UsageError("a file URL is file:///absolute/path; a plain path works too")
-    return DirectoryStore(unquote(parts.path))
+    return BatchingDirectoryStore(unquote(parts.path))
 
 
 class _UnownedAnnouncer:

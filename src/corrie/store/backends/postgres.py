@@ -9,17 +9,19 @@ from __future__ import annotations
 
 import logging
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 from typing import Any, BinaryIO, cast
 
 from psycopg import errors, pq, sql
 
+from corrie.errors import StoreError
 from corrie.runtime import env
 from corrie.store.backends import listening
 from corrie.store.backends.address import Address
 from corrie.store.backends.announcer import Callback, Stop
+from corrie.store.backends.batching import BatchingStore
 from corrie.store.backends.chunks import LAYOUT, ChunkReader, ChunkWriter, require_layout
 from corrie.store.backends.leases import take_lease
 from corrie.store.backends.postgres_client import Pool, connect, is_shared
@@ -45,22 +47,30 @@ _MAKE_TABLES = """
 _THE_FILE = "dataset = %(dataset)s AND name = %(name)s"
 _COLUMNS = "layout, id, size_bytes, modified, chunks, tail"
 _NEW = f"{LAYOUT}, %(id)s, %(size)s, now(), %(chunks)s, %(tail)b"
-_INSERT = f"INSERT INTO corrie_files (dataset, name, {_COLUMNS}) SELECT %(dataset)s, %(name)s,"
+_INSERT = f"INSERT INTO corrie_files (dataset, name, {_COLUMNS}) SELECT %(dataset)s,"
 _REPLACING = f"""ON CONFLICT (dataset, name) DO UPDATE
     SET ({_COLUMNS}) = ({", ".join(f"excluded.{it}" for it in _COLUMNS.split(", "))})"""
-_DROP_CHUNKS = (
-    f"DELETE FROM corrie_chunks WHERE id = (SELECT id FROM corrie_files WHERE {_THE_FILE})"
-)
-_PUT = f"WITH old AS ({_DROP_CHUNKS}) {_INSERT} {_NEW} {_REPLACING} RETURNING 1"
-_MOVE = f"""
+_DROP_CHUNKS = """
+    DELETE FROM corrie_chunks WHERE id = ANY(ARRAY(
+        SELECT id FROM corrie_files WHERE dataset = %(dataset)s AND name = ANY({})))"""
+_PUT = f"""
+    WITH old AS ({_DROP_CHUNKS.format("ARRAY[%(name)s]")})
+    {_INSERT} %(name)s, {_NEW} {_REPLACING} RETURNING 1"""
+_PUT_ALL = f"""
+    WITH old AS ({_DROP_CHUNKS.format("%(names)s::text[]")})
+    {_INSERT} name, {LAYOUT}, id, length(tail), now(), 0, tail
+    FROM unnest(%(names)s::text[], %(ids)s::uuid[], %(tails)b::bytea[]) AS new (name, id, tail)
+    {_REPLACING} RETURNING 1"""
+_MOVE_ALL = f"""
     WITH moved AS (
-        DELETE FROM corrie_files WHERE dataset = %(dataset)s AND name = %(source)s RETURNING *),
-    old AS ({_DROP_CHUNKS} AND EXISTS (SELECT FROM moved))
-    {_INSERT} {_COLUMNS} FROM moved {_REPLACING} RETURNING 1"""
+        DELETE FROM corrie_files WHERE dataset = %(dataset)s AND name = ANY(%(sources)s::text[])
+        RETURNING *, (%(targets)s::text[])[array_position(%(sources)s::text[], name)] AS target),
+    old AS ({_DROP_CHUNKS.format("ARRAY(SELECT target FROM moved)")})
+    {_INSERT} target, {_COLUMNS} FROM moved {_REPLACING} RETURNING name"""
 _DELETE = f"""
     WITH gone AS (DELETE FROM corrie_files WHERE {_THE_FILE} RETURNING id)
     DELETE FROM corrie_chunks WHERE id = (SELECT id FROM gone) RETURNING 1"""
-_SWAP_ABSENT = f"{_INSERT} {_NEW} ON CONFLICT DO NOTHING RETURNING 1"
+_SWAP_ABSENT = f"{_INSERT} %(name)s, {_NEW} ON CONFLICT DO NOTHING RETURNING 1"
 _SWAP = f"""
     UPDATE corrie_files SET ({_COLUMNS}) = ({_NEW})
     WHERE {_THE_FILE} AND id = %(old)s RETURNING 1"""
@@ -139,7 +149,7 @@ class PostgresAnnouncer:
                     yield notice.payload.encode()
 
 
-class PostgresStore(PostgresAnnouncer):
+class PostgresStore(PostgresAnnouncer, BatchingStore):
     def __init__(self, url: str) -> None:
         super().__init__(url)
         self._dataset = self._address.checked_dataset(required=True)
@@ -168,12 +178,23 @@ class PostgresStore(PostgresAnnouncer):
             )
             connection.commit()
 
+    def create_all(self, contents: Mapping[str, bytes]) -> None:
+        self._make_tables()
+        ids = [_new_id() for _ in contents]
+        if not self._query(_PUT_ALL, names=[*contents], ids=ids, tails=[*contents.values()]):
+            raise StoreError(f"corrie's tables in {self.url} were dropped during a write")
+
     def size(self, name: str) -> int | None:
         rows = self._query(_SIZE, name=name)
         return int(rows[0][0]) if rows else None
 
     def move(self, source: str, target: str) -> bool:
-        return bool(self._query(_MOVE, source=source, name=target))
+        return not self.move_all({source: target})
+
+    def move_all(self, targets: Mapping[str, str]) -> Sequence[str]:
+        rows = self._query(_MOVE_ALL, sources=[*targets], targets=[*targets.values()])
+        moved = {row[0] for row in rows}
+        return [source for source, target in targets.items() if target not in moved]
 
     def delete(self, name: str) -> None:
         self._query(_DELETE, name=name)

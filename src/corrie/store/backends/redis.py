@@ -11,7 +11,7 @@ Chunks are small, since Redis serves nobody else while it copies one.
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from itertools import count, islice
 from typing import Any, BinaryIO, cast
@@ -25,6 +25,7 @@ from corrie.runtime import env
 from corrie.store.backends import listening
 from corrie.store.backends.address import Address
 from corrie.store.backends.announcer import Callback, Stop
+from corrie.store.backends.batching import BatchingStore
 from corrie.store.backends.chunks import LAYOUT, ChunkReader, ChunkWriter, require_layout
 from corrie.store.backends.leases import take_lease
 from corrie.store.errors import VanishedError
@@ -48,11 +49,18 @@ redis.call('persist', KEYS[1])
 redis.call('sadd', KEYS[2], ARGV[1])
 """
 _MOVE = """
-if redis.call('exists', KEYS[1]) == 0 then return 0 end
-redis.call('rename', KEYS[1], KEYS[3])
-redis.call('srem', KEYS[2], ARGV[1])
-redis.call('sadd', KEYS[4], ARGV[2])
-return 1
+local absent = {}
+for i = 0, #ARGV / 2 - 1 do
+    local source, source_folder, target, target_folder = unpack(KEYS, 4 * i + 1, 4 * i + 4)
+    if redis.call('exists', source) == 0 then
+        table.insert(absent, ARGV[2 * i + 1])
+    else
+        redis.call('rename', source, target)
+        redis.call('srem', source_folder, ARGV[2 * i + 1])
+        redis.call('sadd', target_folder, ARGV[2 * i + 2])
+    end
+end
+return absent
 """
 # At `maxmemory` Redis refuses a script whose first write may take memory, but lets one that has
 # deleted go on. So small files can still be replaced, which `clean` and `pin` need.
@@ -107,7 +115,7 @@ class RedisAnnouncer:
                         subscription.ping()
 
 
-class RedisStore(RedisAnnouncer):
+class RedisStore(RedisAnnouncer, BatchingStore):
     def __init__(self, url: str) -> None:
         super().__init__(url)
         self._address.checked_dataset(required=True)
@@ -118,7 +126,7 @@ class RedisStore(RedisAnnouncer):
 
     @contextmanager
     def create(self, name: str) -> Iterator[BinaryIO]:
-        upload = f"{self._prefix}upload:{env.random_bytes(8).hex()}"
+        upload = self._new_upload()
 
         def send(number: int, chunk: bytes) -> None:
             with self._client.pipeline() as both:
@@ -135,12 +143,26 @@ class RedisStore(RedisAnnouncer):
                     self._client.unlink(upload)
             raise
 
+    def create_all(self, contents: Mapping[str, bytes]) -> None:
+        with self._client.pipeline(transaction=False) as batch:
+            for name, content in contents.items():
+                keys = *self._keys(name), self._new_upload()
+                batch.eval(_FINISH, len(keys), *keys, name, _about(len(content)), 0, content)
+            for answer in batch.execute(raise_on_error=False):
+                if isinstance(answer, Exception):
+                    raise answer  # The client's own error would quote the blob.
+
     def size(self, name: str) -> int | None:
         about = self._client.hget(self._file(name), "about")
         return None if about is None else self._entry(name, about).size_bytes
 
     def move(self, source: str, target: str) -> bool:
-        return self._run(_MOVE, [*self._keys(source), *self._keys(target)], source, target)
+        return not self.move_all({source: target})
+
+    def move_all(self, targets: Mapping[str, str]) -> Sequence[str]:
+        names = [name for pair in targets.items() for name in pair]
+        keys = [key for name in names for key in self._keys(name)]
+        return [name.decode() for name in self._client.eval(_MOVE, len(keys), *keys, *names)]
 
     def delete(self, name: str) -> None:
         self._run(_DELETE, self._keys(name), name)
@@ -178,6 +200,9 @@ class RedisStore(RedisAnnouncer):
 
     def _file(self, name: str) -> str:
         return f"{self._prefix}file:{name}"
+
+    def _new_upload(self) -> str:
+        return f"{self._prefix}upload:{env.random_bytes(8).hex()}"
 
     def _folder(self, folder: str) -> str:
         return f"{self._prefix}folder:{folder}"

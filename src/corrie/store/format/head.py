@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 from corrie.errors import StoreError
 from corrie.runtime import env
@@ -52,9 +53,18 @@ class Head:
         return documents.encode(vars(self)).encode()
 
 
+class Reading(NamedTuple):
+    """The head, and the files that it was read from, which later swaps can expect."""
+
+    head: Head
+    file: SmallFile | None
+    """`None` if there is none, or once this process has replaced it."""
+    announced: SmallFile | None
+
+
 def read_head(store: BlobStore) -> Head:
     """The head, which for an empty store has no version."""
-    return _read(store)[0]
+    return take_reading(store).head
 
 
 def published_head(store: BlobStore) -> tuple[Head, int]:
@@ -65,18 +75,42 @@ def published_head(store: BlobStore) -> tuple[Head, int]:
     return head, head.version
 
 
-def change_head(store: BlobStore, change: Callable[[Head], Head]) -> Head:
-    """Replaces the head by `change(head)`, and starts again whenever the swap loses a race."""
+def take_reading(store: BlobStore, earlier: Reading | None = None) -> Reading:
+    """It returns `earlier` if the announcement is still the same, although the head may not be."""
+    announced = store.read(names.ANNOUNCEMENT)
+    if earlier is not None and earlier.file is not None and earlier.announced == announced:
+        return earlier
+    while True:
+        file = store.read(names.HEAD)
+        stored = _decode(file, store.url)
+        head = _reconcile(stored, announced, store.url)
+        if head == stored:
+            return Reading(head, file, announced)
+        # The files disagree, but a commit may have come between our two reads. Trust the result
+        # only if the announcement is still the same.
+        announced, before = store.read(names.ANNOUNCEMENT), announced
+        if announced == before:
+            return Reading(head, file, announced)
+
+
+def change_head(
+    store: BlobStore, change: Callable[[Head], Head], earlier: Reading | None = None
+) -> Reading:
+    """Replaces the head by `change(head)`, and starts again whenever the swap loses a race.
+
+    An `earlier` reading saves a read, since the swap itself fails if the head has changed since.
+    """
     for _ in range(MAX_SWAPS):
-        head, file = _read(store)
+        head, file, announced = reading = take_reading(store, earlier)
+        is_fresh, earlier = reading is not earlier, None
         changed = change(head)
         if _news(changed) != _news(head):
             changed = replace(changed, counter=max(changed.counter, head.counter + 1))
-        if file is not None and changed.encode() == file.data:
-            return changed
+        if is_fresh and file is not None and changed.encode() == file.data:
+            return Reading(changed, file, announced)
         changed = replace(changed, serial=head.serial + 1)
         if store.swap(names.HEAD, changed.encode(), file):
-            return changed
+            return Reading(changed, None, announced)
     raise StoreError(
         f"{names.HEAD} in {store.url} changed after each of {MAX_SWAPS} reads; "
         "is a cache serving stale copies of it?"
@@ -91,21 +125,6 @@ def stored_head(store: BlobStore) -> Head | None:
 def _news(head: Head) -> tuple[object, ...]:
     """What consumers are told of."""
     return head.version, head.pin, head.metadata
-
-
-def _read(store: BlobStore) -> tuple[Head, SmallFile | None]:
-    announced = store.read(names.ANNOUNCEMENT)
-    while True:
-        file = store.read(names.HEAD)
-        stored = _decode(file, store.url)
-        head = _reconcile(stored, announced, store.url)
-        if head == stored:
-            return head, file
-        # The files disagree, but a commit may have come between our two reads. Trust the result
-        # only if the announcement is still the same.
-        announced, before = store.read(names.ANNOUNCEMENT), announced
-        if announced == before:
-            return head, file
 
 
 def _reconcile(head: Head | None, file: SmallFile | None, url: str) -> Head:

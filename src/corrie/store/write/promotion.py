@@ -10,24 +10,30 @@ from collections.abc import Iterable
 
 from corrie.errors import StoreError
 from corrie.store.backends.announcer import Announcer
+from corrie.store.backends.handle import StoreHandle
 from corrie.store.backends.sending import try_announce
 from corrie.store.format import names
 from corrie.store.format.announcement import Announcement
-from corrie.store.format.head import MAX_SWAPS, Head, stored_head
+from corrie.store.format.head import MAX_SWAPS, Head, Reading, stored_head
 from corrie.store.protocols import BlobStore, SmallFile
 
 
 def promote_and_announce(
-    store: BlobStore, head: Head, announcers: Iterable[Announcer] = ()
+    store: StoreHandle, reading: Reading, announcers: Iterable[Announcer] = ()
 ) -> None:
-    """Brings the blobs and the announcement up to `head`, or to whatever has replaced it."""
+    """Brings the blobs and the announcement up to the head, or to whatever has replaced it."""
+    head, file = reading.head, reading.announced
     for _ in range(MAX_SWAPS):
         announcement = head.announcement
-        file = store.read(names.ANNOUNCEMENT)
-        if announcement is None or _is_current(file, announcement):
+        if announcement is None:
+            return
+        counter = _counter_in(file, head.chain)
+        if counter is not None and counter >= announcement.counter:
             return
         lost = _promote_all(store, head)
         is_announced = not lost and _announce(store, announcement, file, announcers)
+        if is_announced and counter is not None:
+            return  # It replaced an older one. Whoever has changed the head since announces that.
         # If the head has moved on, our blobs may be gone for good reason; start again from it.
         latest = stored_head(store) or head
         if (latest.chain, latest.counter) != (head.chain, head.counter):
@@ -39,27 +45,26 @@ def promote_and_announce(
             )
         elif is_announced:
             return
+        file = store.read(names.ANNOUNCEMENT)
     raise StoreError(f"{names.ANNOUNCEMENT} in {store.url} changed after each of {MAX_SWAPS} reads")
 
 
-def _promote_all(store: BlobStore, head: Head) -> list[str]:
+def _promote_all(store: StoreHandle, head: Head) -> list[str]:
     """Returns the staged names of the blobs that are lost."""
     # If a power cut undid the head but kept a promoted delta, Java could follow an orphan.
     store.sync(names.PRIVATE)
-    lost = [name for name in head.staged if not _promote(store, name, head.oldest)]
-    if head.staged:
-        store.sync(names.TOP)
+    if not head.staged:
+        return []
+    absent = store.move_all({name: str(names.target_of(name)) for name in head.staged})
+    lost = [name for name in absent if _is_lost(store, name, head.oldest)]
+    store.sync(names.TOP)
     return lost
 
 
-def _promote(store: BlobStore, staged_name: str, oldest: int | None) -> bool:
-    """It also succeeds if another process has promoted the blob, or retention has removed it."""
+def _is_lost(store: BlobStore, staged_name: str, oldest: int | None) -> bool:
+    """It is not if another process has promoted the blob, or retention has removed it."""
     blob = names.target_of(staged_name)
-    return (
-        store.move(staged_name, str(blob))
-        or store.size(str(blob)) is not None
-        or (oldest is not None and min(blob.versions) < oldest)
-    )
+    return store.size(str(blob)) is None and (oldest is None or min(blob.versions) >= oldest)
 
 
 def _announce(
@@ -77,9 +82,10 @@ def _announce(
     return True
 
 
-def _is_current(file: SmallFile | None, wanted: Announcement) -> bool:
+def _counter_in(file: SmallFile | None, chain: str) -> int | None:
+    """`None` unless the file is an announcement of that chain."""
     try:
         found = None if file is None else Announcement.decode(file.data)
     except StoreError:
-        return False
-    return found is not None and found.chain == wanted.chain and found.counter >= wanted.counter
+        return None
+    return found.counter if found is not None and found.chain == chain else None

@@ -18,7 +18,6 @@ from __future__ import annotations
 
 import itertools
 import logging
-import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import IO
@@ -29,7 +28,7 @@ from corrie.store.backends.announcer import Announcer
 from corrie.store.backends.handle import StoreHandle
 from corrie.store.errors import FencedError, LockedError
 from corrie.store.format import names
-from corrie.store.format.head import Head, change_head, read_head
+from corrie.store.format.head import Head, Reading, change_head, take_reading
 from corrie.store.format.heartbeat import read_heartbeat
 from corrie.store.format.names import BlobName
 from corrie.store.protocols import BlobStore, Lease
@@ -40,7 +39,6 @@ _log = logging.getLogger("corrie.store")
 
 _SHORTEST_LEASE_POLL_SECONDS = 0.1
 _LONGEST_LEASE_POLL_SECONDS = 1.0
-_COPY_BYTES = 1 << 20
 
 
 class Writer:
@@ -62,12 +60,16 @@ class Writer:
         self._is_unannounced = False
         self._leases = [_take_lease(store, wait_seconds)]
         try:
-            self.head = self._take_over()
+            self._reading = self._take_over()
         except BaseException:
             self.release()
             raise
 
-    def _take_over(self) -> Head:
+    @property
+    def head(self) -> Head:
+        return self._reading.head
+
+    def _take_over(self) -> Reading:
         """Fences every earlier writer, finishes its commit and removes its leftovers."""
         store = self._store
         # These are listed before the swap, so that no later writer's blob can be among them.
@@ -78,26 +80,26 @@ class Writer:
             orphans[:] = _orphans(store, head)
             return replace(head, writer=self._id)
 
-        head = change_head(store, set_writer)
+        reading = change_head(store, set_writer)
         store.sync(names.PRIVATE)
         for orphan in orphans:
             _log.warning("deleting %s from %s: it was never announced", orphan, store.url)
             store.delete(str(orphan))
-        promote_and_announce(store, head, self._announcers)
+        promote_and_announce(store, reading, self._announcers)
         store.sync(names.TOP)
         for name in leftovers:
             store.delete(name)
-        return head
+        return reading
 
     def resume(self) -> Head:
         """Checks that this is still the writer, and completes or clears what a failure left."""
         # After an uncertain commit, rewrite the head, so that a swap still in flight must fail.
         bump = 1 if self._is_commit_uncertain else 0
-        self.head = change_head(
+        self._reading = change_head(
             self._store, lambda head: replace(self._require_writer(head), serial=head.serial + bump)
         )
         self._is_commit_uncertain = False
-        promote_and_announce(self._store, self.head, self._announcers)
+        promote_and_announce(self._store, self._reading, self._announcers)
         if self._is_unannounced:
             # The attempt that failed may have written the announcement, and not synced it.
             self._store.sync(names.TOP)
@@ -123,12 +125,11 @@ class Writer:
 
     def _upload(self, blobs: Mapping[BlobName, IO[bytes]], staged: list[str]) -> None:
         attempt = next(self._attempts)
-        for blob in sorted(blobs, key=names.write_order):
-            # The name is recorded first, because a write that raises may still have taken effect.
-            staged.append(names.staged(self._id, attempt, blob))
-            blobs[blob].seek(0)
-            with self._store.create(staged[-1]) as stream:
-                shutil.copyfileobj(blobs[blob], stream, _COPY_BYTES)
+        in_order = sorted(blobs, key=names.write_order)
+        files = {names.staged(self._id, attempt, blob): blobs[blob] for blob in in_order}
+        # The names are recorded first, because a write that raises may still have taken effect.
+        staged += files
+        self._store.create_all(files)
 
     def commit(self, version: int, metadata: Mapping[str, str]) -> None:
         """Step 2: makes `version`, whose blobs were uploaded, the child of the head."""
@@ -152,28 +153,28 @@ class Writer:
 
         self._is_commit_uncertain = True
         try:
-            self.head = change_head(self._store, advance)
+            self._reading = change_head(self._store, advance, self._reading)
         except FencedError:
             self._is_commit_uncertain = False
             raise
         except StoreError as error:
-            self.head = self._confirm_commit(staged, version, error)
+            self._reading = self._confirm_commit(staged, version, error)
         self._is_unannounced = True
         self._uploaded.clear()
         self._is_commit_uncertain = False
 
-    def _confirm_commit(self, staged: tuple[str, ...], version: int, error: StoreError) -> Head:
+    def _confirm_commit(self, staged: tuple[str, ...], version: int, error: StoreError) -> Reading:
         """After a swap that raised, returns the head if the swap took effect all the same."""
         try:
-            head = read_head(self._store)
+            reading = take_reading(self._store)
         except StoreError:
-            head = self.head
-        if head.staged != staged:
+            reading = self._reading
+        if reading.head.staged != staged:
             raise StoreError(
                 f"{error}. Version {version} is not known to be committed; "
                 "the next cycle finds out, and goes on from whatever is"
             ) from error
-        return head
+        return reading
 
     def amend(self, metadata: Mapping[str, str]) -> None:
         """Adds to the metadata of the head's version, and announces that. It writes no blob."""
@@ -186,7 +187,7 @@ class Writer:
 
         self._is_commit_uncertain = True
         try:
-            self.head = change_head(self._store, merge)
+            self._reading = change_head(self._store, merge, self._reading)
         except FencedError:
             self._is_commit_uncertain = False
             raise
@@ -200,7 +201,7 @@ class Writer:
 
     def announce(self) -> None:
         """Step 3. If it fails, the next `resume` or the next writer repeats it."""
-        promote_and_announce(self._store, self.head, self._announcers)
+        promote_and_announce(self._store, self._reading, self._announcers)
         self._is_unannounced = False
 
     def discard(self) -> None:
