@@ -1,6 +1,8 @@
 """A large, changing dataset in the memory of every process that needs it."""
 
-from corrie import validators
+from importlib import import_module
+from typing import TYPE_CHECKING
+
 from corrie.consumer import ByPrefix, ByRange, Consumer, WaitTimeout
 from corrie.engine.queries.query import Query
 from corrie.engine.state import Changes, Diff, State
@@ -18,7 +20,6 @@ from corrie.errors import (
     UsageError,
 )
 from corrie.metrics import Metrics
-from corrie.producer import Cycle, Producer, Update, ValidationError
 from corrie.schema.markers import (
     FieldName,
     Float32,
@@ -30,12 +31,7 @@ from corrie.schema.markers import (
     Vector,
     record,
 )
-from corrie.store.admin.mirror import copy
-from corrie.store.admin.pinning import pin, unpin
-from corrie.store.admin.retention import clean
-from corrie.store.admin.verification import verify
 from corrie.store.errors import AnnounceError, FencedError, LockedError, VersionError
-from corrie.store.read.versions import log
 
 __all__ = [
     "AnnounceError",
@@ -85,3 +81,35 @@ __all__ = [
     "validators",
     "verify",
 ]
+
+# A process that only reads need not wait for these, so each is imported when it is first named.
+if TYPE_CHECKING:
+    from corrie import validators
+    from corrie.producer import Cycle, Producer, Update, ValidationError
+    from corrie.store.admin.mirror import copy
+    from corrie.store.admin.pinning import pin, unpin
+    from corrie.store.admin.retention import clean
+    from corrie.store.admin.verification import verify
+    from corrie.store.read.versions import log
+else:
+    _LATE_MODULES = ("producer", "validators")
+    _LATE_NAMES = {
+        **dict.fromkeys(("Cycle", "Producer", "Update", "ValidationError"), "producer"),
+        "clean": "store.admin.retention",
+        "copy": "store.admin.mirror",
+        "log": "store.read.versions",
+        "pin": "store.admin.pinning",
+        "unpin": "store.admin.pinning",
+        "verify": "store.admin.verification",
+    }
+
+    def __getattr__(name):
+        if name in _LATE_MODULES:
+            return import_module(f"corrie.{name}")
+        if name not in _LATE_NAMES:
+            raise AttributeError(f"module 'corrie' has no attribute {name!r}")
+        value = globals()[name] = getattr(import_module(f"corrie.{_LATE_NAMES[name]}"), name)
+        return value
+
+    def __dir__():
+        return sorted({*globals(), *_LATE_MODULES, *_LATE_NAMES})

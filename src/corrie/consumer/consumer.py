@@ -13,9 +13,7 @@ from typing import Any, Self, TypeVar, overload
 
 from corrie.consumer.config import ConsumerConfig, Names, load_filter_of, policy_of
 from corrie.consumer.indexes import IndexesLike, declared_indexes
-from corrie.consumer.loaders.cached.loader import CachedLoader
 from corrie.consumer.loaders.direct import DirectLoader
-from corrie.consumer.loaders.shared.loader import SharedLoader
 from corrie.consumer.pickling import StateUnpickler
 from corrie.consumer.refresh import waiting
 from corrie.consumer.refresh.follower import start_following
@@ -306,8 +304,14 @@ class _Table(LiveTable[Any]):
 
 def _loader_for(config: ConsumerConfig) -> DirectLoader:
     if config.is_shared:
+        from corrie.consumer.loaders.shared.loader import SharedLoader
+
         return SharedLoader(config)
-    return DirectLoader(config) if config.cache_dir is None else CachedLoader(config)
+    if config.cache_dir is not None:
+        from corrie.consumer.loaders.cached.loader import CachedLoader
+
+        return CachedLoader(config)
+    return DirectLoader(config)
 
 
 def _release(threads: Threads, loader: DirectLoader) -> None:

@@ -26,7 +26,8 @@ from corrie.schema.schemas import (
 
 _INLINE_TYPES = {kind.name.lower(): kind for kind in FieldType if kind is not FieldType.REFERENCE}
 
-_WORD = "[A-Za-z_$\xa0-\U0010ffff][A-Za-z0-9_$\xa0-\U0010ffff]*+"
+# All from U+00A0 on counts as a letter. As a range that is not negated, it is slow to compile.
+_WORD = r"(?![0-9])(?:[A-Za-z0-9_$]|[^\x00-\x9f])++"
 _NAME = re.compile(_WORD)
 _PATH = re.compile(rf"{_WORD}(?:\.{_WORD})*+!?")
 _BLANK = re.compile(r"(?:[ \t\r\n\f\ufeff]++|//[^\n]*+|/\*.*?\*/)*+", re.DOTALL)

@@ -6,7 +6,7 @@ At most one batch is under way. Its drafts must not be touched until `wait` has 
 from __future__ import annotations
 
 import threading
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent import futures  # Its thread pool cannot be imported once Python is exiting.
 
 from corrie.engine.base.resources import Resources
 from corrie.engine.write.interning import flush
@@ -22,8 +22,8 @@ class InterningThread:
         self._drafts = drafts
         self._resources = resources
         self._batches = 0
-        self._thread: ThreadPoolExecutor | None = None
-        self._running: Future[None] | None = None
+        self._thread: futures.ThreadPoolExecutor | None = None
+        self._running: futures.Future[None] | None = None
 
     def intern(self, *, more_to_come: bool) -> None:
         """Takes all that is staged. With `more_to_come`, it may return before that is interned."""
@@ -36,7 +36,7 @@ class InterningThread:
             with self._resources.in_use():
                 flush(self._drafts)
             return
-        self._thread = self._thread or ThreadPoolExecutor(1, "corrie-intern")
+        self._thread = self._thread or futures.ThreadPoolExecutor(1, "corrie-intern")
         started = threading.Event()
         self._running = self._thread.submit(_flush, self._drafts, self._resources, started)
         # The other thread needs the GIL to begin, and staging objects never lets go of it.

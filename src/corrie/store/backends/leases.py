@@ -10,7 +10,6 @@ from __future__ import annotations
 
 import logging
 import os
-from pathlib import Path
 
 from corrie.errors import StoreError
 from corrie.runtime import env
@@ -119,8 +118,8 @@ def _holder(file: SmallFile | None, url: str) -> str | None:
 def _host_id() -> str | None:
     """Identifies the space of process ids. A host name would not, as containers can share one."""
     try:
-        boot = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
-        return f"{boot} {os.readlink('/proc/self/ns/pid')}"
+        with open("/proc/sys/kernel/random/boot_id") as boot:
+            return f"{boot.read().strip()} {os.readlink('/proc/self/ns/pid')}"
     except OSError:
         return None
 
