@@ -15,6 +15,7 @@ from corrie.engine.storage.block cimport (
 )
 from corrie.engine.storage.dataset cimport Dataset
 from corrie.engine.storage.layout cimport LIST, MAP, MAX_ORDINALS, OBJECT, UNLOADED
+from corrie.engine.storage.screening cimport is_clear
 from corrie.engine.storage.segment cimport Span, ordinal_at, row_at
 from corrie.engine.storage.stack cimport Stack, TypeStack, is_current, locate, span_at
 
@@ -63,6 +64,8 @@ def check_rows(Dataset data, name, int level):
     cdef Buffer fields = Buffer(stack.layout.value_count * sizeof(int))
     cdef int count = fields_to_check(stack, <int*>fields.data)
     if count == 0 and stack.layout.kind == OBJECT:
+        return
+    if is_clear(data.stacks, stack.layout, span):
         return
     release_gil_if_long(span.row_count)
     with nogil:
