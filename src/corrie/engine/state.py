@@ -128,7 +128,8 @@ class State:
     def __getitem__(self, model: type[Model] | str) -> Table[Any]:
         table = self.tables.get(model)
         if table is None:
-            table = self.tables[model] = Table(self.data, model, is_narrowed=bool(self.selection))
+            table = Table(self.data, model, is_narrowed=bool(self.selection))
+            table = self.tables.setdefault(model, table)  # Another thread may have been faster.
         return table
 
     def __contains__(self, model: type | str) -> bool:

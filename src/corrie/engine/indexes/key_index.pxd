@@ -33,9 +33,11 @@ cdef class KeyIndex:
     cdef list parts
     cdef Buffer pointers
     cdef int part_count
+    cdef int number_field  # the whole key, if that is one number in the record itself; else -1
     cdef readonly bint has_repeats
 
     cdef Hit find(self, const Value* key, uint64_t hash) noexcept nogil
+    cdef Row find_number(self, uint64_t bits) noexcept nogil
     cdef int find_all(self, const Value* key, uint64_t hash, Buffer ordinals) except -1 nogil
 
 

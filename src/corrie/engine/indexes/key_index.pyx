@@ -14,10 +14,10 @@ from corrie.engine.base.gil cimport release_gil_if_long
 from corrie.engine.base.memory cimport Buffer, as32, as64, count32, count64, push32, push64
 from corrie.engine.base.slots cimport NOTHING
 from corrie.engine.base.sorting cimport first_not_below, sort_unique64
-from corrie.engine.base.values cimport Value, same_value
+from corrie.engine.base.values cimport INT, LONG, Value, same_value
 from corrie.engine.indexes.keys cimport KeyCodec
-from corrie.engine.indexes.paths cimport MAX_PATHS, Paths, follow, read_key
-from corrie.engine.storage.block cimport Row
+from corrie.engine.indexes.paths cimport MAX_PATHS, Path, Paths, follow, read_key
+from corrie.engine.storage.block cimport Row, prefetch_row, read_value
 from corrie.engine.storage.dataset cimport Dataset
 from corrie.engine.storage.layout cimport OBJECT
 from corrie.engine.storage.segment cimport Span, ordinal_at, row_at
@@ -29,7 +29,7 @@ from corrie.errors import SchemaError
 
 
 cdef enum:
-    BATCH = 64
+    RING = 32
 
 
 @cython.final
@@ -41,6 +41,9 @@ cdef class KeyIndex:
             raise SchemaError(f"{type_name} has no primary key")
         self.data, self.stack = data, data.stacks + stack.type.number
         self.paths = Paths.of_key(data.layouts, type_name, stack.type.schema.key)
+        cdef const Path* path = self.paths.paths
+        is_number = self.paths.count == path.length == 1 and path.field_type in (INT, LONG)
+        self.number_field = path.steps[0].position if is_number else -1
         if parts is None:
             parts = data.indexes.parts(data, IndexSpec(type_name, build_part))
         self.parts = parts
@@ -62,6 +65,31 @@ cdef class KeyIndex:
             if row != NOTHING:
                 return Hit(row_at(search.span, row), ordinal_at(search.span, row))
         return Hit(Row(NULL, 0), NOTHING)
+
+    cdef Row find_number(self, uint64_t bits) noexcept nogil:
+        """The same for the commonest kind of key, in a third of the steps."""
+        cdef Value key = Value(bits, NULL)
+        cdef uint64_t hash = hash_key(&key, 1)
+        cdef const KeyPart* part
+        cdef const Span* span
+        cdef uint32_t at, entry, row
+        cdef int level
+        if self.has_repeats:
+            return self.find(&key, hash).row
+        for level in range(self.part_count):
+            part, span = part_at(self, level), span_at(self.stack, level)
+            at = first_slot(part, hash)
+            while slots_of(part)[at]:
+                entry = slots_of(part)[at]
+                row = (entry & part.row_mask) - 1
+                if (
+                    has_mark(part, entry, hash)
+                    and read_value(row_at(span, row), self.number_field).bits == bits
+                    and (not self.stack.depth or is_current(self.stack, span, row))
+                ):
+                    return row_at(span, row)
+                at = next_slot(part, at)
+        return Row(NULL, 0)
 
     cdef int find_all(self, const Value* key, uint64_t hash, Buffer ordinals) except -1 nogil:
         """Fills `ordinals` with those of every record that has the key."""
@@ -136,8 +164,8 @@ cdef inline uint32_t next_match(Search* search, KeyIndex index, const Value* key
             search.slot = NOTHING
             search.spill = first_not_below(spill_of(part), part.spill_count, upper << 32)
             break
-        search.slot = search.slot + 1 if search.slot + 1 < part.slot_count else 0
-        if (entry ^ <uint32_t>search.hash) & ~part.row_mask == 0:
+        search.slot = next_slot(part, search.slot)
+        if has_mark(part, entry, search.hash):
             row = (entry & part.row_mask) - 1
             if is_match(index, search.span, row, key):
                 return row
@@ -160,6 +188,14 @@ cdef inline bint is_match(
         if not same_value(follow(index.data.stacks, found, index.paths.paths + i), key[i]):
             return False
     return True
+
+
+cdef inline uint32_t next_slot(const KeyPart* part, uint32_t slot) noexcept nogil:
+    return slot + 1 if slot + 1 < part.slot_count else 0
+
+
+cdef inline bint has_mark(const KeyPart* part, uint32_t entry, uint64_t hash) noexcept nogil:
+    return (entry ^ <uint32_t>hash) & ~part.row_mask == 0
 
 
 cdef inline const uint64_t* spill_of(const KeyPart* part) noexcept nogil:
@@ -188,30 +224,50 @@ def build_part(Dataset data, type_name, int level):
 
 
 cdef int fill(KeyPart* part, KeyIndex below, const Span* span, Buffer spill) except -1 nogil:
-    cdef Value[MAX_PATHS] key
-    cdef uint64_t[BATCH] hashes
-    cdef uint32_t[BATCH] rows
-    cdef uint32_t row = 0
-    cdef int i, level, count
-    while row < span.row_count:
-        count = 0
-        while count < BATCH and row < span.row_count:
-            if is_current(below.stack, span, row):
-                read_key(below.data.stacks, row_at(span, row), below.paths, key)
-                hashes[count], rows[count] = hash_key(key, below.paths.count), row
-                prefetch_slot(part, hashes[count])
-                for level in range(below.part_count):
-                    prefetch_slot(part_at(below, level), hashes[count])
-                count += 1
-            row += 1
-        for i in range(count):
-            if below.part_count:
-                read_key(below.data.stacks, row_at(span, rows[i]), below.paths, key)
-                part.has_repeats |= below.find(key, hashes[i]).ordinal != NOTHING
-            if not insert(part, below, span, rows[i], hashes[i]):
-                part.has_repeats = True
-                push64(spill, hashes[i] >> 32 << 32 | rows[i])
+    """Rows wait in a ring while their slots are fetched from memory."""
+    cdef uint64_t[RING] hashes
+    cdef uint32_t[RING] rows
+    cdef uint32_t row, at, count = 0
+    cdef int level
+    cdef bint all_current = span == span_at(below.stack, below.stack.depth) and not span.populated
+    for row in range(span.row_count):
+        if row + 2 * RING < span.row_count:
+            prefetch_row(row_at(span, row + 2 * RING))
+        if not (all_current or is_current(below.stack, span, row)):
+            continue
+        at = count % RING
+        if count >= RING:
+            add(part, below, span, rows[at], hashes[at], spill)
+        hashes[at], rows[at] = hash_of_row(below, row_at(span, row)), row
+        prefetch_slot(part, hashes[at])
+        for level in range(below.part_count):
+            prefetch_slot(part_at(below, level), hashes[at])
+        count += 1
+    for at in range(count - min(count, <uint32_t>RING), count):
+        add(part, below, span, rows[at % RING], hashes[at % RING], spill)
     return 0
+
+
+cdef inline int add(
+    KeyPart* part, KeyIndex below, const Span* span, uint32_t row, uint64_t hash, Buffer spill
+) except -1 nogil:
+    cdef Value[MAX_PATHS] key
+    if below.part_count:
+        read_key(below.data.stacks, row_at(span, row), below.paths, key)
+        part.has_repeats |= below.find(key, hash).ordinal != NOTHING
+    if not insert(part, below, span, row, hash):
+        part.has_repeats = True
+        push64(spill, hash >> 32 << 32 | row)
+    return 0
+
+
+cdef inline uint64_t hash_of_row(KeyIndex index, Row row) noexcept nogil:
+    cdef Value[MAX_PATHS] key
+    if index.number_field >= 0:
+        key[0] = Value(read_value(row, index.number_field).bits, NULL)
+        return hash_key(key, 1)
+    read_key(index.data.stacks, row, index.paths, key)
+    return hash_key(key, index.paths.count)
 
 
 cdef inline bint insert(
@@ -220,12 +276,12 @@ cdef inline bint insert(
     """Fails if the table has the row's key already."""
     cdef Value[MAX_PATHS] key
     cdef uint32_t* slots = slots_of(part)
-    cdef uint32_t at = first_slot(part, hash), mark = <uint32_t>hash & ~part.row_mask
+    cdef uint32_t at = first_slot(part, hash)
     while slots[at]:
-        if slots[at] & ~part.row_mask == mark:
+        if has_mark(part, slots[at], hash):
             read_key(index.data.stacks, row_at(span, row), index.paths, key)
             if is_match(index, span, (slots[at] & part.row_mask) - 1, key):
                 return False
-        at = at + 1 if at + 1 < part.slot_count else 0
-    slots[at] = mark | row + 1
+        at = next_slot(part, at)
+    slots[at] = <uint32_t>hash & ~part.row_mask | row + 1
     return True

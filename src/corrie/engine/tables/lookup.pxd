@@ -1,6 +1,5 @@
 from corrie.engine.indexes.key_index cimport KeyIndex
 from corrie.engine.indexes.keys cimport KeyCodec
-from corrie.engine.storage.block cimport Row
 from corrie.engine.storage.dataset cimport Dataset
 from corrie.engine.views.readers cimport Reader
 
@@ -10,6 +9,4 @@ cdef class Lookup:
     cdef readonly Reader reader
     cdef KeyCodec codec
     cdef KeyIndex index
-
-    cdef Row find(self, object key) except *
-    cdef object record(self, object key)
+    cdef bint has_integer_key

@@ -4,12 +4,11 @@
 """
 
 cimport cython
-from cpython.dict cimport PyDict_GetItem
-from cpython.ref cimport PyObject
-from libc.stdint cimport uint64_t
+from cpython.long cimport PyLong_AsLongLongAndOverflow
 
+from corrie.engine.base.bits cimport zigzag
 from corrie.engine.base.memory cimport Buffer, as32, count32
-from corrie.engine.base.values cimport Value
+from corrie.engine.base.values cimport NULL_BITS, Value
 from corrie.engine.indexes.key_index cimport KeyIndex, hash_key
 from corrie.engine.indexes.keys cimport KeyCodec
 from corrie.engine.indexes.paths cimport MAX_PATHS
@@ -27,23 +26,17 @@ cdef class Lookup:
         self.data, self.reader = data, reader
 
     def __getitem__(self, key):
-        return self.record(key)
+        return record_of(self, key)
 
     def __contains__(self, key):
-        return self.find(key).packed != NULL
+        return find(self, key).packed != NULL
 
     def get(self, key, default=None):
-        cdef Row row = self.find(key)
-        return default if row.packed == NULL else self.reader.make(self.data, row)
+        return record_or(self, key, default)
 
     def get_many(self, keys):
         """The record of each key, in order, and None where there is none."""
-        cdef Row row
-        records = []
-        for key in keys:
-            row = self.find(key)
-            records.append(None if row.packed == NULL else self.reader.make(self.data, row))
-        return records
+        return [record_or(self, key, None) for key in keys]
 
     def keys_at(self, Buffer ordinals not None):
         """The key of each of these live records."""
@@ -68,24 +61,41 @@ cdef class Lookup:
             codec, index = self.key_codec(), KeyIndex(self.data, self.reader.shape.name)
             if self.index is None:  # Or another thread was faster, and is already using its own.
                 self.codec, self.index = codec, index
+                self.has_integer_key = self.codec.is_plain and self.index.number_field >= 0
         return self.index
 
-    cdef Row find(self, object key) except *:
-        cdef Value[MAX_PATHS] values
-        if self.index is None:
-            self.key_index()
-        try:
-            _owner = self.codec.encode(key, values)
-        except Refused:
-            return Row(NULL, 0)
-        cdef uint64_t hash = hash_key(values, self.codec.paths.count)
-        return self.index.find(values, hash).row
 
-    cdef object record(self, object key):
-        cdef Row row = self.find(key)
-        if row.packed == NULL:
-            raise absent(self, key)
-        return self.reader.make(self.data, row)
+cdef inline Row find(Lookup table, object key) except *:
+    cdef int overflow = 0
+    cdef long long number
+    if table.has_integer_key and type(key) is int:
+        number = PyLong_AsLongLongAndOverflow(key, &overflow)
+        if not overflow and zigzag(number) != NULL_BITS:
+            return table.index.find_number(zigzag(number))
+    return find_any(table, key)
+
+
+cdef Row find_any(Lookup table, object key) except *:
+    cdef Value[MAX_PATHS] values
+    if table.index is None:
+        table.key_index()
+    try:
+        _owner = table.codec.encode(key, values)
+    except Refused:
+        return Row(NULL, 0)
+    return table.index.find(values, hash_key(values, table.codec.paths.count)).row
+
+
+cdef inline object record_of(Lookup table, object key):
+    cdef Row row = find(table, key)
+    if row.packed == NULL:
+        raise absent(table, key)
+    return table.reader.make(table.data, row)
+
+
+cdef inline object record_or(Lookup table, object key, object default):
+    cdef Row row = find(table, key)
+    return default if row.packed == NULL else table.reader.make(table.data, row)
 
 
 cdef object absent(Lookup table, object key):
@@ -99,9 +109,19 @@ cdef object absent(Lookup table, object key):
 
 
 @cython.final
+cdef class Seat:
+    """Where the live tables of one model find the newest state's table, once one has asked."""
+
+    cdef Lookup table
+
+
+@cython.final
 cdef class Latest:
     cdef object current
-    cdef dict tables
+    cdef dict seats
+
+    def __cinit__(self):
+        self.seats = {}
 
     def __init__(self, state=None):
         self.state = state
@@ -112,29 +132,33 @@ cdef class Latest:
 
     @state.setter
     def state(self, state):
-        # Freeing the old state may let another thread run, so it waits until both are set.
-        _old = self.current, self.tables
-        self.current, self.tables = state, {} if state is None else state.tables
+        cdef Seat seat
+        # Freeing the old state may let another thread run, so it waits until all is set.
+        _old, self.current = self.current, state
+        for seat in self.seats.values():
+            seat.table = None
 
 
 cdef class LiveLookup:
     cdef Latest latest
+    cdef Seat seat
     cdef object model
 
     def __cinit__(self):
-        self.latest = Latest()  # Never None, even if `__init__` is not called.
+        self.latest, self.seat = Latest(), Seat()  # Never None, even if `__init__` is not called.
 
     def __init__(self, Latest latest not None, model):
         self.latest, self.model = latest, model
+        self.seat = latest.seats.setdefault(model, self.seat)
 
     def __getitem__(self, key):
-        return table_of(self).record(key)
+        return record_of(table_of(self), key)
 
     def __contains__(self, key):
-        return table_of(self).find(key).packed != NULL
+        return find(table_of(self), key).packed != NULL
 
     def get(self, key, default=None):
-        return table_of(self).get(key, default)
+        return record_or(table_of(self), key, default)
 
     @property
     def is_loaded(self):
@@ -147,9 +171,14 @@ cdef class LiveLookup:
 
 
 cdef inline Lookup table_of(LiveLookup live):
-    cdef PyObject* table = PyDict_GetItem(live.latest.tables, live.model)
-    if table != NULL:
-        return <Lookup>table
-    if live.latest.current is None:
+    return live.seat.table if live.seat.table is not None else seat_table(live)
+
+
+cdef Lookup seat_table(LiveLookup live):
+    state = live.latest.current
+    if state is None:
         raise UsageError("no version is loaded yet; wait for the consumer's first load")
-    return live.latest.current[live.model]
+    cdef Lookup table = state[live.model]
+    if state is live.latest.current:  # A refresh may have come between.
+        live.seat.table = table
+    return table

@@ -1,3 +1,4 @@
+cimport cython
 from libc.stdint cimport uint64_t
 
 from corrie.engine.base.values cimport NULL_BITS, Value, from_value
@@ -36,6 +37,7 @@ cdef class Field:
     cdef object read_unusual(self, Dataset data, Row row)
 
 
+@cython.no_gc  # Here too, or its subclasses in other modules would not know.
 cdef class View:
     cdef Dataset data
     cdef Reader reader

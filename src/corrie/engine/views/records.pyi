@@ -5,7 +5,7 @@ from corrie.engine.views.readers import Field, Reader, View
 
 _T = TypeVar("_T")
 
-def lean_subclass(base: type[_T], name: str, namespace: Mapping[str, Any]) -> type[_T]: ...
+def record_class(name: str, namespace: Mapping[str, Any]) -> type[Record]: ...
 
 @final
 class RecordReader(Reader):

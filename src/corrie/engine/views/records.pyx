@@ -4,9 +4,10 @@ A record has no public names of its own, so any name can be a field.
 """
 
 cimport cython
-from cpython.dict cimport PyDict_GetItem
+from cpython.dict cimport PyDict_GetItemWithError
+from cpython.mem cimport PyObject_Free
 from cpython.object cimport PyObject_GenericGetAttr
-from cpython.ref cimport PyObject
+from cpython.ref cimport Py_XDECREF, PyObject
 
 from corrie.engine.indexes.keys cimport KeyCodec
 from corrie.engine.storage.block cimport Row
@@ -26,24 +27,35 @@ from corrie.errors import FieldError
 
 cdef extern from *:
     """
-    static PyObject* corrie_lean_subclass(const char* name, PyObject* base) {
-        PyType_Slot slots[] = {{0, NULL}};
-        PyType_Spec spec = {name, 0, 0, Py_TPFLAGS_DEFAULT, slots};
+    static PyObject* corrie_lean_subclass(PyObject* base, destructor free_instance) {
+        PyType_Slot slots[] = {{Py_tp_dealloc, (void*)free_instance}, {0, NULL}};
+        PyType_Spec spec = {"corrie.View", 0, 0, Py_TPFLAGS_DEFAULT, slots};
         return PyType_FromSpecWithBases(&spec, base);
     }
     """
-    object corrie_lean_subclass(const char* name, object base)
+    object corrie_lean_subclass(object base, void (*free_instance)(PyObject*) noexcept)
     int Py_EnterRecursiveCall(const char* where) except *
     void Py_LeaveRecursiveCall()
 
 
-def lean_subclass(base, name, namespace):
+def record_class(name, namespace):
     """Unlike `type()`, this makes a class whose instances the garbage collector never sees."""
-    cls = corrie_lean_subclass("corrie.View", base)
+    cls = corrie_lean_subclass(Record, free_record)
     cls.__name__ = cls.__qualname__ = name.encode("utf-8", "replace").decode().replace("\0", "?")
     for attribute, value in namespace.items():
         setattr(cls, attribute, value)
     return cls
+
+
+cdef void free_record(PyObject* record) noexcept:
+    # Python's own way first looks for slots, weak references and finalizers in every base.
+    cdef PyObject* data = <PyObject*>(<View>record).data
+    cdef PyObject* reader = <PyObject*>(<View>record).reader
+    cdef PyObject* cls = <PyObject*>record.ob_type
+    PyObject_Free(record)
+    Py_XDECREF(data)
+    Py_XDECREF(reader)
+    Py_XDECREF(cls)
 
 
 @cython.final
@@ -69,7 +81,7 @@ cdef class RecordReader(Reader):
 @cython.no_gc
 cdef class Record(View):
     def __getattribute__(self, name):
-        cdef PyObject* field = PyDict_GetItem((<RecordReader>self.reader).attributes, name)
+        cdef PyObject* field = PyDict_GetItemWithError((<RecordReader>self.reader).attributes, name)
         if field != NULL:
             return read_field(<Field>field, self.data, self.row)
         if name == "__class__":

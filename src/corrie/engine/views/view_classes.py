@@ -14,7 +14,7 @@ from types import FunctionType
 from typing import Any
 
 from corrie.engine.views.display import record_html
-from corrie.engine.views.records import Record, field_values, lean_subclass
+from corrie.engine.views.records import Record, field_values, record_class
 from corrie.schema.shapes import Struct
 
 _LIBRARIES = {"abc", "attr", "attrs", "builtins", "collections", "msgspec", "pydantic", "typing"}
@@ -46,14 +46,14 @@ def view_class(shape: Struct) -> type[Record]:
     model = shape.model
     if model is None:
         names = tuple(member.attribute for member in shape.members)
-        return lean_subclass(Record, shape.name, {"__match_args__": names, **_DISPLAY})
+        return record_class(shape.name, {"__match_args__": names, **_DISPLAY})
     namespace = _DISPLAY | {name: getattr(model, name) for name in _MARKS if hasattr(model, name)}
     if issubclass(model, tuple):
         namespace |= {name: _on_values(method) for name, method in _TUPLE_METHODS.items()}
     namespace |= _written_by_the_user(model)
     if any(not member.stored and member.default is None for member in shape.members):
         namespace.pop("__repr__", None)  # It would read a field that is not loaded.
-    return lean_subclass(Record, model.__name__, namespace)
+    return record_class(model.__name__, namespace)
 
 
 def _written_by_the_user(model: type) -> dict[str, Any]:
