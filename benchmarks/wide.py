@@ -8,6 +8,7 @@ import statistics
 import subprocess
 import sys
 import zipfile
+from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -35,8 +36,8 @@ TARGETS = [
 ]
 
 DUCKDB = f"""
-import duckdb
-with duckdb.connect("flights.duckdb") as database:
+import duckdb, sys
+with duckdb.connect(sys.argv[1]) as database:
     database.execute("CREATE TABLE flights AS FROM read_csv('flights.csv', nullstr='NA')")
     database.execute("ALTER TABLE flights ADD PRIMARY KEY ({FLIGHT_KEY})")
     assert database.execute("SELECT count(*) FROM flights").fetchone() == ({FLIGHTS},)
@@ -71,10 +72,11 @@ def copy_with_pyarrow(folder: Path) -> Figures:
 
 
 def publish_days(folder: Path) -> Figures:
-    """Reading the file counts, in both time and memory."""
+    """Reading the file counts, in both time and memory. It is opened as `corrie publish` does."""
 
     def publish(day: int) -> None:
-        with pq.ParquetFile(folder / f"day{day}.parquet") as file:
+        path = folder / f"day{day}.parquet"
+        with pq.ParquetFile(path, pre_buffer=False, buffer_size=64 << 10) as file:
             producer.publish(file.iter_batches(), type="Features", key="id")
 
     with PrivatePeak() as peak, corrie.Producer(folder / "store") as producer:
@@ -98,13 +100,13 @@ def flights(folder: Path) -> Figures:
     def python(*arguments: str) -> None:
         subprocess.run([sys.executable, *arguments], cwd=folder, check=True, capture_output=True)
 
-    stores = (f"flights-{number}" for number in range(ROUNDS))
+    stores = (f"flights-{number}" for number in count())
+    databases = (f"flights-{number}.duckdb" for number in count())
     flags = ["flights.csv", "--type", "Flight", "--key", FLIGHT_KEY]
     rivals = {
         "csv": lambda: python("-m", "corrie", "publish", next(stores), *flags),
-        "duckdb": lambda: python("-c", DUCKDB.replace("flights.duckdb", f"{next(files)}.duckdb")),
+        "duckdb": lambda: python("-c", DUCKDB, next(databases)),
     }
-    files = iter(range(ROUNDS))
     figures = medians(rivals, ROUNDS)
     with corrie.Consumer(folder / "flights-0") as consumer:
         assert len(consumer.state["Flight"]) == FLIGHTS

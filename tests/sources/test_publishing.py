@@ -103,6 +103,16 @@ def test_a_line_is_counted_as_an_editor_counts_it(publish, monkeypatch, end, bad
     assert "line 94" in publish(data.replace("\n", end), exit_code=1).stderr
 
 
+@pytest.mark.parametrize("kept_bytes", [0, 1000, 1 << 20])
+def test_a_file_gives_the_same_rows_however_much_of_it_is_kept(
+    publish, dump, monkeypatch, kept_bytes
+):
+    monkeypatch.setattr(lines, "BLOCK_BYTES", 100)
+    monkeypatch.setattr("corrie.sources.files.table._KEPT_BYTES", kept_bytes)
+    publish("id,x\n" + "".join(f"{n},{n % 7 or 'NA'}\n" for n in range(200)))
+    assert dump() == [{"id": n, "x": n % 7 or None} for n in range(200)]
+
+
 def test_a_repeated_key_in_a_json_array_is_named_with_its_lines(publish):
     data = json.dumps([{"id": 1, "x": 1}, {"id": 2, "x": 1}, {"id": 1, "x": 2}], indent=1)
     assert "line 2 of a.json and line 10" in publish(data, name="a.json", exit_code=1).stderr

@@ -38,9 +38,10 @@ from corrie.producer.model import Model
 from corrie.producer.patches import Patches, PatchReader
 from corrie.producer.reporting import Stopwatch
 from corrie.producer.settings import Settings, TypeLike, name_of
+from corrie.producer.spilling import set_aside
 from corrie.producer.stored_names import StoredNames, stored_names
 from corrie.runtime import env
-from corrie.schema.arrow.rows import conformed, open_arrow, row_batches, set_aside
+from corrie.schema.arrow.rows import conformed, open_arrow, row_batches
 from corrie.schema.retyping import rebuilt_types
 from corrie.schema.shapes import Struct
 from corrie.schema.widening import Need, Outgrown
@@ -221,9 +222,7 @@ class CycleBuilder:
         if self._postponed or (
             is_much and not self._can_go_on(self.model.redefined({name: replacement.shape}), [name])
         ):
-            batches = replacement.batches and set_aside(
-                replacement.batches, self._settings.resources.spill_folder
-            )
+            batches = set_aside(replacement.batches, self._settings.resources)
             self._postponed[name] = replacement._replace(batches=batches)
         else:
             self._replace({name: replacement})

@@ -48,7 +48,9 @@ class Settings:
         every, shard_bytes = self.snapshot_every, self.target_shard_bytes
         _require(self.compression in (None, "gzip", "zstd"), "compression", "'gzip' or 'zstd'")
         _require(every is None or is_count(every), "snapshot_every", "a count from 1 up")
-        _require(shard_bytes is None or is_count(shard_bytes), "target_shard_bytes", "a count from 1 up")
+        _require(
+            shard_bytes is None or is_count(shard_bytes), "target_shard_bytes", "a count from 1 up"
+        )
         _require(callable(self.minter), "minter", "a function of the prior version")
         _require(self.heartbeat_seconds != 0, "heartbeat", "a time above 0, or None for none")
         _require(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from datetime import timedelta
@@ -105,7 +104,6 @@ def command(
     may be a pattern in quotes, and - is standard input. Once the type exists, its schema decides
     how the file is read. With --sql, FILE is a postgresql:// URL or a SQLite database.
     """
-    _spare_pyarrow_pandas()
     from corrie.cli.delete_keys import listed_keys
     from corrie.sources.files.opening import open_files
     from corrie.sources.files.table import FileTable
@@ -195,18 +193,6 @@ def command(
         del before  # Otherwise `--every` would keep the old state in memory for good.
         if every is not None:
             repeat(publish_again, every.total_seconds())
-
-
-def _spare_pyarrow_pandas() -> None:
-    """pyarrow imports pandas, which is slow, only to ask once whether a value might be of it."""
-    import pyarrow as pa
-
-    if "pandas" not in sys.modules:
-        sys.modules["pandas"] = None  # type: ignore[assignment]
-        try:
-            pa.array([])
-        finally:
-            del sys.modules["pandas"]
 
 
 def _schemas_in(data: bytes) -> Schemas:

@@ -4,11 +4,6 @@ from typing_extensions import Buffer as Bytes
 
 PADDING: int
 
-def spill_to(
-    folder: str | None, allowance_bytes: int = 0, scattered_allowance_bytes: int = 0
-) -> None: ...
-def usage() -> tuple[int, int]: ...
-
 @final
 class Buffer:
     def __new__(cls, size: int = 0) -> Buffer: ...

@@ -2,16 +2,12 @@
 
 Structs and pointers borrow from a buffer, and whoever stores one also holds the buffer. At least
 `PADDING_BYTES` can be read past the end, so that a bit read may always load whole words.
-
-A large buffer may spill: it is then the mapping of a file without a name, which the kernel can
-page out. If no such file can be had, it is private memory after all.
 """
 
 cimport cython
 from cpython.buffer cimport PyBUF_SIMPLE, PyBuffer_FillInfo, PyBuffer_Release, PyObject_GetBuffer
 from libc.errno cimport errno
 from libc.stdint cimport uint8_t, uintptr_t
-from libc.stdio cimport snprintf
 from libc.stdlib cimport calloc, free
 from libc.string cimport memcpy
 from posix.mman cimport (
@@ -20,6 +16,9 @@ from posix.mman cimport (
 from posix.unistd cimport close
 
 from corrie.engine.base.gil cimport release_gil_if_long
+from corrie.engine.base.spill cimport (
+    SpillFile, count_private, extend_spilled, spill_if_due, unmap_spilled,
+)
 
 import os
 
@@ -30,34 +29,12 @@ cdef extern from *:
     #if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
     #error "corrie needs a little-endian processor"
     #endif
-    /* This thread's policy, and what the buffers of all threads hold. */
-    static __thread char corrie_spill_folder[4096];
-    static __thread size_t corrie_allowance, corrie_scattered_allowance;
-    static size_t corrie_private_bytes, corrie_spilled_bytes;
-    #define corrie_count(total, bytes) __atomic_add_fetch(total, bytes, __ATOMIC_RELAXED)
     #ifdef __linux__
-    #include <fcntl.h>
-    #include <sys/vfs.h>
-    #define corrie_open_spill() open(corrie_spill_folder, O_TMPFILE | O_RDWR | O_CLOEXEC, 0600)
-    /* Writing to a mapping that a full disk cannot back is fatal, so the space is claimed first.
-       Whoever has an allowance spills only to save memory: not to a tmpfs, and not into the room
-       that its blobs will need. */
-    static int corrie_claim(int file, size_t size) {
-        struct statfs disk;
-        size_t needed = 3 * (corrie_count(&corrie_spilled_bytes, 0) + size);
-        if (corrie_allowance && (fstatfs(file, &disk) || disk.f_type == 0x01021994
-                                 || (size_t)disk.f_bavail * disk.f_bsize < needed)) return 0;
-        return fallocate(file, 0, 0, size) == 0;
-    }
     /* Hands the pages over instead of copying them. */
     #define corrie_move_pages(from, size, to) \\
         (mremap(from, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, to) != MAP_FAILED)
-    #define corrie_extend_mapping(data, size, new_size) mremap(data, size, new_size, MREMAP_MAYMOVE)
     #else
-    #define corrie_open_spill() -1
-    #define corrie_claim(file, size) 0
     #define corrie_move_pages(from, size, to) 0
-    #define corrie_extend_mapping(data, size, new_size) MAP_FAILED
     #endif
     #ifdef MADV_HUGEPAGE
     #define corrie_prefer_huge_pages(data, size) madvise(data, size, MADV_HUGEPAGE)
@@ -65,13 +42,7 @@ cdef extern from *:
     #define corrie_prefer_huge_pages(data, size)
     #endif
     """
-    char* corrie_spill_folder
-    size_t corrie_allowance, corrie_scattered_allowance, corrie_private_bytes, corrie_spilled_bytes
-    size_t corrie_count(size_t* total, size_t size) nogil
-    int corrie_open_spill() nogil
-    bint corrie_claim(int file, size_t size) nogil
     bint corrie_move_pages(void* source, size_t size, void* target) nogil
-    void* corrie_extend_mapping(void* data, size_t size, size_t new_size) nogil
     void corrie_prefer_huge_pages(void* data, size_t size) nogil
 
 
@@ -80,7 +51,6 @@ cdef enum:
     PAGED_BYTES = 256 << 10
     LARGEST_PAGE_BYTES = 64 << 10
     HUGE_PAGE_BYTES = 2 << 20
-    SPILLED_BYTES = 1 << 20
     # A spilled buffer that grows to this size keeps its file open, to grow on without a copy.
     OPEN_FILE_BYTES = 64 << 20
 
@@ -91,23 +61,9 @@ cdef enum:
     OPEN_FILE
     READ_ONLY_FILE
 
+cdef size_t LARGEST_BYTES = <size_t>1 << 46
+
 PADDING = PADDING_BYTES
-
-
-def spill_to(folder, size_t allowance_bytes=0, size_t scattered_allowance_bytes=0):
-    """From now on, this thread's large buffers are backed by files in `folder`, or by none.
-
-    A buffer stays private if all of the process's private buffers then fit within its allowance.
-    """
-    global corrie_allowance, corrie_scattered_allowance
-    name = os.fsencode(folder or "")
-    snprintf(corrie_spill_folder, 4096, "%s", <const char*>name)
-    corrie_allowance, corrie_scattered_allowance = allowance_bytes, scattered_allowance_bytes
-
-
-def usage():
-    """The bytes that the process's large buffers hold: private ones, and spilled ones."""
-    return corrie_count(&corrie_private_bytes, 0), corrie_count(&corrie_spilled_bytes, 0)
 
 
 @cython.final
@@ -192,12 +148,13 @@ cdef class Buffer:
     cdef int reserve(self, size_t capacity) except -1 nogil:
         if capacity <= self.capacity and self.data != NULL:
             return 0
+        if capacity >= LARGEST_BYTES:
+            refuse(capacity)
         if self.backing == OPEN_FILE and extend_file(self, capacity):
             return 0
         cdef Area area = allocate(capacity, self.is_scattered)
         if area.data == NULL:
-            with gil:
-                raise MemoryError(f"cannot allocate {capacity} bytes")
+            refuse(capacity)
         if area.backing == OPEN_FILE and not (self.size and capacity >= OPEN_FILE_BYTES):
             close(area.file)
             area.backing = CLOSED_FILE
@@ -214,14 +171,15 @@ cdef class Buffer:
         return 0
 
     cdef void release(self, size_t moved) noexcept nogil:
+        cdef size_t size = mapped_size(self.capacity)
         if self.backing == HEAP:
             free(self.data)
-        else:
-            munmap(self.data + moved, mapped_size(self.capacity) - moved)
-        if self.backing == PRIVATE_PAGES:
-            corrie_count(&corrie_private_bytes, -mapped_size(self.capacity))
         elif self.backing in (CLOSED_FILE, OPEN_FILE):
-            corrie_count(&corrie_spilled_bytes, -mapped_size(self.capacity))
+            unmap_spilled(self.data, size)
+        else:
+            munmap(self.data + moved, size - moved)
+        if self.backing == PRIVATE_PAGES:
+            count_private(-size)
         if self.backing == OPEN_FILE:
             close(self.file)
         self.data, self.backing = NULL, HEAP
@@ -236,47 +194,28 @@ cdef struct Area:
 cdef Area allocate(size_t capacity, bint is_scattered) noexcept nogil:
     if capacity < PAGED_BYTES:
         return Area(<uint8_t*>calloc(capacity + PADDING_BYTES, 1), HEAP, -1)
-    if capacity >= <size_t>1 << 46:
-        return Area(NULL, HEAP, -1)
     cdef size_t size = mapped_size(capacity)
-    cdef size_t allowance = corrie_scattered_allowance if is_scattered else corrie_allowance
-    cdef Area area
-    if corrie_spill_folder[0] and size >= SPILLED_BYTES:
-        if corrie_count(&corrie_private_bytes, 0) + size > allowance:
-            area = map_new_file(size)
-            if area.data != NULL:
-                return area
-    area = Area(map_pages(size), PRIVATE_PAGES, -1)
-    if area.data != NULL:
-        corrie_count(&corrie_private_bytes, size)
-    return area
-
-
-cdef Area map_new_file(size_t size) noexcept nogil:
-    cdef int file = corrie_open_spill()
-    cdef void* data = MAP_FAILED
-    if file < 0:
-        return Area(NULL, HEAP, -1)
-    if corrie_claim(file, size):
-        data = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0)
-    if data == MAP_FAILED:
-        close(file)
-        return Area(NULL, HEAP, -1)
-    corrie_prefer_huge_pages(data, size)
-    corrie_count(&corrie_spilled_bytes, size)
-    return Area(<uint8_t*>data, OPEN_FILE, file)
+    cdef SpillFile file = spill_if_due(size, is_scattered)
+    if file.data != NULL:
+        corrie_prefer_huge_pages(file.data, size)
+        return Area(file.data, OPEN_FILE, file.descriptor)
+    cdef uint8_t* data = map_pages(size)
+    if data != NULL:
+        count_private(size)
+    return Area(data, PRIVATE_PAGES, -1)
 
 
 cdef bint extend_file(Buffer buffer, size_t capacity) noexcept nogil:
-    cdef size_t size = mapped_size(buffer.capacity), new_size = mapped_size(capacity)
-    if capacity >= <size_t>1 << 46 or not corrie_claim(buffer.file, new_size):
-        return False
-    cdef void* data = corrie_extend_mapping(buffer.data, size, new_size)
-    if data == MAP_FAILED:
-        return False
-    corrie_count(&corrie_spilled_bytes, new_size - size)
-    buffer.data, buffer.capacity = <uint8_t*>data, capacity
-    return True
+    cdef uint8_t* data = extend_spilled(
+        SpillFile(buffer.data, buffer.file), mapped_size(buffer.capacity), mapped_size(capacity)
+    )
+    if data != NULL:
+        buffer.data, buffer.capacity = data, capacity
+    return data != NULL
+
+
+cdef int refuse(size_t capacity) except -1 with gil:
+    raise MemoryError(f"cannot allocate {capacity} bytes")
 
 
 cdef size_t mapped_size(size_t capacity) noexcept nogil:

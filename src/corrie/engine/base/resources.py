@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
-from corrie.engine.base import memory
+from corrie.engine.base import spill
 from corrie.errors import UsageError
 
 T = TypeVar("T")
@@ -53,7 +53,7 @@ class Resources:
             current()._set_spilling()
 
     def _set_spilling(self) -> None:
-        memory.spill_to(self.spill_folder, self.allowance_bytes, self.scattered_allowance_bytes)
+        spill.spill_to(self.spill_folder, self.allowance_bytes, self.scattered_allowance_bytes)
 
 
 _current: ContextVar[Resources | None] = ContextVar("resources", default=None)

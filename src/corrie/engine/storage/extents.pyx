@@ -7,11 +7,10 @@ too large, which costs bits but is never wrong.
 
 cimport cython
 from libc.stdint cimport uint64_t
-from libc.string cimport memcpy
 
 from corrie.engine.base.bits cimport bit_length
 from corrie.engine.base.gil cimport release_gil_if_long
-from corrie.engine.base.memory cimport Buffer, as64
+from corrie.engine.base.memory cimport Buffer, as32, as64, count32
 from corrie.engine.base.values cimport BOOLEAN, DOUBLE, FLOAT, NULL_BITS, Value, is_run
 from corrie.engine.storage.block cimport (
     END, SIZE, Range, Row, entry_key, entry_range, entry_value, member_count, read_value,
@@ -37,18 +36,36 @@ cdef class Extents:
             self.width_count = type.layout.value_count
         else:
             self.width_count = type.layout.arity + (1 if type.layout.kind == LIST else 2)
-        self.figures = Buffer(8 * <size_t>self.width_count * shard_count)
+        # With room to spare, or threads that count side by side would share cache lines.
+        self.figures = Buffer(8 * <size_t>self.width_count * shard_count + 2 * CACHE_LINE_BYTES)
 
     def copy(self):
         cdef Extents copy = Extents(self.type, self.shard_count)
         copy.figures = Buffer.copy_of(self.figures)
         return copy
 
-    def add(self, Buffer rows, int shard=0):
-        self.count(rows, shard, 1)
+    def add(self, Buffer rows, Buffer ordinals=None):
+        """`ordinals` are those of the rows, and say which shard each is in."""
+        self.count(rows, ordinals, 1)
 
-    def remove(self, Buffer rows, int shard=0):
-        self.count(rows, shard, -1)
+    def remove(self, Buffer rows, Buffer ordinals):
+        self.count(rows, ordinals, -1)
+
+    def merge(self, Extents other):
+        """Adds the other's rows. It has as many shards, or more."""
+        assert other.shard_count >= self.shard_count and other.width_count == self.width_count
+        cdef uint64_t* ours
+        cdef const uint64_t* theirs
+        cdef size_t shard
+        cdef int i
+        for shard in range(<size_t>other.shard_count):
+            ours = as64(self.figures) + shard % self.shard_count * self.width_count
+            theirs = as64(other.figures) + shard * self.width_count
+            for i in range(self.width_count):
+                if is_total(&self.type.layout, i):
+                    ours[i] += theirs[i]
+                else:
+                    ours[i] = max(ours[i], theirs[i])
 
     def totals(self, int shard=0):
         """By run of a block: the bytes of a field, or the entries of the collections."""
@@ -81,26 +98,29 @@ cdef class Extents:
         cut = self.width_count - self.type.layout.arity
         return (row_count * sum(widths[:cut]) + total * sum(widths[cut:])) // 8
 
-    cdef int count(self, Buffer rows, int shard, int sign) except -1:
-        # In a copy, as threads that count other shards would share its cache lines.
-        cdef uint64_t* stored = as64(self.figures) + shard * self.width_count
-        cdef Buffer copy = Buffer(8 * self.width_count + 2 * CACHE_LINE_BYTES)
-        cdef uint64_t* figures = <uint64_t*>(copy.data + CACHE_LINE_BYTES)
-        memcpy(figures, stored, 8 * self.width_count)
+    cdef int count(self, Buffer rows, Buffer ordinals, int sign) except -1:
         cdef const Row* sources = <const Row*>rows.data
+        cdef size_t i, shard = 0, count = rows.size // sizeof(Row)
+        assert self.shard_count == 1 or (ordinals is not None and count32(ordinals) == count)
         cdef Buffer stretches = find_stretches(&self.type.layout)
-        cdef size_t i
-        release_gil_if_long(rows.size // sizeof(Row))
+        cdef uint64_t* figures
+        release_gil_if_long(count)
         with nogil:
-            for i in range(rows.size // sizeof(Row)):
+            for i in range(count):
                 if sources[i].packed == NULL:
                     continue
+                if self.shard_count > 1:
+                    shard = as32(ordinals)[i] & (self.shard_count - 1)
+                figures = as64(self.figures) + shard * self.width_count
                 if self.type.layout.kind == OBJECT:
                     count_fields(figures, sources[i], sign, <Stretches*>stretches.data)
                 else:
                     count_entries(figures, sources[i], sign)
-        memcpy(stored, figures, 8 * self.width_count)
         return 0
+
+
+cdef inline bint is_total(const Layout* layout, int index) noexcept:
+    return is_run(layout.types[index]) if layout.kind == OBJECT else index == END
 
 
 cdef inline void count_fields(

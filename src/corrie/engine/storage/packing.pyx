@@ -13,12 +13,16 @@ from corrie.engine.base.slots cimport NOTHING
 from corrie.engine.base.values cimport NULL_BITS, Value, is_run
 from corrie.engine.storage.block cimport (
     END, SIZE, Block, Column, Packed, Range, Row, entry_key, entry_range, entry_value, member_count,
-    read_column, read_value,
+    prefetch_row, read_column, read_value,
 )
 from corrie.engine.storage.layout cimport LIST, MAP, OBJECT, TypeLayout
 from corrie.engine.storage.stretches cimport Stretches, copy_pairs, find_stretches, is_in_order
 
 from corrie.engine.storage.extents import Extents
+
+
+cdef enum:
+    AHEAD = 12
 
 
 def empty_block(TypeLayout type, widths):
@@ -69,6 +73,8 @@ def pack(TypeLayout type, Buffer rows, widths, totals):
     release_gil_if_long(count)
     with nogil:
         for i in range(count):
+            if i + AHEAD < count and sources[i + AHEAD].packed != NULL:
+                prefetch_row(sources[i + AHEAD])
             if sources[i].packed == NULL:
                 append_hole(block)
             elif type.layout.kind == OBJECT:

@@ -23,7 +23,9 @@ cdef extern from * nogil:
         memcpy(&high, data + 1, 16);
         return low >> shift | high << (8 - shift);
     }
-    static inline void corrie_copy_pairs(uint8_t* to, const uint8_t* from, int shift, size_t count) {
+    static inline void corrie_copy_pairs(
+        uint8_t* to, const uint8_t* from, int shift, size_t count
+    ) {
         for (size_t at = 0; at < 16 * count; at += 16) {
             corrie_pair pair = corrie_read_pair(from + at, shift);
             memcpy(to + at, &pair, 16);

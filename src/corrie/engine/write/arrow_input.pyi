@@ -6,6 +6,7 @@ from corrie.engine.write.input_batch import InputBatch
 
 @final
 class Column:
+    value_count: int
     @staticmethod
     def of_values(values: list[Any], place: Any, encoder: Encoder) -> Column: ...
     def __init__(

@@ -36,6 +36,7 @@ cdef enum:
 cdef class Column:
     """One array, and where its values go."""
 
+    cdef readonly size_t value_count  # with those of the columns within it
     cdef object array
     cdef object place
     cdef int position
@@ -60,6 +61,7 @@ cdef class Column:
         """For what has no Arrow form of its own, such as a union. It is staged with the GIL."""
         cdef Column column = Column.__new__(Column)
         column.array, column.encoder, column.has_encoder = values, encoder, True
+        column.value_count = len(values)
         set_place(column, place)
         return column
 
@@ -69,6 +71,7 @@ cdef class Column:
         self.is_narrow = field_type == FLOAT and array.type.bit_width == 32
         self.batch, self.children, self.child_count = batch, list(children), len(children)
         self.pointers = Buffer(len(children) * sizeof(void*))
+        self.value_count = len(array) + sum([column.value_count for column in children])
         for i, column in enumerate(self.children):
             (<void**>self.pointers.data)[i] = <void*><Column?>column
             self.has_encoder |= (<Column>column).has_encoder

@@ -50,6 +50,8 @@ from corrie.schema.shapes import Struct
 from corrie.schema.widening import Outgrown
 
 BATCH_ROWS = 2048
+ARROW_BATCH_VALUES = 1 << 18
+"""Arrow is staged so fast that a batch of few values would not be worth handing over."""
 
 
 class Puts(NamedTuple):
@@ -142,12 +144,13 @@ class Draft:
     def add_arrow(self, shape: Struct, rows: Any) -> int:
         """`rows` is a StructArray from `schema.arrow.rows.conform`."""
         column = self._write_state.columns.root(shape, rows)
+        batch_rows = max(BATCH_ROWS, len(rows) * ARROW_BATCH_VALUES // (column.value_count or 1))
         with self._lock:
             self._check_open()
             before = self.given[shape.name]
             try:
                 while (done := self.given[shape.name] - before) < len(rows):
-                    self.given[shape.name] += column.give_some(done, BATCH_ROWS)
+                    self.given[shape.name] += column.give_some(done, batch_rows)
                     self._flush(more_to_come=True)
             except Refused as refused:
                 refused.record = rows[done + refused.position]

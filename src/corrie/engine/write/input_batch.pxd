@@ -13,7 +13,7 @@ cdef class InputBatch:
     cdef uint32_t count
     cdef Buffer values
     cdef Buffer runs
-    cdef Buffer ordinals
+    cdef Buffer ordinals  # by row; they outlast `clear`, for the rows that refer to these
     cdef Buffer given  # for each row given by itself: its position << 1 | whether only if absent
 
     cdef void clear(self) noexcept nogil
@@ -41,6 +41,13 @@ cdef inline uint32_t new_row(InputBatch batch) except NOTHING nogil:
 cdef inline Value run_since(InputBatch batch, size_t start) noexcept nogil:
     # The runs may yet move, so a staged value holds its offset plus one in place of a pointer.
     return Value(batch.runs.size - start, <const uint8_t*>(start + 1))
+
+
+cdef inline Value with_pointer(InputBatch batch, Value value) noexcept nogil:
+    # Undoes `run_since`. The pointer holds until the next run is added.
+    if value.data != NULL:
+        value.data = batch.runs.data + <size_t>value.data - 1
+    return value
 
 
 cdef inline int put_value(InputBatch batch, Value* into, Value value) except -1 nogil:

@@ -41,9 +41,7 @@ cdef class InputBatch:
         cdef Value* row = <Value*>values.data
         cdef int i
         for i in range(self.layout.value_count):
-            row[i] = staged(self, position)[i]
-            if row[i].data != NULL:
-                row[i].data = self.runs.data + <size_t>row[i].data - 1
+            row[i] = with_pointer(self, staged(self, position)[i])
         return plain_row(self.layout, row)
 
     def copy_field(self, uint32_t position, int field, Dataset source, size_t ordinal):

@@ -5,21 +5,27 @@ goes through each step together, and prefetches for the next. The exception is a
 itself, whose rows go one by one, each after those that it holds.
 """
 
+cimport cython
+from cpython.pythread cimport (
+    WAIT_LOCK, PyThread_acquire_lock, PyThread_allocate_lock, PyThread_free_lock,
+    PyThread_release_lock, PyThread_type_lock,
+)
 from libc.stdint cimport uint32_t, uint64_t
 from libc.string cimport memset
 
 from corrie.engine.base.bits cimport prefetch
 from corrie.engine.base.gil cimport release_gil_if_long
-from corrie.engine.base.memory cimport Buffer, as32, count32, extend, push32
+from corrie.engine.base.memory cimport Buffer, as32, count32, count64, extend, push32
 from corrie.engine.base.slots cimport NOTHING, Slots, home, prefetch_home, probe
-from corrie.engine.base.values cimport NULL_BITS, REFERENCE, Value, same_values
+from corrie.engine.base.values cimport NULL_BITS, REFERENCE, Value, same_value
 from corrie.engine.storage.block cimport Row, order_members, prefetch_row, read_value, unpack
 from corrie.engine.storage.layout cimport LIST, MAP, OBJECT, Layout
 from corrie.engine.storage.segment cimport REMOVED
-from corrie.engine.write.input_batch cimport staged
+from corrie.engine.write.contents cimport content_hash, same_content
+from corrie.engine.write.input_batch cimport InputBatch, staged, with_pointer
 from corrie.engine.write.key_operations cimport put_record
 from corrie.engine.write.type_draft cimport TypeDraft, draft_of, edit, flags_of, row_of
-from corrie.engine.write.type_index cimport LIVE, SEEN, content_hash
+from corrie.engine.write.type_index cimport LIVE, SEEN
 
 from corrie.engine.write.input_batch import STORED_REFERENCE
 from corrie.errors import DataError
@@ -31,26 +37,68 @@ cdef enum:
     BATCH = 32
 
 
+cdef struct Lookups:
+    uint32_t count
+    Value* values[BATCH]
+    uint32_t hashes[BATCH]
+    uint32_t ordinals[BATCH]  # NOTHING if no equal record was found
+
+
 def flush(list drafts):
     """Takes in all that is staged. `drafts` are in order, as `schema.order` gives it."""
-    cdef Buffer pointers = Buffer(len(drafts) * sizeof(void*))
-    cdef void** ordered = <void**>pointers.data
-    cdef size_t i, count = len(drafts), work = 0
-    for i in range(count):
-        ordered[i] = <void*><TypeDraft?>drafts[i]
-        work += (<TypeDraft>ordered[i]).batch.count
-    release_gil_if_long(work)
+    cdef Buffer pointers = pointers_to(drafts)
+    release_gil_if_long(sum([(<TypeDraft>it).batch.count for it in drafts]))
     with nogil:
-        for i in range(count):
-            if (<TypeDraft>ordered[i]).index.is_recursive:
-                forget_ordinals(<TypeDraft>ordered[i])
-        for i in range(count):
-            if (<TypeDraft>ordered[i]).index.is_recursive:
-                intern_nested_batch(<TypeDraft>ordered[i])
-            else:
-                intern_batch(<TypeDraft>ordered[i], True, False)
-            put_given(<TypeDraft>ordered[i])
-            (<TypeDraft>ordered[i]).batch.clear()
+        flush_all(pointers)
+
+
+@cython.final
+cdef class SharedFlush:
+    """A flush that one thread runs, while another stages the next batch and then helps.
+
+    They signal without the GIL, since a thread that stages objects never lets go of it.
+    """
+
+    cdef list drafts
+    cdef Buffer leaves, others
+    cdef PyThread_type_lock leaves_lock  # held until the leaves are done
+    cdef volatile bint is_done
+
+    def __cinit__(self, list leaves, list others):
+        """The leaves refer to no type, and the others are in order."""
+        self.drafts = leaves + others
+        self.leaves, self.others = pointers_to(leaves), pointers_to(others)
+        self.leaves_lock = PyThread_allocate_lock()
+        if self.leaves_lock == NULL:
+            raise MemoryError()
+        PyThread_acquire_lock(self.leaves_lock, WAIT_LOCK)
+
+    def __dealloc__(self):
+        if self.leaves_lock != NULL:
+            PyThread_free_lock(self.leaves_lock)
+
+    def run(self):
+        with nogil:
+            try:
+                try:
+                    flush_all(self.leaves)
+                finally:
+                    PyThread_release_lock(self.leaves_lock)
+                flush_all(self.others)
+            finally:
+                self.is_done = True
+
+    def look_ahead(self):
+        """Looks up the leaves of the next batch, for as long as `run` is busy with the others."""
+        cdef Buffer copies = Buffer()
+        cdef size_t i
+        with nogil:
+            PyThread_acquire_lock(self.leaves_lock, WAIT_LOCK)
+            PyThread_release_lock(self.leaves_lock)
+            for i in range(count64(self.leaves)):
+                while not self.is_done:
+                    if not look_up_staged(<TypeDraft>(<void**>self.leaves.data)[i], copies):
+                        break
 
 
 def find_duplicates(TypeDraft draft, Buffer ordinals):
@@ -80,41 +128,111 @@ def check_rewritten_maps(TypeDraft draft):
             check_map(draft, &map)
 
 
+cdef Buffer pointers_to(list drafts):
+    cdef Buffer pointers = Buffer(len(drafts) * sizeof(void*))
+    for i, draft in enumerate(drafts):
+        (<void**>pointers.data)[<size_t>i] = <void*><TypeDraft?>draft
+    return pointers
+
+
+cdef int flush_all(Buffer pointers) except -1 nogil:
+    cdef void** drafts = <void**>pointers.data
+    cdef size_t i
+    for i in range(count64(pointers)):
+        if (<TypeDraft>drafts[i]).index.is_recursive:
+            pad_ordinals((<TypeDraft>drafts[i]).batch)
+    for i in range(count64(pointers)):
+        if (<TypeDraft>drafts[i]).index.is_recursive:
+            intern_nested_batch(<TypeDraft>drafts[i])
+        else:
+            intern_batch(<TypeDraft>drafts[i], True, False)
+        put_given(<TypeDraft>drafts[i])
+        (<TypeDraft>drafts[i]).batch.clear()
+    return 0
+
+
+cdef int look_up_staged(TypeDraft leaf, Buffer copies) except -1 nogil:
+    """Looks up a few more of the rows that the draft has yet to take, and returns how many.
+
+    It writes only their ordinals. So other threads may read the records, and rows may be added.
+    """
+    cdef size_t i, field, width = leaf.layout.value_count
+    cdef uint32_t start = count32(leaf.index.batch.ordinals)
+    cdef const Value* row
+    cdef Lookups lookups
+    lookups.count = min(<uint32_t>BATCH, leaf.index.batch.count - start)
+    copies.reserve(BATCH * width * sizeof(Value))
+    for i in range(lookups.count):
+        row = staged(leaf.index.batch, start + i)
+        lookups.values[i] = <Value*>copies.data + i * width
+        for field in range(width):
+            lookups.values[i][field] = with_pointer(leaf.index.batch, row[field])
+    look_up(leaf, &lookups)
+    for i in range(lookups.count):
+        push32(leaf.index.batch.ordinals, lookups.ordinals[i])
+    return lookups.count
+
+
 cdef int intern_batch(TypeDraft draft, bint is_input, bint as_copies) except -1 nogil:
     """Fills the batch's ordinals. References are staged positions in input, and else ordinals."""
-    cdef uint32_t[BATCH] hashes
+    cdef Lookups lookups
+    cdef uint32_t[BATCH] positions
+    cdef uint32_t i, ordinal, position = 0
+    if not is_input:
+        draft.batch.ordinals.size = 0
+    cdef uint32_t* ordinals = pad_ordinals(draft.batch)
+    while position < draft.batch.count:
+        lookups.count = 0
+        while position < draft.batch.count and lookups.count < BATCH:
+            positions[lookups.count] = position
+            lookups.count += ordinals[position] == NOTHING
+            position += 1
+        for i in range(lookups.count):
+            lookups.values[i] = staged(draft.batch, positions[i])
+            complete(draft, lookups.values[i], is_input)
+        look_up(draft, &lookups)
+        for i in range(lookups.count):
+            ordinal = NOTHING if as_copies else lookups.ordinals[i]
+            if ordinal == NOTHING and not as_copies:
+                ordinal = find(draft, lookups.values[i], lookups.hashes[i])
+            if ordinal == NOTHING:
+                ordinal = draft.append(lookups.values[i], lookups.hashes[i])
+            ordinals[positions[i]] = ordinal
+    if is_input and notes_what_it_sees(draft):
+        for position in range(draft.batch.count):
+            edit(draft, ordinals[position]).flags |= SEEN
+    return 0
+
+
+cdef int look_up(TypeDraft draft, Lookups* lookups) except -1 nogil:
+    """Tries only the first candidate of each, so `find` has the last word on those not found."""
     cdef Row[BATCH] rows
     cdef const Slots* slots = &draft.index.contents.slots
-    cdef uint32_t i, size, start = 0
-    cdef bint marks_seen = is_input and notes_what_it_sees(draft)
-    draft.batch.ordinals.size = 0
-    cdef uint32_t* ordinals = <uint32_t*>extend(draft.batch.ordinals, 4 * draft.batch.count)
-    while start < draft.batch.count:
-        size = min(<uint32_t>BATCH, draft.batch.count - start)
-        for i in range(size):
-            complete(draft, staged(draft.batch, start + i), is_input)
-            hashes[i] = content_hash(staged(draft.batch, start + i), draft.layout.value_count)
-            prefetch_home(slots, hashes[i])
-        for i in range(size):
-            rows[i] = first_candidate(draft, slots, hashes[i])
-        for i in range(size):
+    cdef uint32_t i, at
+    for i in range(lookups.count):
+        lookups.hashes[i] = content_hash(lookups.values[i], draft.layout.value_count)
+        prefetch_home(slots, lookups.hashes[i])
+    for i in range(lookups.count):
+        at = home(slots, lookups.hashes[i])
+        lookups.ordinals[i] = probe(slots, lookups.hashes[i], &at)
+        if lookups.ordinals[i] != NOTHING:
+            rows[i] = row_of(draft, lookups.ordinals[i])
+            prefetch_row(rows[i])
+    for i in range(lookups.count):
+        if lookups.ordinals[i] != NOTHING:
             prefetch_runs(rows[i])
-        for i in range(size):
-            ordinals[start + i] = NOTHING if as_copies else find(
-                draft, staged(draft.batch, start + i), hashes[i]
-            )
-            if ordinals[start + i] == NOTHING:
-                ordinals[start + i] = draft.append(staged(draft.batch, start + i), hashes[i])
-            if marks_seen:
-                edit(draft, ordinals[start + i]).flags |= SEEN
-        start += size
+    for i in range(lookups.count):
+        if lookups.ordinals[i] != NOTHING:
+            if not is_equal(draft, lookups.values[i], lookups.ordinals[i], rows[i]):
+                lookups.ordinals[i] = NOTHING
     return 0
 
 
-cdef int forget_ordinals(TypeDraft draft) except -1 nogil:
-    draft.batch.ordinals.size = 0
-    memset(extend(draft.batch.ordinals, 4 * draft.batch.count), 0xff, 4 * draft.batch.count)
-    return 0
+cdef uint32_t* pad_ordinals(InputBatch batch) except NULL nogil:
+    """Gives NOTHING to each row that has no ordinal yet."""
+    cdef size_t size = 4 * <size_t>batch.count - batch.ordinals.size
+    memset(extend(batch.ordinals, size), 0xff, size)
+    return as32(batch.ordinals)
 
 
 cdef int intern_nested_batch(TypeDraft draft) except -1 nogil:
@@ -172,7 +290,7 @@ cdef inline int complete(TypeDraft draft, Value* values, bint is_input) except -
     cdef int field
     for field in range(layout.value_count):
         if values[field].data != NULL:
-            values[field].data = draft.batch.runs.data + <size_t>values[field].data - 1
+            values[field] = with_pointer(draft.batch, values[field])
         elif is_input and layout.types[field] == REFERENCE and values[field].bits != NULL_BITS:
             if values[field].bits >= stored_reference:
                 values[field].bits -= stored_reference
@@ -211,35 +329,38 @@ cdef inline const uint32_t* ordinals_of(TypeDraft draft, int type) noexcept nogi
     return as32((<TypeDraft>draft_of(draft, type)).batch.ordinals)
 
 
-cdef inline Row first_candidate(TypeDraft draft, const Slots* slots, uint32_t hash) noexcept nogil:
-    cdef uint32_t at = home(slots, hash), ordinal = probe(slots, hash, &at)
-    if ordinal == NOTHING:
-        return Row(NULL, 0)
-    cdef Row row = row_of(draft, ordinal)
-    prefetch_row(row)
-    return row
-
-
 cdef inline void prefetch_runs(Row row) noexcept nogil:
     cdef int field
     cdef Value value
-    if row.packed != NULL and row.packed.kind == OBJECT:
+    if row.packed.kind == OBJECT:
         for field in range(row.packed.column_count):
             if row.packed.columns[field].run != NULL:
                 value = read_value(row, field)
                 if value.data != NULL:
                     prefetch(value.data)
-                    prefetch(value.data + value.bits)
+                    prefetch(value.data + max(value.bits, <uint64_t>16) - 1)
 
 
 cdef inline uint32_t find(TypeDraft draft, const Value* values, uint32_t hash) except REMOVED nogil:
     """The ordinal of the equal record, or NOTHING. So errors need another number that is free."""
     cdef const Slots* slots = &draft.index.contents.slots
     cdef uint32_t at = home(slots, hash), ordinal = probe(slots, hash, &at)
-    while ordinal != NOTHING:
-        unpack(row_of(draft, ordinal), <Value*>draft.values.data, draft.scratch)
-        if same_values(values, <Value*>draft.values.data, draft.layout.value_count):
-            if not (draft.is_renewed and flags_of(draft, ordinal) & LIVE):
-                break
+    while ordinal != NOTHING and not is_equal(draft, values, ordinal, row_of(draft, ordinal)):
         ordinal = probe(slots, hash, &at)
     return ordinal
+
+
+cdef inline bint is_equal(
+    TypeDraft draft, const Value* values, uint32_t ordinal, Row row
+) except -1 nogil:
+    cdef Value members
+    cdef int field
+    if draft.is_renewed and flags_of(draft, ordinal) & LIVE:
+        return False
+    if row.packed.kind != OBJECT:
+        unpack(row, &members, draft.scratch)
+        return same_value(values[0], members)
+    for field in range(row.packed.column_count):
+        if not same_content(values[field], read_value(row, field)):
+            return False
+    return True

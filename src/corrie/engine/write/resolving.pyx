@@ -7,6 +7,7 @@ a record that is removed and added again is no change.
 
 from libc.stdint cimport uint32_t, uint64_t
 
+from corrie.engine.base.bits cimport prefetch
 from corrie.engine.base.gil cimport release_gil_if_long
 from corrie.engine.base.memory cimport Buffer, as32, as64, count32, count64, push32, push64
 from corrie.engine.base.slots cimport NOTHING, SlotTable, prefetch_home
@@ -256,8 +257,10 @@ cdef int check_sorted_keys(TypeDraft draft, Buffer suspects, Buffer hashes) exce
         sort_unique64(entries, count)
         for i in range(1, count):
             before = i
-            while before and entries[before - 1] ^ entries[i] <= mask and entries[i] & mask < repeat:
+            while before and entries[i] & mask < repeat:
                 before -= 1
+                if entries[before] ^ entries[i] > mask:
+                    break
                 key_of(draft, as32(suspects)[entries[i] & mask], key)
                 key_of(draft, as32(suspects)[entries[before] & mask], other)
                 if same_values(key, other, draft.key.count):
@@ -291,13 +294,26 @@ cdef bint refers_to_others(TypeDraft draft) noexcept nogil:
 
 
 cdef int count_references(TypeDraft draft, Buffer ordinals, int step) except -1 nogil:
-    cdef size_t at
-    cdef Py_ssize_t i
+    """Each count is changed only some references after it was prefetched."""
+    cdef Reference[2 * AHEAD] waiting
     cdef Reference held
+    cdef size_t at, count = 0
+    cdef Py_ssize_t i
     cdef Row row
     for at in range(count32(ordinals)):
         row = row_of(draft, as32(ordinals)[at])
         for i in range(find_references(draft.layout, row, draft.scratch)):
             held = reference_at(draft.scratch, i)
-            edit(<TypeDraft>draft_of(draft, held.type), held.ordinal).referrers += step
+            prefetch(entry_of((<TypeDraft>draft_of(draft, held.type)).index, held.ordinal))
+            if count >= 2 * AHEAD:
+                count_reference(draft, waiting[count % (2 * AHEAD)], step)
+            waiting[count % (2 * AHEAD)] = held
+            count += 1
+    for at in range(count - min(count, <size_t>2 * AHEAD), count):
+        count_reference(draft, waiting[at % (2 * AHEAD)], step)
+    return 0
+
+
+cdef inline int count_reference(TypeDraft draft, Reference held, int step) except -1 nogil:
+    edit(<TypeDraft>draft_of(draft, held.type), held.ordinal).referrers += step
     return 0

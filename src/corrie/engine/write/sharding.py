@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from functools import partial
 
 from corrie.engine.base.memory import Buffer
-from corrie.engine.base.resources import run_all
+from corrie.engine.base.resources import ranges, run_all
 from corrie.engine.blobs.blob import MAX_SHARDS
 from corrie.engine.storage import ordinals
 from corrie.engine.storage.dataset import Dataset
@@ -17,15 +17,20 @@ from corrie.engine.storage.extents import Extents
 from corrie.engine.storage.stack import TypeStack
 from corrie.engine.write.change import Change
 
-
 SHARD_BYTES = 16 << 20
 MOST_SHARDS = 8
 """Without a target size, shards grow instead from here on. Each adds to the cost of every delta."""
 
+_STEP_ROWS = 32_768
+
 
 class Sharding:
     def __init__(
-        self, data: Dataset, counts: Mapping[str, int], fixed: Mapping[str, int], target_bytes: int | None
+        self,
+        data: Dataset,
+        counts: Mapping[str, int],
+        fixed: Mapping[str, int],
+        target_bytes: int | None,
     ) -> None:
         self._fixed, self._target_bytes = fixed, target_bytes or SHARD_BYTES
         self._most = MAX_SHARDS if target_bytes else MOST_SHARDS
@@ -42,7 +47,9 @@ class Sharding:
         """The extents of the prior records and those added, in the shards that they now need."""
         name = prior.type.schema.name
         extents = self._extents[name].copy()
-        _add(extents, drafted, added)
+        # In more shards than needed, so that a first version need not be measured again.
+        new = measure(drafted, added, max(extents.shard_count, MOST_SHARDS))
+        extents.merge(new)
         size_bytes = extents.size_bytes(prior.count + ordinals.count(added))
         needed = 1 << (max(size_bytes - 1, 0) // self._target_bytes).bit_length()
         outgrown = needed > extents.shard_count * (2 if prior.count else 1)
@@ -50,27 +57,26 @@ class Sharding:
         count = self._fixed.get(name, wanted)
         if count == extents.shard_count:
             return extents
-        return measure(drafted, ordinals.concatenate([prior.ordinals(), added]), count)
+        extents = measure(prior, prior.ordinals(), count)
+        extents.merge(new if new.shard_count >= count else measure(drafted, added, count))
+        return extents
 
     def commit(self, change: Change) -> None:
         for name, changed in change.types.items():
             extents = self._extents[name] = changed.extents.copy()
-            stack = change.data.by_name[name]
-            for shard, members in enumerate(
-                ordinals.by_shard(changed.removed, extents.shard_count)
-            ):
-                extents.remove(stack.rows(members), shard)
+            extents.remove(change.data.by_name[name].rows(changed.removed), changed.removed)
 
 
 def measure(stack: TypeStack, live: Buffer, shard_count: int) -> Extents:
-    extents = Extents(stack.type, shard_count)
-    _add(extents, stack, live)
+    def measure_share(start: int, stop: int) -> Extents:
+        share = Extents(stack.type, shard_count)
+        for first in range(start, stop, _STEP_ROWS):
+            some = ordinals.between(live, first, min(first + _STEP_ROWS, stop))
+            share.add(stack.rows(some), some)
+        return share
+
+    count = ordinals.count(live)
+    extents, *others = run_all([partial(measure_share, *it) for it in ranges(count)], count)
+    for other in others:
+        extents.merge(other)
     return extents
-
-
-def _add(extents: Extents, stack: TypeStack, added: Buffer) -> None:
-    def add(shard: int, members: Buffer) -> None:
-        extents.add(stack.rows(members), shard)
-
-    shards = enumerate(ordinals.by_shard(added, extents.shard_count))
-    run_all([partial(add, *shard) for shard in shards], ordinals.count(added))

@@ -8,7 +8,7 @@ from corrie.engine.indexes.paths cimport Paths, read_key
 from corrie.engine.storage.block cimport Block, Row
 from corrie.engine.storage.dataset cimport Dataset
 from corrie.engine.storage.layout cimport Layout
-from corrie.engine.storage.segment cimport Segment
+from corrie.engine.storage.segment cimport Segment, Span
 from corrie.engine.storage.stack cimport Stack, locate
 from corrie.engine.write.input_batch cimport InputBatch
 from corrie.engine.write.type_index cimport LOGGED, Entry, TypeWriteIndex, entry_of
@@ -51,6 +51,10 @@ cdef inline void* draft_of(TypeDraft draft, int type) noexcept nogil:
 
 
 cdef inline Row row_of(TypeDraft draft, uint32_t ordinal) noexcept nogil:
+    # Most are in the draft's own tail, which `locate` would reach only by a call.
+    cdef const Span* span = &draft.segment.span
+    if ordinal - span.tail_ordinal < span.row_count - span.tail_row:
+        return Row(&draft.block.packed, ordinal - span.tail_ordinal + span.tail_row)
     return locate(draft.stack, ordinal)
 
 

@@ -21,10 +21,9 @@ from corrie.engine.storage.layout cimport LIST, MAP, OBJECT, SET
 from corrie.engine.storage.packing cimport append_entries, append_fields
 from corrie.engine.storage.segment cimport Segment, Span
 from corrie.engine.storage.stack cimport locate, touch
+from corrie.engine.write.contents cimport content_hash
 from corrie.engine.write.input_batch cimport InputBatch
-from corrie.engine.write.type_index cimport (
-    ADDED, GONE, LIVE, Entry, TypeWriteIndex, content_hash, entry_of,
-)
+from corrie.engine.write.type_index cimport ADDED, GONE, LIVE, Entry, TypeWriteIndex, entry_of
 
 from corrie.engine.storage.packing import empty_block
 
@@ -57,6 +56,7 @@ cdef class TypeDraft:
         self.last_by_key, self.successors = SlotTable(), SlotTable()
         self.values, self.scratch = Buffer(self.layout.value_count * sizeof(Value)), Buffer()
         index.batch.clear()
+        index.batch.ordinals.size = 0
 
     def open(self, Dataset prior, Dataset data, list drafts):
         """`data` has every draft's segment on top of the stored records, and `prior` has those of
@@ -81,6 +81,8 @@ cdef class TypeDraft:
         ours.values, theirs.values = theirs.values, ours.values
         ours.runs, theirs.runs = theirs.runs, ours.runs
         ours.given, theirs.given = theirs.given, ours.given
+        ours.ordinals, theirs.ordinals = theirs.ordinals, ours.ordinals
+        theirs.ordinals.size = 0
 
     cdef uint32_t append(self, const Value* values, uint32_t hash) except NOTHING nogil:
         """Adds a record that the index lacks. `values` must not point into this draft."""

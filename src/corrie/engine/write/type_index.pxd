@@ -1,8 +1,7 @@
-from libc.stdint cimport uint32_t, uint64_t
+from libc.stdint cimport uint32_t
 
 from corrie.engine.base.memory cimport Buffer
 from corrie.engine.base.slots cimport NOTHING, SlotTable
-from corrie.engine.base.values cimport Value, fold, hash_value, hash_word
 from corrie.engine.storage.layout cimport TypeLayout
 from corrie.engine.write.input_batch cimport InputBatch
 
@@ -43,16 +42,3 @@ cdef class TypeWriteIndex:
 
 cdef inline Entry* entry_of(TypeWriteIndex index, uint32_t ordinal) noexcept nogil:
     return <Entry*>index.entries.data + ordinal
-
-
-cdef inline uint32_t content_hash(const Value* values, int count) noexcept nogil:
-    # A sum, so that no field waits for the hash of the one before it.
-    cdef uint64_t total = 0, salt = 0x13198a2e03707344ULL
-    cdef int i
-    for i in range(count):
-        if values[i].data == NULL:
-            total += fold(fold(values[i].bits ^ salt, 0x9e3779b97f4a7c15ULL), salt | 1)
-        else:
-            total += hash_value(salt, values[i])
-        salt += 0xa4093822299f31d1ULL
-    return hash_word(salt, total) >> 32

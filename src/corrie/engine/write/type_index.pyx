@@ -15,6 +15,7 @@ from corrie.engine.storage.block cimport Row, unpack
 from corrie.engine.storage.dataset cimport Dataset
 from corrie.engine.storage.layout cimport MAX_ORDINALS
 from corrie.engine.storage.stack cimport Stack, TypeStack, locate
+from corrie.engine.write.contents cimport content_hash
 from corrie.engine.write.input_batch cimport InputBatch
 from corrie.engine.write.references cimport Reference, find_references, reference_at
 

@@ -5,11 +5,9 @@ This module imports pyarrow only once there is Arrow to read.
 
 from __future__ import annotations
 
-import mmap
 import re
-import tempfile
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import chain
 from typing import TYPE_CHECKING
 
@@ -90,31 +88,6 @@ def row_batches(reader: pa.RecordBatchReader, type_name: str) -> Iterator[pa.Str
         for batch in reader:
             for start in range(0, batch.num_rows, BATCH_ROWS):
                 yield batch.slice(start, BATCH_ROWS).to_struct_array()
-
-
-def set_aside(batches: Iterable[pa.StructArray], folder: str | None) -> list[pa.StructArray]:
-    """Reads all the batches now. Beyond the first few, they wait in a mapped file in `folder`."""
-    import pyarrow as pa
-
-    rest, held, size_bytes = iter(batches), [], 0
-    for rows in rest:
-        held.append(rows)
-        size_bytes += rows.nbytes
-        if folder is not None and size_bytes > _MAX_READ_AHEAD_BYTES:
-            break
-    else:
-        return held
-    with ExitStack() as stack:
-        try:
-            file = stack.enter_context(tempfile.TemporaryFile(dir=folder))
-        except OSError:
-            return [*held, *rest]
-        with pa.ipc.new_stream(file, pa.schema(list(held[0].type))) as writer:
-            for rows in rest:
-                writer.write_batch(pa.RecordBatch.from_struct_array(rows))
-        file.flush()
-        mapped = pa.py_buffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
-    return held + [batch.to_struct_array() for batch in pa.ipc.open_stream(mapped)]
 
 
 @contextmanager

@@ -67,7 +67,7 @@ class Columns:
             if not any(it.type == pa.string() and self._target(it.name) for it in rows.planned):
                 return
         filled = set()
-        kept = []
+        kept: list[tuple[pa.RecordBatch, float]] = []
         for batch, share in self._read():
             keep_bytes -= batch.get_total_buffer_size()
             kept = [*kept, (batch, share)] if rows.is_text and keep_bytes >= 0 else []
@@ -184,7 +184,11 @@ class Columns:
             if found.is_plain and convention != ",":
                 return values.cast(kind)
             coded = values.dictionary_encode()
-            return normalized(coded.dictionary, found.target, convention).cast(kind).take(coded.indices)
+            return (
+                normalized(coded.dictionary, found.target, convention)
+                .cast(kind)
+                .take(coded.indices)
+            )
         if not self.rows.is_text or values.type == kind or name not in self._stored:
             return converted(values, kind, name)
         shape, cells = self._stored[name], []

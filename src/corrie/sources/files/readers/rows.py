@@ -112,6 +112,9 @@ class ParquetRows(Rows):
         self._open = partial(
             pyarrow.parquet.ParquetFile,
             page_checksum_verification=True,
+            # A whole row group would otherwise be in memory at once.
+            pre_buffer=False,
+            buffer_size=64 << 10,
             # Spark's INT96 times would otherwise be read as nanoseconds, which end in 2262.
             coerce_int96_timestamp_unit="us",
         )
