@@ -110,7 +110,7 @@ def _read_header(source: Source) -> Header:
         raise BlobError("it does not start as a Hollow blob does")
     origin_tag, destination_tag = source.integer(8), source.integer(8)
     stored = schemas_in(bytes(body)) if (body := source.run()).size else {}
-    tags = {source.text(): source.text() for _ in range(source.integer(2, signed=False))}
+    tags = {source.text(): source.text() for _ in range(source.integer(2, is_signed=False))}
     check_not_blank(source)
     return Header(origin_tag, destination_tag, aliases_in(tags).all_restored(stored), tags)
 
@@ -165,7 +165,7 @@ def _read_shard_count(source: Source) -> int:
 
 def _read_base(source: Source, layout: TypeLayout, shard_count: int) -> Section:
     blocks = [_read_block(source, layout, source.last_index() + 1) for _ in range(shard_count)]
-    populated = source.words(source.integer(4, signed=False))
+    populated = source.words(source.integer(4, is_signed=False))
     count, row_count = ordinals.measure_bitmap(populated)
     for shard, block in enumerate(blocks):
         if (

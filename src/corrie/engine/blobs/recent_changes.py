@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from itertools import accumulate
 
 from corrie.engine.base.memory import Buffer
 from corrie.engine.blobs.blob import Blob, changed_ordinals
@@ -24,13 +23,16 @@ class _Step:
 class RecentChanges:
     steps: tuple[_Step, ...] = ()
     """Newest first."""
+    size_bytes: int = 0
 
     def after(self, origin_tag: int, delta: Blob) -> RecentChanges:
         named = {name: changed_ordinals(found.segment) for name, found in delta.sections.items()}
         size_bytes = sum(removed.size + added.size for removed, added in named.values())
-        steps = (_Step(origin_tag, named, size_bytes), *self.steps[: MAX_STEPS - 1])
-        totals = accumulate(step.size_bytes for step in steps)
-        return RecentChanges(steps[: sum(total <= MAX_BYTES for total in totals)])
+        steps = [_Step(origin_tag, named, size_bytes), *self.steps]
+        size_bytes += self.size_bytes
+        while len(steps) > MAX_STEPS or size_bytes > MAX_BYTES:
+            size_bytes -= steps.pop().size_bytes
+        return RecentChanges(tuple(steps), size_bytes)
 
     def named_since(self, state_tag: int, type_name: str) -> Buffer | None:
         """The type's ordinals that may differ from that state's, or None if it is too far back."""

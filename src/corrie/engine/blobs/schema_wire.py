@@ -38,7 +38,7 @@ def read_schemas(source: Source) -> dict[str, Schema]:
 
 
 def read_schema(source: Source) -> Schema:
-    kind = source.integer(1, signed=False)
+    kind = source.integer(1, is_signed=False)
     if kind > _KEYED_OBJECT:
         raise BlobError(f"a schema is of the unknown kind {kind}")
     name = source.text()
@@ -53,7 +53,7 @@ def read_schema(source: Source) -> Schema:
     if kind in (_MAP, _KEYED_MAP):
         return MapSchema(name, source.text(), source.text(), paths())
     key = paths()
-    fields = tuple(_read_field(source) for _ in range(source.integer(2, signed=False)))
+    fields = tuple(_read_field(source) for _ in range(source.integer(2, is_signed=False)))
     if len({field.name for field in fields}) < len(fields):
         raise BlobError(f"{name} has two fields of one name")
     return ObjectSchema(name, fields, key)
