@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 from corrie.engine.state import State
 from corrie.engine.storage.dataset import Dataset
+from corrie.engine.storage.flattening import flat_base, flat_layer
 from corrie.engine.storage.layout import ORDINAL_LIMIT
 from corrie.engine.storage.segment import Segment
 from corrie.engine.storage.stack import TypeStack
@@ -25,8 +26,9 @@ SMALL_BYTES = 512 << 10
 TINY_ROWS = 256
 """A segment of fewer rows merges with whatever is above it."""
 FEWEST_SEGMENTS = 4
+"""A merge waits until it can take this many segments, so most deltas cause none."""
 MANY_ROWS = 50_000
-"""A merge waits for that many segments or this many rows, so most deltas cause none."""
+"""A merge of more rows into the base does not wait, since it is what frees memory."""
 
 
 class Merge(NamedTuple):
@@ -46,8 +48,13 @@ class Merge(NamedTuple):
 
     def run(self, data: Dataset) -> Dataset:
         stack, level = data.by_name[self.type_name], self.level_in(data)
-        assert level is not None
-        return self.replaced(data, stack.merged(level, level + len(self.segments)), like=stack)
+        if level == 0:
+            merged = flat_base(stack.type, self.segments)
+        else:
+            merged = flat_layer(
+                TypeStack(stack.type, stack.segments[:level], 0, stack), self.segments
+            )
+        return self.replaced(data, merged, like=stack)
 
     def replaced(self, data: Dataset, merged: Segment, like: TypeStack) -> Dataset:
         stack, level = data.by_name[self.type_name], self.level_in(data)
@@ -109,7 +116,7 @@ def _due(name: str, stack: TypeStack, floor: int, stop: int) -> Merge | None:
     weights = [segment.weight for segment in stack.segments[:stop]]
     for level in range(floor, stop - 1):
         is_outweighed = weights[level] < max(TINY_ROWS, RATIO * sum(weights[level + 1 :]))
-        is_worthwhile = stop - level >= FEWEST_SEGMENTS or sum(weights[level:]) > MANY_ROWS
+        is_worthwhile = stop - level >= FEWEST_SEGMENTS or (level == 0 and sum(weights) > MANY_ROWS)
         if is_outweighed and is_worthwhile and (level or _is_dense(stack, stop)):
             return Merge(name, stack.segments[level:stop])
     return None

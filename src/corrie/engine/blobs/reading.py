@@ -18,10 +18,10 @@ from corrie.engine.blobs.wire import Source
 from corrie.engine.storage import ordinals
 from corrie.engine.storage.block import Block
 from corrie.engine.storage.checks import check_block
+from corrie.engine.storage.flattening import flat_base
 from corrie.engine.storage.layout import ORDINAL_LIMIT, TypeLayout
 from corrie.engine.storage.packing import repack, rows_of
 from corrie.engine.storage.segment import Segment
-from corrie.engine.storage.stack import TypeStack
 from corrie.errors import BlobError
 from corrie.schema.schemas import FieldType, ListSchema, ObjectSchema, Schema, Schemas, SetSchema
 
@@ -218,5 +218,5 @@ def _width_count(schema: Schema) -> int:
 def _narrowed(section: Section, schema: Schema) -> Section:
     """The base without the fields that `schema` lacks, packed anew to free their memory."""
     layout = TypeLayout(schema)
-    stack = TypeStack(layout, [section.segment.seen_as(layout)], section.count)
-    return replace(section, schema=schema, segment=stack.merged(0, 1))
+    base = flat_base(layout, [section.segment.seen_as(layout)])
+    return replace(section, schema=schema, segment=base)

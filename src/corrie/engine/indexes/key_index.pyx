@@ -251,14 +251,28 @@ cdef int fill(KeyPart* part, KeyIndex below, const Span* span, Buffer spill) exc
 cdef inline int add(
     KeyPart* part, KeyIndex below, const Span* span, uint32_t row, uint64_t hash, Buffer spill
 ) except -1 nogil:
-    cdef Value[MAX_PATHS] key
-    if below.part_count:
-        read_key(below.data.stacks, row_at(span, row), below.paths, key)
-        part.has_repeats |= below.find(key, hash).ordinal != NOTHING
+    cdef int level
+    for level in range(below.part_count):
+        part.has_repeats |= has_key_of(below, level, row_at(span, row), hash)
     if not insert(part, below, span, row, hash):
         part.has_repeats = True
         push64(spill, hash >> 32 << 32 | row)
     return 0
+
+
+cdef inline bint has_key_of(KeyIndex index, int level, Row row, uint64_t hash) noexcept nogil:
+    """Most parts lack even the key's mark, and a spilled row has the mark of one in the table."""
+    cdef const KeyPart* part = part_at(index, level)
+    cdef uint32_t at = first_slot(part, hash)
+    while slots_of(part)[at] and not has_mark(part, slots_of(part)[at], hash):
+        at = next_slot(part, at)
+    if not slots_of(part)[at]:
+        return False
+    cdef Value[MAX_PATHS] key
+    cdef Search search
+    read_key(index.data.stacks, row, index.paths, key)
+    start_search(&search, index, level, hash)
+    return next_match(&search, index, key) != NOTHING
 
 
 cdef inline uint64_t hash_of_row(KeyIndex index, Row row) noexcept nogil:

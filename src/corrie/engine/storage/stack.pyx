@@ -16,7 +16,6 @@ from corrie.engine.storage.block cimport Row
 from corrie.engine.storage.layout cimport TypeLayout
 from corrie.engine.storage.segment cimport REMOVED, Segment, Span, layer_row
 
-from corrie.engine.storage import ordinals as lists
 from corrie.engine.storage.packing import repack
 
 
@@ -118,30 +117,6 @@ cdef class TypeStack:
                 assert ordinal // shard_count < slot_count
                 (<Row*>rows.data)[ordinal // shard_count] = locate(&self.stack, ordinal)
         return rows
-
-    def merged(self, int level, int stop):
-        """One segment that does the work of those from `level` up to but not including `stop`.
-
-        From level 0, it is a base.
-        """
-        stack = self.lower(stop)
-        if level == 0:
-            live = stack.ordinals()
-            row_count = lists.limit(live)
-            block = repack(self.type, stack.rows_by_slot(live, row_count))
-            populated = None if count32(live) == row_count else lists.to_bitmap(live)
-            return Segment.base([block], row_count, populated)
-        layers = self.segments[level:stop]
-        named = [layer.ordinals for layer in layers] + [layer.removed for layer in layers]
-        live, absent = stack.partition(lists.union(named))
-        # What came and went within these layers needs no mark.
-        removed, _ = self.lower(level).partition(absent)
-        return Segment.layer(repack(self.type, stack.rows(live)), live, removed)
-
-    def lower(self, int stop):
-        """The stack as it was with only that many segments. Its `count` may be too high."""
-        segments = self.segments[:stop]
-        return TypeStack(self.type, segments, sum([it.row_count for it in segments]), self)
 
 
 cdef Row locate_in_layers(const Stack* stack, uint64_t ordinal) noexcept nogil:
