@@ -229,11 +229,13 @@ cdef int fill(KeyPart* part, KeyIndex below, const Span* span, Buffer spill) exc
     cdef uint32_t[RING] rows
     cdef uint32_t row, at, count = 0
     cdef int level
-    cdef bint all_current = span == span_at(below.stack, below.stack.depth) and not span.populated
+    # A dead row does no harm in a layer's part, if reading its key follows no reference.
+    cdef bint takes_all = span.ordinals != NULL and below.number_field >= 0
+    takes_all |= span == span_at(below.stack, below.stack.depth) and not span.populated
     for row in range(span.row_count):
         if row + 2 * RING < span.row_count:
             prefetch_row(row_at(span, row + 2 * RING))
-        if not (all_current or is_current(below.stack, span, row)):
+        if not (takes_all or is_current(below.stack, span, row)):
             continue
         at = count % RING
         if count >= RING:

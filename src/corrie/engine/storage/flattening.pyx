@@ -9,7 +9,7 @@ from corrie.engine.base.slots cimport NOTHING, SlotTable, get, scatter
 from corrie.engine.storage.block cimport Row
 from corrie.engine.storage.layout cimport TypeLayout
 from corrie.engine.storage.segment cimport Segment, row_at
-from corrie.engine.storage.stack cimport TypeStack
+from corrie.engine.storage.stack cimport Stack, TypeStack, locate_in_base, locate_in_layers
 
 from corrie.engine.storage.packing import repack
 
@@ -42,8 +42,9 @@ def flat_base(TypeLayout type, segments):
 def flat_layer(TypeStack below, layers):
     """From layers, oldest first, that lie on `below`."""
     cdef SlotTable named = SlotTable(sum([it.weight for it in layers]))
-    cdef Buffer live = Buffer(), absent = Buffer(), rows = Buffer()
+    cdef Buffer live = Buffer(), removed = Buffer(), rows = Buffer()
     cdef Segment layer
+    cdef uint32_t ordinal
     cdef size_t i, most = sum([it.row_count for it in layers])
     live.reserve(4 * most)
     rows.reserve(sizeof(Row) * most)
@@ -55,11 +56,10 @@ def flat_layer(TypeStack below, layers):
                     push32(live, layer.span.ordinals[i])
                     (<Row*>extend(rows, sizeof(Row)))[0] = row_at(&layer.span, i)
             for i in range(count32(layer.removed)):
-                if is_new(named, as32(layer.removed)[i]):
-                    push32(absent, as32(layer.removed)[i])
+                ordinal = as32(layer.removed)[i]
+                if is_new(named, ordinal) and may_have(&below.stack, ordinal):
+                    push32(removed, ordinal)
     named = None
-    # What came and went within these layers needs no mark.
-    removed, _ = below.partition(absent)
     return Segment.layer(repack(below.type, rows), live, removed)
 
 
@@ -75,6 +75,13 @@ cdef void overlay(Row* rows, uint32_t end, Segment segment) noexcept nogil:
     for i in range(count32(segment.removed)):
         if as32(segment.removed)[i] < end:
             rows[as32(segment.removed)[i]] = Row(NULL, 0)
+
+
+cdef inline bint may_have(const Stack* stack, uint32_t ordinal) noexcept nogil:
+    """What came and went above the stack needs no mark, but one too many does no harm."""
+    if ordinal < stack.base.row_count and locate_in_base(stack, ordinal).packed != NULL:
+        return True
+    return locate_in_layers(stack, ordinal).packed != NULL
 
 
 cdef inline bint is_new(SlotTable named, uint32_t ordinal) except -1 nogil:
