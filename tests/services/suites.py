@@ -1,5 +1,6 @@
 """The contracts on a real server, and what only a server can show."""
 
+import io
 import logging
 import re
 import subprocess
@@ -14,7 +15,16 @@ import corrie
 from corrie import Consumer, Producer
 from corrie.store import open_store
 from corrie.testing import AnnouncerContract, StoreContract
-from corrie.testing.helpers import NEVER_SECONDS, Item, eventually, in_child, labels, put_item
+from corrie.testing.helpers import (
+    NEVER_SECONDS,
+    Item,
+    eventually,
+    get,
+    in_child,
+    labels,
+    put,
+    put_item,
+)
 from tests.services.servers import new_name
 from tests.store.relay import Relay
 from tests.store.remote import RemoteSuite, assert_keeps_secret
@@ -152,6 +162,15 @@ class ServerStore(OnServer, RemoteSuite, StoreContract):
 
 
 class PushingStore(ServerStore):
+    def test_a_batch_replaces_blobs_and_names_the_sources_that_were_absent(self, store):
+        put(store, "large", bytes(self.large_blob_bytes))
+        put(store, "x", b"stays")
+        store.create_all({"large": io.BytesIO(b"small"), "corrie/b": io.BytesIO(b"\0\xff")})
+        put(store, "z", bytes(self.large_blob_bytes))
+        assert store.move_all({"large": "y", "absent": "x", "corrie/b": "z"}) == ["absent"]
+        found = {it.name: get(store, it.name) for it in (*store.list(""), *store.list("corrie/"))}
+        assert found == {"x": b"stays", "y": b"small", "z": b"\0\xff"}
+
     def test_it_pushes_with_no_more_set_up_also_after_a_restart(self, location, outage):
         with Producer(location, Item, metadata={"long": "x" * 9000}) as producer:
             put_item(producer, 0)
