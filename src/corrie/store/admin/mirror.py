@@ -21,6 +21,7 @@ from corrie.errors import BlobError, StoreError, UsageError
 from corrie.runtime import env
 from corrie.store.admin.retention import AutoRetention, Retention
 from corrie.store.backends.announcer import Announcer
+from corrie.store.backends.handle import StoreHandle
 from corrie.store.backends.opening import AnnouncerLike, StoreLike, open_announcers, open_store
 from corrie.store.errors import MalformedError, VanishedError, VersionError
 from corrie.store.format import names, tags
@@ -73,7 +74,7 @@ class Mirror:
     def __init__(
         self,
         source: BlobStore,
-        target: BlobStore,
+        target: StoreHandle,
         source_announcers: list[Announcer],
         target_announcers: list[Announcer],
         retention: Retention,
