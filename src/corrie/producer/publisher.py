@@ -193,7 +193,9 @@ class Publisher:
         if before.state is None:
             state = staged.write_first()
         else:
-            state = staged.write_deltas(before.state, builder.delta_base, before.parts)
+            state = staged.write_deltas(
+                before.state, builder.delta_base, before.parts, self._settings.check_integrity
+            )
             # No delta can take a consumer to other schemas, or to other parts.
             if builder.changes_schemas or staged.parts != before.parts:
                 staged.write_snapshot(state)

@@ -12,8 +12,10 @@ import tempfile
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import IO, Any
 
+from corrie.engine.base.resources import run_all
 from corrie.engine.blobs.blob import Blob
 from corrie.engine.blobs.header import Header
 from corrie.engine.blobs.reading import read_blob
@@ -103,6 +105,7 @@ class StagedVersion:
     parts: Parts
     step: Step | None = None
     snapshot_bytes: int | None = None
+    _reverse: Blob | None = None
 
     def write_first(self) -> State:
         blob = names.snapshot(self.version)
@@ -113,7 +116,9 @@ class StagedVersion:
         )
         return State.load(self.spool.read(blob), self.version)
 
-    def write_deltas(self, prior: State, base: State, prior_parts: Parts) -> State:
+    def write_deltas(
+        self, prior: State, base: State, prior_parts: Parts, is_checked: bool
+    ) -> State:
         """`base` is `prior` under the new schemas."""
         forward = names.delta(prior.version, self.version)
         backward = names.reverse_delta(self.version, prior.version)
@@ -130,7 +135,10 @@ class StagedVersion:
                 lambda out: write_reverse_delta(out, back_header, self.change, other),
             ),
         )
-        delta = self.spool.read(forward)
+        # The check will need the reverse delta, and two threads read both in the time of one.
+        reads = [partial(self.spool.read, it) for it in [forward, backward][: 1 + is_checked]]
+        delta, *reverse = run_all(reads, sum(map(sum, self.change.counts.values())))
+        self._reverse = reverse[0] if reverse else None
         sections = {name: it for name, it in delta.sections.items() if name in base.schemas}
         return base.apply(replace(delta, sections=sections), self.version)
 
@@ -145,13 +153,9 @@ class StagedVersion:
 
     def check(self, state: State) -> None:
         """The integrity check, which costs as much as the change unless there is a snapshot."""
-        if self.step is None:
-            self.change.check(state, None)
-            return
-        self.change.check(
-            state, self.spool.read(names.reverse_delta(self.version, self.step.parent))
-        )
-        if self.snapshot_bytes is not None:
+        self.change.check(state, self._reverse)
+        self._reverse = None
+        if self.step is not None and self.snapshot_bytes is not None:
             check_snapshot(self.spool.read(names.snapshot(self.version)), state)
 
 

@@ -10,13 +10,17 @@ from libc.stdint cimport uint32_t, uint64_t
 from corrie.engine.base.bits cimport word_bytes
 from corrie.engine.base.gil cimport release_gil_if_long
 from corrie.engine.base.memory cimport Buffer, as32, count32, push32
-from corrie.engine.base.slots cimport NOTHING
+from corrie.engine.base.slots cimport NOTHING, prefetch_home, scatter
 from corrie.engine.base.sorting cimport sort_unique32
 from corrie.engine.storage.block cimport Row
 from corrie.engine.storage.layout cimport TypeLayout
 from corrie.engine.storage.segment cimport REMOVED, Segment, Span, layer_row
 
 from corrie.engine.storage.packing import repack
+
+
+cdef enum:
+    AHEAD = 16
 
 
 @cython.final
@@ -89,7 +93,7 @@ cdef class TypeStack:
         release_gil_if_long(count32(ordinals))
         with nogil:
             for i in range(count32(ordinals)):
-                if locate(&self.stack, as32(ordinals)[i]).packed != NULL:
+                if locate_next(&self.stack, ordinals, i).packed != NULL:
                     push32(live, as32(ordinals)[i])
                 else:
                     push32(absent, as32(ordinals)[i])
@@ -102,7 +106,7 @@ cdef class TypeStack:
         release_gil_if_long(count32(ordinals))
         with nogil:
             for i in range(count32(ordinals)):
-                (<Row*>rows.data)[i] = locate(&self.stack, as32(ordinals)[i])
+                (<Row*>rows.data)[i] = locate_next(&self.stack, ordinals, i)
         return rows
 
     def rows_by_slot(self, Buffer ordinals, size_t slot_count, uint32_t shard_count=1):
@@ -115,7 +119,7 @@ cdef class TypeStack:
             for i in range(count32(ordinals)):
                 ordinal = as32(ordinals)[i]
                 assert ordinal // shard_count < slot_count
-                (<Row*>rows.data)[ordinal // shard_count] = locate(&self.stack, ordinal)
+                (<Row*>rows.data)[ordinal // shard_count] = locate_next(&self.stack, ordinals, i)
         return rows
 
 
@@ -130,6 +134,14 @@ cdef Row locate_in_layers(const Stack* stack, uint64_t ordinal) noexcept nogil:
         if row != NOTHING:
             return Row(NULL, 0) if row == REMOVED else Row(stack.layers[level].shards[0], row)
     return locate_in_base(stack, ordinal) if ordinal < stack.base.row_count else Row(NULL, 0)
+
+
+cdef inline Row locate_next(const Stack* stack, Buffer ordinals, size_t i) noexcept nogil:
+    """For a loop over `ordinals`. It prefetches what the newest layer has on a later one."""
+    if stack.depth and i + AHEAD < count32(ordinals):
+        if stack.layers[stack.depth - 1].rows != NULL:
+            prefetch_home(stack.layers[stack.depth - 1].rows, scatter(as32(ordinals)[i + AHEAD]))
+    return locate(stack, as32(ordinals)[i])
 
 
 cdef void touch_all(const Stack* stack, Buffer ordinals) noexcept:

@@ -3,16 +3,18 @@
 The arrays are in the few forms that `schema.arrow.rows` casts all others to. Only a column that
 has no such form goes through Python objects and an encoder.
 
-The numbers of a root type are copied a column at a time, by `number_columns`. All else goes row by
-row, and so do the rows around a number that is refused, so that errors come in the rows' order.
+Rows are copied a tile at a time, and each tile column by column. What is irregular, such as a list
+with nulls in it, goes value by value. If a value is refused, the tile is staged again row by row,
+so that errors come in the rows' order. What the first try left in the batches is never given.
 """
 
 cimport cython
 from libc.stdint cimport int64_t, uint8_t, uint32_t, uintptr_t
+from libc.string cimport memcpy
 
 from corrie.engine.base.bits cimport get_bit
 from corrie.engine.base.gil cimport release_gil_if_long
-from corrie.engine.base.memory cimport Buffer, as32, count32, extend, push32
+from corrie.engine.base.memory cimport Buffer, count32, extend, push32
 from corrie.engine.base.values cimport (
     BOOLEAN, BYTES, DOUBLE, FLOAT, INT, LONG, NULL_BITS, REFERENCE, Value, integer_bits, is_ascii,
     is_run, null_value, real_bits, text_from_utf8,
@@ -20,16 +22,18 @@ from corrie.engine.base.values cimport (
 from corrie.engine.storage.layout cimport OBJECT
 from corrie.engine.write.encoders cimport Encoder
 from corrie.engine.write.input_batch cimport (
-    InputBatch, add_row, give, put_value, run_since, staged,
+    InputBatch, add_row, add_rows, give, put_value, run_at, run_since, staged,
 )
 from corrie.engine.write.number_columns cimport Numbers, copy_numbers
+
+from contextlib import suppress
 
 from corrie.engine.base.refusal import Refused
 
 cdef enum:
     # Of staged values. So many rows at a time stay in the processor's cache.
     TILE_BYTES = 32 << 10
-    FEWEST_TILE_ROWS = 16
+    LEAST_TILE_ROWS = 16
 
 
 @cython.final
@@ -55,6 +59,7 @@ cdef class Column:
     cdef int child_count
     cdef Encoder encoder
     cdef bint has_encoder  # it or a column within it
+    cdef bint is_recursive  # it or a column within it holds records of its own type
 
     @staticmethod
     def of_values(list values, place, Encoder encoder not None):
@@ -75,6 +80,8 @@ cdef class Column:
         for i, column in enumerate(self.children):
             (<void**>self.pointers.data)[i] = <void*><Column?>column
             self.has_encoder |= (<Column>column).has_encoder
+            self.is_recursive |= (<Column>column).is_recursive
+        self.is_recursive |= stages_into(self, batch)
         addresses = [0 if buffer is None else buffer.address for buffer in array.buffers()]
         addresses += [0, 0]
         if array.null_count:
@@ -84,27 +91,23 @@ cdef class Column:
 
     def give_some(self, int64_t start, size_t batch_rows):
         """Stages rows from `start` until they end or the batch is full. Returns how many."""
-        cdef int64_t row = start, tile_end
+        cdef int64_t row = start
         cdef int64_t room = <int64_t>batch_rows - <int64_t>count32(self.batch.given)
         cdef int64_t end = min(<int64_t>len(self.array), start + room)
-        cdef size_t row_bytes = max(self.batch.layout.value_count, 1) * sizeof(Value)
-        cdef int64_t tile_rows = max(TILE_BYTES // row_bytes, <size_t>FEWEST_TILE_ROWS)
-        cdef Buffer others = fields_by_row(self)
-        cdef bint has_numbers
         cdef Value record
+        if not self.is_recursive and not self.has_encoder and is_regular(self):
+            with suppress(Refused):
+                release_gil_if_long(8 * (end - start))
+                with nogil:
+                    while row < end:
+                        row += give_tile(self, row, end)
         try:
-            release_gil_if_long(8 * (len(self.array) - start))
+            release_gil_if_long(8 * (end - row))
             with nogil:
                 while row < end:
-                    tile_end = min(row + tile_rows, end)
-                    has_numbers = others is not None and stage_numbers(self, row, tile_end - row)
-                    while row < tile_end:
-                        if has_numbers:
-                            record.bits = complete_row(self, row, others)
-                        else:
-                            encode(self, row, self.batch, &record)
-                        give(self.batch, record.bits, False)
-                        row += 1
+                    encode(self, row, self.batch, &record)
+                    give(self.batch, record.bits, False)
+                    row += 1
         except Refused as refused:
             refused.position = row - start
             raise
@@ -125,43 +128,87 @@ cdef inline bint is_number(Column column) noexcept nogil:
     return column.field_type in (INT, LONG, FLOAT, DOUBLE, BOOLEAN)
 
 
-cdef Buffer fields_by_row(Column root):
-    """The children that are no numbers, or None if the rows cannot be staged by columns."""
-    if root.has_encoder or root.validity != NULL or stages_into(root, root.batch):
-        return None
-    cdef Buffer others = Buffer()
+cdef bint is_regular(Column column) noexcept nogil:
+    """Whether it has no null, and neither have a collection's members."""
     cdef int i
-    for i in range(root.child_count):
-        if not is_number(<Column>child(root, i)):
-            push32(others, i)
-    return others
+    if column.field_type == REFERENCE and column.batch.layout.kind != OBJECT:
+        for i in range(column.child_count):
+            if not is_regular(<Column>child(column, i)):
+                return False
+    return column.validity == NULL
 
 
 cdef bint stages_into(Column column, InputBatch batch) except -1:
     cdef Column inner
-    for inner in column.children:
+    for inner in column.children or ():
         if inner.batch is batch or stages_into(inner, batch):
             return True
     return False
 
 
-cdef bint stage_numbers(Column root, int64_t first, int64_t count) except -1 nogil:
-    """Fills in the numbers of rows beyond the batch's end. Fails if one of them is refused."""
-    cdef int i, width = root.batch.layout.value_count
-    cdef size_t at, size = count * width * sizeof(Value)
-    cdef Value* rows = <Value*>extend(root.batch.values, size)
-    cdef void* field
-    root.batch.values.size -= size
-    if root.child_count < width:
-        for at in range(<size_t>count * width):
-            rows[at] = null_value()
-    for i in range(root.child_count):
-        field = child(root, i)
-        if is_number(<Column>field) and not copy_numbers(
-            numbers_of(<Column>field), first, count, rows + (<Column>field).position, width
-        ):
-            return False
-    return True
+cdef int64_t give_tile(Column root, int64_t first, int64_t end) except -1 nogil:
+    """Returns how many rows it took."""
+    cdef size_t row_bytes = max(root.batch.layout.value_count, 1) * sizeof(Value)
+    cdef int64_t most = max(TILE_BYTES // row_bytes, <size_t>LEAST_TILE_ROWS)
+    cdef int64_t i, count = min(most, end - first)
+    cdef int64_t position = stage_records(root, first, count)
+    for i in range(count):
+        give(root.batch, position + i, False)
+    return count
+
+
+cdef int64_t stage_records(Column column, int64_t first, int64_t count) except -1 nogil:
+    """For a regular column of references. Returns the position of the first; the rest follow."""
+    cdef int64_t position = column.batch.count
+    cdef int i
+    if count and column.batch.layout.kind != OBJECT:
+        stage_collections(column, first, count)
+    elif count:
+        add_rows(column.batch, count)
+        for i in range(column.child_count):
+            fill_field(<Column>child(column, i), first, count, column.batch, position)
+    return position
+
+
+cdef int stage_collections(Column column, int64_t first, int64_t count) except -1 nogil:
+    cdef const int64_t* ends = column.ends + column.offset + first
+    cdef int64_t i, position, arity = column.child_count, total = ends[count] - ends[0]
+    cdef size_t start = column.batch.runs.size, member_bytes = 4 * arity
+    cdef uint32_t* members = <uint32_t*>extend(column.batch.runs, total * member_bytes)
+    cdef int part
+    for part in range(arity):
+        position = stage_records(<Column>child(column, part), ends[0], total)
+        for i in range(total):
+            members[i * arity + part] = position + i
+    cdef Value* rows = add_rows(column.batch, count)
+    for i in range(count):
+        rows[i] = run_at(
+            start + (ends[i] - ends[0]) * member_bytes, (ends[i + 1] - ends[i]) * member_bytes
+        )
+    return 0
+
+
+cdef int fill_field(
+    Column column, int64_t first, int64_t count, InputBatch owner, int64_t owner_position
+) except -1 nogil:
+    """Of `count` new rows of the batch `owner`."""
+    cdef size_t stride = owner.layout.value_count
+    cdef Value* into = staged(owner, owner_position) + column.position
+    cdef int64_t i, position
+    if is_number(column):
+        if copy_numbers(numbers_of(column), first, count, into, stride):
+            return 0
+    elif is_regular(column):
+        if is_run(column.field_type):
+            return copy_runs(column, first, count, owner, into)
+        position = stage_records(column, first, count)
+        for i in range(count):
+            into[i * stride].bits = position + i
+        return 0
+    for i in range(count):
+        into[i * stride] = null_value()
+        encode(column, first + i, owner, into + i * stride)
+    return 0
 
 
 cdef inline Numbers numbers_of(Column column) noexcept nogil:
@@ -171,20 +218,24 @@ cdef inline Numbers numbers_of(Column column) noexcept nogil:
     )
 
 
-cdef inline int64_t complete_row(Column root, int64_t index, Buffer others) except -1 nogil:
-    """Takes the next row of `stage_numbers` into the batch, and gives it its other fields."""
-    cdef Value* row = staged(root.batch, root.batch.count)
-    cdef void* field
-    cdef size_t i
-    root.batch.values.size += root.batch.layout.value_count * sizeof(Value)
-    root.batch.count += 1
-    # All of them first, since a row that is refused halfway stays in the batch.
-    for i in range(count32(others)):
-        row[(<Column>child(root, as32(others)[i])).position] = null_value()
-    for i in range(count32(others)):
-        field = child(root, as32(others)[i])
-        encode(<Column>field, index, root.batch, row + (<Column>field).position)
-    return root.batch.count - 1
+cdef int copy_runs(
+    Column column, int64_t first, int64_t count, InputBatch owner, Value* into
+) except -1 nogil:
+    """All the bytes at once. Text that is not ASCII is then encoded behind them."""
+    cdef const int64_t* ends = column.ends + column.offset + first
+    cdef size_t size, start = owner.runs.size, total = ends[count] - ends[0]
+    cdef bint are_alike = column.field_type == BYTES or is_ascii(column.values + ends[0], total)
+    cdef int64_t i
+    if total:
+        memcpy(extend(owner.runs, total), column.values + ends[0], total)
+    for i in range(count):
+        size = ends[i + 1] - ends[i]
+        if are_alike or is_ascii(column.values + ends[i], size):
+            into[0] = run_at(start + ends[i] - ends[0], size)
+        else:
+            encode(column, first + i, owner, into)
+        into += owner.layout.value_count
+    return 0
 
 
 cdef int encode(Column column, int64_t index, InputBatch owner, Value* into) except -1 nogil:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Any
 
 from corrie.engine.base.memory import Buffer
 from corrie.engine.base.resources import run_all, thread_count
@@ -175,9 +176,11 @@ def _write_base(sink: Sink, stack: TypeStack, live: Buffer, extents: Extents) ->
         )
         return pack(stack.type, rows, widths, extents.totals(shard))
 
-    for shard, block in _packed_in_turn(packed, shard_count, limit):
+    def write(shard: int, block: Block) -> None:
         sink.put(var(block.slot_count - 1))
         _write_block(sink, block, extents.totals(shard))
+
+    _write_shards(packed, write, shard_count, limit)
     populated = ordinals.to_bitmap(live)
     sink.put(struct.pack(">i", populated.size // 8))
     sink.words(populated, counted=False)
@@ -192,21 +195,31 @@ def _write_layer(stack: TypeStack, change: TypeChange, is_reverse: bool, sink: S
     def packed(shard: int) -> Block:
         return pack(stack.type, stack.rows(added[shard]), widths, ())
 
-    for shard, block in _packed_in_turn(packed, shard_count, ordinals.count(new)):
+    def write(shard: int, block: Block) -> None:
         sink.put(var(len(range(shard, change.limit, shard_count)) - 1))
         sink.run(ordinals.to_gaps(removed[shard], shard_count))
         sink.run(ordinals.to_gaps(added[shard], shard_count))
         _write_block(sink, block, change.extents.totals(shard))
 
+    _write_shards(packed, write, shard_count, ordinals.count(new))
 
-def _packed_in_turn(
-    packed: Callable[[int], Block], shard_count: int, rows: int
-) -> Iterator[tuple[int, Block]]:
-    """As many shards at a time as there are threads, so that few are in memory at once."""
+
+def _write_shards(
+    packed: Callable[[int], Block], write: Callable[[int, Block], None], count: int, rows: int
+) -> None:
+    """Packs a few at a time, so that few are in memory, while one thread writes those before."""
+    ready: list[tuple[int, Block]] = []
+
+    def write_ready() -> None:
+        while ready:
+            write(*ready.pop(0))
+
     step = thread_count(rows)
-    for first in range(0, shard_count, step):
-        shards = range(first, min(first + step, shard_count))
-        yield from zip(shards, run_all([partial(packed, it) for it in shards], rows), strict=True)
+    for first in range(0, count, step):
+        shards = range(first, min(first + step, count))
+        tasks: list[Callable[[], Any]] = [write_ready, *(partial(packed, it) for it in shards)]
+        ready += zip(shards, run_all(tasks, rows)[1:], strict=True)
+    write_ready()
 
 
 def _write_shard_count(sink: Sink, shard_count: int, limit: int) -> None:

@@ -23,14 +23,18 @@ cdef inline Value* staged(InputBatch batch, uint32_t index) noexcept nogil:
     return <Value*>batch.values.data + <size_t>index * batch.layout.value_count
 
 
-cdef inline Value* add_row(InputBatch batch) except NULL nogil:
+cdef inline Value* add_rows(InputBatch batch, size_t count) except NULL nogil:
     # All null. The pointer holds until the next row is added.
-    cdef Value* values = <Value*>extend(batch.values, batch.layout.value_count * sizeof(Value))
-    cdef int i
-    for i in range(batch.layout.value_count):
+    cdef size_t i, value_count = count * batch.layout.value_count
+    cdef Value* values = <Value*>extend(batch.values, value_count * sizeof(Value))
+    for i in range(value_count):
         values[i] = null_value()
-    batch.count += 1
+    batch.count += count
     return values
+
+
+cdef inline Value* add_row(InputBatch batch) except NULL nogil:
+    return add_rows(batch, 1)
 
 
 cdef inline uint32_t new_row(InputBatch batch) except NOTHING nogil:
@@ -38,13 +42,17 @@ cdef inline uint32_t new_row(InputBatch batch) except NOTHING nogil:
     return batch.count - 1
 
 
-cdef inline Value run_since(InputBatch batch, size_t start) noexcept nogil:
+cdef inline Value run_at(size_t start, size_t size) noexcept nogil:
     # The runs may yet move, so a staged value holds its offset plus one in place of a pointer.
-    return Value(batch.runs.size - start, <const uint8_t*>(start + 1))
+    return Value(size, <const uint8_t*>(start + 1))
+
+
+cdef inline Value run_since(InputBatch batch, size_t start) noexcept nogil:
+    return run_at(start, batch.runs.size - start)
 
 
 cdef inline Value with_pointer(InputBatch batch, Value value) noexcept nogil:
-    # Undoes `run_since`. The pointer holds until the next run is added.
+    # Undoes `run_at`. The pointer holds until the next run is added.
     if value.data != NULL:
         value.data = batch.runs.data + <size_t>value.data - 1
     return value

@@ -6,7 +6,7 @@ type's index is journalled, so `commit` and `abort` both take time in proportion
 """
 
 cimport cython
-from libc.stdint cimport uint32_t
+from libc.stdint cimport uint32_t, uint64_t
 
 from corrie.engine.base.gil cimport release_gil_if_long
 from corrie.engine.base.memory cimport Buffer, as32, as64, count32, count64, extend, push32
@@ -100,21 +100,12 @@ cdef class TypeDraft:
         return ordinal
 
     def commit(self):
-        cdef uint32_t[BATCH] hashes
-        cdef const uint32_t* removed = as32(self.removed)
-        cdef size_t i, size, left = count32(self.removed)
         release_gil_if_long(count64(self.journal))
         with nogil:
-            while left:
-                size = min(<size_t>BATCH, left)
-                for i in range(size):
-                    unpack(row_of(self, removed[i]), <Value*>self.values.data, self.scratch)
-                    hashes[i] = content_hash(<Value*>self.values.data, self.layout.value_count)
-                    prefetch_home(&self.index.contents.slots, hashes[i])
-                for i in range(size):
-                    self.index.contents.remove(hashes[i], removed[i])
-                removed += size
-                left -= size
+            if 8 * count32(self.removed) > self.index.contents.count:
+                sweep_contents(self)
+            else:
+                remove_contents(self)
             close(self, True)
         self.index.orphans = Buffer()
 
@@ -124,6 +115,33 @@ cdef class TypeDraft:
         release_gil_if_long(count64(self.journal))
         with nogil:
             close(self, False)
+
+
+cdef int remove_contents(TypeDraft draft) except -1 nogil:
+    """Takes the removed records out of the index's `contents`."""
+    cdef uint32_t[BATCH] hashes
+    cdef const uint32_t* removed = as32(draft.removed)
+    cdef size_t i, size, left = count32(draft.removed)
+    while left:
+        size = min(<size_t>BATCH, left)
+        for i in range(size):
+            unpack(row_of(draft, removed[i]), <Value*>draft.values.data, draft.scratch)
+            hashes[i] = content_hash(<Value*>draft.values.data, draft.layout.value_count)
+            prefetch_home(&draft.index.contents.slots, hashes[i])
+        for i in range(size):
+            draft.index.contents.remove(hashes[i], removed[i])
+        removed += size
+        left -= size
+    return 0
+
+
+cdef void sweep_contents(TypeDraft draft) noexcept nogil:
+    """The same for very many, where one pass over the slots costs less than hashing them again."""
+    cdef const uint64_t* entries = draft.index.contents.slots.entries
+    cdef size_t at
+    for at in range(<size_t>draft.index.contents.slots.mask + 1):
+        while entries[at] and flags_of(draft, <uint32_t>entries[at] - 1) & GONE:
+            draft.index.contents.remove(entries[at] >> 32, <uint32_t>entries[at] - 1)
 
 
 cdef int close(TypeDraft draft, bint is_commit) except -1 nogil:

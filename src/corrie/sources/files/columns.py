@@ -122,9 +122,16 @@ class Columns:
         return {form.kind(self.conventions[name]) for form in self.column_profiles[name].forms}
 
     def batches(self, schema: pa.Schema) -> Iterator[tuple[pa.RecordBatch, float]]:
-        first_row = 0
         kept, self._kept = self._kept, []
-        for batch, share in kept or self._read():
+        if kept:
+            return read_ahead(self._all_typed(kept, schema))
+        return self._all_typed(self._read(), schema)
+
+    def _all_typed(
+        self, batches: Iterable[tuple[pa.RecordBatch, float]], schema: pa.Schema
+    ) -> Iterator[tuple[pa.RecordBatch, float]]:
+        first_row = 0
+        for batch, share in batches:
             given: Mapping[str, pa.Array] = dict(self._taken(batch))
             arrays = [
                 self._typed(field.name, given[field.name], field.type, first_row)

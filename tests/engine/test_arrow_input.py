@@ -1,4 +1,4 @@
-"""Arrow's numbers are staged by columns. Objects go row by row, and must give the same records."""
+"""Arrow is staged by columns. Objects go row by row, and must give the same records."""
 
 import math
 import random
@@ -22,6 +22,11 @@ KINDS = [
     (int, pa.int64(), [0, -1, 7, 2**63 - 1, 1 - 2**63]),
     (bool, pa.bool_(), [True, False]),
     (str, pa.string(), ["", "a", "a\0", "é" * 8, "sixteen letters.", "sixteen letters.!"]),
+    (bytes, pa.binary(), [b"", b"\xff", b"\0" * 17]),
+    (list[str], pa.list_(pa.string()), [[], [""], ["b", "é", "b"]]),
+    (list[int | None], pa.list_(pa.int64()), [[], [1], [None, 2]]),
+    (list[list[int]], pa.list_(pa.list_(pa.int64())), [[], [[]], [[1, 2], [], [3]]]),
+    (dict[str, str], pa.map_(pa.string(), pa.string()), [{}, {"a": "b"}, {"b": "é"}]),
 ]
 
 
@@ -36,7 +41,7 @@ def exactly(table):
 @pytest.mark.parametrize("seed", range(6))
 def test_columns_give_the_records_that_objects_do(seed):
     draw = random.Random(seed)
-    kinds = draw.choices(KINDS[: 5 if seed % 2 else None], k=draw.choice([3, 12, 40]))
+    kinds = draw.choices(KINDS[: 5 if seed % 2 else None], k=[3, 12, 40][seed // 2])
     fields, columns, count = {}, {"id": pa.array(range(700))}, 700
     for i, (annotation, kind, values) in enumerate(kinds):
         nulls = [None] * draw.randrange(2)
@@ -44,7 +49,7 @@ def test_columns_give_the_records_that_objects_do(seed):
         columns[f"c{i}"] = pa.array(draw.choices(values + nulls, k=count), kind)
     row, table = model(**fields), pa.table(columns).select(draw.sample([*columns], len(columns)))
     table = pa.concat_tables([table[3:5], table[5:5], table[13:411], table[417:]])
-    objects = [row(**it) for it in table.to_pylist()]
+    objects = [row(**it) for it in table.to_pylist(maps_as_pydicts="strict")]
     store = MemoryStore()
     with corrie.Producer(store, row, target_shard_bytes=2000) as producer:
         producer.publish(table[::2])
@@ -87,6 +92,19 @@ def test_the_first_refused_row_is_named_whichever_column_it_is_in(annotation, ba
         with pytest.raises(corrie.DataError, match=r"late.*2500|2500.*late"):
             producer.publish(pa.table({"id": range(3000), "early": early, "late": late}))
         assert producer.state is None
+
+
+def test_rows_after_one_that_widens_its_field_are_kept():
+    table = pa.table({"id": range(900), "name": map(str, range(900)), "n": [1] * 900})
+    wider = table.set_column(2, "n", [[2] * 600 + [2**40] + [3] * 299])
+    with corrie.Producer(MemoryStore()) as producer:
+        narrow = table.set_column(2, "n", table["n"].cast(pa.int32()))
+        producer.publish(narrow, type="Row", key="id")
+        producer.publish(wider, alter=True)
+        assert (
+            pa.table(producer.state["Row"].to_arrow()).sort_by("id").to_pydict()
+            == wider.to_pydict()
+        )
 
 
 def test_the_first_repeated_key_among_very_many_is_named():
