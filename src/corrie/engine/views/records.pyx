@@ -5,10 +5,10 @@ A record has no public names of its own, so any name can be a field.
 
 cimport cython
 from cpython.dict cimport PyDict_GetItemWithError
-from cpython.mem cimport PyObject_Free
 from cpython.object cimport PyObject_GenericGetAttr
 from cpython.ref cimport Py_XDECREF, PyObject
 
+from corrie.engine.base.slots cimport scatter
 from corrie.engine.indexes.keys cimport KeyCodec
 from corrie.engine.storage.block cimport Row
 from corrie.engine.storage.dataset cimport Dataset
@@ -27,20 +27,33 @@ from corrie.errors import FieldError
 
 cdef extern from *:
     """
-    static PyObject* corrie_lean_subclass(PyObject* base, destructor free_instance) {
-        PyType_Slot slots[] = {{Py_tp_dealloc, (void*)free_instance}, {0, NULL}};
+    /* Most records are freed before the next is made, so the last one's memory is kept for it. */
+    static PyObject* corrie_spare;
+    static PyObject* corrie_allocate_record(PyTypeObject* cls, Py_ssize_t count) {
+        PyObject* spare = corrie_spare;
+        corrie_spare = NULL;
+        return spare ? PyObject_Init(spare, cls) : PyType_GenericAlloc(cls, 0);
+    }
+    static void corrie_give_back(PyObject* record) {
+        if (corrie_spare) PyObject_Free(record); else corrie_spare = record;
+    }
+    static PyObject* corrie_record_class(PyObject* base, destructor free_record) {
+        PyType_Slot slots[] = {
+            {Py_tp_alloc, corrie_allocate_record}, {Py_tp_dealloc, free_record}, {0, NULL}
+        };
         PyType_Spec spec = {"corrie.View", 0, 0, Py_TPFLAGS_DEFAULT, slots};
         return PyType_FromSpecWithBases(&spec, base);
     }
     """
-    object corrie_lean_subclass(object base, void (*free_instance)(PyObject*) noexcept)
+    void corrie_give_back(PyObject* record)
+    object corrie_record_class(object base, void (*free_record)(PyObject*) noexcept)
     int Py_EnterRecursiveCall(const char* where) except *
     void Py_LeaveRecursiveCall()
 
 
 def record_class(name, namespace):
     """Unlike `type()`, this makes a class whose instances the garbage collector never sees."""
-    cls = corrie_lean_subclass(Record, free_record)
+    cls = corrie_record_class(Record, free_record)
     cls.__name__ = cls.__qualname__ = name.encode("utf-8", "replace").decode().replace("\0", "?")
     for attribute, value in namespace.items():
         setattr(cls, attribute, value)
@@ -52,7 +65,7 @@ cdef void free_record(PyObject* record) noexcept:
     cdef PyObject* data = <PyObject*>(<View>record).data
     cdef PyObject* reader = <PyObject*>(<View>record).reader
     cdef PyObject* cls = <PyObject*>record.ob_type
-    PyObject_Free(record)
+    corrie_give_back(record)
     Py_XDECREF(data)
     Py_XDECREF(reader)
     Py_XDECREF(cls)
@@ -73,15 +86,27 @@ cdef class RecordReader(Reader):
             is_shadowed = not field.member.declared and hasattr(view_class, name)
             if not (name.startswith("__") and name.endswith("__")) and not is_shadowed:
                 self.attributes[sys.intern(name)] = field
+        for name, field in self.attributes.items():
+            self.names[slot_of(name)], self.named[slot_of(name)] = <PyObject*>name, <PyObject*>field
 
     cdef object make(self, Dataset data, Row row):
         return new_view(self.view_class, self, data, row)
 
 
+cdef inline PyObject* field_named(RecordReader reader, object name) except? NULL:
+    if reader.names[slot_of(name)] == <PyObject*>name:
+        return reader.named[slot_of(name)]
+    return PyDict_GetItemWithError(reader.attributes, name)
+
+
+cdef inline size_t slot_of(object name) noexcept:
+    return (scatter(<size_t><void*>name >> 4) >> 24) % NAME_SLOTS
+
+
 @cython.no_gc
 cdef class Record(View):
     def __getattribute__(self, name):
-        cdef PyObject* field = PyDict_GetItemWithError((<RecordReader>self.reader).attributes, name)
+        cdef PyObject* field = field_named(<RecordReader>self.reader, name)
         if field != NULL:
             return read_field(<Field>field, self.data, self.row)
         if name == "__class__":
