@@ -37,7 +37,7 @@ cdef class KeyIndex:
     cdef readonly bint has_repeats
 
     cdef Hit find(self, const Value* key, uint64_t hash) noexcept nogil
-    cdef Row find_number(self, uint64_t bits) noexcept nogil
+    cdef Row find_single(self, Value key) noexcept nogil
     cdef int find_all(self, const Value* key, uint64_t hash, Buffer ordinals) except -1 nogil
 
 

@@ -66,10 +66,10 @@ cdef class KeyIndex:
                 return Hit(row_at(search.span, row), ordinal_at(search.span, row))
         return Hit(Row(NULL, 0), NOTHING)
 
-    cdef Row find_number(self, uint64_t bits) noexcept nogil:
-        """The same for the commonest kind of key, in a third of the steps."""
-        cdef Value key = Value(bits, NULL)
+    cdef Row find_single(self, Value key) noexcept nogil:
+        """The same for a key of one value, in far fewer steps."""
         cdef uint64_t hash = hash_key(&key, 1)
+        cdef const Path* path = self.paths.paths
         cdef const KeyPart* part
         cdef const Span* span
         cdef uint32_t at, entry, row
@@ -84,8 +84,8 @@ cdef class KeyIndex:
                 row = (entry & part.row_mask) - 1
                 if (
                     has_mark(part, entry, hash)
-                    and read_value(row_at(span, row), self.number_field).bits == bits
                     and (not self.stack.depth or is_current(self.stack, span, row))
+                    and same_value(follow(self.data.stacks, row_at(span, row), path), key)
                 ):
                     return row_at(span, row)
                 at = next_slot(part, at)

@@ -9,4 +9,4 @@ cdef class Lookup:
     cdef readonly Reader reader
     cdef KeyCodec codec
     cdef KeyIndex index
-    cdef bint has_integer_key
+    cdef int key_type  # of a key that is one plain value, once there is an index; else -1

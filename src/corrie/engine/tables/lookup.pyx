@@ -5,10 +5,11 @@
 
 cimport cython
 from cpython.long cimport PyLong_AsLongLongAndOverflow
+from libc.stdint cimport uint8_t, uint64_t
 
 from corrie.engine.base.bits cimport zigzag
 from corrie.engine.base.memory cimport Buffer, as32, count32
-from corrie.engine.base.values cimport NULL_BITS, Value
+from corrie.engine.base.values cimport INT, LONG, NULL_BITS, STRING, Value
 from corrie.engine.indexes.key_index cimport KeyIndex, hash_key
 from corrie.engine.indexes.keys cimport KeyCodec
 from corrie.engine.indexes.paths cimport MAX_PATHS
@@ -21,7 +22,15 @@ from corrie.engine.base.refusal import Refused, shown
 from corrie.errors import NotFoundError, UsageError
 
 
+cdef extern from "Python.h":
+    bint PyUnicode_IS_ASCII(object text)
+    void* PyUnicode_DATA(object text)
+
+
 cdef class Lookup:
+    def __cinit__(self):
+        self.key_type = -1
+
     def __init__(self, Dataset data not None, Reader reader not None):
         self.data, self.reader = data, reader
 
@@ -61,17 +70,21 @@ cdef class Lookup:
             codec, index = self.key_codec(), KeyIndex(self.data, self.reader.shape.name)
             if self.index is None:  # Or another thread was faster, and is already using its own.
                 self.codec, self.index = codec, index
-                self.has_integer_key = self.codec.is_plain and self.index.number_field >= 0
+                if self.codec.is_plain:
+                    self.key_type = self.codec.paths.paths[0].field_type
         return self.index
 
 
 cdef inline Row find(Lookup table, object key) except *:
+    """The commonest keys need no codec."""
     cdef int overflow = 0
-    cdef long long number
-    if table.has_integer_key and type(key) is int:
-        number = PyLong_AsLongLongAndOverflow(key, &overflow)
-        if not overflow and zigzag(number) != NULL_BITS:
-            return table.index.find_number(zigzag(number))
+    cdef uint64_t bits
+    if type(key) is int and table.key_type in (INT, LONG):
+        bits = zigzag(PyLong_AsLongLongAndOverflow(key, &overflow))
+        if not overflow and bits != NULL_BITS:
+            return table.index.find_single(Value(bits, NULL))
+    elif type(key) is str and table.key_type == STRING and PyUnicode_IS_ASCII(key):
+        return table.index.find_single(Value(len(<str>key), <const uint8_t*>PyUnicode_DATA(key)))
     return find_any(table, key)
 
 

@@ -1,4 +1,4 @@
-"""A table whose key is one integer has a lookup of its own."""
+"""A table whose key is one integer or one text has a lookup of its own."""
 
 import gc
 from dataclasses import dataclass
@@ -37,3 +37,18 @@ def test_only_the_keys_of_the_newest_version_are_found(model):
                 assert all(live[key].id == key for key in keys)
                 assert not any(key in live for key in (True, False, 1.0, "1"))
             assert not gc.is_tracked(live[None])
+
+
+@corrie.record(key="code")
+@dataclass
+class Coded:
+    code: str | None
+
+
+def test_text_is_found_whether_or_not_it_is_ascii():
+    codes = [None, "", "a", "é", "\0", "seven77", "eight888", "x" * 40, "x" * 39 + "y"]
+    with corrie.Producer(MemoryStore(), Coded) as producer:
+        for kept in (codes, codes[::2], codes[1::2]):
+            producer.publish(map(Coded, kept))
+            table = producer.state[Coded]
+            assert [table[code].code for code in [*codes, 0, b"a"] if code in table] == kept
