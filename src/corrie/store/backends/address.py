@@ -9,9 +9,9 @@ from urllib.parse import unquote
 from corrie.errors import UsageError
 from corrie.runtime.durations import seconds_in
 from corrie.runtime.masking import masked
+from corrie.store.backends.leases import LEASE_SECONDS
 
 TIMEOUT_SECONDS = 10.0
-LEASE_SECONDS = 30.0
 
 _URL = re.compile(
     r"(?P<scheme>[^:]+)://(?P<authority>[^/?#]*)"

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import io
 import os
-import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import IO, Any, BinaryIO, cast
@@ -76,7 +75,8 @@ class StoreHandle:
             return
         for name, file in files.items():
             with self.create(name) as stream:
-                shutil.copyfileobj(file, stream, _COPY_BYTES)
+                while chunk := file.read(_COPY_BYTES):
+                    stream.write(chunk)
 
     def size(self, name: str) -> int | None:
         with _ErrorContext("look for", name, self.url):

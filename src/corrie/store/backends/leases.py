@@ -14,12 +14,12 @@ import os
 from corrie.errors import StoreError
 from corrie.runtime import env
 from corrie.runtime.masking import cause_of
-from corrie.store.backends.address import LEASE_SECONDS
 from corrie.store.format import documents, names
 from corrie.store.protocols import BlobStore, Lease, SmallFile
 
 _log = logging.getLogger("corrie.store")
 
+LEASE_SECONDS = 30.0
 _RELEASE_SECONDS = 5.0
 
 
