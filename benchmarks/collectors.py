@@ -95,7 +95,7 @@ def run(folder: Path, count: int) -> str:
             f"{PARTITIONS} partitions.",
             report.table(header, rates),
             f"From sending an event to seeing it in a consumer of a directory, {PROBES} times:",
-            report.table(["way in", "timers", "median", "p99"], delays),
+            report.table(["way in", "timers", "median", "mean", "p99"], delays),
         ]
     )
 
@@ -184,7 +184,8 @@ def _delay(folder: Path, kafka: servers.Kafka | None, timers: str) -> list[str]:
             until(lambda: seen and seen[-1][0] == PROBES, "the last event")
     # The events count in the order of their sending.
     delays = [seen[bisect.bisect_left(seen, (i,))][1] - at for i, at in enumerate(sent, 1)]
-    figures = statistics.median(delays), statistics.quantiles(delays, n=100)[-1]
+    p99 = statistics.quantiles(delays, n=100)[-1]
+    figures = statistics.median(delays), statistics.fmean(delays), p99
     return ["Kafka" if kafka else "HTTP", timers, *map(report.duration, figures)]
 
 

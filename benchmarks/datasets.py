@@ -8,7 +8,16 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from benchmarks import chart, consuming, forking, java, looking_up, other_stores, producing
+from benchmarks import (
+    chart,
+    consuming,
+    forking,
+    importing,
+    java,
+    looking_up,
+    other_stores,
+    producing,
+)
 from benchmarks.measuring import Figures, in_fresh_process
 from benchmarks.movie_files import MovieFiles
 from benchmarks.report import Contest, contests, duration, megabytes
@@ -21,6 +30,7 @@ OBJECTS, ARROW = "first publish, from dataclasses", "first publish, from Arrow"
 LOAD, ATTACH = "load, with the key index", "attach to the shared copy"
 INDEX, UPDATE, APPLY = "index on `cast.name`", "update 1,000 records", "apply that delta"
 ONE, MANY = "one consumer's memory", f"{consuming.WORKERS} workers' memory"
+IMPORT = "`import corrie`, up to a first lookup"
 WORST_DELTA = f"the worst of {producing.UPDATES} deltas"
 WORST_UPDATE = f"the worst of {producing.UPDATES} updates"
 
@@ -40,6 +50,7 @@ TARGETS = [
     Contest(UPDATE, "update", JAVA, "java_update", 0.007),
     Contest(APPLY, "apply", JAVA, "java_apply", 0.025),
     Contest(WORST_DELTA, "apply_worst", "Java's median", "java_apply", 0.5),
+    Contest(IMPORT, "import", "corrie 0.1.0, scaled", "first_release_import", 0.4),
 ]
 STRONGER_PEERS = [
     Contest(ONE, "memory", LEAN, "lean_memory", show=megabytes),
@@ -61,6 +72,7 @@ OTHERS = [
     Contest(f"{RATING}, live", "live_lookup", DICT, "dict_lookup"),
     Contest(f"{RATING}, live, {SMALL}", "small_live_lookup", DICT, "small_dict_lookup"),
     Contest(f"{LEAD}, {SMALL}", "small_nested_lookup", DICT, "small_dict_nested_lookup"),
+    Contest(IMPORT, "import", "the standard modules that it needs", "library_import"),
     Contest(RATING, "lookup", "LMDB", "lmdb_lookup"),
     Contest(RATING, "lookup", "SQLite", "sqlite_lookup"),
     Contest(RATING, "lookup", "Redis on loopback", "redis_lookup"),
@@ -102,6 +114,7 @@ def run(folder: Path, count: int, chart_path: Path | None) -> str:
         forking.lean_dict,
         looking_up.in_a_large_table,
         looking_up.in_a_small_table,
+        importing.first_lookup,
         other_stores.lookups,
         looking_up.after_small_deltas,
         producing.update,

@@ -31,12 +31,11 @@ def in_a_large_table(files: MovieFiles) -> Figures:
 
 
 def in_a_small_table(files: MovieFiles) -> Figures:
-    """It fits in the processor's cache, so only instructions count."""
-    store = files.folder / "store-of-a-small-table"
+    """It fits in the processor's cache, so only instructions count. It leaves its store."""
     movies = list(islice(files.lean_objects(), SMALL_TABLE_ROWS))
-    with corrie.Producer(store, Movie) as producer:
+    with corrie.Producer(files.small_store, Movie) as producer:
         producer.publish(movies)
-    figures = _beside_dicts(store, {"dict": {movie.id: movie for movie in movies}})
+    figures = _beside_dicts(files.small_store, {"dict": {movie.id: movie for movie in movies}})
     return {f"small_{name}": figure for name, figure in figures.items()}
 
 

@@ -33,6 +33,10 @@ class MovieFiles:
         return self.folder / "store"
 
     @property
+    def small_store(self) -> Path:
+        return self.folder / "store-of-a-small-table"
+
+    @property
     def tsv(self) -> Path:
         return self.folder / "movies.tsv"
 

@@ -19,6 +19,12 @@ def megabytes(size_bytes: float) -> str:
     return f"{size_bytes / 1e6:,.0f} MB"
 
 
+def rate(count: int, figures: Figures, name: str) -> str:
+    """Millions a second, by the median time and by the mean."""
+    median, mean = figures[name], figures.get(f"{name}_mean")
+    return _with_mean(lambda seconds: f"{count / seconds / 1e6:.2f}", median, mean)
+
+
 @dataclass(frozen=True)
 class Contest:
     """corrie's cost beside a peer's. `target` is the most that their ratio should be."""

@@ -37,6 +37,7 @@ def run(count: int) -> str:
         "store and push",
         "to visible elsewhere, from",
         "median",
+        "mean",
         "p99",
         "worst",
         "p99 target",
@@ -95,6 +96,7 @@ def _receive(pipe: Connection):
 
 def _row(store: str, since: str, seconds: list[float], target: float | None) -> list[str]:
     p99 = statistics.quantiles(seconds, n=100)[-1]
-    figures = map(report.duration, (statistics.median(seconds), p99, max(seconds)))
+    usual = statistics.median(seconds), statistics.fmean(seconds)
+    figures = map(report.duration, (*usual, p99, max(seconds)))
     goal = "" if target is None else report.duration(target) + " (missed)" * (p99 > target)
     return [store, since, *figures, goal]

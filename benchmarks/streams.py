@@ -22,7 +22,7 @@ import corrie
 from benchmarks import stream_peers as peers
 from benchmarks.calls import SPAN_MS, calls
 from benchmarks.measuring import Figures, in_fresh_process, medians, rss_bytes, seconds
-from benchmarks.report import megabytes, table
+from benchmarks.report import megabytes, rate, table
 from corrie.stream import Pipeline, Rollup
 from corrie.stream.ingest.arrow_events import arrow_batches
 from corrie.stream.ingest.worker import Worker
@@ -57,7 +57,7 @@ def run(folder: Path, count: int) -> str:
         for work, ours, peer, theirs, target in CONTESTS:
             ratio = figures[theirs] / figures[ours]
             verdict = "" if target is None else f"{target:g}{' (missed)' * (ratio < target)}"
-            rates = [f"{count / figures[name] / 1e6:.2f}" for name in (ours, theirs)]
+            rates = [rate(count, figures, name) for name in (ours, theirs)]
             rows.append([f"({job}) {work}", rates[0], peer, rates[1], f"{ratio:.2f}", verdict])
     header = ["work", "corrie, M events/s", "peer", "peer's", "ratio", "at least"]
     long = in_fresh_process(for_hours, folder, count)
