@@ -61,3 +61,30 @@ def test_arrow_can_come_as_an_iterable_of_batches():
     with Producer(MemoryStore()) as producer:
         producer.publish(iter(table.to_batches(max_chunksize=2)), type="Movie", key="id")
         assert titles(producer.state) == {1: "a", 2: "b", 3: "c"}
+
+
+def test_slots_are_read_as_getattr_reads_them(tmp_path):
+    @dataclass(slots=True)
+    class Plain:
+        id: int
+        x: int
+
+    @dataclass(slots=True)
+    class Doubled:
+        id: int
+        x: int
+
+        def __getattribute__(self, name):
+            value = object.__getattribute__(self, name)
+            return 2 * value if name == "x" else value
+
+    unset = Plain(2, 0)
+    del unset.x
+    with corrie.Producer(tmp_path, Plain) as producer:
+        with pytest.raises(corrie.DataError, match="never set"):
+            producer.publish([Plain(1, 5), unset])
+        producer.publish([Plain(1, 5)])
+        assert [it.x for it in producer.state[Plain].records()] == [5]
+    with corrie.Producer(tmp_path / "other", Doubled) as producer:
+        producer.publish([Doubled(1, 5)])
+        assert producer.state[Doubled].to_arrow()["x"].to_pylist() == [10]

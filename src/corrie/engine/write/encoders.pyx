@@ -12,13 +12,14 @@ from libc.stdint cimport uint32_t, uint64_t
 from libc.string cimport memcpy
 
 from corrie.engine.base.logical cimport nanos_of, split
-from corrie.engine.base.memory cimport Buffer, count32, extend, push32
+from corrie.engine.base.memory cimport Buffer, as32, count32, extend, push32
 from corrie.engine.base.slots cimport NOTHING
 from corrie.engine.base.values cimport Value, to_value
 from corrie.engine.views.records cimport Record
 from corrie.engine.write.input_batch cimport (
     InputBatch, add_row, give, new_row, put_value, run_since, staged,
 )
+from corrie.engine.write.object_slots cimport read_slot, slot_offset
 
 import inspect
 import sys
@@ -195,6 +196,7 @@ cdef class StructEncoder(Encoder):
     cdef object omissions
     cdef bint refuses_subclasses
     cdef object exact_class  # the model, unless an instance of it may have more than its fields
+    cdef Buffer slot_offsets  # by field, in an instance of the exact class
     cdef set checked  # the subclasses and the absent fields that `omissions` has dealt with
 
     def __init__(self, shape, InputBatch batch, fields, omissions, bint refuses_subclasses):
@@ -204,6 +206,11 @@ cdef class StructEncoder(Encoder):
         self.omissions, self.checked = omissions, set()
         self.refuses_subclasses = refuses_subclasses
         self.exact_class = None if allows_extras(self.model) else self.model
+        self.slot_offsets = Buffer()
+        cdef FieldEncoder field
+        for field in self.fields:
+            descriptor = inspect.getattr_static(self.exact_class, field.attribute, None)
+            push32(self.slot_offsets, slot_offset(self.exact_class, descriptor))
 
     cdef uint32_t encode(self, object given) except NOTHING:
         if type(given) is self.exact_class:
@@ -234,10 +241,16 @@ cdef class StructEncoder(Encoder):
     cdef uint32_t encode_object(self, object given) except NOTHING:
         cdef uint32_t row = new_row(self.batch)
         cdef FieldEncoder field = None
+        cdef bint is_exact = type(given) is self.exact_class
+        cdef Py_ssize_t i
+        missing = MISSING
         try:
-            for field in self.fields:
-                value = getattr(given, field.attribute, MISSING)
-                if value is MISSING:
+            for i, field in enumerate(self.fields):
+                if is_exact and as32(self.slot_offsets)[i]:
+                    value = read_slot(given, as32(self.slot_offsets)[i], missing)
+                else:
+                    value = getattr(given, field.attribute, missing)
+                if value is missing:
                     raise Refused(MISSING, "as the attribute was never set")
                 encode_field(field, value, self.batch, row)
         except Refused as refused:
