@@ -111,7 +111,7 @@ def read(folder: Path, count: int, seed: int) -> Figures:
     opened = []
 
     def start() -> None:
-        opened.append(corrie.Consumer(folder / "large", shared=folder / "shared"))
+        opened.append(corrie.Consumer(folder / "large", shared=True, cache_dir=folder / "shared"))
         assert expected["id"][0].as_py() in opened[0].state["Account"]
 
     with PrivatePeak() as peak:
