@@ -15,7 +15,7 @@ from corrie.engine.base.resources import Resources
 if TYPE_CHECKING:
     import pyarrow as pa
 
-ALLOWANCE_BYTES = 256 << 20
+ALLOWANCE_BYTES = 192 << 20
 SCATTERED_SHARE = 0.25
 """Of the machine's or the container's memory. Hash tables stay private up to that."""
 BUNDLE_BYTES = 32 << 20
