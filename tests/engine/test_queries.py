@@ -11,6 +11,7 @@ from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
+import pandas as pd
 import pyarrow as pa
 import pytest
 
@@ -315,6 +316,33 @@ def test_the_key_serves_as_an_index_once_it_has_been_used(numbers):
     assert query.explain().startswith("look up the key (id): at most 1 ") and ids(query) == [4]
 
 
+def test_an_index_that_is_built_while_a_query_is_read_does_not_change_its_order():
+    rows = pa.table({"id": range(2000), "down": range(2000, 0, -1)})
+    table = state_of(rows, type="N", key="id")["N"]
+    query = table.where(down__gt=0)
+    page, found = ids(query[:1000]), []
+    assert query
+    for record in query:
+        table.by_range("down")
+        found.append(record.id)
+    assert sorted(found) == list(range(2000)) and page + ids(query[1000:]) == found
+
+
+@pytest.mark.parametrize("kind", ["by", "by_range"])
+def test_several_values_give_the_same_however_far_an_index_is_read(numbers, kind):
+    getattr(numbers, kind)("tens")
+    query = numbers.where(tens__in=range(0, 500, 5)).exclude(id__lt=2500)
+    heads, everything = {it: ids(query[:it]) for it in (1, 10, 11, 300)}, ids(query)
+    assert sorted(everything) == [it for it in range(2500, 5000) if it // 10 % 5 == 0]
+    assert heads == {it: everything[:it] for it in heads}
+
+
+@pytest.mark.parametrize("missing", [pd.NA, pd.NaT, math.nan, Decimal("sNaN")])
+def test_a_missing_value_equals_nothing(numbers, missing):
+    assert ids(numbers.where(id__in=[missing, 7])) == [7]
+    assert not numbers.where(id=missing) and not numbers.where(id__gt=missing)
+
+
 def test_an_index_finds_the_same_however_far_it_is_read(numbers):
     for find in (lambda: numbers.by("k")["a"], lambda: numbers.by_prefix("k")["A"]):
         everything = ids(find())
@@ -341,6 +369,9 @@ def test_a_query_of_a_live_table_stays_with_its_state():
     [
         ("where(cats__name='x')", corrie.FieldError, "no stored field 'cats'; did you mean 'cast'"),
         ("where(id='7')", corrie.UsageError, "Film.id is int, so it cannot be compared with '7'"),
+        ("where(extra={'k': 5})", corrie.UsageError, "extra compares single values"),
+        ("exclude(extra__k=[1, 5])", corrie.UsageError, "compares single values"),
+        ("where(id__in=[[1, 2]])", corrie.UsageError, "compares single values"),
         ("where(id__in=7)", corrie.UsageError, "id__in= takes a list of values"),
         ("where(id__gt=None)", corrie.UsageError, "find nulls with id__isnull=True"),
         ("where(id__isnull=1)", corrie.UsageError, "takes True or False"),

@@ -111,7 +111,8 @@ def _by_hash(data: Dataset, spec: IndexSpec, used: list[Equality]) -> Candidates
     ]
     searches = [partial(hash_index.candidates, data, spec.type_name, parts, it) for it in hashes]
     count = sum(hash_index.estimate(parts, it) for it in hashes)
-    return Candidates(count, "by({})", [it.text for it in paths], _joined(searches))
+    search = _joined(searches, may_repeat=any(it.has_many for it in paths))
+    return Candidates(count, "by({})", [it.text for it in paths], search)
 
 
 def _by_key(data: Dataset, root: Struct, equalities: list[Equality]) -> Iterator[Candidates]:
@@ -150,10 +151,20 @@ def _in_ranges(
     may_repeat = path.has_many or isinstance(path, ComputedPath)
     search = partial(ordered_index.search, data, spec.type_name, parts, may_repeat=may_repeat)
     count = sum(ordered_index.estimate(parts, *it) for it in ranges)
-    return Candidates(count, call, [path.text], _joined([partial(search, *it) for it in ranges]))
+    searches = [partial(search, *it) for it in ranges]
+    return Candidates(count, call, [path.text], _joined(searches, may_repeat=may_repeat))
 
 
-def _joined(searches: Sequence[Search]) -> Search:
+def _joined(searches: Sequence[Search], *, may_repeat: bool) -> Search:
     if len(searches) == 1:
         return searches[0]
-    return lambda _: ordinals.union(search(None) for search in searches)
+    if may_repeat:
+        return lambda _: ordinals.union(search(None) for search in searches)
+    return lambda limit: ordinals.concatenate(_in_turn(searches, limit))
+
+
+def _in_turn(searches: Sequence[Search], limit: int | None) -> Iterator[Buffer]:
+    for search in searches:
+        yield (found := search(limit))
+        if limit is not None and (limit := limit - ordinals.count(found)) <= 0:
+            return

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from enum import Enum
 from typing import Any, NamedTuple, TypeAlias
 
 from corrie.engine.base.refusal import shown
@@ -16,6 +17,7 @@ from corrie.schema.shapes import Struct
 OPERATORS = ("exact", "in", "gt", "gte", "lt", "lte", "isnull", "startswith")
 _OTHERS = re.compile(r"iexact|i?contains|istartswith|i?endswith|range|i?regex|ne")
 """Django's other lookups. In JSON they would pass for keys, and silently match nothing."""
+_SINGLE_VALUES = (str, bytes, bytearray, memoryview, Enum)
 _NEXT = b"\0"
 """After a term, this makes the least one that is greater."""
 
@@ -81,12 +83,28 @@ def on_path(condition: AnyCondition, path: ComputedPath) -> AnyCondition:
 def _compared(lookup: str, given: Any, path: Path, operator: str) -> Condition:
     if operator in ("exact", "in"):
         values = [key_if_record(given)] if operator == "exact" else given
-        values = [it for it in values if it == it and not path.is_fraction(it)]
+        values = [it for it in values if _is_comparable(lookup, it) and not path.is_fraction(it)]
         terms = sorted({term for it in values for term in path.equal_terms(it)})
         bounds = [bound for term in terms for bound in (term, term + _NEXT)]
         return Condition(lookup, given, path, operator, bounds, values)
-    bounds = _range(path, operator, key_if_record(given))
+    value = key_if_record(given)
+    bounds = _range(path, operator, value) if _is_comparable(lookup, value) else []
     return Condition(lookup, given, path, operator, bounds, None)
+
+
+def _is_comparable(lookup: str, value: Any) -> bool:
+    """A NaN is not. A list is refused, since in JSON it would silently match nothing."""
+    if type(value) in (int, str):
+        return True
+    if isinstance(value, Collection) and not isinstance(value, _SINGLE_VALUES):
+        raise UsageError(
+            f"{lookup} compares single values, not {shown(value)}. A path means the members of a "
+            "collection: name a field or a key of it, or give several values to __in"
+        )
+    try:
+        return bool(value == value)
+    except (TypeError, ArithmeticError):  # pandas' NA, and a signalling NaN.
+        return False
 
 
 def dotted(root: Struct, names: str) -> str:
@@ -123,8 +141,6 @@ def _range(path: Path, operator: str, value: Any) -> list[bytes]:
     if operator == "startswith":
         prefix = path.prefix_term(value)
         return [prefix, prefix + b"\xff"]
-    if value != value:
-        return []
     term = path.bound_term(value)
     least, *past_all = path.family_of(term)
     if operator in ("gt", "lte") and not path.is_fraction(value):

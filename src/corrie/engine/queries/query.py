@@ -32,9 +32,9 @@ class Query(RecordList[Model]):
 
     def order_by(self, *paths: str) -> Query[Model]:
         """In place of any earlier order. `-` before a path reverses it. Nulls come last."""
-        data, root, clauses, _, _, _ = self._unsliced("order_by")
+        data, root, clauses, _, _, _, _ = self._unsliced("order_by")
         orders = tuple([order_of(data.layouts, root, it) for it in paths])
-        return _query(self._reader, Selection(data, root, clauses, orders))
+        return _query(self._reader, Selection(data, root, clauses, orders, []))
 
     def count(self) -> int:  # type: ignore[override]
         return len(_query(self._reader, self.selection._replace(orders=())))
@@ -67,19 +67,19 @@ class Query(RecordList[Model]):
         stop = None if index.stop is None else operator.index(index.stop)
         if start < 0 or (stop or 0) < 0:
             start, stop, _ = index.indices(len(self))
-        data, root, clauses, orders, offset, end = self.selection
+        data, root, clauses, orders, choice, offset, end = self.selection
         last = ORDINAL_LIMIT if end is None else end
         end = end if stop is None else min(offset + stop, last)
         start = min(offset + start, last)
-        return _query(self._reader, Selection(data, root, clauses, orders, start, end))
+        return _query(self._reader, Selection(data, root, clauses, orders, choice, start, end))
 
     def _with_clause(self, conditions: Mapping[str, Any], *, is_negated: bool) -> Query[Model]:
         if not conditions:
             return _query(self._reader, self.selection)
-        data, root, clauses, orders, _, _ = self._unsliced("a condition")
+        data, root, clauses, orders, _, _, _ = self._unsliced("a condition")
         parsed = [condition_of(data.layouts, root, *it) for it in conditions.items()]
         clause = Clause(parsed, is_negated)
-        return _query(self._reader, Selection(data, root, (*clauses, clause), orders))
+        return _query(self._reader, Selection(data, root, (*clauses, clause), orders, []))
 
     def _unsliced(self, what: str) -> Selection:
         if self.selection.start or self.selection.stop is not None:
@@ -89,7 +89,7 @@ class Query(RecordList[Model]):
 
 def query_of_all(data: Dataset, reader: Reader) -> Query[Any]:
     """It keeps what it finds, like any query. So one that is shared must not itself be read."""
-    return _query(reader, Selection(data, reader.shape))
+    return _query(reader, Selection(data, reader.shape, (), (), []))
 
 
 def _query(reader: Reader, selection: Selection) -> Query[Any]:

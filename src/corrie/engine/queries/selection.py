@@ -52,8 +52,10 @@ def order_of(layouts: Layouts, root: Struct, text: str) -> Order:
 class Selection(NamedTuple):
     data: Dataset
     root: Struct
-    clauses: tuple[Clause, ...] = ()
-    orders: tuple[Order, ...] = ()
+    clauses: tuple[Clause, ...]
+    orders: tuple[Order, ...]
+    choice: list[Candidates | None]
+    """The first search's candidates. Slices share them, as a newer index gives another order."""
     start: int = 0
     stop: int | None = None
 
@@ -62,7 +64,9 @@ class Selection(NamedTuple):
         stop = self.stop if limit is None else min(self.start + limit, _or_all(self.stop))
         if stop is not None and stop <= self.start:
             return Buffer()
-        candidates = best_candidates(self.data, self.root, self.clauses)
+        if not self.choice:
+            self.choice.append(self._candidates())
+        candidates = self.choice[0]
         test = filter_of(self.data, self.root, self.clauses)
         if not self.orders:
             found = _passing(test, candidates and candidates.search, stop)
@@ -79,7 +83,7 @@ class Selection(NamedTuple):
 
     def unordered(self) -> Selection:
         """Of all that meets the conditions."""
-        return Selection(self.data, self.root, self.clauses)
+        return Selection(self.data, self.root, self.clauses, (), [])
 
     def moved_to(self, data: Dataset, root: Struct) -> Selection:
         """The same question of other data. `root` serves if that has other schemas."""
@@ -90,10 +94,10 @@ class Selection(NamedTuple):
             for conditions, negated in self.clauses
         )
         orders = tuple(order_of(layouts, root, str(it)) for it in self.orders)
-        return Selection(data, root, clauses, orders, self.start, self.stop)
+        return Selection(data, root, clauses, orders, [], self.start, self.stop)
 
     def steps(self) -> Iterator[str]:
-        candidates = best_candidates(self.data, self.root, self.clauses)
+        candidates = self._candidates()
         total = f"{self.data.by_name[self.root.name].count:,} records of {self.root.name}"
         if (path := self._indexed_order(candidates, self.stop)) is not None:
             yield f"try by_range({path.text}) in order, until {self.stop:,} pass; failing that:"
@@ -107,6 +111,11 @@ class Selection(NamedTuple):
             yield f"sort by {', '.join(map(str, self.orders))}"
         if self.start or self.stop is not None:
             yield f"take [{self.start or ''}:{'' if self.stop is None else self.stop}]"
+
+    def _candidates(self) -> Candidates | None:
+        if self.choice:
+            return self.choice[0]
+        return best_candidates(self.data, self.root, self.clauses)
 
     def _in_order(self, found: Buffer, stop: int | None) -> Buffer:
         if self.orders:
