@@ -83,6 +83,18 @@ def test_a_large_frame_changes_only_its_columns(producer):
     assert producer.state[Product].get_many(range(5000)) == expected
 
 
+def test_a_reader_may_fill_one_dict_again_for_each_row(producer):
+    def rows():
+        row = {}
+        for key in (0, 2**63, 1):
+            row.update(id=key, name=f"new {key}")
+            yield row
+
+    with producer.update() as update:
+        update.patch_all(rows(), skip_missing=True)
+    assert [it.name for it in producer.state[Product].get_many([0, 1])] == ["new 0", "new 1"]
+
+
 def test_a_patch_of_a_nested_record_shows_in_all_that_hold_it(producer):
     with producer.update() as update:
         update.patch(Brand, 1, name="new")
@@ -162,10 +174,13 @@ def test_a_query_of_an_old_state_deletes_only_what_meets_it_now(producer):
         ("patch(Product, 1, name=None)", "Product.name of key 1"),
         ("patch_all(pa.table({'stock': [1]}))", "lacks 'id', which is its key"),
         ("patch_all(pa.table({'id': [1], 'stock': ['x']}))", "Product.stock"),
+        ("patch_all([{'id': '1', 'stock': 1}], skip_missing=True)", "whose keys are int"),
+        ("patch_all(pa.table({'id': [1.0], 'stock': [1]}), skip_missing=True)", "keys are int"),
+        ("patch_all(pa.table([[1], [2], [3]], ['id', 'stock', 'stock']))", "two columns named"),
         ("patch_all([product(1)])", "a patch is a dict"),
         ("patch_all({'id': 1})", "use patch for one"),
         ("delete_all(Brand, update.prior[Product].where())", "a query of Product cannot say"),
-        ("delete_all(Product)", "takes an iterable of keys"),
+        ("delete_all(Product)", "takes a type and keys, or a query"),
     ],
 )
 def test_a_bad_step_is_named_and_publishes_nothing(producer, step, message):

@@ -21,6 +21,7 @@ from enum import Enum, auto
 from itertools import chain
 from typing import Any, NamedTuple
 
+from corrie.engine.indexes.keys import KeyCodec
 from corrie.engine.queries.query import Query
 from corrie.engine.state import State
 from corrie.engine.storage.dataset import Dataset
@@ -264,9 +265,11 @@ class CycleBuilder:
         while patches.keys:
             shape, draft = self.model.shape(name), self._open()
             found = draft.find(shape, patches.keys)
-            if None in found and not skips_missing:
-                raise reader.missing(patches.keys[found.index(None)])
             if None in found:
+                codec = KeyCodec.of(self.write_state.empty.layouts, shape)
+                for key, ordinal in zip(patches.keys, found, strict=True):
+                    if ordinal is None:
+                        reader.check_absent(codec, key, may_skip=skips_missing)
                 patches = patches.picked([at for at, it in enumerate(found) if it is not None])
                 continue
             part = reader.partial_shape(shape, patches.fields | draft.new_fields(name))

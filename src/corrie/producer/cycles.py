@@ -194,6 +194,8 @@ def _delete_all(builder: CycleBuilder, type: TypeLike | Query[Any], keys: object
         if keys is not None:
             raise UsageError("delete_all takes a type and keys, or a query by itself")
         builder.delete_found(type)
+    elif keys is None:
+        raise UsageError("delete_all takes a type and keys, or a query such as table.where(...)")
     elif not isinstance(keys, Query):
         builder.delete(type, _plain_keys(keys))
     elif (name := keys.selection.root.name) == name_of(type):

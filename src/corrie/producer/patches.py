@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import groupby, islice
 from typing import Any, NamedTuple
 
-from corrie.engine.base.refusal import shown
+from corrie.engine.base.refusal import Refused, shown
 from corrie.engine.base.suggestions import nearest
+from corrie.engine.indexes.keys import KeyCodec
 from corrie.errors import DataError, UnknownColumnError, UsageError
 from corrie.schema.arrow.rows import is_arrow, open_arrow, row_batches
 from corrie.schema.paths import key_parts
@@ -68,16 +70,29 @@ class PatchReader:
         """For staging just these fields and the key's. `shape` may have been widened since."""
         return _partial_shape(shape, fields.union(self._flat_key), len(self._flat_key) > 0)
 
-    def missing(self, key: object) -> DataError:
-        return DataError(
-            f"{self._shape.name} has no key {shown(key)} to patch; put the whole record, or use "
-            "patch_all with skip_missing=True"
-        )
+    def check_absent(self, codec: KeyCodec, key: object, *, may_skip: bool) -> None:
+        """A key of the wrong type is never skipped, or a whole frame could be, in silence."""
+        name = self._shape.name
+        try:
+            codec.check(key)
+        except Refused as refused:
+            if refused.misfit is None:  # Otherwise no record has needed such a key yet.
+                raise DataError(
+                    f"{shown(key)} cannot be patched in {name}, whose keys are {codec.describe()}"
+                ) from None
+        if not may_skip:
+            raise DataError(
+                f"{name} has no key {shown(key)} to patch; put the whole record, or use "
+                "patch_all with skip_missing=True"
+            )
 
     def _of_arrow(self, rows: Any) -> Patches:
         from corrie.engine.arrow.keys import key_values
 
-        fields = self._patched([it.name for it in rows.type])
+        columns = [it.name for it in rows.type]
+        if repeated := [name for name, count in Counter(columns).items() if count > 1]:
+            raise DataError(f"a patch of {self._shape.name} has two columns named {repeated[0]!r}")
+        fields = self._patched(columns)
         parts = [key_values(rows.field(it.name), it.shape) for it in self._parts]
         staged = [*self._flat_key, *fields]
         rows = type(rows).from_arrays([rows.field(it) for it in staged], staged)
@@ -89,7 +104,8 @@ class PatchReader:
         names = [it.name for it in self._parts]
         for columns, alike in groupby(rows, _columns_of):
             fields = self._patched(columns)
-            while some := list(islice(alike, _BATCH_ROWS)):
+            # Copies, since a reader may fill the same dict again for its next row.
+            while some := list(map(dict, islice(alike, _BATCH_ROWS))):
                 keys = [tuple(row[it] for it in names) for row in some]
                 if not self._flat_key:
                     some = [{it: row[it] for it in fields} for row in some]

@@ -4,7 +4,7 @@ cimport cython
 
 from corrie.engine.base.logical cimport join, split
 from corrie.engine.base.values cimport Value, from_value, null_value, to_value
-from corrie.engine.indexes.paths cimport Path, Paths, follow
+from corrie.engine.indexes.paths cimport MAX_PATHS, Path, Paths, follow
 from corrie.engine.storage.block cimport Row
 from corrie.engine.storage.layout cimport Layouts
 from corrie.engine.storage.stack cimport Stack
@@ -54,6 +54,11 @@ cdef class KeyCodec:
         """The key's Python type: "int", or "(str, date)"."""
         names = [type_name(part.shape) for part in self.parts]
         return names[0] if len(names) == 1 else f"({', '.join(names)})"
+
+    def check(self, key):
+        """Raises Refused if no record could have the key."""
+        cdef Value[MAX_PATHS] values
+        self.encode(key, values)
 
     cdef object encode(self, object key, Value* values):
         """Returns what owns the values' bytes. Raises Refused if no record could have the key."""
