@@ -17,7 +17,7 @@ cdef class Buffer:
     cdef int exports
 
     cdef int reserve(self, size_t capacity) except -1 nogil
-    cdef void release(self, size_t moved) noexcept nogil
+    cdef void release(self) noexcept nogil
 
 
 cdef inline uint8_t* extend(Buffer buffer, size_t size) except NULL nogil:

@@ -30,11 +30,12 @@ cdef extern from *:
     #error "corrie needs a little-endian processor"
     #endif
     #ifdef __linux__
-    /* Hands the pages over instead of copying them. */
-    #define corrie_move_pages(from, size, to) \\
-        (mremap(from, size, size, MREMAP_MAYMOVE | MREMAP_FIXED, to) != MAP_FAILED)
+    #define CORRIE_CAN_REMAP 1
+    #define corrie_remap(from, size, to, new_size) \\
+        (mremap(from, size, new_size, MREMAP_MAYMOVE | MREMAP_FIXED, to) != MAP_FAILED)
     #else
-    #define corrie_move_pages(from, size, to) 0
+    #define CORRIE_CAN_REMAP 0
+    #define corrie_remap(from, size, to, new_size) 0
     #endif
     #ifdef MADV_HUGEPAGE
     #define corrie_prefer_huge_pages(data, size) madvise(data, size, MADV_HUGEPAGE)
@@ -42,7 +43,8 @@ cdef extern from *:
     #define corrie_prefer_huge_pages(data, size)
     #endif
     """
-    bint corrie_move_pages(void* source, size_t size, void* target) nogil
+    const bint CORRIE_CAN_REMAP
+    bint corrie_remap(void* source, size_t size, void* target, size_t new_size) nogil
     void corrie_prefer_huge_pages(void* data, size_t size) nogil
 
 
@@ -81,7 +83,7 @@ cdef class Buffer:
         else:
             release_gil_if_long(self.capacity // 512)
             with nogil:
-                self.release(0)
+                self.release()
 
     @staticmethod
     def scattered(size_t size):
@@ -108,7 +110,7 @@ cdef class Buffer:
     def borrow(lender, size_t offset, size_t size):
         """Part of another object's memory, such as a mapped file. It must never be written."""
         cdef Buffer buffer = Buffer()
-        buffer.release(0)
+        buffer.release()
         PyObject_GetBuffer(lender, &buffer.lender, PyBUF_SIMPLE)
         cdef size_t length = buffer.lender.len
         if offset > length or size > length or offset + size + PADDING_BYTES > length:
@@ -125,7 +127,7 @@ cdef class Buffer:
         cdef void* data = mmap(NULL, mapped_size(size), PROT_READ, MAP_SHARED, descriptor, 0)
         if data == MAP_FAILED:
             raise OSError(errno, os.strerror(errno))
-        buffer.release(0)
+        buffer.release()
         corrie_prefer_huge_pages(data, size)
         buffer.data, buffer.size, buffer.capacity = <uint8_t*>data, size, size
         buffer.backing, buffer.is_read_only = READ_ONLY_FILE, True
@@ -158,26 +160,25 @@ cdef class Buffer:
         if area.backing == OPEN_FILE and not (self.size and capacity >= OPEN_FILE_BYTES):
             close(area.file)
             area.backing = CLOSED_FILE
-        # Only whole huge pages are worth moving.
-        cdef size_t moved = self.size & ~<size_t>(HUGE_PAGE_BYTES - 1)
-        cdef bint may_move = moved and self.backing == area.backing == PRIVATE_PAGES
-        if not (may_move and corrie_move_pages(self.data, moved, area.data)):
-            moved = 0
-        if self.size:
-            memcpy(area.data + moved, self.data + moved, self.size - moved)
-        self.release(moved)
+        cdef bint are_private = self.backing == area.backing == PRIVATE_PAGES
+        if CORRIE_CAN_REMAP and are_private and self.size >= HUGE_PAGE_BYTES:
+            move_pages(self, area.data, capacity)
+        else:
+            if self.size:
+                memcpy(area.data, self.data, self.size)
+            self.release()
         self.data, self.backing, self.file = area.data, area.backing, area.file
         self.capacity = capacity
         return 0
 
-    cdef void release(self, size_t moved) noexcept nogil:
+    cdef void release(self) noexcept nogil:
         cdef size_t size = mapped_size(self.capacity)
         if self.backing == HEAP:
             free(self.data)
         elif self.backing in (CLOSED_FILE, OPEN_FILE):
             unmap_spilled(self.data, size)
         else:
-            munmap(self.data + moved, size - moved)
+            munmap(self.data, size)
         if self.backing == PRIVATE_PAGES:
             count_private(-size)
         if self.backing == OPEN_FILE:
@@ -203,6 +204,20 @@ cdef Area allocate(size_t capacity, bint is_scattered) noexcept nogil:
     if data != NULL:
         count_private(size)
     return Area(data, PRIVATE_PAGES, -1)
+
+
+cdef int move_pages(Buffer buffer, uint8_t* target, size_t capacity) except -1 nogil:
+    """Hands them over instead of copying them.
+
+    The mapping grows as it moves, and so stays in one piece: older kernels cannot move several.
+    """
+    cdef size_t size = mapped_size(buffer.capacity), new_size = mapped_size(capacity)
+    if not corrie_remap(buffer.data, size, target, new_size):
+        # The kernel may have unmapped the target already, so it is not ours to use or to free.
+        count_private(-new_size)
+        refuse(capacity)
+    count_private(-size)
+    return 0
 
 
 cdef bint extend_file(Buffer buffer, size_t capacity) noexcept nogil:
