@@ -134,6 +134,26 @@ def test_a_form_is_collected_as_the_clean_file_is_and_only_once(run, form):
     assert collect(run, "data", "data") == TOTALS
 
 
+def with_long_header(name_count):
+    """The clean file, with further columns whose names have 200 letters each."""
+    names = "".join(f"{'x' * 200}{n}," for n in range(name_count))
+    return names + HEADER + "".join("1," * name_count + row for row in ROWS)
+
+
+@pytest.mark.parametrize("form", ["plain", "title", "utf-16", "workbook"])
+def test_a_long_header_is_read_whole(run, publish, dump, form):
+    text = with_long_header(400)
+    forms = {"plain": text, "title": "Prices\n\n" + text, "utf-16": text.encode("utf-16")}
+    publish(forms.get(form) or workbook(Data=[it.split(",") for it in text.splitlines()]))
+    assert [(len(it), it["zip"]) for it in dump()] == [(406, "00501"), (406, "10001")]
+    assert collect(run, "data.csv") == TOTALS
+
+
+def test_a_header_beyond_the_limits_is_refused_as_such(publish):
+    assert "header is longer than 4 MiB" in publish(with_long_header(21_000), exit_code=1).stderr
+    assert "name above 128 KiB" in publish("x" * 140_000 + "\n1\n", exit_code=1).stderr
+
+
 def test_collect_looks_ahead_to_settle_a_date_or_else_asks(run, monkeypatch):
     write("a.csv", "Name,Price,Day,OK\n" + "a,1,03/04/2026,\n" * 5000)
     assert "--dates dmy for 2026-04-03" in collect(run, "a.csv", exit_code=1)

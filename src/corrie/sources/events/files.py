@@ -19,7 +19,7 @@ from corrie.sources.events.positions import Cursor, Positions
 from corrie.sources.files import lines
 from corrie.sources.files.encodings import wide_encoding
 from corrie.sources.files.formats import WHOLE_FORMATS, format_of
-from corrie.sources.files.unpacking import as_utf8, error_context, front_of, unpacked
+from corrie.sources.files.unpacking import as_utf8, error_context, first_lines, front_of, unpacked
 from corrie.stream.model.partials import Advance, Chunk
 from corrie.stream.reporting import logger
 
@@ -50,7 +50,7 @@ class EventFile:
             is_complete = is_complete or stream is not self.file
             if encoding := wide_encoding(front_of(stream, 400)):
                 stream = as_utf8(stream, encoding, is_complete)
-            front = front_of(stream)
+            front = first_lines(stream)
             if format_of(self.name, front, self._reading.options) in WHOLE_FORMATS:
                 yield from self._document_chunks()
             elif front.strip() and (

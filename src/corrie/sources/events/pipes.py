@@ -65,4 +65,5 @@ def pipe_chunks(
 
 
 def _reveals_format(front: bytes) -> bool:
-    return len(front) >= lines.BLOCK_BYTES or (b"\n" in front.lstrip() and len(front.strip()) > 1)
+    has_line = b"\n" in front.lstrip() and len(front.strip()) > 1
+    return has_line or len(front) >= lines.MAX_FRONT_BYTES

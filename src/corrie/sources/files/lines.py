@@ -14,6 +14,8 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 BLOCK_BYTES = 2 << 20
+MAX_FRONT_BYTES = 4 << 20
+"""How much of a text is looked at for its format and its header."""
 MAX_RECORD_BYTES = 16 << 20
 MAX_JSON_BYTES = 256 << 20
 """For a record of a JSON file that is read whole."""

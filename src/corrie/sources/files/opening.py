@@ -21,7 +21,14 @@ from corrie.sources.files.options import FileOptions
 from corrie.sources.files.readers.json_rows import JsonRows
 from corrie.sources.files.readers.rows import ArrowRows, LineRows, ParquetRows, Rows
 from corrie.sources.files.readers.workbooks import sheet_rows
-from corrie.sources.files.unpacking import as_utf8, check_growth, error_context, front_of, unpacked
+from corrie.sources.files.unpacking import (
+    as_utf8,
+    check_growth,
+    error_context,
+    first_lines,
+    front_of,
+    unpacked,
+)
 
 
 class DataFile(NamedTuple):
@@ -67,7 +74,7 @@ def _rows(name: str, options: FileOptions, stack: ExitStack) -> Rows:
                 notes.append(f"it is read as {encoding}; give --encoding if it is not")
             if encoding:
                 file = spooled(as_utf8(file, encoding))
-        path, front = Path(file.name), front_of(file)
+        path, front = Path(file.name), first_lines(file)
     rows: Rows
     match formats.format_of(name, front, options):
         case "parquet":

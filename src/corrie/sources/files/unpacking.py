@@ -21,8 +21,11 @@ from typing import IO, Any
 import zstandard
 
 from corrie.errors import DataError, SourceError
+from corrie.sources.files.lines import MAX_FRONT_BYTES
 
 _READ_BYTES = 1 << 20
+_FRONT_BYTES = 64 << 10
+_FRONT_LINES = 8
 _ZSTD_READ_BYTES = 2 << 10
 """Small, since each byte may unpack to 32,768, all in one piece."""
 _FREE_BYTES = 256 << 20
@@ -115,10 +118,20 @@ def is_packed(front: bytes) -> bool:
     return front.startswith(tuple(_UNPACKERS))
 
 
-def front_of(stream: IO[bytes], size_bytes: int = 64 << 10) -> bytes:
+def front_of(stream: IO[bytes], size_bytes: int = _FRONT_BYTES) -> bytes:
     stream.seek(0)
     front = stream.read(size_bytes)
     stream.seek(0)
+    return front
+
+
+def first_lines(stream: IO[bytes]) -> bytes:
+    """A front that holds a header and some rows, even if they are long. The last may be cut."""
+    size_bytes = _FRONT_BYTES
+    while len(front := front_of(stream, size_bytes)) == size_bytes < MAX_FRONT_BYTES:
+        if len(front.splitlines()) > _FRONT_LINES:
+            break
+        size_bytes *= 4
     return front
 
 

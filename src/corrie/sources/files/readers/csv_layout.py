@@ -16,6 +16,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from corrie.errors import DataError
+from corrie.sources.files.lines import MAX_FRONT_BYTES
 from corrie.sources.files.options import FileOptions
 from corrie.sources.files.values.parsing import NULL_WORDS
 
@@ -56,6 +57,8 @@ def layout_of(front: bytes, options: FileOptions, usual: str, encoding: str = "u
     first = (options.header_line or 1) - 1
     tables = {mark: list(_rows(lines, first, mark, options.quoting)) for mark in separators}
     if not any(tables.values()):
+        if len("".join(lines[first:]).strip()) > csv.field_size_limit():
+            raise DataError("its header has a name above 128 KiB, or a quote that is never closed")
         raise DataError("it is empty" if first == 0 else f"it has no line {first + 1}")
     starts = {
         mark: 0 if options.header_line else _header_position(rows)
@@ -64,6 +67,10 @@ def layout_of(front: bytes, options: FileOptions, usual: str, encoding: str = "u
     }
     separator = max(starts, key=lambda mark: _score(tables[mark][starts[mark] :], mark == usual))
     header, *body = tables[separator][starts[separator] :]
+    if len(front) >= MAX_FRONT_BYTES and header.last_line == len(lines):
+        raise DataError(
+            f"its header is longer than {MAX_FRONT_BYTES >> 20} MiB, which is the limit"
+        )
     # A file that starts with a number may have no header, and would lose a record unnoticed.
     is_uncertain = starts[separator] > 0 or bool(_VALUE.fullmatch(header.cells[0]))
     notes = [f"line {header.line} is the header"] * is_uncertain

@@ -22,7 +22,7 @@ from corrie.sources.files.options import FileOptions
 from corrie.sources.files.readers.csv_layout import layout_of
 from corrie.sources.files.readers.delimited import Delimited
 from corrie.sources.files.readers.rows import LineRows, Rows
-from corrie.sources.files.unpacking import check_growth, front_of
+from corrie.sources.files.unpacking import check_growth, first_lines
 from corrie.sources.files.values import parsing
 
 _ENCRYPTED = 1
@@ -64,7 +64,7 @@ def sheet_rows(path: Path, options: FileOptions, copy: IO[bytes]) -> Rows:
     copy.flush()
     header = options.header_line and last_lines[min(options.header_line, len(last_lines)) - 1] + 1
     as_csv = replace(options, separator=",", quoting="standard", header_line=header)
-    format = Delimited(layout_of(front_of(copy), as_csv, ","), as_csv)
+    format = Delimited(layout_of(first_lines(copy), as_csv, ","), as_csv)
     rows = LineRows(Path(copy.name), format, lambda line: f"row {bisect_left(last_lines, line):,}")
     rows.notes = [*notes, *rows.notes]
     return rows
