@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 from benchmarks import collectors, datasets, huge, queries, rules, services, streams, wide
@@ -12,9 +13,21 @@ REPLICATION_PARTS = ["copy", "catch-up", "latency", "reads"]
 
 
 def main() -> None:
+    suites: dict[str, Callable[[Path], str]] = {
+        "datasets": lambda folder: datasets.run(folder, arguments.movies, arguments.chart),
+        "scale": lambda folder: datasets.run_at_scale(folder, arguments.movies),
+        "queries": queries.run,
+        "wide": wide.run,
+        "huge": lambda folder: huge.run(folder, arguments.records),
+        "rules": rules.run,
+        "replication": lambda folder: _replication(folder, arguments.products, arguments.only),
+        "services": lambda _: services.run(arguments.movies),
+        "streams": lambda folder: streams.run(folder, arguments.calls),
+        "collectors": lambda folder: collectors.run(folder, arguments.calls),
+        "spark": lambda folder: _spark(folder, arguments.calls, arguments.movies),
+    }
+    names = ", ".join(suites)
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
-    names = "datasets, queries, rules, streams, scale, services, collectors, replication, spark"
-    names += ", wide, huge"
     parser.add_argument("suites", nargs="*", default=["datasets", "rules", "streams"], help=names)
     parser.add_argument("--calls", type=int, default=5_000_000)
     parser.add_argument("--movies", type=int, default=1_000_000)
@@ -25,21 +38,8 @@ def main() -> None:
     )
     parser.add_argument("--chart", type=Path, help="write the chart of the headline rows here")
     arguments = parser.parse_args()
-    suites = {
-        "datasets": lambda folder: datasets.run(folder, arguments.movies, arguments.chart),
-        "queries": queries.run,
-        "rules": rules.run,
-        "wide": wide.run,
-        "huge": lambda folder: huge.run(folder, arguments.records),
-        "streams": lambda folder: streams.run(folder, arguments.calls),
-        "scale": lambda folder: datasets.run_at_scale(folder, arguments.movies),
-        "services": lambda _: services.run(arguments.movies),
-        "collectors": lambda folder: collectors.run(folder, arguments.calls),
-        "replication": lambda folder: _replication(folder, arguments.products, arguments.only),
-        "spark": lambda folder: _spark(folder, arguments.calls, arguments.movies),
-    }
     if unknown := set(arguments.suites) - suites.keys():
-        parser.error(f"there is no suite {unknown.pop()}; choose from {', '.join(suites)}")
+        parser.error(f"there is no suite {unknown.pop()}; choose from {names}")
     for name in arguments.suites:
         # Not under /tmp, which may be memory: updates are to be measured on a disk.
         with tempfile.TemporaryDirectory(prefix="bench-", dir="build") as folder:

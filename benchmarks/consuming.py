@@ -54,7 +54,7 @@ def memory(files: MovieFiles) -> Figures:
 
 
 def apply_deltas(files: MovieFiles) -> Figures:
-    """A consumer with no thread of its own does even the largest merges within the refresh."""
+    """With no pause between them, so the background merges run beside the refreshes."""
     first, *later = sorted(entry.version for entry in corrie.log(files.store))
     with _ready(files, follow=False, version=first) as consumer:
 
