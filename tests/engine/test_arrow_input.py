@@ -43,13 +43,15 @@ def test_columns_give_the_records_that_objects_do(seed):
     draw = random.Random(seed)
     kinds = draw.choices(KINDS[: 5 if seed % 2 else None], k=[3, 12, 40][seed // 2])
     fields, columns, count = {}, {"id": pa.array(range(700))}, 700
+    drawn = {}
     for i, (annotation, kind, values) in enumerate(kinds):
         nulls = [None] * draw.randrange(2)
         fields[f"c{i}"] = annotation | None if nulls else annotation
-        columns[f"c{i}"] = pa.array(draw.choices(values + nulls, k=count), kind)
+        drawn[f"c{i}"] = draw.choices(values + nulls, k=count)
+        columns[f"c{i}"] = pa.array(drawn[f"c{i}"], kind)
     row, table = model(**fields), pa.table(columns).select(draw.sample([*columns], len(columns)))
     table = pa.concat_tables([table[3:5], table[5:5], table[13:411], table[417:]])
-    objects = [row(**it) for it in table.to_pylist(maps_as_pydicts="strict")]
+    objects = [row(at, *(it[at] for it in drawn.values())) for at in table["id"].to_pylist()]
     store = MemoryStore()
     with corrie.Producer(store, row, target_shard_bytes=2000) as producer:
         producer.publish(table[::2])
