@@ -15,6 +15,7 @@ from tests.services.replicating import (
     LOGGING,
     assert_replicated,
     current_state,
+    every_state,
     fresh_database,
     wait_until,
 )
@@ -263,6 +264,35 @@ def test_a_choice_of_columns_follows_them_across_a_restart(database, replicating
     with replicating(*tables) as (_, consumer):
         found = [corrie.to_dict(consumer.state[it.type][1]) for it in tables]
     assert found == [{"id": 1, "c": 3}] * 2
+
+
+@pytest.mark.parametrize(
+    ("kind", "value", "change", "changed"),
+    [
+        ("ENUM ('sad')", "sad", "RENAME VALUE 'sad' TO 'low'", "low"),
+        ("(x int)", "(1)", "ADD ATTRIBUTE y int", "(1,)"),
+    ],
+    ids=["enum", "composite"],
+)
+def test_a_type_that_is_altered_during_a_copy_does_not_show_early(
+    database, tmp_path, kind, value, change, changed
+):
+    database.execute(f"""
+        CREATE TYPE own AS {kind};
+        CREATE TABLE a (id int PRIMARY KEY, m own); INSERT INTO a VALUES (1, '{value}');
+        CREATE TABLE b (id int PRIMARY KEY, m own); INSERT INTO b VALUES (1, '{value}')""")
+    changes = [f"ALTER TYPE own {change}"]
+
+    def alter_once(name, rows, total):
+        if rows == total and changes:
+            database.execute(changes.pop())
+
+    with (
+        Replicator(database.url, tmp_path, ["a", "b"], progress=alter_once),
+        corrie.Consumer(tmp_path, wait=False) as consumer,
+    ):
+        current_state(database, consumer)
+    assert {it[name][1].m for it in every_state(tmp_path) for name in "ab"} == {changed}
 
 
 @pytest.mark.parametrize(

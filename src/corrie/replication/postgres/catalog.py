@@ -258,5 +258,15 @@ def is_as_described(connection: Any, table: Description) -> bool:
     return bool(found == (table.id, files, [it.name for it in table.columns]))
 
 
+def type_versions(connection: Any, table: Description) -> set[tuple[int, str]]:
+    """One for each enum label and composite type in a table's columns. An ALTER changes it."""
+    types = _ids(id for column in table.columns for id in column.type.ids)
+    query = f"""
+        SELECT oid, xmin::text FROM pg_enum WHERE enumtypid = ANY({types}) UNION ALL
+        SELECT attrelid, sum(xmin::text::int8)::text FROM pg_attribute
+        WHERE attrelid = ANY({types}) AND attnum > 0 GROUP BY attrelid"""
+    return set(connection.execute(query).fetchall())
+
+
 def _ids(ids: Iterable[int]) -> str:
     return f"'{{{','.join(map(str, sorted(set(ids))))}}}'::oid[]"

@@ -14,7 +14,7 @@ import pyarrow as pa
 from psycopg import errors
 from pyarrow import csv
 
-from corrie.replication.postgres.catalog import is_as_described
+from corrie.replication.postgres.catalog import is_as_described, type_versions
 from corrie.replication.postgres.changed_rows import Key
 from corrie.replication.postgres.connections import Server, literal, lsn_of, quoted
 from corrie.replication.postgres.evaluating import naming_no_value
@@ -46,13 +46,14 @@ def take_snapshot(
             "BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; "
             f"SET TRANSACTION SNAPSHOT {literal(name)}; SAVEPOINT unlocked"
         )
-        yield Snapshot(reader, slot_name, lsn_of(lsn))
+        yield Snapshot(server, reader, slot_name, lsn_of(lsn))
         # The server would do it a moment after the close, which may be too late for the next copy.
         holder.execute(f"DROP_REPLICATION_SLOT {quoted(slot_name)}")
 
 
 class Snapshot:
-    def __init__(self, connection: Any, slot_name: str, lsn: int) -> None:
+    def __init__(self, server: Server, connection: Any, slot_name: str, lsn: int) -> None:
+        self._server = server
         self.connection, self.slot_name, self.lsn = connection, slot_name, lsn
         self.time = env.time()
 
@@ -84,6 +85,14 @@ class Snapshot:
                 yield plan.batch(_columns_of(chunk, len(plan.stored)))
         # This lets go of the lock, so that a migration waits for one table's copy at most.
         self.connection.execute("ROLLBACK TO unlocked")
+        self._require_same_types(plan)
+
+    def _require_same_types(self, plan: Plan) -> None:
+        """A value is printed by its type's present definition, which no lock holds still."""
+        if versions := type_versions(self.connection, plan.description):
+            with self._server.connect() as present:
+                if not versions <= type_versions(present, plan.description):
+                    raise Outdated(f"a type in {plan.table.name} was altered during its copy")
 
     def _lock(self, plan: Plan) -> None:
         try:
