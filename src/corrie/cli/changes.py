@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from corrie.cli.output import emit_coloured, printable
+from corrie.cli.output import emit_coloured
 from corrie.engine.state import State
 from corrie.engine.tables.field_changes import ABSENT, FieldChange
 from corrie.engine.views.plain import to_json
+from corrie.runtime.printing import printable
 from corrie.store.format.tags import roots_of
 
 MARKS = {"added": "+", "removed": "-", "modified": "~", "present": "="}

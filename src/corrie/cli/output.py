@@ -87,10 +87,5 @@ def version_text(version: int | None) -> str | None:
     return None if version is None else str(version)
 
 
-def printable(text: str) -> str:
-    """Escapes text that could start a new line or control the terminal."""
-    return text if text.isprintable() else ascii(text)
-
-
 def _encoded(line: object) -> bytes:
     return f"{line}\n".encode(errors="backslashreplace")

@@ -11,6 +11,7 @@ from corrie.errors import CorrieError
 from corrie.extras import needing
 from corrie.replication.replicator import Replicator
 from corrie.replication.source import Progress
+from corrie.runtime.printing import printable
 from corrie.sources.live.listener import Listener
 
 _SHOWN_MISMATCHES = 20
@@ -24,8 +25,7 @@ class Output(NamedTuple):
     stderr: Callable[[str], object]
 
     def emit(self, line: str) -> None:
-        """Escapes text that could start a new line or control the terminal."""
-        self.stdout(line if line.isprintable() else ascii(line))
+        self.stdout(printable(line))
 
 
 def progress(show: Callable[[str, float | None], object], hide: Callable[[], object]) -> Progress:

@@ -8,12 +8,13 @@ import click
 
 from corrie.cli import options
 from corrie.cli.changes import COLOURS, MARKS, emit_fields, fields_document, value_text
-from corrie.cli.output import emit, emit_coloured, printable, say
+from corrie.cli.output import emit, emit_coloured, say
 from corrie.cli.reading import load
 from corrie.consumer import Consumer
 from corrie.engine.state import State
 from corrie.engine.views.plain import to_json
 from corrie.errors import UsageError
+from corrie.runtime.printing import printable
 from corrie.tools.comparing import RecordChange, TypeChange, compare, type_changes
 from corrie.tools.versions import find_version
 

@@ -8,11 +8,12 @@ from datetime import UTC, datetime
 import click
 
 from corrie.cli import options
-from corrie.cli.output import emit, emit_json, emit_table, printable, version_text
+from corrie.cli.output import emit, emit_json, emit_table, version_text
 from corrie.cli.reading import load
 from corrie.consumer.refresh.health import producer_condition
 from corrie.metrics import published_at
 from corrie.runtime import env
+from corrie.runtime.printing import printable
 from corrie.store.backends.opening import open_store
 from corrie.store.format.announcement import read_announcement
 from corrie.store.format.heartbeat import read_heartbeat

@@ -5,7 +5,8 @@ from __future__ import annotations
 import click
 
 from corrie.cli import options
-from corrie.cli.output import emit_json, emit_table, printable, version_text
+from corrie.cli.output import emit_json, emit_table, version_text
+from corrie.runtime.printing import printable
 from corrie.store.read.versions import VersionInfo, log
 from corrie.tools.sizes import size_text
 

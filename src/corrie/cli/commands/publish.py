@@ -13,7 +13,7 @@ import click
 from corrie import validators
 from corrie.cli import options
 from corrie.cli.file_flags import file_flags, take_file_options
-from corrie.cli.output import printable, say
+from corrie.cli.output import say
 from corrie.cli.progress import Bar
 from corrie.cli.repeating import repeat
 from corrie.cli.writing import (
@@ -32,6 +32,7 @@ from corrie.errors import (
 )
 from corrie.producer import Producer
 from corrie.producer.validation import Validator
+from corrie.runtime.printing import printable
 from corrie.schema.binding import bind
 from corrie.schema.schemas import Schemas
 from corrie.schema.text import parse_schemas

@@ -12,10 +12,11 @@ import click
 from corrie.cli import options
 from corrie.cli.changes import value_text
 from corrie.cli.csv_output import write_csv
-from corrie.cli.output import emit, emit_table, printable
+from corrie.cli.output import emit, emit_table
 from corrie.cli.reading import load
 from corrie.engine.views.plain import to_json
 from corrie.errors import DataError
+from corrie.runtime.printing import printable
 from corrie.tools.querying import sql
 
 _MAX_SHOWN = 1000

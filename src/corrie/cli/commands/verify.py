@@ -7,7 +7,8 @@ from dataclasses import asdict
 import click
 
 from corrie.cli import options
-from corrie.cli.output import emit, emit_json, printable, say
+from corrie.cli.output import emit, emit_json, say
+from corrie.runtime.printing import printable
 from corrie.store.admin.verification import verify
 
 
