@@ -79,12 +79,14 @@ class Requests:
         return Scope(state, Writes(position=taken))
 
     async def _new_cookie(self, writes: Writes, *, is_async: bool) -> str | None:
+        if self._replica.is_direct:
+            return None
         text = writes.position
         if writes.uncommitted:
             text = _OWED
         elif writes.is_after_position:
             text = await self._try_position(is_async) or _OWED
-        return None if text is None or self._replica.is_direct else self._sealed(text)
+        return None if text is None else self._sealed(text)
 
     async def _try_position(self, is_async: bool) -> str | None:
         try:
