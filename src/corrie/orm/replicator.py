@@ -8,7 +8,7 @@ from typing import Any
 
 from corrie.errors import CorrieError
 from corrie.replication import Replicator, Table
-from corrie.replication.source import Problem
+from corrie.replication.source import Problem, missing_table
 
 log = logging.getLogger("corrie.replication")
 
@@ -30,7 +30,7 @@ class ModelReplicator(Replicator):
         super().__init__(database, store, tables, **options)
         self._warnings = [Problem(*it, is_fatal=False) for it in warnings]
         self._how_to_migrate = how_to_migrate
-        self._absences = {f"there is no table {it.name}" for it in tables}
+        self._absences = {missing_table(it.name).message for it in tables}
 
     def check(self) -> list[Problem]:
         problems = [

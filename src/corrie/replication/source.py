@@ -63,6 +63,11 @@ class Problem(NamedTuple):
         return f"{self.message}. To mend it: {self.remedy}"
 
 
+def missing_table(name: str) -> Problem:
+    remedy = "create it, or spell it as the catalog does, such as product or shop.product"
+    return Problem(f"there is no table {name}", remedy)
+
+
 class Refusal(SourceError):
     """Replication cannot go on until someone mends these problems."""
 

@@ -11,7 +11,7 @@ from corrie.replication.postgres.checks import identity_problems, plan_problems
 from corrie.replication.postgres.named_columns import NamedColumns
 from corrie.replication.postgres.plans import Plan
 from corrie.replication.postgres.slot import Slot
-from corrie.replication.source import Context, Problem, Refusal
+from corrie.replication.source import Context, Problem, Refusal, missing_table
 from corrie.replication.tables import Table
 
 _log = logging.getLogger("corrie.replication")
@@ -83,10 +83,7 @@ class Planner:
         version = connection.info.server_version
         for table in tables:
             if (found := catalog.describe(table.name)) is None:
-                remedy = (
-                    "create it, or spell it as the catalog does, such as product or shop.product"
-                )
-                survey.missing.append(Problem(f"there is no table {table.name}", remedy))
+                survey.missing.append(missing_table(table.name))
             elif problems := list(identity_problems(found)):
                 survey.problems.extend(problems)
                 survey.unfit.append(found)
