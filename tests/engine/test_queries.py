@@ -11,7 +11,6 @@ from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
-import pandas as pd
 import pyarrow as pa
 import pytest
 
@@ -337,7 +336,7 @@ def test_several_values_give_the_same_however_far_an_index_is_read(numbers, kind
     assert heads == {it: everything[:it] for it in heads}
 
 
-@pytest.mark.parametrize("missing", [pd.NA, pd.NaT, math.nan, Decimal("sNaN")])
+@pytest.mark.parametrize("missing", [math.nan, Decimal("sNaN")])
 def test_a_missing_value_equals_nothing(numbers, missing):
     assert ids(numbers.where(id__in=[missing, 7])) == [7]
     assert not numbers.where(id=missing) and not numbers.where(id__gt=missing)

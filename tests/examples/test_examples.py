@@ -142,6 +142,14 @@ def test_pandas_polars_and_duckdb_read_a_table(store):
         assert duckdb.sql(query).fetchall() == [(18, total)]
 
 
+@pytest.mark.parametrize("missing", [pd.NA, pd.NaT], ids=["NA", "NaT"])
+def test_a_missing_value_of_pandas_equals_nothing(store, missing):
+    with corrie.Consumer(store, follow=False) as consumer:
+        products = consumer.table(Product)
+        assert [it.sku for it in products.where(sku__in=[missing, 7])] == [7]
+        assert not products.where(sku=missing) and not products.where(sku__gt=missing)
+
+
 def test_take_finds_the_categories_of_polars():
     items = state_of([{"sku": "A1", "x": 1}], type="Item", key="sku")["Item"]
     skus = pl.Series(["B2", None, "A1"], dtype=pl.Categorical)
