@@ -53,3 +53,12 @@ cdef inline size_t count32(Buffer buffer) noexcept nogil:
 
 cdef inline size_t count64(Buffer buffer) noexcept nogil:
     return buffer.size // 8
+
+
+cdef inline Buffer pointers_to(list objects):
+    # For loops without the GIL. The pointers borrow, so keep the list.
+    cdef Buffer pointers = Buffer(len(objects) * sizeof(void*))
+    cdef size_t i
+    for i, each in enumerate(objects):
+        (<void**>pointers.data)[i] = <void*>each
+    return pointers

@@ -11,7 +11,7 @@ from libc.string cimport memcpy, memset
 
 from corrie.engine.base.bits cimport load_word, prefetch, swap_bytes
 from corrie.engine.base.gil cimport release_gil_if_long
-from corrie.engine.base.memory cimport Buffer, as32, as64, count32, extend, push64
+from corrie.engine.base.memory cimport Buffer, as32, as64, count32, extend, pointers_to, push64
 from corrie.engine.base.sorting cimport first_not_below
 from corrie.engine.base.values cimport LONG, NULL_BITS, Value
 from corrie.engine.indexes.number_terms cimport rank_of
@@ -260,7 +260,7 @@ cdef class Filter:
         With None for the candidates, it takes every record.
         """
         cdef size_t at = 0, wanted = SIZE_MAX if limit is None else limit
-        cdef size_t end = ordinal_limit(self.stack) if candidates is None else count32(candidates)
+        cdef size_t end = self.ordinal_limit() if candidates is None else count32(candidates)
         cdef const uint32_t* listed = NULL if candidates is None else as32(candidates)
         cdef Buffer found = Buffer()
         cdef Chunk chunk
@@ -272,6 +272,9 @@ cdef class Filter:
                 self.narrow(&chunk)
                 memcpy(extend(found, 4 * chunk.count), chunk.ordinals, 4 * chunk.count)
         return found
+
+    cdef size_t ordinal_limit(self):
+        return max([segment.limit for segment in self.data.by_name[self.type_name].segments])
 
     cdef int narrow(self, Chunk* chunk) except -1 nogil:
         cdef uint8_t[CHUNK_ROWS] truths, least
@@ -314,18 +317,3 @@ cdef inline void keep(Chunk* chunk, const uint8_t* truths, uint8_t wanted) noexc
         chunk.ordinals[count], chunk.rows[count] = chunk.ordinals[i], chunk.rows[i]
         count += truths[i] == wanted
     chunk.count = count
-
-
-cdef size_t ordinal_limit(const Stack* stack) noexcept nogil:
-    cdef size_t limit = stack.base.row_count
-    for layer in stack.layers[:stack.depth]:
-        for ordinal in layer.ordinals[:layer.row_count]:
-            limit = max(limit, <size_t>ordinal + 1)
-    return limit
-
-
-cdef Buffer pointers_to(list objects):
-    cdef Buffer pointers = Buffer()
-    for each in objects:
-        (<void**>extend(pointers, sizeof(void*)))[0] = <void*>each
-    return pointers

@@ -9,7 +9,7 @@ from libc.stdint cimport uint8_t, uint32_t, uint64_t
 from libc.string cimport memcmp, memcpy
 
 from corrie.engine.base.gil cimport release_gil_if_long
-from corrie.engine.base.memory cimport Buffer, as32, as64, count32, extend, push64
+from corrie.engine.base.memory cimport Buffer, as32, as64, count32, extend, pointers_to, push64
 from corrie.engine.base.values cimport Value
 from corrie.engine.indexes.number_terms cimport append_rank
 from corrie.engine.indexes.paths cimport read_key
@@ -117,9 +117,7 @@ cdef class Sorting:
     def __init__(self, Dataset data, type_name, Buffer ordinals, list keys):
         self.data, self.ordinals, self.terms = data, ordinals, TermList()
         self.stack = data.stacks + <int>data.layouts.by_name[type_name].number
-        self.keys = Buffer(len(keys) * sizeof(void*))
-        for i, key in enumerate(keys):
-            (<void**>self.keys.data)[i] = <void*><SortKey?>key
+        self.keys = pointers_to(keys)
 
     cdef Buffer by_radix(self, size_t wanted):
         cdef size_t at

@@ -15,7 +15,7 @@ from libc.string cimport memset
 
 from corrie.engine.base.bits cimport prefetch
 from corrie.engine.base.gil cimport release_gil_if_long
-from corrie.engine.base.memory cimport Buffer, as32, count32, count64, extend, push32
+from corrie.engine.base.memory cimport Buffer, as32, count32, count64, extend, pointers_to, push32
 from corrie.engine.base.slots cimport NOTHING, Slots, home, prefetch_home, probe
 from corrie.engine.base.values cimport NULL_BITS, REFERENCE, Value, same_value
 from corrie.engine.storage.block cimport Row, order_members, prefetch_row, read_value, unpack
@@ -126,13 +126,6 @@ def check_rewritten_maps(TypeDraft draft):
         for i in range(count32(draft.added)):
             unpack(row_of(draft, as32(draft.added)[i]), &map, draft.scratch)
             check_map(draft, &map)
-
-
-cdef Buffer pointers_to(list drafts):
-    cdef Buffer pointers = Buffer(len(drafts) * sizeof(void*))
-    for i, draft in enumerate(drafts):
-        (<void**>pointers.data)[<size_t>i] = <void*><TypeDraft?>draft
-    return pointers
 
 
 cdef int flush_all(Buffer pointers) except -1 nogil:
