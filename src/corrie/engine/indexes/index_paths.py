@@ -119,8 +119,8 @@ def next_hop(where: str, shape: Shape, names: Names, *, to_value: bool) -> Hop |
     if not names or (isinstance(shape, Wrapper) and names == ("value",)):
         return None
     if isinstance(shape, Struct):
-        member = _member(shape, names[0])
-        return Hop(field_of(member), member.shape, names[1:])
+        member, rest = _member(shape, names)
+        return Hop(field_of(member), member.shape, rest)
     if isinstance(shape, Logical) and len(names) == 1 and names[0] in _fields(shape):
         field = _fields(shape)[names[0]]
         return Hop(field, Scalar(field.type), ()) if len(key_fields(shape.kind)) > 1 else None
@@ -159,13 +159,15 @@ def _follow(root: Struct, path: str, *, to_value: bool) -> tuple[Shape, Route]:
     raise _endless(where)
 
 
-def _member(struct: Struct, name: str) -> Member:
+def _member(struct: Struct, names: Names) -> tuple[Member, Names]:
+    """With the names that are left. A field's own name may have dots, as a file's column may."""
     stored = {n: m for m in struct.members if m.stored for n in (m.attribute, m.name)}
     if struct.reads_as is tuple:
         stored |= {str(position): member for position, member in enumerate(struct.members)}
-    if name not in stored:
-        raise FieldError(f"{struct.name} has no stored field {name!r}{nearest(name, stored)}")
-    return stored[name]
+    for count in range(len(names), 0, -1):
+        if (name := ".".join(names[:count])) in stored:
+            return stored[name], names[count:]
+    raise FieldError(f"{struct.name} has no stored field {name!r}{nearest(name, stored)}")
 
 
 def _fields(shape: Logical) -> dict[str, Field]:

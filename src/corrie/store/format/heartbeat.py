@@ -24,6 +24,8 @@ class Heartbeat:
     """When a cycle last succeeded, whether or not it changed anything."""
     failures: int = 0
     """How many cycles have failed since."""
+    lag_seconds: float | None = None
+    """Of a replicator: how long before `time` the database was as the dataset is."""
 
     def is_alive(self, now: float) -> bool:
         return not self.stopped and now - self.time <= MISSED_BEATS * self.interval_seconds
@@ -47,6 +49,7 @@ def read_heartbeat(store: BlobStore) -> Heartbeat | None:
             stopped=documents.required(fields, "stopped", bool),
             last_cycle_time=documents.optional(fields, "last_cycle_time", float),
             failures=documents.required(fields, "failures", int),
+            lag_seconds=documents.optional(fields, "lag_seconds", float),
         )
     except ValueError:
         return None

@@ -6,6 +6,7 @@ version, it is absent under a pin, and a version from any other producer removes
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -14,6 +15,7 @@ from corrie.errors import UsageError
 
 _POSITION_KEY = "corrie.position"
 _DETAILS_KEY = "corrie.source"
+_FOREIGN_KEYS_KEY = "corrie.foreign_keys"
 _TEXT = re.compile(r"([0-9a-z]{1,40})-([0-9a-f]{1,40})")
 
 
@@ -40,20 +42,37 @@ class Position(NamedTuple):
         return f"{self.log}-{self.offset:x}"
 
 
+class ForeignKey(NamedTuple):
+    """The `fields` of a record of `type` equal the `target_fields` of one of `target`."""
+
+    type: str
+    fields: tuple[str, ...]
+    target: str
+    target_fields: tuple[str, ...]
+
+
 class Checkpoint(NamedTuple):
     position: Position
     """The version holds every transaction that was committed before this."""
     details: str = ""
     """What else the source needs in order to go on from there."""
+    foreign_keys: tuple[ForeignKey, ...] = ()
 
     @classmethod
     def in_metadata(cls, metadata: Mapping[str, str]) -> Checkpoint | None:
         if _POSITION_KEY not in metadata:
             return None
         try:
-            return cls(Position.parse(metadata[_POSITION_KEY]), metadata.get(_DETAILS_KEY, ""))
-        except UsageError:
+            position = Position.parse(metadata[_POSITION_KEY])
+            listed = json.loads(metadata.get(_FOREIGN_KEYS_KEY, "[]"))
+            keys = [ForeignKey(a, tuple(ours), b, tuple(theirs)) for a, ours, b, theirs in listed]
+        except (UsageError, ValueError, TypeError):
             return None
+        return cls(position, metadata.get(_DETAILS_KEY, ""), tuple(keys))
 
     def as_metadata(self) -> dict[str, str]:
-        return {_POSITION_KEY: str(self.position), _DETAILS_KEY: self.details}
+        return {
+            _POSITION_KEY: str(self.position),
+            _DETAILS_KEY: self.details,
+            _FOREIGN_KEYS_KEY: json.dumps(self.foreign_keys, separators=(",", ":")),
+        }
