@@ -1,6 +1,7 @@
 """Builds the Cython modules. Everything else is in pyproject.toml."""
 
 import os
+from importlib.metadata import distribution
 from pathlib import Path
 
 from Cython.Build import cythonize
@@ -16,6 +17,7 @@ DIRECTIVES = {
 }
 
 FLAGS = ["-O2", "-g0"]
+YYJSON_SOURCE = str(distribution("yyjson").locate_file("yyjson"))
 # Cython's support code is compiled once, into this module, and not into every one.
 SUPPORT_MODULE = "corrie._cython"
 
@@ -34,6 +36,7 @@ modules = [
     Extension(
         ".".join(source.relative_to("src").with_suffix("").parts),
         [source.as_posix()],
+        include_dirs=[YYJSON_SOURCE],
         extra_compile_args=FLAGS,
     )
     for source in sorted(Path("src").rglob("*.pyx"))

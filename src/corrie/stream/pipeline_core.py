@@ -146,7 +146,9 @@ class PipelineCore:
         return receipt
 
     def _batches(self, events: Any, is_untyped: bool = False) -> Iterator[Events]:
-        if is_arrow(events):
+        if isinstance(events, Events):
+            yield events
+        elif is_arrow(events):
             # This import is late because it loads pyarrow, which is slow.
             from corrie.stream.ingest.arrow_events import arrow_batches
 
