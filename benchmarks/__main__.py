@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks import collectors, datasets, huge, queries, rules, services, streams, wide
+from benchmarks import collectors, datasets, huge, queries, rules, services, streams, wide, wires
 
 REPLICATION_PARTS = ["copy", "catch-up", "latency", "reads"]
 
@@ -24,6 +24,9 @@ def main() -> None:
         "services": lambda _: services.run(arguments.movies),
         "streams": lambda folder: streams.run(folder, arguments.calls),
         "collectors": lambda folder: collectors.run(folder, arguments.calls),
+        "wires": lambda folder: wires.run(
+            folder, arguments.calls, arguments.only or wires.PARTS, arguments.baseline
+        ),
         "spark": lambda folder: _spark(folder, arguments.calls, arguments.movies),
     }
     names = ", ".join(suites)
@@ -34,8 +37,12 @@ def main() -> None:
     parser.add_argument("--records", type=int, default=100_000_000, help="for the suite huge")
     parser.add_argument("--products", type=int, default=1_000_000)
     parser.add_argument(
-        "--only", action="append", choices=REPLICATION_PARTS, help="a part of replication to run"
+        "--only",
+        action="append",
+        choices=REPLICATION_PARTS + wires.PARTS,
+        help="a part of replication or wires to run",
     )
+    parser.add_argument("--baseline", type=Path, help="for wires: another checkout, already built")
     parser.add_argument("--chart", type=Path, help="write the chart of the headline rows here")
     arguments = parser.parse_args()
     if unknown := set(arguments.suites) - suites.keys():

@@ -18,6 +18,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -28,17 +29,7 @@ from benchmarks.calls import calls
 from tests.services import servers
 from tests.services.collectors import Collector, ask, until
 
-CONFIG = """
-database = "{database}"
-publish = "store"
-{settings}
-
-[[sources]]
-{source}
-
-[monitor]
-listen = 0
-
+JOB_A = """
 [rollups.Endpoint]
 by = ["service", "endpoint"]
 time = "time"
@@ -49,6 +40,18 @@ calls = "count()"
 errors = "count(where=error)"
 total = "sum(latency_ms)"
 worst = "max(latency_ms)"
+"""
+CONFIG = """
+database = "{database}"
+publish = "store"
+{settings}
+
+[[sources]]
+{source}
+
+[monitor]
+listen = 0
+{job}
 p99 = "percentile(latency_ms, 99)"
 """
 HTTP = 'type = "http"\nlisten = 0'
@@ -66,64 +69,85 @@ _PROBE_GAP_SECONDS = 0.02
 _WATCH_SECONDS = 0.1
 
 
+class Cost(NamedTuple):
+    events: int
+    seconds: float
+    cpu_seconds: float
+    saves: float
+    saving_seconds: float
+
+    def cells(self) -> list[str]:
+        return [
+            f"{self.events:,}",
+            f"{round(self.events / self.seconds, -2):,.0f}",
+            f"{self.cpu_seconds / self.seconds:.2f} cores",
+            report.duration(self.cpu_seconds / self.events),
+            f"{self.saves:,.0f}",
+            report.duration(self.saving_seconds / self.saves),
+        ]
+
+
 def run(folder: Path, count: int) -> str:
     """`count` calls go as Arrow. The slower ways take the first part of them."""
     servers.isolate(os.environ)
     events = calls(count)
     some, few = events[: count * 2 // 5], events[: count // 20]
     lines, spans = senders.json_lines(some), senders.otlp_requests(few, 512)
-    rates = [
-        _posted(
-            folder, "HTTP, Arrow, 10,000 a request", HTTP, events, senders.arrow(events, 10_000)
+    costs = {
+        "HTTP, Arrow, 10,000 a request": posted(
+            folder, HTTP, events, senders.arrow(events, 10_000)
         ),
-        _posted(folder, "HTTP, JSON Lines, 1,000 a request", HTTP, some, senders.text(lines, 1000)),
-    ]
-    for name, key, send in (
-        ("HTTP", "http", senders.otlp_http),
-        ("gRPC", "grpc", senders.otlp_grpc),
-    ):
-        source = f'type = "otlp"\nlisten_{key} = 0'
-        rates.append(_posted(folder, f"OTLP over {name}, 512 a request", source, few, send(spans)))
+        "HTTP, JSON Lines, 1,000 a request": posted(folder, HTTP, some, senders.text(lines, 1000)),
+    }
+    for name, send in (("HTTP", senders.otlp_http), ("gRPC", senders.otlp_grpc)):
+        source = f'type = "otlp"\nlisten_{name.lower()} = 0'
+        costs[f"OTLP over {name}, 512 a request"] = posted(folder, source, few, send(spans))
     with servers.Kafka() as kafka, servers.Postgres() as postgres:
-        rates.append(_from_kafka(folder, kafka, None, 1, some, lines))
-        rates += [_from_kafka(folder, kafka, postgres, size, some, lines) for size in (1, 3)]
+        costs["Kafka"] = from_kafka(folder, kafka, None, 1, some, lines)
+        for size, name in ((1, "1 collector"), (3, "3 collectors")):
+            cost = from_kafka(folder, kafka, postgres, size, some, lines)
+            costs[f"Kafka into PostgreSQL, {name}"] = cost
         delays = [_delay(folder, broker, name) for broker in (None, kafka) for name in TIMERS]
     header = ["way in", "events", "events/s", "collectors' CPU", "CPU an event", "saves", "a save"]
     return "\n\n".join(
         [
             f"Into SQLite unless it says otherwise, from {senders.CONNECTIONS} connections or "
             f"{PARTITIONS} partitions.",
-            report.table(header, rates),
+            report.table(header, [[name, *it.cells()] for name, it in costs.items()]),
             f"From sending an event to seeing it in a consumer of a directory, {PROBES} times:",
             report.table(["way in", "timers", "median", "mean", "p99"], delays),
         ]
     )
 
 
-def _posted(
-    folder: Path, name: str, source: str, events: pa.Table, send: Callable[[str], None]
-) -> list[str]:
-    with _fleet(folder, source) as fleet:
+def posted(
+    folder: Path,
+    source: str,
+    events: pa.Table,
+    send: Callable[[str], None],
+    environ: dict[str, str] | None = None,
+) -> Cost:
+    with _fleet(folder, source, environ=environ) as fleet:
         [url] = set(fleet[0].wait_for(r"listening on (\S+)\n", 2)) - {fleet[0].url_of("monitor")}
-        return _timed(name, fleet, events, lambda: send(url))
+        return _timed(fleet, events, lambda: send(url))
 
 
-def _from_kafka(
+def from_kafka(
     folder: Path,
     kafka: servers.Kafka,
     postgres: servers.Postgres | None,
     size: int,
     events: pa.Table,
     lines: pa.Array,
-) -> list[str]:
-    name, database = "Kafka", "rollups.db"
+    environ: dict[str, str] | None = None,
+) -> Cost:
+    database = "rollups.db"
     if postgres is not None:
         with postgres.client() as client:
             client.execute(f"CREATE DATABASE {(database := servers.new_name())}")
         database = postgres.database_url(database)
-        name += f" into PostgreSQL, {size} collector{'s' * (size > 1)}"
     topic = senders.Topic(kafka.port, PARTITIONS)
-    with _fleet(folder, topic.source, size, database) as fleet:
+    with _fleet(folder, topic.source, size, database, environ=environ) as fleet:
         until(lambda: all(_partitions(it) == PARTITIONS // size for it in fleet), "the group")
         # They sleep while the topic fills, so that neither that nor the group's forming is timed.
         _signal(fleet, signal.SIGSTOP)
@@ -134,26 +158,16 @@ def _from_kafka(
             while _metric(fleet, "corrie_pipeline_events_total") < len(events):
                 time.sleep(_WATCH_SECONDS)
 
-        return _timed(name, fleet, events, drain)
+        return _timed(fleet, events, drain)
 
 
-def _timed(
-    name: str, fleet: Sequence[Collector], events: pa.Table, work: Callable[[], None]
-) -> list[str]:
+def _timed(fleet: Sequence[Collector], events: pa.Table, work: Callable[[], None]) -> Cost:
     cpu_before, start = _cpu_seconds(fleet), time.perf_counter()
     work()
     seconds, cpu = time.perf_counter() - start, _cpu_seconds(fleet) - cpu_before
     saves, saving = (_metric(fleet, f"corrie_step_seconds_{it}", "save") for it in ("count", "sum"))
     _check(fleet, events)
-    return [
-        name,
-        f"{len(events):,}",
-        f"{round(len(events) / seconds, -2):,.0f}",
-        f"{cpu / seconds:.2f} cores",
-        report.duration(cpu / len(events)),
-        f"{saves:,.0f}",
-        report.duration(saving / saves),
-    ]
+    return Cost(len(events), seconds, cpu, saves, saving)
 
 
 def _check(fleet: Sequence[Collector], events: pa.Table) -> None:
@@ -191,12 +205,20 @@ def _delay(folder: Path, kafka: servers.Kafka | None, timers: str) -> list[str]:
 
 @contextmanager
 def _fleet(
-    folder: Path, source: str, size: int = 1, database: str = "rollups.db", settings: str = ""
+    folder: Path,
+    source: str,
+    size: int = 1,
+    database: str = "rollups.db",
+    settings: str = "",
+    environ: dict[str, str] | None = None,
 ) -> Iterator[list[Collector]]:
-    config = CONFIG.format(database=database, settings=settings, source=source)
+    config = CONFIG.format(database=database, settings=settings, source=source, job=JOB_A)
     with ExitStack() as stack:
         own = stack.enter_context(tempfile.TemporaryDirectory(dir=folder))
-        yield [stack.enter_context(Collector(own, config, name=f"c{i}")) for i in range(size)]
+        yield [
+            stack.enter_context(Collector(own, config, name=f"c{i}", environ=environ))
+            for i in range(size)
+        ]
 
 
 def _consumer(fleet: Sequence[Collector], poll: float | None = None) -> corrie.Consumer:

@@ -91,7 +91,7 @@ def arrow(events: pa.Table, size: int) -> SendAll:
 
 
 def text(lines: pa.Array, size: int) -> SendAll:
-    return _by_http([b"\n".join(some) for some in _slices(lines, size)], "/events", _JSON_LINES)
+    return _by_http([b"\n".join(some) for some in slices(lines, size)], "/events", _JSON_LINES)
 
 
 def otlp_http(bodies: Sequence[bytes]) -> SendAll:
@@ -146,13 +146,13 @@ class Topic:
         assert self._producer.flush(60) == 0
 
     def fill(self, lines: pa.Array) -> None:
-        for some in _slices(lines, 60_000):
+        for some in slices(lines, 60_000):
             for number, line in enumerate(some):
                 self._producer.produce(self._name, line, partition=number % self._partitions)
             assert self._producer.flush(60) == 0
 
 
-def _slices(lines: pa.Array, size: int) -> Iterator[list[bytes]]:
+def slices(lines: pa.Array, size: int) -> Iterator[list[bytes]]:
     return (lines[start : start + size].to_pylist() for start in range(0, len(lines), size))
 
 

@@ -171,7 +171,9 @@ def test_following_counts_each_line_once_through_rotations(place):
 
     stop = threading.Event()
     stop.wait = lambda seconds: None
-    chunks = follow(["app.log", "*.gz"], Positions({}), Reading(FileOptions(), {}), stop)
+    chunks = follow(
+        ["app.log", "*.gz"], Positions({}), Reading(FileOptions(), {}, [("k",), ("x",)]), stop
+    )
     with read_config("c.toml", ["nulls"]).open() as pipeline:
         append("app.log", lines(0, 300) + lines(300, 301)[:8])
         catch_up(300)

@@ -41,7 +41,7 @@ FILES = {
     "two cells": ("e.csv", "k,note\n", ROW, '"' + "b,n\n" * 600 + '","' + "b,n\n" * 600 + '"\n'),
 }
 ROLLUP = Rollup("R", by="g", fields={"g": "coalesce(k, client)"}, measures={"n": "count()"})
-READING = Reading(FileOptions(), {"k": "text"})
+READING = Reading(FileOptions(), {"k": "text"}, [("k",), ("client",)])
 
 
 @pytest.fixture(autouse=True)

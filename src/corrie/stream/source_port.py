@@ -25,8 +25,6 @@ class SourcePort:
         self.max_bytes = core.settings.max_bytes
         self.uses = core.plan.uses()
         """How each field is used, which a source needs if its format has no types."""
-        self.top_level_fields = list(dict.fromkeys(str(path[0]) for path in core.plan.paths))
-        """The members of an event that the rollups read. A source may skip the others."""
         self.positions = core.saver.positions
         """The saved position of each source when the pipeline was opened."""
         self.database_id = core.saver.database_id

@@ -74,7 +74,7 @@ def command(config: str, files: tuple[str, ...], follow: bool, quiet: bool, **fl
         if sources:
             running.run_all(sources, port, stop, progress.tick)
         else:
-            reading = Reading(options, port.uses)
+            reading = Reading(options, port.uses, port.plan.paths)
             for chunk in _chunks(files or ["-"], follow, port, reading, stop, progress):
                 port.add(chunk)
                 progress.tick()

@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import IO
+from functools import partial
+from typing import IO, TypeAlias
 
 import xxhash
 
@@ -19,9 +20,12 @@ from corrie.sources.events.positions import Cursor, Positions
 from corrie.sources.files import lines
 from corrie.sources.files.encodings import wide_encoding
 from corrie.sources.files.formats import WHOLE_FORMATS, format_of
+from corrie.sources.files.reading_ahead import map_ahead
 from corrie.sources.files.unpacking import as_utf8, error_context, first_lines, front_of, unpacked
 from corrie.stream.model.partials import Advance, Chunk
 from corrie.stream.reporting import logger
+
+_Block: TypeAlias = bytes | lines.Overlong
 
 
 class EventFile:
@@ -76,16 +80,17 @@ class EventFile:
             return
         stream.seek(cursor.offset)
         is_first = True
-        for block in lines.blocks(stream.read, events.framing, is_complete):
-            if isinstance(block, bytes):
-                data, chunk = block, events.parse(block, cursor.offset)
-            elif block.bad_line is not None:
-                data, chunk = block.data, events.rejected(block.bad_line)
+        blocks = _with_offsets(
+            lines.blocks(stream.read, events.framing, is_complete), cursor.offset
+        )
+        for block, parsed in map_ahead(partial(_parsed, events), blocks):
+            if parsed is not None:
+                data, chunk = _data_of(block), parsed()
             else:
                 # A position may not lie inside a record, so this moves a copy of the cursor until
                 # the record ends.
                 cursor = replace(cursor, hash=cursor.hash.copy())
-                cursor.consume(block.data)
+                cursor.consume(_data_of(block))
                 continue
             self._cursor = cursor
             yield replace(chunk, advance=self._positions.advance(cursor, data, is_first))
@@ -103,7 +108,7 @@ class EventFile:
         source, current = f"whole:{digest.hexdigest()}", self._positions.current
         self.was_known = source in current
         taken, passed = json.loads(current[source])["rows"] if self.was_known else 0, 0
-        options, uses = self._reading
+        options, uses, _ = self._reading
         names = dict.fromkeys(name for path in uses for name in (path, path.partition(".")[0]))
         with open_files([self.name], options) as files:
             for batch in FileTable(files, options, only=names or None).read():
@@ -112,6 +117,25 @@ class EventFile:
                     end = json.dumps({"version": 1, "rows": passed})
                     advance, current[source] = Advance(source, current.get(source), end), end
                     yield Chunk(batch.slice(start), advance, origin=self.name)
+
+
+def _data_of(block: _Block) -> bytes:
+    return block if isinstance(block, bytes) else block.data
+
+
+def _with_offsets(blocks: Iterator[_Block], offset: int) -> Iterator[tuple[_Block, int]]:
+    for block in blocks:
+        yield block, offset
+        offset += len(_data_of(block))
+
+
+def _parsed(
+    events: EventLines, placed: tuple[_Block, int]
+) -> tuple[_Block, Callable[[], Chunk] | None]:
+    block, offset = placed
+    if isinstance(block, bytes):
+        return block, events.parse(block, offset)
+    return block, None if block.bad_line is None else partial(events.rejected, block.bad_line)
 
 
 def _is_unchanged(stream: IO[bytes], cursor: Cursor) -> bool:

@@ -7,14 +7,15 @@ from a chunk, because an event's meaning must not depend on its neighbours.
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import IO, NamedTuple
 
 from corrie.errors import DataError
-from corrie.sources.events.json_events import json_events
+from corrie.sources.events.json_events import JsonEvents
 from corrie.sources.files import encodings, lines
 from corrie.sources.files.formats import format_of, line_format
 from corrie.sources.files.options import FileOptions
+from corrie.stream.compiler.program import Path
 from corrie.stream.model.partials import Chunk, Reject
 from corrie.stream.reporting import logger
 
@@ -23,6 +24,7 @@ class Reading(NamedTuple):
     options: FileOptions
     uses: Mapping[str, str | None]
     """How the rollups use each field, from `SourcePort.uses`."""
+    paths: Sequence[Path]
 
 
 class EventLines:
@@ -40,6 +42,7 @@ class EventLines:
         self._guessed = None if self._given or is_decoded else _code_page(front)
         self.framing: lines.Framing = lines.Lines()
         self._start_bytes, self._text = 0, None
+        self._json = JsonEvents(reading.paths, reading.uses)
         self._warning: str | None = None
         if (kind := format_of(name, front, options)) != "jsonl":
             # This import is late because it loads pyarrow, which is slow.
@@ -55,16 +58,22 @@ class EventLines:
             if kind != "logfmt":  # In logfmt, it is normal for lines to have different keys.
                 self._warning = _absent_columns_warning(self._text.names, reading.uses)
 
-    def parse(self, data: bytes, offset: int) -> Chunk:
-        """`offset` is where the data starts in its file."""
+    def parse(self, data: bytes, offset: int) -> Callable[[], Chunk]:
+        """Any thread may call this, but its results must be called in the order of the file.
+
+        `offset` is where the data starts in its file.
+        """
         if self._warning and offset == 0:
             logger.warning("%s %s", self._name, self._warning)
         data = self._utf8(data[max(self._start_bytes - offset, 0) :])
-        if self._text is None:
-            return json_events(list(filter(None, map(bytes.strip, data.splitlines()))), self._name)
-        rows, bad_lines = self._text.parse(data)
-        unreadable = list(map(self._reject, bad_lines))
-        return Chunk(rows if rows.num_rows else (), None, unreadable, self._name, is_untyped=True)
+        if (text := self._text) is None:
+            chunk = self._json.lines(data.replace(b"\r", b"\n"), self._name)
+            return lambda: chunk
+        cells = text.split(data)
+        unreadable = list(map(self._reject, cells.bad_lines))
+        if not cells.rows.num_rows:
+            return lambda: Chunk((), None, unreadable, self._name)
+        return lambda: Chunk(text.plain(cells), None, unreadable, self._name, is_untyped=True)
 
     def rejected(self, bad_line: lines.BadLine) -> Chunk:
         return Chunk((), None, [self._reject(bad_line)], self._name)

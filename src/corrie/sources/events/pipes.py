@@ -49,7 +49,7 @@ def pipe_chunks(
                 # A line that was cut short by a stop signal is not an event.
                 if has_ended or data.endswith((b"\n", b"\r")):
                     if isinstance(block, bytes):
-                        yield events.parse(data, offset)
+                        yield events.parse(data, offset)()
                     elif block.bad_line is not None:
                         yield events.rejected(block.bad_line)
                 offset += len(data)

@@ -7,6 +7,7 @@ are rewritten here. Once a column's convention is known, it holds for the rest o
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -21,6 +22,13 @@ from corrie.sources.files.values.parsing import ANY
 from corrie.sources.files.values.profiles import ANYTHING, ColumnProfile, normalized
 
 _PLAIN = r"^(-?\d+{}|true|false|\d{{4}}-\d\d-\d\d([T ]\d\d:\d\d[\d:.]*(Z|[-+][\d:]+)?)?)$"
+
+
+class Cells(NamedTuple):
+    rows: pa.RecordBatch
+    bad_lines: list[BadLine]
+    is_odd: dict[tuple[str, bool], bool]
+    """By a column's name and whether a point is its decimal mark: must it be rewritten?"""
 
 
 class TextEvents:
@@ -41,7 +49,7 @@ class TextEvents:
         rows = self._rows(front).rows
         self.names: list[str] = rows.schema.names
         """The columns of the first records."""
-        self._values = {name for name, use in uses.items() if use == "value"}
+        self._values = {name for name, use in uses.items() if use in ("value", "decimal")}
         for name in rows.schema.names:
             if name in uses and uses[name] is None:
                 (profile := ColumnProfile(ANYTHING)).add(rows.column(name), 0)
@@ -50,9 +58,15 @@ class TextEvents:
         self._add(rows, self._values)
         self._count = 0
 
-    def parse(self, data: bytes) -> tuple[pa.RecordBatch, list[BadLine]]:
-        rows, bad_lines = self._rows(data)
-        odd = [it for it in rows.schema.names if it in self._values and self._is_odd(it, rows)]
+    def split(self, data: bytes) -> Cells:
+        """Any thread may call this."""
+        cells = Cells(*self._rows(data), {})
+        self._odd_columns(cells)
+        return cells
+
+    def plain(self, cells: Cells) -> pa.RecordBatch:
+        """It learns conventions, so it must get the blocks in their order."""
+        rows, odd = cells.rows, self._odd_columns(cells)
         self._add(rows, odd)
         if any(not self._conventions.get(name) for name in odd):
             self._conventions = {
@@ -62,17 +76,21 @@ class TextEvents:
         for name in odd:
             plain = normalized(rows.column(name), ANYTHING, self._conventions.get(name, ANY))
             rows = rows.set_column(rows.schema.get_field_index(name), name, plain)
-        return rows, bad_lines
+        return rows
 
     def _rows(self, data: bytes) -> Parsed:
         rows, bad_lines = self._format.parse(data)
         return Parsed(rows.rename_columns(matched(rows.schema.names, self._uses)), bad_lines)
 
-    def _is_odd(self, name: str, rows: pa.RecordBatch) -> bool:
-        mark = self._options.decimal or self._conventions.get(name)
-        has_points = mark == "." or (mark != "," and self._format.separator != ";")
-        pattern = _PLAIN.format(r"(\.\d+)?([eE][-+]?\d+)?" * has_points)
-        return bool(pc.match_substring_regex(rows.column(name), pattern).false_count)
+    def _odd_columns(self, cells: Cells) -> list[str]:
+        odd = []
+        for name in filter(self._values.__contains__, cells.rows.schema.names):
+            mark = self._options.decimal or self._conventions.get(name)
+            has_points = mark == "." or (mark != "," and self._format.separator != ";")
+            if (name, has_points) not in cells.is_odd:
+                cells.is_odd[name, has_points] = _is_odd(cells.rows.column(name), has_points)
+            odd += [name] * cells.is_odd[name, has_points]
+        return odd
 
     def _add(self, rows: pa.RecordBatch, names: Iterable[str]) -> None:
         for name in set(names).intersection(rows.schema.names):
@@ -98,3 +116,10 @@ class TextEvents:
                 rows = self._rows(block).rows
                 self._add(rows, rows.schema.names if self._count == 0 else self._values)
             return chosen()
+
+
+def _is_odd(texts: pa.Array, has_points: bool) -> bool:
+    if not pc.ascii_is_decimal(texts).false_count:  # Several times as fast as the pattern.
+        return False
+    pattern = _PLAIN.format(r"(\.\d+)?([eE][-+]?\d+)?" * has_points)
+    return bool(pc.match_substring_regex(texts, pattern).false_count)

@@ -1,15 +1,17 @@
-"""Reading a file's next batch on a second thread, while the caller works on the one before."""
+"""Reading a file's next batches on other threads, while the caller works on the one before."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections import deque
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 from typing import TypeVar
 
 from corrie.engine.base.resources import current
 
 T = TypeVar("T")
+R = TypeVar("R")
 
 _ITEMS_ALONE = 3
 """A small file is done before a thread would pay."""
@@ -25,3 +27,23 @@ def read_ahead(items: Iterator[T]) -> Iterator[T]:
             coming = thread.submit(list[T], islice(items, 1))
             yield found.pop()
             found = coming.result()
+
+
+def map_ahead(function: Callable[[T], R], items: Iterator[T]) -> Iterator[R]:
+    """Like `map`, with the calls on all cores. Only the caller's thread advances `items`."""
+    count = current().thread_count
+    yield from map(function, islice(items, _ITEMS_ALONE if count > 1 else None))
+    coming: deque[Future[R]] = deque()
+    with ThreadPoolExecutor(count, "corrie-parse") as threads:
+        while True:
+            try:
+                coming.append(threads.submit(function, next(items)))
+            except Exception as end:
+                # What was read before an error still counts.
+                while coming:
+                    yield coming.popleft().result()
+                if isinstance(end, StopIteration):
+                    return
+                raise
+            if len(coming) > count:
+                yield coming.popleft().result()

@@ -21,10 +21,14 @@ class TooLarge(DataError):
     """A body is over the limit, either as it was sent or once it is decoded."""
 
 
+def most_events(limit: int) -> int:
+    """The count of events is limited too, because a tiny event costs as much work as any other."""
+    return limit // 8
+
+
 def check_count(events: int, limit: int) -> None:
-    """Limits the count of events too, because a tiny event costs as much work as any other."""
-    if events > limit // 8:
-        raise TooLarge(f"the body has over {limit // 8:,} events")
+    if events > most_events(limit):
+        raise TooLarge(f"the body has over {most_events(limit):,} events")
 
 
 def decompressed(body: bytes, encoding: str, limit: int) -> bytes:

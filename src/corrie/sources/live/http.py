@@ -13,6 +13,7 @@ from starlette.responses import JSONResponse, Response
 
 from corrie.errors import DataError
 from corrie.runtime.durations import Duration
+from corrie.sources.events.json_events import JsonEvents
 from corrie.sources.live.arrow_bodies import arrow_events
 from corrie.sources.live.arrow_sizes import CONTINUATION, FILE_MAGIC
 from corrie.sources.live.json_bodies import JsonBodies
@@ -74,7 +75,7 @@ class HttpSource:
 
 class _Readers:
     def __init__(self, pipeline: SourcePort, limit: int) -> None:
-        self._json = JsonBodies(pipeline.top_level_fields, limit)
+        self._json = JsonBodies(JsonEvents(pipeline.plan.paths, pipeline.uses), limit)
         self._arrow = partial(arrow_events, limit=limit)
 
     def of(self, content_type: str) -> Callable[[bytes, str], Chunk]:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import asyncio
 import threading
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
@@ -34,7 +34,7 @@ from corrie.sources.live.traces.decoding import decoded
 from corrie.sources.live.traces.endpoints import Endpoints
 from corrie.sources.live.traces.late_calls import LateCalls
 from corrie.sources.live.traces.otlp_json import parse_json
-from corrie.sources.live.traces.otlp_spans import span_calls
+from corrie.sources.live.traces.otlp_spans import span_calls, span_picker
 from corrie.stream.model.partials import Chunk, IdempotencyKey, Receipt
 from corrie.stream.settings import error_context
 from corrie.stream.source_port import SourcePort
@@ -77,29 +77,26 @@ class OtlpSource:
         self._endpoints = Endpoints(routes)
 
     def run(self, pipeline: SourcePort, stop: threading.Event) -> None:
-        late_calls = LateCalls(pipeline)
+        read = _Reader(pipeline, self._endpoints, self._callers).read
         with ExitStack() as stack:
             if self._grpc:
                 executor = stack.enter_context(ThreadPoolExecutor(FOLDING_THREADS, "corrie-fold"))
-                read = partial(self._read, late_calls)
                 service = _GrpcService(pipeline, read, executor)
                 stack.enter_context(rpc.serving(self._grpc, service.method))
             if self._http:
-                web.serve(
-                    self._http, pipeline, stop, {"/v1/traces": partial(self._post, late_calls)}
-                )
+                web.serve(self._http, pipeline, stop, {"/v1/traces": partial(self._post, read)})
             stop.wait()
 
     async def _post(
-        self, late_calls: LateCalls, request: Request, receiver: RequestReceiver
+        self, read: Callable[..., Chunk], request: Request, receiver: RequestReceiver
     ) -> Response:
         media_type = request.headers.get("content-type", "").partition(";")[0].strip().lower()
         is_json = media_type == _JSON
         try:
             if media_type not in (_PROTOBUF, _JSON):
                 raise HTTPException(415, f"Content-Type is {_PROTOBUF} or {_JSON}")
-            read = partial(self._read, late_calls, is_json=is_json)
-            receipt = await receiver.receive(request, read, _idempotency_key)
+            decode = partial(read, is_json=is_json)
+            receipt = await receiver.receive(request, decode, _idempotency_key)
         except HTTPException as refusal:
             status = Status(message=refusal.detail)
             if refusal.status_code == 408:
@@ -108,14 +105,25 @@ class OtlpSource:
             return _response(status, is_json, refusal.status_code, refusal.headers)
         return _response(_answer(receipt), is_json)
 
-    def _read(self, late_calls: LateCalls, body: bytes, is_json: bool = False) -> Chunk:
+
+class _Reader:
+    """Any thread may use it."""
+
+    def __init__(self, pipeline: SourcePort, endpoints: Endpoints, callers: Callers | None) -> None:
+        self._endpoints, self._callers = endpoints, callers
+        self._picker = span_picker(pipeline.plan.paths, endpoints)
+        self._late_calls = LateCalls(pipeline)
+
+    def read(self, body: bytes, is_json: bool = False) -> Chunk:
+        if not (is_json or self._callers) and (rows := self._picker.read(body)) is not None:
+            return Chunk(rows, origin="otlp")
         try:
             request = (parse_json if is_json else decoded)(messages.ExportTraceServiceRequest, body)
         except DecodeError as error:
             raise DataError(f"this is not OTLP's request for traces: {error}") from None
         calls = span_calls(request, self._endpoints, self._callers)
         if calls.late:
-            late_calls.submit(calls.late, _idempotency_key(body, "otlp-edges"))
+            self._late_calls.submit(calls.late, _idempotency_key(body, "otlp-edges"))
         return calls.chunk()
 
 

@@ -8,7 +8,7 @@ from collections.abc import Collection
 from concurrent.futures import Future
 from typing import Any
 
-from corrie.sources.live.json_texts import JsonTexts
+from corrie.sources.events.json_events import JsonEvents
 from corrie.stream.model.partials import Advance, Chunk, PartitionEpoch
 from corrie.stream.source_port import SourcePort
 
@@ -80,7 +80,10 @@ class Partition:
         self.is_lost = False
         self._pipeline, self._source, self._origin = pipeline, source, origin
         self._epoch, self._position = epoch, position
-        self._texts, self._skips_backlog = JsonTexts(pipeline.top_level_fields), skips_backlog
+        self._texts, self._skips_backlog = (
+            JsonEvents(pipeline.plan.paths, pipeline.uses),
+            skips_backlog,
+        )
         self._unsaved: deque[tuple[Future[bool], int]] = deque()
 
     @property
@@ -105,7 +108,7 @@ class Partition:
 
     def add(self, values: list[bytes | None], end: int) -> None:
         """Submits the messages before `end`. A tombstone has no value, and is not an event."""
-        chunk = self._texts.events(list(filter(None, values)), self._origin, "message")
+        chunk = self._texts.messages(filter(None, values), self._origin)
         epoch = PartitionEpoch(Advance(self._source, self._position, str(end)), self._epoch)
         self._unsaved.append((self._pipeline.submit(chunk, epoch), end))
         self._position = str(end)

@@ -22,6 +22,8 @@ class Call(TypedDict):
     error: bool
     caller: str | None
     trace_id: str
+    adjusted_count: float
+    """How many calls this one stands for, if its trace was sampled."""
 
 
 class Calls:
@@ -46,20 +48,22 @@ class Calls:
         is_marked_failed: bool,
         caller: str | None,
         trace_id: str,
+        adjusted_count: float = 1.0,
     ) -> Call | None:
         """Returns `None` if the span is rejected."""
         code = _status_code(status)
         call: Call = {
             "time": start_ns // 1_000_000,
-            "service": service_name(service),
-            "instance": instance[:MAX_NAME_CHARS] or "unknown",
+            "service": shown_name(service),
+            "instance": shown_name(instance),
             "endpoint": endpoint,
             "latency_ms": (end_ns - start_ns) / 1e6,
             "status": code,
             # Agents disagree on whether a 4xx is the server's failure.
             "error": is_marked_failed if code is None or code < 400 else code >= 500,
-            "caller": service_name(caller) if caller else None,
+            "caller": shown_name(caller) if caller else None,
             "trace_id": trace_id[:MAX_NAME_CHARS],
+            "adjusted_count": adjusted_count,
         }
         if not 0 < start_ns <= end_ns:
             self.reject("the span has no start time, or ends before it starts", json.dumps(call))
@@ -74,7 +78,7 @@ class Calls:
         return Chunk(self.events, unreadable=self.rejects, origin=self._origin)
 
 
-def service_name(given: str) -> str:
+def shown_name(given: str) -> str:
     return given[:MAX_NAME_CHARS] or "unknown"
 
 

@@ -3,13 +3,20 @@
 from __future__ import annotations
 
 import re
-from typing import Any, TypeAlias
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, NamedTuple, TypeAlias
 
-from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
+from opentelemetry.proto.resource.v1.resource_pb2 import Resource
+from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status, TracesData
 
 from corrie.sources.live.traces.callers import Callers, Orphan, Parent
-from corrie.sources.live.traces.calls import Call, Calls, service_name
+from corrie.sources.live.traces.calls import Call, Calls, shown_name
+from corrie.sources.live.traces.decoding import decoded
 from corrie.sources.live.traces.endpoints import Endpoints
+from corrie.sources.live.traces.otlp_picking import GIST_FIELDS, SpanPicker
+from corrie.sources.live.traces.sampling import adjusted_count
+from corrie.stream.compiler.program import Path
 
 _Attributes: TypeAlias = dict[str, Any]
 
@@ -19,13 +26,37 @@ _TRACE_ID_BYTES, _SPAN_ID_BYTES = 16, 8
 _SCHEME_AND_HOST = re.compile(r"^\w+://[^/?#]*/?")
 
 
+class _Keys(NamedTuple):
+    """All the attributes of a span that are read. Of each group, the first with a value counts."""
+
+    method: Sequence[str] = ("http.request.method", "http.method")
+    route: Sequence[str] = ("http.route",)
+    path: Sequence[str] = ("url.path", "http.target", "url.full", "http.url")
+    status: Sequence[str] = ("http.response.status_code", "http.status_code")
+    caller: Sequence[str] = ("service.peer.name", "peer.service")
+
+
+_KEYS = _Keys()
+
+
+def span_picker(paths: Sequence[Path], endpoints: Endpoints) -> SpanPicker:
+    """It finds the same calls as `span_calls` does without `callers`, many times as fast."""
+    return SpanPicker(
+        TracesData.DESCRIPTOR,  # On the wire, that is the same as a request.
+        paths,
+        _KEYS,
+        lambda resource: _service_and_instance(decoded(Resource, resource)),
+        partial(_of_gist, endpoints),
+        lambda trace_state: (adjusted_count(trace_state.decode(errors="replace")),),
+    )
+
+
 def span_calls(request: Any, endpoints: Endpoints, callers: Callers | None) -> Calls:
     calls = Calls("otlp")
     parents: list[Parent] = []
     orphans: list[Orphan] = []
     for group in request.resource_spans:
-        resource = _attributes(group.resource)
-        service, instance = service_name(_text(resource, "service.name")), _instance(resource)
+        service, instance = _service_and_instance(group.resource)
         for scope in group.scope_spans:
             for span in scope.spans:
                 if span.kind in _ENTRIES:
@@ -39,6 +70,13 @@ def span_calls(request: Any, endpoints: Endpoints, callers: Callers | None) -> C
     return calls
 
 
+def _of_gist(endpoints: Endpoints, gist: bytes) -> tuple[object, ...]:
+    span = decoded(Span, gist)
+    span.start_time_unix_nano = span.end_time_unix_nano = 1
+    call: Any = _add(Calls("otlp"), span, "", "", endpoints)
+    return tuple(call[name] for name in GIST_FIELDS)
+
+
 def _add(calls: Calls, span: Any, service: str, instance: str, endpoints: Endpoints) -> Call | None:
     attributes = _attributes(span)
     return calls.add(
@@ -47,26 +85,29 @@ def _add(calls: Calls, span: Any, service: str, instance: str, endpoints: Endpoi
         endpoint=_endpoint(span, attributes, endpoints),
         start_ns=span.start_time_unix_nano,
         end_ns=span.end_time_unix_nano,
-        status=_text(attributes, "http.response.status_code", "http.status_code"),
+        status=_text(attributes, *_KEYS.status),
         is_marked_failed=span.status.code == Status.STATUS_CODE_ERROR,
-        caller=_text(attributes, "service.peer.name", "peer.service"),
+        caller=_text(attributes, *_KEYS.caller),
         trace_id=span.trace_id.hex(),
+        adjusted_count=adjusted_count(span.trace_state),
     )
 
 
 def _endpoint(span: Any, attributes: _Attributes, endpoints: Endpoints) -> str:
-    if method := _text(attributes, "http.request.method", "http.method"):
-        if template := _text(attributes, "http.route"):
+    if method := _text(attributes, *_KEYS.method):
+        if template := _text(attributes, *_KEYS.route):
             return endpoints.of_template(method, template)
-        if target := _text(attributes, "url.path", "http.target", "url.full", "http.url"):
+        if target := _text(attributes, *_KEYS.path):
             return endpoints.of_path(method, _SCHEME_AND_HOST.sub("/", target))
     return endpoints.of_name(method, span.name)
 
 
-def _instance(resource: _Attributes) -> str:
-    if name := _text(resource, "service.instance.id", "k8s.pod.name"):
-        return name
-    return ":".join(filter(None, (_text(resource, "host.name"), _text(resource, "process.pid"))))
+def _service_and_instance(resource: Any) -> tuple[str, str]:
+    attributes = _attributes(resource)
+    if not (instance := _text(attributes, "service.instance.id", "k8s.pod.name")):
+        parts = _text(attributes, "host.name"), _text(attributes, "process.pid")
+        instance = ":".join(filter(None, parts))
+    return shown_name(_text(attributes, "service.name")), shown_name(instance)
 
 
 def _parent_key(span: Any) -> bytes | None:
