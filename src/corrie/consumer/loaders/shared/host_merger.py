@@ -18,7 +18,7 @@ from corrie.consumer.loaders.shared.index_files import IndexFiles, part_name
 from corrie.consumer.loaders.shared.manifest import ManifestFile, next_serial
 from corrie.engine.base import resources
 from corrie.engine.merger import Job, Merger
-from corrie.engine.merging import find_run, large_merge
+from corrie.engine.merging import find_run
 from corrie.engine.state import State
 from corrie.engine.storage.dataset import Dataset
 from corrie.engine.storage.images import image_of
@@ -40,19 +40,19 @@ class HostMerger(Merger):
         """`state` is mapped from the current manifest."""
         with self._mutex, suppress(OSError):
             self._jobs = {size: job for size, job in self._jobs.items() if job.is_running}
-            is_due = any(large_merge(state.data, name, ()) for name in state.data.by_name)
-            if not is_due or self._is_closed:
-                return
             try:
-                if self._jobs or self._take_lease():
-                    with resources.spilling_to(self._folder.path):
-                        super().start(state)
+                super().start(state)
             finally:
                 self._release_if_idle()
 
     def close(self) -> None:
         """It does not wait: the merges that are running write nothing more."""
         self._is_closed = True
+
+    def _start(self, size_class: int, job: Job, data: Dataset) -> None:
+        if not self._is_closed and (self._jobs or self._take_lease()):
+            with resources.spilling_to(self._folder.path):
+                super()._start(size_class, job, data)
 
     def _take_lease(self) -> bool:
         if not self._lease.take():

@@ -22,7 +22,6 @@ from corrie.consumer.loaders.shared.host_copy import HostCopy
 from corrie.consumer.loaders.shared.host_lease import HostLease
 from corrie.consumer.loaders.shared.host_merger import HostMerger
 from corrie.consumer.loaders.shared.manifest import Manifest, ManifestFile
-from corrie.engine.state import State
 from corrie.errors import BlobError, StoreError
 from corrie.store.format import names
 from corrie.store.read.fetching import fetch_header
@@ -94,9 +93,8 @@ class SharedLoader(DirectLoader):
 
     def maintain(self, held: Held) -> Held:
         """Maps the host's copy of this version, or replaces it if this process has a better one."""
-        assert held.state is not None
         manifest = self._copy.manifest()
-        shared = self._copy.attach(manifest, held) if _holds(manifest, held.state) else None
+        shared = self._attach_same(held, manifest)
         if self._is_ahead_of_copy(held, manifest, is_mapped=shared is not None):
             with self._copy.building(wait=False) as is_builder:
                 shared = (self._rebuild(held) if is_builder else None) or shared
@@ -104,11 +102,9 @@ class SharedLoader(DirectLoader):
         return super().maintain(held) if held.manifest_serial is None else held
 
     def take_up_merges(self, held: Held) -> Held:
-        assert held.state is not None
         if held.manifest_serial is None:
             return super().take_up_merges(held)
-        manifest = self._copy.manifest()
-        shared = self._copy.attach(manifest, held) if _holds(manifest, held.state) else None
+        shared = self._attach_same(held, self._copy.manifest())
         if shared is None or shared.state is None:
             return held
         shared.state.data.indexes.build_wanted(shared.state.data)
@@ -164,6 +160,12 @@ class SharedLoader(DirectLoader):
         if target.is_announced and seen and known and known.is_older_than(seen):
             held, target = held.with_announcement(seen), Target(seen.version, seen.chain)
         return self._copy.attach(manifest, held) if _is_at(manifest, target) else None
+
+    def _attach_same(self, held: Held, manifest: Manifest | None) -> Held | None:
+        """The host's copy, if that is of the state held."""
+        assert held.state is not None
+        is_same = manifest is not None and manifest.state_tag == held.state.state_tag
+        return self._copy.attach(manifest, held) if is_same else None
 
     def _make_ready(self, held: Held) -> Held:
         """Only a process that shares its state may poll for the others."""
@@ -293,10 +295,6 @@ class _PollerElection:
 
     def _new_lease(self) -> HostLease:
         return self._folder.lease(f"poller-{digest_of((self._chain, self._pace))}")
-
-
-def _holds(manifest: Manifest | None, state: State) -> bool:
-    return manifest is not None and manifest.state_tag == state.state_tag
 
 
 def _is_at(manifest: Manifest | None, target: Target) -> bool:
