@@ -116,3 +116,14 @@ def test_the_first_repeated_key_among_very_many_is_named():
             producer.publish(pa.table({"id": ids, "x": range(len(ids))}), type="Row", key="id")
         producer.publish(pa.table({"id": ids[:-3], "x": ids[:-3]}), type="Row", key="id")
         assert len(producer.state["Row"]) == 300_000
+
+
+def test_float32_is_read_within_collections_and_beside_other_numbers():
+    row = model(listed=list[corrie.Float32], named=dict[str, corrie.Float32])
+    listed = pa.array([[0.5, 1.5], []], pa.list_(pa.float32()))
+    keys = pa.struct({"narrow": pa.float32(), "wide": pa.float64()})
+    named = pa.array([{"narrow": 0.25, "wide": 2.0}, {"narrow": 4.0}], keys)
+    with corrie.Producer(MemoryStore(), row) as producer:
+        producer.publish(pa.table({"id": [1, 2], "listed": listed, "named": named}))
+        assert producer.state[row][1] == row(1, [0.5, 1.5], {"narrow": 0.25, "wide": 2.0})
+        assert producer.state[row][2] == row(2, [], {"narrow": 4.0})

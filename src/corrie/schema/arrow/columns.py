@@ -9,8 +9,7 @@
 | MapOf                 | large_list of struct<key, value>                       |
 | UnionOf with 1 option | that of the option                                     |
 
-A column that is read by value (see values.py) stays as it is. So does float32, for a root type's
-`Float32`.
+A column that is read by value (see values.py) stays as it is. So does float32, for a `Float32`.
 
 A value is converted exactly or refused. Whatever lies hidden under a null is neither checked nor
 kept. The engine checks the rest: nulls where none may be, the ranges of numbers, and UTF-8.
@@ -31,7 +30,6 @@ from corrie.schema.arrow.logical import conform_logical
 from corrie.schema.arrow.scalars import STORED_TYPES, conform_scalar
 from corrie.schema.arrow.types import is_json, is_list
 from corrie.schema.arrow.values import decoded, holds_json_column, is_read_by_value, map_as_list
-from corrie.schema.schemas import FieldType
 from corrie.schema.shapes import (
     LOGICAL_FIELDS,
     ListOf,
@@ -47,8 +45,6 @@ from corrie.schema.shapes import (
     travels_as_json,
 )
 from corrie.schema.widening import Outgrown
-
-_FLOAT32 = pa.float32()
 
 
 def conform_column(column: pa.Array, shape: Shape, where: str) -> pa.Array:
@@ -104,7 +100,7 @@ def stored_type(shape: Shape) -> pa.DataType:
     raise DataError(f"{shape.name} is not loaded, so it cannot be written")
 
 
-def conform_struct(column: pa.StructArray, shape: Struct, *, is_root: bool = False) -> pa.Array:
+def conform_struct(column: pa.StructArray, shape: Struct) -> pa.Array:
     members = {member.name: member for member in shape.members if member.stored}
     names = [field.name for field in column.type]
     for name, count in Counter(names).items():
@@ -121,9 +117,6 @@ def conform_struct(column: pa.StructArray, shape: Struct, *, is_root: bool = Fal
         if name not in given and member.default and holds_json_column(member.shape):
             continue  # The engine encodes the default itself.
         child = given[name] if name in given else _missing(shape, member, len(column))
-        if is_root and child.type == _FLOAT32 and _is_float32(member.shape):
-            children[name] = child
-            continue
         try:
             children[name] = conform_column(child, member.shape, f"{shape.name}.{name}")
         except Outgrown as error:
@@ -131,10 +124,6 @@ def conform_struct(column: pa.StructArray, shape: Struct, *, is_root: bool = Fal
             error.misfit.locate(shape.name, name)
             raise
     return struct_of(children, column)
-
-
-def _is_float32(shape: Shape) -> bool:
-    return isinstance(shape, Scalar) and shape.type is FieldType.FLOAT
 
 
 def _missing(shape: Struct, member: Member, rows: int) -> pa.Array:
@@ -189,4 +178,6 @@ def _map_from_struct(column: pa.StructArray, shape: MapOf, where: str) -> pa.Arr
         rows.append(pc.indices_nonzero(present))
         entries.append(_entries(pa.repeat(field.name, len(values)), values, shape, where))
     by_row = pc.sort_indices(pa.concat_arrays(rows))
-    return _lists(column, lengths, pa.concat_arrays(entries).take(by_row))
+    # Of the values for a `Float32`, some may have stayed float32.
+    alike = [it.cast(entries[0].type) for it in entries]
+    return _lists(column, lengths, pa.concat_arrays(alike).take(by_row))

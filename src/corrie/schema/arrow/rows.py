@@ -100,7 +100,7 @@ def conformed(rows: pa.StructArray, shape: Struct, cut_fields: set[str]) -> Iter
     from corrie.schema.arrow.times import warning_once
 
     with _arrow_errors(shape.name), warning_once(cut_fields):
-        yield conform_struct(rows, shape, is_root=True)
+        yield conform_struct(rows, shape)
 
 
 @contextmanager

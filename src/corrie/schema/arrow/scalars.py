@@ -37,7 +37,7 @@ def conform_scalar(column: pa.Array, scalar: Scalar, where: str) -> pa.Array:
     # A schema says only that a vector is bytes, so without a class the column gives its form.
     if scalar.type is FieldType.BYTES and (form := vector_form(given)):
         return _vectors(column, form, where)
-    if given == wanted:
+    if given == wanted or (scalar.type is FieldType.FLOAT and given == pa.float32()):
         return column
     # Databases give their widest integers, and sums of integers, as decimals.
     if wanted == pa.int64() and (types.is_integer(given) or types.is_decimal(given)):
