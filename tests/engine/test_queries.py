@@ -5,6 +5,7 @@ import json
 import math
 import random
 import sqlite3
+import sys
 from dataclasses import dataclass, field
 from datetime import UTC, date, datetime, timedelta, timezone
 from decimal import Decimal
@@ -283,6 +284,33 @@ def test_a_query_is_a_sequence(numbers):
     assert json.loads(corrie.to_json(query[0])) == {"id": 29, "tens": 2, "k": "a"}
     with pytest.raises(IndexError):
         query[30]
+
+
+@pytest.mark.parametrize("has_index", [False, True])
+def test_a_loop_tests_records_only_as_far_as_it_goes_and_each_once(has_index):
+    @corrie.record(key="id")
+    @dataclass
+    class Row:
+        id: int
+        extra: dict[str, Any]
+
+    table = state_of([Row(it, {"odd": it % 2}) for it in range(6000)])[Row]
+    if has_index:
+        table.by_range("id")
+
+    def python_calls(read):
+        """A condition on JSON costs a few for each record that it tests."""
+        query, events = table.where(id__gte=0, extra__odd=1), []
+        sys.setprofile(lambda _, event, __: events.append(event))
+        try:
+            assert read(query)
+        finally:
+            sys.setprofile(None)
+        return events.count("call")
+
+    at_once = python_calls(lambda query: len(query) == 3000)
+    assert python_calls(lambda query: next(iter(query)).id == 1) < at_once / 10
+    assert python_calls(lambda query: len(list(iter(query))) == 3000) < at_once * 1.05
 
 
 def test_the_best_index_that_exists_is_used_and_none_is_built(numbers):

@@ -138,11 +138,11 @@ class CycleBuilder:
 
     def delete_found(self, query: Query[Any]) -> None:
         """The query is asked again, of the data as the steps so far have left it."""
-        name, draft = self._existing(query.selection.root.name), self._open()
+        name, draft = self._existing(query.selection.matches.root.name), self._open()
         prior = self.write_state.empty if draft.base is None else draft.base.data
         selection = query.selection.moved_to(prior, self.model.shape(name))
-        data, candidates = draft.current_among(name, selection.unordered().search(None))
-        found = selection._replace(data=data).search_among(candidates)
+        data, candidates = draft.current_among(name, selection.matches.first(None))
+        found = selection.search_among(data, candidates)
         self.delete(name, list(Table(data, name).keys_at(found)))
 
     def patch(self, given: TypeLike, key: object, values: Mapping[str, object]) -> None:

@@ -198,7 +198,7 @@ def _delete_all(builder: CycleBuilder, type: TypeLike | Query[Any], keys: object
         raise UsageError("delete_all takes a type and keys, or a query such as table.where(...)")
     elif not isinstance(keys, Query):
         builder.delete(type, _plain_keys(keys))
-    elif (name := keys.selection.root.name) == name_of(type):
+    elif (name := keys.selection.matches.root.name) == name_of(type):
         builder.delete_found(keys)
     else:
         raise UsageError(f"a query of {name} cannot say what to delete from {name_of(type)}")

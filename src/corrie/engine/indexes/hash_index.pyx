@@ -88,39 +88,48 @@ def search(Dataset data, type_name, paths, select, list parts, KeyCodec codec, k
     return found
 
 
-def hash_of(KeyCodec codec, key):
-    """For `estimate` and `candidates`. None if no record could have the key."""
+def hashes_of(KeyCodec codec, keys):
+    """For `estimate` and `candidates`: each once, and none for a key that no record could have."""
     cdef Value[MAX_PATHS] sought
-    try:
-        _owner = encode(codec, key, sought)
-    except Refused:
-        return None
-    return hash_key(sought, codec.paths.count) >> 32
+    cdef Buffer hashes = Buffer()
+    for key in keys:
+        try:
+            _owner = encode(codec, key, sought)
+        except Refused:
+            continue
+        push32(hashes, hash_key(sought, codec.paths.count) >> 32)
+    hashes.size = 4 * sort_unique32(as32(hashes), count32(hashes))
+    return hashes
 
 
-def estimate(list parts, uint32_t hash):
-    """At least as many records as have the hash, at the cost of one lookup."""
-    return sum([rows_under(part, hash).count for part in parts])
+def estimate(list parts, Buffer hashes):
+    """At least as many records as have the hashes, at the cost of one lookup for each."""
+    cdef size_t count = 0
+    for hash in as32(hashes)[:count32(hashes)]:
+        for part in parts:
+            count += rows_under(part, hash).count
+    return count
 
 
-def candidates(Dataset data, type_name, list parts, uint32_t hash, limit):
-    """The records that have the hash, unconfirmed, and `limit` at most."""
+def candidates(Dataset data, type_name, list parts, Buffer hashes, limit):
+    """The records that have each hash in turn, unconfirmed, and `limit` at most."""
     cdef const Stack* stack = data.stacks + <int>data.layouts.by_name[type_name].number
     cdef size_t wanted = SIZE_MAX if limit is None else limit
-    cdef Buffer part, found = Buffer()
+    cdef Buffer part, found = Buffer(4 * min(<size_t>estimate(parts, hashes), wanted))
     cdef const Span* span
     cdef Rows hits
     cdef uint32_t i
-    for level, part in enumerate(parts):
-        span, hits = span_at(stack, level), rows_under(part, hash)
-        release_gil_if_long(min(hits.count, wanted))
-        with nogil:
-            found.reserve(found.size + 4 * min(hits.count, wanted))
-            for i in range(hits.count):
-                if count32(found) >= wanted:
-                    break
-                if is_current(stack, span, hits.rows[i]):
-                    push32(found, ordinal_at(span, hits.rows[i]))
+    found.size = 0
+    for hash in as32(hashes)[:count32(hashes)]:
+        for level, part in enumerate(parts):
+            span, hits = span_at(stack, level), rows_under(part, hash)
+            release_gil_if_long(min(hits.count, wanted))
+            with nogil:
+                for i in range(hits.count):
+                    if count32(found) >= wanted:
+                        break
+                    if is_current(stack, span, hits.rows[i]):
+                        push32(found, ordinal_at(span, hits.rows[i]))
     return found
 
 

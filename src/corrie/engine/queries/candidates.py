@@ -6,10 +6,11 @@ query's filter sees them all.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache, partial
 from itertools import product
 from math import prod
+from operator import attrgetter
 from typing import Any, NamedTuple, TypeAlias
 
 from corrie.engine.base.memory import Buffer
@@ -22,11 +23,13 @@ from corrie.engine.queries.paths import ComputedPath, StoredPath, folded
 from corrie.engine.storage import ordinals
 from corrie.engine.storage.dataset import Dataset
 from corrie.engine.storage.index_parts import IndexSpec
+from corrie.engine.storage.layout import Layouts
 from corrie.schema.shapes import Struct
 
 Search: TypeAlias = Callable[[int | None], Buffer]
 """Takes a limit, and gives fewer records than that only if there are no more."""
-Equality: TypeAlias = tuple[StoredPath, list[Any]]
+
+_SIZE = attrgetter("size")
 
 
 class Candidates(NamedTuple):
@@ -38,93 +41,103 @@ class Candidates(NamedTuple):
     search: Search
 
 
+class _Lookup(NamedTuple):
+    """An index of equal values, for each of whose paths a query has an equality."""
+
+    spec: IndexSpec
+    codec: KeyCodec
+    places: list[int]
+    """Of those equalities among the query's, in the index's order."""
+    paths: list[str]
+    has_many: bool
+
+
 def best_candidates(data: Dataset, root: Struct, clauses: Sequence[Clause]) -> Candidates | None:
-    existing = [it for it in list(data.indexes.wanted) if it.type_name == root.name]
-    if not existing:
-        return None
-    best = None
-    for found in _all_candidates(data, root, clauses, existing):
-        if best is None or found.size < best.size:
-            best = found
-    return best
-
-
-def _all_candidates(
-    data: Dataset, root: Struct, clauses: Sequence[Clause], existing: list[IndexSpec]
-) -> Iterator[Candidates]:
-    equalities: list[Equality] = []
+    conditions, paths, values = [], [], []
     member_clause = None
     for clause in clauses:
         for it in () if clause.is_negated else clause.conditions:
             if not isinstance(it, Condition):
                 continue
-            yield from _by_order(data, it, existing)
+            conditions.append(it)
+            path = it.path
             # A hash index matches a decimal as it was written.
-            if it.values is None or not isinstance(it.path, StoredPath) or it.path.is_decimal:
+            if it.values is None or not isinstance(path, StoredPath) or path.is_decimal:
                 continue
-            if it.path.has_many:  # Two clauses may be met by different members.
+            if path.has_many:  # Two clauses may be met by different members.
                 member_clause = member_clause or clause
-            if not it.path.has_many or clause is member_clause:
-                equalities.append((it.path, it.values))
-    for spec in existing if equalities else ():
+            if not path.has_many or clause is member_clause:
+                paths.append(path)
+                values.append(it.values)
+    lookups, ordered = _usable(data.layouts, root, tuple(paths), frozenset(data.indexes.wanted))
+    options: list[Candidates] = []
+    for it in conditions if ordered else ():
+        options += _by_order(data, it, ordered)
+    for lookup in lookups:
+        columns = [list(map(paths[at].key_of, values[at])) for at in lookup.places]
+        if len(columns) == 1:
+            options.append(_looked_up(data, lookup, columns[0]))
+        # Lists of values for several paths multiply, and could give more keys than there are rows.
+        elif prod(map(len, columns)) <= data.by_name[root.name].count:
+            options.append(_looked_up(data, lookup, product(*columns)))
+    return min(options, key=_SIZE) if options else None
+
+
+@lru_cache(maxsize=256)
+def _usable(
+    layouts: Layouts, root: Struct, paths: tuple[StoredPath, ...], indexes: frozenset[IndexSpec]
+) -> tuple[list[_Lookup], list[IndexSpec]]:
+    """The indexes that serve equalities on `paths`, whatever the values; and the ordered ones."""
+    lookups, ordered = [], []
+    for spec in (it for it in indexes if it.type_name == root.name):
         if spec.build_part is hash_index.build_part:
-            if used := _covering(equalities, spec.arguments[0], data, root):  # type: ignore[arg-type]
-                yield _by_hash(data, spec, used)
-        elif spec.build_part is key_index.build_part:
-            yield from _by_key(data, root, equalities)
+            if places := _covering(paths, spec.arguments[0]):  # type: ignore[arg-type]
+                codec = KeyCodec(layouts, [paths[at].part for at in places])
+                lookups.append(_lookup(spec, codec, places, paths))
+        elif spec.build_part is not key_index.build_part:
+            ordered.append(spec)
+        elif paths and (places := _covering_key(paths, key := KeyCodec.of(layouts, root))):
+            lookups.append(_lookup(spec, key, places, paths))
+    return lookups, ordered
 
 
-def _covering(
-    equalities: list[Equality], routes: tuple[Route, ...], data: Dataset, root: Struct
-) -> list[Equality] | None:
-    """The equalities that give a value for each of an index's paths, in its order."""
-    used = []
+def _lookup(
+    spec: IndexSpec, codec: KeyCodec, places: list[int], paths: Sequence[StoredPath]
+) -> _Lookup:
+    used = [paths[at] for at in places]
+    return _Lookup(spec, codec, places, [it.text for it in used], any(it.has_many for it in used))
+
+
+def _covering(paths: Sequence[StoredPath], routes: tuple[Route, ...]) -> list[int]:
+    """The place in `paths` of each of a hash index's own; none unless all are there."""
+    places = []
     while routes:
-        for equality in equalities:
-            if equality[0].routes == routes[: len(equality[0].routes)]:
-                used.append(equality)
-                routes = routes[len(equality[0].routes) :]
+        for at, path in enumerate(paths):
+            if path.routes == routes[: len(path.routes)]:
+                places.append(at)
+                routes = routes[len(path.routes) :]
                 break
         else:
-            return None
-    return used if _are_few(used, data, root) else None
+            return []
+    return places
 
 
-def _are_few(used: list[Equality], data: Dataset, root: Struct) -> bool:
-    """Lists of values for several paths multiply, and could give more keys than there are rows."""
-    return len(used) == 1 or prod(len(it) for _, it in used) <= data.by_name[root.name].count
+def _covering_key(paths: Sequence[StoredPath], key: KeyCodec) -> list[int]:
+    by_fields = {path.part.paths: at for at, path in enumerate(paths)}
+    places = [by_fields[it.paths] for it in key.parts if it.paths in by_fields]
+    return places if len(places) == len(key.parts) else []
 
 
-def _keys(used: list[Equality]) -> list[Any]:
-    columns = [list(map(path.key_of, values)) for path, values in used]
-    return columns[0] if len(columns) == 1 else list(product(*columns))
-
-
-def _by_hash(data: Dataset, spec: IndexSpec, used: list[Equality]) -> Candidates:
-    paths = tuple(path for path, _ in used)
-    codec = paths[0].codec if len(paths) == 1 else data.layouts.compiled.get(paths)
-    if codec is None:
-        codec = data.layouts.compiled[paths] = KeyCodec(data.layouts, [it.part for it in paths])
-    parts = data.indexes.parts(data, spec)
-    hashes = [
-        it for it in {hash_index.hash_of(codec, key) for key in _keys(used)} if it is not None
-    ]
-    searches = [partial(hash_index.candidates, data, spec.type_name, parts, it) for it in hashes]
-    count = sum(hash_index.estimate(parts, it) for it in hashes)
-    search = _joined(searches, may_repeat=any(it.has_many for it in paths))
-    return Candidates(count, "by({})", [it.text for it in paths], search)
-
-
-def _by_key(data: Dataset, root: Struct, equalities: list[Equality]) -> Iterator[Candidates]:
-    codec = KeyCodec.of(data.layouts, root)
-    by_fields = {path.part.paths: (path, values) for path, values in equalities}
-    used = [by_fields[it.paths] for it in codec.parts if it.paths in by_fields]
-    if len(used) == len(codec.parts) and _are_few(used, data, root):
-        found = ordinals.union(
-            [key_index.KeyIndex(data, root.name).ordinals_of(codec, _keys(used))]
-        )
-        texts = [path.text for path, _ in used]
-        yield Candidates(ordinals.count(found), "the key ({})", texts, lambda _: found)
+def _looked_up(data: Dataset, lookup: _Lookup, keys: Iterable[Any]) -> Candidates:
+    spec, codec, _, paths, has_many = lookup
+    if spec.build_part is key_index.build_part:
+        found = ordinals.union([key_index.KeyIndex(data, spec.type_name).ordinals_of(codec, keys)])
+        return Candidates(ordinals.count(found), "the key ({})", paths, lambda _: found)
+    parts, hashes = data.indexes.parts(data, spec), hash_index.hashes_of(codec, keys)
+    search: Search = partial(hash_index.candidates, data, spec.type_name, parts, hashes)
+    if has_many and ordinals.count(hashes) > 1:
+        search = _without_repeats([search])
+    return Candidates(hash_index.estimate(parts, hashes), "by({})", paths, search)
 
 
 def _by_order(data: Dataset, it: Condition, existing: list[IndexSpec]) -> Iterator[Candidates]:
@@ -159,8 +172,12 @@ def _joined(searches: Sequence[Search], *, may_repeat: bool) -> Search:
     if len(searches) == 1:
         return searches[0]
     if may_repeat:
-        return lambda _: ordinals.union(search(None) for search in searches)
+        return _without_repeats(searches)
     return lambda limit: ordinals.concatenate(_in_turn(searches, limit))
+
+
+def _without_repeats(searches: Sequence[Search]) -> Search:
+    return lambda _: ordinals.union(search(None) for search in searches)
 
 
 def _in_turn(searches: Sequence[Search], limit: int | None) -> Iterator[Buffer]:

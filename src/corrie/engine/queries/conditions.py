@@ -59,13 +59,21 @@ class Clause(NamedTuple):
         return f"{'exclude' if self.is_negated else 'where'}({listed})"
 
 
+def clause_of(
+    layouts: Layouts, root: Struct, conditions: Mapping[str, Any], is_negated: bool
+) -> Clause:
+    parsed = [condition_of(layouts, root, lookup, given) for lookup, given in conditions.items()]
+    return Clause(parsed, is_negated)
+
+
 def condition_of(layouts: Layouts, root: Struct, lookup: str, given: Any) -> AnyCondition:
     is_none = given is None
     key = condition_of, root.name, root.model, lookup, is_none
-    found = layouts.compiled.get(key) or _parse(layouts, root, lookup, is_none)
+    if (found := layouts.compiled.get(key)) is None:
+        found = _parse(layouts, root, lookup, is_none)
+        if not isinstance(found[0], ComputedPath):  # The keys in JSON are endless.
+            layouts.compiled[key] = found
     path, operator = found
-    if not isinstance(path, ComputedPath):  # The keys in JSON are endless.
-        layouts.compiled[key] = found
     if operator == "isnull":
         if not (is_none or isinstance(given, bool)):
             raise UsageError(f"{lookup}= takes True or False, not {shown(given)}")
@@ -82,10 +90,14 @@ def on_path(condition: AnyCondition, path: ComputedPath) -> AnyCondition:
 
 def _compared(lookup: str, given: Any, path: Path, operator: str) -> Condition:
     if operator in ("exact", "in"):
-        values = [key_if_record(given)] if operator == "exact" else given
-        values = [it for it in values if _is_comparable(lookup, it) and not path.is_fraction(it)]
-        terms = sorted({term for it in values for term in path.equal_terms(it)})
-        bounds = [bound for term in terms for bound in (term, term + _NEXT)]
+        values, terms = [], set()
+        for value in [key_if_record(given)] if operator == "exact" else given:
+            if _is_comparable(lookup, value) and not path.is_fraction(value):
+                values.append(value)
+                terms.update(path.equal_terms(value))
+        bounds: list[bytes] = []
+        for term in sorted(terms):
+            bounds += term, term + _NEXT
         return Condition(lookup, given, path, operator, bounds, values)
     value = key_if_record(given)
     bounds = _range(path, operator, value) if _is_comparable(lookup, value) else []

@@ -31,6 +31,7 @@ cpdef enum Truth:
 
 cdef enum:
     CHUNK_ROWS = 256
+    NEAR_ROWS = 32_768
     UNSEEN = 0  # In a memo, which otherwise holds a truth value plus one.
 
 
@@ -254,24 +255,33 @@ cdef class Filter:
                 <void**>borrowed.data, len(tests), is_negated
             )
 
-    def run(self, Buffer candidates, limit):
-        """Those of the candidates that pass, in order. It stops soon after `limit` of them.
+    def run(self, Buffer candidates):
+        """Those of the candidates that pass, in order."""
+        return self.resume(candidates, 0, None)[0]
 
-        With None for the candidates, it takes every record.
+    def resume(self, Buffer candidates, size_t at, limit):
+        """The same from position `at` until soon after `limit` have passed, and where it stopped.
+
+        With None for the candidates, it takes every ordinal.
         """
-        cdef size_t at = 0, wanted = SIZE_MAX if limit is None else limit
+        cdef size_t wanted = SIZE_MAX if limit is None else limit
         cdef size_t end = self.ordinal_limit() if candidates is None else count32(candidates)
         cdef const uint32_t* listed = NULL if candidates is None else as32(candidates)
         cdef Buffer found = Buffer()
         cdef Chunk chunk
-        release_gil_if_long(end // 8 if limit is None else 0)
-        with nogil:
-            while at < end and count32(found) < wanted:
-                fill(&chunk, self.stack, listed, at, min(at + CHUNK_ROWS, end))
-                at += CHUNK_ROWS
-                self.narrow(&chunk)
-                memcpy(extend(found, 4 * chunk.count), chunk.ordinals, 4 * chunk.count)
-        return found
+        cdef size_t stop
+        # The first few matches are often near, and then the GIL is kept.
+        for stop in (min(end, at + NEAR_ROWS) if limit is not None else at, end):
+            if at >= stop or count32(found) >= wanted:
+                continue
+            release_gil_if_long((stop - at) // 8)
+            with nogil:
+                while at < stop and count32(found) < wanted:
+                    fill(&chunk, self.stack, listed, at, min(at + CHUNK_ROWS, end))
+                    at += CHUNK_ROWS
+                    self.narrow(&chunk)
+                    memcpy(extend(found, 4 * chunk.count), chunk.ordinals, 4 * chunk.count)
+        return found, min(at, end)
 
     cdef size_t ordinal_limit(self):
         return max([segment.limit for segment in self.data.by_name[self.type_name].segments])

@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, TypeVar, overload
 
-from corrie.engine.queries.conditions import Clause, condition_of
+from corrie.engine.queries.conditions import clause_of
+from corrie.engine.queries.matches import Matches
 from corrie.engine.queries.selection import Selection, order_of
 from corrie.engine.storage.dataset import Dataset
 from corrie.engine.storage.layout import ORDINAL_LIMIT
@@ -15,6 +16,11 @@ from corrie.engine.views.readers import Reader
 from corrie.errors import UsageError
 
 Model = TypeVar("Model")
+
+_STEPS = (1, 64, 4096, 262_144, None)
+"""How many records a loop asks for, so that one which ends early does not pay for the rest."""
+_ORDERED_STEPS = (64, None)
+"""Each step puts all the matches in order anew."""
 
 
 class Query(RecordList[Model]):
@@ -32,9 +38,7 @@ class Query(RecordList[Model]):
 
     def order_by(self, *paths: str) -> Query[Model]:
         """In place of any earlier order. `-` before a path reverses it. Nulls come last."""
-        data, root, clauses, _, _, _, _ = self._unsliced("order_by")
-        orders = tuple([order_of(data.layouts, root, it) for it in paths])
-        return _query(self._reader, Selection(data, root, clauses, orders, []))
+        return _ordered(self._reader, self._unsliced("order_by").matches, paths)
 
     def count(self) -> int:  # type: ignore[override]
         return len(_query(self._reader, self.selection._replace(orders=())))
@@ -67,19 +71,21 @@ class Query(RecordList[Model]):
         stop = None if index.stop is None else operator.index(index.stop)
         if start < 0 or (stop or 0) < 0:
             start, stop, _ = index.indices(len(self))
-        data, root, clauses, orders, choice, offset, end = self.selection
+        matches, orders, offset, end = self.selection
         last = ORDINAL_LIMIT if end is None else end
         end = end if stop is None else min(offset + stop, last)
-        start = min(offset + start, last)
-        return _query(self._reader, Selection(data, root, clauses, orders, choice, start, end))
+        return _query(self._reader, Selection(matches, orders, min(offset + start, last), end))
+
+    def __iter__(self) -> Iterator[Model]:
+        return self._in_steps(_ORDERED_STEPS if self.selection.orders else _STEPS)
 
     def _with_clause(self, conditions: Mapping[str, Any], *, is_negated: bool) -> Query[Model]:
         if not conditions:
             return _query(self._reader, self.selection)
-        data, root, clauses, orders, _, _, _ = self._unsliced("a condition")
-        parsed = [condition_of(data.layouts, root, *it) for it in conditions.items()]
-        clause = Clause(parsed, is_negated)
-        return _query(self._reader, Selection(data, root, (*clauses, clause), orders, []))
+        matches, orders, _, _ = self._unsliced("a condition")
+        data, root = matches.data, matches.root
+        clauses = (*matches.clauses, clause_of(data.layouts, root, conditions, is_negated))
+        return _query(self._reader, Selection(Matches(data, root, clauses), orders))
 
     def _unsliced(self, what: str) -> Selection:
         if self.selection.start or self.selection.stop is not None:
@@ -87,12 +93,27 @@ class Query(RecordList[Model]):
         return self.selection
 
 
-def query_of_all(data: Dataset, reader: Reader) -> Query[Any]:
-    """It keeps what it finds, like any query. So one that is shared must not itself be read."""
-    return _query(reader, Selection(data, reader.shape, (), (), []))
+class QueryStart:
+    """Makes a table's queries."""
+
+    def __init__(self, data: Dataset, reader: Reader) -> None:
+        self._data, self._reader, self._root = data, reader, reader.shape
+
+    def with_clause(self, conditions: Mapping[str, Any], *, is_negated: bool) -> Query[Any]:
+        data, root = self._data, self._root
+        clauses = (clause_of(data.layouts, root, conditions, is_negated),) if conditions else ()
+        return _query(self._reader, Selection(Matches(data, root, clauses)))
+
+    def ordered_by(self, paths: Sequence[str]) -> Query[Any]:
+        return _ordered(self._reader, Matches(self._data, self._root, ()), paths)
+
+
+def _ordered(reader: Reader, matches: Matches, paths: Sequence[str]) -> Query[Any]:
+    layouts, root = matches.data.layouts, matches.root
+    return _query(reader, Selection(matches, tuple([order_of(layouts, root, it) for it in paths])))
 
 
 def _query(reader: Reader, selection: Selection) -> Query[Any]:
-    query: Query[Any] = Query(selection.data, reader, None, selection.search)
+    query: Query[Any] = Query(selection.matches.data, reader, None, selection.search)
     query.selection = selection
     return query

@@ -55,16 +55,10 @@ class Indexes:
 
     def parts(self, data: Stacks, spec: IndexSpec) -> list[Buffer]:
         """The index's part for each segment of `data`, building those that are missing."""
-        # By process id: a lock that a thread held across a fork is never released in the child.
-        with self._locks.setdefault((spec, os.getpid()), threading.Lock()):
-            parts = []
-            for level, segment in enumerate(data.by_name[spec.type_name].segments):
-                part = self.built.get((spec, segment))
-                if part is None:
-                    build = partial(spec.build_part, data, spec.type_name, level, *spec.arguments)
-                    part = self.cache.part(spec, segment, build) if self.cache else build()
-                    self.built[spec, segment] = part
-                parts.append(part)
+        parts = []
+        for level, segment in enumerate(data.by_name[spec.type_name].segments):
+            part = self.built.get((spec, segment))
+            parts.append(self._build(data, spec, level) if part is None else part)
         self.wanted.add(spec)
         return parts
 
@@ -99,3 +93,13 @@ class Indexes:
     def size_bytes(self, type_name: str) -> int:
         built = self.built.copy()
         return sum(part.size for (spec, _), part in built.items() if spec.type_name == type_name)
+
+    def _build(self, data: Stacks, spec: IndexSpec, level: int) -> Buffer:
+        segment = data.by_name[spec.type_name].segments[level]
+        # By process id: a lock that a thread held across a fork is never released in the child.
+        with self._locks.setdefault((spec, os.getpid()), threading.Lock()):
+            if (spec, segment) not in self.built:
+                build = partial(spec.build_part, data, spec.type_name, level, *spec.arguments)
+                part = self.cache.part(spec, segment, build) if self.cache else build()
+                self.built[spec, segment] = part
+            return self.built[spec, segment]

@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypeVar, overload
 from corrie.engine.base.memory import Buffer
 from corrie.engine.base.refusal import shown
 from corrie.engine.base.suggestions import nearest
-from corrie.engine.queries.query import Query, query_of_all
 from corrie.engine.storage import ordinals
 from corrie.engine.storage.dataset import Dataset
 from corrie.engine.tables.computed_finders import open_finder
@@ -23,6 +22,9 @@ from corrie.errors import NotFoundError, UsageError
 from corrie.schema.classes import type_name_of
 from corrie.schema.paths import KeyPart
 from corrie.schema.schemas import ObjectSchema, Schemas
+
+if TYPE_CHECKING:
+    from corrie.engine.queries.query import Query, QueryStart
 
 Model = TypeVar("Model")
 Finder = TypeVar("Finder")
@@ -91,13 +93,13 @@ class Table(Lookup, TableMapping[Model]):
 
     def where(self, /, **conditions: Any) -> Query[Model]:
         """The records that meet every condition, as in `where(brand=7, stock__gt=0)`."""
-        return self._everything.where(**conditions)
+        return self._queries.with_clause(conditions, is_negated=False)
 
     def exclude(self, /, **conditions: Any) -> Query[Model]:
-        return self._everything.exclude(**conditions)
+        return self._queries.with_clause(conditions, is_negated=True)
 
     def order_by(self, *paths: str) -> Query[Model]:
-        return self._everything.order_by(*paths)
+        return self._queries.ordered_by(paths)
 
     def to_arrow(self, columns: Sequence[str] | None = None) -> Any:
         """A `pyarrow.Table` of every record."""
@@ -169,8 +171,10 @@ class Table(Lookup, TableMapping[Model]):
         return zip(self.keys_at(served), self.at(served), strict=True)
 
     @cached_property
-    def _everything(self) -> Query[Model]:
-        return query_of_all(self.data, self.reader)
+    def _queries(self) -> QueryStart:
+        from corrie.engine.queries.query import QueryStart
+
+        return QueryStart(self.data, self.reader)
 
     @property
     def _hidden(self) -> Buffer:

@@ -117,10 +117,16 @@ cdef class SelectedRecords:
         return self.record(position(at, self.find(None if at < 0 else <object>at + 1)))
 
     def __iter__(self):
+        return self._in_steps((0, None))
+
+    def _in_steps(self, tuple limits):
+        """Every record. It finds up to the next limit only when it runs out; the last is None."""
         cdef size_t i = 0
-        while i < count32(self.found) or i < <size_t>self.find(None):
-            yield self.record(i)
-            i += 1
+        for limit in limits:
+            self.find(limit)
+            while i < count32(self.found):
+                yield self.record(i)
+                i += 1
 
     cdef object record(self, size_t at):
         return read(self._reader, self._data, as32(self.found)[at])
