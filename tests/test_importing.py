@@ -12,7 +12,9 @@ PUBLISH_AT_EXIT = """
 import atexit, dataclasses, sys, corrie
 
 assert set(corrie.__all__) <= set(dir(corrie))
-assert not {"corrie.producer", "corrie.engine.write", "corrie.store.admin"} & set(sys.modules)
+late = "producer engine.write engine.queries engine.tables.finders store.admin consumer.events"
+assert not {f"corrie.{name}" for name in late.split()} & set(sys.modules)
+assert corrie.consumer.events.RefreshFailed
 
 @corrie.record(key="id")
 @dataclasses.dataclass

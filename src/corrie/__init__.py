@@ -4,7 +4,6 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from corrie.consumer import ByPrefix, ByRange, Consumer, WaitTimeout
-from corrie.engine.queries.query import Query
 from corrie.engine.state import Changes, Diff, State
 from corrie.engine.tables.live import LiveTable
 from corrie.engine.tables.table import Table
@@ -82,9 +81,10 @@ __all__ = [
     "verify",
 ]
 
-# A process that only reads need not wait for these, so each is imported when it is first named.
+# Looking up keys needs none of these, so each is imported when it is first named.
 if TYPE_CHECKING:
     from corrie import validators
+    from corrie.engine.queries.query import Query
     from corrie.producer import Cycle, Producer, Update, ValidationError
     from corrie.store.admin.mirror import copy
     from corrie.store.admin.pinning import pin, unpin
@@ -95,6 +95,7 @@ else:
     _LATE_MODULES = ("producer", "validators")
     _LATE_NAMES = {
         **dict.fromkeys(("Cycle", "Producer", "Update", "ValidationError"), "producer"),
+        "Query": "engine.queries.query",
         "clean": "store.admin.retention",
         "copy": "store.admin.mirror",
         "log": "store.read.versions",

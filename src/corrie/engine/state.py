@@ -19,7 +19,6 @@ from corrie.engine.storage.checks import check_rows
 from corrie.engine.storage.dataset import Dataset
 from corrie.engine.storage.digests import Digests
 from corrie.engine.storage.layout import Layouts
-from corrie.engine.tables.field_changes import is_same
 from corrie.engine.tables.table import Table, type_name_in
 from corrie.errors import BlobError, CorrieError, NotFoundError, SchemaError, UsageError
 from corrie.schema.recognise import Recogniser
@@ -297,6 +296,7 @@ def _without_widened(
     old: Table[Any], gone: Buffer, new: Table[Any], come: Buffer
 ) -> tuple[Buffer, Buffer]:
     """Leaves out the records that hold the same values in other bits."""
+    from corrie.engine.tables.field_changes import is_same
 
     def by_key(table: Table[Any], picked: Buffer) -> Iterator[tuple[Any, int]]:
         keys = table.keys_at(picked) if table.schema.key else table.at(picked)

@@ -140,7 +140,7 @@ class StagedVersion:
         delta, *reverse = run_all(reads, sum(map(sum, self.change.counts.values())))
         self._reverse = reverse[0] if reverse else None
         sections = {name: it for name, it in delta.sections.items() if name in base.schemas}
-        return base.apply(replace(delta, sections=sections), self.version)
+        return base.apply(delta._replace(sections=sections), self.version)
 
     def write_snapshot(self, state: State) -> None:
         self.snapshot_bytes = stage_snapshot(

@@ -302,8 +302,7 @@ class _Reader:
             return hint
         name = hint.core if isinstance(hint.core, str) else hint.core.__forward_arg__
         found = peel(evaluate(name, self.open[-1], scope))
-        return replace(
-            found,
+        return found._replace(
             markers=found.markers + hint.markers,
             nullable=found.nullable or hint.nullable,
             alias=name if name.isidentifier() else hint.alias,

@@ -6,13 +6,13 @@ import sys
 import types
 import typing
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
 from typing import (
     Annotated,
     Any,
     Final,
     Literal,
     LiteralString,
+    NamedTuple,
     NewType,
     NotRequired,
     Required,
@@ -27,8 +27,7 @@ from corrie.errors import SchemaError
 M = TypeVar("M")
 
 
-@dataclass(frozen=True)
-class Hint:
+class Hint(NamedTuple):
     """An annotation without its `Annotated`, `| None`, `NewType`, `Final`, `Literal` or alias."""
 
     core: Any
@@ -52,10 +51,10 @@ def peel(annotation: Any) -> Hint:
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin is Annotated:
         inner = peel(arguments[0])
-        return replace(inner, markers=inner.markers + arguments[1:])
+        return inner._replace(markers=inner.markers + arguments[1:])
     if origin in (Required, NotRequired):
         inner = peel(arguments[0])
-        return replace(inner, markers=(*inner.markers, origin))
+        return inner._replace(markers=(*inner.markers, origin))
     if origin is Final or getattr(origin, "_name", None) == "ReadOnly":
         return peel(arguments[0])
     if isinstance(annotation, NewType):
@@ -63,7 +62,7 @@ def peel(annotation: Any) -> Hint:
     if _is_alias(annotation):
         if (annotation.__module__, annotation.__name__) == ("pydantic.types", "JsonValue"):
             return Hint(Any)
-        return replace(peel(_value_of(annotation)), alias=annotation.__name__)
+        return peel(_value_of(annotation))._replace(alias=annotation.__name__)
     if _is_alias(origin):
         bindings = dict(zip(origin.__type_params__, arguments, strict=False))
         return peel(substituted(_value_of(origin), bindings))
@@ -86,13 +85,13 @@ def _one_of(annotation: Any, hints: list[Hint]) -> Hint:
         return Hint(annotation)
     nullable = len(present) < len(flat) or any(hint.nullable for hint in hints)
     if len(types_given := [it for it in hints if it.core is not types.NoneType]) == 1:
-        return replace(types_given[0], nullable=nullable)
+        return types_given[0]._replace(nullable=nullable)
     if any(option.core != present[0].core for option in present):
         return Hint(annotation, nullable=nullable, options=tuple(present))
     literals = [it.literals for it in present]
     # Of `Float32 | float`, only the one without a marker holds the values of both.
     widest = next((it for it in present if not it.markers and not it.literals), present[0])
-    return replace(widest, nullable=nullable, literals=sum(literals, ()) if all(literals) else ())
+    return widest._replace(nullable=nullable, literals=sum(literals, ()) if all(literals) else ())
 
 
 def evaluate(annotation: object, owner: type, scope: Mapping[str, object]) -> Any:

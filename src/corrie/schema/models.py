@@ -8,15 +8,13 @@ from __future__ import annotations
 import dataclasses
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
-from typing import Annotated, Any, TypeAlias
+from typing import Annotated, Any, NamedTuple, TypeAlias
 
 Make: TypeAlias = Callable[[dict[str, Any]], Any]
 
 
-@dataclass(frozen=True)
-class Attribute:
+class Attribute(NamedTuple):
     name: str
     annotation: object
     """As written, so perhaps text. None if there is none."""
@@ -27,8 +25,7 @@ class Attribute:
     """Its name in the constructor, if that takes it."""
 
 
-@dataclass(frozen=True)
-class Model:
+class Model(NamedTuple):
     attributes: list[Attribute]
     make: Make
     """Makes an instance from values by attribute. Those left out take their default, or None."""

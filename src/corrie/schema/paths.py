@@ -7,8 +7,7 @@ it there, and the key's value is then the reference itself.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from corrie.errors import SchemaError
 from corrie.schema.limits import MAX_DEPTH
@@ -19,8 +18,7 @@ Step: TypeAlias = tuple[str, int]
 """A type's name and a field's position. A list's or set's element is 0; a map has 0 and 1."""
 
 
-@dataclass(frozen=True)
-class KeyPart:
+class KeyPart(NamedTuple):
     """One value of a key as Python sees it. A UUID is one part with two paths."""
 
     name: str

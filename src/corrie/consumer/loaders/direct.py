@@ -8,7 +8,6 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from dataclasses import replace
 
 from corrie.consumer.config import ConsumerConfig
 from corrie.consumer.loaders.held import Held, Target
@@ -99,7 +98,7 @@ class DirectLoader:
         assert held.state is not None
         state = merge_small(self._merger.adopt(held.state))
         self._merger.start(state)
-        return replace(held, state=state)
+        return held._replace(state=state)
 
     def before_swap(self, held: Held) -> None:
         """The refresher has accepted what `load` returned."""

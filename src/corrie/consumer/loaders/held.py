@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from corrie.engine.state import State
@@ -20,8 +19,7 @@ class Target(NamedTuple):
     """False for a version that the user asked for."""
 
 
-@dataclass(frozen=True)
-class Held:
+class Held(NamedTuple):
     """All that a consumer has and knows. The refresher owns one; a loader returns the next."""
 
     state: State | None = None
@@ -50,7 +48,7 @@ class Held:
         """An announcement that is provably a stale copy is ignored."""
         if seen is None or (self.announcement and seen.is_older_than(self.announcement)):
             return self
-        return replace(self, announcement=seen)
+        return self._replace(announcement=seen)
 
     def positioned_after(self, before: Held) -> Held:
         """An announcement gives its position only to the version that it announces."""
@@ -60,4 +58,4 @@ class Held:
             position = None if checkpoint is None else checkpoint.position
         elif state and before.state and state.state_tag == before.state.state_tag:
             position = before.position
-        return self if position == self.position else replace(self, position=position)
+        return self if position == self.position else self._replace(position=position)

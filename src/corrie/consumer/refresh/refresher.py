@@ -101,7 +101,7 @@ class Refresher:
         with suppress(UsageError), self._exclusively():
             if self.held.state is not None:
                 held = self.loader.take_up_merges(self.held)
-                self._swap(replace(held, state=self._prepared(held, build_indexes=False)))
+                self._swap(held._replace(state=self._prepared(held, build_indexes=False)))
                 self.subscribers.forget_merged()
 
     def fall_back(self, version: int | None) -> bool:
@@ -113,7 +113,7 @@ class Refresher:
             if self.held.state is not None:
                 return True
             self.health.from_cache = True
-            self._swap(replace(cached, state=state, announcement=self.held.announcement))
+            self._swap(cached._replace(state=state, announcement=self.held.announcement))
         log.warning(
             "%s cannot be read; starting from version %d in the cache, which may be stale",
             self.loader.url,
@@ -165,7 +165,7 @@ class Refresher:
         self.reporter.unchanged()
         held = self.loader.maintain(held)
         state = self._prepared(held, build_indexes=False)
-        self._swap(replace(held, state=state))
+        self._swap(held._replace(state=state))
         return state
 
     def _move(self, old: Held, target: Target) -> State:
@@ -183,7 +183,7 @@ class Refresher:
         state = self._prepared(new, build_indexes=not inherits)
         if old.state and not inherits:
             self.requirements.build_live_indexes(state)
-        new, self._refused = replace(new, state=state), None
+        new, self._refused = new._replace(state=state), None
         self.require_open()
         self.loader.before_swap(new)
         self.health.succeeded()
@@ -201,7 +201,7 @@ class Refresher:
         held, target = self.loader.poll(held, is_background=is_background, is_urgent=is_urgent)
         # The status shows the announcement at once, even if loading it is slow or fails.
         with self.threads.lock:
-            self._swap(replace(self.held, announcement=held.announcement))
+            self._swap(self.held._replace(announcement=held.announcement))
         self.waiters.notify(self.held)  # The position may have moved on without a new version.
         return held, target
 

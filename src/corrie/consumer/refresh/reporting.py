@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Callable
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
-from corrie.consumer import events
 from corrie.engine.state import State
 from corrie.errors import BlobError, CorrieError
 from corrie.metrics import Meter
@@ -16,9 +15,12 @@ from corrie.store.format.names import BlobName
 from corrie.store.read.loading import Observer
 from corrie.store.read.plan import Plan
 
+if TYPE_CHECKING:
+    from corrie.consumer.events import Event
+
 log = logging.getLogger("corrie.consumer")
 
-Listener: TypeAlias = Callable[[events.Event], object]
+Listener: TypeAlias = Callable[["Event"], object]
 
 
 class Reporter(Observer):
@@ -44,22 +46,22 @@ class Reporter(Observer):
 
     def started(self, target: int) -> None:
         self._target, self._start = target, env.monotonic()
-        self._emit(events.RefreshStarted)
+        self._emit("RefreshStarted")
 
     def planned(self, plan: Plan) -> None:
         if self.listeners:
-            self._emit(events.Planned, tuple(map(str, plan.blobs)), plan.size_bytes)
+            self._emit("Planned", tuple(map(str, plan.blobs)), plan.size_bytes)
 
     def fetched(self, blob: BlobName, seconds: float) -> None:
         self.meter.observe("fetch", seconds)
-        self._emit(events.BlobFetched, str(blob), seconds)
+        self._emit("BlobFetched", str(blob), seconds)
 
     def applied(self, blob: BlobName, seconds: float) -> None:
         self.meter.observe(str(blob.kind), seconds)
-        self._emit(events.BlobApplied, str(blob), str(blob.kind), blob.version, seconds)
+        self._emit("BlobApplied", str(blob), str(blob.kind), blob.version, seconds)
 
     def rejected(self, blob: BlobName, error: BlobError) -> None:
-        self._emit(events.BlobRejected, str(blob), error)
+        self._emit("BlobRejected", str(blob), error)
 
     def count_success(self) -> float:
         """Apart from `succeeded`, so that whoever sees the new state finds it counted."""
@@ -71,7 +73,7 @@ class Reporter(Observer):
 
     def succeeded(self, state: State, seconds: float) -> None:
         log.info("%s is at version %d, after %.3f s", self._url, state.version, seconds)
-        self._emit(events.RefreshSucceeded, state, seconds)
+        self._emit("RefreshSucceeded", state, seconds)
 
     def failed(self, error: Exception, *, is_raised: bool) -> None:
         """An error that the caller gets, or that has not changed, is not worth a warning."""
@@ -85,11 +87,13 @@ class Reporter(Observer):
             str(error) or type(error).__name__,
             exc_info=None if isinstance(error, CorrieError) else error,
         )
-        self._emit(events.RefreshFailed, error)
+        self._emit("RefreshFailed", error)
 
-    def _emit(self, kind: Callable[..., events.Event], *fields: object) -> None:
+    def _emit(self, kind: str, *fields: object) -> None:
         if listeners := self.listeners:
-            event = kind(self._held, self._target, *fields)
+            from corrie.consumer import events
+
+            event = getattr(events, kind)(self._held, self._target, *fields)
             for listener in listeners:
-                with logging_errors(log, "the listener %r failed on %s", listener, kind.__name__):
+                with logging_errors(log, "the listener %r failed on %s", listener, kind):
                     listener(event)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from corrie.engine.base.memory import Buffer
 from corrie.engine.blobs.header import BlobKind, Header
@@ -26,8 +27,7 @@ class Section:
     shard_count: int
 
 
-@dataclass(frozen=True)
-class Blob:
+class Blob(NamedTuple):
     kind: BlobKind
     name: str
     header: Header

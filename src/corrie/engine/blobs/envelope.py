@@ -13,9 +13,7 @@ own. And zeros from within the header to the end read as a blob without records,
 
 from __future__ import annotations
 
-import gzip
 import io
-import zlib
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, Protocol
@@ -131,6 +129,8 @@ def _packer(stream: Any, compression: str | None) -> AbstractContextManager[Writ
     if compression is None:
         return nullcontext(stream)
     if compression == "gzip":
+        import gzip
+
         return gzip.GzipFile("", "wb", compresslevel=6, fileobj=stream, mtime=0)
     if compression == "zstd":
         import zstandard
@@ -142,6 +142,9 @@ def _packer(stream: Any, compression: str | None) -> AbstractContextManager[Writ
 def _unpacker(packed: _Counted) -> tuple[Readable, tuple[type[Exception], ...]]:
     """A reader of the content, and the errors by which it reports damage."""
     if packed.front.startswith(b"\x1f\x8b"):
+        import gzip
+        import zlib
+
         return gzip.GzipFile(fileobj=packed), (gzip.BadGzipFile, EOFError, zlib.error)
     if packed.front == b"\x28\xb5\x2f\xfd":
         import zstandard

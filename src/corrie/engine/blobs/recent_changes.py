@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from corrie.engine.base.memory import Buffer
 from corrie.engine.blobs.blob import Blob, changed_ordinals
@@ -12,15 +12,13 @@ MAX_STEPS = 64
 MAX_BYTES = 4 << 20
 
 
-@dataclass(frozen=True)
-class _Step:
+class _Step(NamedTuple):
     origin_tag: int
     named: dict[str, tuple[Buffer, Buffer]]
     size_bytes: int
 
 
-@dataclass(frozen=True)
-class RecentChanges:
+class RecentChanges(NamedTuple):
     steps: tuple[_Step, ...] = ()
     """Newest first."""
     size_bytes: int = 0

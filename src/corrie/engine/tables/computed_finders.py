@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from functools import partial
 from itertools import product
-from typing import Any, TypeVar
+from typing import Any
 
 from corrie.engine.base.refusal import shown
 from corrie.engine.indexes import computed_index, ordered_index
@@ -21,16 +21,15 @@ from corrie.engine.views.key_values import key_if_record
 from corrie.errors import UsageError
 from corrie.schema.shapes import Struct
 
-Finder = TypeVar("Finder")
 
-
-def open_finder(kind: type[Finder], *arguments: Any) -> Finder:
+def open_finder(method: str, *arguments: Any) -> Any:
+    """The finder that this method of a table gives."""
+    stored, computed = _FINDERS[method]
     try:
-        return kind(*arguments)
+        return stored(*arguments)
     except NeedsComputing:
         pass
-    finder: Finder = _COMPUTED[kind](*arguments)
-    return finder
+    return computed(*arguments)
 
 
 class _ComputedHashFinder(HashFinder[Any]):
@@ -104,8 +103,8 @@ class _ComputedPrefixFinder(PrefixFinder[Any]):
         return IndexSpec(root.name, computed_index.build_text, arguments)
 
 
-_COMPUTED: dict[type, type] = {
-    HashFinder: _ComputedHashFinder,
-    RangeFinder: _ComputedRangeFinder,
-    PrefixFinder: _ComputedPrefixFinder,
+_FINDERS: dict[str, tuple[type, type]] = {
+    "by": (HashFinder, _ComputedHashFinder),
+    "by_range": (RangeFinder, _ComputedRangeFinder),
+    "by_prefix": (PrefixFinder, _ComputedPrefixFinder),
 }

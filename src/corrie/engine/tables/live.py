@@ -14,11 +14,13 @@ from collections.abc import (
 from operator import methodcaller
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
-from corrie.engine.queries.query import Query
 from corrie.engine.tables.lookup import LiveLookup
 from corrie.engine.tables.mapping import TableMapping
 from corrie.engine.tables.table import Table
 from corrie.schema.schemas import ObjectSchema
+
+if TYPE_CHECKING:
+    from corrie.engine.queries.query import Query
 
 Model = TypeVar("Model")
 Default = TypeVar("Default")

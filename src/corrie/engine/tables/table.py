@@ -11,8 +11,6 @@ from corrie.engine.base.refusal import shown
 from corrie.engine.base.suggestions import nearest
 from corrie.engine.storage import ordinals
 from corrie.engine.storage.dataset import Dataset
-from corrie.engine.tables.computed_finders import open_finder
-from corrie.engine.tables.finders import HashFinder, PrefixFinder, RangeFinder
 from corrie.engine.tables.lookup import Lookup
 from corrie.engine.tables.mapping import TableMapping
 from corrie.engine.views.compiling import record_reader
@@ -25,9 +23,9 @@ from corrie.schema.schemas import ObjectSchema, Schemas
 
 if TYPE_CHECKING:
     from corrie.engine.queries.query import Query, QueryStart
+    from corrie.engine.tables.finders import HashFinder, PrefixFinder, RangeFinder
 
 Model = TypeVar("Model")
-Finder = TypeVar("Finder")
 Default = TypeVar("Default")
 
 
@@ -80,16 +78,19 @@ class Table(Lookup, TableMapping[Model]):
     def by(self, *paths: str, select: str | None = ..., unique: bool = ...) -> HashFinder[Any]: ...
     def by(self, *paths: str, select: str | None = None, unique: bool = False) -> HashFinder[Any]:
         """An index from the values at `paths` to the records, or to what `select` names in them."""
-        return self._finder(HashFinder, paths, select, unique)
+        finder: HashFinder[Any] = self._finder("by", paths, select, unique)
+        return finder
 
     def by_range(self, path: str) -> RangeFinder[Model]:
-        return self._finder(RangeFinder, path, False, False)
+        finder: RangeFinder[Model] = self._finder("by_range", path, False, False)
+        return finder
 
     def by_prefix(
         self, path: str, *, words: bool = False, fold: bool = True
     ) -> PrefixFinder[Model]:
         """With `words`, any word may match, not just the first. With `fold`, case is ignored."""
-        return self._finder(PrefixFinder, path, fold, words)
+        finder: PrefixFinder[Model] = self._finder("by_prefix", path, fold, words)
+        return finder
 
     def where(self, /, **conditions: Any) -> Query[Model]:
         """The records that meet every condition, as in `where(brand=7, stock__gt=0)`."""
@@ -156,14 +157,16 @@ class Table(Lookup, TableMapping[Model]):
         key = f" by {', '.join(self.schema.key)}" if self.schema.key else ""
         return f"<Table {self.schema.name}{key}: {self._stack.count:,} records>"
 
-    def _finder(self, kind: type[Finder], *arguments: Any) -> Finder:
+    def _finder(self, method: str, *arguments: Any) -> Any:
         try:
-            finder = self._finders.get((kind, arguments))
+            finder = self._finders.get((method, arguments))
         except TypeError:
             raise UsageError("give each path as text, as in by('country', 'year')") from None
         if finder is None:
-            finder = open_finder(kind, self.data, self.reader, *arguments)
-            self._finders[kind, arguments] = finder
+            from corrie.engine.tables.computed_finders import open_finder
+
+            finder = open_finder(method, self.data, self.reader, *arguments)
+            self._finders[method, arguments] = finder
         return finder
 
     def _pairs(self) -> Iterator[tuple[Any, Model]]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from html import escape
 from typing import Any
 
 from corrie.engine.views.records import field_values
@@ -19,7 +18,7 @@ def records_html(records: Sequence[Any]) -> str | None:
     except TypeError:
         return None
     names = dict.fromkeys(name for row in rows for name in row)  # A dict may lack some keys.
-    head = "".join(f"<th>{escape(name)}</th>" for name in names)
+    head = "".join(f"<th>{_escape(name)}</th>" for name in names)
     cells = ("".join(_cell(row.get(name, "")) for name in names) for row in rows)
     body = "".join(f"<tr>{row}</tr>" for row in cells)
     shown = f"the first {len(rows)} of " if len(rows) < len(records) else ""
@@ -29,8 +28,8 @@ def records_html(records: Sequence[Any]) -> str | None:
 
 def record_html(record: Any) -> str:
     fields = field_values(record).items()
-    rows = "".join(f"<tr><th>{escape(name)}</th>{_cell(value)}</tr>" for name, value in fields)
-    return f"<table><caption>{escape(type(record).__name__)}</caption>{rows}</table>"
+    rows = "".join(f"<tr><th>{_escape(name)}</th>{_cell(value)}</tr>" for name, value in fields)
+    return f"<table><caption>{_escape(type(record).__name__)}</caption>{rows}</table>"
 
 
 def _cell(value: object) -> str:
@@ -39,4 +38,10 @@ def _cell(value: object) -> str:
     except RecursionError:  # A tree may be deeper than `repr` can go.
         text = f"{type(value).__name__}(…)"
     cut = text if len(text) <= _MOST_CHARACTERS else text[: _MOST_CHARACTERS - 1] + "…"
-    return f"<td>{escape(cut)}</td>"
+    return f"<td>{_escape(cut)}</td>"
+
+
+def _escape(text: str) -> str:
+    import html  # Only a notebook needs its table of entities.
+
+    return html.escape(text)

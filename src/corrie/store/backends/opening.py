@@ -7,7 +7,6 @@ point groups `corrie.stores` and `corrie.announcers`: each names a callable that
 from __future__ import annotations
 
 import os
-import pkgutil
 import re
 from collections.abc import Callable, Mapping
 from contextlib import nullcontext
@@ -119,6 +118,8 @@ def _connector(url: str, schemes: Mapping[str, str], group: str) -> Callable[[],
         raise UsageError(f"no {role} is installed for {scheme}://; there is {known}")
 
     def connect() -> Any:
+        import pkgutil
+
         # The URL may hold a password, so only its scheme goes into a message.
         try:
             with needing(_EXTRAS[scheme], f"{scheme}://") if scheme in _EXTRAS else nullcontext():

@@ -3,11 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Mapping
+from typing import TYPE_CHECKING
 
 from corrie.engine.blobs.header import Header, joined_tag, split_tag
 from corrie.runtime import env
-from corrie.schema.name_history import Name
 from corrie.store.format import documents
+
+if TYPE_CHECKING:
+    from corrie.schema.name_history import Name
 
 VERSION_TAG = "hollow.blob.to.version"
 COUNTER_TAG = "hollow.delta.chain.version.counter"

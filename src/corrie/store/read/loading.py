@@ -9,7 +9,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Collection
 from contextlib import ExitStack
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from corrie.engine.blobs.blob import Blob
 from corrie.engine.blobs.header import BlobKind, Header
@@ -32,8 +32,7 @@ _MAX_PLANS = 12
 _DELTAS_BETWEEN_MERGES = 16
 
 
-@dataclass(frozen=True)
-class LoadFilter:
+class LoadFilter(NamedTuple):
     """How much of a dataset to load."""
 
     selection: Selection | None = None

@@ -10,7 +10,6 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
@@ -25,8 +24,7 @@ from corrie.store.read.fetching import fetch_lineage
 from corrie.store.read.listing import Listing
 
 
-@dataclass(frozen=True)
-class Policy:
+class Policy(NamedTuple):
     """When a snapshot may replace a state that is held."""
 
     allow_reload: bool = True

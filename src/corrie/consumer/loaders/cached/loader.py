@@ -13,7 +13,6 @@ import os
 import shutil
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import cast
@@ -64,7 +63,7 @@ class CachedLoader(DirectLoader):
             self._open_cache(target.chain)
         policy = self._config.policy
         if is_first:
-            held, policy = replace(held, state=self._restore(target)), Policy()
+            held, policy = held._replace(state=self._restore(target)), Policy()
         cache, watcher = self._cache, _DamageWatcher(observer)
         cache.hits.clear()
         load = partial(self._load_from, cast(BlobStore, cache), is_first=is_first)

@@ -9,7 +9,6 @@ from __future__ import annotations
 import logging
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from types import MappingProxyType
 from weakref import WeakValueDictionary
 
@@ -131,7 +130,7 @@ class HostCopy:
         except (OSError, BlobError) as error:
             self._report_failure(error)
             return None
-        return replace(private, state=mapped, manifest_serial=manifest.serial)
+        return private._replace(state=mapped, manifest_serial=manifest.serial)
 
     def close(self) -> None:
         self._is_closed = True
