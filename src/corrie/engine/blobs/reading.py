@@ -20,7 +20,7 @@ from corrie.engine.storage.block import Block
 from corrie.engine.storage.checks import check_block
 from corrie.engine.storage.flattening import flat_base
 from corrie.engine.storage.layout import ORDINAL_LIMIT, TypeLayout
-from corrie.engine.storage.packing import repack, rows_of
+from corrie.engine.storage.packing import joined
 from corrie.engine.storage.segment import Segment
 from corrie.errors import BlobError
 from corrie.schema.schemas import FieldType, ListSchema, ObjectSchema, Schema, Schemas, SetSchema
@@ -184,7 +184,7 @@ def _read_layer(source: Source, layout: TypeLayout, shard_count: int) -> Section
         removed.append(ordinals.from_gaps(source.run(), shard, shard_count))
         added.append(ordinals.from_gaps(source.run(), shard, shard_count))
         blocks.append(_read_block(source, layout, ordinals.count(added[-1])))
-    block = blocks[0] if shard_count == 1 else repack(layout, rows_of(blocks))
+    block = joined(layout, blocks)
     layer = Segment.layer(block, ordinals.concatenate(added), ordinals.concatenate(removed))
     return Section(layout.schema, layer, layer.row_count, shard_count)
 

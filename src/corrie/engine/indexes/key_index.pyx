@@ -30,6 +30,7 @@ from corrie.errors import SchemaError
 
 cdef enum:
     RING = 32
+    GLANCE = 4
 
 
 @cython.final
@@ -255,21 +256,39 @@ cdef inline int add(
 ) except -1 nogil:
     cdef int level
     for level in range(below.part_count):
-        part.has_repeats |= has_key_of(below, level, row_at(span, row), hash)
+        if may_have(below, level, hash):
+            part.has_repeats |= has_key_of(below, level, row_at(span, row), hash)
     if not insert(part, below, span, row, hash):
         part.has_repeats = True
         push64(spill, hash >> 32 << 32 | row)
     return 0
 
 
-cdef inline bint has_key_of(KeyIndex index, int level, Row row, uint64_t hash) noexcept nogil:
-    """Most parts lack even the key's mark, and a spilled row has the mark of one in the table."""
+cdef inline bint may_have(KeyIndex index, int level, uint64_t hash) noexcept nogil:
+    """Whether a current row of a part has the key's mark. It reads no row."""
     cdef const KeyPart* part = part_at(index, level)
-    cdef uint32_t at = first_slot(part, hash)
-    while slots_of(part)[at] and not has_mark(part, slots_of(part)[at], hash):
+    cdef const uint32_t* slots = slots_of(part)
+    cdef uint32_t entry, at = first_slot(part, hash)
+    cdef bint has_gap = False, is_marked = False
+    # Nearly every search in a layer ends within a few slots, and these take no branch to test.
+    if at + GLANCE <= part.slot_count:
+        for entry in (slots + at)[:GLANCE]:
+            has_gap |= entry == 0
+            is_marked |= has_mark(part, entry, hash)
+        if has_gap > is_marked:
+            return False
+    while slots[at]:
+        if has_mark(part, slots[at], hash):
+            # A spilled row has the mark of one in the table, which may have died before it.
+            if part.spill_count or is_current(
+                index.stack, span_at(index.stack, level), (slots[at] & part.row_mask) - 1
+            ):
+                return True
         at = next_slot(part, at)
-    if not slots_of(part)[at]:
-        return False
+    return False
+
+
+cdef bint has_key_of(KeyIndex index, int level, Row row, uint64_t hash) noexcept nogil:
     cdef Value[MAX_PATHS] key
     cdef Search search
     read_key(index.data.stacks, row, index.paths, key)

@@ -54,6 +54,27 @@ def repack(TypeLayout type, Buffer rows):
     return pack(type, rows, extents.widths(), extents.totals())
 
 
+def joined(TypeLayout type, list blocks):
+    """One block with every row of the blocks, in turn."""
+    cdef Block block, whole = blocks[0]
+    if len(blocks) == 1:
+        return whole
+    has_runs = any([run is not None for run in whole.runs])
+    if has_runs or any([block.widths != whole.widths for block in blocks]):
+        return repack(type, rows_of(blocks))
+    # Such rows mean the same anywhere, so each block is one stretch of bits.
+    whole = empty_block(type, whole.widths)
+    whole.slot_count = sum([block.slot_count for block in blocks])
+    whole.packed.rows = hold_bits(whole.rows, whole.slot_count * whole.packed.row_bits)
+    cdef Writer writer = writer_at(whole, 0)
+    for block in blocks:
+        release_gil_if_long(block.rows.size // 64)
+        with nogil:
+            put_stretch(&writer, block.packed.rows, 0, block.slot_count * block.packed.row_bits)
+    writer.word[0] = writer.pending
+    return whole
+
+
 def pack(TypeLayout type, Buffer rows, widths, totals):
     """A block of copies of `rows`, with a hole for each that is absent.
 
