@@ -17,6 +17,7 @@ from typing import NamedTuple
 from corrie.engine.blobs.header import Header
 from corrie.errors import UsageError
 from corrie.store.backends.opening import StoreLike, open_store
+from corrie.store.errors import UnlistableError
 from corrie.store.format import names, tags
 from corrie.store.format.head import Head, published_head
 from corrie.store.format.lineage import lineage_of
@@ -65,7 +66,12 @@ def log(store: StoreLike, *, limit: int | None = None) -> list[VersionInfo]:
             else list(islice(_by_headers(opened, head), min(limit, sys.maxsize)))
         )
         if limit is None or len(found) < limit:
-            listing = Listing(opened)
+            try:
+                listing = Listing(opened)
+            except UnlistableError:
+                if not found:
+                    raise
+                return [_describe(it, head) for it in found]  # All that the headers lead to.
             # Retention may have run meanwhile, so positions in the two need not agree.
             rest = [it for it in kept_history(listing, head) if not found or it < found[-1].version]
             wanted = rest if limit is None else rest[: limit - len(found)]
