@@ -19,6 +19,8 @@ _LABELS = ["name", "role", "store"]
 _PIPELINE_COUNTERS = {
     "events": "Events saved, with the rejected ones",
     "rejected": "Events rejected",
+    "skipped": "Values that a measure could not use",
+    "missed": "Lookups that found no record",
     "dropped": "Events dropped because saving was behind",
     "late": "Events left out of an expired bucket, once for each width",
     "overflowed": "Events put in an overflow row, once for each width",

@@ -15,12 +15,16 @@ from tests.services.servers import PASSWORD, Postgres, free_port
 from tests.stored.collecting import check_opens_whole_and_goes_on
 from tests.stored.test_stored import release  # noqa: F401
 from tests.stream.test_against_duckdb import *  # noqa: F403
+from tests.stream.test_decimals_and_weights import *  # noqa: F403
 from tests.stream.test_expressions import *  # noqa: F403
 from tests.stream.test_measures import *  # noqa: F403
 from tests.stream.test_pipeline import *  # noqa: F403
 from tests.stream.test_pipeline import COUNT, eventually, keys, total
+from tests.stream.test_querying import *  # noqa: F403
+from tests.stream.test_replacing import *  # noqa: F403
 from tests.stream.test_several_pipelines import *  # noqa: F403
 from tests.stream.test_time_and_size import *  # noqa: F403
+from tests.stream.test_windows import *  # noqa: F403
 
 SERVER = Postgres
 

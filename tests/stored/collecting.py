@@ -5,10 +5,16 @@ from contextlib import chdir
 from click.testing import CliRunner
 
 from corrie.cli import main
+from corrie.stream import query
 from tests.stored import samples
 
 STORED_CALLS = 2500
 TABLES = ("Call_1m", "Call_1h", "Call_last_2m", "Total")
+QUESTIONS = [
+    ("Call", {"functions": {"squares": samples.Squares}}),
+    ("Call", {"by": "is_mobile", "every": "2m", "measures": ["calls", "p90", "users", "slowest"]}),
+    ("Total", {}),
+]
 
 
 def collect(place, count):
@@ -30,6 +36,9 @@ def check_opens_whole_and_goes_on(stored):
             collect(stored, count)
         for table in TABLES:
             assert stored.rows(table) == fresh.rows(table)
+        for name, question in QUESTIONS:
+            ours, wanted = (query(it.database, name, **question) for it in (stored, fresh))
+            assert ours == wanted and ours["calls"][0].as_py() > 0
         assert sorted(map(repr, stored.saved("Slow"))) == sorted(map(repr, fresh.saved("Slow")))
         assert stored.column("Total", "calls") == [(count or STORED_CALLS) - 1]
         assert len(stored.reasons()) == 1

@@ -64,14 +64,18 @@ class Place:
         return _sorted([{k: _read(k, v) for k, v in row.items() if k[0] != "_"} for row in rows])
 
     def published(self, table):
-        with corrie.Consumer(self.store, follow=False) as consumer:
-            return _sorted([corrie.to_dict(row) for row in consumer.state[table].records()])
+        rows = map(corrie.to_dict, self.state()[table].records())
+        return _sorted([{k: v for k, v in row.items() if k[0] != "_"} for row in rows])
 
     def rows(self, table):
         """Checks that the dataset and the database agree."""
         rows = self.published(table)
         assert rows == self.saved(table)
         return rows
+
+    def state(self):
+        with corrie.Consumer(self.store, follow=False) as consumer:
+            return consumer.state
 
     def column(self, table, name):
         return [row[name] for row in self.rows(table)]

@@ -46,15 +46,21 @@ def rollup(*widths):
 
 def compare(rows, events, width_ms):
     """Returns the errors of the distinct counts that are estimates."""
-    columns = ", ".join(f"{theirs} AS {name}" for name, (_, theirs) in PAIRS.items())
-    query = f"SELECT k, floor(t / {width_ms}) * {width_ms} AS b, sum(abs(x)) AS size, {columns}"
+    rows = [{**row, "b": row["bucket"].timestamp() * 1000} for row in rows]
+    return compare_groups(rows, events, {"k": "k", "b": f"floor(t / {width_ms}) * {width_ms}"})
+
+
+def compare_groups(rows, events, keys, where="true"):
+    columns = {**keys, "size": "sum(abs(x))"} | {name: it for name, (_, it) in PAIRS.items()}
+    picked = ", ".join(f"{theirs} AS {name}" for name, theirs in columns.items())
     connection = duckdb.connect(config={"threads": 1})
     connection.register("events", events)
-    exact = connection.sql(f"{query} FROM events GROUP BY ALL").to_arrow_table().to_pylist()
-    found, errors = {(row["k"], row["bucket"].timestamp() * 1000): row for row in rows}, []
-    assert len(found) == len(exact) > 0
+    exact = connection.sql(f"SELECT {picked} FROM events WHERE {where} GROUP BY ALL")
+    exact = exact.to_arrow_table().to_pylist()
+    found, errors = {tuple(row[it] for it in keys): row for row in rows}, []
+    assert len(rows) == len(found) == len(exact) > 0
     for wanted in exact:
-        row = found[wanted["k"], wanted["b"]]
+        row = found[tuple(wanted[it] for it in keys)]
         for name in PAIRS:
             ours, theirs = row[name], wanted[name]
             if ours == theirs and (name != "users" or theirs <= 768):

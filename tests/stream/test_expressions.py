@@ -98,10 +98,6 @@ def test_every_arrow_layout_of_text_gives_the_same_keys(place, kind):
 
 
 def test_a_bad_event_is_rejected_with_its_reason_and_changes_no_rollup(place):
-    class Faulty:
-        k, t = "a", 0
-        x = property(lambda self: 1 / 0)
-
     good = {"k": "a", "t": 0, "x": 1}
     bad = {
         "k is missing or null": {**good, "k": None},
@@ -111,11 +107,6 @@ def test_a_bad_event_is_rejected_with_its_reason_and_changes_no_rollup(place):
         "or is not UTF-8": {**good, "k": "\ud800"},
         "t is missing": {"k": "a"},
         "t is not an ISO 8601": {**good, "t": "2023-02-29T00:00:00"},
-        "x is text, not a number": {**good, "x": "12"},
-        "x is a list": {**good, "x": [1]},
-        "x is infinite": {**good, "x": float("inf")},
-        "x needs more than 64 bits": {**good, "x": 2**63},
-        "x raised an exception": Faulty(),
         "an event is a dict or an object": "text",
     }
     timed = Rollup("R", by="k", time="t", every="1d", measures={"x": "sum(x)"})
@@ -128,6 +119,45 @@ def test_a_bad_event_is_rejected_with_its_reason_and_changes_no_rollup(place):
         assert any(words in reason for reason in place.reasons()), words
 
 
+class Faulty:
+    x = property(lambda self: 1 / 0)
+
+
+UNUSABLE = {
+    "x is text, not a number": {"x": "0.004, 2.996"},
+    "x is a list": {"x": [1]},
+    "x is infinite": {"x": float("inf")},
+    "x needs more than 64 bits": {"x": 2**63},
+    "x raised an exception": Faulty(),
+}
+
+
+@pytest.mark.parametrize("words", UNUSABLE)
+def test_a_measure_skips_a_value_that_it_cannot_use_and_the_event_counts(place, caplog, words):
+    measures = {"n": "count()", "total": "sum(x)", "most": "max(x)", "p": "percentile(x, 50)"}
+    metrics = place.run(Rollup("R", measures=measures), [{"x": 2}, UNUSABLE[words], {"x": 2}])
+    assert place.rows("R") == [{"key": "all", "n": 3, "total": 4, "most": 2, "p": 2}]
+    assert (metrics.skipped, metrics.rejected, place.reasons()) == (1, 0, [])
+    assert words in caplog.text
+
+
+def test_a_skip_leaves_the_value_to_whatever_can_use_it(place):
+    measures = {
+        "given": "count(x)",
+        "total": "sum(x)",
+        "large": "count(where=x > 1)",
+        "worst": "top(y, 2, x)",
+    }
+    events = [{"k": 1, "x": 2, "y": 1}, {"k": 1, "x": "?", "y": 5}, {"x": "rejected"}]
+    kept = Records("Kept", fields={"x": "str(x)"})
+    with place.open(Rollup("R", by="k", measures=measures), kept) as it:
+        it.add_all(events)
+    worst = [{"value": 5, "label": None}, {"value": 1, "label": 2}]
+    assert place.rows("R") == [{"k": 1, "given": 2, "total": 2, "large": 1, "worst": worst}]
+    assert {row["x"] for row in place.saved("Kept")} == {"2", "?"}
+    assert (it.metrics().skipped, it.metrics().rejected) == (3, 1)
+
+
 def test_an_event_that_a_filter_leaves_out_is_not_checked(place):
     measures = {"x": "sum(x, where=unit == 'ms')"}
     rollup = Rollup("R", by="k", where="kind == 'call'", measures=measures)
@@ -138,11 +168,11 @@ def test_an_event_that_a_filter_leaves_out_is_not_checked(place):
     assert place.rows("R") == [{"k": True, "x": 8}]
 
 
-def test_declared_types_convert_and_never_round(place):
+def test_declared_types_convert_and_never_round(place, caplog):
     rollup = Rollup("R", by="k", types={"k": str, "x": "int"}, measures={"x": "sum(x)"})
     place.run(rollup, [{"k": 7, "x": "5"}, {"k": "7", "x": 2.0}, {"k": 7, "x": 2.5}])
     assert place.rows("R") == [{"k": "7", "x": 7}]
-    assert place.reasons() == ["R: x cannot be read as its type"]
+    assert "R: x cannot be read as its type" in caplog.text
 
 
 def test_the_rejects_table_is_bounded(place):

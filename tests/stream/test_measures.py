@@ -181,6 +181,6 @@ def test_min_and_max_take_the_time_of_the_rollup_however_it_is_written(place):
     assert (row["start"], row["end"], row["ms"]) == (bucket(1 / 6), bucket(0.75), 35_000)
 
 
-def test_the_greatest_of_another_time_is_rejected_with_the_way_out(place):
+def test_the_greatest_of_another_time_is_skipped_with_the_way_out(place, caplog):
     place.run(Rollup("R", measures={"seen": "max(at)"}), [{"at": bucket(0)}], publish=None)
-    assert place.reasons()[0].endswith("declare its type in types")
+    assert "declare its type in types" in caplog.text

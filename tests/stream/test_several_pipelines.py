@@ -67,7 +67,7 @@ def test_a_standby_opens_although_its_first_look_meets_a_lock(place, monkeypatch
 def test_a_standby_does_not_wait_for_a_version_that_no_change_brings(place):
     most = Rollup("R", measures={"most": "max(k)"})
     with place.open(most, **QUICK), place.open(most, **QUICK) as standby:
-        for event in ({"k": "no number"}, {"k": 5}, {"k": 4}):
+        for event in ("no event", {"k": 5}, {"k": 4}):
             standby.add(event)
             standby.flush(timeout=20)
     assert place.column("R", "most") == [5] and len(corrie.log(place.store)) == 1

@@ -4,6 +4,7 @@ from corrie.stream.compiler.measures import Measure
 from corrie.stream.databases.protocols import DatabaseError
 from corrie.stream.model.definitions import Records, Rollup
 from corrie.stream.pipeline import Pipeline
+from corrie.stream.querying import query
 from corrie.stream.reporting import PipelineMetrics
 from corrie.stream.sending.client import Client
 from corrie.stream.sending.sender import ClientMetrics
@@ -17,4 +18,5 @@ __all__ = [
     "PipelineMetrics",
     "Records",
     "Rollup",
+    "query",
 ]

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack
 from itertools import chain, islice
 from typing import Any, Literal, Self
 
@@ -11,12 +12,18 @@ from corrie.errors import UsageError
 from corrie.runtime.durations import Duration
 from corrie.schema.arrow.rows import is_arrow
 from corrie.store.backends.opening import AnnouncerLike, StoreLike
+from corrie.stream.correcting import replace, replacement_of
 from corrie.stream.kernels.intake import Intake
+from corrie.stream.model.buckets import Moment
 from corrie.stream.model.definitions import Records, Rollup
+from corrie.stream.model.lookup_tables import TableLike, open_tables
+from corrie.stream.model.partials import Chunk
 from corrie.stream.model.plan import Plan
 from corrie.stream.pipeline_core import PipelineCore
 from corrie.stream.reporting import PipelineMetrics
 from corrie.stream.settings import Settings, checked_timeout
+
+_CHUNK_EVENTS = 8192
 
 
 class Pipeline(Intake):
@@ -38,33 +45,40 @@ class Pipeline(Intake):
         max_bytes: int = 64 << 20,
         on_full: Literal["wait", "drop"] = "wait",
         keep_versions: int | None = 300,
+        lookups: Mapping[str, TableLike] | None = None,
     ) -> None:
-        plan = Plan(rollups)
         settings = Settings.of(
             save_rows, save_every, publish_every, max_bytes, on_full, keep_versions
         )
-        self._core = PipelineCore(plan, settings, database, publish, announcer)
+        with ExitStack() as resources:
+            plan = Plan(rollups, open_tables(lookups, resources))
+            self._core = PipelineCore(plan, settings, resources, database, publish, announcer)
         super().__init__(self._core.event_buffer)
 
     def add_all(self, events: Iterable[object] | Any) -> None:
         """Takes any Arrow stream, or an iterable of dicts, objects or Arrow batches."""
         self._core.check_usable()
-        if is_arrow(events):
-            self._core.add_arrow(events)
-        elif isinstance(events, dict | str | bytes) or not isinstance(events, Iterable):
-            raise UsageError(
-                f"add_all takes Arrow or an iterable of events, not a {type(events).__name__}; "
-                "pass one event to add"
-            )
-        else:
-            rest = iter(events)
-            first = list(islice(rest, 1))
-            if any(map(is_arrow, first)):
-                for table in chain(first, rest):
-                    self.add_all(table)
+        for some in _streams_in(events, "add_all"):
+            if is_arrow(some):
+                self._core.add_arrow(some)
             else:
-                self._core.event_buffer.add_each(first)
-                self._core.event_buffer.add_each(rest)
+                self._core.event_buffer.add_each(some)
+
+    def replace(
+        self,
+        start: Moment,
+        end: Moment,
+        events: Iterable[object] | Any,
+        *,
+        rollups: str | Iterable[str] | None = None,
+    ) -> int:
+        """Puts these events in the place of all from `start` to before `end`, in one transaction.
+
+        It takes what `add_all` takes. It leaves out events of other times, and returns their count.
+        """
+        replacement = replacement_of(self._core.plan, start, end, rollups)
+        chunks = (chunk for some in _streams_in(events, "replace") for chunk in _chunks_of(some))
+        return replace(self._core, replacement, chunks)
 
     @property
     def version(self) -> int | None:
@@ -90,6 +104,35 @@ class Pipeline(Intake):
 
     def __exit__(self, *exc_info: object) -> None:
         self.close()
+
+
+def _streams_in(events: Any, call: str) -> Iterator[Any]:
+    """Yields Arrow streams, or iterables of single events."""
+    if is_arrow(events):
+        yield events
+        return
+    if isinstance(events, dict | str | bytes) or not isinstance(events, Iterable):
+        raise UsageError(
+            f"{call} takes Arrow or an iterable of events, not a {type(events).__name__}; "
+            + ("pass one event to add" if call == "add_all" else "put one event in a list")
+        )
+    rest = iter(events)
+    first = list(islice(rest, 1))
+    if any(map(is_arrow, first)):
+        for table in chain(first, rest):
+            yield from _streams_in(table, call)
+    else:
+        yield from (first, rest)
+
+
+def _chunks_of(events: Any) -> Iterator[Chunk]:
+    if is_arrow(events):
+        yield Chunk(events)
+        return
+    # A chunk's events are copied one by one, as an iterator may yield one object again and again.
+    rest = iter(events)
+    for first in rest:
+        yield Chunk(chain([first], islice(rest, _CHUNK_EVENTS)))
 
 
 def core_of(pipeline: Pipeline) -> PipelineCore:

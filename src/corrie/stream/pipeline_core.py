@@ -32,6 +32,7 @@ from corrie.stream.ingest.window import Window, WindowBuffer
 from corrie.stream.ingest.worker import Worker
 from corrie.stream.kernels.batches import Events
 from corrie.stream.kernels.intake import EventBuffer, never_free
+from corrie.stream.model.buckets import now_micros
 from corrie.stream.model.partials import Chunk, Partials, Receipt, SaveCondition
 from corrie.stream.model.plan import Plan
 from corrie.stream.reporting import PipelineMetrics, Warnings, logger
@@ -57,13 +58,15 @@ class PipelineCore:
         self,
         plan: Plan,
         settings: Settings,
+        resources: ExitStack,
         database: str | os.PathLike[str],
         store: StoreLike | None,
         announcer: AnnouncerLike | None,
     ) -> None:
-        self.plan, self.settings, self._location = plan, settings, database
+        """It takes over `resources`, and closes them when it stops."""
+        self.plan, self.settings, self.location = plan, settings, database
         self.event_buffer = EventBuffer(
-            plan.paths, _BUFFERED_EVENTS, self._on_filled, self.check_usable
+            plan.paths, _BUFFERED_EVENTS, self._on_filled, self.check_usable, plan.decimal_paths
         )
         self._event_buffer_lock = threading.Lock()
         self._idle_workers: list[Worker] = []
@@ -98,7 +101,8 @@ class PipelineCore:
                 )
                 stack.callback(self._publisher.close)
                 self._publisher.put(opened)
-            self._resources = stack.pop_all()
+            self._resources = resources.pop_all()
+            self._resources.push(stack.pop_all())
         self._guard = SignalGuard()
         _open_cores.add(self)
         if self._publisher is not None:
@@ -110,12 +114,12 @@ class PipelineCore:
     # Taking events.
 
     def add_arrow(self, data: object) -> None:
-        for batch in self._batches(data):
+        for batch in self.batches(data):
             self.check_usable()
             self._run_and_warn_of_drops(self._add_or_drop, batch)
 
     def add_chunk(self, chunk: Chunk) -> None:
-        self._aggregate(self._batches(chunk.events, chunk.is_untyped), chunk)
+        self._aggregate(self.batches(chunk.events, chunk.is_untyped), chunk)
 
     def submit(self, work: Chunk | Partials, condition: SaveCondition | None) -> Receipt:
         return self._guard.call(self._submit, work, condition)
@@ -140,12 +144,12 @@ class PipelineCore:
         self.check_usable()
         receipt = Receipt()
         if isinstance(work, Chunk):
-            self._aggregate(self._batches(work.events, work.is_untyped), work, condition, receipt)
+            self._aggregate(self.batches(work.events, work.is_untyped), work, condition, receipt)
         else:
             self._put(work, condition, receipt)
         return receipt
 
-    def _batches(self, events: Any, is_untyped: bool = False) -> Iterator[Events]:
+    def batches(self, events: Any, is_untyped: bool = False) -> Iterator[Events]:
         if isinstance(events, Events):
             yield events
         elif is_arrow(events):
@@ -154,7 +158,7 @@ class PipelineCore:
 
             yield from arrow_batches(events, self.plan, is_untyped)
         else:
-            buffer = EventBuffer(self.plan.paths)
+            buffer = EventBuffer(self.plan.paths, decimal_paths=self.plan.decimal_paths)
             buffer.add_each(events)
             buffer.seal()
             yield from buffer.filled
@@ -259,6 +263,7 @@ class PipelineCore:
             if (now := env.monotonic()) >= self._save_at:
                 self._save_at = now + self.settings.save_seconds
                 self._aggregate_buffered()
+                self._follow_clock()
                 self._window.switch()
             self._saving = self._window.draining()
             if self._saving is None:
@@ -271,6 +276,10 @@ class PipelineCore:
             self._saving = None
             self._window.release()
         return 0
+
+    def _follow_clock(self) -> None:
+        if now_micros() >= self.saver.due_micros:
+            self._window.put(Partials(self.plan.parts), None, Receipt())
 
     def _attempt(self, name: str, work: Callable[[], T]) -> T | None:
         """Returns `None` after a transient error, having set when the loop tries again."""
@@ -322,7 +331,7 @@ class PipelineCore:
 
     def acquire(self, sources: Sequence[str]) -> dict[str, tuple[int, str | None]]:
         # The saver's connection belongs to the save loop, and this runs in a source's thread.
-        with closing(open_database(self._location)) as database, database.transaction() as it:
+        with closing(open_database(self.location)) as database, database.transaction() as it:
             return {source: it.raise_epoch(source) for source in sources}
 
     def save_now(self, timeout: float | None) -> bool:
@@ -363,6 +372,7 @@ class PipelineCore:
                 self._wake("publish")
             if self._failure is None and self._window.wait_for_room(left()):
                 self._aggregate_buffered()
+                self._follow_clock()
                 if self._window.wait_until_saved(left()):
                     stage = "publish"
                     if publisher is None or publisher.wait_until_published(left()):

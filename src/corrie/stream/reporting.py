@@ -30,6 +30,10 @@ class PipelineMetrics(Metrics):
     rows_saved: int
     waiting_rows: int
     waiting_bytes: int
+    skipped: int = 0
+    """Values that a measure could not use. Their events count in the other measures."""
+    missed: int = 0
+    """Lookups that found no record."""
 
 
 @dataclass
@@ -38,6 +42,8 @@ class Tally:
 
     events: int = 0
     rejected: int = 0
+    skipped: int = 0
+    missed: int = 0
     late: int = 0
     overflowed: int = 0
     rows_saved: int = 0

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import ast
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import partial, reduce
+from typing import Any, cast
 
 from corrie.errors import UsageError
-from corrie.stream.compiler.program import Node, Path, Program
+from corrie.stream.compiler.program import Lookup, Node, Path, Program
 from corrie.stream.compiler.sizes import MAX_CHARS
 from corrie.stream.kernels.kinds import NUMBERS, Kinds
 from corrie.stream.settings import TOO_DEEP, suggestion
@@ -24,6 +25,7 @@ _OPERATORS = {
 _ARGUMENT_COUNTS = {
     **dict.fromkeys(("int", "float", "str", "bool", "time", "abs", "route", "lower"), (1,)),
     **dict.fromkeys(("startswith", "endswith"), (2,)),
+    "decimal": (1,),
     "round": (1, 2),
     "coalesce": tuple(range(2, 33)),
 }
@@ -62,10 +64,20 @@ def reference(name: str) -> ast.expr:
     return ast.Call(ast.Name("field"), [ast.Constant(name)], [])
 
 
-def inlined(tree: ast.expr, fields: Mapping[str, ast.expr]) -> ast.expr:
-    """A copy with each computed field replaced by its expression."""
+def as_decimal(tree: ast.expr) -> ast.expr:
+    return ast.Call(ast.Name("decimal"), [tree], [])
+
+
+def inlined(tree: ast.expr, fields: Mapping[str, ast.expr], decimals: Collection[Path]) -> ast.expr:
+    """A copy with each computed field replaced by its expression, and each of `decimals` cast."""
 
     class Inliner(ast.NodeTransformer):
+        def visit(self, node: ast.AST) -> Any:
+            path = path_of(node) if decimals and isinstance(node, ast.expr) else None
+            if path in decimals and path and path[0] not in fields:
+                return as_decimal(cast(ast.expr, node))
+            return super().visit(node)
+
         def visit_Name(self, node: ast.Name) -> ast.expr:
             return fields.get(node.id, node)
 
@@ -95,6 +107,18 @@ def path_of(tree: ast.expr) -> Path | None:
     return None
 
 
+def _lookup_in(tree: ast.expr) -> tuple[list[ast.expr], Path] | None:
+    """For `lookup(...).a.b`, the arguments and the path."""
+    match tree:
+        case ast.Call(ast.Name("lookup"), arguments, []):
+            return arguments, ()
+        case ast.Attribute(holder, step) | ast.Subscript(
+            holder, ast.Constant(str() | int() as step)
+        ):
+            return (found[0], (*found[1], step)) if (found := _lookup_in(holder)) else None
+    return None
+
+
 class Compiler:
     """`special` compiles fields and any other tree that the caller knows, or returns `None`."""
 
@@ -108,7 +132,7 @@ class Compiler:
 
     def condition(self, tree: ast.expr) -> Node:
         node = self.value(tree)
-        if node.kinds and not node.kinds & NUMBERS:
+        if node.kinds and not node.kinds & (NUMBERS | Kinds.DECIMAL):
             raise UsageError(f"{ast.unparse(tree)} is not true or false; compare it with something")
         return node if node.kinds == Kinds.BOOL else self.program.apply("truth", node)
 
@@ -125,6 +149,8 @@ class Compiler:
     def _value(self, tree: ast.expr) -> Node:
         if (node := self._special(tree)) is not None:
             return node
+        if (found := _lookup_in(tree)) is not None:
+            return self._looked_up(*found)
         apply, constant = self.program.apply, self.program.constant
         match tree:
             case ast.Name(name):
@@ -158,6 +184,15 @@ class Compiler:
                 return self._call(name, [text, *tree.args])
         raise UsageError(f"{ast.unparse(tree)} is not something that an expression can do")
 
+    def _looked_up(self, arguments: list[ast.expr], path: Path) -> Node:
+        match arguments:
+            case [ast.Constant(str(table)), *key] if key:
+                return self.program.looked_up(Lookup(table, tuple(map(self.value, key))), path)
+        raise UsageError(
+            "lookup() takes a table's name in quotes and then its key, as in "
+            "lookup('Product', product_id).brand"
+        )
+
     def _comparison(self, left: ast.expr, operator: ast.cmpop, right: ast.expr) -> Node:
         apply, a = self.program.apply, self.value(left)
         match operator, right:
@@ -189,12 +224,16 @@ class Compiler:
         if name == "field":
             raise UsageError("field() takes one name, in quotes")
         if name not in _ARGUMENT_COUNTS:
-            raise UsageError(f"there is no function {name} here; {suggestion(name, FUNCTIONS)}")
+            raise UsageError(
+                f"there is no function {name} here; {suggestion(name, [*FUNCTIONS, 'lookup'])}"
+            )
         if len(arguments) not in _ARGUMENT_COUNTS[name]:
             raise UsageError(f"{name}() cannot take {len(arguments)} arguments")
         operands = [self.value(argument) for argument in arguments]
         if name == "time":
             return self.time(operands[0])
+        if name == "decimal":
+            self.program.used_as_decimal.update(operands)
         if name == "coalesce":
             return reduce(partial(self.program.apply, name), operands)
         if name in ("abs", "round") and len(operands) == 1:

@@ -18,7 +18,14 @@ from corrie.errors import UsageError
 from corrie.stream.compiler.expressions import FUNCTIONS, Compiler, parse, path_of
 from corrie.stream.compiler.program import Node, Program
 from corrie.stream.compiler.scope import Scope
-from corrie.stream.kernels.accumulators import Accumulator, Count, Custom, Histogram, Sum
+from corrie.stream.kernels.accumulators import (
+    Accumulator,
+    Count,
+    Custom,
+    Histogram,
+    Sum,
+    WeightedCount,
+)
 from corrie.stream.kernels.groups import MAX_ACCUMULATORS, assign_offsets
 from corrie.stream.kernels.kinds import NUMBERS, VALUES, Kinds
 from corrie.stream.kernels.selectors import FirstOrLast, MinOrMax, Top
@@ -61,6 +68,10 @@ BUILT_IN = {
     "top": Signature("top(x, n, label), with n from 1 to 1,000", is_sketch=True, is_list=True),
 }
 _LISTS = {name for name, signature in BUILT_IN.items() if signature.is_list}
+_ON_DECIMALS = ("count", "sum", "mean", "min", "max", "first", "last", "distinct")
+"""The other measures take a decimal as a float."""
+_WEIGHT_OF = "weight_of"
+"""The state that a weighted mean is divided by."""
 
 
 class Measure(Protocol):
@@ -98,7 +109,12 @@ class Output:
     """It has one bit for each state that the column is computed from."""
     node: Node | None
     """Its node in `Measures.results`, or `None` for a list, which the accumulator gives."""
-    is_derived: bool = False
+    function: str | None
+    """The name of the measure, such as "count", or `None` for a derived one."""
+
+    @property
+    def is_derived(self) -> bool:
+        return self.function is None
 
 
 class Measures:
@@ -108,11 +124,13 @@ class Measures:
         texts: Mapping[str, str],
         functions: Mapping[str, type[Measure]],
         time: Node | None,
+        weight: Node | None,
     ) -> None:
         self.specs: list[AccumulatorSpec] = []
         self.finishes: list[tuple[int, Accumulator, int]] = []
         self.results = Program()
         self._scope, self._functions, self._time = scope, functions, time
+        self._weight = weight
         self._warnings = Warnings()
         self._needs = 0
         """Collects `Output.needs` for the measure that is being compiled."""
@@ -132,11 +150,14 @@ class Measures:
         tree = self._scope.budget.spend(self._expanded(name, ()))
         self._needs = 0
         if isinstance(tree, ast.Call) and _called(tree) in _LISTS:
-            return Output(name, ast.unparse(tree), 1 << self._spec_for(tree)[0], None)
+            return Output(
+                name, ast.unparse(tree), 1 << self._spec_for(tree)[0], None, _called(tree)
+            )
         node = Compiler(self.results, self._result, self._scope.unit_nanos).value(tree)
         if not self._needs:
             raise UsageError(f"{ast.unparse(tree)} measures nothing; use one such as count()")
-        return Output(name, ast.unparse(tree), self._needs, node, not self._is_measure(tree))
+        function = _called(tree) if self._is_measure(tree) else None
+        return Output(name, ast.unparse(tree), self._needs, node, function)
 
     def _is_measure(self, tree: ast.AST) -> bool:
         return _called(tree) in BUILT_IN or _called(tree) in self._functions
@@ -182,7 +203,14 @@ class Measures:
             return None
         if _called(tree) in _LISTS:
             raise UsageError(f"{_called(tree)}() is a list, so nothing can be derived from it")
-        position, argument, kinds = self._spec_for(tree)
+        if self._weight is not None and _called(tree) == "mean":
+            total, weight = (
+                self._finished(*self._spec_for(tree, it)) for it in ("sum", _WEIGHT_OF)
+            )
+            return self.results.apply("/", total, weight)
+        return self._finished(*self._spec_for(tree))
+
+    def _finished(self, position: int, argument: int, kinds: Kinds) -> Node:
         self._needs |= 1 << position
         node = self.results.input((position, argument), kinds)
         finish = (node.index, self.specs[position].accumulator, argument)
@@ -190,35 +218,28 @@ class Measures:
             self.finishes.append(finish)
         return node
 
-    def _spec_for(self, call: ast.Call) -> tuple[int, int, Kinds]:
-        """Returns the state's position, the argument for its `finish`, and the result's kinds."""
-        name, scope = _called(call), self._scope
+    def _spec_for(self, call: ast.Call, state: str | None = None) -> tuple[int, int, Kinds]:
+        """Returns the state's position, the argument for its `finish`, and the result's kinds.
+
+        `state` chooses one of the two states of a weighted mean.
+        """
+        name, signature = _called(call), self._signature(_called(call))
         if [keyword.arg for keyword in call.keywords] not in ([], ["where"]):
             raise UsageError(f"{name}() takes no keyword but where=")
         make, argument, stored = self._accumulator(name, call.args)
-        condition = scope.compiler.condition(call.keywords[0].value) if call.keywords else None
-        if condition is not None:
-            scope.checked(call.keywords[0].value, condition, Kinds.BOOL | Kinds.NONE)
-
-        def read(tree: ast.expr, allowed: Kinds, fixes_type: bool = False) -> Node:
-            node = scope.compiler.value(tree)
-            if name in ("min", "max") and node is scope.undeclared_time and self._time:
-                node = self._time
-            if name in ("min", "max") and node.kinds in (Kinds.TEXT, Kinds.TIME):
-                allowed = node.kinds
-            if allowed == NUMBERS:
-                scope.program.used_as_number.add(node)
-            if condition is not None:
-                node = scope.program.apply("if", condition, node, scope.program.constant(None))
-            return scope.checked(tree, node, allowed | Kinds.NONE, fixes_type)
-
-        signature = self._signature(name)
         measured = call.args[0] if call.args else ast.Constant(1)
-        value = read(measured, signature.takes, name in ("first", "last"))
-        companion = self._time or value
+        value = self._input(call, measured, signature.takes, name in ("first", "last"))
+        companion, kinds = self._time or value, signature.gives or value.kinds
         if name == "top":
-            companion = read(call.args[2] if call.args[2:] else ast.Constant(None), VALUES, True)
-        state_name = "sum" if name == "mean" else name
+            label = call.args[2] if call.args[2:] else ast.Constant(None)
+            companion = self._input(call, label, VALUES, True)
+        if make is Sum:
+            make = partial(Sum, value.kinds == Kinds.DECIMAL)
+        if state == _WEIGHT_OF or (make is Count and self._weight is not None):
+            make, kinds = WeightedCount, Kinds.INT | Kinds.REAL
+        if state == "sum":
+            kinds = value.kinds
+        state_name = state or ("sum" if name == "mean" else name)
         text = ast.unparse(ast.Call(ast.Name(state_name), stored, call.keywords))
         if text not in (texts := [spec.text for spec in self.specs]):
             if len(texts) == MAX_ACCUMULATORS:
@@ -227,7 +248,30 @@ class Measures:
             accumulator.value_node, accumulator.companion_node = value.index, companion.index
             self.specs.append(AccumulatorSpec(text, accumulator, signature.is_sketch))
             texts.append(text)
-        return texts.index(text), argument, signature.gives or value.kinds
+        return texts.index(text), 0 if state else argument, kinds
+
+    def _input(self, call: ast.Call, tree: ast.expr, allowed: Kinds, fixes_type: bool) -> Node:
+        """The node of a measure's argument. It is null for an event that must not count."""
+        name, scope, program = _called(call), self._scope, self._scope.program
+        node = scope.compiler.value(tree)
+        if name in ("min", "max") and node is scope.undeclared_time and self._time:
+            node = self._time
+        if name not in _ON_DECIMALS:
+            node = program.without_decimals(node)
+        if node.kinds == Kinds.DECIMAL or (
+            name in ("min", "max") and node.kinds in (Kinds.TEXT, Kinds.TIME)
+        ):
+            allowed = node.kinds
+        if allowed == NUMBERS:
+            program.used_as_number.add(node)
+        if name in ("sum", "mean") and self._weight is not None and node.kinds & allowed:
+            node = program.apply("*", node, self._weight)
+        where = call.keywords[0].value if call.keywords else None
+        if where is not None:
+            node = program.apply(
+                "if", scope.compiler.condition(where), node, program.constant(None)
+            )
+        return scope.measured(tree, node, allowed | Kinds.NONE, fixes_type, where)
 
     def _signature(self, name: str) -> Signature:
         if name in self._functions:
@@ -240,6 +284,8 @@ class Measures:
         """Returns a factory, the argument for `finish`, and the arguments that identify it."""
         if name in ("first", "last") and self._time is None:
             raise UsageError(f"{name}() goes by event time, so the rollup needs time=")
+        if name in self._functions and self._weight is not None:
+            raise UsageError(f"{name}() is your own, so it cannot take the rollup's weight=")
         plain: dict[str, Callable[[], Accumulator]] = {
             **dict.fromkeys(("sum", "mean"), Sum),
             **{word: partial(MinOrMax, word == "max") for word in ("min", "max")},
@@ -256,7 +302,7 @@ class Measures:
             case "percentile", 2, int(share) | float(share) if 0 <= share <= 100:
                 return Percentiles, round(share * ARGUMENT_PER_PERCENT), arguments[:1]
             case "histogram", 2, [*edges] if 0 < len(edges) <= 1000 and _rise(edges):
-                return partial(Histogram, edges), 0, arguments
+                return partial(Histogram, edges, self._weight is not None), 0, arguments
             case "top", 2 | 3, int(most) if 0 < most <= 1000:
                 return partial(Top, most), 0, arguments
         raise UsageError(f"write {self._signature(name).usage}")

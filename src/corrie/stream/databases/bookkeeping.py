@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 
 from corrie.runtime import env
 from corrie.stream.databases.protocols import FORMAT_VERSION, DatabaseError
+from corrie.stream.kernels.codec import bucket_text
 from corrie.stream.model.partials import MAX_REJECTS, IdempotencyKey, PartitionEpoch, Reject
 
 Run: TypeAlias = Callable[[str, Sequence[Any]], Any]
@@ -152,6 +153,15 @@ class Bookkeeping:
     def _keep_newest(self, table: str, by: str, count: int) -> None:
         oldest = f"SELECT {by} FROM {table} ORDER BY {by} DESC LIMIT 1 OFFSET {count - 1}"
         self._execute(f"DELETE FROM {table} WHERE {by} < ({oldest})", ())
+
+
+def second_text(micros: int) -> str:
+    """Without a final Z, a second's text sorts before that of every time within it."""
+    return bucket_text(micros).removesuffix("Z")
+
+
+def not_a_rollup_database(name: str) -> DatabaseError:
+    return DatabaseError(f"{name} is not a rollup database; give the one that a pipeline saves to")
 
 
 def quoted(name: str) -> str:

@@ -15,7 +15,7 @@ _NEAR_URL = re.compile(
 """Matches a mistyped URL or libpq's keywords, which would create a file named after a password."""
 
 
-def open_database(location: str | os.PathLike[str]) -> Database:
+def open_database(location: str | os.PathLike[str], *, may_create: bool = True) -> Database:
     expected = "database takes the path of a SQLite file or a postgresql:// URL"
     if not isinstance(location, str | os.PathLike) or os.fspath(location) in ("", ":memory:"):
         raise UsageError(f"{expected}, not {location!r:.60}")
@@ -25,10 +25,10 @@ def open_database(location: str | os.PathLike[str]) -> Database:
             raise UsageError(f"{expected}, as in postgresql://user:password@host:5432/db")
         from corrie.stream.databases.sqlite import SqliteDatabase
 
-        return SqliteDatabase(os.fspath(location))
+        return SqliteDatabase(os.fspath(location), may_create)
     if scheme.lower() not in ("postgres", "postgresql"):
         raise UsageError(f"{expected}, not a {scheme}:// URL")
     with needing("postgres", "a rollup database in PostgreSQL"):
         from corrie.stream.databases.postgres import PostgresDatabase
 
-    return PostgresDatabase(os.fspath(location))
+    return PostgresDatabase(os.fspath(location), may_create)

@@ -18,7 +18,7 @@ from corrie.errors import UsageError
 from corrie.runtime.masking import masked
 from corrie.store.backends.address import Address
 from corrie.store.backends.postgres_client import connect
-from corrie.stream.databases.bookkeeping import make_own_tables, quoted
+from corrie.stream.databases.bookkeeping import make_own_tables, not_a_rollup_database, quoted
 from corrie.stream.databases.postgres_tables import MAX_NAME_BYTES, PostgresTransaction
 from corrie.stream.databases.protocols import DatabaseError, Locked, Unavailable
 
@@ -40,7 +40,8 @@ _END_FROZEN_WRITERS = """
 
 
 class PostgresDatabase:
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, may_create: bool) -> None:
+        self._may_create = may_create
         self._address = address = Address(url, timeout_seconds=_TIMEOUT_SECONDS)
         self.name, self._schema = address.url, address.checked_dataset(required=False)
         if len(self._schema) > MAX_NAME_BYTES:
@@ -127,11 +128,13 @@ class PostgresDatabase:
                 f"{self.name} has the encoding {encoding}, in which one event's text could stop "
                 "every save; use a database made with ENCODING 'UTF8'"
             )
-        query = "SELECT FROM pg_namespace WHERE nspname = ?"
-        if self._schema and not self._run(query, [self._schema]).rowcount:
-            self._run(f"CREATE SCHEMA {quoted(self._schema)}", ())
         query = "SELECT FROM pg_class WHERE relname = ? AND pg_table_is_visible(oid)"
         if not self._run(query, ["corrie_database"]).rowcount:
+            if not self._may_create:
+                raise not_a_rollup_database(self.name)
+            query = "SELECT FROM pg_namespace WHERE nspname = ?"
+            if self._schema and not self._run(query, [self._schema]).rowcount:
+                self._run(f"CREATE SCHEMA {quoted(self._schema)}", ())
             make_own_tables(self._run, "timestamptz")
         self._connection.execute("COMMIT")
         self._is_set_up = True

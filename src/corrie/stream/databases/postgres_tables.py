@@ -15,8 +15,8 @@ from itertools import islice
 from operator import length_hint
 from typing import Any
 
-from corrie.stream.databases.bookkeeping import Bookkeeping, Run, quoted
-from corrie.stream.databases.protocols import STAMP, Columns, DatabaseError, Layout
+from corrie.stream.databases.bookkeeping import Bookkeeping, Run, quoted, second_text
+from corrie.stream.databases.protocols import STAMP, Columns, DatabaseError, Layout, RowFilter
 
 MAX_NAME_BYTES = 63
 
@@ -30,6 +30,7 @@ _TYPES = {
     "boolean": "boolean",
     "integer": "bigint",
     "float": "double precision",
+    "decimal": "numeric",
     "time": "timestamp with time zone",
     "text": "text",
     "json": "json",
@@ -45,14 +46,28 @@ class PostgresTransaction(Bookkeeping):
         self._connection, self._run, self._name = connection, connection.execute, name
         super().__init__(run, name, locking)
 
-    def changed(self, table: str, names: Sequence[str], after_save: int) -> Iterator[Columns]:
+    def rows(self, table: str, names: Sequence[str], chosen: RowFilter) -> Iterator[Columns]:
         types = {name.lower(): (name, kind) for name, kind in self._columns_of(table).items()}
         picked = ", ".join(_as_plain(*types[name.lower()]) for name in names)
-        query = f"SELECT {picked} FROM {quoted(table)} WHERE {STAMP} > {after_save:d}"
-        self._run(f"DECLARE changed NO SCROLL CURSOR FOR {query}")
-        while rows := self._run(f"FETCH {_READ_ROWS} FROM changed").fetchall():
+        tests, values = [f"{STAMP} > {chosen.after_save:d}"], list[str](chosen.buckets or ())
+        if chosen.buckets is not None:
+            tests.append("bucket >= $1::timestamptz AND bucket < $2::timestamptz")
+        for name, allowed in chosen.keys.items():
+            column, kind = types[name.lower()]
+            values.append(json.dumps(allowed))
+            members = f"SELECT json_array_elements_text(${len(values)})::{kind}"
+            tests.append(f"{_column(column)} = ANY (ARRAY({members}))")
+        query = f"SELECT {picked} FROM {quoted(table)} WHERE {' AND '.join(tests)}"
+        self._run(f"DECLARE chosen NO SCROLL CURSOR FOR {query}", values)
+        while rows := self._run(f"FETCH {_READ_ROWS} FROM chosen").fetchall():
             yield dict(zip(names, zip(*rows, strict=True), strict=True))
-        self._run("CLOSE changed")
+        self._run("CLOSE chosen")
+
+    def bucket_range(self, table: str) -> tuple[str, str] | None:
+        ends = ", ".join(_as_plain(it, _TYPES["time"]) for it in ("first", "last"))
+        source = f"SELECT min(bucket) AS first, max(bucket) AS last FROM {quoted(table)}"
+        first, last = self._run(f"SELECT {ends} FROM ({source}) ends").fetchone()
+        return None if first is None else (first, last)
 
     def ensure_table(self, layout: Layout) -> None:
         table = quoted(layout.name)
@@ -110,13 +125,16 @@ class PostgresTransaction(Bookkeeping):
                 for row in islice(unsent, most_rows):
                     copy.write_row(row)
 
-    def delete(self, layout: Layout, before: str | None = None) -> None:
-        statement = f"DELETE FROM {quoted(layout.name)}"
-        if before is None or layout.time is None:
-            self._run(statement)
-        else:
-            older = f"{_column(layout.time)} < $1::timestamp AT TIME ZONE 'UTC'"
-            self._run(f"{statement} WHERE {older}", [before])
+    def delete(self, layout: Layout, start: int | None = None, end: int | None = None) -> None:
+        bounds = {
+            test: second_text(it) for test, it in ((">=", start), ("<", end)) if it is not None
+        }
+        tests = " AND ".join(
+            f"{_column(layout.time or '')} {test} ${number}::timestamp AT TIME ZONE 'UTC'"
+            for number, test in enumerate(bounds, 1)
+        )
+        where = f" WHERE {tests}" if tests else ""
+        self._run(f"DELETE FROM {quoted(layout.name)}{where}", [*bounds.values()])
 
     def _columns_of(self, table: str) -> dict[str, str]:
         query = (
@@ -188,7 +206,7 @@ def _column(name: str) -> str:
 def _as_plain(name: str, stored_type: str) -> str:
     if stored_type == _TYPES["time"]:
         return f"to_char({_column(name)} AT TIME ZONE 'UTC', '{_TIME_FORMAT}')"
-    return _column(name) + "::text" * (stored_type == "json")
+    return _column(name) + "::text" * (stored_type in ("json", "numeric"))
 
 
 def _holding_both(one: str, other: str) -> str:

@@ -1,15 +1,16 @@
 """The interface of a rollup database. docs/rollup-database.md describes the tables.
 
-Rows are passed as columns of plain values, in which a time is ISO 8601 text and a list is JSON. One
-thread uses a `Database` at a time. Any number of them may share the tables, because each
-transaction first locks the save number. So saves are serial, and are numbered in commit order.
+Rows are passed as columns of plain values, in which a time is ISO 8601 text, a decimal is text,
+and a list is JSON. One thread uses a `Database` at a time. Any number of them may share the tables,
+because each transaction first locks the save number. So saves are serial, and are numbered in
+commit order.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, TypeAlias
 
 from corrie.errors import CorrieError
@@ -19,7 +20,9 @@ FORMAT_VERSION = 1
 STAMP = "_save"
 
 Columns: TypeAlias = Mapping[str, Sequence[Any]]
-ColumnType: TypeAlias = Literal["boolean", "integer", "float", "text", "time", "json", "bytes"]
+ColumnType: TypeAlias = Literal[
+    "boolean", "integer", "float", "decimal", "text", "time", "json", "bytes"
+]
 
 
 class DatabaseError(CorrieError):
@@ -48,6 +51,17 @@ class Layout:
     time: str | None
 
 
+@dataclass(frozen=True)
+class RowFilter:
+    """The rows of a rollup's table that meet all of its conditions."""
+
+    after_save: int = 0
+    buckets: tuple[str, str] | None = None
+    """The first bucket, and the one after the last."""
+    keys: Mapping[str, Sequence[Any]] = field(default_factory=dict)
+    """The values that each of these key columns may have."""
+
+
 class Snapshot(Protocol):
     """The database at one moment."""
 
@@ -63,7 +77,10 @@ class Snapshot(Protocol):
     def published_save(self, version: int) -> int:
         """The save that `record_published` last stored for this version, or 0."""
 
-    def changed(self, table: str, names: Sequence[str], after_save: int) -> Iterator[Columns]: ...
+    def rows(self, table: str, names: Sequence[str], chosen: RowFilter) -> Iterator[Columns]: ...
+
+    def bucket_range(self, table: str) -> tuple[str, str] | None:
+        """The first and the last bucket that has a row."""
 
 
 class Transaction(Snapshot, Protocol):
@@ -83,7 +100,8 @@ class Transaction(Snapshot, Protocol):
     def put(self, layout: Layout, rows: Columns) -> None:
         """Replaces the rows with these keys whole, leaving other columns null."""
 
-    def delete(self, layout: Layout, before: str | None = None) -> None: ...
+    def delete(self, layout: Layout, start: int | None = None, end: int | None = None) -> None:
+        """Deletes from `start` to before `end`, which are whole seconds in microseconds."""
 
     def raise_epoch(self, source: str) -> tuple[int, str | None]:
         """Raises the source's epoch, and returns it with the position."""

@@ -15,13 +15,21 @@ from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
 
-from corrie.stream.databases.bookkeeping import Bookkeeping, listed, make_own_tables, quoted
+from corrie.stream.databases.bookkeeping import (
+    Bookkeeping,
+    listed,
+    make_own_tables,
+    not_a_rollup_database,
+    quoted,
+    second_text,
+)
 from corrie.stream.databases.protocols import (
     STAMP,
     Columns,
     DatabaseError,
     Layout,
     Locked,
+    RowFilter,
     Unavailable,
 )
 from corrie.stream.databases.sqlite_calls import Connection, code_of
@@ -43,8 +51,10 @@ _TYPES = {"integer": "INTEGER", "float": "REAL", "bytes": "BLOB", "boolean": "IN
 
 
 class SqliteDatabase:
-    def __init__(self, path: str) -> None:
-        self.name = path
+    def __init__(self, path: str, may_create: bool) -> None:
+        self.name, self._may_create = path, may_create
+        if not may_create and not os.path.isfile(path):
+            raise DatabaseError(f"cannot open {path}: there is no such file")
         if not os.path.isdir(folder := os.path.dirname(path) or ".") or os.path.isdir(path):
             raise DatabaseError(f"cannot open {path}: it must be a file, and {folder} a directory")
         check_not_inherited(path)
@@ -94,7 +104,7 @@ class SqliteDatabase:
         self._identity.check()
         with self._error_context():
             try:
-                if not self._is_set_up:
+                if not self._is_set_up and self._may_create:
                     self._connection.execute("PRAGMA page_size = 16384")
                     # With a write-ahead log, a dashboard's query never blocks a save.
                     self._connection.execute("PRAGMA journal_mode = WAL").fetchall()
@@ -117,6 +127,8 @@ class SqliteDatabase:
 
     def _make_own_tables(self) -> None:
         if not self._connection.execute("PRAGMA table_info(corrie_database)").fetchall():
+            if not self._may_create:
+                raise not_a_rollup_database(self.name)
             make_own_tables(self._connection.execute, "TEXT")
 
     @contextmanager
@@ -134,12 +146,24 @@ class SqliteTransaction(Bookkeeping):
         self._most_values = connection.most_values
         super().__init__(connection.execute, name)
 
-    def changed(self, table: str, names: Sequence[str], after_save: int) -> Iterator[Columns]:
-        query = f"SELECT {listed(names)} FROM {quoted(table)} WHERE {STAMP} > ?"
-        self._scans[table] += after_save > 0
-        cursor = self._run(query, [after_save])
+    def rows(self, table: str, names: Sequence[str], chosen: RowFilter) -> Iterator[Columns]:
+        tests, values = [f"{STAMP} > ?"], list[Any]([chosen.after_save])
+        if chosen.buckets is not None:
+            tests.append("bucket >= ? AND bucket < ?")
+            values += chosen.buckets
+        for name, allowed in chosen.keys.items():
+            tests.append(f"{quoted(name)} IN (SELECT value FROM json_each(?))")
+            values.append(json.dumps(allowed))
+        self._scans[table] += chosen.after_save > 0
+        query = f"SELECT {listed(names)} FROM {quoted(table)} WHERE {' AND '.join(tests)}"
+        cursor = self._run(query, values)
         while rows := cursor.fetchmany(_READ_ROWS):
             yield dict(zip(names, zip(*rows, strict=True), strict=True))
+
+    def bucket_range(self, table: str) -> tuple[str, str] | None:
+        ends = [f"(SELECT {it}(bucket) FROM {quoted(table)})" for it in ("min", "max")]
+        first, last = self._run(f"SELECT {', '.join(ends)}").fetchone()
+        return None if first is None else (first, last)
 
     def ensure_table(self, layout: Layout) -> None:
         table = quoted(layout.name)
@@ -189,13 +213,13 @@ class SqliteTransaction(Bookkeeping):
         for tuples, values in self._in_statements(rows, _STATEMENT_ROWS):
             self._run(f"{front} {tuples}", values)
 
-    def delete(self, layout: Layout, before: str | None = None) -> None:
-        if before is None or layout.time is None:
-            self._run(f"DELETE FROM {quoted(layout.name)}")
-        else:
-            self._run(
-                f"DELETE FROM {quoted(layout.name)} WHERE {quoted(layout.time)} < ?", [before]
-            )
+    def delete(self, layout: Layout, start: int | None = None, end: int | None = None) -> None:
+        bounds = {
+            test: second_text(it) for test, it in ((">=", start), ("<", end)) if it is not None
+        }
+        tests = " AND ".join(f"{quoted(layout.time or '')} {test} ?" for test in bounds)
+        where = f" WHERE {tests}" if tests else ""
+        self._run(f"DELETE FROM {quoted(layout.name)}{where}", [*bounds.values()])
 
     def _in_statements(self, rows: Columns, most_rows: int) -> Iterator[tuple[str, list[Any]]]:
         """Cuts the rows into a few set sizes, so that each statement is compiled only once."""

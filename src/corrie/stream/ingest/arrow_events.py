@@ -35,13 +35,25 @@ def arrow_batches(data: object, plan: Plan, is_untyped: bool = False) -> Iterato
         for whole in open_arrow(data):
             for start in range(0, whole.num_rows, BATCH_ROWS):
                 batch = whole.slice(start, BATCH_ROWS)
-                columns = [_loadable(_select(batch, path)) for path in plan.paths]
+                columns = [
+                    loadable_column(batch, path, path in plan.decimal_paths) for path in plan.paths
+                ]
                 for i, (form, texts) in enumerate(columns):
                     if is_untyped and form == "string" and _is_guessed(plan, plan.paths[i], texts):
                         columns[i] = "untyped", texts
                 yield ArrowBatch(batch.num_rows, columns)
     except pa.ArrowException as error:
         raise DataError(f"the Arrow input cannot be read: {error}") from error
+
+
+def loadable_column(batch: pa.RecordBatch, path: Path, is_decimal: bool) -> tuple[str, Any]:
+    """With `is_decimal`, decimals become text, since floats would lose their digits."""
+    array = _select(batch, path)
+    if is_decimal and array is not None and types.is_decimal(array.type):
+        return "string", array.cast(pa.string())
+    if is_decimal and array is not None and array.type == pa.float32():
+        return "string", array.cast(pa.string())  # As a double, 19.99 would be 19.989999771.
+    return _loadable(array)
 
 
 def _select(batch: pa.RecordBatch, path: Path) -> pa.Array | None:

@@ -7,7 +7,7 @@ content. It is never stored, so both ends must run the same release.
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from importlib import metadata
@@ -20,10 +20,12 @@ from corrie.stream.ingest.arrow_events import arrow_batches
 from corrie.stream.ingest.worker import Worker
 from corrie.stream.kernels import codec
 from corrie.stream.model.definitions import Records, Rollup, RollupPart
+from corrie.stream.model.lookup_tables import Tables
 from corrie.stream.model.partials import Partials, Reject
 from corrie.stream.model.plan import Plan
 
 _DIGEST_BYTES = 16
+_FIGURES = ("events", "rejected", "skipped", "first_skip", "missed")
 
 
 @dataclass(frozen=True)
@@ -36,14 +38,18 @@ class RemoteFoldTask:
     """Partials are sent once they reach this size, which they may exceed by one batch."""
     origin: str
     """Where the events came from, as the rejects table shows it."""
+    tables: Callable[[], Tables]
+    """Gives the tables of the plan's lookups."""
 
     @classmethod
-    def of(cls, plan: Plan, max_bytes: int, origin: str) -> RemoteFoldTask:
-        return cls(plan.definitions, plan.fixed_kinds, max_bytes, origin)
+    def of(
+        cls, plan: Plan, max_bytes: int, origin: str, tables: Callable[[], Tables] = dict
+    ) -> RemoteFoldTask:
+        return cls(plan.definitions, plan.fixed_kinds, max_bytes, origin, tables)
 
     def payloads(self, batches: Iterable[Any]) -> Iterator[bytes]:
         """Aggregates Arrow batches, and yields the encoded partials."""
-        plan = Plan(self.definitions)
+        plan = Plan(self.definitions, self.tables)
         plan.adopt(self.fixed_kinds)
         worker = Worker(plan)
         for batch in batches:
@@ -71,8 +77,7 @@ def merge_payloads(payloads: Iterable[bytes], plan: Plan) -> Partials:
 def _packed(partials: Partials, plan: Plan) -> bytes:
     contents = [codec.pack(content) for content in partials.contents]
     heading = {
-        "events": partials.events,
-        "rejected": partials.rejected,
+        **{name: getattr(partials, name) for name in _FIGURES},
         "rejects": partials.rejects,
         "fixed_kinds": plan.fixed_kinds,
         "sizes": [len(content) for content in contents],
@@ -96,7 +101,8 @@ def _unpack(payload: bytes, fingerprint: bytes, into: Partials) -> list[int]:
     for content, size in zip(into.contents, heading["sizes"], strict=True):
         start, end = end, end + size
         codec.unpack(payload[start:end], content)
-    into.events, into.rejected = heading["events"], heading["rejected"]
+    for name in _FIGURES:
+        setattr(into, name, heading[name])
     into.rejects = [Reject(*reject) for reject in heading["rejects"]]
     return list(heading["fixed_kinds"])
 

@@ -12,12 +12,18 @@ transaction can check the condition. A failed condition then discards only its o
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 
 from corrie.stream.model.definitions import Part
-from corrie.stream.model.partials import IdempotencyKey, Partials, PartitionEpoch, SaveCondition
+from corrie.stream.model.partials import (
+    IdempotencyKey,
+    Partials,
+    PartitionEpoch,
+    Replacement,
+    SaveCondition,
+)
 
 _CONDITION_BYTES = 4096
 """Empty partials take about this much. So tiny requests also count towards the memory limit."""
@@ -28,11 +34,11 @@ class WindowBuffer:
 
     def __init__(self, parts: Sequence[Part]) -> None:
         self._parts = parts
-        self._unconditional = Partials(parts)
+        self.unconditional = Partials(parts)
         self.clear()
 
     def __bool__(self) -> bool:
-        return bool(self._unconditional or self._waiters)
+        return bool(self.unconditional or self._waiters)
 
     @property
     def keys(self) -> list[IdempotencyKey]:
@@ -51,11 +57,19 @@ class WindowBuffer:
             if isinstance(condition, PartitionEpoch)
         ]
 
+    @property
+    def replacements(self) -> list[tuple[Replacement, Partials]]:
+        return [
+            (it, partials)
+            for it, partials in self._conditional.values()
+            if isinstance(it, Replacement)
+        ]
+
     def add(
         self, partials: Partials, condition: SaveCondition | None, receipt: Future[bool] | None
     ) -> None:
         """Takes over `partials`. A repeated idempotency key adds nothing."""
-        own, is_repeat = self._unconditional, False
+        own, is_repeat = self.unconditional, False
         if condition is not None:
             if condition.identity in self._conditional:
                 is_repeat = isinstance(condition, IdempotencyKey)
@@ -73,17 +87,14 @@ class WindowBuffer:
         if receipt is not None:
             self._waiters.append((receipt, condition and condition.identity, is_repeat))
 
-    @property
-    def advances(self) -> list[PartitionEpoch]:
-        """The advances that came with no condition. A source that nobody acquires has epoch 0."""
-        return [PartitionEpoch(advance, 0) for advance in self._unconditional.advances.values()]
-
     def merged(self, refused: Collection[Hashable] = ()) -> Partials:
-        """Everything except the partials with these conditions. The caller must not change it."""
+        """Leaves out replacements, and partials with these conditions. Do not change the result."""
         accepted = [
-            it for identity, (_, it) in self._conditional.items() if identity not in refused
+            partials
+            for identity, (condition, partials) in self._conditional.items()
+            if identity not in refused and not isinstance(condition, Replacement)
         ]
-        present = [it for it in (self._unconditional, *accepted) if it.events]
+        present = [it for it in (self.unconditional, *accepted) if it.events]
         if len(present) == 1:
             return present[0]
         merged = Partials(self._parts)
@@ -91,10 +102,14 @@ class WindowBuffer:
             merged.add(partials)
         return merged
 
-    def resolve_receipts(self, refused: Collection[Hashable]) -> None:
+    def resolve_receipts(self, refused: Mapping[Hashable, Exception | None]) -> None:
+        """A refusal with an exception is raised to whoever waits."""
         for receipt, identity, is_repeat in self._waiters:
             with suppress(InvalidStateError):
-                receipt.set_result(not is_repeat and identity not in refused)
+                if (error := refused.get(identity)) is not None:
+                    receipt.set_exception(error)
+                else:
+                    receipt.set_result(not is_repeat and identity not in refused)
 
     def fail_receipts(self, error: Exception) -> None:
         for receipt, _, _ in self._waiters:
@@ -102,7 +117,7 @@ class WindowBuffer:
                 receipt.set_exception(error)
 
     def clear(self) -> None:
-        self._unconditional.clear()
+        self.unconditional.clear()
         self._conditional: dict[Hashable, tuple[SaveCondition, Partials]] = {}
         self._waiters: list[tuple[Future[bool], Hashable, bool]] = []
         self.rows = self.size_bytes = 0

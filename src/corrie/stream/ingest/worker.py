@@ -8,16 +8,18 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable, Iterator
 
+from corrie.stream.compiler.scope import Check
 from corrie.stream.kernels.aggregator import Appender, EventAggregator, Grouper
 from corrie.stream.kernels.batches import Events, Rows
 from corrie.stream.kernels.frame import Frame
 from corrie.stream.model.buckets import DAY, now_micros
 from corrie.stream.model.definitions import Part, RollupPart
-from corrie.stream.model.partials import MAX_REJECTS, Partials, Reject
+from corrie.stream.model.partials import MAX_REJECTS, Partials, Reject, Replacement
 from corrie.stream.model.plan import Plan
 
 _SHOWN_REJECTS = 1000
 _SHOWN_CHARS = 2000
+_SHOWN_SKIP_CHARS = 300
 
 
 class Worker:
@@ -29,26 +31,50 @@ class Worker:
             sink.is_unfiltered = part.scope.where_text is None
         self._aggregator = EventAggregator(
             Frame(plan.program.nodes),
-            [node.index for node in plan.program.inputs.values()],
-            [(it.where.index, it.node.index, it.allowed, it.fixes_type) for it in plan.checks],
+            [node.index for _, node in plan.inputs],
+            [_compiled(check) for check in plan.checks],
             plan.fixed_kinds_buffer,
             self._sinks,
             _SHOWN_REJECTS,
         )
+        self._joiner = None
+        if plan.program.lookups:
+            # This import is late because it loads pyarrow, which is slow.
+            from corrie.stream.ingest.joining import Joiner
+
+            self._joiner = Joiner(plan)
+
+    def limit_to(self, replacement: Replacement) -> None:
+        """Leaves out other parts, and the events of other times, from now on."""
+        for sink, part in zip(self._sinks, self._plan.parts, strict=True):
+            if part.time is not None and part.name in replacement.parts:
+                sink.limit_to(part.time.index, replacement.start_micros, replacement.end_micros)
+            else:
+                sink.limit_to(0, 0, 0)
+
+    def outside(self, replacement: Replacement) -> int:
+        """How many events have been left out because of their time."""
+        pairs = zip(self._sinks, self._plan.parts, strict=True)
+        return max(sink.outside for sink, part in pairs if part.name in replacement.parts)
 
     def fold(self, events: Events, source: str | None = None) -> None:
         """Adds the events to `partials`, either as aggregates or as rejects."""
         for sink, content in zip(self._sinks, self.partials.contents, strict=True):
             sink.content = content
-        self._aggregator.frame.latest_micros = now_micros() + DAY
-        self._aggregator.fold(events)
-        self.partials.events += events.count
-        if self._aggregator.rejected:
-            self.partials.events -= self._aggregator.rejected
-            self.reject(
-                self._explained(self._aggregator.rejects, source), self._aggregator.rejected
-            )
-            self._aggregator.clear_rejects()
+        aggregator, partials, joined = self._aggregator, self.partials, events
+        if self._joiner is not None and events.count:
+            joined, missed = self._joiner.join(events)
+            partials.missed += missed
+        aggregator.frame.latest_micros = now_micros() + DAY
+        aggregator.fold(joined)
+        partials.events += events.count - aggregator.rejected
+        partials.skipped += aggregator.skipped
+        if aggregator.rejected:
+            self.reject(self._explained(aggregator.rejects, source), aggregator.rejected)
+        if aggregator.skipped and partials.first_skip is None:
+            [skip] = self._explained(aggregator.first_skip, source)
+            partials.first_skip = f"{skip.reason}, in {skip.event:.{_SHOWN_SKIP_CHARS}}"
+        aggregator.clear_failures()
         if isinstance(events, Rows) and (non_events := events.non_events):
             reason = "an event is a dict or an object"
             self.reject(
@@ -65,7 +91,7 @@ class Worker:
         ]
 
     def _explained(self, rows: Rows, source: str | None) -> Iterator[Reject]:
-        names = [".".join(map(str, path)) for path in self._plan.paths]
+        names = [name for name, _ in self._plan.inputs]
         # After its inputs, a reject has the failed check, the kind found, and the flaw.
         columns = [rows.column(i)[0] for i in range(len(names) + 3)]
         for *values, check, kind, flaw in zip(*columns, strict=True):
@@ -78,7 +104,13 @@ def _sink(part: Part) -> Grouper | Appender:
     if not isinstance(part, RollupPart):
         return Appender(where, [node.index for node in part.columns.values()])
     keys = [node.index for node in part.keys.values()]
-    return Grouper(where, keys, part.time.index if part.time else 0, part.grain_micros)
+    time, weight = part.time.index if part.time else 0, part.weight.index if part.weight else None
+    return Grouper(where, keys, time, part.grain_micros, weight)
+
+
+def _compiled(check: Check) -> tuple[int, int, int, bool, int]:
+    usable = check.usable.index if check.usable else 0
+    return check.where.index, check.node.index, check.allowed, check.fixes_type, usable
 
 
 def _storable(text: str) -> str:

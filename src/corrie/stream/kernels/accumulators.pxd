@@ -2,7 +2,7 @@ from libc.stdint cimport int64_t, uint32_t, uint64_t, uint8_t
 from libc.string cimport memcpy, memset
 
 from corrie.engine.base.memory cimport Buffer, extend
-from corrie.stream.kernels.cells cimport Cell
+from corrie.stream.kernels.cells cimport Cell, real_of
 
 
 cdef class Heap:
@@ -18,6 +18,7 @@ cdef struct EventBlock:
     uint8_t** rows
     const Cell* values
     const Cell* companions
+    const Cell* weights  # NULL in a rollup without weights.
 
 
 cdef struct Reader:
@@ -38,6 +39,13 @@ cdef class Accumulator:
     cdef int read(self, void* state, Heap heap, Reader* reader) except -1 nogil
     cdef int finish(self, void* state, Heap heap, int64_t argument, Cell* out) except -1 nogil
     cdef object listing(self, void* state, Heap heap)
+
+
+cdef inline uint64_t weight_at(const EventBlock* block, size_t index, int bits) noexcept nogil:
+    # Without weights it is 1, and otherwise a fixed-point number with so many bits of fraction.
+    if block.weights == NULL:
+        return 1
+    return <uint64_t>max(real_of(block.weights[block.positions[index]]) * (1 << bits) + 0.5, 1.0)
 
 
 cdef inline int64_t allocate(Heap heap, size_t size) except -1 nogil:

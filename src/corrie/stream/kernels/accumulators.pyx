@@ -8,21 +8,24 @@ each group's row, and is all zero when empty. What does not fit there goes in th
 
 - `fold` adds a block of events, whose values have passed the checks or are null.
 - `merge` adds another state, without changing that one.
-- `write` appends the stored form. `read` loads it into an empty state, or marks the reader as
+- `write` appends the stored form. `read` adds a stored form to the state, or marks the reader as
   failed. Stored forms never change, and docs/rollup-database.md describes them.
 - `finish` gives a measure's value, and `listing` gives one that is a list.
 """
 
 cimport cython
 from libc.math cimport fabs
-from libc.stdint cimport INT64_MAX, INT64_MIN, int64_t, uint64_t, uint8_t
+from libc.stdint cimport INT64_MAX, INT64_MIN, int32_t, int64_t, uint64_t, uint8_t
 
 from corrie.engine.base.bits cimport unzigzag, zigzag
 from corrie.engine.base.memory cimport Buffer
 from corrie.stream.kernels.cells cimport (
-    INFINITE, INT, NONE, REAL, TOO_LARGE, Cell, bad, compare, is_number, make, real_cell, to_cell,
-    to_value, wide,
+    BILLION, DECIMAL, INFINITE, INT, NONE, REAL, TOO_LARGE, Cell, bad, compare, decimal_cell,
+    is_number, make, real_cell, to_cell, to_value, wide,
 )
+
+cdef enum:
+    HISTOGRAM_WEIGHT_BITS = 16
 
 
 @cython.final
@@ -79,7 +82,7 @@ cdef class Count(Accumulator):
     cdef int read(self, void* state, Heap heap, Reader* reader) except -1 nogil:
         cdef size_t i
         for i in range(self.size // 8):
-            (<int64_t*>state)[i] = read_varint(reader)
+            (<int64_t*>state)[i] += read_varint(reader)
         return 0
 
     cdef int finish(self, void* state, Heap heap, int64_t argument, Cell* out) except -1 nogil:
@@ -90,14 +93,17 @@ cdef class Count(Accumulator):
 @cython.final
 cdef class Histogram(Count):
     cdef Buffer edges
+    cdef int64_t unit
 
-    def __init__(self, edges):
+    def __init__(self, edges, bint is_weighted):
+        self.unit = 1 << HISTOGRAM_WEIGHT_BITS if is_weighted else 1
         self.size, self.edges = 8 * (len(edges) + 1), Buffer(len(edges) * sizeof(Cell))
         for i, edge in enumerate(edges):
             to_cell(edge, <Cell*>self.edges.data + <size_t>i)
 
     cdef int fold(self, const EventBlock* block, Heap heap) except -1 nogil:
         cdef size_t i, low, high, middle
+        cdef int64_t* counts
         cdef Cell value
         for i in range(block.count):
             value = block.values[block.positions[i]]
@@ -110,16 +116,19 @@ cdef class Histogram(Count):
                     high = middle
                 else:
                     low = middle + 1
-            (<int64_t*>(block.rows[i] + self.offset))[low] += 1
+            counts = <int64_t*>(block.rows[i] + self.offset)
+            counts[low] += weight_at(block, i, HISTOGRAM_WEIGHT_BITS)
         return 0
 
     cdef object listing(self, void* state, Heap heap):
         cdef size_t i
-        return [(<int64_t*>state)[i] for i in range(self.size // 8)]
+        cdef int64_t* counts = <int64_t*>state
+        return [(counts[i] + self.unit // 2) // self.unit for i in range(self.size // 8)]
 
 
 cdef struct Total:
     # Integers and floats are summed apart, so the integers stay exact whatever comes between.
+    # A decimal is added as the integer count of its billionths.
     uint64_t count
     uint64_t low
     int64_t high
@@ -143,24 +152,29 @@ cdef inline void add_real(Total* total, double real) noexcept nogil:
     total.real, total.has_real = result, True
 
 
-@cython.final
+cdef inline void add_number(Total* total, Cell value) noexcept nogil:
+    total.count += value.kind != NONE
+    if value.kind == REAL:
+        add_real(total, value.real)
+    elif value.kind == DECIMAL:
+        add_integer(total, value.integer, <int32_t>value.size)
+    else:
+        add_integer(total, value.integer, value.integer >> 63)
+
+
 cdef class Sum(Accumulator):
     """Finishes as the sum, or with the argument 1 as the mean."""
 
-    def __init__(self):
-        self.size = sizeof(Total)
+    cdef bint is_decimal
+
+    def __init__(self, bint is_decimal=False):
+        self.size, self.is_decimal = sizeof(Total), is_decimal
 
     cdef int fold(self, const EventBlock* block, Heap heap) except -1 nogil:
         cdef size_t i, offset = self.offset
-        cdef Cell value
-        cdef Total* total
-        for i in range(block.count):
-            value, total = block.values[block.positions[i]], <Total*>(block.rows[i] + offset)
-            total.count += value.kind != NONE
-            if value.kind == REAL:
-                add_real(total, value.real)
-            else:
-                add_integer(total, value.integer, value.integer >> 63)
+        cdef EventBlock own = block[0]
+        for i in range(own.count):
+            add_number(<Total*>(own.rows[i] + offset), own.values[own.positions[i]])
         return 0
 
     cdef int merge(self, void* state, Heap heap, void* other, Heap other_heap) except -1 nogil:
@@ -181,13 +195,13 @@ cdef class Sum(Accumulator):
         return write_bytes(out, &total.real, 16 if total.has_real else 0)
 
     cdef int read(self, void* state, Heap heap, Reader* reader) except -1 nogil:
-        cdef Total* total = <Total*>state
-        total.count = read_varint(reader)
-        total.low = read_varint(reader)
-        total.high = unzigzag(read_varint(reader))
-        total.has_real = reader.at < reader.end
-        read_bytes(reader, &total.real, 16 if total.has_real else 0)
-        return 0
+        cdef Total stored = Total(0, 0, 0, 0, 0, 0)
+        stored.count = read_varint(reader)
+        stored.low = read_varint(reader)
+        stored.high = unzigzag(read_varint(reader))
+        stored.has_real = reader.at < reader.end
+        read_bytes(reader, &stored.real, 16 if stored.has_real else 0)
+        return self.merge(state, heap, &stored, heap)
 
     cdef int finish(self, void* state, Heap heap, int64_t argument, Cell* out) except -1 nogil:
         cdef Total* total = <Total*>state
@@ -195,6 +209,8 @@ cdef class Sum(Accumulator):
         cdef double real = <double>integer + total.real + total.lost
         if total.count == 0:
             out[0] = make(NONE, 0)
+        elif self.is_decimal:
+            out[0] = real_cell(real / BILLION / total.count) if argument else decimal_cell(integer)
         elif real != real:
             out[0] = bad(INFINITE)
         elif argument or total.has_real:
@@ -204,6 +220,22 @@ cdef class Sum(Accumulator):
         else:
             out[0] = bad(TOO_LARGE)
         return 0
+
+
+@cython.final
+cdef class WeightedCount(Sum):
+    """The sum of the weights of the events that have a value."""
+
+    cdef int fold(self, const EventBlock* block, Heap heap) except -1 nogil:
+        cdef size_t i
+        for i in range(block.count):
+            if block.values[block.positions[i]].kind != NONE:
+                add_number(<Total*>(block.rows[i] + self.offset), block.weights[block.positions[i]])
+        return 0
+
+    cdef int finish(self, void* state, Heap heap, int64_t argument, Cell* out) except -1 nogil:
+        out[0] = make(INT, 0)
+        return Sum.finish(self, state, heap, 0, out) if (<Total*>state).count else 0
 
 
 # The state of a `Custom` is one of these, or its object's position in the heap plus one.
@@ -283,8 +315,12 @@ cdef class Custom(Accumulator):
         start, reader.at = reader.at, reader.end
         with gil:
             # An exception here stops the save, because going on would overwrite a valid state.
-            heap.objects.append(self.kind.from_bytes(start[:reader.end - start]))
-            (<int64_t*>state)[0] = len(heap.objects)
+            stored = self.kind.from_bytes(start[:reader.end - start])
+            if (<int64_t*>state)[0] == EMPTY:
+                heap.objects.append(stored)
+                (<int64_t*>state)[0] = len(heap.objects)
+            elif (<int64_t*>state)[0] != BROKEN:
+                self.held(<int64_t*>state, heap).merge(stored)
         return 0
 
     cdef int finish(self, void* state, Heap heap, int64_t argument, Cell* out) except -1 nogil:

@@ -10,6 +10,9 @@ def fix_kinds(fixed_kinds: Buffer, index: int, kinds: int) -> int: ...
 
 class Sink:
     is_unfiltered: bool
+    @property
+    def outside(self) -> int: ...
+    def limit_to(self, time_node: int, start_micros: int, end_micros: int) -> None: ...
 
 @final
 class Appender(Sink):
@@ -20,7 +23,12 @@ class Appender(Sink):
 class Grouper(Sink):
     content: Groups
     def __init__(
-        self, where: int, key_nodes: Sequence[int], time_node: int, grain_micros: int
+        self,
+        where: int,
+        key_nodes: Sequence[int],
+        time_node: int,
+        grain_micros: int,
+        weight_node: int | None,
     ) -> None: ...
 
 @final
@@ -28,8 +36,8 @@ class EventAggregator:
     def __init__(
         self,
         frame: Frame,
-        inputs: Sequence[int],
-        checks: Sequence[tuple[int, int, int, bool]],
+        inputs: Sequence[int | None],
+        checks: Sequence[tuple[int, int, int, bool, int]],
         fixed_kinds: Buffer,
         sinks: Sequence[Sink],
         most_rejects: int,
@@ -40,5 +48,9 @@ class EventAggregator:
     def rejected(self) -> int: ...
     @property
     def rejects(self) -> Rows: ...
+    @property
+    def skipped(self) -> int: ...
+    @property
+    def first_skip(self) -> Rows: ...
     def fold(self, events: Events) -> None: ...
-    def clear_rejects(self) -> None: ...
+    def clear_failures(self) -> None: ...

@@ -1,10 +1,11 @@
 """Checks a block of events, and adds those that pass to each rollup's groups.
 
-All checks run before anything is added, so a rejected event changes no rollup.
+All checks run before anything is added, so a rejected event changes no rollup. A measure's check
+rejects nothing: it makes the value null for that measure alone.
 """
 
 cimport cython
-from libc.stdint cimport int64_t, uint32_t, uint64_t, uint8_t
+from libc.stdint cimport INT64_MAX, INT64_MIN, int64_t, uint32_t, uint64_t, uint8_t
 from libc.string cimport memset
 
 from corrie.engine.base.bits cimport prefetch
@@ -46,6 +47,28 @@ cdef class Sink:
     cdef size_t where
     cdef public bint is_unfiltered
     cdef Buffer nodes
+    cdef size_t time_node
+    cdef int64_t start_micros, end_micros
+    cdef readonly size_t outside
+
+    def __cinit__(self):
+        self.start_micros, self.end_micros = INT64_MIN, INT64_MAX
+
+    def limit_to(self, size_t time_node, int64_t start_micros, int64_t end_micros):
+        """From now on it leaves out the events of other times, and counts them in `outside`."""
+        self.time_node, self.start_micros, self.end_micros = time_node, start_micros, end_micros
+        self.is_unfiltered = False
+
+    cdef size_t keep_in_range(self, Frame frame, uint32_t* positions, size_t count) noexcept nogil:
+        cdef const Cell* times = column(frame, self.time_node)
+        cdef size_t i, kept = 0
+        if self.start_micros == INT64_MIN:
+            return count
+        for i in range(count):
+            positions[kept] = positions[i]
+            kept += self.start_micros <= times[positions[i]].integer < self.end_micros
+        self.outside += count - kept
+        return kept
 
     cdef int take(self, Frame frame, const uint32_t* positions, size_t count) except -1 nogil:
         return 0
@@ -76,7 +99,7 @@ cdef class Grouper(Sink):
     """Adds events to the groups of a `Rollup`."""
 
     cdef public Groups content
-    cdef size_t time_node
+    cdef size_t weight_node
     cdef int64_t grain_micros
     cdef Buffer words
     cdef Buffer columns
@@ -84,8 +107,10 @@ cdef class Grouper(Sink):
     cdef uint32_t indexes[BLOCK_ROWS]
     cdef uint8_t* rows[BLOCK_ROWS]
 
-    def __init__(self, size_t where, key_nodes, size_t time_node, int64_t grain_micros):
-        """Without a time, the grain is 0."""
+    def __init__(self, size_t where, key_nodes, size_t time_node, int64_t grain_micros,
+                 weight_node):
+        """Without a time, the grain is 0. Without weights, their node is `None`."""
+        self.weight_node = NOTHING if weight_node is None else weight_node
         self.where, self.nodes, self.words = where, packed(key_nodes), Buffer()
         self.columns = Buffer(len(key_nodes) * sizeof(Cell*))
         self.time_node, self.grain_micros = time_node, grain_micros
@@ -95,7 +120,9 @@ cdef class Grouper(Sink):
         cdef void* accumulator
         self.make_keys(frame, positions, count)
         self.find_groups(count)
-        cdef EventBlock block = EventBlock(count, positions, &self.rows[0], NULL, NULL)
+        cdef EventBlock block = EventBlock(count, positions, &self.rows[0], NULL, NULL, NULL)
+        if self.weight_node != NOTHING:
+            block.weights = column(frame, self.weight_node)
         for i in range(self.content.accumulator_count):
             accumulator = self.content.pointers[i]
             block.values = column(frame, (<Accumulator>accumulator).value_node)
@@ -162,6 +189,7 @@ cdef struct Check:
     uint32_t node
     uint32_t allowed
     uint32_t fixes_type  # Whether the first value fixes the type of all later ones.
+    uint32_t usable  # For a measure, the node in which a failed value becomes null. Otherwise 0.
 
 
 @cython.final
@@ -171,6 +199,8 @@ cdef class EventAggregator:
     cdef readonly Frame frame
     cdef readonly size_t rejected
     cdef readonly Rows rejects
+    cdef readonly size_t skipped
+    cdef readonly Rows first_skip
     cdef size_t most_rejects
     cdef Buffer inputs, checks, fixed_kinds, pointers, reject
     cdef list sinks
@@ -179,7 +209,9 @@ cdef class EventAggregator:
     cdef uint32_t every_position[BLOCK_ROWS]
 
     def __init__(self, Frame frame, inputs, checks, Buffer fixed_kinds, sinks, size_t most_rejects):
-        self.frame, self.inputs, self.fixed_kinds = frame, packed(inputs), fixed_kinds
+        """`inputs` has the node of each field of the events, or `None` if none reads it."""
+        self.inputs = packed([NOTHING if node is None else node for node in inputs])
+        self.frame, self.fixed_kinds = frame, fixed_kinds
         self.checks = packed([number for check in checks for number in check])
         self.sinks, self.pointers = list(sinks), Buffer(len(sinks) * sizeof(void*))
         for i, sink in enumerate(self.sinks):
@@ -188,6 +220,7 @@ cdef class EventAggregator:
             self.every_position[i] = i
         # A reject's row is its inputs, the check that it failed, the kind found, and the flaw.
         self.rejects, self.most_rejects = Rows(len(inputs) + 3), most_rejects
+        self.first_skip = Rows(len(inputs) + 3)
         self.reject = Buffer((len(inputs) + 3) * sizeof(Cell))
 
     def fold(self, Events events):
@@ -197,16 +230,18 @@ cdef class EventAggregator:
             while start < events.count:
                 count = min(<size_t>BLOCK_ROWS, events.count - start)
                 for i in range(count32(self.inputs)):
-                    events.load(i, start, count, column(self.frame, as32(self.inputs)[i]))
+                    if as32(self.inputs)[i] != NOTHING:
+                        events.load(i, start, count, column(self.frame, as32(self.inputs)[i]))
                 self.frame.run(count)
                 self.check_all(count)
                 for i in range(self.pointers.size // sizeof(void*)):
                     self.feed(<Sink>(<void**>self.pointers.data)[i], count)
                 start += count
 
-    def clear_rejects(self):
-        self.rejected = 0
+    def clear_failures(self):
+        self.rejected = self.skipped = 0
         self.rejects.clear()
+        self.first_skip.clear()
 
     cdef int feed(self, Sink sink, size_t count) except -1 nogil:
         cdef Cell* where = column(self.frame, sink.where)
@@ -216,22 +251,24 @@ cdef class EventAggregator:
         for i in range(count):
             self.positions[chosen] = i
             chosen += (where[i].kind == BOOL) & (where[i].integer != 0) & (self.failed[i] == 0)
+        chosen = sink.keep_in_range(self.frame, &self.positions[0], chosen)
         return sink.take(self.frame, &self.positions[0], chosen)
 
     cdef int check_all(self, size_t count) except -1 nogil:
         cdef size_t i, row, check_count = self.checks.size // sizeof(Check)
         cdef Check* check
-        cdef bint is_fixing
+        cdef bint is_of_measures, is_fixing
         memset(&self.failed[0], 0, 4 * count)
-        # Types are fixed in a second pass, so that an event that is rejected anyway fixes none.
-        for is_fixing in range(2):
-            for i in range(check_count):
-                check = <Check*>self.checks.data + i
-                if is_fixing and not check.fixes_type:
-                    continue
-                if kinds_in(self.frame, check.node) & ~self.allowed(i, is_fixing):
-                    for row in range(count):
-                        self.check_one(i, row, is_fixing)
+        # This order lets an event that is rejected anyway fix no type and skip no value.
+        for is_of_measures in range(2):
+            for is_fixing in range(2):
+                for i in range(check_count):
+                    check = <Check*>self.checks.data + i
+                    if (check.usable != 0) != is_of_measures or is_fixing and not check.fixes_type:
+                        continue
+                    if kinds_in(self.frame, check.node) & ~self.allowed(i, is_fixing):
+                        for row in range(count):
+                            self.check_one(i, row, count, is_fixing)
         return 0
 
     cdef inline uint32_t allowed(self, size_t index, bint is_fixing) noexcept nogil:
@@ -239,9 +276,11 @@ cdef class EventAggregator:
             return as32(self.fixed_kinds)[index] | 1 << NONE
         return (<Check*>self.checks.data)[index].allowed
 
-    cdef inline int check_one(self, size_t index, size_t row, bint is_fixing) except -1 nogil:
+    cdef inline int check_one(
+        self, size_t index, size_t row, size_t count, bint is_fixing
+    ) except -1 nogil:
         cdef Check* check = <Check*>self.checks.data + index
-        cdef Cell value = column(self.frame, check.node)[row]
+        cdef Cell value = column(self.frame, check.usable or check.node)[row]
         cdef uint32_t kind = 1 << value.kind, numbers = 1 << INT | 1 << REAL
         if self.failed[row] or not is_true(column(self.frame, check.where)[row]):
             return 0
@@ -249,15 +288,22 @@ cdef class EventAggregator:
             compare_and_set(as32(self.fixed_kinds) + index, 0, numbers if kind & numbers else kind)
         if kind & self.allowed(index, is_fixing):
             return 0
+        if check.usable:
+            self.frame.writable(check.usable, count)[row] = make(NONE, 0)
+            self.skipped += 1
+            return self.record(self.first_skip, index, row, value) if self.skipped == 1 else 0
         self.failed[row] = True
         self.rejected += 1
         if self.rejects.count >= self.most_rejects:
             return 0
+        return self.record(self.rejects, index, row, value)
+
+    cdef int record(self, Rows failures, size_t index, size_t row, Cell value) except -1 nogil:
         cdef Cell* cells = <Cell*>self.reject.data
         cdef size_t i, inputs = count32(self.inputs)
         for i in range(inputs):
             cells[i] = column(self.frame, as32(self.inputs)[i])[row]
         cells[inputs] = make(INT, index)
-        cells[inputs + 1] = make(INT, kind)
+        cells[inputs + 1] = make(INT, 1 << value.kind)
         cells[inputs + 2] = make(INT, value.integer if value.kind == BAD else 0)
-        return self.rejects.append(cells)
+        return failures.append(cells)

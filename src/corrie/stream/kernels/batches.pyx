@@ -7,8 +7,8 @@
 cimport cython
 from libc.stdint cimport int32_t, int64_t, uint8_t, uintptr_t
 
-from corrie.engine.base.bits cimport get_bit
-from corrie.engine.base.memory cimport Buffer, extend
+from corrie.engine.base.bits cimport get_bit, set_bit, word_bytes
+from corrie.engine.base.memory cimport Buffer, as64, extend
 from corrie.stream.kernels.casts cimport epoch_time, guess
 from corrie.stream.kernels.cells cimport (
     BOOL, INT, NONE, NOT_TEXT, OTHER, TEXT, TOO_LARGE, Cell, bad, is_plain_ascii, is_text, make,
@@ -60,6 +60,31 @@ cdef class Rows(Events):
             values.append(to_value(restore_text(cells[i * self.width], self.texts)))
         return values, kinds
 
+    def arrow_buffers(self, size_t field, bint as_text):
+        """One field as the buffers of a large_string or an int64. Any other value is null."""
+        cdef Buffer valid = Buffer(word_bytes(self.count)), words = Buffer(8 * (self.count + 1))
+        cdef Buffer texts = Buffer()
+        cdef Cell cell
+        cdef size_t i
+        for i in range(self.count):
+            cell = restore_text((<Cell*>self.cells.data)[i * self.width + field], self.texts)
+            if cell.kind == TEXT if as_text else cell.kind == INT:
+                set_bit(valid.data, i)
+                store_text(&cell, texts)
+            as64(words)[i + as_text] = texts.size if as_text else cell.integer
+        return [valid, words, texts] if as_text else [valid, words]
+
+    def count_with_nulls(self):
+        cdef const Cell* cells = <Cell*>self.cells.data
+        cdef size_t i, field, count = 0
+        cdef bint has_null
+        for i in range(self.count):
+            has_null = False
+            for field in range(self.width):
+                has_null |= cells[i * self.width + field].kind == NONE
+            count += has_null
+        return count
+
     def greatest(self, size_t field):
         """The latest time in a field that holds only times."""
         cdef size_t i
@@ -77,6 +102,23 @@ cdef class Rows(Events):
     def clear(self):
         self.count = self.cells.size = self.texts.size = 0
         self.non_events = []
+
+
+@cython.final
+cdef class Joined(Events):
+    """The same events with more fields, which follow the first `width`."""
+
+    cdef Events first, more
+    cdef size_t width
+
+    def __init__(self, Events first not None, size_t width, Events more not None):
+        assert first.count == more.count
+        self.count, self.first, self.width, self.more = first.count, first, width, more
+
+    cdef int load(self, size_t field, size_t start, size_t rows, Cell* into) except -1 nogil:
+        if field < self.width:
+            return self.first.load(field, start, rows, into)
+        return self.more.load(field - self.width, start, rows, into)
 
 
 cdef enum:

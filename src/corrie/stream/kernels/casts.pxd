@@ -11,6 +11,8 @@ cdef enum:
 cdef Cell guess(Cell text) noexcept nogil
 cdef Cell to_integer(Cell cell, bint must_be_whole) noexcept nogil
 cdef Cell to_real(Cell cell) noexcept nogil
+cdef Cell to_decimal(Cell cell) noexcept nogil
+cdef Cell to_weight(Cell cell) noexcept nogil
 cdef Cell to_boolean(Cell cell) noexcept nogil
 cdef Cell to_time(Cell cell, int64_t unit_nanos) noexcept nogil
 cdef Cell to_text(Cell cell, uint8_t* into) noexcept nogil

@@ -1,16 +1,18 @@
 """Converts a cell of one kind to another kind. Null and bad cells pass through unchanged."""
 
-from libc.math cimport floor
+from libc.math cimport fabs, floor, rint
 from libc.stdint cimport int64_t, uint8_t
 from libc.stdio cimport snprintf
 from libc.stdlib cimport strtod
 from libc.string cimport memcpy, strpbrk
 
 from corrie.stream.kernels.cells cimport (
-    BAD, BOOL, FIRST_MICROS, INT, LAST_MICROS, NONE, NOT_A_TIME, NOT_CASTABLE, REAL, TEXT, TIME,
-    TOO_LARGE, WRONG_TYPE, Cell, add_overflows, bad, fits_integer, floor_to, is_number, make,
-    mul_overflows, read_time, real_cell, real_of, text_cell, write_time,
+    BAD, BILLION, BOOL, DECIMAL, FIRST_MICROS, INT, LAST_MICROS, NONE, NOT_A_TIME, NOT_A_WEIGHT,
+    NOT_CASTABLE, REAL, TEXT, TIME, TOO_LARGE, WRONG_TYPE, Cell, add_overflows, bad, billionths_of,
+    decimal_cell, fits_integer, floor_to, is_number, make, mul_overflows, read_time, real_cell,
+    real_of, text_cell, wide, write_decimal, write_time,
 )
+from corrie.stream.kernels.decimals cimport read_decimal
 
 
 cdef extern from "<strings.h>" nogil:
@@ -30,13 +32,17 @@ cdef inline bint spells(Cell text, const char* word, size_t size) noexcept nogil
     return text.size == size and strncasecmp(<const char*>text.text, word, size) == 0
 
 
+cdef inline Cell stripped(Cell text) noexcept nogil:
+    while text.size and text.text[0] == c" ":
+        text = text_cell(text.text + 1, text.size - 1)
+    while text.size and text.text[text.size - 1] == c" ":
+        text.size -= 1
+    return text
+
+
 cdef Cell parse(Cell text) noexcept nogil:
     """Returns the number or boolean that the text holds, or else the text."""
-    cdef Cell bare = text
-    while bare.size and bare.text[0] == c" ":
-        bare = text_cell(bare.text + 1, bare.size - 1)
-    while bare.size and bare.text[bare.size - 1] == c" ":
-        bare.size -= 1
+    cdef Cell bare = stripped(text)
     if bare.size == 0 or bare.size >= 64:
         return text
     cdef int64_t number = 0, sign = -1 if bare.text[0] == c"-" else 1
@@ -81,6 +87,12 @@ cdef inline Cell refused(Cell cell) noexcept nogil:
 
 
 cdef Cell to_integer(Cell cell, bint must_be_whole) noexcept nogil:
+    cdef wide whole
+    if cell.kind == DECIMAL:
+        whole = billionths_of(cell) // BILLION
+        if must_be_whole and whole * BILLION != billionths_of(cell):
+            return bad(NOT_CASTABLE)
+        return make(INT, <int64_t>whole) if <int64_t>whole == whole else bad(TOO_LARGE)
     cell = parse(cell) if cell.kind == TEXT else cell
     if cell.kind != REAL:
         return make(INT, cell.integer) if is_number(cell) else refused(cell)
@@ -90,8 +102,36 @@ cdef Cell to_integer(Cell cell, bint must_be_whole) noexcept nogil:
 
 
 cdef Cell to_real(Cell cell) noexcept nogil:
+    if cell.kind == DECIMAL:
+        return real_cell(<double>billionths_of(cell) / <double>BILLION)
     cell = parse(cell) if cell.kind == TEXT else cell
     return real_cell(real_of(cell)) if is_number(cell) else refused(cell)
+
+
+cdef Cell to_decimal(Cell cell) noexcept nogil:
+    """A float counts as the decimal that it prints as."""
+    cdef uint8_t[FORMATTED_CHARS] printed
+    cdef Cell decimal
+    if cell.kind == REAL:
+        if fabs(cell.real) < 1e6:  # Up to here, a double's error is far below a billionth.
+            return decimal_cell(<int64_t>rint(cell.real * <double>BILLION))
+        cell = to_text(cell, &printed[0])
+    if cell.kind == TEXT:
+        if read_decimal(stripped(cell), &decimal):
+            return decimal
+        cell = parse(cell)
+    if cell.kind == INT or cell.kind == BOOL:
+        return decimal_cell(<wide>cell.integer * BILLION)
+    return cell if cell.kind == DECIMAL else refused(cell)
+
+
+cdef Cell to_weight(Cell cell) noexcept nogil:
+    """An event without a weight was not sampled, so it counts once."""
+    if cell.kind == NONE:
+        return make(INT, 1)
+    if cell.kind == BAD or is_number(cell) and 0 < real_of(cell) <= <double>BILLION:
+        return cell
+    return bad(NOT_A_WEIGHT)
 
 
 cdef Cell to_boolean(Cell cell) noexcept nogil:
@@ -134,6 +174,8 @@ cdef Cell to_text(Cell cell, uint8_t* into) noexcept nogil:
         return text_cell(<const uint8_t*>b"false", 5)
     if cell.kind == TIME:
         return text_cell(into, write_time(cell.integer, into, True))
+    if cell.kind == DECIMAL:
+        return text_cell(into, write_decimal(cell, into))
     if cell.kind != REAL:
         return cell if cell.kind == TEXT else refused(cell)
     for digits in range(15, 18):  # The fewest that read back as the same double.

@@ -1,4 +1,4 @@
-from libc.stdint cimport INT64_MIN, int64_t, uint32_t, uint64_t, uint8_t
+from libc.stdint cimport INT64_MIN, int32_t, int64_t, uint32_t, uint64_t, uint8_t
 from libc.string cimport memcmp, memcpy
 
 from corrie.engine.base.bits cimport load_word
@@ -37,13 +37,19 @@ cdef extern from * nogil:
 
 # These two repeat kinds.py. The kinds' numbers are stored in databases.
 cdef enum:
-    NONE, BOOL, INT, REAL, TEXT, TIME, OTHER, BAD
+    NONE, BOOL, INT, REAL, TEXT, TIME, OTHER, BAD, DECIMAL
 
 cdef enum:
     WRONG_TYPE, INFINITE, TOO_LARGE, NOT_TEXT, NOT_CASTABLE, NOT_A_TIME, AHEAD, UNREADABLE
+    NOT_A_WEIGHT
 
 cdef enum:
     BLOCK_ROWS = 1024
+
+cdef enum:
+    PLACES = 9
+    BILLION = 1_000_000_000
+    DECIMAL_CHARS = 30
 
 
 cdef inline Cell bad(uint32_t flaw) noexcept nogil:
@@ -61,6 +67,17 @@ cdef inline Cell real_cell(double real) noexcept nogil:
 
 cdef inline Cell text_cell(const uint8_t* text, size_t size) noexcept nogil:
     return make(TEXT | <uint64_t>size << 32, <int64_t>text)
+
+
+cdef inline Cell decimal_cell(wide billionths) noexcept nogil:
+    cdef wide limit = <wide>10 * BILLION * BILLION * BILLION
+    if not -limit < billionths < limit:
+        return bad(TOO_LARGE)
+    return make(DECIMAL | <uint64_t>(billionths >> 64) << 32, <int64_t>billionths)
+
+
+cdef inline wide billionths_of(Cell decimal) noexcept nogil:
+    return <wide><int32_t>decimal.size * (<wide>1 << 64) + <wide><uint64_t>decimal.integer
 
 
 cdef inline Cell publishable(Cell cell) noexcept nogil:
@@ -97,6 +114,8 @@ cdef inline int compare(Cell a, Cell b) noexcept nogil:
     if a.kind == TEXT:
         order = memcmp(a.text, b.text, min(a.size, b.size))
         return order if order else (a.size > b.size) - (a.size < b.size)
+    if a.kind == DECIMAL:
+        return (billionths_of(a) > billionths_of(b)) - (billionths_of(a) < billionths_of(b))
     if a.kind == REAL or b.kind == REAL:
         if a.kind == b.kind or real_of(a) != real_of(b):
             return (real_of(a) > real_of(b)) - (real_of(a) < real_of(b))
@@ -136,5 +155,6 @@ cdef enum:
 cdef int64_t days_from_civil(int64_t year, int64_t month, int64_t day) noexcept nogil
 cdef bint read_time(const uint8_t* text, size_t size, int64_t* micros) noexcept nogil
 cdef size_t write_time(int64_t micros, uint8_t* text, bint with_fraction) noexcept nogil
+cdef size_t write_decimal(Cell decimal, uint8_t* text) noexcept nogil
 cdef bint is_text(const uint8_t* text, size_t size) noexcept nogil
 cdef bint is_plain_ascii(const uint8_t* text, size_t size) noexcept nogil

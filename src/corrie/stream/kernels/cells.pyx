@@ -1,9 +1,9 @@
 """A cell is one value of any kind, in 16 bytes. This file defines how each kind is represented.
 
 NaN becomes null, and -0.0 becomes zero. A value that cannot be used becomes a `BAD` cell that holds
-its flaw, and rejects its event only if it reaches a key, a filter or a measure. A text cell borrows
-its bytes, which are UTF-8 without NUL. A time is microseconds from the epoch, and is read and
-written as ISO 8601 text.
+its flaw, and matters only if it reaches a key, a filter or a measure. A text cell borrows its
+bytes, which are UTF-8 without NUL. A time is microseconds from the epoch, and is read and written
+as ISO 8601 text. A decimal is a 96-bit count of billionths, whose high bits are in `size`.
 """
 
 from cpython.datetime cimport (
@@ -13,6 +13,7 @@ from cpython.datetime cimport (
 from cpython.long cimport PyLong_AsLongLongAndOverflow
 from cpython.unicode cimport PyUnicode_AsUTF8AndSize, PyUnicode_DecodeUTF8
 from libc.stdint cimport int64_t, uint32_t, uint64_t, uint8_t
+from libc.stdio cimport snprintf
 from libc.string cimport memchr, memcpy
 
 from corrie.engine.base.bits cimport load_word
@@ -82,8 +83,8 @@ cdef int64_t micros_of(object time) except? -1:
 
 
 cdef object to_value(Cell cell):
-    """The value as a database holds it, a time being ISO 8601 text."""
-    cdef uint8_t[TIME_CHARS] text
+    """The value as a database holds it, a time or a decimal being text."""
+    cdef uint8_t[DECIMAL_CHARS] text
     if cell.kind == INT:
         return cell.integer
     if cell.kind == TEXT:
@@ -94,6 +95,8 @@ cdef object to_value(Cell cell):
         return cell.integer != 0
     if cell.kind == TIME:
         return PyUnicode_DecodeUTF8(<char*>&text[0], write_time(cell.integer, &text[0], True), NULL)
+    if cell.kind == DECIMAL:
+        return PyUnicode_DecodeUTF8(<char*>&text[0], write_decimal(cell, &text[0]), NULL)
     return None
 
 
@@ -208,6 +211,22 @@ cdef size_t write_time(int64_t micros, uint8_t* text, bint with_fraction) noexce
         return 20
     write_digits(text + 20, 6, micros % 1_000_000)
     return TIME_CHARS
+
+
+cdef size_t write_decimal(Cell decimal, uint8_t* text) noexcept nogil:
+    """Writes it with no exponent, and no zeros at the end of its fraction."""
+    cdef wide billionths = billionths_of(decimal)
+    cdef size_t size = 0
+    if billionths < 0:
+        billionths, text[0], size = -billionths, c"-", 1
+    cdef unsigned long long whole = <uint64_t>(billionths // BILLION)
+    size += snprintf(<char*>text + size, DECIMAL_CHARS - size, "%llu", whole)
+    text[size] = c"."
+    write_digits(text + size + 1, PLACES, <int64_t>(billionths % BILLION))
+    size += 1 + PLACES
+    while text[size - 1] == c"0":
+        size -= 1
+    return size - (text[size - 1] == c".")
 
 
 cdef bint is_plain_ascii(const uint8_t* text, size_t size) noexcept nogil:

@@ -157,12 +157,13 @@ cdef class StateColumn:
     cdef int read(self, Groups groups, Row* row, bytes data) except -1:
         cdef Reader form, reader
         cdef Accumulator accumulator
-        cdef uint64_t tag, size
+        cdef uint64_t tag, size, incomplete = 0
         cdef size_t i
         # Each state is incomplete until the column turns out to have all of it.
         for i in range(self.count):
-            row.incomplete |= 1ULL << self.positions[i]
+            incomplete |= 1ULL << self.positions[i]
         if not data:
+            row.incomplete |= incomplete
             return 0
         reader = Reader(<const uint8_t*>data, <const uint8_t*>data + len(data), False)
         if read_varint(&reader) != STATE_VERSION:
@@ -177,16 +178,18 @@ cdef class StateColumn:
                     accumulator = groups.accumulators[self.positions[i]]
                     accumulator.read(<uint8_t*>row + accumulator.offset, groups.heap, &form)
                     reader.failed |= form.failed or form.at != form.end
-                    row.incomplete ^= (1 - tag % 2) << self.positions[i]
+                    incomplete ^= (1 - tag % 2) << self.positions[i]
             if reader.failed:
                 raise ValueError("a state is damaged")
+        row.incomplete |= incomplete
         return 0
 
 
 def load(Groups groups, rows, bint has_bucket, list booleans, list columns):
-    """Adds stored rows that `groups` lacks. Each has its bucket, its key and its state columns.
+    """Merges stored rows into `groups`. Each has its bucket, its key and its state columns.
 
-    `booleans` says which parts of the key are booleans, which SQLite returns as integers.
+    A bucket is text or microseconds. `booleans` says which parts of the key are booleans, which
+    SQLite returns as integers.
     """
     cdef Buffer words = Buffer()
     cdef size_t i, parts = len(booleans)
@@ -197,7 +200,7 @@ def load(Groups groups, rows, bint has_bucket, list booleans, list columns):
     for values in rows:
         if has_bucket:
             to_cell(values[0], &cell)
-            bucket = to_time(cell, 1)
+            bucket = to_time(cell, 1000)
         key, words.size = Key(bucket.integer, as64(words), 0, 0), 0
         for i in range(parts):
             to_cell(values[has_bucket + i], &cell)

@@ -14,6 +14,7 @@ cdef class Frame:
     cdef public int64_t latest_micros
 
     cdef int run(self, size_t rows) except -1 nogil
+    cdef Cell* writable(self, size_t node, size_t rows) noexcept nogil
 
 
 cdef inline Cell* column(Frame frame, size_t node) noexcept nogil:

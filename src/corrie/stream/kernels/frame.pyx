@@ -7,17 +7,19 @@ in order. Logic is SQL's: an operation on null gives null, and so does a divisio
 cimport cython
 from libc.math cimport fabs, floor, isfinite, pow, rint
 from libc.stdint cimport INT64_MAX, int64_t, uint8_t, uint32_t
-from libc.string cimport memcmp
+from libc.string cimport memcmp, memcpy
 
 from corrie.engine.base.memory cimport Buffer
 from corrie.stream.kernels.casts cimport (
-    FORMATTED_CHARS, epoch_time, to_boolean, to_integer, to_real, to_route, to_text, to_time,
+    FORMATTED_CHARS, epoch_time, to_boolean, to_decimal, to_integer, to_real, to_route, to_text,
+    to_time, to_weight,
 )
 from corrie.stream.kernels.cells cimport (
-    AHEAD, BAD, BLOCK_ROWS, BOOL, INT, NONE, REAL, TEXT, TIME, TOO_LARGE, WRONG_TYPE, Cell,
-    add_overflows, bad, compare, is_number, is_true, make, mul_overflows, publishable, real_cell,
-    real_of, sub_overflows, text_cell, to_cell,
+    AHEAD, BAD, BILLION, BLOCK_ROWS, BOOL, DECIMAL, INT, NONE, OTHER, REAL, TEXT, TIME, TOO_LARGE,
+    WRONG_TYPE, Cell, add_overflows, bad, billionths_of, compare, decimal_cell, is_number, is_true,
+    make, mul_overflows, publishable, real_cell, real_of, sub_overflows, text_cell, to_cell, wide,
 )
+from corrie.stream.kernels.decimals cimport multiplied, rounded_to
 
 # These match the order of OPERATIONS. Each line is a family, which the code tests by range.
 cdef enum:
@@ -25,7 +27,8 @@ cdef enum:
     ADD, SUBTRACT, MULTIPLY, DIVIDE, FLOOR_DIVIDE, MODULO, ROUND, ABS
     EQUAL, LESS, CONTAINS, STARTS_WITH, ENDS_WITH
     AND, OR, NOT, TRUTH, IS_NULL, CHOOSE, COALESCE
-    TO_INT, TO_WHOLE, TO_FLOAT, TO_BOOL, TO_TIME, NOT_AHEAD, PUBLISHABLE
+    TO_INT, TO_WHOLE, TO_FLOAT, TO_DECIMAL, TO_BOOL, TO_TIME, TO_WEIGHT
+    NOT_AHEAD, PUBLISHABLE, USABLE
     TO_STR, ROUTE, LOWER
 
 OPERATIONS = (
@@ -33,7 +36,8 @@ OPERATIONS = (
     "+", "-", "*", "/", "//", "%", "round", "abs",
     "==", "<", "contains", "startswith", "endswith",
     "and", "or", "not", "truth", "is_null", "if", "coalesce",
-    "int", "whole", "float", "bool", "time", "not_ahead", "publishable",
+    "int", "whole", "float", "decimal", "bool", "time", "weight",
+    "not_ahead", "publishable", "usable",
     "str", "route", "lower",
 )
 
@@ -91,6 +95,14 @@ cdef class Frame:
             kinds[node] = kinds_of(out, 1 if step.operation == CONSTANT else rows)
         return 0
 
+    cdef Cell* writable(self, size_t node, size_t rows) noexcept nogil:
+        """The node's column, in cells of its own. Until then it may share its operand's."""
+        cdef Cell* own = <Cell*>self.cells.data + node * BLOCK_ROWS
+        if column(self, node) != own:
+            memcpy(own, column(self, node), rows * sizeof(Cell))
+            (<Cell**>self.columns.data)[node] = own
+        return own
+
 
 cdef uint32_t kinds_of(const Cell* cells, size_t rows) noexcept nogil:
     """Returns a bit for each kind found. Most columns have one kind, which is checked first."""
@@ -114,7 +126,8 @@ cdef bint changes_nothing(Frame frame, Step* step, size_t rows) noexcept nogil:
             greatest = max(greatest, cells[i].integer)
         return greatest <= frame.latest_micros
     return (
-        step.operation == TRUTH and kinds == 1 << BOOL
+        step.operation == USABLE
+        or step.operation == TRUTH and kinds == 1 << BOOL
         or step.operation == TO_TIME and kinds == 1 << TIME
         or step.operation == PUBLISHABLE and not kinds & 1 << INT
     )
@@ -128,7 +141,7 @@ cdef void compute(Frame frame, Step* step, Cell* out, size_t rows) noexcept nogi
     cdef size_t i
     if operation == CHOOSE:
         for i in range(rows):
-            # A bad condition is passed on, to reject its event.
+            # A bad condition is passed on, so that a check finds it.
             out[i] = (b if is_true(a[i]) else a if a[i].kind == BAD else c)[i]
     elif operation == TRUTH:
         for i in range(rows):
@@ -168,6 +181,8 @@ cdef inline Cell truth(Cell a) noexcept nogil:
 cdef Cell arithmetic(int operation, Cell a, Cell b) noexcept nogil:
     if operation == SUBTRACT and a.kind == TIME and b.kind == TIME:
         return real_cell((a.integer - b.integer) / 1000.0)
+    if a.kind == DECIMAL:
+        return decimal_arithmetic(operation, billionths_of(a), b)
     if not is_number(a) or not is_number(b):
         return bad(WRONG_TYPE)
     cdef double x = real_of(a), y = real_of(b)
@@ -188,6 +203,23 @@ cdef Cell arithmetic(int operation, Cell a, Cell b) noexcept nogil:
     if operation == ABS:
         return real_cell(fabs(x))
     return real_cell(floor(x / y) if operation == FLOOR_DIVIDE else x - y * floor(x / y))
+
+
+cdef Cell decimal_arithmetic(int operation, wide x, Cell b) noexcept nogil:
+    # The compiler has made `b` a decimal too, except for `round`. It divides only floats.
+    if operation == ROUND:
+        return rounded_to(x, real_of(b)) if is_number(b) else bad(WRONG_TYPE)
+    cdef wide quotient, y = billionths_of(b)
+    if operation == ADD or operation == SUBTRACT:
+        return decimal_cell(x + y if operation == ADD else x - y)
+    if operation == MULTIPLY:
+        return multiplied(x, y)
+    if operation == ABS:
+        return decimal_cell(-x if x < 0 else x)
+    if y == 0:
+        return make(NONE, 0)
+    quotient = x // y - (x % y != 0 and (x < 0) != (y < 0))
+    return decimal_cell(quotient * BILLION if operation == FLOOR_DIVIDE else x - quotient * y)
 
 
 cdef inline double rounded(double number, double digits) noexcept nogil:
@@ -222,7 +254,7 @@ cdef Cell comparison(int operation, Cell a, Cell b) noexcept nogil:
     if operation <= LESS:
         if a.kind == TIME and b.kind == TEXT or a.kind == TEXT and b.kind == TIME:
             a, b = to_time(a, 1_000_000), to_time(b, 1_000_000)
-        if a.kind > TIME or a.kind != b.kind and not (is_number(a) and is_number(b)):
+        if OTHER <= a.kind <= BAD or a.kind != b.kind and not (is_number(a) and is_number(b)):
             return bad(WRONG_TYPE)
         return make(BOOL, compare(a, b) == 0 if operation == EQUAL else compare(a, b) < 0)
     if a.kind != TEXT or b.kind != TEXT:
@@ -253,6 +285,10 @@ cdef Cell logic(int operation, Cell a, Cell b) noexcept nogil:
         return b if a.kind == NONE else a
     if operation == TO_FLOAT:
         return to_real(a)
+    if operation == TO_DECIMAL:
+        return to_decimal(a)
+    if operation == TO_WEIGHT:
+        return to_weight(a)
     return to_boolean(a) if operation == TO_BOOL else to_integer(a, operation == TO_WHOLE)
 
 

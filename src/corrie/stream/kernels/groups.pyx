@@ -13,9 +13,15 @@ from corrie.engine.base.gil cimport release_gil_if_long
 from corrie.engine.base.memory cimport Buffer, as32, as64, count32, count64, extend, push32
 from corrie.engine.base.slots cimport NOTHING, SlotTable, prefetch_home
 from corrie.stream.kernels.accumulators cimport Accumulator, Heap
-from corrie.stream.kernels.cells cimport FIRST_MICROS, INT, TEXT, Cell, floor_to, make, text_cell
+from corrie.stream.kernels.cells cimport (
+    FIRST_MICROS, INT, TEXT, Cell, compare, floor_to, make, text_cell,
+)
 
 MAX_ACCUMULATORS = MOST_ACCUMULATORS
+OVERFLOW_TEXT = "(other)"
+OVERFLOW_INTEGER = INT64_MAX
+
+cdef bytes overflow_text = OVERFLOW_TEXT.encode()
 
 cdef enum:
     # This is a guess, because the size of a user's measure object is unknown.
@@ -125,6 +131,27 @@ def select_all(Groups groups):
     return selection
 
 
+def select_by_bucket(Groups groups):
+    cdef dict selections = {}
+    cdef Buffer selection = None
+    cdef size_t i
+    for i in range(groups.count):
+        if i == 0 or row_at(groups, i).bucket != row_at(groups, i - 1).bucket:
+            selection = selections.get(row_at(groups, i).bucket)
+            if selection is None:
+                selection = selections[row_at(groups, i).bucket] = Buffer()
+        push32(selection, i)
+    return selections
+
+
+def first_bucket(Groups groups):
+    cdef int64_t first = INT64_MAX
+    cdef size_t i
+    for i in range(groups.count):
+        first = min(first, row_at(groups, i).bucket)
+    return first
+
+
 def events_before(Groups groups, int64_t bucket):
     cdef int64_t events = 0
     cdef size_t i
@@ -195,8 +222,15 @@ def merge_changed(Groups totals, Groups partials, int64_t first, int64_t stamp, 
                 push32(changed, index)
 
 
+cdef inline Cell overflow_part(Cell part) noexcept:
+    # A boolean keeps its value.
+    if part.kind == TEXT:
+        return text_cell(overflow_text, len(overflow_text))
+    return make(INT, INT64_MAX) if part.kind == INT else part
+
+
 def overflow_of(Groups partials, Buffer excess):
-    """The excess, merged under the overflow key of each bucket. A boolean part keeps its value."""
+    """The excess, merged under the overflow key of each bucket."""
     cdef Groups overflow = Groups(partials.accumulators)
     cdef Buffer words = Buffer()
     cdef const uint64_t* old
@@ -208,14 +242,47 @@ def overflow_of(Groups partials, Buffer excess):
         words.reserve(8 * key.count)
         old, other = key.words, Key(key.bucket, as64(words), 0, 0)
         while old < key.words + key.count:
-            part = take_part(&old)
-            if part.kind == TEXT:
-                part = text_cell(<const uint8_t*>b"(other)", 7)
-            elif part.kind == INT:
-                part = make(INT, INT64_MAX)
+            part = overflow_part(take_part(&old))
             put_part(&other, &part)
         overflow.merge_row(find_or_append(overflow, &other), partials, as32(excess)[i])
     return overflow
+
+
+def overflowed_buckets(Groups totals, int64_t max_groups):
+    """The buckets that have an overflow row. Their size tells it from an event's own such key."""
+    cdef dict sizes = {}
+    cdef size_t i
+    for i in range(totals.count):
+        if is_overflow_key(key_at(totals, i)):
+            sizes[row_at(totals, i).bucket] = 0
+    for i in range(totals.count if sizes else 0):
+        if row_at(totals, i).bucket in sizes:
+            sizes[row_at(totals, i).bucket] += 1
+    return sorted([bucket for bucket, size in sizes.items() if size > max_groups])
+
+
+cdef bint is_overflow_key(Key key) noexcept:
+    cdef const uint64_t* words = key.words
+    cdef Cell part
+    while words < key.words + key.count:
+        part = take_part(&words)
+        if compare(part, overflow_part(part)):
+            return False
+    return True
+
+
+def without(Groups groups, Buffer selection):
+    """Copies the other rows. The selection must be in rising order."""
+    cdef Groups rest = Groups(groups.accumulators)
+    cdef size_t i, passed = 0
+    cdef Key key
+    for i in range(groups.count):
+        if passed < count32(selection) and as32(selection)[passed] == i:
+            passed += 1
+        else:
+            key = key_at(groups, i)
+            rest.merge_row(rest.append(&key), groups, i)
+    return rest
 
 
 def trimmed(Groups totals, int64_t bucket, int64_t stamp):

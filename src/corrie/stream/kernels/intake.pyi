@@ -14,6 +14,7 @@ class EventBuffer:
         capacity: int = 0,
         on_filled: Callable[[], None] | None = None,
         check_usable: Callable[[], None] | None = None,
+        decimal_paths: Iterable[Sequence[str | int]] = (),
     ) -> None: ...
     @property
     def filled(self) -> list[Rows]: ...

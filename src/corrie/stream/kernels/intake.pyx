@@ -16,6 +16,7 @@ from corrie.stream.kernels.cells cimport BOOL, INT, UNREADABLE, Cell, bad, make,
 
 import sys
 from collections.abc import Mapping, Sequence
+from decimal import Decimal
 
 from corrie.errors import UsageError
 
@@ -39,11 +40,13 @@ cdef class EventBuffer:
     """Collects single events into batches, which wait in `filled` to be aggregated.
 
     With a `capacity`, it calls `on_filled` each time that so many events wait. While `refusal` is
-    not None, each event first calls `check_usable`, which raises.
+    not None, each event first calls `check_usable`, which raises. A `Decimal` at one of
+    `decimal_paths` is taken as text, since a float would lose its digits.
     """
 
     cdef list names
     cdef list inner_steps
+    cdef frozenset decimal_fields
     cdef size_t capacity
     cdef Rows rows
     cdef Rows spare
@@ -53,10 +56,12 @@ cdef class EventBuffer:
     cdef readonly list filled
     cdef public object refusal
 
-    def __init__(self, paths, size_t capacity=0, on_filled=None, check_usable=None):
+    def __init__(self, paths, size_t capacity=0, on_filled=None, check_usable=None,
+                 decimal_paths=()):
         assert len(paths) <= MOST_FIELDS
         self.names = [sys.intern(path[0]) for path in paths]
         self.inner_steps = [tuple(path[1:]) or None for path in paths]
+        self.decimal_fields = frozenset([paths.index(path) for path in decimal_paths])
         self.capacity, self.filled = capacity, []
         self.on_filled, self.check_usable = on_filled, check_usable
         self.rows = Rows(len(paths), capacity)
@@ -115,6 +120,8 @@ cdef int add(EventBuffer buffer, object event) except -1:
                 try:
                     value = read(buffer, i, event, is_object)
                     if not is_simple(value, &cells[i]):
+                        if buffer.decimal_fields and i in buffer.decimal_fields:
+                            value = str(value) if isinstance(value, Decimal) else value
                         value = to_cell(value, &cells[i])
                 except Exception:
                     value, cells[i] = None, bad(UNREADABLE)

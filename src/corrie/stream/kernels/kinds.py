@@ -21,6 +21,8 @@ class Kinds(IntFlag):
     TIME = 32
     OTHER = 64
     BAD = 128
+    DECIMAL = 256
+    """Only a cast gives one, so the compiler knows which nodes do. It is not among `VALUES`."""
 
 
 NUMBERS = Kinds.BOOL | Kinds.INT | Kinds.REAL
@@ -36,6 +38,7 @@ FLAWS = (
     "is not an ISO 8601 time or an epoch number in the years 1 to 9999; check time_unit",
     "is more than a day ahead of the clock; check time_unit",
     "raised an exception when it was read",
+    "is not a weight, which is a number above 0 and up to 1e9",
 )
 
 _WORDS = {
@@ -45,6 +48,7 @@ _WORDS = {
     Kinds.REAL: "a float",
     Kinds.TEXT: "text",
     Kinds.TIME: "a time",
+    Kinds.DECIMAL: "a decimal",
     Kinds.OTHER: "a list, an object or bytes",
 }
 

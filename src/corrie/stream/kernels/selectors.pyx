@@ -15,8 +15,8 @@ from corrie.stream.kernels.accumulators cimport (
 )
 from corrie.stream.kernels.batches cimport restore_text, store_text
 from corrie.stream.kernels.cells cimport (
-    BOOL, INT, NONE, REAL, TEXT, TIME, Cell, compare, is_text, make, publishable, text_cell,
-    to_value,
+    BOOL, DECIMAL, INT, NONE, REAL, TEXT, TIME, Cell, compare, is_text, make, publishable,
+    text_cell, to_value,
 )
 
 
@@ -27,6 +27,8 @@ cdef int write_cell(Buffer out, Cell cell) except -1 nogil:
         return write_bytes(out, cell.text, cell.size)
     if cell.kind == REAL:
         return write_bytes(out, &cell.real, 8)
+    if cell.kind == DECIMAL:
+        write_varint(out, cell.size)
     return 0 if cell.kind == NONE else write_varint(out, zigzag(cell.integer))
 
 
@@ -40,8 +42,9 @@ cdef Cell read_cell(Reader* reader) noexcept nogil:
     elif kind == REAL:
         read_bytes(reader, &cell.real, 8)
     elif kind != NONE:
+        cell.size = read_varint(reader) if kind == DECIMAL else 0
         cell.integer = unzigzag(read_varint(reader))
-    reader.failed |= kind > TIME
+    reader.failed |= kind > TIME and kind != DECIMAL
     return make(NONE, 0) if reader.failed else cell
 
 

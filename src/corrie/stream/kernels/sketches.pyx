@@ -20,8 +20,8 @@ from corrie.engine.base.bits cimport bit_length, load_word
 from corrie.engine.base.memory cimport Buffer, as32, as64
 from corrie.engine.base.sorting cimport sort_unique32, sort_unique64
 from corrie.stream.kernels.accumulators cimport (
-    Accumulator, EventBlock, Heap, Reader, allocate, read_bytes, read_varint, write_bytes,
-    write_varint,
+    Accumulator, EventBlock, Heap, Reader, allocate, read_bytes, read_varint, take_bytes,
+    weight_at, write_bytes, write_varint,
 )
 from corrie.stream.kernels.cells cimport (
     BOOL, INT, NONE, REAL, TEXT, Cell, fits_integer, last_word, make, real_cell, real_of, wide,
@@ -184,10 +184,15 @@ cdef class Distinct(Accumulator):
     cdef int read(self, void* state, Heap heap, Reader* reader) except -1 nogil:
         cdef DistinctSketch* sketch = <DistinctSketch*>state
         cdef uint32_t hash = 0
-        if reader.at < reader.end:
-            grow_distinct(sketch, heap, (reader.end - reader.at) // 4)
-        if sketch.used == DENSE:
-            read_bytes(reader, heap.bytes.data + sketch.start, REGISTERS)
+        cdef size_t i, values = (reader.end - reader.at) // 4
+        cdef const uint8_t* stored
+        cdef uint8_t* registers
+        if sketch.used != DENSE and (values > MOST_EXACT or 4 * values > 3 * sketch.capacity):
+            grow_distinct(sketch, heap, values)
+        if values > MOST_EXACT:
+            stored, registers = take_bytes(reader, REGISTERS), heap.bytes.data + sketch.start
+            for i in range(<size_t>REGISTERS if stored != NULL else 0):
+                registers[i] = max(registers[i], stored[i])
             return 0
         while reader.at < reader.end:
             read_bytes(reader, &hash, 4)
@@ -206,6 +211,7 @@ cdef enum:
     ZERO_BIN = 1 << 18
     REST_BITS = 46
     COUNT_BITS = 45
+    WEIGHT_BITS = 8
     WHOLE = 1_000_000_000
 
 ARGUMENT_PER_PERCENT = WHOLE // 100
@@ -242,7 +248,8 @@ cdef inline void place_bin(BinCounts* sketch, uint64_t* entries, uint64_t entry)
     while entries[at] and entries[at] >> COUNT_BITS != bin:
         at = (at + 1) & (sketch.capacity - 1)
     sketch.used += entries[at] == 0
-    entries[at] = entry + (entries[at] & COUNT_MASK)
+    # A full count stays full, or it would carry into the bin.
+    entries[at] = min(entry + (entries[at] & COUNT_MASK), entry | COUNT_MASK)
 
 
 cdef int grow_bins(BinCounts* sketch, Heap heap, size_t bins) except -1 nogil:
@@ -284,13 +291,15 @@ cdef class Percentiles(Accumulator):
 
     cdef int fold(self, const EventBlock* block, Heap heap) except -1 nogil:
         cdef BinCounts* sketch
+        cdef uint64_t weight
         cdef size_t i
         cdef Cell value
         for i in range(block.count):
             value = block.values[block.positions[i]]
             if value.kind != NONE:
                 sketch = <BinCounts*>(block.rows[i] + self.offset)
-                add_bin(sketch, heap, bin_of(value) << COUNT_BITS | 1)
+                weight = weight_at(block, i, WEIGHT_BITS)
+                add_bin(sketch, heap, bin_of(value) << COUNT_BITS | weight)
         return 0
 
     cdef int merge(self, void* state, Heap heap, void* other, Heap other_heap) except -1 nogil:

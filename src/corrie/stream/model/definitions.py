@@ -10,7 +10,7 @@ import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from corrie.errors import UsageError
 from corrie.runtime.durations import Duration
@@ -23,11 +23,15 @@ from corrie.stream.kernels.kinds import VALUES, Kinds
 from corrie.stream.model.buckets import DAY, ZONE_STEP, Width, label_of, micros_of, zone_of
 from corrie.stream.settings import error_context
 
+TRAILING_PREFIX = "last_"
+
 _KEYS = Kinds.BOOL | Kinds.INT | Kinds.TEXT
+_KEPT = VALUES | Kinds.DECIMAL | Kinds.NONE
 # A user's function cannot have these names. Adding one would break the configs that use it.
 _RESERVED = (
     *("count", "sum", "min", "max", "mean", "first", "last"),
     *("distinct", "percentile", "histogram", "top"),
+    *(name for name in FUNCTIONS if name != "decimal"),
 )
 _MEASURE_METHODS = ("add", "merge", "result", "to_bytes", "from_bytes")
 _FINE_ENOUGH_BUCKETS = 120
@@ -56,6 +60,9 @@ class Rollup:
     timezone: str | None = None
     max_groups: int = 1_000_000
     functions: Mapping[str, type[Measure]] = field(default_factory=dict)
+    weight: str | None = None
+    clock: Literal["event", "wall"] = "event"
+    publish_sketches: bool = False
 
     def __post_init__(self) -> None:
         part_of(self, Program())
@@ -76,6 +83,7 @@ class Records:
     keep: Duration | None = None
     types: Mapping[str, str | type] = field(default_factory=dict)
     time_unit: str = "ms"
+    clock: Literal["event", "wall"] = "event"
 
     def __post_init__(self) -> None:
         part_of(self, Program())
@@ -88,6 +96,12 @@ class RollupPart:
         scope = Scope(self.name, program, fields, types, rollup.time_unit, rollup.where)
         self.scope = scope
         self.time, time_text = _time(scope, rollup.time)
+        self.follows_clock = _follows_clock(rollup)
+        self.weight, weight_text = _weight(scope, rollup.weight)
+        with error_context("publish_sketches"):
+            if not isinstance(rollup.publish_sketches, bool):
+                raise UsageError(f"expected true or false, not {rollup.publish_sketches!r:.40}")
+        self.publishes_sketches, self.timezone = rollup.publish_sketches, rollup.timezone
         self.keys: dict[str, Node] = {}
         self.key_texts: dict[str, str] = {}
         taken = ["bucket"] if self.time else []
@@ -104,20 +118,22 @@ class RollupPart:
         with error_context("max_groups"):
             if type(self.max_groups) is not int or not 0 < self.max_groups < 2**31:
                 raise UsageError(f"expected a count from 1 up, not {self.max_groups!r:.40}")
-        texts, functions = _mapping(rollup, "measures"), _functions(_mapping(rollup, "functions"))
+        texts = _mapping(rollup, "measures")
+        self.functions = _functions(_mapping(rollup, "functions"))
         with error_context("measures"):
             if not texts:
                 raise UsageError('a rollup needs at least one, such as calls = "count()"')
             for name in texts:
                 _reserve_column(name, taken if self.keys else [*taken, "key"])
                 taken.append(name)
-            self.measures = Measures(scope, texts, functions, self.time)
+            self.measures = Measures(scope, texts, self.functions, self.time, self.weight)
         # Workers use buckets so fine that each lies within one bucket of every width.
         self.grain_micros = math.gcd(*(ZONE_STEP if it.zone else it.micros for it in self.widths))
         self.identity = {
             "by": self.key_texts,
             "time": time_text if self.widths[0].micros else None,
             "where": scope.where_text,
+            **({"weight": weight_text} if weight_text else {}),
         }
         """The settings that may not change once the tables have rows."""
 
@@ -126,7 +142,10 @@ class RollupPart:
 
     @property
     def table_names(self) -> list[str]:
-        labels = [*(it.label for it in self.widths), *(f"last_{it}" for it in self.trailing)]
+        labels = [
+            *(it.label for it in self.widths),
+            *(TRAILING_PREFIX + it for it in self.trailing),
+        ]
         return [self.table_name(label) for label in labels]
 
     def _source_of(self, label: str) -> Width:
@@ -152,6 +171,7 @@ class RecordsPart:
         scope = Scope(self.name, program, computed, types, records.time_unit, records.where)
         self.scope = scope
         self.time, _ = _time(scope, records.time)
+        self.follows_clock = _follows_clock(records)
         self.time_column = records.time and (records.time if "." not in records.time else "time")
         self.columns: dict[str, Node] = {}
         if self.time is not None and self.time_column is not None:
@@ -162,7 +182,7 @@ class RecordsPart:
                     _reserve_column(name, list(self.columns))
                     tree = scope.resolve(scope.named(name))
                     node = scope.compiler.value(tree)
-                    self.columns[name] = scope.checked(tree, node, VALUES | Kinds.NONE, True)
+                    self.columns[name] = scope.checked(tree, node, _KEPT, True)
             if not self.columns:
                 raise UsageError("name at least one field to keep")
         with error_context("keep"):
@@ -195,6 +215,20 @@ def _time(scope: Scope, name: str | None) -> tuple[Node | None, str | None]:
         return (None, None) if name is None else scope.time(name)
 
 
+def _weight(scope: Scope, text: str | None) -> tuple[Node | None, str | None]:
+    with error_context("weight"):
+        return (None, None) if text is None else scope.weight(text)
+
+
+def _follows_clock(definition: Rollup | Records) -> bool:
+    with error_context("clock"):
+        if definition.clock not in ("event", "wall"):
+            raise UsageError(f'expected "event" or "wall", not {definition.clock!r:.40}')
+        if definition.clock == "wall" and definition.time is None:
+            raise UsageError("it moves last= and keep=, so it needs time=")
+    return definition.clock == "wall"
+
+
 def _widths(rollup: Rollup) -> list[Width]:
     with error_context("every"):
         spans = {label: micros_of(label) for label in _labels(rollup.every)}
@@ -224,7 +258,7 @@ def _widths(rollup: Rollup) -> list[Width]:
 def _functions(functions: Mapping[str, Any]) -> Mapping[str, Any]:
     for name, kind in functions.items():
         with error_context(f"functions.{name}"):
-            if name in _RESERVED or name in FUNCTIONS:
+            if name in _RESERVED:
                 raise UsageError("this name is built in; choose another")
             if not isinstance(kind, type) or not all(hasattr(kind, it) for it in _MEASURE_METHODS):
                 raise UsageError(f"expected a class with {', '.join(_MEASURE_METHODS)}")

@@ -77,7 +77,20 @@ class PartitionEpoch:
         return self.advance.source, self.epoch
 
 
-SaveCondition: TypeAlias = IdempotencyKey | PartitionEpoch
+@dataclass(frozen=True, eq=False)
+class Replacement:
+    """A condition on a save: the events take the place of a range's rows, or else do not count."""
+
+    parts: frozenset[str]
+    start_micros: int
+    end_micros: int
+
+    @property
+    def identity(self) -> Hashable:
+        return self
+
+
+SaveCondition: TypeAlias = IdempotencyKey | PartitionEpoch | Replacement
 
 
 class Receipt(Future[bool]):
@@ -109,6 +122,11 @@ class Partials:
         self.events = 0
         self.rejected = 0
         self.rejects: list[Reject] = []
+        self.skipped = 0
+        self.first_skip: str | None = None
+        """Why a measure skipped the first of those values."""
+        self.missed = 0
+        """The lookups that found no record."""
         self.advances: dict[str, Advance] = {}
 
     def __bool__(self) -> bool:
@@ -124,17 +142,20 @@ class Partials:
 
     def take_over(self, other: Partials) -> None:
         """Adds `other` and may take its memory, so `other` must be cleared before it is reused."""
-        advances = {}
-        for source, advance in other.advances.items():
-            before = self.advances.get(source)
-            if before is not None and before.end != advance.start:
-                raise UsageError(f"a chunk of {source} does not start where the last one ended")
-            advances[source] = Advance(source, (before or advance).start, advance.end)
+        self.extend_advances(other.advances.values())
         for i, (own, more) in enumerate(zip(self.contents, other.contents, strict=True)):
             if not own.count:
                 self.contents[i], other.contents[i] = more, own
         self.add(other)
-        self.advances |= advances
+
+    def extend_advances(self, advances: Iterable[Advance]) -> None:
+        extended = {}
+        for advance in advances:
+            before = self.advances.get(source := advance.source)
+            if before is not None and before.end != advance.start:
+                raise UsageError(f"a chunk of {source} does not start where the last one ended")
+            extended[source] = Advance(source, (before or advance).start, advance.end)
+        self.advances |= extended
 
     def add(self, other: Partials) -> None:
         """Adds the events of `other` without changing it."""
@@ -143,10 +164,13 @@ class Partials:
                 own.merge(more)  # type: ignore[arg-type]
         self.events += other.events
         self.rejected += other.rejected
+        self.skipped += other.skipped
+        self.first_skip = self.first_skip or other.first_skip
+        self.missed += other.missed
         self.rejects += other.rejects[: MAX_REJECTS - len(self.rejects)]
 
     def clear(self) -> None:
         for content in self.contents:
             content.clear()
-        self.events = self.rejected = 0
-        self.rejects, self.advances = [], {}
+        self.events = self.rejected = self.skipped = self.missed = 0
+        self.rejects, self.first_skip, self.advances = [], None, {}

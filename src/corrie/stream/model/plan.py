@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from corrie.engine.base.memory import Buffer
 from corrie.errors import DataError, UsageError
-from corrie.stream.compiler.program import Path, Program
+from corrie.stream.compiler.program import Node, Path, Program
 from corrie.stream.kernels.aggregator import fix_kinds
 from corrie.stream.kernels.intake import MAX_FIELDS
 from corrie.stream.kernels.kinds import FLAWS, VALUES, Kinds, in_words
 from corrie.stream.model.definitions import Records, Rollup, part_of
+from corrie.stream.model.lookup_tables import LookupTables, Tables
+
+_TAKING_TEXT = ("decimal", "float", "int", "whole", "str", "is_null")
 
 
 class Plan:
@@ -21,7 +24,10 @@ class Plan:
     *fixes* its kind, by setting that check's word in `fixed_kinds_buffer`, which was 0.
     """
 
-    def __init__(self, definitions: Iterable[Rollup | Records]) -> None:
+    def __init__(
+        self, definitions: Iterable[Rollup | Records], tables: Callable[[], Tables] = dict
+    ) -> None:
+        """`tables` gives those that the lookups read, as they are at that moment."""
         self.program = Program()
         given = list(definitions) if isinstance(definitions, Iterable) else [definitions]
         self.definitions = given
@@ -34,9 +40,33 @@ class Plan:
         self.paths = list(self.program.inputs)
         if len(self.paths) > MAX_FIELDS:
             raise UsageError(f"a pipeline reads at most {MAX_FIELDS} fields; split it in two")
+        self.inputs = [(_name_of(path), node) for path, node in self.program.inputs.items()]
+        """The name and the node of each field of an event, and then of each that is looked up."""
+        for lookup, fields in self.program.lookups.items():
+            self.inputs += [(_name_of((lookup.table, *path)), it) for path, it in fields.items()]
+        self.lookup_tables = LookupTables(self.program, tables)
         self.checks = list(dict.fromkeys(it for part in self.parts for it in part.scope.checks))
+        self.decimal_paths = [
+            path for path, node in self.program.inputs.items() if self.is_decimal(node)
+        ]
+        self._check_decimals()
         self.fixed_kinds_buffer = Buffer(4 * len(self.checks) + 4)
         self._fixed = memoryview(self.fixed_kinds_buffer).cast("I")
+
+    def is_decimal(self, node: Node) -> bool:
+        """Whether an input must arrive as text where a float would lose digits."""
+        return node in self.program.used_as_decimal
+
+    def _check_decimals(self) -> None:
+        uncast = {check.node for check in self.checks}
+        for node in self.program.nodes:
+            uncast.update(() if node.operation in _TAKING_TEXT else node.operands)
+        for name, node in self.inputs:
+            if self.is_decimal(node) and node in uncast:
+                raise UsageError(
+                    f"{name} is a decimal in one place and has no type in another; declare it in "
+                    "the types of every rollup that reads it"
+                )
 
     def fixed_types(self, owner: str) -> dict[str, int]:
         return {
@@ -91,18 +121,20 @@ class Plan:
         return allowed, fixed
 
     def uses(self) -> dict[str, str | None]:
-        """How each field is used: as a "value" (a number or a time), as "text", or `None`."""
+        """Each field's use: "value" (a number or a time), "text", "decimal", or `None`."""
         program = self.program
         times = {node.operands[0] for node in program.nodes if node.operation == "time"}
         uses = dict.fromkeys(program.used_as_text, "text")
         uses |= dict.fromkeys(program.used_as_number | times, "value")
-        return {".".join(map(str, path)): uses.get(node) for path, node in program.inputs.items()}
+        uses |= dict.fromkeys(program.used_as_decimal, "decimal")
+        return {_name_of(path): uses.get(node) for path, node in program.inputs.items()}
 
     def reason(self, index: int, kind: int, flaw: int) -> str:
-        """Why an event failed a check."""
+        """Why an event, or a measure's value, failed a check."""
         check = self.checks[index]
         if kind == Kinds.BAD:
-            return f"{check.owner}: {check.text} {FLAWS[flaw]}"
+            texts = [it for it in (check.text, check.condition) if it and it != "1"]
+            return f"{check.owner}: {' or '.join(texts)} {FLAWS[flaw]}"
         if kind == Kinds.NONE:
             return f"{check.owner}: {check.text} is missing or null"
         if kind & check.allowed:
@@ -112,3 +144,7 @@ class Plan:
             if kind == Kinds.TIME or (kind == Kinds.REAL and check.fixes_type):
                 wanted += "; if that is meant, declare its type in types"
         return f"{check.owner}: {check.text} is {in_words(kind)}, not {wanted}"
+
+
+def _name_of(path: Path) -> str:
+    return ".".join(map(str, path))

@@ -24,7 +24,7 @@ from corrie.schema.arrow.types import shape_of_arrow
 from corrie.schema.derive import schemas_of
 from corrie.schema.evolve import fields_lacking
 from corrie.store.errors import FencedError
-from corrie.stream.databases.protocols import Columns, Database
+from corrie.stream.databases.protocols import Columns, Database, RowFilter
 from corrie.stream.model.buckets import BEGINNING, datetime_of
 from corrie.stream.publishing.dataset_rows import (
     arrow_rows,
@@ -32,13 +32,17 @@ from corrie.stream.publishing.dataset_rows import (
     has_columns,
     retyped_columns,
 )
+from corrie.stream.publishing.tags import (
+    DATABASE_TAG,
+    SAVE_TAG,
+    TABLES_TAG,
+    description_tags,
+    descriptions_in,
+)
 from corrie.stream.saving.catalog import Description
+from corrie.stream.saving.completeness import read_descriptions
 from corrie.stream.saving.saver import Saved
 from corrie.stream.saving.tables import TableSpec
-
-_DATABASE_TAG = "rollups.database"
-_SAVE_TAG = "rollups.save"
-_TABLES_TAG = "rollups.tables"
 
 _Written: TypeAlias = tuple[int, dict[str, Description], dict[str, pa.Schema]]
 """The save that an update reached, with each table's description and schema at that save."""
@@ -95,13 +99,13 @@ class DatasetWriter:
 
     def read_tags(self, tags: Mapping[str, str]) -> tuple[int | None, set[str]]:
         """The save that a version shows, and those of our tables that its publisher lacked."""
-        if tags.get(_DATABASE_TAG, self._database_id) != self._database_id:
+        if tags.get(DATABASE_TAG, self._database_id) != self._database_id:
             raise UsageError(
                 f"the store holds the rollups of another database than {self._database.name}; "
                 "use that database, or publish to a new store"
             )
-        save = tags.get(_SAVE_TAG, "")
-        missing = self._names - set(tags.get(_TABLES_TAG, "").split(","))
+        save = tags.get(SAVE_TAG, "")
+        missing = self._names - set(tags.get(TABLES_TAG, "").split(","))
         return int(save) if save.isdecimal() else None, missing
 
     def publish(self, published: Published, saves: Sequence[Saved]) -> Published:
@@ -140,9 +144,9 @@ class DatasetWriter:
         rows: dict[str, list[Columns]] = {}
         for saved in saves:
             for name, columns in (saved.rows or {}).items():
-                rows.setdefault(name, []).append(columns)
-        whole = {spec.name for spec in self._specs if spec.is_replaced_whole} & rows.keys()
-        rows |= {name: rows[name][-1:] for name in whole}
+                is_current = columns and saved.number >= descriptions[name].rewritten_save
+                rows.setdefault(name, []).extend([columns] if is_current else [])
+        whole = _rewritten(descriptions, published.save)
         self._update(numbers[-1], descriptions, schemas, rows, whole)
         return numbers[-1], descriptions, schemas
 
@@ -150,23 +154,28 @@ class DatasetWriter:
         # A new leader trusts only the tag of the version that it took over.
         base = published.save if self._horizons else self.read_tags(_tags_of(published.state))[0]
         with self._database.snapshot() as snapshot:
-            descriptions = self._parsed(snapshot.descriptions())
+            stored = read_descriptions(snapshot, snapshot.descriptions())
+            descriptions = {name: stored[name] for name in self._names}
             schemas = self._schemas_of(descriptions)
             whole = self._reshaped(schemas) | self._stale
-            whole |= {spec.name for spec in self._specs if spec.is_replaced_whole}
+            whole |= _rewritten(descriptions, base or 0)
             # A database that is behind its dataset was restored from a backup.
             if base is None or base > snapshot.last_save:
                 whole = self._names
             rows = {
-                it.name: snapshot.changed(it.name, it.columns, 0 if it.name in whole else base or 0)
-                for it in self._specs
+                name: snapshot.rows(name, it.names, RowFilter(0 if name in whole else base or 0))
+                for name, it in schemas.items()
             }
             self._update(snapshot.last_save, descriptions, schemas, rows, whole)
             return snapshot.last_save, descriptions, schemas
 
-    def _tags(self, save: int | None) -> dict[str, str]:
-        tags = {_DATABASE_TAG: self._database_id, _TABLES_TAG: ",".join(sorted(self._names))}
-        return tags if save is None else {**tags, _SAVE_TAG: str(save)}
+    def _tags(self, save: int | None, descriptions: Mapping[str, Description]) -> dict[str, str]:
+        tags = {DATABASE_TAG: self._database_id, TABLES_TAG: ",".join(sorted(self._names))}
+        sketched = {it.name for it in self._specs if it.published_states}
+        tags |= description_tags(
+            {name: it for name, it in descriptions.items() if name in sketched}
+        )
+        return tags if save is None else {**tags, SAVE_TAG: str(save)}
 
     def _parsed(self, descriptions: Mapping[str, str]) -> dict[str, Description]:
         return {spec.name: Description.parse(descriptions[spec.name]) for spec in self._specs}
@@ -195,7 +204,7 @@ class DatasetWriter:
                     if columns
                 }
             )
-            with self._producer.update(tags=self._tags(None)):
+            with self._producer.update(tags=self._tags(None, descriptions_in(_tags_of(state)))):
                 pass
         return {name for name, it in schemas.items() if not has_columns(stored, name, it)}
 
@@ -222,7 +231,7 @@ class DatasetWriter:
         if not self._is_open or (schemas != self._schemas and self._reshaped(schemas)):
             self._declare(schemas)
         if specs := [it for it in self._specs if it.name in rows and it.name in schemas]:
-            with self._producer.update(tags=self._tags(number)) as update:
+            with self._producer.update(tags=self._tags(number, descriptions)) as update:
                 for spec in specs:
                     schema, horizon = schemas[spec.name], descriptions[spec.name].horizon_micros
                     self._delete(update, spec, horizon, spec.name in whole)
@@ -239,6 +248,15 @@ class DatasetWriter:
         elif horizon > self._horizons.get(spec.name, BEGINNING):
             expired = table.by_range("bucket")[: datetime_of(horizon)]
             update.delete_all(spec.name, map(attrgetter(*spec.key), expired))
+
+
+def _rewritten(descriptions: Mapping[str, Description], after_save: int) -> set[str]:
+    """The tables that have lost rows since that save. Release 0.1.0 rewrites a window each time."""
+    return {
+        name
+        for name, it in descriptions.items()
+        if it.rewritten_save > after_save or (it.is_trailing and it.window is None)
+    }
 
 
 def _tags_of(state: State | None) -> Mapping[str, str]:

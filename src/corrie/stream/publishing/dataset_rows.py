@@ -13,7 +13,7 @@ from corrie.schema.derive import schemas_of
 from corrie.schema.schemas import ObjectSchema, Schemas
 from corrie.stream.databases.protocols import Columns
 from corrie.stream.saving.catalog import Description, column_type
-from corrie.stream.saving.tables import TableSpec
+from corrie.stream.saving.tables import TableSpec, state_columns
 
 _TYPES = {
     "text": pa.string(),
@@ -33,6 +33,8 @@ _CONVERTERS: dict[Any, Callable[[Any], object]] = {
 def arrow_schema(spec: TableSpec, description: Description) -> pa.Schema:
     def type_of(name: str, default: str = "integer") -> pa.DataType:
         kinds = spec.expected.get(name, 0) | description.kinds.get(name, 0)
+        if column_type(kinds) == "decimal":
+            return pa.decimal128(38, description.places.get(name, 0))
         return _TYPES[column_type(kinds) or default]
 
     def column(name: str) -> pa.DataType:
@@ -41,7 +43,8 @@ def arrow_schema(spec: TableSpec, description: Description) -> pa.Schema:
             return pa.list_(pa.struct([("value", value), ("label", label)]))
         return pa.list_(pa.int64()) if name in spec.lists else type_of(name)
 
-    return pa.schema([(name, column(name)) for name in spec.columns])
+    states = [(name, pa.binary()) for name in state_columns(spec.published_states, description)]
+    return pa.schema([(name, column(name)) for name in spec.columns] + states)
 
 
 def arrow_rows(schema: pa.Schema, rows: Columns) -> pa.RecordBatch:
@@ -70,7 +73,7 @@ def _fields(schemas: Schemas, name: str) -> dict[str, object]:
 
 
 def _array(values: Sequence[Any], kind: pa.DataType) -> pa.Array:
-    if pa.types.is_timestamp(kind):
+    if pa.types.is_timestamp(kind) or pa.types.is_decimal(kind):
         return pa.array(values, pa.string()).cast(kind)
     if pa.types.is_list(kind):
         values = json.loads(f"[{','.join([value or 'null' for value in values])}]")

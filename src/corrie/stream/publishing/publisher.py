@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from corrie.producer import Producer
 from corrie.runtime import env
@@ -32,6 +33,7 @@ from corrie.stream.settings import Settings
 _FIRST_PACE_SECONDS = 1.0
 _SHORTEST_POLL_SECONDS = 0.05
 _MOST_QUEUED_VALUES = 2_000_000
+_BYTES_PER_VALUE = 32
 _LAG_WARNING_SECONDS = 10
 
 
@@ -78,7 +80,7 @@ class RollupPublisher:
         """Queues a save. Past a limit the queue drops its rows, and the database supplies them."""
         with self._changed:
             tables = (saved.rows or {}).values()
-            self._queued_values += 10 + sum(len(it) for rows in tables for it in rows.values())
+            self._queued_values += 10 + sum(_size(it) for rows in tables for it in rows.values())
             if self._queue and self._queued_values > _MOST_QUEUED_VALUES:
                 self._queue, self._queued_values, saved = [], 0, replace(saved, rows=None)
             self._queue.append(saved)
@@ -217,3 +219,9 @@ class RollupPublisher:
             return newest_in_place(self._store, head)
         announced = read_announcement(self._store)
         return None if announced is None else announced.version
+
+
+def _size(column: Sequence[Any]) -> int:
+    """In values. A sketch counts as many."""
+    is_of_states = isinstance(column[0], bytearray)
+    return len(column) + (sum(map(len, column)) // _BYTES_PER_VALUE if is_of_states else 0)

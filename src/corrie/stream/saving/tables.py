@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import json
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
-from types import SimpleNamespace
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 from zoneinfo import ZoneInfo
 
 from corrie.engine.base.memory import Buffer
+from corrie.stream.compiler.measures import AccumulatorSpec, Measures
 from corrie.stream.databases.protocols import (
     STAMP,
     Columns,
@@ -19,13 +18,13 @@ from corrie.stream.databases.protocols import (
     Transaction,
 )
 from corrie.stream.kernels import codec
-from corrie.stream.kernels.frame import Frame
 from corrie.stream.kernels.groups import Groups
 from corrie.stream.kernels.kinds import KIND_OF_TYPE, Kinds
-from corrie.stream.model.buckets import SECOND
-from corrie.stream.model.definitions import RollupPart
+from corrie.stream.model.covering import Run
+from corrie.stream.model.definitions import TRAILING_PREFIX, RollupPart
 from corrie.stream.reporting import Warnings
 from corrie.stream.saving.catalog import Description, column_type
+from corrie.stream.saving.results import Results
 
 _ONLY_KEY = "key", "all"
 """The key column, and its only value, of a table that has neither `by` nor buckets."""
@@ -33,7 +32,7 @@ _ONLY_KEY = "key", "all"
 
 @dataclass(frozen=True)
 class TableSpec:
-    """What the publisher needs to know about a table."""
+    """The columns of a table, as the publisher or a query needs to know them."""
 
     name: str
     key: tuple[str, ...]
@@ -42,48 +41,61 @@ class TableSpec:
     """The kind of each column that can have only one."""
     lists: Mapping[str, str]
     """For each column that holds a list, whether it is a "histogram" or a "top"."""
-    is_replaced_whole: bool
+    published_states: Sequence[AccumulatorSpec] = ()
+
+    @classmethod
+    def of(cls, name: str, key: Mapping[str, int], measures: Measures) -> TableSpec:
+        """`key` has the kinds that each key column may have."""
+        kinds = {**key, **{it.name: it.node.kinds for it in measures.outputs if it.node}}
+        return cls(
+            name,
+            tuple(key),
+            (*key, *(output.name for output in measures.outputs)),
+            {column: kind for column, kind in kinds.items() if kind.bit_count() == 1},
+            {it.name: it.function or "" for it in measures.outputs if it.node is None},
+        )
+
+
+def state_columns(
+    specs: Sequence[AccumulatorSpec], description: Description
+) -> dict[str, dict[int, int]]:
+    """For each column of states, the stored id of each accumulator in it, by its position."""
+    columns: dict[str, dict[int, int]] = {}
+    for position, spec in enumerate(specs):
+        number = description.id_of(spec.text)
+        columns.setdefault(f"_sketch_{number}" if spec.is_sketch else "_state", {})[position] = (
+            number
+        )
+    return columns
 
 
 class RollupTable:
     def __init__(
         self, part: RollupPart, label: str, span_micros: int, zone: ZoneInfo | None = None
     ) -> None:
-        self.part, self.name = part, part.table_name(label)
-        self.is_trailing = label.startswith("last_")
-        self.has_buckets = bool(span_micros) and not self.is_trailing
+        self.part, self.name, self._label = part, part.table_name(label), label
+        self.has_buckets = bool(span_micros) and not label.startswith(TRAILING_PREFIX)
         self._identity = {**part.identity, "kind": "rollup", "timezone": zone and zone.key}
         self._warnings = Warnings()
-        outputs = part.measures.outputs
-        seconds = SimpleNamespace(operation="constant", operands=(), value=span_micros // SECOND)
-        nodes = part.measures.results.nodes
-        self._frame = Frame([seconds if it.value == ("seconds",) else it for it in nodes])
-        key = (*part.keys, "bucket") if self.has_buckets else tuple(part.keys) or _ONLY_KEY[:1]
-        expected = {"bucket": Kinds.TIME} if self.has_buckets else {key[0]: Kinds.TEXT}
-        expected |= {name: node.kinds for name, node in part.keys.items()}
-        expected |= {it.name: it.node.kinds for it in outputs if it.node}
-        self.spec = TableSpec(
-            self.name,
-            key,
-            (*key, *(output.name for output in outputs)),
-            {name: kinds for name, kinds in expected.items() if kinds.bit_count() == 1},
-            {it.name: it.definition.partition("(")[0] for it in outputs if it.node is None},
-            self.is_trailing,
-        )
+        self._results = Results(self.name, part.measures, span_micros)
+        key = {name: node.kinds for name, node in part.keys.items()}
+        key |= {"bucket": Kinds.TIME} if self.has_buckets else {}
+        self.spec = TableSpec.of(self.name, key or {_ONLY_KEY[0]: Kinds.TEXT}, part.measures)
+        if part.publishes_sketches:
+            self.spec = replace(self.spec, published_states=part.measures.specs)
 
-    def open(self, stored: str | None) -> None:
+    def open(self, stored: Description | None) -> None:
         """Continues from the table's stored description, if it has one."""
-        measures = self.part.measures
-        self.description = Description.parse(stored) if stored else Description(self._identity)
-        definitions = {output.name: output.definition for output in measures.outputs}
-        # A trailing window is recomputed at each save, so its measures may change freely.
-        self.description.adopt(self.name, self._identity, {} if self.is_trailing else definitions)
-        ids: dict[str, dict[int, int]] = {}
-        for position, state in enumerate(() if self.is_trailing else measures.specs):
-            number = self.description.id_of(state.text)
-            column = f"_sketch_{number}" if state.is_sketch else "_state"
-            ids.setdefault(column, {})[position] = number
-        self._state_columns = {name: codec.StateColumn(found) for name, found in ids.items()}
+        self.description = description = stored or Description(self._identity)
+        definitions = {output.name: output.definition for output in self.part.measures.outputs}
+        description.label, description.timezone = self._label, self.part.timezone
+        if description.is_trailing and description.measures != definitions:
+            # A window's rows are computed afresh, so its measures may change freely.
+            description.measures, description.window = {}, None
+        description.adopt(self.name, self._identity, definitions)
+        description.outputs = list(definitions)
+        columns = state_columns(self.part.measures.specs, description)
+        self._state_columns = {name: codec.StateColumn(ids) for name, ids in columns.items()}
 
     @property
     def layout(self) -> Layout:
@@ -104,7 +116,7 @@ class RollupTable:
         return keys or {_ONLY_KEY[0]: [_ONLY_KEY[1]] * (selection.size // 4)}
 
     def load(self, transaction: Transaction, groups: Groups, keys: Columns) -> None:
-        """Loads the stored rows with these keys into `groups`, which must not have them yet."""
+        """Merges the stored rows with these keys into `groups`."""
         layout = self.layout
         rows = transaction.states(layout, list(self._state_columns), keys)
         if not self.part.keys and not self.has_buckets:
@@ -116,46 +128,39 @@ class RollupTable:
         except ValueError as error:
             raise DatabaseError(f"cannot read the table {self.name}: {error}") from error
 
+    def buckets(self, transaction: Transaction, run: Run) -> Iterator[Groups]:
+        """Yields the stored rows of each bucket in turn, in the same object."""
+        groups, bucket = Groups(self.part.measures.accumulators), run.start
+        while bucket < run.end:
+            groups.clear()
+            self.load(transaction, groups, {"bucket": [codec.bucket_text(bucket)]})
+            yield groups
+            bucket = run.width.after(bucket)
+
     def write(self, transaction: Transaction, groups: Groups, selection: Buffer) -> Columns:
-        before = self.layout
+        """Returns the columns that are published."""
+        if not selection.size:
+            return {}
+        before, known = self.layout, set(self.description.kinds)
         rows = self.keys_of(groups, selection)
-        for name in self.part.keys if selection.size else ():
+        for name in self.part.keys:
             self.description.observe(name, KIND_OF_TYPE[type(rows[name][0])])
-        known = set(self.description.kinds)
-        rows |= self._measures_of(groups, selection)
-        if selection.size and self.name == self.part.table_names[0]:
+        rows |= self._results.columns(groups, selection, self.description)
+        if self.name == self.part.table_names[0]:
             self._warn_of_nulls(self.description.kinds.keys() - known)
         if self.layout != before:
             transaction.ensure_table(self.layout)
         stamps = [transaction.last_save + 1] * (selection.size // 4)
         states = {name: it.values(groups, selection) for name, it in self._state_columns.items()}
         transaction.put(self.layout, {**rows, STAMP: stamps, **states})
-        return rows
+        return rows | states if self.spec.published_states else rows
 
-    def _measures_of(self, groups: Groups, selection: Buffer) -> dict[str, list[Any]]:
-        measures, columns = self.part.measures, {}
-        # A measure that was added after its row began is null, because it has seen only some of the
-        # events. The rows of a running total never end, so there it shows what it has seen.
-        needs = {
-            output.name: output.needs if self.part.time or output.is_derived else 0
-            for output in measures.outputs
-        }
-        plain = {it.name: (it.node.index, needs[it.name]) for it in measures.outputs if it.node}
-        found = codec.measures_of(
-            groups, selection, self._frame, measures.finishes, list(plain.values())
-        )
-        for name, (values, kinds) in zip(plain, found, strict=True):
-            columns[name] = values
-            self.description.observe(name, kinds)
-            if kinds & Kinds.BAD:
-                problem = "is null where it does not fit in 64 bits, or mixes types"
-                self._warnings.warn(name, f"{self.name}.{name} {problem}; try sum(float(x))")
-        for output in measures.outputs:
-            if output.node is None:
-                accumulator = measures.accumulators[output.needs.bit_length() - 1]
-                lists = codec.listings_of(groups, selection, accumulator, needs[output.name])
-                columns[output.name] = self._as_json(output.name, lists)
-        return columns
+    def delete(
+        self, transaction: Transaction, start: int | None = None, end: int | None = None
+    ) -> None:
+        """Deletes rows that have not expired, which the dataset cannot know by itself."""
+        transaction.delete(self.layout, start, end)
+        self.description.rewritten_save = transaction.last_save + 1
 
     def _warn_of_nulls(self, new_columns: Collection[str]) -> None:
         """Warns of measures with no value, since a misspelt field silently reads as null."""
@@ -164,11 +169,3 @@ class RollupTable:
             if is_null and not it.is_derived and "where=" not in it.definition:
                 problem = f"{self.part.name}.{it.name} has no value yet"
                 self._warnings.warn(it.name, f"{problem}; check the fields in {it.definition}")
-
-    def _as_json(self, name: str, lists: Sequence[list[Any] | None]) -> list[str | None]:
-        if self.spec.lists[name] == "histogram":
-            return [str(counts) if counts else None for counts in lists]
-        for part in ("value", "label"):
-            for kind in {type(entry[part]) for entries in lists for entry in entries or ()}:
-                self.description.observe(f"{name}.{part}", KIND_OF_TYPE.get(kind, 0))
-        return [json.dumps(it, ensure_ascii=False) if it else None for it in lists]
