@@ -5,7 +5,9 @@ from libc.string cimport memcpy
 
 from corrie.engine.base.bits cimport bit_length, count_ones, set_bit, word_bytes
 from corrie.engine.base.gil cimport release_gil_if_long
-from corrie.engine.base.memory cimport Buffer, as32, as64, count32, count64, extend, push32
+from corrie.engine.base.memory cimport (
+    Buffer, as32, as64, count32, count64, extend, pointers_to, push32,
+)
 from corrie.engine.base.sorting cimport first_not_below, sort_unique32
 from corrie.engine.storage.layout cimport MAX_ORDINALS
 
@@ -79,11 +81,9 @@ def by_shard(Buffer ordinals, uint32_t shard_count):
     if shard_count == 1:
         return [ordinals]
     shards = [Buffer() for _ in range(shard_count)]
-    cdef Buffer borrowed = Buffer(shard_count * sizeof(void*))
+    cdef Buffer borrowed = pointers_to(shards)
     cdef void** outs = <void**>borrowed.data
     cdef size_t i
-    for i in range(shard_count):
-        outs[i] = <void*>shards[i]
     release_gil_if_long(count32(ordinals))
     with nogil:
         for i in range(count32(ordinals)):

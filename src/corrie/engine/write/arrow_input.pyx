@@ -14,7 +14,7 @@ from libc.string cimport memcpy
 
 from corrie.engine.base.bits cimport get_bit
 from corrie.engine.base.gil cimport release_gil_if_long
-from corrie.engine.base.memory cimport Buffer, count32, extend, push32
+from corrie.engine.base.memory cimport Buffer, count32, extend, push32, pointers_to
 from corrie.engine.base.values cimport (
     BOOLEAN, BYTES, DOUBLE, FLOAT, INT, LONG, NULL_BITS, REFERENCE, Value, integer_bits, is_ascii,
     is_run, null_value, real_bits, text_from_utf8,
@@ -75,11 +75,10 @@ cdef class Column:
         self.array, self.field_type, self.offset = array, field_type, array.offset
         self.is_narrow = field_type == FLOAT and array.type.bit_width == 32
         self.batch, self.children, self.child_count = batch, list(children), len(children)
-        self.pointers = Buffer(len(children) * sizeof(void*))
+        self.pointers = pointers_to(self.children)
         self.value_count = len(array) + sum([column.value_count for column in children])
-        for i, column in enumerate(self.children):
-            (<void**>self.pointers.data)[i] = <void*><Column?>column
-            self.has_encoder |= (<Column>column).has_encoder
+        for column in self.children:
+            self.has_encoder |= (<Column?>column).has_encoder
             self.is_recursive |= (<Column>column).is_recursive
         self.is_recursive |= stages_into(self, batch)
         addresses = [0 if buffer is None else buffer.address for buffer in array.buffers()]

@@ -9,7 +9,9 @@ cimport cython
 from libc.stdint cimport uint32_t, uint64_t
 
 from corrie.engine.base.gil cimport release_gil_if_long
-from corrie.engine.base.memory cimport Buffer, as32, as64, count32, count64, extend, push32
+from corrie.engine.base.memory cimport (
+    Buffer, as32, as64, count32, count64, extend, pointers_to, push32,
+)
 from corrie.engine.base.slots cimport NOTHING, SlotTable, prefetch_home, scatter
 from corrie.engine.base.values cimport Value
 from corrie.engine.indexes.java_hash cimport hash_key_values, mix
@@ -62,9 +64,7 @@ cdef class TypeDraft:
         """`data` has every draft's segment on top of the stored records, and `prior` has those of
         them that can be found by key. The caller keeps `drafts` alive."""
         self.data, self.stack = data, data.stacks + self.index.type.number
-        self.all_drafts = Buffer(len(drafts) * sizeof(void*))
-        for number, draft in enumerate(drafts):
-            (<void**>self.all_drafts.data)[number] = <void*>draft
+        self.all_drafts = pointers_to(drafts)
         schema = self.index.type.schema
         self.prior_count = prior.by_name[schema.name].count
         if self.layout.kind == OBJECT and schema.key:
