@@ -39,3 +39,11 @@ def test_every_public_name_is_there_and_no_other():
     assert corrie.producer.Producer is pickle.loads(pickle.dumps(corrie.Producer))
     with pytest.raises(AttributeError, match="'corrie' has no attribute 'Produce'"):
         _ = corrie.Produce
+
+
+def test_publishing_a_file_does_not_import_pandas(tmp_path):
+    (tmp_path / "pandas.py").write_text("open('imported', 'w'); raise ImportError")
+    (tmp_path / "items.csv").write_text("id,name,day\n1,NA,2024-01-01\n")
+    arguments = ["publish", "store", "items.csv", "--type", "Item", "--key", "id"]
+    subprocess.run([sys.executable, "-m", "corrie", *arguments], cwd=tmp_path, check=True)
+    assert not (tmp_path / "imported").exists()

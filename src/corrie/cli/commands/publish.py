@@ -12,6 +12,7 @@ import click
 
 from corrie import validators
 from corrie.cli import options
+from corrie.cli.arrow_import import import_arrow_alone
 from corrie.cli.file_flags import file_flags, take_file_options
 from corrie.cli.output import say
 from corrie.cli.progress import Bar
@@ -105,6 +106,7 @@ def command(
     may be a pattern in quotes, and - is standard input. Once the type exists, its schema decides
     how the file is read. With --sql, FILE is a postgresql:// URL or a SQLite database.
     """
+    import_arrow_alone()
     from corrie.cli.delete_keys import listed_keys
     from corrie.sources.files.opening import open_files
     from corrie.sources.files.table import FileTable
