@@ -20,7 +20,7 @@ USES = [
     ("azure", "azure", "log az://container"),
     ("django", "django", "corrie.django"),
     ("explore", "jinja2 starlette uvicorn", "explore store"),
-    ("http", "msgspec prometheus_client starlette uvicorn", "collect http.toml"),
+    ("http", "prometheus_client starlette uvicorn", "collect http.toml"),
     ("kafka", "confluent_kafka", "unpin store --announcer kafka://127.0.0.1:1"),
     ("kafka", "confluent_kafka", "collect kafka.toml"),
     ("otlp", "google grpc opentelemetry prometheus_client", "collect otlp.toml"),
@@ -32,6 +32,7 @@ USES = [
     ("rabbitmq", "pika", "unpin store --announcer amqps://127.0.0.1:1"),
     ("redis", "redis", "log rediss://127.0.0.1:1#x"),
     ("s3", "boto3", "log s3://bucket"),
+    ("schema-registry", "fastavro google", "collect registry.toml"),
     ("skywalking", "google grpc", "collect skywalking.toml"),
     ("spark", "pyspark", "corrie.spark"),
     ("sql", "duckdb", "sql store x"),
@@ -62,6 +63,8 @@ def folder(tmp_path_factory):
     for kind, more in {"http": "", "kafka": KAFKA, "otlp": "", "skywalking": ""}.items():
         source = f'[[sources]]\ntype = "{kind}"\n{more}'
         (folder / f"{kind}.toml").write_text(f'database = "r.db"\n{ROLLUP}{source}')
+    registry = 'schema_registry = "http://127.0.0.1:1"'
+    (folder / "registry.toml").write_text(f"{(folder / 'kafka.toml').read_text()}\n{registry}")
     (folder / "postgres.toml").write_text(f'database = "postgresql://127.0.0.1:1/db"\n{ROLLUP}')
     (folder / "book.xlsx").write_bytes(b"\xd0\xcf\x11\xe0")
     return folder

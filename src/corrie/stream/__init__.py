@@ -7,9 +7,11 @@ from corrie.stream.pipeline import Pipeline
 from corrie.stream.querying import query
 from corrie.stream.reporting import PipelineMetrics
 from corrie.stream.sending.client import Client
+from corrie.stream.sending.middleware import ASGIMiddleware, WSGIMiddleware
 from corrie.stream.sending.sender import ClientMetrics
 
 __all__ = [
+    "ASGIMiddleware",
     "Client",
     "ClientMetrics",
     "DatabaseError",
@@ -18,5 +20,6 @@ __all__ = [
     "PipelineMetrics",
     "Records",
     "Rollup",
+    "WSGIMiddleware",
     "query",
 ]

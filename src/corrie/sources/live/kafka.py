@@ -1,4 +1,4 @@
-"""Reads a Kafka topic of JSON values, and saves its offsets in the same transaction as the rows.
+"""Reads a Kafka topic, and saves its offsets in the same transaction as the rows.
 
 The consumer group only decides which collector should read a partition, and the database has the
 final say. A collector that is assigned a partition raises its epoch there, and resumes from the
@@ -11,10 +11,14 @@ from __future__ import annotations
 import logging
 import re
 import threading
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from contextlib import closing, suppress
+from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import filterfalse, groupby
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from confluent_kafka import (
     OFFSET_END,
@@ -29,11 +33,14 @@ from confluent_kafka import (
 from confluent_kafka.admin import AdminClient, OffsetSpec
 
 from corrie.errors import CorrieError, UsageError
+from corrie.extras import needing
 from corrie.runtime import env
-from corrie.sources.live.partitions import Partition, acquire_partitions, id_of
+from corrie.sources.events.json_events import JsonEvents
+from corrie.sources.live.partitions import Partition, SchemaUnavailable, acquire_partitions, id_of
 from corrie.store.backends.address import Address
 from corrie.store.backends.kafka import client_settings
 from corrie.stream.databases.protocols import Unavailable
+from corrie.stream.model.partials import Chunk
 from corrie.stream.reporting import Warnings
 from corrie.stream.settings import error_context
 from corrie.stream.source_port import SourcePort
@@ -41,6 +48,8 @@ from corrie.stream.source_port import SourcePort
 logger = logging.getLogger("corrie.sources")
 
 _BATCH_MESSAGES = 40_000  # Each batch costs a round trip to check the topic's id.
+_CALL_MESSAGES = 500
+"""So few stay in the cache, and are freed before they would start a garbage collection."""
 _POLL_SECONDS = 0.05
 _CALL_SECONDS = 2.0
 _REJOIN_SECONDS = 5.0
@@ -66,7 +75,13 @@ _RESERVED = {"group.id", "partition.assignment.strategy", *_FIXED}
 
 
 class KafkaSource:
-    def __init__(self, url: str, group: str | None = None, start: str = "earliest") -> None:
+    def __init__(
+        self,
+        url: str,
+        group: str | None = None,
+        start: str = "earliest",
+        schema_registry: object = None,
+    ) -> None:
         with error_context("url"):
             is_url = isinstance(url, str) and url.lower().startswith("kafka://")
             if not is_url or not (address := Address(url)).hosts or not address.prefix:
@@ -85,15 +100,27 @@ class KafkaSource:
             if start not in ("earliest", "latest"):
                 raise UsageError(f'expected "earliest" or "latest", not {start!r:.40}')
         self._address, self._group, self._skips_backlog = address, group, start == "latest"
+        self._registry = None
+        if schema_registry is not None:
+            with error_context("schema_registry"), needing("schema-registry", "it"):
+                from corrie.sources.live.schemas.registry import RegistrySettings
+                from corrie.sources.live.schemas.values import RegisteredValues
+
+                self._registry = partial(RegisteredValues, RegistrySettings(schema_registry))
 
     def run(self, pipeline: SourcePort, stop: threading.Event) -> None:
         # The default is named after the database, so that collectors of two databases do not split
         # one topic between them.
         group = self._group or f"corrie-{pipeline.database_id}"
         health = _Health(pipeline, self._address.url)
+        json = JsonEvents(pipeline.plan.paths, pipeline.uses)
+        format = _Format(Message.value, partial(_plain_json, json))
+        if self._registry is not None:
+            values = self._registry(json, pipeline.plan.paths)
+            format = _Format(values.value_of, values.messages)
         logger.info("kafka: joining the group %s for %s", group, self._address.url)
         while not stop.is_set():
-            member = _Member(self._address, group, pipeline, health, self._skips_backlog)
+            member = _Member(self._address, group, pipeline, health, format, self._skips_backlog)
             with closing(member):
                 while not stop.is_set() and member.rejoin_reason is None and not member.is_refused:
                     member.step()
@@ -105,6 +132,29 @@ class KafkaSource:
                 logger.warning("kafka: %s; joining the group anew", member.rejoin_reason)
 
 
+class _Format(NamedTuple):
+    value_of: Callable[[Any], bytes | None]
+    chunk_of: Callable[[Iterable[bytes], str], Chunk]
+
+
+def _plain_json(json: JsonEvents, values: Iterable[bytes], origin: str) -> Chunk:
+    chunk = json.messages(values, origin)
+    reason = "the message is not JSON: it starts like a schema's id; set schema_registry"
+    rejects = [
+        it._replace(reason=reason) if it.event[:1] == "\0" else it for it in chunk.unreadable
+    ]
+    return replace(chunk, unreadable=rejects)
+
+
+@dataclass
+class _Fetched:
+    """What the client has handed over of one partition."""
+
+    values: list[bytes] = field(default_factory=list)
+    end: int = 0
+    """It lies past the last message if markers or aborted messages follow that."""
+
+
 class _Health:
     """Why the source cannot read, for the log and /healthz. It outlasts a membership."""
 
@@ -113,7 +163,7 @@ class _Health:
         self._causes: dict[str, str] = {}
         self._warnings = Warnings()
 
-    def report(self, kind: Literal["refusal", "outage"], cause: str | None) -> None:
+    def report(self, kind: Literal["refusal", "outage", "schema"], cause: str | None) -> None:
         """Sets or clears one kind of cause.
 
         A successful description of the topic ends an outage. It does not end a refusal, because it
@@ -140,6 +190,7 @@ class _Member:
         group: str,
         pipeline: SourcePort,
         health: _Health,
+        format: _Format,
         skips_backlog: bool,
     ) -> None:
         self.rejoin_reason: str | None = None
@@ -147,7 +198,9 @@ class _Member:
         self.is_refused = False
         self._url, self._topic, self._group = address.url, address.prefix.rstrip("/"), group
         self._pipeline, self._health, self._skips_backlog = pipeline, health, skips_backlog
+        self._format = format
         self._partitions: dict[int, Partition] = {}
+        self._fetched = defaultdict[int, _Fetched](_Fetched)
         self._unacquired: set[int] = set()
         self._needs_seek: set[int] = set()
         self._unfetched: set[int] = set()
@@ -178,7 +231,8 @@ class _Member:
         if not self._pipeline.wait_for_room(_POLL_SECONDS):
             return
         try:
-            self._read(self._consumer.consume(_BATCH_MESSAGES, _POLL_SECONDS))
+            self._fetch()
+            self._submit()
             self._report_progress()
             self._watch_topic()
             self._acquire_and_seek()
@@ -186,37 +240,54 @@ class _Member:
             self._on_client_error(error.args[0])
         except Unavailable as error:
             self._warnings.warn("take", f"kafka: cannot read the offsets ({error}); trying again")
+        except SchemaUnavailable as error:
+            self.is_refused = True  # The next membership starts from the saved offsets.
+            self._health.report("schema", str(error))
 
     def close(self) -> None:
         with closing(self._consumer):
             self._pipeline.save_now(_CALL_SECONDS)
             self._report_progress()
 
-    def _read(self, messages: list[Any]) -> None:
-        # A partition's end lies past its last message if markers or aborted messages follow that.
-        ends: dict[int, int] = {}
+    def _fetch(self) -> None:
+        deadline = env.monotonic() + _POLL_SECONDS
+        for _ in range(_BATCH_MESSAGES // _CALL_MESSAGES):
+            self._keep(self._consumer.consume(_CALL_MESSAGES, max(deadline - env.monotonic(), 0)))
+            if env.monotonic() >= deadline:
+                return
+
+    def _keep(self, messages: list[Any]) -> None:
         if any(map(Message.error, messages)):
             for message in filter(Message.error, messages):
                 if message.error().code() == KafkaError._PARTITION_EOF:
-                    ends[message.partition()] = message.offset()
+                    fetched = self._fetched[message.partition()]
+                    fetched.end = max(fetched.end, message.offset())
                 else:
                     self._on_error(message)
             messages = list(filterfalse(Message.error, messages))
-        ordered = sorted(messages, key=Message.partition)
-        runs = {number: list(run) for number, run in groupby(ordered, Message.partition)}
-        if not (fetched := runs.keys() | ends.keys()):
+        for number, group in groupby(messages, Message.partition):
+            fetched, run = self._fetched[number], list(group)
+            # A tombstone has no value, and is not an event.
+            fetched.values += filter(None, map(self._format.value_of, run))
+            fetched.end = max(fetched.end, run[-1].offset() + 1)
+
+    def _submit(self) -> None:
+        fetched, self._fetched = self._fetched, defaultdict(_Fetched)
+        if not fetched:
             return
-        self._unfetched -= fetched
+        self._unfetched -= fetched.keys()
         if not self.is_refused:
             self._health.report("refusal", None)
         if not self._is_fetched_from_same_topic():
             return
         # What was fetched before the seek comes from some other offset.
-        for number in fetched & (self._partitions.keys() - self._needs_seek):
-            partition, run = self._partitions[number], runs.get(number, [])
-            end = max(ends.get(number, 0), run[-1].offset() + 1 if run else 0)
-            if run or end > (partition.offset or 0):
-                partition.add(list(map(Message.value, run)), end)
+        numbers = fetched.keys() & (self._partitions.keys() - self._needs_seek)
+        for number in numbers:
+            partition, run = self._partitions[number], fetched[number]
+            if run.values or run.end > (partition.offset or 0):
+                partition.add(self._format.chunk_of(run.values, partition.origin), run.end)
+        if any(fetched[number].values for number in numbers):
+            self._health.report("schema", None)
 
     def _on_error(self, message: Any) -> None:
         error = message.error()
@@ -309,6 +380,7 @@ class _Member:
     def _on_lost(self, consumer: Any, places: list[Any]) -> None:
         for place in places:
             self._partitions.pop(place.partition, None)
+            self._fetched.pop(place.partition, None)
             self._unacquired.discard(place.partition)
             self._needs_seek.discard(place.partition)
             self._bounds.pop(place.partition, None)
@@ -346,6 +418,7 @@ class _Member:
                 cause = f"the group {self._group} has not taken this collector in"
             else:  # A member that is given no partition has no other sign that all is well.
                 self._health.report("refusal", None)
+                self._health.report("schema", None)
         self._health.report("outage", cause)
 
     def _describe_topic(self) -> Future[Any]:

@@ -10,10 +10,10 @@ import re
 import socket
 import ssl
 from collections.abc import Mapping
-from pathlib import Path
 from typing import TypeAlias
 
 from corrie.errors import CorrieError, UsageError
+from corrie.sources.live.secrets import read_file, secret
 from corrie.stream.settings import checked_token, error_context
 
 logger = logging.getLogger("corrie.sources")
@@ -45,7 +45,9 @@ class Listener:
         with error_context(key):
             self.host, self.port = _address(listen)
         with error_context("token"):
-            self._token = None if token is None else _token(token).encode()
+            self._token = (
+                None if token is None else checked_token(secret(token, "the token")).encode()
+            )
         self.tls = _tls(tls_cert, tls_key)
         """The files of the certificate and its key."""
         with error_context("max_body"):
@@ -110,19 +112,6 @@ def _is_loopback(host: str) -> bool:
         return host == "localhost"
 
 
-def _token(given: object) -> str:
-    match given:
-        case str():
-            return checked_token(given)
-        case {"env": str(name), **rest} if not rest:
-            if name not in os.environ:
-                raise UsageError(f"the environment variable {name} is not set")
-            return checked_token(os.environ[name].strip())
-        case {"file": str(path), **rest} if not rest:
-            return checked_token(_read(path).decode(errors="replace").strip())
-    raise UsageError('expected the token in quotes, { env = "NAME" } or { file = "path" }')
-
-
 def _tls(cert: object, key: object) -> tuple[str, str] | None:
     if cert is None and key is None:
         return None
@@ -131,7 +120,7 @@ def _tls(cert: object, key: object) -> tuple[str, str] | None:
         with error_context(setting):
             if not isinstance(path, str) or "-----BEGIN" in path:
                 raise UsageError("TLS needs tls_cert and tls_key, each the path of a PEM file")
-            _read(path)
+            read_file(path)
             paths.append(os.path.expanduser(path))
     with error_context("tls_cert"):
         try:
@@ -142,10 +131,3 @@ def _tls(cert: object, key: object) -> tuple[str, str] | None:
                 f"{cert} and {key} are not a PEM certificate and its own key, with no passphrase"
             ) from error
     return paths[0], paths[1]
-
-
-def _read(path: str) -> bytes:
-    try:
-        return Path(path).expanduser().read_bytes()
-    except OSError as error:
-        raise UsageError(f"cannot read {path}: {error.strerror}") from error

@@ -8,7 +8,7 @@ from collections.abc import Collection
 from concurrent.futures import Future
 from typing import Any
 
-from corrie.sources.events.json_events import JsonEvents
+from corrie.errors import CorrieError
 from corrie.stream.model.partials import Advance, Chunk, PartitionEpoch
 from corrie.stream.source_port import SourcePort
 
@@ -16,6 +16,10 @@ logger = logging.getLogger("corrie.sources")
 
 _NO_ID = "A" * 22
 """Sixteen zero bytes, which is what a broker without topic ids answers."""
+
+
+class SchemaUnavailable(CorrieError):
+    """Messages cannot be read for now, through no fault of theirs."""
 
 
 def id_of(topic: Any) -> str | None:
@@ -60,7 +64,7 @@ def acquire_partitions(
         origin = f"{topic.name}[{number}]"
         partition = Partition(pipeline, name, origin, *taken[name], number in skipping)
         if partition.offset is None and old_names and (old := taken[old_names[number]][1]):
-            partition.add([], int(old))
+            partition.add(Chunk(()), int(old))
         partitions[number] = partition
     return partitions
 
@@ -78,12 +82,9 @@ class Partition:
         skips_backlog: bool,
     ) -> None:
         self.is_lost = False
-        self._pipeline, self._source, self._origin = pipeline, source, origin
+        self._pipeline, self._source, self.origin = pipeline, source, origin
         self._epoch, self._position = epoch, position
-        self._texts, self._skips_backlog = (
-            JsonEvents(pipeline.plan.paths, pipeline.uses),
-            skips_backlog,
-        )
+        self._skips_backlog = skips_backlog
         self._unsaved: deque[tuple[Future[bool], int]] = deque()
 
     @property
@@ -100,15 +101,14 @@ class Partition:
                 logger.warning(
                     "kafka: %s is counted up to offset %s, but the broker has only %d to %d, so "
                     "events may be missing; going on from %d",
-                    *(self._origin, self._position, low, high, offset),
+                    *(self.origin, self._position, low, high, offset),
                 )
         if str(offset) != self._position:
-            self.add([], offset)
+            self.add(Chunk(()), offset)
         return offset
 
-    def add(self, values: list[bytes | None], end: int) -> None:
-        """Submits the messages before `end`. A tombstone has no value, and is not an event."""
-        chunk = self._texts.messages(filter(None, values), self._origin)
+    def add(self, chunk: Chunk, end: int) -> None:
+        """Submits the messages before the offset `end`."""
         epoch = PartitionEpoch(Advance(self._source, self._position, str(end)), self._epoch)
         self._unsaved.append((self._pipeline.submit(chunk, epoch), end))
         self._position = str(end)

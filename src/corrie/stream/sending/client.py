@@ -112,6 +112,11 @@ class Client:
         return sender
 
 
+def can_wait(client: Client) -> bool:
+    """Whether its `add` blocks while the buffer is full."""
+    return not client._settings.drops
+
+
 def _setting_seconds(setting: str, given: Duration, least: float) -> float:
     with error_context(setting):
         if (seconds := seconds_in(given)) is None or seconds < least:

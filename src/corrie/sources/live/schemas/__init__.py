@@ -1,0 +1,1 @@
+"""Kafka values whose schemas are in a Schema Registry: Avro, Protobuf and JSON."""
