@@ -20,7 +20,7 @@ database = "rollups.db"
 
 [records.Call]
 fields = ["time", "service", "instance", "endpoint", "latency_ms", "status", "error", "caller",
-          "trace_id"]
+          "trace_id", "adjusted_count"]
 {more}
 """
 

@@ -47,6 +47,7 @@ cdef class Picker:
     cdef Buffer fields, steps
     cdef list names
     cdef Field* buckets[BUCKETS]  # By the length of a field's first name.
+    cdef double cells_share, texts_share  # Bytes of rows for each byte of JSON, the last time.
 
     def __init__(self, paths, decimal_paths):
         self.width, self.names = len(paths), []
@@ -76,6 +77,9 @@ cdef class Picker:
         cdef const char* end = at + len(data)
         cdef const char* line_end
         picked.source = data
+        # Growing step by step would touch twice as many new pages.
+        picked.rows.cells.reserve(<size_t>(min(self.cells_share, 4) * 1.1 * len(data)))
+        picked.rows.texts.reserve(<size_t>(min(self.texts_share, 4) * 1.1 * len(data)))
         release_gil_if_long(len(data) // 32)
         with nogil:
             while at < end:
@@ -83,6 +87,8 @@ cdef class Picker:
                 line_end = line_end if line_end else end
                 picked.add_text(at, line_end - at)
                 at = line_end + 1
+        self.cells_share = picked.rows.cells.size / (len(data) + 1.0)
+        self.texts_share = picked.rows.texts.size / (len(data) + 1.0)
         return picked
 
     def texts(self, texts, size_t skipped_bytes=0):

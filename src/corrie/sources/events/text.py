@@ -6,7 +6,7 @@ are rewritten here. Once a column's convention is known, it holds for the rest o
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from typing import NamedTuple
 
 import pyarrow as pa
@@ -21,6 +21,7 @@ from corrie.sources.files.values.conventions import conventions_of
 from corrie.sources.files.values.parsing import ANY
 from corrie.sources.files.values.profiles import ANYTHING, ColumnProfile, normalized
 
+_BOOLEANS = ["true", "false"]
 _PLAIN = r"^(-?\d+{}|true|false|\d{{4}}-\d\d-\d\d([T ]\d\d:\d\d[\d:.]*(Z|[-+][\d:]+)?)?)$"
 
 
@@ -49,6 +50,8 @@ class TextEvents:
         rows = self._rows(front).rows
         self.names: list[str] = rows.schema.names
         """The columns of the first records."""
+        needed = {it for path in uses for it in (path, path.partition(".")[0])}
+        self._unneeded = {it for it in self.names if needed.isdisjoint(matched([it], needed))}
         self._values = {name for name, use in uses.items() if use in ("value", "decimal")}
         for name in rows.schema.names:
             if name in uses and uses[name] is None:
@@ -60,7 +63,7 @@ class TextEvents:
 
     def split(self, data: bytes) -> Cells:
         """Any thread may call this."""
-        cells = Cells(*self._rows(data), {})
+        cells = Cells(*self._rows(data, self._unneeded), {})
         self._odd_columns(cells)
         return cells
 
@@ -78,8 +81,8 @@ class TextEvents:
             rows = rows.set_column(rows.schema.get_field_index(name), name, plain)
         return rows
 
-    def _rows(self, data: bytes) -> Parsed:
-        rows, bad_lines = self._format.parse(data)
+    def _rows(self, data: bytes, unneeded: Collection[str] = ()) -> Parsed:
+        rows, bad_lines = self._format.parse(data, unneeded)
         return Parsed(rows.rename_columns(matched(rows.schema.names, self._uses)), bad_lines)
 
     def _odd_columns(self, cells: Cells) -> list[str]:
@@ -119,7 +122,12 @@ class TextEvents:
 
 
 def _is_odd(texts: pa.Array, has_points: bool) -> bool:
-    if not pc.ascii_is_decimal(texts).false_count:  # Several times as fast as the pattern.
-        return False
     pattern = _PLAIN.format(r"(\.\d+)?([eE][-+]?\d+)?" * has_points)
-    return bool(pc.match_substring_regex(texts, pattern).false_count)
+    return not _is_surely_plain(texts) and pc.match_substring_regex(texts, pattern).false_count > 0
+
+
+def _is_surely_plain(texts: pa.Array) -> bool:
+    """A test for the commonest columns, which is several times as fast as the pattern."""
+    if len(texts) and texts[0].as_py() in _BOOLEANS:
+        return bool(pc.is_in(texts, pa.array(_BOOLEANS)).false_count == texts.null_count)
+    return not pc.ascii_is_decimal(texts).false_count

@@ -85,8 +85,8 @@ class LineFormat(Framing, Protocol):
     def split(self, data: bytes) -> list[bytes]:
         """The records of a block, blank ones too, each with its line end."""
 
-    def parse(self, data: bytes) -> Parsed:
-        """`data` is whole records, in UTF-8."""
+    def parse(self, data: bytes, unneeded: Collection[str] = ()) -> Parsed:
+        """`data` is whole records, in UTF-8. The `unneeded` columns may be left out."""
 
 
 def whole_lines(data: bytes, is_end: bool) -> int:

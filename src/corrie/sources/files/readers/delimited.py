@@ -8,14 +8,17 @@ where it comes again, as in files that were joined.
 from __future__ import annotations
 
 import re
+from collections import deque
 from collections.abc import Collection, Sequence
 from decimal import Decimal
 from functools import reduce
+from itertools import islice
 from typing import Any, Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
+import xxhash
 
 from corrie.sources.files.lines import BadLine, Parsed, Scan, whole_lines
 from corrie.sources.files.options import FileOptions
@@ -25,6 +28,7 @@ from corrie.sources.files.values import parsing
 
 _QUOTED = rb'"(?:[^"]++|"")*+"'
 _OPENED = re.compile(rb'"(?:[^"]++|"")*+')
+_BLOCKS_AHEAD = 16
 _BACKSLASH = "has a backslash before a quote; give --quoting backslash, or --quoting standard"
 _STRAY_QUOTE = (
     "has a quote that takes in the next lines, which look like rows of their own; "
@@ -46,13 +50,18 @@ class Delimited:
         self.separator: str | None = layout.separator
         self.optional: Collection[str] = set(self._names) - set(layout.names)
         self.notes: Sequence[str] = layout.notes
+        words = {self._names[0]: _TOTALS}
+        for name in islice(filter(None, layout.names), 1):
+            words[name] = words.get(name, []) + _header_spellings(name)
+        self._telltales = {name: pa.array(it) for name, it in words.items()}
+        """By column, the cells by which a row may be a header or totals."""
 
         mark = f"\\x{ord(layout.separator):02x}"
         self._spaces = " \t".replace(layout.separator, "")
         end, space = rf"{mark}\r\n", self._spaces
         strict = rf'(?:"(?:[^"]|"")*"|[^"{end}{space}](?:[^{end}]*[^{end}{space}])?)?'
         self._strict = rf"\A(?:{strict}[{end}])*{strict}\z"
-        self._last_strict = b""
+        self._known_strict: deque[int] = deque(maxlen=_BLOCKS_AHEAD)
         # Text may follow a closing quote, as in `"Weird Al" Yankovic`, but only on one line.
         quoted = _QUOTED.decode()
         cell = (
@@ -106,21 +115,32 @@ class Delimited:
         data, masked = data + b"\n", self._masked(data) + b"\n"
         return [data[slice(*match.span())] for match in self._record.finditer(masked)]
 
-    def parse(self, data: bytes) -> Parsed:
+    def parse(self, data: bytes, unneeded: Collection[str] = ()) -> Parsed:
+        names = [it for it in self._names if it not in unneeded or it in self._telltales]
         bad_lines: list[BadLine] = []
-        rows = self._read(self._strict_form(data, bad_lines), bad_lines)
+        rows = self._read(self._strict_form(data, bad_lines), names, bad_lines)
         if self._options.quoting is None and b'"' in data and self._may_be_misquoted(data, rows):
             misquoted: list[BadLine] = []
             rest = [it for it in self.split(data) if self._check_quoting(it, misquoted)]
             if misquoted:
                 bad_lines = misquoted
-                rows = self._read(self._strict_form(b"".join(rest), bad_lines), bad_lines)
+                rows = self._read(self._strict_form(b"".join(rest), bad_lines), names, bad_lines)
+        if self._are_all_records(rows):
+            return Parsed(rows, bad_lines)
+        if names != self._names:
+            return self.parse(data)
         if all(column.null_count for column in rows.columns):
             rows = rows.filter(reduce(pc.or_, (column.is_valid() for column in rows.columns)))
         rows = self._without_headers(rows)
         if self._options.totals != "keep":
             rows = self._without_totals(rows, bad_lines)
         return Parsed(rows, bad_lines)
+
+    def _are_all_records(self, rows: pa.RecordBatch) -> bool:
+        """A quick test that no row is empty, a header or totals."""
+        return not all(column.null_count for column in rows.columns) and not any(
+            pc.is_in(rows.column(name), words).true_count for name, words in self._telltales.items()
+        )
 
     def _masked(self, data: bytes) -> bytes:
         return quoting.masked(data, self._options.quoting, self._layout.separator.encode())
@@ -129,7 +149,7 @@ class Delimited:
         """Standard CSV with the same cells, which ends in a line end."""
         masked = self._masked(data)
         if masked == data and self._is_strict(data):
-            return data + b"\n"
+            return data if data.endswith(b"\n") else data + b"\n"
         if (size := self._valid_bytes(masked + b"\n")) <= len(data):
             reason = (
                 "has a quote that is never closed; the file may be cut short, or need --quoting"
@@ -158,7 +178,7 @@ class Delimited:
         cells = (cell.rstrip() for cell, _ in self._cells.findall(record))
         return any(it.startswith(b'"') and not re.fullmatch(_QUOTED, it) for it in cells)
 
-    def _read(self, data: bytes, bad_lines: list[BadLine]) -> pa.RecordBatch:
+    def _read(self, data: bytes, names: list[str], bad_lines: list[BadLine]) -> pa.RecordBatch:
         escape = rf'\\(["{re.escape(self._layout.separator)}]|$)'
 
         def set_aside(row: Any) -> str:
@@ -180,14 +200,18 @@ class Delimited:
                 delimiter=self.separator, newlines_in_values=True, invalid_row_handler=set_aside
             ),
             pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(self._names, pa.string()),
+                check_utf8=False,
+                include_columns=names,
+                column_types=dict.fromkeys(names, pa.string()),
                 null_values=["", *self._options.nulls],
                 strings_can_be_null=True,
                 # Where only some cells are quoted, "" is how empty text is told from null.
                 quoted_strings_can_be_null=self._layout.quotes_all,
             ),
         )
-        return pa.record_batch([column.combine_chunks() for column in table.columns], self._names)
+        # Combining would copy even a single chunk.
+        whole = [it.chunk(0) if it.num_chunks == 1 else it.combine_chunks() for it in table.columns]
+        return pa.record_batch(whole, names)
 
     def _without_headers(self, rows: pa.RecordBatch) -> pa.RecordBatch:
         named = [(i, name) for i, name in enumerate(self._layout.names) if name]
@@ -196,7 +220,7 @@ class Delimited:
             return rows
         is_header = pa.scalar(True)
         for i, name in named:
-            is_same = pc.is_in(rows.column(i), pa.array([name, f"\ufeff{name}", f'\ufeff"{name}"']))
+            is_same = pc.is_in(rows.column(i), pa.array(_header_spellings(name)))
             if not (is_header := pc.and_(is_header, is_same)).true_count:
                 return rows
         return rows.filter(pc.invert(is_header))
@@ -222,10 +246,10 @@ class Delimited:
         if not any(mark in data for mark in f'"{self._spaces}'.encode()):
             return True
         # `whole` and `parse` ask about the same block. RE2 is several times faster than `re`.
-        if data != self._last_strict:
+        if (digest := xxhash.xxh3_128_intdigest(data)) not in self._known_strict.copy():
             if not pc.match_substring_regex(pa.scalar(data), self._strict).as_py():
                 return False
-            self._last_strict = data
+            self._known_strict.append(digest)
         return True
 
     def _made_strict(self, data: bytes, masked: bytes) -> bytes:
@@ -244,6 +268,10 @@ class Delimited:
     def _valid_bytes(self, data: bytes) -> int:
         match = self._records.match(data)
         return match.end() if match else 0
+
+
+def _header_spellings(name: str) -> list[str]:
+    return [name, f"\ufeff{name}", f'\ufeff"{name}"']
 
 
 def _in_quotes(text: bytes) -> bytes:

@@ -57,7 +57,7 @@ class Log(Lines):
     def split(self, data: bytes) -> list[bytes]:
         return data.splitlines(keepends=True)
 
-    def parse(self, data: bytes) -> Parsed:
+    def parse(self, data: bytes, unneeded: Collection[str] = ()) -> Parsed:
         rows, bad_lines = [], []
         for raw in data.splitlines():
             if line := raw.decode().lstrip("\ufeff").rstrip():
