@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from corrie.cli.arrow_import import import_arrow_alone
 from corrie.cli.file_flags import file_flags, take_file_options
 from corrie.cli.output import info_logging, say
 from corrie.cli.progress import Bar
@@ -53,6 +54,7 @@ def command(config: str, files: tuple[str, ...], follow: bool, quiet: bool, **fl
         raise click.UsageError("--follow needs files; standard input is read as it comes anyway")
     file_keys = [field.name for field in fields(FileOptions)]
     settings = read_config(config, [*file_keys, *running.KEYS])
+    import_arrow_alone()
     try:
         configured = FileOptions(**{k: v for k, v in settings.reading.items() if k in file_keys})
         sources = [] if files else running.sources_of(settings.reading, [*SETTINGS])
