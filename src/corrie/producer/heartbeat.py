@@ -59,4 +59,5 @@ class HeartbeatWriter:
             stopped=stopped,
             last_cycle_time=self._reporter.last_cycle_time,
             failures=self._reporter.failures,
+            lag_seconds=self._reporter.lag_seconds(),
         )

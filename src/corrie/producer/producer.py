@@ -161,6 +161,10 @@ class Producer:
         with self._lock.take():
             self._publisher.advance(checkpoint)
 
+    def report_lag(self, lag_seconds: Callable[[], float | None]) -> None:
+        """Internal. Each heartbeat from now on says what this returns."""
+        self._reporter.lag_seconds = lag_seconds
+
     def metrics(self) -> Metrics:
         return self._reporter.meter.read(self.state)
 

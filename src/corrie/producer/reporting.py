@@ -54,6 +54,7 @@ class Reporter:
         self.meter = Meter("producer", url)
         self.last_cycle_time: float | None = None
         self.failures = 0
+        self.lag_seconds: Callable[[], float | None] = lambda: None
         self._url = url
         self._listeners = listeners
         self._warned: set[str] = set()

@@ -50,6 +50,7 @@ class Reporter:
         _log.info("replicating to %s", self.url)
         self._producer, self._is_standby = producer, False
         self.lag.current_at = self.lag.current_at or env.time()
+        producer.report_lag(self.lag.seconds)
         try:
             yield
         finally:
@@ -82,13 +83,13 @@ class Reporter:
         self._error = cause
 
     def metrics(self) -> ReplicatorMetrics:
-        producer, current_at = self._producer, self.lag.current_at
+        producer = self._producer
         figures = vars(self._meter.read(None if producer is None else producer.state))
         return ReplicatorMetrics(
             **{**figures, "durations": {} if producer is None else producer.metrics().durations},
             is_leader=producer is not None,
             error=self._error or self.lag.cause,
-            lag_seconds=None if current_at is None else max(0.0, env.time() - current_at),
+            lag_seconds=self.lag.seconds(),
             lag_bytes=self.lag.behind_bytes,
             retained_bytes=self.lag.retained_bytes,
         )

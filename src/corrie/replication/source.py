@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeAlias
 from corrie.engine.state import State
 from corrie.errors import SourceError, StoreError
 from corrie.replication.tables import Table
+from corrie.runtime import env
 from corrie.store.format.position import Checkpoint, Position
 
 if TYPE_CHECKING:
@@ -97,6 +98,10 @@ class Lag:
     retained_bytes: int | None = None
     cause: str | None = None
     """What the source has long been waiting for."""
+
+    def seconds(self) -> float | None:
+        current_at = self.current_at
+        return None if current_at is None else max(0.0, env.time() - current_at)
 
 
 @dataclass

@@ -63,6 +63,12 @@ _TYPE = """
         ARRAY(SELECT ARRAY[attnum::oid, atttypid] FROM pg_attribute
             WHERE attrelid = typrelid AND attnum > 0 AND NOT attisdropped ORDER BY attnum)
     FROM pg_type t WHERE oid = %(id)s::oid"""
+_NAMES = """ARRAY(
+    SELECT attname::text FROM unnest({}) WITH ORDINALITY k(number, place)
+    JOIN pg_attribute ON attrelid = {} AND attnum = number ORDER BY place)"""
+_REFERENCES = f"""
+    SELECT {_NAMES.format("conkey", "conrelid")}, confrelid, {_NAMES.format("confkey", "confrelid")}
+    FROM pg_constraint WHERE conrelid = %(id)s::oid AND contype = 'f' ORDER BY conname"""
 _MEMBERSHIP = f"""
     SELECT r.oid || ' ' || p.xmin::text
     FROM pg_publication_rel r JOIN pg_publication p ON p.oid = prpubid
@@ -112,6 +118,14 @@ class Column(NamedTuple):
     type: TypeInfo
 
 
+class Reference(NamedTuple):
+    """A foreign key."""
+
+    columns: list[str]
+    target_id: int
+    target_columns: list[str]
+
+
 @dataclass(frozen=True)
 class Description:
     id: int
@@ -123,6 +137,7 @@ class Description:
     columns: tuple[Column, ...]
     membership: str | None
     """Identifies its entry in the publication, and changes with the publication's options."""
+    references: tuple[Reference, ...]
 
     @property
     def sql_name(self) -> str:
@@ -164,7 +179,10 @@ class Catalog:
         if not relations:  # It was dropped between the queries.
             return None
         membership = entries[0][0] if entries else None
-        return Description(table_id, schema, table, is_partitioned, relations, columns, membership)
+        references = tuple(Reference(*row) for row in self._query(_REFERENCES, id=table_id))
+        return Description(
+            table_id, schema, table, is_partitioned, relations, columns, membership, references
+        )
 
     def _type(self, type_id: int, dimensions: int = 0) -> TypeInfo:
         """`dimensions` is what a column declares. Not every column of arrays does."""
@@ -210,6 +228,7 @@ def stamp_query(tables: Collection[Description], listed: Iterable[str], publicat
         f"pg_namespace WHERE nspname IN ({schemas})",
         f"pg_attribute WHERE attrelid = ANY({roots} || {types}) AND attnum > 0",
         f"pg_attrdef WHERE adrelid = ANY({roots})",
+        f"pg_constraint WHERE conrelid = ANY({roots})",
         f"pg_index WHERE indrelid = ANY({relations})",
         f"pg_inherits WHERE inhparent = ANY({relations})",
         f"pg_enum WHERE enumtypid = ANY({types})",

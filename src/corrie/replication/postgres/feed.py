@@ -81,7 +81,7 @@ class PostgresFeed:
 
     @property
     def checkpoint(self) -> Checkpoint:
-        return self._bookmark.checkpoint
+        return self._bookmark.checkpoint._replace(foreign_keys=self._session.planner.foreign_keys)
 
     @property
     def has_caught_up(self) -> bool:

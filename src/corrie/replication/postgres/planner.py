@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 from corrie.replication.postgres.catalog import Catalog, Description, stamp_query
 from corrie.replication.postgres.checks import identity_problems, plan_problems
 from corrie.replication.postgres.named_columns import NamedColumns
-from corrie.replication.postgres.plans import Plan
+from corrie.replication.postgres.plans import Plan, foreign_keys
 from corrie.replication.postgres.slot import Slot
 from corrie.replication.source import Context, Problem, Refusal, missing_table
 from corrie.replication.tables import Table
+from corrie.store.format.position import ForeignKey
 
 _log = logging.getLogger("corrie.replication")
 
@@ -38,6 +39,7 @@ class Planner:
     def __init__(self, context: Context) -> None:
         self.named: dict[str, NamedColumns] = {}
         """What a checkpoint must hold, for another process to `recall`."""
+        self.foreign_keys: tuple[ForeignKey, ...] = ()
         self._context = context
         self._plans: dict[str, Plan] = {}
         self._stored: Mapping[str, NamedColumns] = {}
@@ -68,6 +70,7 @@ class Planner:
                 for n, it in self._plans.items()
             }
             self.named = {name: it for name, it in kept.items() if it.numbers}
+            self.foreign_keys = tuple(foreign_keys(self._plans.values()))
             found = [it.description for it in survey.plans.values()]
             self._query = stamp_query(found, [it.name for it in tables], slot.name)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
 
@@ -16,6 +16,7 @@ from corrie.replication.postgres.connections import literal, quoted
 from corrie.replication.postgres.named_columns import NamedColumns
 from corrie.replication.tables import Table
 from corrie.sources.sql.postgres_values import PARSE_ERRORS, TEXT, ValueType
+from corrie.store.format.position import ForeignKey
 
 _NO_KEY_TYPES = ("json", "jsonb", "timetz")
 """In a key, these are held as text. So are arrays."""
@@ -132,6 +133,15 @@ class Plan:
                 f"{self.table.name}.{column.name} has a value that cannot be stored ({error}); "
                 "change the value, or leave the column or the row out"
             ) from None
+
+
+def foreign_keys(plans: Collection[Plan]) -> Iterator[ForeignKey]:
+    """Those of which both ends are replicated."""
+    for plan in plans:
+        for ours, target_id, theirs in plan.description.references:
+            for target in (it for it in plans if it.description.id == target_id):
+                if {*ours} <= {*plan.schema.names} and {*theirs} <= {*target.schema.names}:
+                    yield ForeignKey(plan.table.type, (*ours,), target.table.type, (*theirs,))
 
 
 def _tested(condition: str, table: Description) -> list[Column]:
