@@ -3,6 +3,7 @@ import io
 import json
 import os
 import pty
+import re
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ import pytest
 from click.testing import CliRunner
 
 import corrie
+from corrie import tools
 from corrie.cli import main
 from tests.terminals import shows
 
@@ -137,3 +139,9 @@ def test_sql_names_a_column_that_cannot_be_printed(versions):
 
 def test_history_does_not_take_version_zero_for_the_latest(run, versions):
     assert "no version 0" in run("history store T 1 --version 0", 1).stderr
+
+
+def test_a_time_that_log_prints_names_its_version(run, versions):
+    newest = run("log store --limit 1").stdout
+    time = re.search(r"\S+ \S+ UTC", newest)[0]
+    assert tools.find_version("store", time) == int(versions[-1])

@@ -4,17 +4,25 @@ import asyncio
 import html
 import re
 import shutil
+import threading
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
+from random import Random
 from urllib.parse import urljoin, urlsplit
 from uuid import UUID
 
+import pyarrow as pa
 import pytest
 from starlette.applications import Starlette
 from starlette.routing import Mount
 
 import corrie
+from corrie.stream import Pipeline, Rollup
+from corrie.testing.helpers import eventually
 from corrie.tools.explorer import create_app
+from tests.engine.films import Film
+from tests.store.test_http import Site
+from tests.tools.serving import fetch, serving
 from tests.tools.test_codegen import VECTORS, odd_state
 
 
@@ -37,6 +45,10 @@ def mounted(store):
     return get
 
 
+def status_of(page):
+    return re.search(r'role="status">([^<]+)', page)[1]
+
+
 def crawl(get, most):
     """Follows links, taking each kind of page in turn."""
     waiting, seen = {"": ["/data/"]}, {}
@@ -45,7 +57,8 @@ def crawl(get, most):
             if url not in seen:
                 status, seen[url] = get(url)
                 assert status == 200, (url, seen[url])
-                for found in re.findall(r'(?:href|src)="([^"]+)"', seen[url]):
+                is_page = seen[url].startswith("<!doctype")
+                for found in re.findall(r'(?:href|src)="([^"]+)"', seen[url] * is_page):
                     target = urljoin(url, html.unescape(found))
                     assert target.startswith("/data/")
                     waiting.setdefault(urlsplit(target).path, []).append(target)
@@ -57,7 +70,7 @@ def test_every_link_leads_to_a_page_within_the_mount_and_text_stays_text(chain):
     kinds = {urlsplit(url).path.removeprefix("/data/") for url in pages}
     assert {"", "type", "record", "versions", "diff", "history"} <= kinds
     assert any("&lt;b&gt;Six" in page for page in pages.values())
-    assert not any("<b>Six" in page for page in pages.values())
+    assert not any("<b>Six" in page for url, page in pages.items() if "/download" not in url)
 
 
 @pytest.mark.parametrize("name", ["02", "03", "07", "08", "14", "17", "odd"])
@@ -78,11 +91,19 @@ def test_awkward_data_can_be_browsed(name, tmp_path):
         ("q=rob&field=cast.name", ["2"]),
         ("q=1999&field=year", ["3"]),
         ("q=sta&field=title&v=latest~1", ["1", "4", "5"]),
+        ("q=4&field=weeks", ["2"]),
+        ("q=star&field=*&path=year&op=isnull&value=", ["5"]),
+        ("path=year&op=not&value=2000", ["2", "3"]),
+        ("path=opened&op=lt&value=1970-01-01", ["4"]),
+        ("path=title&op=in&value=Star, Lone Star", ["4", "5"]),
     ],
 )
 def test_records_are_found_by_key_or_field(chain, query, keys):
     status, page = mounted(chain.store)(f"type?type=Film&{query}")
-    assert (status, sorted(re.findall(r"record\?type=Film&amp;key=(\d+)", page))) == (200, keys)
+    assert (status, sorted(re.findall(r'href="record\?type=Film&amp;key=(\d+)', page))) == (
+        200,
+        keys,
+    )
 
 
 @pytest.mark.parametrize(
@@ -96,6 +117,12 @@ def test_records_are_found_by_key_or_field(chain, query, keys):
         ("record?type=Actor&key=2", 200, "Held by 1 of Film"),
         ("?v=12", 404, "has no version 12"),
         ("chart?type=Film", 400, "is no rollup"),
+        ("type?type=Film&sort=cast", 200, "gives no order"),
+        ("type?type=Film&path=year&op=like&value=1", 200, "op= takes one of"),
+        ("type?type=Film&path=year", 400, "each condition takes"),
+        ("download?type=Film&sort=nothing", 400, "no stored field 'nothing'"),
+        ("download?type=Film&format=xls", 400, "format= takes csv or jsonl"),
+        ("change?type=Film&from=latest~1&to=latest&row=9", 404, "no such change"),
         ("diff", 400, "needs from="),
     ],
 )
@@ -108,7 +135,7 @@ def test_it_is_read_only(chain):
     assert mounted(chain.store)("type?type=Film", "POST")[0] == 405
 
 
-def test_a_chart_names_groups_by_their_uuid_and_a_short_key_keeps_the_search_form(tmp_path):
+def test_a_chart_names_groups_by_their_uuid_and_takes_only_what_it_can_draw(tmp_path):
     @corrie.record(key=("device", "bucket"))
     @dataclass
     class Reading:
@@ -120,7 +147,106 @@ def test_a_chart_names_groups_by_their_uuid_and_a_short_key_keeps_the_search_for
     with corrie.Producer(tmp_path / "store", Reading) as producer:
         producer.publish([Reading(device, datetime(2024, 1, 1), 1.5)])
     get = mounted(tmp_path / "store")
-    assert f"<title>{device}</title>" in get("chart?type=Reading")[1]
-    assert "a3 3" in get("chart?type=Reading")[1], "a lone bucket is drawn as a ring"
-    status, page = get("type?type=Reading&q=x")
-    assert status == 200 and "is (device, bucket)" in page
+    assert f"{device} <b>1.5</b>" in get(f"chart?type=Reading&only.device={device}")[1]
+    assert "No group has a value" in get("chart?type=Reading&only.device=other")[1]
+    assert get(f"type?type=Reading&q={device}")[1].count(">Open<") == 1
+    for query in ("range=x", "start=x", "every=1h", "by=x", "start=2024-01-02&end=2024-01-01"):
+        assert get(f"chart?type=Reading&{query}")[0] == 400
+    for query in ("range=99999w", "start=0001-01-01", "end=9999-12-31", "start=2030-01-01"):
+        assert get(f"chart?type=Reading&{query}")[0] == 200
+
+
+def keys_on(page):
+    return re.findall(r'key=([^"&]+)[^"]*">Open<', page)
+
+
+def test_search_ignores_accents_however_they_are_stored(tmp_path):
+    titles = ["Z\u00fcrich", "Zu\u0308rich", "Zurich", "Zarich", "\u0141\u00f3d\u017a"]
+    with corrie.Producer(tmp_path, Film) as producer:
+        producer.publish(Film(*it) for it in enumerate(titles))
+    get = mounted(tmp_path)
+    for text, keys in ("zurich", "012"), ("Z%C3%9CR", "012"), ("zu", "012"), ("lodz", "4"):
+        assert keys_on(get(f"type?type=Film&field=title&q={text}")[1]) == [*keys]
+
+
+def test_a_large_type_has_one_order_on_all_its_pages_and_is_downloaded_in_pieces(tmp_path):
+    ids = Random(1).sample(range(60_000), 60_000)
+    with corrie.Producer(tmp_path) as producer:
+        producer.publish(pa.table({"id": ids, "n": [it % 10 for it in ids]}), type="T", key="id")
+    get, ids = mounted(tmp_path), sorted(ids)
+    for query, wanted in [
+        ("", ids),
+        ("&sort=-id", ids[::-1]),
+        ("&sort=-n", sorted(ids, key=lambda it: -(it % 10))),
+        ("&path=n&op=gt&value=0", [it for it in ids if it % 10]),
+    ]:
+        for number in (1, 700, 4):
+            found = keys_on(get(f"type?type=T{query}&page={number}")[1])
+            assert found == [str(it) for it in wanted[50 * number - 50 : 50 * number]]
+    with serving(create_app(tmp_path)) as site, fetch(f"{site}download?type=T") as response:
+        assert response.headers["Transfer-Encoding"] == "chunked"
+        assert response.read().split()[1:] == [b"%d,%d" % (it, it % 10) for it in ids]
+
+
+def test_a_store_that_hangs_is_unreachable_and_a_failing_producer_is_named(tmp_path):
+    with corrie.Producer(tmp_path / "store", Film, heartbeat=0.2) as producer:
+        producer.publish([Film(1)])
+        with Site(tmp_path) as site:
+            get, thaw = mounted(site.url), threading.Event()
+            with pytest.raises(corrie.DataError):
+                producer.publish([Film(1, "a"), Film(1, "b")])
+            eventually(lambda: status_of(get("status")[1]) == "producer failing")
+            site.meddle = lambda _: not thaw.wait()
+            code, page = get("record?type=Film&key=1")
+            thaw.set()
+    assert (code, status_of(page)) == (200, "unreachable")
+
+
+class Last:
+    def __init__(self, value=0.0):
+        self.value = value
+
+    def add(self, value):
+        self.value = value
+
+    def merge(self, other):
+        self.value = other.value
+
+    def result(self):
+        return self.value
+
+    def to_bytes(self):
+        return str(self.value).encode()
+
+    @classmethod
+    def from_bytes(cls, data):
+        return cls(float(data))
+
+
+def test_a_chart_merges_any_range_and_falls_back_on_exact_groups(tmp_path):
+    rollup = Rollup(
+        "R",
+        by=["n"],
+        time="time",
+        every=["1m", "1d"],
+        timezone="Europe/Paris",
+        measures={"calls": "count()", "own": "mine(n)"},
+        functions={"mine": Last},
+        publish_sketches=True,
+    )
+    start = datetime(2024, 3, 30, tzinfo=UTC)  # The clocks go forward on the next day.
+    with Pipeline([rollup], database=tmp_path / "db", publish=tmp_path / "store") as pipeline:
+        pipeline.add_all({"n": it % 2, "time": start + timedelta(minutes=it)} for it in range(3000))
+    get = mounted(tmp_path / "store")
+    for query, text in [
+        ("R_1m&by=&start=2024-03-30T00:00:30&end=2024-03-30T00:09:10", "(10 overall)"),
+        ("R_1m&by=&range=all", "by 5m"),
+        ("R_1m&by=&range=all&every=1d", "(3,000 overall)"),
+        ("R_1m&by=&range=1h", "No group has a value"),
+        ("R_1m&by=&every=1d&start=2024-04-01T20:00", "(240 overall)"),
+        ("R_1m&by=&only.n=1", "(60 overall)"),
+        ("R_1d&by=&start=2024-03-31T12:00&end=2024-03-31T13:00", "(1,380 overall)"),
+        ("R_1d&by=&measure=own", "cannot be merged: measures: own needs the class of mine()"),
+    ]:
+        status, page = get(f"chart?type={query}")
+        assert status == 200 and text in page, query

@@ -6,11 +6,9 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from corrie.cli.output import emit_coloured
-from corrie.engine.state import State
 from corrie.engine.tables.field_changes import ABSENT, FieldChange
 from corrie.engine.views.plain import to_json
 from corrie.runtime.printing import printable
-from corrie.store.format.tags import roots_of
 
 MARKS = {"added": "+", "removed": "-", "modified": "~", "present": "="}
 COLOURS = {"added": "green", "removed": "red", "modified": "yellow", "present": None}
@@ -41,24 +39,6 @@ def fields_document(fields: Iterable[FieldChange]) -> list[dict[str, Any]]:
     ]
 
 
-def change_counts(old: State | None, new: State) -> dict[str, dict[str, int]]:
-    """Records added, modified and removed, for each root type that changed."""
-    if old is None:
-        sizes = new.sizes()
-        names = [name for name in new.diff(new) if name in _roots(new)]
-        return {name: {"added": sizes[name].records, "modified": 0, "removed": 0} for name in names}
-    diff, roots = new.diff(old), _roots(new) | _roots(old)
-    return {
-        name: {
-            "added": len(changes.added),
-            "modified": len(changes.modified),
-            "removed": len(changes.removed),
-        }
-        for name in diff
-        if name in roots and (changes := diff[name])
-    }
-
-
 def changes_text(counts: Mapping[str, Mapping[str, int]]) -> str:
     types = [
         f"{printable(name)}: "
@@ -66,7 +46,3 @@ def changes_text(counts: Mapping[str, Mapping[str, int]]) -> str:
         for name, found in counts.items()
     ]
     return "; ".join(types) or "no record changed"
-
-
-def _roots(state: State) -> frozenset[str]:
-    return roots_of(state.tags, state.state_tag) or frozenset(state.schemas)

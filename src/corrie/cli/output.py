@@ -6,7 +6,7 @@ import json
 import logging
 import os
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 
 import click
@@ -34,6 +34,14 @@ def emit_record(record: object) -> None:
         terminal.show_json(json.loads(to_json(record)))
     else:
         emit(to_json(record).decode())
+
+
+def emit_csv(
+    names: Sequence[str], rows: Iterable[object], *, raw: bool, mixed: Collection[str] = ()
+) -> None:
+    from corrie.tools.csv_lines import csv_lines
+
+    sys.stdout.buffer.writelines(csv_lines(names, rows, raw=raw, mixed=mixed))
 
 
 def emit_table(

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from corrie.cli.changes import change_counts, changes_text
+from corrie.cli.changes import changes_text
 from corrie.cli.output import emit, emit_json, say
 from corrie.engine.state import State
 from corrie.errors import CorrieError, DataError, SchemaError, UsageError
@@ -15,6 +15,7 @@ from corrie.producer import Producer
 from corrie.store.backends.opening import open_store
 from corrie.store.format.announcement import read_announcement
 from corrie.store.format.head import published_head
+from corrie.tools.comparing import change_counts
 
 
 def require_published(store: str) -> None:

@@ -15,6 +15,7 @@ from corrie.producer.model import stored_roots
 from corrie.schema.order import reachable
 from corrie.schema.retyping import retyped_fields
 from corrie.schema.schemas import Field
+from corrie.store.format.tags import roots_of
 from corrie.tools.keys import sort_key
 
 Kind = Literal["added", "removed", "modified"]
@@ -75,6 +76,24 @@ def type_changes(old: State, new: State, *, types: Types = ()) -> list[TypeChang
     ]
 
 
+def change_counts(old: State | None, new: State) -> dict[str, dict[str, int]]:
+    """Records added, modified and removed, for each root type that changed."""
+    if old is None:
+        sizes = new.sizes()
+        names = [name for name in new.diff(new) if name in _roots(new)]
+        return {name: {"added": sizes[name].records, "modified": 0, "removed": 0} for name in names}
+    diff, roots = new.diff(old), _roots(new) | _roots(old)
+    return {
+        name: {
+            "added": len(changes.added),
+            "modified": len(changes.modified),
+            "removed": len(changes.removed),
+        }
+        for name in diff
+        if name in roots and (changes := diff[name])
+    }
+
+
 def table_of(state: State, model: type | str) -> Table[Any]:
     """Across a change of type a class may not fit. The state is then read without it."""
     try:
@@ -104,6 +123,10 @@ def in_key_order(
         return sorted(found, key=lambda change: sort_key(change.key))
     except TypeError:  # The key has changed its type.
         return found
+
+
+def _roots(state: State) -> frozenset[str]:
+    return roots_of(state.tags, state.state_tag) or frozenset(state.schemas)
 
 
 def _listed(types: Types) -> list[type | str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import base64
 import json
+import re
 from collections.abc import Callable, Sequence
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
@@ -18,10 +19,26 @@ from corrie.schema.paths import KeyPart
 from corrie.schema.schemas import FieldType
 from corrie.schema.shapes import Logical, LogicalKind, Scalar, Wrapper
 
+_CLOCK = re.compile(r"(?:(-?[0-9]+) days?, )?([0-9]+):([0-9]{2}):([0-9]{2}(?:\.[0-9]+)?)")
+_HEX = re.compile(r"[0-9,]+ bytes: ([0-9a-f ]*)")
+
 
 def _duration(text: str) -> timedelta:
-    """Seconds, bare or as JSON output has them: PT1.5S."""
+    """Seconds, bare or as JSON output has them (PT1.5S), or as the explorer does (0:00:01.5)."""
+    if clock := _CLOCK.fullmatch(text.strip()):
+        days, hours, minutes, seconds = (float(it or 0) for it in clock.groups())
+        return timedelta(days, seconds, hours=hours, minutes=minutes)
     return timedelta(microseconds=int(Decimal(text.replace("PT", "", 1).removesuffix("S")) * 10**6))
+
+
+def _bytes(text: str) -> bytes:
+    shown = _HEX.fullmatch(text)
+    return bytes.fromhex(shown[1]) if shown else base64.b64decode(text, validate=True)
+
+
+def parse_time(text: str) -> datetime:
+    """ISO 8601, or as times of versions are printed: 2024-01-31 12:00:00 UTC."""
+    return datetime.fromisoformat(text.strip().replace(" UTC", "Z"))
 
 
 _PARSERS: dict[str, Callable[[str], Any]] = {
@@ -30,8 +47,9 @@ _PARSERS: dict[str, Callable[[str], Any]] = {
     FieldType.FLOAT.name: float,
     FieldType.DOUBLE.name: float,
     FieldType.BOOLEAN.name: lambda text: {"true": True, "false": False}[text.lower()],
-    FieldType.BYTES.name: lambda text: base64.b64decode(text, validate=True),
-    LogicalKind.DATETIME.name: datetime.fromisoformat,
+    FieldType.BYTES.name: _bytes,
+    LogicalKind.DATETIME.name: parse_time,
+    LogicalKind.JAVA_INSTANT.name: parse_time,
     LogicalKind.DATE.name: date.fromisoformat,
     LogicalKind.TIME.name: time.fromisoformat,
     LogicalKind.WIDE_INTEGER.name: int,

@@ -13,8 +13,10 @@ from corrie.store.errors import VersionError
 from corrie.store.format.announcement import read_announcement
 from corrie.store.format.head import published_head
 from corrie.store.read.versions import VersionInfo, log
+from corrie.tools.keys import parse_time
 
 _FORMS = "a number, announced, latest, latest~2, or a time such as 2024-01-31T12:00 or '2h ago'"
+_PRINTED_SECOND = re.compile(r":[0-9]{2}:[0-9]{2} UTC\Z")
 _STEPS = re.compile(r"latest(?:~([0-9]{1,9}))?")
 
 
@@ -38,9 +40,11 @@ def find_version(store: StoreLike, name: str | int | datetime) -> int:
     if (seconds := seconds_in(text.removesuffix(" ago"))) is not None:
         return _at(store, _ago(seconds))
     try:
-        time = datetime.fromisoformat(text)
+        time = parse_time(text)
     except ValueError:
         raise UsageError(f"{text!r} is not a version; give {_FORMS}") from None
+    if _PRINTED_SECOND.search(text):  # The version that it was printed for began within it.
+        time = time.replace(microsecond=999_999)
     return _at(store, time)
 
 

@@ -9,11 +9,10 @@ from typing import Any
 import click
 
 from corrie.cli import options
-from corrie.cli.csv_output import write_csv
 from corrie.cli.reading import load_table
 from corrie.engine.tables.table import Table
 from corrie.engine.views.plain import to_json
-from corrie.schema.shapes import is_mixed
+from corrie.tools.csv_lines import record_lines
 from corrie.tools.keys import sort_key
 
 _BATCH_ROWS = 65_536
@@ -40,7 +39,8 @@ def command(store: str, type_name: str, format: str, raw: bool, version: int | N
     if format == "parquet":
         _write_parquet(table, order)
     elif format == "csv":
-        _write_csv(table, order, raw)
+        records = map(table.records().__getitem__, order)
+        sys.stdout.buffer.writelines(record_lines(table.reader.shape, records, raw=raw))
     else:
         sys.stdout.buffer.writelines(line + b"\n" for line in _lines(table, order))
 
@@ -57,13 +57,6 @@ def _key_order(table: Table[Any]) -> Sequence[int]:
 
 def _lines(table: Table[Any], order: Sequence[int]) -> Iterator[bytes]:
     return map(to_json, map(table.records().__getitem__, order))
-
-
-def _write_csv(table: Table[Any], order: Sequence[int], raw: bool) -> None:
-    members = table.reader.shape.members
-    mixed = [it.name for it in members if is_mixed(it.shape)]
-    records = map(table.records().__getitem__, order)
-    write_csv([it.name for it in members], records, raw=raw, mixed=mixed)
 
 
 def _write_parquet(table: Table[Any], order: Sequence[int]) -> None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict
 from datetime import UTC, datetime
 
 import click
@@ -18,7 +17,7 @@ from corrie.store.backends.opening import open_store
 from corrie.store.format.announcement import read_announcement
 from corrie.store.format.heartbeat import read_heartbeat
 from corrie.store.format.tags import user_tags
-from corrie.tools.sizes import field_bytes, size_text
+from corrie.tools.sizes import field_memory, size_text, type_memory
 
 
 @click.command("info")
@@ -39,10 +38,17 @@ def command(store: str, version: int | None, as_json: bool) -> None:
         "pinned": is_pinned,
         "producer": producer_condition(heartbeat, env.time()),
     }
-    tags, sizes = user_tags(state.tags), dict(sorted(state.sizes().items()))
+    tags, sizes = user_tags(state.tags), dict(sorted(type_memory(state).items()))
+    fields = field_memory(state)
     if as_json:
         types = {
-            name: {**asdict(size), "fields": field_bytes(state, name)}
+            name: {
+                "records": size.records,
+                "holes": size.holes,
+                "bytes": size.data_bytes,
+                "fields": {field: it.own_bytes for field, it in fields[name].items()},
+                "shared": {field: it.shared_bytes for field, it in fields[name].items()},
+            }
             for name, size in sizes.items()
         }
         emit_json({**facts, "tags": tags, "types": types})
@@ -53,11 +59,12 @@ def command(store: str, version: int | None, as_json: bool) -> None:
     emit("")
     rows = []
     for name, size in sizes.items():
-        rows.append(
-            [printable(name), f"{size.records:,}", f"{size.holes:,}", size_text(size.bytes)]
-        )
-        fields = field_bytes(state, name)
-        for field, size_bytes in fields.items() if len(fields) > 1 else ():
-            rows.append([f"  .{printable(field)}", "", "", size_text(size_bytes)])
-    total = ["total", "", "", size_text(sum(size.bytes for size in sizes.values()))]
-    emit_table([*rows, total], right=(1, 2, 3), header=["type", "records", "holes", "memory"])
+        counts = f"{size.records:,}", f"{size.holes:,}"
+        rows.append([printable(name), *counts, size_text(size.data_bytes), ""])
+        for field, memory in fields[name].items():
+            if len(fields[name]) > 1 or memory.shared_bytes:
+                own, shared = size_text(memory.own_bytes), printable(memory.shared_text)
+                rows.append([f"  .{printable(field)}", "", "", own, shared])
+    total = ["total", "", "", size_text(sum(size.data_bytes for size in sizes.values())), ""]
+    header = ["type", "records", "holes", "memory", "share of other types"]
+    emit_table([*rows, total], right=(1, 2, 3), header=header)

@@ -11,8 +11,7 @@ import click
 
 from corrie.cli import options
 from corrie.cli.changes import value_text
-from corrie.cli.csv_output import write_csv
-from corrie.cli.output import emit, emit_table
+from corrie.cli.output import emit, emit_csv, emit_table
 from corrie.cli.reading import load
 from corrie.engine.views.plain import to_json
 from corrie.errors import DataError
@@ -43,7 +42,7 @@ def command(
     names = _distinct(result.column_names)
     format = "jsonl" if as_json else format or ("table" if sys.stdout.isatty() else "jsonl")
     if format == "csv":
-        write_csv(names, _plain_rows(result), raw=raw)
+        emit_csv(names, _plain_rows(result), raw=raw)
     elif format == "jsonl":
         for row in _plain_rows(result):
             emit(to_json(dict(zip(names, row, strict=True))).decode())

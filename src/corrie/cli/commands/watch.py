@@ -10,10 +10,11 @@ from datetime import timedelta
 import click
 
 from corrie.cli import options
-from corrie.cli.changes import change_counts, changes_text
+from corrie.cli.changes import changes_text
 from corrie.cli.output import emit, emit_json, say, version_text
 from corrie.consumer import Consumer
 from corrie.engine.state import State
+from corrie.tools.comparing import change_counts
 
 
 @click.command("watch")

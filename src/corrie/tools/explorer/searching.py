@@ -1,107 +1,125 @@
-"""The search box of a type's page: the paths that it offers, and the records that a text finds."""
+"""The search box of a type's page, which finds a value by the text that pages show for it."""
 
 from __future__ import annotations
 
-import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import suppress
-from itertools import islice
+from functools import partial, reduce
+from itertools import combinations, islice, pairwise
 from typing import Any
 
-from corrie.engine.arrow.taking import find_each
 from corrie.engine.base.memory import Buffer
-from corrie.engine.indexes.path_graph import Leaf, PathGraph
+from corrie.engine.indexes import ordered_index
+from corrie.engine.indexes.index_paths import NeedsComputing, record_path
+from corrie.engine.indexes.text_terms import text_terms
 from corrie.engine.storage import ordinals
+from corrie.engine.storage.index_parts import IndexSpec
 from corrie.engine.tables.table import Table
-from corrie.engine.views.records import field_values
-from corrie.errors import DataError
-from corrie.schema.paths import KeyPart
+from corrie.errors import DataError, FieldError, SchemaError, UsageError
 from corrie.schema.retyping import value_type
-from corrie.schema.shapes import (
-    ListOf,
-    LogicalKind,
-    MapOf,
-    SetOf,
-    Shape,
-    Struct,
-    UnionOf,
-    is_kind,
-    parts_of,
-)
-from corrie.tools.keys import key_value, parse_key
+from corrie.schema.shapes import LOGICAL_FIELDS, LogicalKind, is_kind
+from corrie.tools.explorer.accents import spellings
+from corrie.tools.explorer.paths import leaves_of, offered_paths, values_of
+from corrie.tools.keys import key_parts
 
-_PATH_DEPTH = 3
-_SAMPLED_VALUES = 50
-_MAX_JSON_KEYS = 100
+ANY_FIELD = "*"
+MISFITS = (DataError, FieldError, SchemaError, UsageError)
+"""What a path or a text that does not suit the type can raise."""
+
+_MAX_SPLITS = 100
+_Lookup = Callable[[str, int | None], Buffer]
+"""The records with a word that starts so, up to a limit."""
 
 
-def search(table: Table[Any], path: str, text: str) -> Sequence[Any]:
+def search(table: Table[Any], path: str, text: str) -> Buffer:
     """Text matches by the starts of words, and anything else exactly. No path means the key."""
     if not path:
-        count = len(table.key_parts)
-        key = parse_key(table, [text] if count == 1 else [t.strip() for t in text.split(",")])
-        found = find_each(table.key_index(), table.key_codec(), [key])
-        return table.at(found if key in table else Buffer())
-    leaves = {value_type(it): it for it in PathGraph(table.reader.shape, [path]).leaves[0]}
-    results: list[Any] = []
-    if leaves.keys() & {"STRING", "JSON"}:
-        has_words = any(character.isalnum() for character in text)
-        results.append(table.by_prefix(path, words=has_words)[text])
-    for kind, leaf in leaves.items():
-        with suppress(*([DataError] if len(leaves) > 1 else [])):
-            results += (table.by(path)[it] for it in _values(path, kind, leaf, text))
-    if len(results) == 1:
-        return table.at(results[0].ordinals)
-    return table.at(ordinals.union(it.ordinals for it in results))
+        return _by_key(table, text)
+    offered = offered_paths(table)
+    if path == ANY_FIELD:
+        return _in_any(table, offered, text)
+    if f"{path}.key" in offered:  # A map, of which `where` would see only the keys.
+        return _in_any(table, [it for it in offered if it.startswith(f"{path}.")], text)
+    return _by_path(table, path, text)
 
 
-def search_paths(table: Table[Any]) -> Iterator[str]:
-    """Inside JSON, it offers the outermost keys of a sample of the records."""
-    return _paths(table, table.reader.shape, ())
+def _by_key(table: Table[Any], text: str) -> Buffer:
+    """A whole key finds its record. Anything else is sought in each part of the key."""
+    paths = [part.name for part in key_parts(table)]
+    table.key_index()  # So that `where` uses it.
+    found = []
+    for texts in islice(_splits(text, len(paths)), _MAX_SPLITS):
+        with suppress(*MISFITS):
+            values = map(partial(values_of, table), paths, texts)
+            conditions = {f"{path}__in": it for path, it in zip(paths, values, strict=True)}
+            found.append(table.where(**conditions).ordinals)
+    if (exact := ordinals.union(found)).size:
+        return exact
+    return _by_path(table, paths[0], text) if len(paths) == 1 else _in_any(table, paths, text)
 
 
-def _values(path: str, kind: str | None, leaf: Leaf, text: str) -> list[Any]:
-    if kind == "JSON":
-        with suppress(ValueError, RecursionError):
-            return [json.loads(text)]
-    return [] if kind in ("STRING", "JSON") else [key_value(KeyPart(path, leaf, ()), text)]
+def _splits(text: str, count: int) -> Iterator[list[str]]:
+    """Each way to read it as `count` values with commas between, as the values may have commas."""
+    commas = [at for at, character in enumerate(text) if character == ","]
+    for cuts in combinations(commas, count - 1):
+        texts = [text[start + 1 : end] for start, end in pairwise([-1, *cuts, len(text)])]
+        yield [texts[0], *(it.removeprefix(" ") for it in texts[1:])]
+        yield [it.strip() for it in texts]
 
 
-def _paths(table: Table[Any], holder: Struct | MapOf, outer: tuple[str, ...]) -> Iterator[str]:
-    for name, inner in _parts(holder):
-        names = (*outer, name)
-        for shape in _held(inner) if "." not in name else ():
-            if not isinstance(shape, Struct | MapOf):
-                yield ".".join(names)
-            elif len(names) < _PATH_DEPTH:
-                yield from _paths(table, shape, names)
-            if is_kind(shape, LogicalKind.JSON) and not outer:
-                yield from (f"{name}.{key}" for key in _json_keys(table, name))
+def _in_any(table: Table[Any], paths: list[str], text: str) -> Buffer:
+    found = []
+    for path in paths:
+        with suppress(*MISFITS):
+            found.append(_by_path(table, path, text))
+    return ordinals.union(found)
 
 
-def _parts(holder: Struct | MapOf) -> list[tuple[str, Shape]]:
-    if isinstance(holder, MapOf):
-        return [("key", holder.key), ("value", holder.value)]
-    if holder.reads_as is tuple:
-        return [(str(position), it.shape) for position, it in enumerate(holder.members)]
-    return [(it.name, it.shape) for it in holder.members]
+def _by_path(table: Table[Any], path: str, text: str) -> Buffer:
+    kinds = {value_type(it) for it in leaves_of(table, path)}
+    words = [it.decode(errors="surrogatepass") for it in text_terms(text, True, True)]
+    if kinds == {"JSON"} and words and (lookup := _json_words(table, path)):
+        return _having_all(words, lookup)
+    found = []
+    if kinds & {"STRING", "JSON"} and words:
+        finder: Any = table.by_prefix(path, words=True)
+        found.append(_having_all(words, lambda it, limit: _first(finder[it], limit)))
+    elif kinds & {"STRING", "JSON"}:
+        found.append(_first(table.by_prefix(path)[text], None))
+    if kinds != {"STRING"}:
+        values = values_of(table, path, text.strip())
+        found.append(table.where(**{f"{path}__in": values}).ordinals)
+    return ordinals.union(found)
 
 
-def _held(shape: Shape) -> list[Shape]:
-    """What a path that reaches `shape` stands for."""
-    found = [shape]
-    for part in found:
-        if isinstance(part, ListOf | SetOf | UnionOf):
-            found += [it for it in parts_of(part) if it not in found]
-    return [it for it in found if not isinstance(it, ListOf | SetOf | UnionOf)]
+def _having_all(words: list[str], lookup: _Lookup) -> Buffer:
+    def having(word: str) -> Buffer:
+        found = [lookup(it, None) for it in spellings(word, lambda it: lookup(it, 1).size > 0)]
+        return found[0] if len(found) == 1 else ordinals.union(found)
+
+    return reduce(ordinals.also_in, sorted(map(having, words), key=ordinals.count))
 
 
-def _json_keys(table: Table[Any], name: str) -> list[str]:
-    values = [field_values(it)[name] for it in table.records()[:_SAMPLED_VALUES]]
-    keys: dict[str, None] = {}
-    for value in values:
-        if type(value) is dict:
-            keys |= dict.fromkeys(islice(value, _MAX_JSON_KEYS))
-        elif isinstance(value, Sequence) and not isinstance(value, str | bytes):
-            values += islice(value, _SAMPLED_VALUES)
-    return sorted(key for key in islice(keys, _MAX_JSON_KEYS) if "." not in key)
+def _first(records: Any, limit: int | None) -> Buffer:
+    """With a limit, only whether there is any counts."""
+    return records.ordinals if limit is None else ordinals.of([0] if records else [])
+
+
+def _json_words(table: Table[Any], path: str) -> _Lookup | None:
+    """If the path names whole documents, an index of the words in their stored text."""
+    data, name = table.data, table.schema.name
+    try:
+        shape, route = record_path(table.reader.shape, path)
+    except NeedsComputing:
+        return None
+    assert is_kind(shape, LogicalKind.JSON)
+    route = (*route, (shape.name, LOGICAL_FIELDS[LogicalKind.JSON][0]))
+    parts = data.indexes.parts(
+        data, IndexSpec(name, ordered_index.build_part, ((route,), True, True))
+    )
+
+    def lookup(start: str, limit: int | None) -> Buffer:
+        [term] = text_terms(start, False, False)
+        return ordered_index.search(data, name, parts, term, term + b"\xff", limit)
+
+    return lookup

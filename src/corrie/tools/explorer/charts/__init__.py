@@ -1,0 +1,1 @@
+"""What a rollup's dashboard draws: which rollup, over what time, and a line for each group."""
