@@ -35,6 +35,7 @@ CONTESTS = [
     Contest("JSON from Kafka, CPU an event", "kafka", "the baseline", "kafka_baseline", 0.5),
     Contest("OTLP over HTTP, CPU a span", "otlp_http", "protobuf's parse", "protobuf", 3),
     Contest("OTLP over gRPC, CPU a span", "otlp_grpc", "protobuf's parse", "protobuf", 3),
+    Contest("of that, reading the request", "otlp_read", "protobuf's parse", "protobuf"),
 ]
 
 _TYPES = (
@@ -140,12 +141,20 @@ def _kafka(folder: Path, events: pa.Table, builds: dict[str, dict[str, str]]) ->
 def _otlp(folder: Path, events: pa.Table) -> Samples:
     from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
+    from corrie.sources.live.traces.endpoints import Endpoints
+    from corrie.sources.live.traces.otlp_spans import span_picker
+
+    paths = [(name,) for name in events.column_names if name != "user"]
     bodies = senders.otlp_requests(events, 512)
     for _ in range(LONG_ROUNDS):
-        start = time.thread_time()
-        for body in bodies:
-            ExportTraceServiceRequest.FromString(body)
-        yield "protobuf", (time.thread_time() - start) / len(events)
+        readers = {
+            "protobuf": ExportTraceServiceRequest.FromString,
+            "otlp_read": span_picker(paths, Endpoints([])).read,
+        }
+        for name, read in readers.items():
+            start = time.thread_time()
+            assert all(read(body) is not None for body in bodies)
+            yield name, (time.thread_time() - start) / len(events)
         for key, send in (("http", senders.otlp_http), ("grpc", senders.otlp_grpc)):
             source = f'type = "otlp"\nlisten_{key} = 0'
             cost = collectors.posted(folder, source, events, send(bodies))

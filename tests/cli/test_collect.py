@@ -115,10 +115,10 @@ def test_bad_lines_are_set_aside_and_poison_nothing(run, place):
         'note,x,k\r\n"two\nlines",4,é\r\n5" disk,5,é\nshort\n,many,é\n"open,1,é\n,6,é\n'.encode()
         + b",1,\xe9\n\xe9,7,\xc3\xa9"
     )
-    assert "11 rejected" in run("collect c.toml a.jsonl b.csv").stderr
-    assert place.rows("R") == upto(8)
+    assert "9 rejected, 2 skipped by a measure" in run("collect c.toml a.jsonl b.csv").stderr
+    assert place.rows("R") == [{"k": "a", "n": 1, "x": None}, {"k": "é", "n": 9, "x": 28}]
     sources = [row["source"] for row in place.query("SELECT source FROM corrie_rejects")]
-    assert sources == ["a.jsonl"] * 7 + ["b.csv"] * 4
+    assert sources == ["a.jsonl"] * 6 + ["b.csv"] * 3
 
 
 def test_a_csv_key_keeps_the_type_of_its_first_file(run, place):

@@ -75,12 +75,25 @@ def test_json_is_read_as_python_reads_it(tmp_path, seed, are_lines):
     assert len(rejects) - len(others) == bad_count > 0 and len(rows) > 1000
 
 
-@pytest.mark.parametrize("more", ["", ', "other": NaN'])
-def test_a_decimal_keeps_its_digits_with_either_parser(more):
-    numbers = ["19.99", "0.1234567890123456789", "9" * 30, "9007199254740993", "-1234567890123.45"]
-    texts = [f'{{"a": {{"price": {it}}}{more}}}'.encode() for it in numbers]
-    rows = JsonEvents([("a", "price")], {"a.price": "decimal"}).messages(texts, "x").events
-    assert [Decimal(str(it)) for it in rows.column(0)[0]] == list(map(Decimal, numbers))
+PRICES = ["19.99", "123456789012.345678", "-0.000001", "7"]
+PRICE_FILES = {
+    "e.csv": "k,price\n" + "".join(f"a,{it}\n" for it in PRICES),
+    "commas.csv": "k;price\n" + "".join(f"a;{it.replace('.', ',')}\n" for it in PRICES),
+    "e.jsonl": "".join(f'{{"price": {it}}}\n' for it in PRICES),
+    "refused.jsonl": "".join(f'{{"price": {it}, "other": NaN}}\n' for it in PRICES),
+    "e.json": "[" + ",".join(f'{{"price": {it}}}' for it in PRICES) + "]",
+}
+
+
+@pytest.mark.parametrize("name", PRICE_FILES)
+def test_a_decimal_keeps_its_digits(run, tmp_path, name):
+    Path(name).write_text(PRICE_FILES[name])
+    Path("c.toml").write_text(
+        'database = "rollups.db"\npublish = "store"\n[rollups.R]\n'
+        'types = { price = "decimal" }\nmeasures = { total = "sum(price)" }'
+    )
+    run(f"collect c.toml {name}")
+    assert Place(tmp_path).published("R")[0]["total"] == sum(map(Decimal, PRICES))
 
 
 CONFIG = """

@@ -173,6 +173,8 @@ class _Progress:
         metrics = self._pipeline.metrics()
         notes = {
             "rejected": metrics.rejected,
+            "skipped by a measure": metrics.skipped,
+            "missed by a lookup": metrics.missed,
             "too late": metrics.late,
             "in overflow rows": metrics.overflowed,
             "row saved" if metrics.rows_saved == 1 else "rows saved": metrics.rows_saved,

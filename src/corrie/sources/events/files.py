@@ -26,6 +26,7 @@ from corrie.stream.model.partials import Advance, Chunk
 from corrie.stream.reporting import logger
 
 _Block: TypeAlias = bytes | lines.Overlong
+_NEAR_BYTES = 4096
 
 
 class EventFile:
@@ -80,9 +81,8 @@ class EventFile:
             return
         stream.seek(cursor.offset)
         is_first = True
-        blocks = _with_offsets(
-            lines.blocks(stream.read, events.framing, is_complete), cursor.offset
-        )
+        read = self._read_lines if stream is self.file else stream.read
+        blocks = _with_offsets(lines.blocks(read, events.framing, is_complete), cursor.offset)
         for block, parsed in map_ahead(partial(_parsed, events), blocks):
             if parsed is not None:
                 data, chunk = _data_of(block), parsed()
@@ -95,6 +95,12 @@ class EventFile:
             self._cursor = cursor
             yield replace(chunk, advance=self._positions.advance(cursor, data, is_first))
             is_first = False
+
+    def _read_lines(self, size: int) -> bytes:
+        """Stops at a line's end if one is near, so that the block need not be cut and copied."""
+        start = max(size - _NEAR_BYTES, 0)
+        last = os.pread(self.file.fileno(), size - start, self.file.tell() + start)
+        return self.file.read(start + last.rindex(b"\n") + 1 if b"\n" in last else size)
 
     def _document_chunks(self) -> Iterator[Chunk]:
         # This import is late because it loads pyarrow, which is slow.
@@ -110,8 +116,9 @@ class EventFile:
         taken, passed = json.loads(current[source])["rows"] if self.was_known else 0, 0
         options, uses, _ = self._reading
         names = dict.fromkeys(name for path in uses for name in (path, path.partition(".")[0]))
+        decimals = [name for name, use in uses.items() if use == "decimal"]
         with open_files([self.name], options) as files:
-            for batch in FileTable(files, options, only=names or None).read():
+            for batch in FileTable(files, options, text=decimals, only=names or None).read():
                 start, passed = max(taken - passed, 0), passed + batch.num_rows
                 if passed > taken:
                     end = json.dumps({"version": 1, "rows": passed})

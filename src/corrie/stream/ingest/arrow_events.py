@@ -131,6 +131,8 @@ def _is_guessed(plan: Plan, path: Path, texts: Any) -> bool:
     The way the rollups use it decides first, then its fixed type, and last these values.
     """
     node = plan.program.inputs[path]
+    if plan.is_decimal(node):
+        return False
     if node in plan.program.used_as_number or node in plan.program.used_as_text:
         return node in plan.program.used_as_number
     allowed, fixed = plan.stored_kinds(path)
