@@ -99,7 +99,7 @@ def _collect(path: Path) -> tuple[float, stream_peers.Answer]:
         seconds = time.perf_counter() - start
         with corrie.Consumer(Path(own, "store")) as consumer:
             return seconds, {
-                (it.service, it.endpoint, int(it.time.timestamp()) // 60): (
+                (it.service, it.endpoint, int(it.bucket.timestamp()) // 60): (
                     (it.calls, it.errors, it.total, it.worst)
                 )
                 for it in consumer.state["Endpoint_1m"].values()
