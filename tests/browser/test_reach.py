@@ -12,6 +12,7 @@ import pytest
 from playwright.sync_api import expect
 
 import corrie
+from corrie.store.format.position import Checkpoint, ForeignKey, Position
 from tests.browser import steps
 from tests.browser.steps import click, column, expect_text, put, search
 from tests.engine.films import ADA, Film
@@ -92,7 +93,9 @@ def test_all_holders_are_listed_through_maps_and_keyless_records(produce, page, 
 
 def test_the_end_of_a_long_list_text_or_change_can_be_read(produce, page, visit):
     producer = produce(Stage)
-    producer.publish([Stage("Bern", 1, signs={"long": "x" * 120_000 + "the end"})])
+    producer.publish(
+        [Stage("Bern", 1, signs={"long": ("word " * 20 + "and so on\n") * 1000 + "the end"})]
+    )
     visit("record?type=Stage&key=Bern&key=1")
     page.locator(".more").click()
     click(page, "Next")
@@ -237,6 +240,26 @@ def test_a_type_is_filtered_sorted_and_downloaded(produce, page, visit):
     assert [json.loads(it)["title"] for it in download("JSON Lines")] == [it.title for it in wanted]
     click(page, "Remove")
     expect_text(page, "of 86")
+
+
+def test_a_replica_shows_its_position_and_lag_and_links_its_rows(produce, page, visit):
+    """It publishes as a replicator does. tests/services has a real one."""
+    producer, key = (
+        produce(Film, Actor, heartbeat=0.3),
+        ForeignKey("Film", ("year",), "Actor", ("id",)),
+    )
+    with producer.update() as update:
+        update.put(ADA)
+        update.put(Film(7, year=ADA.id))
+        update.checkpoint = Checkpoint(Position("db", 255), foreign_keys=(key,))
+    visit()
+    expect_text(page, "db-ff")
+    producer.report_lag(lambda: 300.0)
+    expect(page.locator("#replication")).to_contain_text("5 min")
+    steps.expect_status(page, "behind")
+    click(page, "Film")
+    click(page, "1 Ada")
+    expect(page.locator("h2")).to_have_text("The year of 1 of Film")
 
 
 def test_every_page_can_be_read_on_a_phone(store, stages, page, visit):

@@ -5,7 +5,7 @@ import html
 import re
 import shutil
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, make_dataclass
 from datetime import UTC, datetime, timedelta
 from random import Random
 from urllib.parse import urljoin, urlsplit
@@ -186,6 +186,14 @@ def test_a_large_type_has_one_order_on_all_its_pages_and_is_downloaded_in_pieces
     with serving(create_app(tmp_path)) as site, fetch(f"{site}download?type=T") as response:
         assert response.headers["Transfer-Encoding"] == "chunked"
         assert response.read().split()[1:] == [b"%d,%d" % (it, it % 10) for it in ids]
+
+
+def test_deep_pages_are_in_order_for_a_key_that_has_no_ordered_index(tmp_path):
+    row = corrie.record(key="id")(make_dataclass("Row", [("id", UUID)]))
+    ids = [UUID(int=it << 112 | 1 << 64) for it in range(51_000)]
+    with corrie.Producer(tmp_path, row) as producer:
+        producer.publish(map(row, reversed(ids)))
+    assert keys_on(mounted(tmp_path)("type?type=Row&page=9")[1]) == [*map(str, ids[400:450])]
 
 
 def test_a_store_that_hangs_is_unreachable_and_a_failing_producer_is_named(tmp_path):

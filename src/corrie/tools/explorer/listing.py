@@ -11,8 +11,11 @@ from functools import partial, reduce
 from typing import Any
 
 from corrie.engine.base.memory import Buffer
+from corrie.engine.indexes import ordered_index
+from corrie.engine.queries.paths import path_of
 from corrie.engine.storage import ordinals
 from corrie.engine.tables.table import Table
+from corrie.errors import SchemaError
 from corrie.tools.explorer.filtering import Condition, filtered
 from corrie.tools.explorer.holders import holders_of, named_record
 from corrie.tools.explorer.request import PageRequest
@@ -64,13 +67,16 @@ class Listing:
         return filtered(table, self._conditions).order_by(*orders)[:limit].ordinals
 
     def _in_index_order(self, path: str) -> Buffer | None:
-        """None if the index cannot be had, or leaves out a null."""
-        with suppress(*MISFITS):
-            found: Buffer = self._table.by_range(path)[:].ordinals  # type: ignore[attr-defined]
-            found = found if self._is_whole else ordinals.also_in(found, self._matching())
-            if ordinals.count(found) == self.total:
-                return found
-        return None
+        """For a path without ties. None if it has no ordered index, or that leaves out a null."""
+        try:
+            self._table.by_range(path)
+        except SchemaError:
+            return None
+        data, shape = self._table.data, self._table.reader.shape
+        parts = data.indexes.parts(data, path_of(data.layouts, shape, path).ordered_index)
+        found = ordered_index.search(data, shape.name, parts, b"", None, None, may_repeat=False)
+        found = found if self._is_whole else ordinals.also_in(found, self._matching())
+        return found if ordinals.count(found) == self.total else None
 
     def _matching(self) -> Buffer:
         return self._request.remembered(self._name, self._match)
