@@ -107,14 +107,14 @@ def _collect(path: Path) -> tuple[float, stream_peers.Answer]:
 
 
 def _duckdb(path: Path) -> tuple[float, stream_peers.Answer]:
+    reader = _DUCKDB_READERS[path.suffix[1:]].replace("?", f"'{path}'")
     with duckdb.connect() as connection:
         connection.execute("SET enable_progress_bar = false")
         start = time.perf_counter()
-        rows = connection.execute(
+        rows = connection.sql(
             f"SELECT service, endpoint, time // {stream_peers.MINUTE_MS}, count(*), "
             "count(*) FILTER (error), sum(latency_ms)::BIGINT, max(latency_ms) "
-            f"FROM {_DUCKDB_READERS[path.suffix[1:]]} GROUP BY ALL",
-            [str(path)],
+            f"FROM {reader} GROUP BY ALL"
         ).to_arrow_table()
         seconds = time.perf_counter() - start
     columns = [it.to_pylist() for it in rows.columns]

@@ -12,6 +12,8 @@ from typing import Any
 
 def starlette_route(scope: Mapping[str, Any], path: str, root_path: str) -> str | None:
     """FastAPI's too. `path` and `root_path` are as the server gave them."""
+    if "route" not in scope and "endpoint" in scope and "router" in scope:
+        scope = _matched_again({**scope, "root_path": root_path, "path_params": {}})
     route, parameters = scope.get("route"), scope.get("path_params", {})
     if not isinstance(template := getattr(route, "path_format", None), str):
         return None
@@ -25,6 +27,18 @@ def starlette_route(scope: Mapping[str, Any], path: str, root_path: str) -> str 
         before = path.split("/")[: -depth or None]
     names = {str(value): f"{{{name}}}" for name, value in parameters.items() if name not in own}
     return "/".join(it and names.get(it, it) for it in before) + template
+
+
+def _matched_again(scope: dict[str, Any]) -> dict[str, Any]:
+    """Only recent releases of Starlette note the route in the scope."""
+    routes = scope["router"].routes
+    while routes:
+        matches = ((*it.matches(scope), it) for it in routes)
+        match, found, route = max(matches, key=lambda it: it[0].value)
+        if not match.value:
+            break
+        scope, routes = scope | found | {"route": route}, getattr(route, "routes", ())
+    return scope
 
 
 def flask_route(environ: Mapping[str, Any], script_name: str) -> str | None:

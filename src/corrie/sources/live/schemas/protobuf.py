@@ -11,10 +11,12 @@ from typing import Any
 
 from confluent_kafka.schema_registry.protobuf import ProtobufDeserializer
 from confluent_kafka.schema_registry.serde import SchemaId
+from confluent_kafka.serialization import MessageField, SerializationContext
 from google.protobuf import descriptor_pool, json_format, message_factory
 from google.protobuf.descriptor_pb2 import FileDescriptorProto
 from google.protobuf.message import Message
 
+_CONTEXT = SerializationContext("", MessageField.VALUE)
 _WRAPPERS = ("Bool", "Bytes", "Double", "Float", "Int32", "Int64", "String", "UInt32", "UInt64")
 _WELL_KNOWN: dict[str, Callable[[Any], object]] = {
     "google.protobuf.Timestamp": lambda it: it.ToDatetime(UTC),
@@ -45,7 +47,7 @@ class ProtobufValues:
         if (indexes := tuple(prefix.message_indexes)) not in self._readers:
             self._readers[indexes] = self._reader(indexes)
         deserialize, fields = self._readers[indexes]
-        return _as_dict(deserialize(value, None), fields)
+        return _as_dict(deserialize(value, _CONTEXT), fields)
 
     def _reader(self, indexes: tuple[int, ...]) -> tuple[Any, list[Any]]:
         """The indexes lead to a type of message, through those in which it is declared."""
