@@ -15,7 +15,7 @@ from __future__ import annotations
 import atexit
 import os
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
 from contextlib import ExitStack, closing, contextmanager, nullcontext
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -114,9 +114,12 @@ class PipelineCore:
     # Taking events.
 
     def add_arrow(self, data: object) -> None:
-        for batch in self.batches(data):
+        batches = self.batches(data)
+        # The next batch of a stream may be long in coming, but that of a table is at hand.
+        at_hand = batches if isinstance(data, Sized) else iter(())
+        for batch in batches:
             self.check_usable()
-            self._run_and_warn_of_drops(self._add_or_drop, batch)
+            self._run_and_warn_of_drops(self._add_or_drop, batch, at_hand)
 
     def add_chunk(self, chunk: Chunk) -> None:
         self._aggregate(self.batches(chunk.events, chunk.is_untyped), chunk)
@@ -197,12 +200,15 @@ class PipelineCore:
         if self._dropped > dropped:
             self._warnings.warn("drop", "saving cannot keep up, so events are being dropped")
 
-    def _add_or_drop(self, batch: Events) -> None:
-        if self._has_room():
-            self._aggregate([batch], Chunk(()))
-        else:
+    def _add_or_drop(self, batch: Events, at_hand: Iterator[Events]) -> None:
+        if not self._has_room():
             with self._holding_locks(), self._event_buffer_lock:
                 self._dropped += batch.count
+            return
+        with self._holding_locks(), self.worker() as worker:
+            worker.fold(batch)
+            worker.fold_until_due(at_hand, self.settings)
+            self._put(worker.partials, None, None)
 
     def _add_or_drop_filled(self) -> None:
         if self._has_room():

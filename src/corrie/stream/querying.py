@@ -12,7 +12,7 @@ from corrie.runtime.durations import Duration
 from corrie.stream.compiler.measures import Measures
 from corrie.stream.databases.protocols import Columns
 from corrie.stream.kernels import codec
-from corrie.stream.kernels.groups import Groups, select_all, select_by_bucket
+from corrie.stream.kernels.groups import Groups, select_all, split_by_bucket
 from corrie.stream.kernels.kinds import Kinds
 from corrie.stream.model.buckets import Moment
 from corrie.stream.reading.key_filter import Where
@@ -110,7 +110,7 @@ def _by_span(groups: Groups, times: TimeRange | None) -> dict[int, Buffer]:
     if times is None:
         return {0: select_all(groups)}
     found: dict[int, list[Buffer]] = {}
-    for bucket, selection in select_by_bucket(groups).items():
+    for bucket, selection in split_by_bucket(groups, select_all(groups)).items():
         found.setdefault(times.span_of(bucket), []).append(selection)
     return {span: concatenate(selections) for span, selections in found.items()}
 

@@ -49,6 +49,7 @@ class Layout:
     key: tuple[str, ...]
     """It is empty for a table that is only appended to."""
     time: str | None
+    has_sketches: bool = False
 
 
 @dataclass(frozen=True)

@@ -173,7 +173,9 @@ class SqliteTransaction(Bookkeeping):
         }
         if layout.name not in self.descriptions():
             key = [f"PRIMARY KEY ({listed(layout.key)})"] if layout.key else []
-            self._run(f"CREATE TABLE {table} ({', '.join([*wanted.values(), *key])})")
+            # Small rows are written faster in the key's own tree, and large ones beside it.
+            form = "WITHOUT ROWID" if key and not layout.has_sketches else ""
+            self._run(f"CREATE TABLE {table} ({', '.join([*wanted.values(), *key])}) {form}")
         present = [row[1].lower() for row in self._run(f"PRAGMA table_info({table})").fetchall()]
         for name, definition in wanted.items():
             if name.lower() not in present:

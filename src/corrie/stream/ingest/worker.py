@@ -8,14 +8,17 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable, Iterator
 
+from corrie.runtime import env
 from corrie.stream.compiler.scope import Check
 from corrie.stream.kernels.aggregator import Appender, EventAggregator, Grouper
 from corrie.stream.kernels.batches import Events, Rows
 from corrie.stream.kernels.frame import Frame
+from corrie.stream.kernels.groups import Groups
 from corrie.stream.model.buckets import DAY, now_micros
 from corrie.stream.model.definitions import Part, RollupPart
 from corrie.stream.model.partials import MAX_REJECTS, Partials, Reject, Replacement
 from corrie.stream.model.plan import Plan
+from corrie.stream.settings import Settings
 
 _SHOWN_REJECTS = 1000
 _SHOWN_CHARS = 2000
@@ -80,6 +83,28 @@ class Worker:
             self.reject(
                 (Reject(reason, non_event, source) for non_event in non_events), len(non_events)
             )
+
+    def fold_until_due(self, batches: Iterator[Events], settings: Settings) -> None:
+        """Goes on until the partials are worth saving, and leaves the other batches.
+
+        That is when enough rows wait and time has moved on from them. If events are out of order,
+        later batches would only change the same rows again.
+        """
+        deadline, buckets = env.monotonic() + settings.save_seconds, self._newest_buckets()
+        while self.partials.size_bytes < settings.max_bytes // 2 and env.monotonic() < deadline:
+            has_moved_on = self._newest_buckets() != buckets
+            if has_moved_on and self.partials.rows >= settings.save_rows:
+                return
+            if (batch := next(batches, None)) is None:
+                return
+            self.fold(batch)
+
+    def _newest_buckets(self) -> list[int]:
+        return [
+            content.newest_micros // part.grain_micros
+            for part, content in zip(self._plan.parts, self.partials.contents, strict=True)
+            if isinstance(part, RollupPart) and isinstance(content, Groups) and part.time
+        ]
 
     def reject(self, rejects: Iterable[Reject], count: int) -> None:
         self.partials.events += count

@@ -131,17 +131,20 @@ def select_all(Groups groups):
     return selection
 
 
-def select_by_bucket(Groups groups):
-    cdef dict selections = {}
-    cdef Buffer selection = None
+def split_by_bucket(Groups groups, Buffer selection):
+    """The selected rows of each bucket, oldest first."""
+    cdef dict parts = {}
+    cdef Buffer part = None
+    cdef int64_t bucket = 0
     cdef size_t i
-    for i in range(groups.count):
-        if i == 0 or row_at(groups, i).bucket != row_at(groups, i - 1).bucket:
-            selection = selections.get(row_at(groups, i).bucket)
-            if selection is None:
-                selection = selections[row_at(groups, i).bucket] = Buffer()
-        push32(selection, i)
-    return selections
+    for i in range(count32(selection)):
+        if part is None or row_at(groups, as32(selection)[i]).bucket != bucket:
+            bucket = row_at(groups, as32(selection)[i]).bucket
+            part = parts.get(bucket)
+            if part is None:
+                part = parts[bucket] = Buffer()
+        push32(part, as32(selection)[i])
+    return {start: parts[start] for start in sorted(parts)}
 
 
 def first_bucket(Groups groups):

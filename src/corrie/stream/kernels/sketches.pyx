@@ -13,7 +13,7 @@ small hash table, so an outlier costs one entry.
 
 cimport cython
 from libc.math cimport INFINITY, sqrt
-from libc.stdint cimport int64_t, uint32_t, uint64_t, uint8_t
+from libc.stdint cimport UINT64_MAX, int64_t, uint32_t, uint64_t, uint8_t
 from libc.string cimport memset
 
 from corrie.engine.base.bits cimport bit_length, load_word
@@ -212,6 +212,8 @@ cdef enum:
     REST_BITS = 46
     COUNT_BITS = 45
     WEIGHT_BITS = 8
+    NEAR_BINS = 4096  # So many span a factor of 2**32.
+    NEAR_WORDS = 64
     WHOLE = 1_000_000_000
 
 ARGUMENT_PER_PERCENT = WHOLE // 100
@@ -271,15 +273,38 @@ cdef inline int add_bin(BinCounts* sketch, Heap heap, uint64_t entry) except -1 
 
 
 cdef uint64_t* in_order(BinCounts* sketch, Heap heap) except NULL nogil:
-    heap.scratch.reserve(8 * (sketch.capacity + 1))
+    heap.scratch.reserve(8 * (sketch.capacity + 1 + NEAR_BINS))
     cdef uint64_t* found = as64(heap.scratch)
     cdef uint64_t* entries = entries_of(sketch, heap)
+    cdef uint64_t least = UINT64_MAX, greatest = 0
     cdef size_t i, count = 0
     for i in range(sketch.capacity):
         found[count] = entries[i]
         count += entries[i] != 0
-    sort_unique64(found, count)
+    for i in range(count):
+        least, greatest = min(least, found[i]), max(greatest, found[i])
+    if count > 8 and (greatest >> COUNT_BITS) - (least >> COUNT_BITS) < NEAR_BINS:
+        sort_near(found, count, least >> COUNT_BITS, found + sketch.capacity + 1)
+    else:
+        sort_unique64(found, count)
     return found
+
+
+cdef void sort_near(uint64_t* entries, size_t count, uint64_t first, uint64_t* room) noexcept nogil:
+    # Each entry goes to the place of its bin, and a bitmap says which places to read back.
+    cdef uint64_t[NEAR_WORDS] taken
+    cdef uint64_t place, word
+    cdef size_t i
+    memset(&taken[0], 0, sizeof(taken))
+    for i in range(count):
+        place = (entries[i] >> COUNT_BITS) - first
+        room[place] = entries[i]
+        taken[place >> 6] |= 1ULL << (place & 63)
+    for i in range(<size_t>NEAR_WORDS):
+        word = taken[i]
+        while word:
+            entries[0] = room[64 * i + bit_length(word & -word) - 1]
+            entries, word = entries + 1, word & (word - 1)
 
 
 @cython.final

@@ -10,7 +10,8 @@ from corrie.stream.kernels.groups import (
     events_before,
     first_bucket,
     overflow_of,
-    select_by_bucket,
+    select_all,
+    split_by_bucket,
 )
 from corrie.stream.model.buckets import END, Width
 from corrie.stream.model.definitions import RollupPart
@@ -49,7 +50,7 @@ class BucketWriter:
         self.overflowed = set()
         if merged.excess.size:
             overflow = overflow_of(partials, merged.excess)
-            self.overflowed = set(select_by_bucket(overflow))
+            self.overflowed = set(split_by_bucket(overflow, select_all(overflow)))
             tally.overflowed += events_before(overflow, END)
             self._report_overflow(partials, merged.excess)
         tally.rows_saved += merged.row_count

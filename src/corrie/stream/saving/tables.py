@@ -106,7 +106,8 @@ class RollupTable:
         columns |= {STAMP: "integer", **dict.fromkeys(self._state_columns, "bytes")}
         # With the bucket in front, new rows go at the end of the index, and old ones expire fast.
         key = ("bucket", *spec.key[:-1]) if self.has_buckets else spec.key
-        return Layout(self.name, columns, key, "bucket" if self.has_buckets else None)
+        has_sketches = any(it.is_sketch for it in self.part.measures.specs)
+        return Layout(self.name, columns, key, "bucket" if self.has_buckets else None, has_sketches)
 
     def keys_of(self, groups: Groups, selection: Buffer) -> dict[str, list[Any]]:
         names = list(self.part.keys)
