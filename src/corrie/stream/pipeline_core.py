@@ -20,6 +20,7 @@ from contextlib import ExitStack, closing, contextmanager, nullcontext
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from corrie.sources.files.reading_ahead import map_ahead
 from corrie.errors import CorrieError, StoreError, UsageError, WaitTimeout
 from corrie.metrics import Meter
 from corrie.runtime import env
@@ -29,7 +30,7 @@ from corrie.store.backends.opening import AnnouncerLike, StoreLike
 from corrie.stream.databases.opening import open_database
 from corrie.stream.databases.protocols import Locked, Queued, Unavailable
 from corrie.stream.ingest.window import Window, WindowBuffer
-from corrie.stream.ingest.worker import Worker
+from corrie.stream.ingest.worker import Worker, joiner_of
 from corrie.stream.kernels.batches import Events
 from corrie.stream.kernels.intake import EventBuffer, never_free
 from corrie.stream.model.buckets import now_micros
@@ -114,9 +115,11 @@ class PipelineCore:
     # Taking events.
 
     def add_arrow(self, data: object) -> None:
-        batches = self.batches(data)
+        batches, at_hand = self.batches(data), iter(list[Events]())
         # The next batch of a stream may be long in coming, but that of a table is at hand.
-        at_hand = batches if isinstance(data, Sized) else iter(())
+        if isinstance(data, Sized):
+            joiner = joiner_of(self.plan)
+            batches = at_hand = batches if joiner is None else map_ahead(joiner.join, batches)
         for batch in batches:
             self.check_usable()
             self._run_and_warn_of_drops(self._add_or_drop, batch, at_hand)

@@ -34,14 +34,13 @@ _FROM_TEXT: dict[LogicalKind, Callable[[str], object]] = {
 
 
 class Joiner:
-    """One thread uses it at a time."""
+    """Any thread may use it."""
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        self._evaluators: dict[tuple[Lookup, tuple[str, ...]], Evaluator] = {}
+        self._idle: dict[tuple[Lookup, tuple[str, ...]], list[Evaluator]] = {}
 
-    def join(self, events: Events) -> tuple[Events, int]:
-        """Also returns how many keys had no record."""
+    def join(self, events: Events) -> Events:
         plan, tables = self._plan, self._plan.lookup_tables.now()
         width, missed = len(plan.paths), 0
         for lookup, fields in plan.program.lookups.items():
@@ -58,28 +57,33 @@ class Joiner:
                 else ("bool", is_found)
                 for path, node in fields.items()
             ]
-            events = Joined(events, width, ArrowBatch(count, columns))
+            events = joined = Joined(events, width, ArrowBatch(count, columns))
             width += len(columns)
-            missed += max(is_found.null_count - null_keys, 0)
-        return events, missed
+            joined.missed = missed = missed + max(is_found.null_count - null_keys, 0)
+        return events
 
     def _keys(self, lookup: Lookup, table: Table[Any], events: Events) -> tuple[Any, int]:
         """The keys in a form that a table's index takes, and how many of them are null."""
         parts = table.key_parts
         casts = tuple(map(key_cast, parts))
-        if (lookup, casts) not in self._evaluators:
-            program, copies = self._plan.program.subset(lookup.key)
-            key = [
-                program.apply(cast, copies[it]) for cast, it in zip(casts, lookup.key, strict=True)
-            ]
-            inputs = [copies.get(node) for _, node in self._plan.inputs]
-            self._evaluators[lookup, casts] = Evaluator(program, inputs, key)
-        rows = self._evaluators[lookup, casts].values(events)
+        idle = self._idle.setdefault((lookup, casts), [])
+        try:
+            evaluator = idle.pop()
+        except IndexError:
+            evaluator = self._evaluator(lookup, casts)
+        rows = evaluator.values(events)
         if casts in (("whole",), ("str",)) and isinstance(parts[0].shape, Scalar):
             keys = _as_array(rows, is_text=casts == ("str",))
         else:
             keys = _as_objects(rows, parts)
-        return keys, rows.count_with_nulls()
+        null_keys = rows.count_with_nulls()
+        idle.append(evaluator)
+        return keys, null_keys
+
+    def _evaluator(self, lookup: Lookup, casts: Sequence[str]) -> Evaluator:
+        program, copies = self._plan.program.subset(lookup.key)
+        key = [program.apply(cast, copies[it]) for cast, it in zip(casts, lookup.key, strict=True)]
+        return Evaluator(program, [copies.get(node) for _, node in self._plan.inputs], key)
 
 
 def _as_array(rows: Rows, is_text: bool) -> Any:

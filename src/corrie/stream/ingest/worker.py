@@ -7,11 +7,12 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING
 
 from corrie.runtime import env
 from corrie.stream.compiler.scope import Check
 from corrie.stream.kernels.aggregator import Appender, EventAggregator, Grouper
-from corrie.stream.kernels.batches import Events, Rows
+from corrie.stream.kernels.batches import Events, Joined, Rows
 from corrie.stream.kernels.frame import Frame
 from corrie.stream.kernels.groups import Groups
 from corrie.stream.model.buckets import DAY, now_micros
@@ -19,6 +20,9 @@ from corrie.stream.model.definitions import Part, RollupPart
 from corrie.stream.model.partials import MAX_REJECTS, Partials, Reject, Replacement
 from corrie.stream.model.plan import Plan
 from corrie.stream.settings import Settings
+
+if TYPE_CHECKING:
+    from corrie.stream.ingest.joining import Joiner
 
 _SHOWN_REJECTS = 1000
 _SHOWN_CHARS = 2000
@@ -40,12 +44,7 @@ class Worker:
             self._sinks,
             _SHOWN_REJECTS,
         )
-        self._joiner = None
-        if plan.program.lookups:
-            # This import is late because it loads pyarrow, which is slow.
-            from corrie.stream.ingest.joining import Joiner
-
-            self._joiner = Joiner(plan)
+        self._joiner = joiner_of(plan)
 
     def limit_to(self, replacement: Replacement) -> None:
         """Leaves out other parts, and the events of other times, from now on."""
@@ -65,9 +64,9 @@ class Worker:
         for sink, content in zip(self._sinks, self.partials.contents, strict=True):
             sink.content = content
         aggregator, partials, joined = self._aggregator, self.partials, events
-        if self._joiner is not None and events.count:
-            joined, missed = self._joiner.join(events)
-            partials.missed += missed
+        if self._joiner is not None and events.count and not isinstance(events, Joined):
+            joined = self._joiner.join(events)
+        partials.missed += joined.missed if isinstance(joined, Joined) else 0
         aggregator.frame.latest_micros = now_micros() + DAY
         aggregator.fold(joined)
         partials.events += events.count - aggregator.rejected
@@ -122,6 +121,15 @@ class Worker:
         for *values, check, kind, flaw in zip(*columns, strict=True):
             event = json.dumps(dict(zip(names, values, strict=True)), ensure_ascii=False)
             yield Reject(self._plan.reason(check, kind, flaw), event, source)
+
+
+def joiner_of(plan: Plan) -> Joiner | None:
+    if not plan.program.lookups:
+        return None
+    # This import is late because it loads pyarrow, which is slow.
+    from corrie.stream.ingest.joining import Joiner
+
+    return Joiner(plan)
 
 
 def _sink(part: Part) -> Grouper | Appender:

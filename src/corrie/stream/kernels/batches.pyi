@@ -23,6 +23,7 @@ class Rows(Events):
 
 @final
 class Joined(Events):
+    missed: int
     def __init__(self, first: Events, width: int, more: Events) -> None: ...
 
 NANOS: dict[str, int]

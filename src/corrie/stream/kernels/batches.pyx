@@ -110,6 +110,7 @@ cdef class Joined(Events):
 
     cdef Events first, more
     cdef size_t width
+    cdef public size_t missed  # How many of its lookups found no record.
 
     def __init__(self, Events first not None, size_t width, Events more not None):
         assert first.count == more.count

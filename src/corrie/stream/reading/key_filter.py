@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import ast
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import repeat
 from typing import Any
 
 from corrie.errors import UsageError
 from corrie.stream.compiler.expressions import Compiler, parse, path_of
 from corrie.stream.compiler.program import Node, Program
+from corrie.stream.databases.protocols import Columns
 from corrie.stream.ingest.evaluating import Evaluator
 from corrie.stream.kernels.intake import EventBuffer
 from corrie.stream.kernels.kinds import KIND_OF_TYPE, Kinds, in_words, plain_value
@@ -23,7 +25,7 @@ class KeyFilter:
         self._kinds, self._program = kinds, Program()
         self._evaluator: Evaluator | None = None
         self.allowed: dict[str, list[Any]] = {}
-        """The only values that some fields can have, so that a source can skip other rows."""
+        """The only values that some fields can have. A source gives no other rows."""
         with error_context("where"):
             if isinstance(where, Mapping):
                 for name, values in where.items():
@@ -31,31 +33,27 @@ class KeyFilter:
                     self._allow(name, list(values) if is_many else [values])
             elif where is not None:
                 self._compile(parse(where))
-        self.fields = list(
-            dict.fromkeys([*self.allowed, *(str(it[0]) for it in self._program.inputs)])
-        )
-        self.is_selective = bool(self.allowed or self._evaluator)
+        self.tested = [str(path[0]) for path in self._program.inputs] if self._evaluator else []
+        """The fields of a condition that `allowed` does not express."""
 
-    def chosen(self, keys: Iterable[tuple[Any, ...]]) -> set[tuple[Any, ...]]:
-        """Takes values of `fields`, and returns those that meet the condition."""
+    def verdicts(self, rows: Columns, count: int) -> Iterable[bool]:
+        """Whether each row meets the condition, given that it has allowed values."""
+        if self._evaluator is None:
+            return repeat(True)
+        keys = list(zip(*(rows[name] for name in self.tested), strict=True)) or [()] * count
         found = list(set(keys))
-        for name, values in self.allowed.items():
-            position, allowed = self.fields.index(name), set(values)
-            found = [key for key in found if key[position] in allowed]
-        if self._evaluator is None or not found:
-            return set(found)
         buffer = EventBuffer(list(self._program.inputs))
         buffer.add_each(self._as_event(key) for key in found)
         buffer.seal()
         verdicts, kinds = self._evaluator.values(buffer.filled[0]).column(0)
         if kinds & Kinds.BAD:
-            types = ", ".join(f"{name} is {in_words(self._kinds[name])}" for name in self.fields)
+            types = ", ".join(f"{name} is {in_words(self._kinds[name])}" for name in self.tested)
             raise UsageError(f"where: it meets a value of the wrong type; {types}")
-        return {key for key, verdict in zip(found, verdicts, strict=True) if verdict}
+        return map(dict(zip(found, verdicts, strict=True)).__getitem__, keys)
 
     def _as_event(self, key: Sequence[Any]) -> dict[str, Any]:
         """SQLite returns booleans as integers."""
-        pairs = zip(self.fields, key, strict=True)
+        pairs = zip(self.tested, key, strict=True)
         return {name: bool(it) if self._kinds[name] == Kinds.BOOL else it for name, it in pairs}
 
     def _compile(self, tree: ast.expr) -> None:

@@ -35,65 +35,46 @@ class Regrouper:
         self.types = rollup.types()
         self._kinds = {name: self.types.kinds.get(name, 0) for name in rollup.keys}
         self._filter = KeyFilter(where, self._kinds)
-        self._overflow = {
-            name: _OVERFLOW[it] for name, it in self._kinds.items() if it in _OVERFLOW
-        }
         self.has_met_overflow = False
         """Whether some events may be missing from the groups that they belong to."""
 
     def merge(
-        self,
-        into: Groups,
-        table: str,
-        run: Run | None = None,
-        step: Width | None = None,
+        self, into: Groups, table: str, run: Run | None = None, step: Width | None = None
     ) -> None:
         """Merges the table's rows, or those of a run of its buckets, into buckets of `step`."""
-        description = self._rollup.tables[table]
+        description, tested = self._rollup.tables[table], self._filter.tested
         if not description.kinds:
             return
-        known = len(description.states)
-        ids = state_columns(
-            self._measures.specs, replace(description, states=[*description.states])
-        )
+        buckets = run and (codec.bucket_text(run.start), codec.bucket_text(run.end))
+        if description.may_have_overflowed:
+            self._look_for_overflow(table, buckets)
+        ids = state_columns(self._measures.specs, replace(description, states=[*description.states]))
         # A state that the table never had has no column, and reads as incomplete.
-        stored = [name for name, it in ids.items() if min(it.values()) < known]
-        names = [*self._by, *self._filter.fields]
-        if not self._overflow.keys().isdisjoint(names):
-            names += self._overflow
-        names = list(dict.fromkeys([*names, *stored, *["bucket"] * (run is not None)]))
+        stored = [name for name, it in ids.items() if min(it.values()) < len(description.states)]
+        names = list(dict.fromkeys([*self._by, *tested, *["bucket"] * bool(step), *stored]))
+        names = names or self._rollup.keys or ["bucket" if run else "key"]
         columns = [codec.StateColumn(it) for it in ids.values()]
         booleans = [self._kinds[name] == Kinds.BOOL for name in self._by]
-        for batch in self._source.rows(table, names, self._row_filter(run)) if names else ():
-            self._look_for_overflow(batch)
-            rows: Any = zip(
-                _steps_of(batch["bucket"], step) if step else [0] * len(batch[names[0]]),
+        for batch in self._source.rows(table, names, RowFilter(0, buckets, self._filter.allowed)):
+            count = len(batch[names[0]])
+            rows: Iterator[tuple[Any, ...]] = zip(
+                _steps_of(batch["bucket"], step) if step else repeat(0, count),
                 *(batch[name] for name in self._by),
-                *(batch.get(name, repeat(None)) for name in ids),
-                strict=False,
+                *(batch.get(name, repeat(None, count)) for name in ids),
+                strict=True,
             )
-            if self._filter.is_selective:
-                keys = list(zip(*(batch[it] for it in self._filter.fields), strict=True))
-                keys = keys or [()] * len(batch[names[0]])
-                rows = compress(rows, map(self._filter.chosen(keys).__contains__, keys))
+            chosen = compress(rows, self._filter.verdicts(batch, count))
             try:
-                codec.load(into, rows, True, booleans, columns)
+                codec.load(into, chosen, True, booleans, columns)
             except ValueError as error:
                 raise DatabaseError(f"cannot read the table {table}: {error}") from error
 
-    def _row_filter(self, run: Run | None) -> RowFilter:
-        """It lets overflow rows through, so that they are noticed."""
-        keys = {
-            name: [*values, self._overflow[name]] if name in self._overflow else values
-            for name, values in self._filter.allowed.items()
-        }
-        buckets = run and (codec.bucket_text(run.start), codec.bucket_text(run.end))
-        return RowFilter(buckets=buckets, keys=keys)
-
-    def _look_for_overflow(self, batch: Columns) -> None:
-        if self._overflow and self._overflow.keys() <= batch.keys():
-            keys = zip(*(batch[name] for name in self._overflow), strict=True)
-            self.has_met_overflow |= tuple(self._overflow.values()) in keys
+    def _look_for_overflow(self, table: str, buckets: tuple[str, str] | None) -> None:
+        """It matters only if groups are told apart by a field that an overflow row loses."""
+        keys = {name: [_OVERFLOW[it]] for name, it in self._kinds.items() if it in _OVERFLOW}
+        if keys.keys() & {*self._by, *self._filter.tested, *self._filter.allowed}:
+            found = self._source.rows(table, list(keys), RowFilter(0, buckets, keys))
+            self.has_met_overflow |= bool(list(found))
 
 
 def _steps_of(buckets: Sequence[int | str], step: Width) -> Iterator[int]:

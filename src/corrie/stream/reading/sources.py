@@ -84,21 +84,24 @@ class _StateSource:
     def rows(self, table: str, names: Sequence[str], chosen: RowFilter) -> Iterator[Columns]:
         if table not in self._state:
             return
-        # A name that could be taken for a path or an operator is left to the caller's filter.
-        conditions: dict[str, Any] = {
-            f"{name}__in": values for name, values in chosen.keys.items() if _is_plain(name)
-        }
+        keys = chosen.keys
+        conditions: dict[str, Any] = {f"{it}__in": keys[it] for it in keys if _is_plain(it)}
+        others = {name: set(keys[name]) for name in keys if not _is_plain(name)}
         if chosen.buckets is not None:
             first, end = (datetime_of(moment_of(it)) for it in chosen.buckets)
             conditions |= {"bucket__gte": first, "bucket__lt": end}
         found = self._state[table].where(**conditions)
         for start in range(0, len(found), _READ_ROWS):
-            batch = found[start : start + _READ_ROWS].to_arrow(names)
-            yield {
-                name: (it.cast("int64") if name == "bucket" else it).to_pylist()
-                for name, it in zip(names, batch.columns, strict=True)
-            }
+            batch = found[start : start + _READ_ROWS].to_arrow(list({*names, *others}))
+            for name, allowed in others.items():
+                batch = batch.filter([it in allowed for it in batch[name].to_pylist()])
+            if batch.num_rows:
+                yield {
+                    name: (batch[name].cast("int64") if name == "bucket" else batch[name]).to_pylist()
+                    for name in names
+                }
 
 
 def _is_plain(name: str) -> bool:
+    """Whether `where` takes the name as it is, and not as a path or an operator."""
     return "__" not in name and not name.endswith("_")

@@ -51,6 +51,7 @@ class BucketWriter:
         if merged.excess.size:
             overflow = overflow_of(partials, merged.excess)
             self.overflowed = set(split_by_bucket(overflow, select_all(overflow)))
+            description.may_have_overflowed = True
             tally.overflowed += events_before(overflow, END)
             self._report_overflow(partials, merged.excess)
         tally.rows_saved += merged.row_count

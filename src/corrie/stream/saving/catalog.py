@@ -57,6 +57,7 @@ class Description:
     """No event that the table was given is older."""
     complete_from_micros: int = BEGINNING
     """The table has missed events before this, because the rollup was run without it."""
+    may_have_overflowed: bool = False
     last_save: int = 0
     rewritten_save: int = 0
     """The last save that deleted rows which had not expired."""

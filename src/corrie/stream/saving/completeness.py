@@ -65,7 +65,7 @@ def bucket_range(snapshot: Snapshot, table: str) -> list[int]:
 
 def _label(table: str, description: Description) -> None:
     description.label, description.outputs = "", list(description.measures)
-    description.timezone = description.identity["timezone"]
+    description.timezone, description.may_have_overflowed = description.identity["timezone"], True
     if description.identity["time"] and (width := re.search(r"\d+[a-z]$", table)):
         description.label = width[0] if description.states else TRAILING_PREFIX + width[0]
 
