@@ -12,7 +12,7 @@ from corrie.stream.model.partials import Chunk, Replacement
 from corrie.stream.model.plan import Plan
 from corrie.stream.pipeline_core import PipelineCore
 from corrie.stream.reporting import logger
-from corrie.stream.settings import error_context, suggestion
+from corrie.stream.settings import checked_names, error_context, suggestion
 
 
 def replacement_of(
@@ -25,7 +25,7 @@ def replacement_of(
         if (end_micros := moment_of(end)) <= start_micros:
             raise UsageError("it must be after start")
     parts = {part.name: part for part in plan.parts}
-    chosen = list(parts if names is None else [names] if isinstance(names, str) else names)
+    chosen = list(parts) if names is None else checked_names("rollups", names)
     for name in chosen or [""]:
         if name not in parts:
             raise UsageError(f"there is no rollup {name!r} to replace; {suggestion(name, parts)}")

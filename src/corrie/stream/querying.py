@@ -24,7 +24,7 @@ from corrie.stream.reporting import logger
 from corrie.stream.saving.catalog import Description
 from corrie.stream.saving.results import Results
 from corrie.stream.saving.tables import TableSpec
-from corrie.stream.settings import error_context, suggestion
+from corrie.stream.settings import checked_names, error_context, suggestion
 
 
 def query(
@@ -46,7 +46,7 @@ def query(
     with open_source(source) as opened:
         stored = opened.rollup(rollup)
         keys = _checked_keys(stored, by)
-        names = None if measures is None else _names("measures", measures)
+        names = None if measures is None else checked_names("measures", measures)
         compiled = stored.measures(names, {**functions_of(source, rollup), **(functions or {})})
         regrouper = Regrouper(opened, stored, compiled, keys, where)
         groups, times = Groups(compiled.accumulators), None
@@ -116,17 +116,10 @@ def _by_span(groups: Groups, times: TimeRange | None) -> dict[int, Buffer]:
 
 
 def _checked_keys(rollup: StoredRollup, by: object) -> list[str]:
-    keys = _names("by", by)
+    keys = checked_names("by", by)
     with error_context("by"):
         for key in keys:
             if key not in rollup.keys:
                 hint = suggestion(key, rollup.keys) if rollup.keys else "it has none"
                 raise UsageError(f"{key} is not one of the by fields of {rollup.name}; {hint}")
     return keys
-
-
-def _names(setting: str, given: object) -> list[str]:
-    names = [given] if isinstance(given, str) or not isinstance(given, Iterable) else list(given)
-    if not all(isinstance(name, str) for name in names):
-        raise UsageError(f"{setting}: expected a list of names, not {given!r:.60}")
-    return list(dict.fromkeys(map(str, names)))

@@ -72,6 +72,15 @@ def checked_count(key: str, given: object) -> int:
         return given
 
 
+def checked_names(key: str, given: object) -> list[str]:
+    """One name is accepted in place of a list."""
+    names = [given] if isinstance(given, str) or not isinstance(given, Iterable) else list(given)
+    with error_context(key):
+        if not all(isinstance(name, str) for name in names):
+            raise UsageError(f"expected a list of names, not {given!r:.60}")
+    return list(dict.fromkeys(map(str, names)))
+
+
 def checked_seconds(key: str, given: object, least: float) -> float:
     with error_context(key):
         seconds = durations.seconds_in(given)

@@ -28,6 +28,7 @@ cdef enum:
     OBJECT_BYTES = 256
     # This is a row's average share of the hash table.
     SLOT_BYTES = 40
+    REUSED_BYTES = 4 << 20
 
 
 def assign_offsets(accumulators):
@@ -47,8 +48,7 @@ cdef class Groups:
         for i, accumulator in enumerate(self.accumulators):
             self.pointers[i] = <void*><Accumulator?>accumulator
             self.stride += accumulator.size
-        self.rows, self.keys, self.table, self.heap = Buffer(), Buffer(), SlotTable(64), Heap()
-        self.newest_micros = INT64_MIN
+        self.clear()
 
     @property
     def size_bytes(self):
@@ -56,8 +56,10 @@ cdef class Groups:
         return self.rows.size + self.keys.size + SLOT_BYTES * self.count + heap_bytes
 
     def clear(self):
-        """Removes all rows, but keeps the memory for reuse."""
-        if self.count:
+        """Removes all rows. It keeps only a little memory, or a large save's would stay."""
+        if self.rows is None or self.size_bytes > REUSED_BYTES:
+            self.rows, self.keys, self.table, self.heap = Buffer(), Buffer(), SlotTable(64), Heap()
+        elif self.count:
             memset(self.table.entries.data, 0, self.table.entries.size)
         self.count = self.table.count = self.rows.size = self.keys.size = self.heap.bytes.size = 0
         self.heap.objects, self.newest_micros = [], INT64_MIN

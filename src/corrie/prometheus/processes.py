@@ -1,4 +1,4 @@
-"""A Prometheus collector for whatever has `metrics()`, in the extra `prometheus`."""
+"""A collector for whatever has `metrics()`."""
 
 from __future__ import annotations
 
@@ -6,14 +6,10 @@ import weakref
 from collections.abc import Iterator
 from typing import Protocol
 
+from prometheus_client import core, registry
+
 from corrie.errors import UsageError
-from corrie.extras import needing
 from corrie.metrics import Metrics
-
-with needing("prometheus", "corrie.prometheus"):
-    from prometheus_client import core, registry
-
-__all__ = ["Collector"]
 
 _LABELS = ["name", "role", "store"]
 _PIPELINE_COUNTERS = {
