@@ -17,6 +17,7 @@ from psycopg.rows import dict_row
 
 import corrie
 from corrie.cli import main
+from corrie.orm.replicator import ModelReplicator
 from corrie.replication import Replicator, Table, position, position_async
 from tests.services.replicating import Database, current_state, fresh_database, wait_until
 from tests.services.servers import LogicalPostgres, free_port, new_name
@@ -162,6 +163,25 @@ def test_a_start_does_not_deadlock_a_migration(database, store, consumer):
             migration.commit()
             assert current_state(database, consumer)["product"][1].n is None
             assert replicator.metrics().failures == 0
+
+
+def test_an_orms_replicator_waits_only_for_a_migration(database, store, consumer, caplog):
+    def replicator_of(*names):
+        tables = list(map(Table, names))
+        return ModelReplicator(database.url, store, tables, how_to_migrate="migrate", warnings=[])
+
+    database.execute("CREATE TABLE keyless (id int)")
+    with pytest.raises(corrie.CorrieError, match=r"no table later\. To mend it: migrate"):
+        replicator_of("later", "keyless").run()
+    replicator = replicator_of("later")
+    (thread := threading.Thread(target=replicator.run)).start()
+    try:
+        wait_until(lambda: "waiting for a migration: there is no table later" in caplog.text)
+        database.execute("CREATE TABLE later (id int PRIMARY KEY); INSERT INTO later VALUES (7)")
+        assert list(current_state(database, consumer)["later"]) == [7]
+    finally:
+        replicator.close()
+        thread.join()
 
 
 def test_a_new_name_drops_the_old_slot_unless_the_store_is_a_copy(database, store, tmp_path):

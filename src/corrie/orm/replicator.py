@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Sequence
+from itertools import count
 from typing import Any
 
-from corrie.errors import CorrieError
 from corrie.replication import Replicator, Table
-from corrie.replication.source import Problem, missing_table
+from corrie.replication.source import MissingTable, Problem, Refusal
 
 log = logging.getLogger("corrie.replication")
 
@@ -30,29 +30,25 @@ class ModelReplicator(Replicator):
         super().__init__(database, store, tables, **options)
         self._warnings = [Problem(*it, is_fatal=False) for it in warnings]
         self._how_to_migrate = how_to_migrate
-        self._absences = {missing_table(it.name).message for it in tables}
 
     def check(self) -> list[Problem]:
         problems = [
-            it._replace(remedy=self._how_to_migrate) if it.message in self._absences else it
+            it._replace(remedy=self._how_to_migrate) if isinstance(it, MissingTable) else it
             for it in super().check()
         ]
         return problems + self._warnings
 
     def run(self) -> None:
         """It first waits for absent tables, since it may have been started beside a migration."""
-        if absent := self._absent_tables():
-            log.warning("waiting for a migration: %s", absent[0])
-        while absent:
+        for attempt in count():
+            try:
+                super().run()
+                return
+            except Refusal as refusal:
+                lacks_only_tables = all(isinstance(it, MissingTable) for it in refusal.problems)
+                if self._has_started or not lacks_only_tables:
+                    raise
+                if attempt == 0:
+                    log.warning("waiting for a migration: %s", refusal.problems[0])
             if self._closed.wait(_MIGRATION_POLL_SECONDS):
                 return
-            absent = self._absent_tables()
-        super().run()
-
-    def _absent_tables(self) -> list[Problem]:
-        """None if anything else is wrong too, so that `run` reports that at once."""
-        try:
-            fatal = [it for it in self.check() if it.is_fatal]
-        except CorrieError:
-            return []
-        return fatal if all(it.message in self._absences for it in fatal) else []

@@ -64,9 +64,13 @@ class Problem(NamedTuple):
         return f"{self.message}. To mend it: {self.remedy}"
 
 
-def missing_table(name: str) -> Problem:
+class MissingTable(Problem):
+    """A table that is listed, and that the database lacks."""
+
+
+def missing_table(name: str) -> MissingTable:
     remedy = "create it, or spell it as the catalog does, such as product or shop.product"
-    return Problem(f"there is no table {name}", remedy)
+    return MissingTable(f"there is no table {name}", remedy)
 
 
 class Refusal(SourceError):
@@ -74,6 +78,7 @@ class Refusal(SourceError):
 
     def __init__(self, problems: Sequence[Problem]) -> None:
         super().__init__("\n".join(map(str, problems)))
+        self.problems = problems
 
 
 class Unavailable(SourceError):
