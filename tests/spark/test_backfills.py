@@ -50,6 +50,21 @@ def test_parquet_with_timestamps_agrees_with_duckdb(spark, place, tmp_path):
     assert sorted(tuple(row.values()) for row in found) == sorted(exact.fetchall())
 
 
+@pytest.mark.parametrize("is_live", [True, False])
+def test_executors_look_up_the_pipelines_tables(spark, place, is_live):
+    with corrie.Producer(store := place.folder / "products") as producer:
+        products = [{"id": it, "brand": "ab"[it % 2]} for it in range(5)]
+        producer.publish(products, type="Product", key="id")
+    fields = {"brand": "coalesce(lookup('Item', id).brand, '?')"}
+    rollup = Rollup("R", by="brand", fields=fields, measures={"n": "count()"})
+    with corrie.Consumer(store) as consumer:
+        table = consumer.table("Product") if is_live else consumer.state["Product"]
+        with place.open(rollup, lookups={"Item": table}) as pipeline:
+            backfill(spark.range(6).repartition(2), pipeline, name="sales")
+    assert {row["brand"]: row["n"] for row in place.rows("R")} == {"a": 3, "b": 2, "?": 1}
+    assert pipeline.metrics().missed == 1
+
+
 def test_a_name_counts_once_and_its_rerun_starts_no_job(spark, place):
     with place.open(TOTAL) as pipeline:
         assert backfill(spark.range(10), pipeline, name="a")

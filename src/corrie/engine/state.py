@@ -19,7 +19,7 @@ from corrie.engine.storage.checks import check_rows
 from corrie.engine.storage.dataset import Dataset
 from corrie.engine.storage.digests import Digests
 from corrie.engine.storage.layout import Layouts
-from corrie.engine.tables.table import Table, type_name_in
+from corrie.engine.tables.table import StateOrigin, Table, type_name_in
 from corrie.errors import BlobError, CorrieError, NotFoundError, SchemaError, UsageError
 from corrie.schema.recognise import Recogniser
 from corrie.schema.retyping import retyped_fields, without_retyped
@@ -128,6 +128,7 @@ class State:
         table = self.tables.get(model)
         if table is None:
             table = Table(self.data, model, is_narrowed=bool(self.selection))
+            table.origin = StateOrigin(self.unpickler, self.version, self.state_tag)
             table = self.tables.setdefault(model, table)  # Another thread may have been faster.
         return table
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import uuid
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
@@ -16,13 +16,13 @@ import pyarrow.compute as pc
 from pyspark.sql import DataFrame, functions
 from pyspark.sql.pandas.types import from_arrow_type
 
-from corrie.consumer.pickling import StateUnpickler
 from corrie.engine.state import State
 from corrie.engine.tables.table import Table
 from corrie.errors import UsageError
 from corrie.spark.arrow_forms import column_types, conformed
 from corrie.spark.frames import require_frame
 from corrie.spark.keys import On, key_columns, keys_of
+from corrie.spark.states import RemoteTable
 
 
 def lookup(
@@ -39,12 +39,14 @@ def lookup(
     fields to add, by default all others; a mapping gives each a new name.
     """
     require_frame(frame)
-    unpickler = _shared_unpickler(state)
+    if not isinstance(state, State):
+        raise UsageError(f"lookup reads one version, so it takes consumer.state, not {state!r:.60}")
     table = state[type]
+    remote = RemoteTable.of(table, type)
     keys, names = key_columns(frame, table, on), _names(table, columns)
     _require_free(list(names.values()), frame.columns, table.schema.name)
     kind = pa.struct(zip(names, column_types(table, list(names)), strict=True))
-    finder = _Finder(unpickler, state.version, state.state_tag, type, kind)
+    finder = _Finder(remote, kind)
 
     def corrie_lookup(*columns: pa.Array) -> pa.Array:
         return finder.records(columns)
@@ -57,34 +59,16 @@ def lookup(
 
 @dataclass(frozen=True)
 class _Finder:
-    unpickler: StateUnpickler
-    version: int
-    state_tag: int
-    model: type | str
+    table: RemoteTable
     kind: pa.StructType
 
     def records(self, columns: Sequence[pa.Array]) -> pa.StructArray:
-        state = self.unpickler(self.version, self.state_tag)
-        table, fields = state[self.model], list(self.kind)
+        table, fields = self.table.load(), list(self.kind)
         found = table.take(keys_of(table, columns), [field.name for field in fields])
         arrays = [conformed(found[it.name].chunk(0), it.type) for it in fields]
         # As in a join, null equals nothing, though a record's key may be null.
         lacks_key = reduce(pc.or_, (column.is_null() for column in columns))
         return pa.StructArray.from_arrays(arrays, fields=fields, mask=lacks_key)
-
-
-def _shared_unpickler(state: object) -> StateUnpickler:
-    if not isinstance(state, State):
-        raise UsageError(f"lookup reads one version, so it takes consumer.state, not {state!r:.60}")
-    if not isinstance(state.unpickler, StateUnpickler):
-        raise UsageError(
-            "executors cannot reach this state; take it from a Consumer whose store is a path or "
-            "a URL"
-        )
-    arguments = state.unpickler.arguments
-    cache_dir = arguments["cache_dir"] if arguments["shared"] else None
-    own = {"shared": True, "cache_dir": cache_dir, "announcer": None, "indexes": None}
-    return replace(state.unpickler, arguments=arguments | own)
 
 
 def _names(table: Table[Any], columns: Any) -> dict[str, str]:

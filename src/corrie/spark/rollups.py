@@ -17,6 +17,7 @@ from corrie.errors import DataError, UsageError
 from corrie.runtime import env
 from corrie.runtime.backoff import Backoff
 from corrie.spark.frames import require_frame
+from corrie.spark.states import RemoteTable, load_all
 from corrie.stream.databases.protocols import Unavailable
 from corrie.stream.ingest.remote import RemoteFoldTask, merge_payloads
 from corrie.stream.model.partials import Advance, Partials, PartitionEpoch
@@ -133,7 +134,11 @@ def _payloads(frame: DataFrame, port: SourcePort, source: str) -> DataFrame:
     # case.
     numbered = frame.toDF(*(f"c{i}" for i in range(len(names))))
     events = numbered.select(*chosen or [functions.lit(True)])
-    task = RemoteFoldTask.of(port.plan, port.max_bytes, source)
+    tables = {
+        name: RemoteTable.of(table, table.schema.name)
+        for name, table in port.plan.lookup_tables.now().items()
+    }
+    task = RemoteFoldTask.of(port.plan, port.max_bytes, source, partial(load_all, tables))
     payloads = events.mapInArrow(partial(_fold, task, [*chosen.values()]), "payload binary")
     return payloads.withColumn("task", functions.spark_partition_id())
 

@@ -14,8 +14,9 @@ from corrie.engine.indexes.key_index cimport (
 )
 from corrie.engine.indexes.keys cimport KeyCodec
 from corrie.engine.indexes.paths cimport MAX_PATHS
-from corrie.engine.storage.block cimport prefetch_row
-from corrie.engine.storage.segment cimport row_at
+from corrie.engine.storage.block cimport prefetch_row, read_value
+from corrie.engine.storage.segment cimport ordinal_at, row_at
+from corrie.engine.storage.stack cimport is_current
 
 from corrie.engine.base.refusal import Refused
 
@@ -104,24 +105,39 @@ cdef inline void find_batch(
 ) noexcept nogil:
     cdef const KeyPart* base = part_at(index, 0)
     cdef uint64_t[BATCH] hashes
+    cdef uint32_t[BATCH] rows
     cdef size_t i
     for i in range(size):
         hashes[i] = 0 if is_impossible(values[i]) else hash_key(values + i, 1)
         prefetch_slot(base, hashes[i])
     for i in range(size):
-        prefetch_match(index, base, hashes[i])
+        rows[i] = likely_row(base, hashes[i])
+        if rows[i] != NOTHING:
+            prefetch_row(row_at(&index.stack.base, rows[i]))
     for i in range(size):
         if is_impossible(values[i]):
             ordinals[i] = NOTHING
+        elif rows[i] != NOTHING and has_number(index, rows[i], values[i]):
+            ordinals[i] = ordinal_at(&index.stack.base, rows[i])
         else:
             ordinals[i] = index.find(values + i, hashes[i]).ordinal
 
 
-cdef inline void prefetch_match(KeyIndex index, const KeyPart* base, uint64_t hash) noexcept nogil:
+cdef inline uint32_t likely_row(const KeyPart* base, uint64_t hash) noexcept nogil:
     cdef const uint32_t* slots = slots_of(base)
     cdef uint32_t at = first_slot(base, hash)
     while at < base.slot_count and slots[at]:
         if (slots[at] ^ <uint32_t>hash) & ~base.row_mask == 0:
-            prefetch_row(row_at(&index.stack.base, (slots[at] & base.row_mask) - 1))
-            return
+            return (slots[at] & base.row_mask) - 1
         at += 1
+    return NOTHING
+
+
+cdef inline bint has_number(KeyIndex index, uint32_t row, Value key) noexcept nogil:
+    """Whether this row of the base is the one record whose key is that number."""
+    return (
+        index.number_field >= 0
+        and not index.has_repeats
+        and (not index.stack.depth or is_current(index.stack, &index.stack.base, row))
+        and read_value(row_at(&index.stack.base, row), index.number_field).bits == key.bits
+    )

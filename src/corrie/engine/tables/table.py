@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import ItemsView, Iterable, Iterator, Sequence, ValuesView
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Literal, NoReturn, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, NoReturn, TypeVar, overload
 
 from corrie.engine.base.memory import Buffer
 from corrie.engine.base.refusal import shown
@@ -38,8 +38,18 @@ def type_name_in(schemas: Schemas, model: type | str) -> str:
     return name
 
 
+class StateOrigin(NamedTuple):
+    """What another process needs to load a table's state. `State` has the same fields."""
+
+    unpickler: object
+    version: int
+    state_tag: int
+
+
 class Table(Lookup, TableMapping[Model]):
     """A composite key is a tuple. Keys and records come in no particular order."""
+
+    origin = StateOrigin(None, 0, 0)
 
     if TYPE_CHECKING:
         # The compiled base has these, but cannot be generic.
