@@ -69,7 +69,9 @@ def percentile_of_a_day(folder: Path, count: int) -> Figures:
 
     def theirs(function: str) -> float:
         question = f"SELECT {function}(latency_ms, 0.99) FROM calls WHERE service = ? AND time >= ? AND time < ?"
-        return connection.execute(question, [SERVICE, START_MS, START_MS + 86_400_000]).fetchone()[0]
+        return connection.execute(question, [SERVICE, START_MS, START_MS + 86_400_000]).fetchone()[
+            0
+        ]
 
     rivals = {
         "by_day": partial(ours, state, "Day"),
@@ -90,13 +92,21 @@ def revenue_by_brand(folder: Path, count: int) -> Figures:
     """Each event names any of a million products. The peer's events have the brand already."""
     chance = np.random.RandomState(3)
     brands = pa.array([f"brand-{i:04d}" for i in range(BRANDS)])
-    brand_of, sold = brands.take(chance.randint(BRANDS, size=PRODUCTS)), chance.randint(PRODUCTS, size=count)
+    brand_of, sold = (
+        brands.take(chance.randint(BRANDS, size=PRODUCTS)),
+        chance.randint(PRODUCTS, size=count),
+    )
     with corrie.Producer(folder / "products") as producer:
         products = pa.table({"id": np.arange(PRODUCTS), "brand": brand_of})
         producer.publish(products, type="Product", key="id")
     source = calls(count)
     events = pa.table(
-        {"time": source["time"], "id": sold, "brand": brand_of.take(sold), "cents": source["latency_ms"]}
+        {
+            "time": source["time"],
+            "id": sold,
+            "brand": brand_of.take(sold),
+            "cents": source["latency_ms"],
+        }
     )
     measures = {"orders": "count()", "revenue": "sum(cents)"}
     plain = Rollup("Sales", by=["brand"], time="time", every=["1m"], measures=measures)
@@ -126,7 +136,10 @@ def small_saves(folder: Path) -> Figures:
         place, size, times = folder / f"window-{groups}", 5 * groups, []
         with Pipeline([rollup], database=place.with_suffix(".db"), publish=place) as pipeline:
             minutes = START_MS + 60_000 * np.repeat(np.arange(60), size)
-            values = {"v": chance.rand(60 * size) * 1000, "u": chance.randint(10**6, size=60 * size)}
+            values = {
+                "v": chance.rand(60 * size) * 1000,
+                "u": chance.randint(10**6, size=60 * size),
+            }
             pipeline.add_all(pa.table({"t": minutes, "k": np.arange(60 * size) % groups, **values}))
             pipeline.flush()
             for user in range(20):

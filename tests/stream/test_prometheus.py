@@ -20,7 +20,9 @@ def scrape(collector):
     (registry := CollectorRegistry()).register(collector)
     families = list(text_string_to_metric_families(generate_latest(registry).decode()))
     samples = (sample for family in families for sample in family.samples)
-    found = {(it.name, *(it.labels[name] for name in sorted(it.labels))): it.value for it in samples}
+    found = {
+        (it.name, *(it.labels[name] for name in sorted(it.labels))): it.value for it in samples
+    }
     return found, {family.name: family.type for family in families}
 
 
@@ -45,7 +47,9 @@ def test_a_running_total_gives_counters_gauges_and_histograms(place):
 
 
 def test_windows_give_gauges_from_a_consumers_memory(place):
-    rollup = Rollup("Call", time="t", every="1m", last=["1m", "5m"], measures=MEASURES, publish_sketches=True)
+    rollup = Rollup(
+        "Call", time="t", every="1m", last=["1m", "5m"], measures=MEASURES, publish_sketches=True
+    )
     place.run(rollup, [{"t": T0, "ms": 5}, {"t": T0 + 60_000, "ms": 50}])
     with corrie.Consumer(place.store) as consumer:
         found, types = scrape(RollupCollector(consumer, ["Call"]))
@@ -75,6 +79,9 @@ def test_a_source_that_cannot_be_read_is_reported_and_fails_no_scrape(place, cap
     [("Cal", 99, "did you mean Call"), ("Call", 99, "has only buckets"), ("All", 3, "no room")],
 )
 def test_a_mistake_is_found_when_a_pipelines_rollups_are_chosen(place, name, most, words):
-    rollups = Rollup("Call", time="t", every="1m", measures=MEASURES), Rollup("All", measures={"ms": MEASURES["ms"]})
+    rollups = (
+        Rollup("Call", time="t", every="1m", measures=MEASURES),
+        Rollup("All", measures={"ms": MEASURES["ms"]}),
+    )
     with place.open(*rollups) as pipeline, pytest.raises(corrie.UsageError, match=words):
         RollupCollector(pipeline, name, max_series=most)

@@ -62,7 +62,9 @@ class Families:
                 if name in self._edges:
                     self._add_histogram(family, name, row, labels)
                 elif (value := _number(row[name], kinds[name])) is not None:
-                    family.add_sample(family.name + "_total" * (family.type == "counter"), labels, value)
+                    family.add_sample(
+                        family.name + "_total" * (family.type == "counter"), labels, value
+                    )
 
     def _add_histogram(
         self, family: core.Metric, name: str, row: Mapping[str, Any], labels: dict[str, str]

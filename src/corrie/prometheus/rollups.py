@@ -79,7 +79,10 @@ class RollupCollector(registry.Collector):
         if rows < overflows:
             raise UsageError(f"max_series={self._max_series} has no room for a row of {name}")
         for table, window in tables.items():
-            groups, results = Groups(measures.accumulators), Results(table, measures, micros_of(window) if window else 0)
+            groups, results = (
+                Groups(measures.accumulators),
+                Results(table, measures, micros_of(window) if window else 0),
+            )
             reader.merge(groups, table)
             columns = _columns(groups, rollup, results, reader)
             named = set() if window else self._named.setdefault(table, set())

@@ -20,7 +20,7 @@ from contextlib import ExitStack, closing, contextmanager, nullcontext
 from functools import partial
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from corrie.sources.files.reading_ahead import map_ahead
+from corrie.engine.base.working_ahead import map_ahead
 from corrie.errors import CorrieError, StoreError, UsageError, WaitTimeout
 from corrie.metrics import Meter
 from corrie.runtime import env

@@ -8,7 +8,7 @@ from itertools import compress, repeat
 from typing import Any
 
 from corrie.stream.compiler.measures import Measures
-from corrie.stream.databases.protocols import Columns, DatabaseError, RowFilter
+from corrie.stream.databases.protocols import DatabaseError, RowFilter
 from corrie.stream.kernels import codec
 from corrie.stream.kernels.groups import OVERFLOW_INTEGER, OVERFLOW_TEXT, Groups
 from corrie.stream.kernels.kinds import Kinds
@@ -48,7 +48,9 @@ class Regrouper:
         buckets = run and (codec.bucket_text(run.start), codec.bucket_text(run.end))
         if description.may_have_overflowed:
             self._look_for_overflow(table, buckets)
-        ids = state_columns(self._measures.specs, replace(description, states=[*description.states]))
+        ids = state_columns(
+            self._measures.specs, replace(description, states=[*description.states])
+        )
         # A state that the table never had has no column, and reads as incomplete.
         stored = [name for name, it in ids.items() if min(it.values()) < len(description.states)]
         names = list(dict.fromkeys([*self._by, *tested, *["bucket"] * bool(step), *stored]))

@@ -97,7 +97,9 @@ class _StateSource:
                 batch = batch.filter([it in allowed for it in batch[name].to_pylist()])
             if batch.num_rows:
                 yield {
-                    name: (batch[name].cast("int64") if name == "bucket" else batch[name]).to_pylist()
+                    name: (
+                        batch[name].cast("int64") if name == "bucket" else batch[name]
+                    ).to_pylist()
                     for name in names
                 }
 
