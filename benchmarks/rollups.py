@@ -68,10 +68,10 @@ def percentile_of_a_day(folder: Path, count: int) -> Figures:
         return query(source, name, measures="p99", **day)["p99"][0].as_py()
 
     def theirs(function: str) -> float:
-        question = f"SELECT {function}(latency_ms, 0.99) FROM calls WHERE service = ? AND time >= ? AND time < ?"
-        return connection.execute(question, [SERVICE, START_MS, START_MS + 86_400_000]).fetchone()[
-            0
-        ]
+        question = f"SELECT {function}(latency_ms, 0.99) FROM calls "
+        question += "WHERE service = ? AND time >= ? AND time < ?"
+        values = [SERVICE, START_MS, START_MS + 86_400_000]
+        return connection.execute(question, values).fetchone()[0]
 
     rivals = {
         "by_day": partial(ours, state, "Day"),

@@ -38,7 +38,7 @@ class RollupCollector(registry.Collector):
         self._source, self._rollups = source, checked_names("rollups", rollups)
         self._max_series = checked_count("max_series", max_series)
         self._named: dict[str, set[tuple[Any, ...]]] = {}
-        """The keys of each running total that have series. A key that left would reset a counter."""
+        """The keys of each running total that have series. One that left would reset a counter."""
         self._lock, self._warnings = threading.Lock(), Warnings()
         if isinstance(source, Pipeline):  # Any other source may have no rollups yet.
             with error_context("rollups"), open_source(source) as opened:

@@ -20,6 +20,8 @@ ROOTS_TAG = "corrie.roots"
 PARTS_TAG = "corrie.parts"
 RETIRED_TAG = "corrie.retired"
 ROLLBACK_TAG = "corrie.rollback.of"
+ROLLUPS_TAG = "rollups.descriptions"
+"""A pipeline gives it as any producer's tag, but it is too long to show to people."""
 
 RESERVED_PREFIXES = ("hollow.", "corrie.")
 
@@ -39,7 +41,8 @@ def counter_of(tags: Mapping[str, str]) -> int:
 
 
 def user_tags(tags: Mapping[str, str]) -> dict[str, str]:
-    return {name: value for name, value in tags.items() if not name.startswith(RESERVED_PREFIXES)}
+    hidden = (*RESERVED_PREFIXES, ROLLUPS_TAG)
+    return {name: value for name, value in tags.items() if not name.startswith(hidden)}
 
 
 def encode_roots(roots: Collection[str], state_tag: int) -> str:

@@ -33,7 +33,9 @@ class KeyFilter:
                     self._allow(name, list(values) if is_many else [values])
             elif where is not None:
                 self._compile(parse(where))
-        self.tested = [str(path[0]) for path in self._program.inputs] if self._evaluator else []
+        self.tested: list[str] = (
+            [str(path[0]) for path in self._program.inputs] if self._evaluator else []
+        )
         """The fields of a condition that `allowed` does not express."""
 
     def verdicts(self, rows: Columns, count: int) -> Iterable[bool]:
