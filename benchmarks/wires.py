@@ -59,9 +59,9 @@ def run(folder: Path, count: int, parts: list[str], baseline: Path | None) -> st
         builds["_baseline"] = {"PYTHONPATH": str(baseline.absolute() / "src")}
     runs: dict[str, Callable[[], Samples]] = {
         "files": lambda: _files(folder, events),
-        "http": lambda: _http(folder, events[: count * 2 // 5], builds),
+        "http": lambda: _http(folder, events[: count // 5], builds),
         "kafka": lambda: _kafka(folder, events[: count // 5], builds),
-        "otlp": lambda: _otlp(folder, events[: count // 10]),
+        "otlp": lambda: _otlp(folder, events[: count // 20]),
     }
     samples, figures = defaultdict(list), {}
     for part in parts:
