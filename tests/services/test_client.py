@@ -28,6 +28,7 @@ from corrie.stream import Client, Pipeline, Records
 from tests.services.collectors import Collector, certificate, until
 from tests.services.http_calls import config, locked, some_events, totals
 from tests.services.servers import free_port, new_name
+from tests.stream.places import Place
 
 
 @pytest.fixture(scope="module")
@@ -464,3 +465,18 @@ def test_wrong_calls_are_refused(stand_in):
     with pytest.raises(UsageError, match="closed"):
         client.add({})
     assert stand_in.seen == []
+
+
+def test_a_decimal_arrives_with_all_its_digits(tmp_path):
+    text = (
+        'database = "rollups.db"\npublish = "store"\n[[sources]]\ntype = "http"\nlisten = 0\n'
+        '[rollups.R]\ntypes = { price = "decimal" }\n'
+        'measures = { exact = "sum(price)", rough = "sum(cost)" }'
+    )
+    prices = [Decimal("123456789012.345678"), Decimal("19.99")]
+    with Collector(tmp_path, text) as collector:
+        with Client(collector.url) as client:
+            client.add_all({"price": it, "cost": it} for it in prices)
+        assert collector.stop() == 0
+    expected = {"key": "all", "exact": sum(prices), "rough": sum(map(float, prices))}
+    assert Place(tmp_path).published("R") == [expected]

@@ -11,7 +11,6 @@ import json
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from decimal import Decimal
 from functools import reduce
 from itertools import groupby, islice
 from operator import getitem, itemgetter
@@ -52,7 +51,7 @@ class JsonEvents:
         for path in self._decimals:
             for value in values:
                 _keep_digits(value, path)
-        buffer = EventBuffer(self._paths)
+        buffer = EventBuffer(self._paths, decimal_paths=self._decimals)
         buffer.add_each(values)
         buffer.seal()
         return buffer.filled[0] if buffer.filled else Rows(len(self._paths))
@@ -105,8 +104,6 @@ def _keep_digits(event: Any, path: Path) -> None:
         value = holder[path[-1]]
         if type(value) is _Spelled and len(value.text) > DOUBLE_CHARS:
             holder[path[-1]] = value.text
-        elif type(value) is Decimal:
-            holder[path[-1]] = format(value, "f") if abs(value.adjusted()) < 100 else str(value)
         elif type(value) is int and not -(1 << 63) <= value < 1 << 63:
             holder[path[-1]] = str(value)
 

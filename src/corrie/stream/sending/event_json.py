@@ -4,13 +4,19 @@ from __future__ import annotations
 
 import functools
 import json
+import re
 from collections.abc import Mapping, Sequence
 from datetime import datetime
+from decimal import Decimal
 from typing import Any
 
+from corrie.runtime import env
 from corrie.stream.kernels.kinds import plain_value
 
 _NO_EVENTS = (str, bytes, int, float, list, type(None))
+_MARK = env.random_bytes(16).hex()
+"""`json` writes no more digits than a float has, so a longer decimal goes through it as text."""
+_MARKED = re.compile(f'"{_MARK}([^"]*)"')
 
 
 def json_line(event: object, fields: Sequence[str] | None) -> bytes:
@@ -23,11 +29,14 @@ def json_line(event: object, fields: Sequence[str] | None) -> bytes:
         event = {name: getattr(event, name, None) for name in fields}
     elif isinstance(event, tuple):
         event = _attributes(event)
-    return f"{_encode(event)}\n".encode()
+    line = f"{_encode(event)}\n"
+    return (_MARKED.sub(r"\1", line) if _MARK in line else line).encode()
 
 
 def _plain(value: Any) -> object:
     """Converts a value that `json` cannot encode."""
+    if isinstance(value, Decimal) and value.is_finite() and Decimal(repr(float(value))) != value:
+        return f"{_MARK}{value:e}"
     plain = value if type(value) is datetime else plain_value(value)
     if type(plain) is datetime:
         return plain.isoformat()
