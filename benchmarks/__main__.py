@@ -7,7 +7,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks import collectors, datasets, huge, queries, rules, services, streams, wide, wires
+from benchmarks import collectors, datasets, huge, queries, rollups, rules, services, streams, wide, wires
 
 REPLICATION_PARTS = ["copy", "catch-up", "latency", "reads"]
 
@@ -23,10 +23,12 @@ def main() -> None:
         "replication": lambda folder: _replication(folder, arguments.products, arguments.only),
         "services": lambda _: services.run(arguments.movies),
         "streams": lambda folder: streams.run(folder, arguments.calls),
+        "rollups": lambda folder: rollups.run(folder, arguments.calls),
         "collectors": lambda folder: collectors.run(folder, arguments.calls),
         "wires": lambda folder: wires.run(
             folder, arguments.calls, arguments.only or wires.PARTS, arguments.baseline
         ),
+        "explorer": _explorer,
         "spark": lambda folder: _spark(folder, arguments.calls, arguments.movies),
     }
     names = ", ".join(suites)
@@ -57,6 +59,12 @@ def _replication(folder: Path, products: int, parts: list[str] | None) -> str:
     from benchmarks import replication  # Only this suite needs psycopg.
 
     return replication.run(folder, products, parts or REPLICATION_PARTS)
+
+
+def _explorer(folder: Path) -> str:
+    from benchmarks import explorer  # Only this suite needs the extra explore.
+
+    return explorer.run(folder)
 
 
 def _spark(folder: Path, calls: int, movies: int) -> str:

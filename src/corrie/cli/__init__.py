@@ -20,7 +20,7 @@ from corrie.errors import CorrieError
 COMMANDS = (
     *("publish", "get", "dump", "watch", "log", "info", "schema"),
     *("diff", "history", "sql", "explore"),
-    *("pin", "unpin", "rollback", "clean", "verify", "copy", "collect", "replicate"),
+    *("pin", "unpin", "rollback", "clean", "verify", "copy", "collect", "query", "replicate"),
 )
 """`--help` imports them all, so each imports what is heavy only as it runs."""
 

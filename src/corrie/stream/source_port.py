@@ -6,10 +6,12 @@ answer a request or move on from a position.
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
+from typing import Any
 
 from corrie.errors import CorrieError
+from corrie.stream.correcting import replace, replacement_of
 from corrie.stream.ingest.worker import Worker
 from corrie.stream.model.partials import Chunk, Partials, Receipt, SaveCondition
 from corrie.stream.pipeline import Pipeline, core_of
@@ -28,6 +30,8 @@ class SourcePort:
         self.positions = core.saver.positions
         """The saved position of each source when the pipeline was opened."""
         self.database_id = core.saver.database_id
+        self.collectors: list[Any] = []
+        """Prometheus collectors that each listener's /metrics also shows."""
         self._source_troubles: dict[str, str | None] = {}
 
     def add(self, chunk: Chunk) -> None:
@@ -43,6 +47,12 @@ class SourcePort:
         next regular save, and any other starts one.
         """
         return self._core.submit(work, condition)
+
+    def replace(
+        self, start: object, end: object, chunks: Iterable[Chunk], rollups: Iterable[str] | None
+    ) -> int:
+        """Like `Pipeline.replace`. The chunks' positions are saved in the same transaction."""
+        return replace(self._core, replacement_of(self.plan, start, end, rollups), chunks)
 
     def worker(self) -> AbstractContextManager[Worker]:
         """Lends a worker to a source that must change the partials before it submits them."""

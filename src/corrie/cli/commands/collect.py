@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import os
 import signal
-import sys
 import threading
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
-from dataclasses import fields
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
@@ -18,14 +15,14 @@ from corrie.cli.arrow_import import import_arrow_alone
 from corrie.cli.file_flags import file_flags, take_file_options
 from corrie.cli.output import info_logging, say
 from corrie.cli.progress import Bar
-from corrie.errors import DataError, UsageError
-from corrie.sources.files.options import FileOptions
+from corrie.errors import CorrieError, DataError, UsageError
 
 if TYPE_CHECKING:
-    from corrie.sources.events.lines import Reading
+    from corrie.sources.events.inputs import Inputs
     from corrie.stream import Pipeline
     from corrie.stream.model.partials import Chunk
-    from corrie.stream.source_port import SourcePort
+
+T = TypeVar("T")
 
 _SIGNALS = (signal.SIGTERM, signal.SIGINT)
 _QUIET_SAVE_SECONDS = 2
@@ -36,30 +33,50 @@ _SERVICE_LOGGERS = ("corrie.sources", "corrie.stream")
 @click.argument("config")
 @click.argument("files", nargs=-1, metavar="[FILE]...")
 @click.option("--follow", is_flag=True, help="Go on as the files grow, appear and are rotated.")
+@click.option(
+    "--replace",
+    nargs=2,
+    metavar="START END",
+    help="Replace this range of time with the files' events, even if they were counted before.",
+)
+@click.option("--rollup", multiple=True, metavar="NAME", help="With --replace, change only this.")
 @click.option("--quiet", is_flag=True, help="Leave out the progress and the summary.")
 @file_flags
-def command(config: str, files: tuple[str, ...], follow: bool, quiet: bool, **flags: Any) -> None:
+def command(
+    config: str,
+    files: tuple[str, ...],
+    follow: bool,
+    replace: tuple[str, str] | None,
+    rollup: tuple[str, ...],
+    quiet: bool,
+    **flags: Any,
+) -> None:
     """Roll up the events in files as CONFIG says.
 
     A FILE may be a pattern in quotes. Each event of a file counts once, however often this runs.
     With no FILE, it runs the config's [[sources]] until it is stopped, or reads standard input.
     """
+    from corrie.cli.collecting import file_options_of, read_collector_config
+    from corrie.sources.events import following
+    from corrie.sources.events.inputs import Inputs
     from corrie.sources.events.lines import Reading
+    from corrie.sources.events.positions import Positions
     from corrie.sources.files.formats import matches, names_of
     from corrie.sources.live import running
-    from corrie.stream.config import SETTINGS, read_config
+    from corrie.stream.config import SETTINGS
     from corrie.stream.source_port import SourcePort
 
     if follow and (not files or "-" in files):
         raise click.UsageError("--follow needs files; standard input is read as it comes anyway")
-    file_keys = [field.name for field in fields(FileOptions)]
-    settings = read_config(config, [*file_keys, *running.KEYS])
+    if replace and (follow or not files):
+        raise click.UsageError("--replace needs files that end, or - for standard input")
+    if rollup and not replace:
+        raise click.UsageError("--rollup chooses what --replace changes")
+    settings = read_collector_config(config)
     import_arrow_alone()
-    try:
-        configured = FileOptions(**{k: v for k, v in settings.reading.items() if k in file_keys})
+    with _naming(config):
+        configured = file_options_of(settings)
         sources = [] if files else running.sources_of(settings.reading, [*SETTINGS])
-    except UsageError as error:
-        raise UsageError(f"{config}: {error}") from error
     options = take_file_options(flags, configured)
     for pattern in files:
         if follow and not matches(pattern):
@@ -73,15 +90,23 @@ def command(config: str, files: tuple[str, ...], follow: bool, quiet: bool, **fl
         Bar(not quiet and not sources) as bar,
     ):
         port, progress = SourcePort(pipeline), _Progress(pipeline, quiet, bar)
+        reading = Reading(options, port.uses, port.plan.paths)
         if sources:
+            with _naming(config):
+                running.expose_rollups(settings.reading, pipeline, port)
             running.run_all(sources, port, stop, progress.tick)
+        elif follow:
+            for chunk in progress.of(following.follow(files, Positions(port.positions), reading, stop), stop):
+                if chunk is not None:
+                    port.add(chunk)
         else:
-            reading = Reading(options, port.uses, port.plan.paths)
-            for chunk in _chunks(files or ["-"], follow, port, reading, stop, progress):
-                port.add(chunk)
-                progress.tick()
-                if stop.is_set():
-                    break
+            inputs = progress.inputs = Inputs(files or ["-"], port.positions, reading, stop)
+            if replace:
+                chunks = _all_or_none(progress.of(inputs.everything(), stop), stop)
+                progress.outside = port.replace(*replace, chunks, rollup or None)
+            else:
+                for chunk in progress.of(inputs.uncounted(), stop):
+                    port.add(chunk)
         if stop.is_set() and not port.save_now(_QUIET_SAVE_SECONDS):
             cause = port.trouble or "the database is slow"
             say(f"waiting to save what was read ({cause}); a second signal gives up on it")
@@ -92,38 +117,18 @@ def command(config: str, files: tuple[str, ...], follow: bool, quiet: bool, **fl
         raise DataError("every event was rejected; the table corrie_rejects gives the reasons")
 
 
-def _chunks(
-    patterns: Sequence[str],
-    is_following: bool,
-    port: SourcePort,
-    reading: Reading,
-    stop: threading.Event,
-    progress: _Progress,
-) -> Iterator[Chunk]:
-    from corrie.sources.events.files import EventFile
-    from corrie.sources.events.following import follow
-    from corrie.sources.events.pipes import pipe_chunks
-    from corrie.sources.events.positions import Positions
-    from corrie.sources.files.formats import names_of
-    from corrie.stream.model.partials import Chunk
+@contextmanager
+def _naming(config: str) -> Iterator[None]:
+    try:
+        yield
+    except UsageError as error:
+        raise UsageError(f"{config}: {error}") from error
 
-    positions = Positions(port.positions)
-    if is_following:
-        yield from (chunk or Chunk(()) for chunk in follow(patterns, positions, reading, stop))
-        return
-    names = [name for pattern in patterns for name in names_of(pattern)]
-    for position, name in enumerate(names):
-        if name == "-":
-            yield from pipe_chunks("standard input", sys.stdin.fileno(), reading, stop)
-        elif not os.path.isfile(name):
-            with open(name, "rb") as pipe:
-                yield from pipe_chunks(name, pipe.fileno(), reading, stop)
-        else:
-            with closing(EventFile(name, positions, reading)) as file:
-                for chunk in file.chunks(is_complete=True):
-                    progress.share = (position + file.share) / len(names)
-                    yield chunk
-                progress.known_files += file.was_known
+
+def _all_or_none(chunks: Iterable[Chunk], stop: threading.Event) -> Iterator[Chunk]:
+    yield from chunks
+    if stop.is_set():
+        raise CorrieError("stopped before the end of the input, so nothing was replaced")
 
 
 @contextmanager
@@ -148,13 +153,25 @@ def _stopping() -> Iterator[threading.Event]:
 
 class _Progress:
     def __init__(self, pipeline: Pipeline, is_quiet: bool, bar: Bar) -> None:
-        self.known_files = 0
-        self.share: float | None = None
+        self.inputs: Inputs | None = None
+        self.outside = 0
         self._bar = bar
         self._pipeline, self._is_quiet = pipeline, is_quiet
         self._pace_seconds = 0.5 if bar.is_on else 10
         self._start = self._shown_at = time.monotonic()
         self._shown_events = 0
+
+    @property
+    def known_files(self) -> int:
+        return 0 if self.inputs is None else self.inputs.known_files
+
+    def of(self, items: Iterable[T], stop: threading.Event) -> Iterator[T]:
+        """Yields the items until `stop` is set, and shows the progress between them."""
+        for item in items:
+            yield item
+            self.tick()
+            if stop.is_set():
+                return
 
     def tick(self) -> None:
         elapsed = time.monotonic() - self._shown_at
@@ -162,7 +179,7 @@ class _Progress:
             events = self._pipeline.metrics().events
             more = events - self._shown_events
             text = f"{events:,} events so far, {more / elapsed:,.0f} a second"
-            self._bar.show(text, self.share)
+            self._bar.show(text, None if self.inputs is None else self.inputs.share)
             if more and not self._bar.is_on:
                 say(text)
             self._shown_at, self._shown_events = time.monotonic(), events
@@ -175,6 +192,7 @@ class _Progress:
             "rejected": metrics.rejected,
             "skipped by a measure": metrics.skipped,
             "missed by a lookup": metrics.missed,
+            "outside the range": self.outside,
             "too late": metrics.late,
             "in overflow rows": metrics.overflowed,
             "row saved" if metrics.rows_saved == 1 else "rows saved": metrics.rows_saved,

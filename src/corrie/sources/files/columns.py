@@ -18,7 +18,7 @@ from corrie.sources.files.column_request import ColumnRequest
 from corrie.sources.files.options import FileOptions
 from corrie.sources.files.readers.json_rows import JsonRows
 from corrie.sources.files.readers.rows import Rows
-from corrie.sources.files.reading_ahead import read_ahead
+from corrie.engine.base.working_ahead import read_ahead
 from corrie.sources.files.values import arrow_text, json_values, profiles
 from corrie.sources.files.values.arrow_merging import converted, unified
 from corrie.sources.files.values.conventions import conventions_of

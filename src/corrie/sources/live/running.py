@@ -16,10 +16,11 @@ from typing import Any, Protocol
 from corrie.errors import UsageError
 from corrie.extras import needing
 from corrie.stream.config import check_keys
+from corrie.stream.pipeline import Pipeline
 from corrie.stream.settings import error_context, suggestion
 from corrie.stream.source_port import SourcePort
 
-KEYS = ("sources", "monitor")
+KEYS = ("sources", "monitor", "prometheus")
 
 _CLASSES = {
     "http": "HttpSource",
@@ -28,6 +29,7 @@ _CLASSES = {
     "skywalking": "SkyWalkingSource",
 }
 """The class of each source type. The type is also the name of its module and of its extra."""
+_SERVING_METRICS = ("http", "otlp")
 _TICK_SECONDS = 0.25
 
 
@@ -57,6 +59,22 @@ def sources_of(config: Mapping[str, Any], top: Sequence[str]) -> list[Source]:
                 raise UsageError("this is a heading, [monitor], for a config that has [[sources]]")
             sources.append(_create("monitor", "Monitor", "http", config["monitor"], top))
     return sources
+
+
+def expose_rollups(config: Mapping[str, Any], pipeline: Pipeline, port: SourcePort) -> None:
+    """Adds the rollups that `[prometheus]` names to /metrics."""
+    if (settings := config.get("prometheus")) is None:
+        return
+    with error_context("prometheus"):
+        if not isinstance(settings, dict):
+            raise UsageError('this is a heading, [prometheus], with rollups = ["Name"] under it')
+        has_listener = any(it["type"] in _SERVING_METRICS for it in config["sources"])
+        if not has_listener and "monitor" not in config:
+            raise UsageError("no source serves /metrics; add the heading [monitor]")
+        from corrie.prometheus import RollupCollector
+
+        check_keys(settings, dict(list(inspect.signature(RollupCollector).parameters.items())[1:]))
+        port.collectors.append(RollupCollector(pipeline, **settings))
 
 
 def run_all(

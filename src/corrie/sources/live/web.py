@@ -80,8 +80,8 @@ class _App:
         self._gets = {"/healthz": self._health, "/metrics": self._metrics}
         self._statuses = Counter[int]()
         self._registry = CollectorRegistry()
-        self._registry.register(Collector(collect=pipeline))
-        self._registry.register(self)
+        for collector in (Collector(collect=pipeline), self, *pipeline.collectors):
+            self._registry.register(collector)
         ProcessCollector(registry=self._registry)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -140,7 +140,7 @@ class _App:
         if request.method not in methods:
             raise HTTPException(405, f"{path} takes {methods[0]}", {"Allow": ", ".join(methods)})
         if path in self._gets:
-            return self._gets[path]()
+            return await self._gets[path]()
         return await self._posts[path](request, self._receiver)
 
     def _check_sender(self, request: Request) -> None:
@@ -151,12 +151,13 @@ class _App:
             # Any page that is open in a browser can post to that host's loopback.
             raise HTTPException(403, "a request from a web page needs a listener with a `token`")
 
-    def _health(self) -> Response:
+    async def _health(self) -> Response:
         trouble = self._pipeline.trouble
         return PlainTextResponse(f"{trouble or 'ok'}\n", 503 if trouble else 200)
 
-    def _metrics(self) -> Response:
-        return Response(generate_latest(self._registry), media_type=_PROMETHEUS_TEXT)
+    async def _metrics(self) -> Response:
+        # Rollups are read from the database, which must not hold up the requests with events.
+        return Response(await asyncio.to_thread(generate_latest, self._registry), media_type=_PROMETHEUS_TEXT)
 
 
 class _Server(uvicorn.Server):
