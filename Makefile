@@ -31,11 +31,11 @@ test-agents: build $(VENV)/group-test $(VENV)/group-services $(VENV)/group-agent
 test-spark: build $(VENV)/group-test $(VENV)/group-spark
 	$(BIN)/pytest tests/spark
 
-# With every dependency and extra at the least version that pyproject.toml allows. The one test
-# that is left out needs protoc, which users do not.
+# With every dependency and extra at the least version that pyproject.toml allows. It leaves out
+# a test that needs protoc, which users do not, and the replicator's long runs of kills and faults.
 test-floors: build $(FLOORS)/installed
 	$(FLOORS)/bin/pytest -n 2 --dist loadfile -m 'not soak' tests/services tests/spark \
-		-k 'not compiled_descriptor'
+		-k 'not compiled_descriptor' --ignore-glob '*_replication_[pr]*'
 	$(FLOORS)/bin/pytest -n 2 -m 'not slow'
 
 # Builds a wheel from the sdist, and runs the main job with it in an empty venv elsewhere.

@@ -7,7 +7,18 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-from benchmarks import collectors, datasets, huge, queries, rollups, rules, services, streams, wide, wires
+from benchmarks import (
+    collectors,
+    datasets,
+    huge,
+    queries,
+    rollups,
+    rules,
+    services,
+    streams,
+    wide,
+    wires,
+)
 
 REPLICATION_PARTS = ["copy", "catch-up", "latency", "reads"]
 

@@ -25,8 +25,13 @@ def as_dicts(table: pa.Table) -> list[Event]:
     return table.set_column(0, "time", table["time"].cast(pa.int64())).to_pylist()
 
 
-def group_by(calls: pa.Table, job: str, users: str = "approx_count_distinct(user)") -> pa.Table:
-    more = f", quantile_disc(latency_ms, 0.99), {users}" if job == "b" else ""
+def group_by(
+    calls: pa.Table,
+    job: str,
+    p99: str = "approx_quantile",
+    users: str = "approx_count_distinct(user)",
+) -> pa.Table:
+    more = f", {p99}(latency_ms, 0.99), {users}" if job == "b" else ""
     with duckdb.connect(config={"threads": 1}) as connection:
         connection.execute("SET enable_progress_bar = false")
         connection.register("calls", calls.set_column(0, "time", calls["time"].cast(pa.int64())))
@@ -38,7 +43,8 @@ def group_by(calls: pa.Table, job: str, users: str = "approx_count_distinct(user
 
 
 def exact_answer(calls: pa.Table, job: str) -> Answer:
-    columns = [it.to_pylist() for it in group_by(calls, job, "count(DISTINCT user)").columns]
+    exact = group_by(calls, job, "quantile_disc", "count(DISTINCT user)")
+    columns = [it.to_pylist() for it in exact.columns]
     return {row[:3]: row[3:] for row in zip(*columns, strict=True)}
 
 

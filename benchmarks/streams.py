@@ -22,7 +22,7 @@ import corrie
 from benchmarks import stream_peers as peers
 from benchmarks.calls import SPAN_MS, calls
 from benchmarks.measuring import Figures, in_fresh_process, medians, rss_bytes, seconds
-from benchmarks.report import megabytes, rate, table
+from benchmarks.report import Contest, contests, megabytes, rate, table
 from corrie.stream import Pipeline, Rollup
 from corrie.stream.ingest.arrow_events import arrow_batches
 from corrie.stream.ingest.worker import Worker
@@ -40,21 +40,27 @@ DUCKDB = "DuckDB `GROUP BY`, one thread"
 CONTESTS = [
     ("L1 alone, Arrow, one thread", "level_one", DUCKDB, "duckdb", 1.5),
     ("end to end, Arrow", "arrow", DUCKDB, "duckdb", 0.6),
+    ("end to end, Arrow", "arrow", "the same, with an exact p99", "duckdb_exact", None),
     ("end to end, `add(dict)`", "add", "a dict loop that saves nothing", "loop", 1.3),
     ("end to end, `add(dict)`", "add", "Bytewax `fold_final`", "bytewax", 5.0),
     ("L1 alone, shuffled", "shuffled_level_one", DUCKDB, "shuffled_duckdb", None),
     ("end to end, shuffled Arrow", "shuffled_arrow", DUCKDB, "shuffled_duckdb", None),
 ]
+ARROW_TIMES = [
+    Contest("job (a) from Arrow, in order", "arrow", DUCKDB, "duckdb", 1.2),
+    Contest("the same, shuffled", "shuffled_arrow", DUCKDB, "shuffled_duckdb", 2.5),
+]
 HOURS = 10
 
 
 def run(folder: Path, count: int) -> str:
-    rows = []
+    rows, times = [], {}
     for job in MEASURES:
         figures: Figures = {}
         for probe in (from_arrow, partial(from_arrow, is_shuffled=True), from_dicts):
             figures |= in_fresh_process(probe, folder, count, job)
-        for work, ours, peer, theirs, target in CONTESTS:
+        times[job] = contests(ARROW_TIMES, figures)
+        for work, ours, peer, theirs, target in (it for it in CONTESTS if it[3] in figures):
             ratio = figures[theirs] / figures[ours]
             verdict = "" if target is None else f"{target:g}{' (missed)' * (ratio < target)}"
             rates = [rate(count, figures, name) for name in (ours, theirs)]
@@ -63,7 +69,8 @@ def run(folder: Path, count: int) -> str:
     long = in_fresh_process(for_hours, folder, count)
     memory = [[f"{hour * count:,}", megabytes(long[str(hour)])] for hour in range(1, HOURS + 1)]
     return (
-        f"{table(header, rows)}\n\nJob (b) for {HOURS} hours of events, keeping one, at "
+        f"{table(header, rows)}\n\n{times['a']}\n\n"
+        f"Job (b) for {HOURS} hours of events, keeping one, at "
         f"{HOURS * count / long['seconds'] / 1e6:.2f} M events/s:\n\n"
         f"{table(['events', 'resident, beyond the input'], memory)}"
     )
@@ -80,13 +87,14 @@ def from_arrow(folder: Path, count: int, job: str, is_shuffled: bool = False) ->
         events = events.take(np.random.RandomState(2).permutation(count))
     exact = peers.exact_answer(events, job)
     assert level_one(events, job) == len(exact)
-    figures = medians(
-        {
-            "duckdb": lambda: peers.group_by(events, job),
-            "level_one": lambda: level_one(events, job),
-            "arrow": lambda: runs.end_to_end(lambda pipeline: pipeline.add_all(events)),
-        }
-    )
+    rivals = {
+        "duckdb": lambda: peers.group_by(events, job),
+        "level_one": lambda: level_one(events, job),
+        "arrow": lambda: runs.end_to_end(lambda pipeline: pipeline.add_all(events)),
+    }
+    if job == "b" and not is_shuffled:
+        rivals["duckdb_exact"] = lambda: peers.group_by(events, job, "quantile_disc")
+    figures = medians(rivals)
     check(runs.answer(), exact)
     return {"shuffled_" * is_shuffled + name: figure for name, figure in figures.items()}
 

@@ -58,8 +58,8 @@ def test_query_reads_a_database_a_config_or_a_store(run, place, source):
     question = f"query {source} R --start 2024-03-01T00:30 --every 1h --by k --where k!='b'"
     assert run(f"{question} --measures p,n --format csv").stdout.splitlines() == [
         "k,bucket,p,n",
-        "'=a,2024-03-01T00:00:00Z,7.0,30",
-        "'=a,2024-03-01T01:00:00Z,7.0,30",
+        "'=a,2024-03-01T00:00:00+00:00,7.0,30",
+        "'=a,2024-03-01T01:00:00+00:00,7.0,30",
     ]
     assert "cannot cover" in run(f"query {source} R --end 2024-03-01T00:00:30", 1).stderr
 

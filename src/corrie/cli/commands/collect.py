@@ -96,7 +96,9 @@ def command(
                 running.expose_rollups(settings.reading, pipeline, port)
             running.run_all(sources, port, stop, progress.tick)
         elif follow:
-            for chunk in progress.of(following.follow(files, Positions(port.positions), reading, stop), stop):
+            for chunk in progress.of(
+                following.follow(files, Positions(port.positions), reading, stop), stop
+            ):
                 if chunk is not None:
                     port.add(chunk)
         else:

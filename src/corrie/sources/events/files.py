@@ -15,12 +15,12 @@ from typing import IO, TypeAlias
 
 import xxhash
 
+from corrie.engine.base.working_ahead import map_ahead
 from corrie.sources.events.lines import EventLines, Reading
 from corrie.sources.events.positions import Cursor, Positions
 from corrie.sources.files import lines
 from corrie.sources.files.encodings import wide_encoding
 from corrie.sources.files.formats import WHOLE_FORMATS, format_of
-from corrie.engine.base.working_ahead import map_ahead
 from corrie.sources.files.unpacking import as_utf8, error_context, first_lines, front_of, unpacked
 from corrie.stream.model.partials import Advance, Chunk
 from corrie.stream.reporting import logger

@@ -41,11 +41,14 @@ class Inputs:
 
         Only a file that is new gets a position. Another collector may be following a known one.
         """
-        positions = Positions({})
+        positions, unsaved = Positions({}), set[str]()
         for number, name in enumerate(self._names):
             is_known = self._is_known(name)
             for chunk in self._chunks(number, positions):
-                yield replace(chunk, advance=None) if is_known else chunk
+                if chunk.advance is not None and (is_known or chunk.advance.source in unsaved):
+                    unsaved.add(chunk.advance.source)
+                    chunk = replace(chunk, advance=None)
+                yield chunk
 
     def _is_known(self, name: str) -> bool:
         if name == "-" or not os.path.isfile(name):

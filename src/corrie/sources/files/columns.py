@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 import pyarrow as pa
 from pyarrow import types
 
+from corrie.engine.base.working_ahead import read_ahead
 from corrie.errors import DataError
 from corrie.schema.shapes import Logical, LogicalKind
 from corrie.schema.text_paths import stored_at
@@ -18,7 +19,6 @@ from corrie.sources.files.column_request import ColumnRequest
 from corrie.sources.files.options import FileOptions
 from corrie.sources.files.readers.json_rows import JsonRows
 from corrie.sources.files.readers.rows import Rows
-from corrie.engine.base.working_ahead import read_ahead
 from corrie.sources.files.values import arrow_text, json_values, profiles
 from corrie.sources.files.values.arrow_merging import converted, unified
 from corrie.sources.files.values.conventions import conventions_of

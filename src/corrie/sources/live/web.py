@@ -80,7 +80,9 @@ class _App:
         self._gets = {"/healthz": self._health, "/metrics": self._metrics}
         self._statuses = Counter[int]()
         self._registry = CollectorRegistry()
-        for collector in (Collector(collect=pipeline), self, *pipeline.collectors):
+        self._registry.register(Collector(collect=pipeline))
+        self._registry.register(self)
+        for collector in pipeline.collectors:
             self._registry.register(collector)
         ProcessCollector(registry=self._registry)
 
@@ -157,7 +159,9 @@ class _App:
 
     async def _metrics(self) -> Response:
         # Rollups are read from the database, which must not hold up the requests with events.
-        return Response(await asyncio.to_thread(generate_latest, self._registry), media_type=_PROMETHEUS_TEXT)
+        return Response(
+            await asyncio.to_thread(generate_latest, self._registry), media_type=_PROMETHEUS_TEXT
+        )
 
 
 class _Server(uvicorn.Server):
