@@ -11,7 +11,7 @@ from corrie.stream import Pipeline, Rollup
 from tests.browser.steps import click, expect_status, expect_text, illegible
 
 NOON = datetime(2024, 3, 1, 12, tzinfo=UTC)
-MARKUP = '<a href="//elsewhere.example">x</a>'
+MARKUP = '<a href="//x.example">x</a>'
 
 
 @pytest.fixture
@@ -107,6 +107,24 @@ def test_groups_are_picked_and_merged_with_true_percentiles(collect, page, visit
     expect(page.locator(".record th")).to_have_text(
         ["service", "path", "bucket", "calls", "p50", "mean"]
     )
+
+
+def test_a_hover_dates_a_neighbouring_value_and_odd_groups_can_be_hidden_and_picked(
+    collect, page, visit
+):
+    odd = "a\r" + "x" * 300
+    collect(*(("/", minute, 10) for minute in range(99)), (odd, 50, 7))
+    visit("chart?type=Calls_1m&measure=mean")
+    expect(page.locator(".scatterlayer .trace")).to_have_count(2)
+    page.evaluate("Plotly.Fx.hover('plot', {xval: Date.parse('2024-03-01T12:49Z')})")
+    expect(page.locator(".hoverlayer")).to_contain_text('x" : 7.0 (2024-03-01 12:50:00 UTC)')
+    assert page.locator(".hoverlayer").bounding_box()["width"] < 700
+
+    legend(page).first.get_by_role("button").click()
+    expect(page.locator(".scatterlayer .trace")).to_have_count(1)
+    page.get_by_label("Pick path").select_option(index=1)
+    show(page)
+    expect(legend(page)).to_contain_text(["xxx"])
 
 
 def test_a_rollup_of_the_first_release_has_a_chart(store, page, visit):

@@ -112,6 +112,25 @@ def test_only_the_pinned_version_is_called_so(store, five, page, visit):
     expect(page.locator(".before, .after")).to_have_text(["2001", "2004"])
 
 
+def test_a_held_page_learns_of_a_newer_version_and_of_a_store_that_starts_afresh(
+    store, produce, page, visit
+):
+    producer = produce(Film)
+    old, new = (producer.publish([Film(1, year=year)]) for year in (1, 2))
+    visit(f"diff?from={old}&to={new}")
+    expect(page.locator("thead .pill")).to_have_text("announced")
+    put(producer, Film(2))
+    expect(page.locator("thead .pill")).to_have_count(0)
+
+    producer.close()
+    fresh = store.with_name("fresh")
+    with corrie.Producer(fresh, Film) as other:
+        other.publish([Film(3)])
+    store.rename(store.with_name("away"))
+    fresh.rename(store)
+    expect_text(page, "has no version")
+
+
 def test_a_version_that_is_cleaned_away_says_so_and_leads_to_the_nearest(
     store, produce, page, visit
 ):

@@ -48,7 +48,7 @@ def test_the_main_pages_follow_a_remote_store_and_tell_of_its_outage(remote):
     kinds = {urlsplit(it).path.removeprefix("/data/") for it in pages}
     assert {"", "type", "record", "versions", "diff", "history", "download"} <= kinds
     assert not any(PASSWORD in page for page in pages.values())
-    assert "1 modified" in get("versions")[1]
+    wait_until(lambda: "1 modified" in get("versions")[1])
     corrie.pin(target, first)
     assert "1 version behind" in get("")[1]
     with host.outage():

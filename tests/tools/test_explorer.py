@@ -7,6 +7,7 @@ import shutil
 import threading
 from dataclasses import dataclass, make_dataclass
 from datetime import UTC, datetime, timedelta
+from decimal import Decimal
 from random import Random
 from urllib.parse import urljoin, urlsplit
 from uuid import UUID
@@ -141,19 +142,63 @@ def test_a_chart_names_groups_by_their_uuid_and_takes_only_what_it_can_draw(tmp_
     class Reading:
         device: UUID
         bucket: datetime
-        watts: float
+        watts: corrie.Float32
 
     device = UUID(int=2**128 - 1)
     with corrie.Producer(tmp_path / "store", Reading) as producer:
-        producer.publish([Reading(device, datetime(2024, 1, 1), 1.5)])
+        producer.publish([Reading(device, datetime(2024, 1, 1), 0.1)])
     get = mounted(tmp_path / "store")
-    assert f"{device} <b>1.5</b>" in get(f"chart?type=Reading&only.device={device}")[1]
+    page = get(f"chart?type=Reading&only.device={device}")[1]
+    assert legend_of(page) == {str(device): "0.1"} and "0.1000" not in page
     assert "No group has a value" in get("chart?type=Reading&only.device=other")[1]
     assert get(f"type?type=Reading&q={device}")[1].count(">Open<") == 1
     for query in ("range=x", "start=x", "every=1h", "by=x", "start=2024-01-02&end=2024-01-01"):
         assert get(f"chart?type=Reading&{query}")[0] == 400
     for query in ("range=99999w", "start=0001-01-01", "end=9999-12-31", "start=2030-01-01"):
         assert get(f"chart?type=Reading&{query}")[0] == 200
+
+
+def legend_of(page):
+    entries = re.findall(r"</i>(.*?) <b>(.*?)</b>", page)
+    return {html.unescape(name): figure for name, figure in entries}
+
+
+def test_a_chart_has_decimals_and_tells_all_groups_apart(tmp_path):
+    rollup = Rollup(
+        "R",
+        by=["a", "b", "n"],
+        time="time",
+        every=["1m"],
+        types={"price": "decimal"},
+        measures={"sales": "sum(price)"},
+        max_groups=2,
+        publish_sketches=True,
+    )
+    time = datetime(2024, 1, 1, tzinfo=UTC)
+    with Pipeline([rollup], database=tmp_path / "db", publish=tmp_path / "store") as pipeline:
+        for a, b, price in ("x · y", "z", "1000.25"), ("x", "y · z", "0.1"), ("late", "", "2"):
+            pipeline.add({"a": a, "b": b, "n": 1, "time": time, "price": price})
+            pipeline.flush()
+    get = mounted(tmp_path / "store")
+    page = get("chart?type=R_1m")[1]
+    assert {name: Decimal(it.replace(",", "")) for name, it in legend_of(page).items()} == {
+        '"x · y" · z · 1': Decimal("1000.25"),
+        'x · "y · z" · 1': Decimal("0.1"),
+        "(other) · (other) · (other)": 2,
+    }
+    assert "may lack some of its events" in page
+    assert [*legend_of(get("chart?type=R_1m&by=n&only.n=(other)")[1])] == ["(other)"]
+    assert get("download?type=R_1m")[1].split()[0] == "a,b,n,bucket,sales"
+    assert "_state" not in get("download?type=R_1m&format=jsonl")[1]
+
+
+def test_text_that_turns_the_direction_of_writing_is_marked_wherever_it_is_shown(tmp_path):
+    row = corrie.record(key="id")(make_dataclass("Row", [("id", str), ("name", str)]))
+    with corrie.Producer(tmp_path, row) as producer:
+        for name in "ab":
+            producer.publish([row("k\u202e", f"{name}\u202e")])
+    for url, page in crawl(mounted(tmp_path), 40).items():
+        assert "\u202e" not in re.sub("<[^>]*>", "", page.partition("<main")[2]), url
 
 
 def keys_on(page):

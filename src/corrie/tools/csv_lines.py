@@ -9,7 +9,7 @@ from itertools import repeat
 from typing import Any
 
 from corrie.engine.views.plain import to_json
-from corrie.schema.shapes import Struct, is_mixed
+from corrie.schema.shapes import Member, is_mixed
 
 # A spreadsheet runs such text as a formula. A plain negative number is harmless.
 _FORMULA = re.compile(r"(?!-[0-9]+(\.[0-9]+)?\Z)(\s*[=+\-@]|[\t\r])")
@@ -45,6 +45,8 @@ def csv_lines(
         yield line(values.values() if isinstance(values, dict) else values, are_mixed)
 
 
-def record_lines(shape: Struct, records: Iterable[object], *, raw: bool) -> Iterator[bytes]:
-    mixed = [it.name for it in shape.members if is_mixed(it.shape)]
-    return csv_lines([it.name for it in shape.members], records, raw=raw, mixed=mixed)
+def record_lines(
+    members: Sequence[Member], records: Iterable[object], *, raw: bool
+) -> Iterator[bytes]:
+    mixed = [it.name for it in members if is_mixed(it.shape)]
+    return csv_lines([it.name for it in members], records, raw=raw, mixed=mixed)

@@ -28,7 +28,10 @@ def _duration(text: str) -> timedelta:
     if clock := _CLOCK.fullmatch(text.strip()):
         days, hours, minutes, seconds = (float(it or 0) for it in clock.groups())
         return timedelta(days, seconds, hours=hours, minutes=minutes)
-    return timedelta(microseconds=int(Decimal(text.replace("PT", "", 1).removesuffix("S")) * 10**6))
+    exact = Decimal(text.replace("PT", "", 1).removesuffix("S"))
+    if abs(exact) > timedelta.max.total_seconds():  # `int` would take a minute over 1e999990.
+        raise OverflowError
+    return timedelta(microseconds=int(exact * 10**6))
 
 
 def _bytes(text: str) -> bytes:

@@ -40,7 +40,7 @@ def command(store: str, type_name: str, format: str, raw: bool, version: int | N
         _write_parquet(table, order)
     elif format == "csv":
         records = map(table.records().__getitem__, order)
-        sys.stdout.buffer.writelines(record_lines(table.reader.shape, records, raw=raw))
+        sys.stdout.buffer.writelines(record_lines(table.reader.shape.members, records, raw=raw))
     else:
         sys.stdout.buffer.writelines(line + b"\n" for line in _lines(table, order))
 

@@ -29,7 +29,7 @@ from corrie.tools.explorer.explored import ExploredStore
 from corrie.tools.explorer.pages import changes, dashboard, records, types, versions
 from corrie.tools.explorer.request import PageRequest, link
 from corrie.tools.explorer.status import stamp_of, status_of
-from corrie.tools.explorer.texts import counted, pieces_of, span_text
+from corrie.tools.explorer.texts import counted, figure_text, pieces_of, span_text
 from corrie.tools.sizes import size_text
 
 _HERE = Path(__file__).parent
@@ -73,7 +73,12 @@ def create_app(store: StoreLike, *, poll: Duration | None = None) -> Starlette:
     )
     templates.globals.update(link=link, url=explored.url, pause_ms=round(1000 * pause_seconds))
     templates.filters.update(
-        size=size_text, count="{:,}".format, counted=counted, span=span_text, pieces=pieces_of
+        size=size_text,
+        count="{:,}".format,
+        counted=counted,
+        figure=figure_text,
+        span=span_text,
+        pieces=pieces_of,
     )
 
     def respond(name: str, http_request: Request) -> Response:
@@ -88,7 +93,9 @@ def create_app(store: StoreLike, *, poll: Duration | None = None) -> Starlette:
                     found if isinstance(found, Response) else render(name, name, request, found)
                 )
         except CorrieError as error:
-            response = render("error", name, request, {"error": error}, _code_of(error))
+            code = _code_of(error)
+            values = {"error": error, "may_pass": code == 503}
+            response = render("error", name, request, values, code)
         # Plotly styles what it draws with elements of its own.
         policy = f"{_POLICY}; style-src 'self' 'unsafe-inline'" if name == "chart" else _POLICY
         response.headers.update({**_HEADERS, "Content-Security-Policy": policy})

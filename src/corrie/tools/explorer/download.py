@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from typing import Any
 from urllib.parse import quote
 
 from starlette.responses import Response, StreamingResponse
 
 from corrie.engine.views.plain import to_json
+from corrie.engine.views.records import field_values
 from corrie.errors import UsageError
 from corrie.tools.csv_lines import record_lines
 from corrie.tools.explorer.listing import Listing
+from corrie.tools.explorer.members import shown_members
 from corrie.tools.explorer.request import PageRequest
 
 _MEDIA_TYPES = {"csv": "text/csv", "jsonl": "application/x-ndjson"}
@@ -22,9 +25,12 @@ def download(request: PageRequest) -> Response:
     if format not in _MEDIA_TYPES:
         raise UsageError(f"format= takes {' or '.join(_MEDIA_TYPES)}, not {format!r}")
     table, listing = request.table, Listing(request)
-    records = table.at(listing.between(0, listing.total))
+    records: Iterable[Any] = table.at(listing.between(0, listing.total))
+    members = shown_members(table.reader.shape)
+    if len(members) < len(table.reader.shape.members):
+        records = ({it.name: row[it.name] for it in members} for row in map(field_values, records))
     if format == "csv":
-        lines = record_lines(table.reader.shape, records, raw=False)
+        lines = record_lines(members, records, raw=False)
     else:
         lines = (to_json(it) + b"\n" for it in records)
     name = quote(f"{table.schema.name}-{request.state.version}.{format}", safe="", errors="replace")

@@ -40,6 +40,11 @@ class Look:
     problem: str | None = None
     """Why there may be a newer."""
 
+    @property
+    def chain(self) -> str | None:
+        """It changes when the store is published afresh. Java's stores have none that lasts."""
+        return None if self.head is None or self.head.adopted else self.head.chain
+
 
 class ExploredStore:
     def __init__(self, store: StoreLike, poll: Duration | None) -> None:
@@ -49,6 +54,7 @@ class ExploredStore:
         self.consumer = Consumer(store, poll=poll, wait=not is_empty, warn_after=None)
         # An older state shares its base with the newest, so a few cost little.
         self.at = lru_cache(maxsize=4)(self.consumer.at)
+        self._chain: str | None = None
         self.versions = VersionList(self.store)
         self.comparisons = RecentResults(2)
         self.indexing = SingleTask[object]("explorer-index")
@@ -69,6 +75,9 @@ class ExploredStore:
         announcement = look.head and look.head.announcement
         if announcement is None and self.consumer.version is not None:
             return Look(state=self._state(), problem=f"{self.url} no longer holds a dataset")
+        if look.chain != self._chain:
+            self._chain = look.chain
+            self.at.cache_clear()
         is_behind = announcement and announcement.version != self.consumer.version
         problem = self._catch_up() if is_behind else None
         return Look(look.head, look.heartbeat, look.held_back, self._state(), problem)

@@ -114,4 +114,6 @@ def _json_keys(table: Table[Any], name: str) -> list[str]:
             keys |= dict.fromkeys(islice(value, _MAX_JSON_KEYS))
         elif isinstance(value, Sequence) and not isinstance(value, str | bytes):
             values += islice(value, _SAMPLED_VALUES)
-    return sorted(key for key in islice(keys, _MAX_JSON_KEYS) if "." not in key)
+    # A path cannot have a dot in a key, nor a form a line break.
+    offered = (key for key in keys if key and key.isprintable() and "." not in key)
+    return sorted(islice(offered, _MAX_JSON_KEYS))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, TypeVar
@@ -25,9 +25,13 @@ _VERSION_NAMES = ("v", "from", "to")
 
 
 def link(page: str, /, **query: object) -> str:
-    given = {name: value for name, value in query.items() if value is not None}
-    text = urlencode(given, doseq=True, errors="backslashreplace")
+    text = _query_text(query)
     return f"{page or './'}?{text}" if text else page or "./"
+
+
+def _query_text(query: Mapping[str, object]) -> str:
+    given = {name: value for name, value in query.items() if value is not None}
+    return urlencode(given, doseq=True, errors="backslashreplace")
 
 
 class MissingVersion(VersionError):
@@ -129,4 +133,4 @@ class PageRequest:
     def link_with(self, to: str = "", /, **changes: object) -> str:
         """This page's query with some changes, for this page or for the one called `to`."""
         query = {name: self.query.getlist(name) for name in self.query} | self.fixed | changes
-        return f"{to}?{link('', **query)[3:]}"
+        return f"{to}?{_query_text(query)}"

@@ -97,7 +97,7 @@ def _having_all(words: list[str], lookup: _Lookup) -> Buffer:
         found = [lookup(it, None) for it in spellings(word, lambda it: lookup(it, 1).size > 0)]
         return found[0] if len(found) == 1 else ordinals.union(found)
 
-    return reduce(ordinals.also_in, sorted(map(having, words), key=ordinals.count))
+    return reduce(ordinals.also_in, sorted(map(having, set(words)), key=ordinals.count))
 
 
 def _first(records: Any, limit: int | None) -> Buffer:

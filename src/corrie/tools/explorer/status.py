@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 from corrie.consumer.refresh.health import producer_condition
+from corrie.engine.state import State
 from corrie.metrics import age_seconds
 from corrie.runtime import env
 from corrie.tools.explorer.explored import Look
@@ -28,18 +29,21 @@ class PageStatus:
 def status_of(look: Look, fixed: Collection[int]) -> PageStatus:
     """`fixed` has the versions that the page's address names."""
     first, *others = [*_troubles(look, fixed)] or [_live(look)]
-    detail = " ".join(it.detail for it in (first, *others))
+    shown = "" if fixed or look.state is None else _version_text(look.state)
+    detail = " ".join(filter(None, (first.detail, *(it.detail for it in others), shown)))
     return replace(first, detail=detail, links=sum((it.links for it in others), first.links))
 
 
 def stamp_of(look: Look, fixed: Collection[int]) -> str:
     """It changes whenever the rest of a page may have."""
-    head, version = look.head, look.state and look.state.version
+    head, state = look.head, look.state
+    loaded = None if state is None else (state.version, state.state_tag)
     if head is None:
-        return f"away {version}"
+        return f"away {loaded}"
     if fixed:
-        return f"fixed {head.pin} {version is None} {min(fixed) < (head.oldest or 0)}"
-    return f"{version} {head.version} {head.pin} {head.oldest}"
+        is_cleaned, is_newest = min(fixed) < (head.oldest or 0), head.version in fixed
+        return f"fixed {look.chain} {head.pin} {state is None} {is_cleaned} {is_newest}"
+    return f"{loaded} {head.version} {head.pin} {head.oldest}"
 
 
 def lag_seconds(look: Look) -> float | None:
@@ -98,8 +102,11 @@ def _producer_troubles(look: Look) -> Iterator[PageStatus]:
 
 
 def _live(look: Look) -> PageStatus:
-    assert look.state is not None
-    age = age_seconds(look.state.tags)
+    detail = "" if look.heartbeat else "The producer sends no heartbeat, so it may have stopped."
+    return PageStatus("live", "good", detail)
+
+
+def _version_text(state: State) -> str:
+    age = age_seconds(state.tags)
     published = "" if age is None else f", published {span_text(age)} ago"
-    unknown = "" if look.heartbeat else " Its producer sends no heartbeat, so it may have stopped."
-    return PageStatus("live", "good", f"Version {look.state.version}{published}.{unknown}")
+    return f"This is version {state.version}{published}."

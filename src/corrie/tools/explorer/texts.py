@@ -7,6 +7,7 @@ import struct
 import unicodedata
 from collections.abc import Iterator
 from contextlib import suppress
+from decimal import Decimal
 from itertools import pairwise
 from typing import Literal, NamedTuple
 
@@ -55,6 +56,15 @@ def changed_part(text: str, other: str) -> range:
 def span_text(seconds: float) -> str:
     unit, step = next((it for it in _UNITS if seconds >= 2 * it[1]), _UNITS[-1])
     return f"{max(0, seconds) // step:.0f} {unit}"
+
+
+def figure_text(number: float | Decimal) -> str:
+    """Rounded for a glance, unless it is exact by its type."""
+    if not isinstance(number, float):
+        return f"{number:,f}" if isinstance(number, Decimal) else f"{number:,}"
+    if 1000 <= abs(number) < 1e15:
+        return f"{number:,.0f}"
+    return f"{number:.6g}" if number == round(number, 3) else f"{number:.4g}"
 
 
 def counted(count: int, noun: str) -> str:

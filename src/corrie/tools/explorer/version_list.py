@@ -54,7 +54,8 @@ class VersionList:
         A header has only the records that came and went, so that a modified one is in both. Where
         that leaves a doubt, the two versions are compared.
         """
-        known = {it.version: counts for it in versions if (counts := _told(it)) is not None}
+        stated = {it.version: _counts_in_header(it) for it in versions}
+        known = {version: counts for version, counts in stated.items() if counts is not None}
         doubtful = [it for it in versions if it.version not in known]
         if missing := [it for it in doubtful if it.version not in self._counts]:
             wait([self._counting.join(partial(self._count, missing, held))], _COUNT_WAIT_SECONDS)
@@ -71,6 +72,7 @@ class VersionList:
         return min(others, key=lambda it: abs(it - version), default=head.version)
 
     def _read(self, limit: int, oldest: int) -> None:
+        """Reads the newest versions, and keeps the known ones before them if the two runs meet."""
         fresh = log(self._store, limit=limit)
         older = [it for it in self._known if fresh and oldest <= it.version < fresh[-1].version]
         if len(fresh) < limit or not older or older[0].version != fresh[-1].parent:
@@ -92,7 +94,8 @@ class VersionList:
                 self._counts[info.version] = str(error)
 
 
-def _told(info: VersionInfo) -> Counts | None:
+def _counts_in_header(info: VersionInfo) -> Counts | None:
+    """None if it leaves a doubt."""
     is_certain = not any(added and removed for added, removed in info.changes.values())
     if not (info.changes and is_certain):
         return {} if info.parent is None else None

@@ -5,9 +5,11 @@ Nothing here combines finished values, since a sum or a mean of percentiles is n
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from decimal import Decimal
 from typing import Any
 
 import pyarrow as pa
@@ -16,17 +18,20 @@ import pyarrow.compute as pc
 from corrie.engine.state import State
 from corrie.errors import UsageError
 from corrie.stream import query
+from corrie.stream.kernels.groups import OVERFLOW_INTEGER, OVERFLOW_TEXT
 from corrie.tools.explorer.charts.periods import Period
 from corrie.tools.explorer.charts.rollups import BUCKET, Charted
 from corrie.tools.explorer.texts import value_text
+
+_SEPARATOR = "\N{MIDDLE DOT}"
 
 
 @dataclass(frozen=True)
 class Line:
     name: str
-    points: dict[datetime, float]
+    points: dict[datetime, float | Decimal]
     """In order of time."""
-    overall: float | None
+    overall: float | Decimal | None
     """The measure over the whole period, if rows can be merged."""
 
 
@@ -57,18 +62,23 @@ class Groups:
             rows = rows.filter(pc.is_in(_texts(rows[key]), pa.array(texts, pa.string())))
         self._rows = rows
 
+    @property
+    def has_overflow(self) -> bool:
+        return any(OVERFLOW_TEXT in texts for texts in self.values.values())
+
     def series(self, by: Sequence[str]) -> Any:
         """A table of `group`, `time` and `value`, and then the keys in `by`."""
         rows, period, charted = self._rows, self._period, self._charted
         if len(rows) and (period.merged_step or len(by) < len(charted.keys)):
             rows = self._merged(by, self._where, period.merged_step or charted.width_label)
-        columns = [_names(rows, by), rows[BUCKET], rows[self._measure], *(rows[it] for it in by)]
+        values = _numbers(rows[self._measure])
+        columns = [_names(rows, by), rows[BUCKET], values, *(rows[it] for it in by)]
         found = pa.table(columns, ["group", "time", "value", *map(str, range(len(by)))])
-        return found.filter(pc.is_finite(found["value"]))
+        return found.filter(pc.is_finite(values.cast(pa.float64(), False)))
 
     def lines(self, series: Any, names: Sequence[str], by: Sequence[str]) -> list[Line]:
         series = series.filter(pc.is_in(series["group"], pa.array(names, pa.string())))
-        points: dict[str, dict[datetime, float]] = {name: {} for name in sorted(names)}
+        points: dict[str, dict[datetime, Any]] = {name: {} for name in sorted(names)}
         for row in series.select(["group", "time", "value"]).sort_by("time").to_pylist():
             points[row["group"]][row["time"].replace(tzinfo=UTC)] = row["value"]
         overall = self._overall(series, by) if names and self._period.stored else {}
@@ -106,10 +116,17 @@ def largest_first(series: Any, sought: str) -> list[str]:
     return list(ranked["group"].to_pylist())
 
 
+def _numbers(column: Any) -> Any:
+    """By way of text, a Float32 keeps its few digits. A decimal that Arrow cannot hold is text."""
+    if pa.types.is_float32(column.type) or column.type in (pa.string(), pa.large_string()):
+        return column.cast(pa.string()).cast(pa.float64())
+    return column
+
+
 def _names(rows: Any, by: Sequence[str]) -> Any:
     if not by:
         return pa.repeat("all", len(rows))
-    return pc.binary_join_element_wise(*(_texts(rows[it]) for it in by), " · ")
+    return pc.binary_join_element_wise(*(_texts(rows[it]) for it in by), f" {_SEPARATOR} ")
 
 
 def _texts(column: Any) -> Any:
@@ -133,5 +150,10 @@ def _is_extension(column: Any) -> bool:
 
 
 def _text(value: object) -> str:
-    """A form could not tell empty text from no choice."""
-    return value_text(value) or '""'
+    """Text is quoted as in JSON if two groups could look alike, or a form could not send it."""
+    if not isinstance(value, str):
+        return OVERFLOW_TEXT if value == OVERFLOW_INTEGER else value_text(value)
+    is_plain = value.isprintable() and value == value.strip(' "') and _SEPARATOR not in value
+    if is_plain and value not in ("", "null"):
+        return value
+    return json.dumps(value, ensure_ascii=not value.isprintable())

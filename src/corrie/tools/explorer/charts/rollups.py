@@ -14,12 +14,12 @@ from corrie.stream.model.buckets import zone_of
 from corrie.stream.reading.stored import rollups_in
 
 BUCKET = "bucket"
-_NUMBERS = ("INT", "LONG", "FLOAT", "DOUBLE")
+_NUMBERS = ("INT", "LONG", "FLOAT", "DOUBLE", "DECIMAL")
 
 
 @dataclass(frozen=True)
 class Charted:
-    """A type whose key has a time named `bucket`, such as one width of a rollup."""
+    """A type with numbers, whose key has a time named `bucket`, such as one width of a rollup."""
 
     type: str
     rollup: str

@@ -25,28 +25,20 @@ def chart(request: PageRequest) -> dict[str, Any]:
     query, name = request.query, request.table.schema.name
     all_charted = charted_types(request.state)
     if (charted := all_charted.get(name)) is None:
-        raise UsageError(f"{name} is no rollup: its key has no time named bucket")
+        raise UsageError(
+            f"{name} is no rollup: it needs a number, and a time named bucket in its key"
+        )
     measure = query.get("measure") or charted.measures[0]
     if measure not in charted.measures:
         raise UsageError(f"{measure!r} is not a measure; choose from {', '.join(charted.measures)}")
-    by, sought, period = (
-        _grouping(request, charted),
-        query.get("q", ""),
-        period_of(request, charted),
-    )
-    picked = {
-        key: texts
-        for key in charted.keys
-        if (texts := [*dict.fromkeys(filter(None, query.getlist(f"only.{key}")))])
-    }
+    by, picked = _grouping(request, charted), _picked(request, charted)
+    sought, period = query.get("q", ""), period_of(request, charted)
     groups = Groups(request.state, charted, period, measure, picked)
     try:
         series, problem = groups.series(by), None
     except UsageError as error:
-        by, period = (
-            [*charted.keys],
-            replace(period, merged_step=None, step=charted.width or period.step),
-        )
+        by = [*charted.keys]
+        period = replace(period, merged_step=None, step=charted.width or period.step)
         groups = Groups(request.state, charted, period, measure, picked)
         series, problem = groups.series(by), str(error)
     names = largest_first(series, sought)
@@ -61,6 +53,7 @@ def chart(request: PageRequest) -> dict[str, Any]:
         ),
         "measure": measure,
         "problem": problem,
+        "has_overflow": groups.has_overflow,
         "by": by,
         "picked": picked,
         "choices": {
@@ -85,6 +78,11 @@ def _grouping(request: PageRequest, charted: Charted) -> list[str]:
     if unknown := set(asked) - {"", *charted.keys}:
         raise UsageError(f"by= takes {', '.join(charted.keys)}, not {unknown.pop()!r}")
     return [it for it in charted.keys if it in asked or not (asked and charted.can_merge)]
+
+
+def _picked(request: PageRequest, charted: Charted) -> dict[str, list[str]]:
+    asked = {key: filter(None, request.query.getlist(f"only.{key}")) for key in charted.keys}
+    return {key: texts for key, given in asked.items() if (texts := [*dict.fromkeys(given)])}
 
 
 def _choices(values: dict[str, Any], sought: str) -> list[str]:

@@ -2,17 +2,28 @@
 
 from __future__ import annotations
 
+from datetime import datetime
 from itertools import islice, pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 from corrie.store.read.versions import VersionInfo
 from corrie.tools.explorer.explored import head_of
-from corrie.tools.explorer.field_rows import field_rows
+from corrie.tools.explorer.field_rows import FieldRows, field_rows
 from corrie.tools.explorer.request import PAGE_ROWS, PageRequest
 from corrie.tools.histories import revisions
 from corrie.tools.keys import parse_key
 
 _HISTORY_VERSIONS = 200
+
+
+class _Entry(NamedTuple):
+    """A revision without its records, each of which would keep a whole version in memory."""
+
+    version: int
+    time: datetime | None
+    kind: str
+    before: int | None
+    rows: FieldRows
 
 
 def versions(request: PageRequest) -> dict[str, Any]:
@@ -37,19 +48,17 @@ def history(request: PageRequest) -> dict[str, Any]:
     walk = revisions(
         request.explored.store, request.state, looked_at, name, parse_key(table, texts)
     )
-    found = list(islice(walk, _wanted(request)))
-    paging = request.paging(len(found))
-    earlier = dict(pairwise(it.version for it in looked_at))
-    entries = []
-    for revision in paging.of(found):
+    earlier, entries = dict(pairwise(it.version for it in looked_at)), []
+    for revision in islice(walk, _wanted(request)):
         before = earlier.get(revision.version)
         address = {"from": before, "to": revision.version, "type": name, "key": texts}
         rows = field_rows(revision.fields, table.reader.shape, address)
-        entries.append((revision, before, rows))
+        entries.append(_Entry(revision.version, revision.time, revision.kind, before, rows))
+    paging = request.paging(len(entries))
     return {
         "table": table,
         "key": texts,
-        "entries": entries,
+        "entries": paging.of(entries),
         "paging": paging,
         "newest": looked_at[0].version if looked_at else None,
         "looked_at": len(looked_at),

@@ -1,21 +1,31 @@
 // Draws the figure that the page carries, with Plotly, and again whenever the page is refreshed.
 
+const HOVER_NAME_CHARACTERS = 36;
 const hidden = new Set();
 const darkness = matchMedia("(prefers-color-scheme: dark)");
 let drawn;
 
 // Plotly reads some tags in a name.
 const asText = (name) => name.replace(/[&<>]/g, (character) => `&#${character.charCodeAt()};`);
+
+// A hover cannot wrap or scroll, so one long name would push all the values out of sight.
+function brief(name) {
+  const characters = [...name];
+  const half = HOVER_NAME_CHARACTERS / 2;
+  if (characters.length > HOVER_NAME_CHARACTERS) characters.splice(half, characters.length - 2 * half, "…");
+  return characters.join("");
+}
+
 const isAlone = (values, at) => (values[at - 1] ?? null) === null && (values[at + 1] ?? null) === null;
 
 function trace({ name, times, values }, button) {
   return {
     uid: [...name].map((character) => character.codePointAt()).join("-"),
-    name: asText(name),
+    name: asText(brief(name)),
     x: times,
     y: values.map((value) => value && Number(value)),
     text: values,
-    hovertemplate: "%{text}",
+    hovertemplate: "%{text}%{_xother}", // In a gap, Plotly offers a neighbouring value. This dates it.
     mode: "lines+markers",
     line: { color: getComputedStyle(button.querySelector("i")).color, width: 1.8 },
     marker: { size: values.map((_, at) => (isAlone(values, at) ? 7 : 0)), opacity: 1, line: { width: 0 } },
@@ -36,7 +46,7 @@ function layout(range) {
     plot_bgcolor: card,
     showlegend: false,
     hovermode: "x unified",
-    hoverlabel: { namelength: 60, bgcolor: card, bordercolor: line, font: { color: ink } },
+    hoverlabel: { namelength: -1, bgcolor: card, bordercolor: line, font: { color: ink } },
     xaxis: { ...axis, type: "date", range, showgrid: false, tickangle: 0, hoverformat: "%Y-%m-%d %H:%M:%S UTC" },
     yaxis: { ...axis, rangemode: "tozero", fixedrange: true },
   };
