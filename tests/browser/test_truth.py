@@ -52,6 +52,13 @@ def test_an_open_page_says_when_the_store_is_pinned_or_removed(store, five, page
     expect_status(page, "live")
 
 
+def test_a_history_outlasts_its_store(store, five, page, visit):
+    visit("history?type=Film&key=1")
+    shutil.move(store, store.with_name("away"))
+    expect_status(page, "unreachable")
+    expect(page.locator(".change")).to_have_count(5)
+
+
 def test_an_open_page_says_when_the_producer_is_killed(store, page, visit):
     command = [sys.executable, "-c", COLLECTOR, store]
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as producer:

@@ -251,8 +251,9 @@ def test_a_store_that_hangs_is_unreachable_and_a_failing_producer_is_named(tmp_p
             eventually(lambda: status_of(get("status")[1]) == "producer failing")
             site.meddle = lambda _: not thaw.wait()
             code, page = get("record?type=Film&key=1")
+            named = get("?v=latest")[0]
             thaw.set()
-    assert (code, status_of(page)) == (200, "unreachable")
+    assert (code, status_of(page), named) == (200, "unreachable", 503)
 
 
 class Last:

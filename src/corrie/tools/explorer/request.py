@@ -74,6 +74,8 @@ class PageRequest:
         """Once, so that `latest` is the same version in the whole page and in its links."""
         for name in _VERSION_NAMES:
             if text := self.query.get(name):
+                if not text.isdigit():
+                    head_of(self.look)  # Rather than wait for a store that is away.
                 self.fixed[name] = find_version(self.explored.store, text)
 
     @property

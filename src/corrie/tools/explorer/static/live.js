@@ -37,8 +37,11 @@ async function refresh() {
   }
   const slow = setTimeout(warn, PATIENCE_MS, "behind", "A newer page is on its way.");
   const page = await load(location.href, PAGE_PATIENCE_MS).finally(() => clearTimeout(slow));
+  morph(header(), page.querySelector("header"));
+  // Some pages cannot be drawn without the store. What they last showed is of more use than that.
+  if (status().querySelector("b").textContent === "unreachable" && page.getElementById("error")) return;
   document.title = page.title;
-  for (const part of ["header", "main"]) morph(document.querySelector(part), page.querySelector(part));
+  morph(document.querySelector("main"), page.querySelector("main"));
   fixAddress();
   document.dispatchEvent(new Event("refreshed"));
 }
