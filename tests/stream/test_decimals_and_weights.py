@@ -149,3 +149,21 @@ def test_a_missing_weight_is_one_and_a_bad_one_rejects(place):
     assert place.reasons() == ["R: w is not a weight, which is a number above 0 and up to 1e9"] * 4
     with pytest.raises(DatabaseError, match="was filled with weight = 'w'"):
         place.open(Rollup("R", measures=rollup.measures))
+
+
+def test_a_path_into_a_computed_field_can_be_a_decimal(place):
+    rollup = Rollup(
+        "R",
+        fields={"item": "order.item"},
+        types={"item.price": "decimal"},
+        measures={"total": "sum(item.price)"},
+    )
+    place.run(rollup, [{"order": {"item": {"price": 0.1}}}] * 3)
+    assert place.published("R")[0]["total"] == Decimal("0.3")
+
+
+def test_a_stored_decimal_that_is_too_large_is_damage(place):
+    place.run(Rollup("R", types={"x": "decimal"}, measures={"least": "min(x)"}), [{"x": 1}])
+    place.query(f'UPDATE "R" SET _state = {place.blob("01000708808080800800")}')
+    with pytest.raises(DatabaseError, match="damaged"):
+        query(place.database, "R")

@@ -28,9 +28,9 @@ def scrape(collector):
 
 def test_a_running_total_gives_counters_gauges_and_histograms(place):
     measures = {"spent" if name == "ms_total" else name: it for name, it in MEASURES.items()}
-    rollup = Rollup("WebCall", by=["content-type", "le"], measures=measures)
+    rollup = Rollup("WEBCall", by=["content-type", "le"], measures=measures)
     place.run(rollup, [{"content-type": 'a"\n', "le": True, "ms": ms} for ms in (5, 50, 50)])
-    found, types = scrape(RollupCollector(place.database, "WebCall"))
+    found, types = scrape(RollupCollector(place.database, "WEBCall"))
     key = ('a"\n', "true")
     assert {name: value for name, value in found.items() if name[0].startswith("web")} == {
         ("web_call_calls_total", *key): 3,

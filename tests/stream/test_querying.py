@@ -34,6 +34,12 @@ def used(answer):
     return answer.schema.metadata[b"buckets"].decode()
 
 
+def describe_as_the_first_release(place):
+    for row in place.query("SELECT * FROM corrie_tables"):
+        text = json.dumps(dict(list(json.loads(row["description"]).items())[:7]))
+        place.query(f"UPDATE corrie_tables SET description = '{text}' WHERE name = '{row['name']}'")
+
+
 def test_a_percentile_is_merged_and_not_the_greatest_of_the_buckets(place):
     place.run(CALLS, calls([0] * 500, ms=50) + calls([1], path="/rare", ms=7000))
     assert max(place.column("Call_1m", "p99")) > 6900
@@ -77,6 +83,7 @@ def test_no_events_give_one_row_only_if_nothing_is_grouped(place):
     ("question", "words"),
     [
         ({"start": bucket(30)}, "1m from 2024-03-01T03:59:00Z, 1h; ask for 2024-03-01T00:00:00Z"),
+        ({"end": bucket(30), "every": "1m"}, "cannot cover exactly 2024-03-01T00:00:00Z"),
         ({"start": bucket(250.5)}, "ask for 2024-03-01T04:10:00Z to"),
         ({"start": bucket(0), "every": "5m"}, "cannot cover exactly"),
         ({"every": "90s"}, "cannot be cut into steps of 90s"),
@@ -85,6 +92,7 @@ def test_no_events_give_one_row_only_if_nothing_is_grouped(place):
         ({"by": ["servce"]}, "did you mean service"),
         ({"where": "ms > 5"}, "where: ms is not one of the rollup's by fields"),
         ({"where": {"path": 5}}, "path is text, which never equals 5"),
+        ({"where": {"path": b"/"}}, "path is text, which never equals b'/'"),
         ({"where": "path > 5"}, "wrong type; path is text"),
         ({"measures": ["p98"]}, "did you mean p99"),
     ],
@@ -116,12 +124,27 @@ def test_a_width_serves_only_the_times_for_which_it_has_every_event(place):
 def test_a_width_that_the_first_release_added_late_is_found_out(place):
     place.run(replace(CALLS, every=["1m"]), calls(range(90)), publish=None)
     place.run(CALLS, calls(range(90, 180)), publish=None)
-    for row in place.query("SELECT * FROM corrie_tables"):
-        text = json.dumps(dict(list(json.loads(row["description"]).items())[:7]))
-        place.query(f"UPDATE corrie_tables SET description = '{text}' WHERE name = '{row['name']}'")
+    describe_as_the_first_release(place)
     assert query(place.database, "Call")["n"].to_pylist() == [180]
     place.run(CALLS, calls([200]))
     assert (used(ask(place)), ask(place)["n"].to_pylist()) == ("120 of 1m, 2 of 1h", [181])
+
+
+@pytest.mark.parametrize("name", ["Call", "Call_last"])
+def test_the_first_release_may_save_between_two_saves_of_a_window(place, name):
+    rollup = replace(CALLS, name=name, last="5m")
+    place.run(rollup, calls([0]))
+    describe_as_the_first_release(place)
+    assert query(place.database, name)["n"].to_pylist() == [1]
+    place.run(rollup, calls([1]))
+    assert place.column(f"{name}_last_5m", "n") == [2]
+
+
+def test_a_running_total_that_takes_over_a_name_may_have_a_key_named_bucket(place):
+    place.run(CALLS, calls([0]))
+    total = Rollup("Call", by="bucket", measures={"n": "count()"}, publish_sketches=True)
+    place.run(total, [{"bucket": "photos"}] * 2)
+    assert ask(place, by="bucket").to_pylist() == [{"bucket": "photos", "n": 2}]
 
 
 def test_a_measure_is_null_over_buckets_that_are_older_than_it(place):

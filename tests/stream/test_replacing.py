@@ -18,7 +18,10 @@ ROLLUP = Rollup(
     every=["1m", "2m", "15m", "1h", "1d"],
     last=["10m", "3h"],
     timezone="Asia/Kolkata",
-    measures={"n": "count()", "most": "max(x)", "p": "percentile(x, 90)", "u": "distinct(x)"},
+    measures={
+        "n": "count()", "most": "max(x)", "p": "percentile(x, 90)", "u": "distinct(x)",
+        "rate": "n / minutes",
+    },
     publish_sketches=True,
 )
 KEPT = Records("Kept", fields=["k", "x"], where="x > 900", time="t")
@@ -123,6 +126,23 @@ def test_a_coarse_bucket_whose_finer_rows_have_expired_is_replaced_whole_or_not_
         pipeline.replace(bucket(0), bucket(60), at(0, 15, 16))
         pipeline.replace(bucket(190), bucket(200), at(195))
     assert (place.column("R_1h", "n"), place.column("R_1m", "n")) == ([3, 2], [1, 1])
+
+
+def test_a_query_without_bounds_spans_the_events_that_are_left(place):
+    with place.open(ROLLUP) as pipeline:
+        pipeline.add_all(at(10, 30, 31))
+        for start, events in ((31, at(31)), (10, [])):
+            pipeline.replace(bucket(start), bucket(start + 1), events)
+        assert query(pipeline, "R")["rate"].to_pylist() == [1]
+
+
+def test_expired_events_are_not_forgotten_when_all_others_are_taken_out(place):
+    with place.open(replace(ROLLUP, every="1m", last=(), keep="10m")) as pipeline:
+        pipeline.add_all(at(0, 100))
+        pipeline.replace(bucket(100), bucket(101), [])
+        assert query(pipeline, "R")["n"].to_pylist() == [0]
+        with pytest.raises(corrie.UsageError, match="cannot cover"):
+            query(pipeline, "R", start=bucket(0), end=bucket(50))
 
 
 def test_a_coarse_bucket_is_not_rebuilt_from_overflow_rows(place):

@@ -27,7 +27,7 @@ class Families:
     def __init__(
         self, rollup: str, keys: Sequence[str], measures: Measures, is_total: bool
     ) -> None:
-        prefix = re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", rollup).lower()
+        prefix = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", rollup).lower()
         self._labels = {key: _plain(key) + "_" * (key in _OWN_LABELS) for key in keys}
         self._outputs = [it for it in measures.outputs if it.function != "top"]
         self._families = {

@@ -41,7 +41,7 @@ def query(
 ) -> Any:
     """A `pyarrow.Table` of the rollup's measures, with a row for each group and step of time.
 
-    docs/rollup-reference.md describes each argument.
+    docs/rollup-queries.md describes each argument.
     """
     with open_source(source) as opened:
         stored = opened.rollup(rollup)
@@ -95,7 +95,8 @@ def _as_arrow(
         columns: dict[str, Any] = dict(
             zip(keys, codec.keys_of(groups, selection, len(keys)), strict=True)
         )
-        columns["bucket"] = codec.buckets_of(groups, selection)
+        if has_steps:
+            columns["bucket"] = codec.buckets_of(groups, selection)
         parts.append(columns | Results(name, measures, span).columns(groups, selection, types))
     kinds = {key: types.kinds.get(key) or Kinds.TEXT for key in keys}
     spec = TableSpec.of(name, kinds | {"bucket": Kinds.TIME} if has_steps else kinds, measures)

@@ -6,7 +6,7 @@ import ast
 import math
 from collections.abc import Callable, Collection, Mapping
 from functools import partial, reduce
-from typing import Any, cast
+from typing import Any
 
 from corrie.errors import UsageError
 from corrie.stream.compiler.program import Lookup, Node, Path, Program
@@ -74,9 +74,10 @@ def inlined(tree: ast.expr, fields: Mapping[str, ast.expr], decimals: Collection
     class Inliner(ast.NodeTransformer):
         def visit(self, node: ast.AST) -> Any:
             path = path_of(node) if decimals and isinstance(node, ast.expr) else None
-            if path in decimals and path and path[0] not in fields:
-                return as_decimal(cast(ast.expr, node))
-            return super().visit(node)
+            # A computed field has its cast already, but a path into one has not.
+            is_cast = path and path in decimals and (len(path) > 1 or path[0] not in fields)
+            copy = super().visit(node)
+            return as_decimal(copy) if is_cast else copy
 
         def visit_Name(self, node: ast.Name) -> ast.expr:
             return fields.get(node.id, node)

@@ -15,8 +15,8 @@ from corrie.stream.kernels.accumulators cimport (
 )
 from corrie.stream.kernels.batches cimport restore_text, store_text
 from corrie.stream.kernels.cells cimport (
-    BOOL, DECIMAL, INT, NONE, REAL, TEXT, TIME, Cell, compare, is_text, make, publishable,
-    text_cell, to_value,
+    BOOL, DECIMAL, INT, NONE, REAL, TEXT, TIME, Cell, billionths_of, compare, decimal_cell,
+    is_text, make, publishable, text_cell, to_value,
 )
 
 
@@ -44,7 +44,9 @@ cdef Cell read_cell(Reader* reader) noexcept nogil:
     elif kind != NONE:
         cell.size = read_varint(reader) if kind == DECIMAL else 0
         cell.integer = unzigzag(read_varint(reader))
-    reader.failed |= kind > TIME and kind != DECIMAL
+    if kind == DECIMAL:
+        cell = decimal_cell(billionths_of(cell))  # A larger one would not fit its text's buffer.
+    reader.failed |= kind > TIME and (kind != DECIMAL or cell.kind != DECIMAL)
     return make(NONE, 0) if reader.failed else cell
 
 

@@ -29,7 +29,7 @@ class KeyFilter:
         with error_context("where"):
             if isinstance(where, Mapping):
                 for name, values in where.items():
-                    is_many = isinstance(values, Iterable) and not isinstance(values, str)
+                    is_many = isinstance(values, Iterable) and not isinstance(values, str | bytes)
                     self._allow(name, list(values) if is_many else [values])
             elif where is not None:
                 self._compile(parse(where))

@@ -46,6 +46,9 @@ class TimeRange:
             self.start = min(
                 _first_whole(it, at, kept.oldest, finest) for it, at in usable.firsts.items()
             )
+            if end is not None and self.end <= self.start:
+                # Any events before the end have expired, so this is refused below.
+                self.start = finest.bucket_of(kept.oldest)
         runs = usable.cover(self.start, self.end)
         if runs is None:
             raise self._refusal(usable)
@@ -98,7 +101,7 @@ class TimeRange:
 def _step_of(rollup: StoredRollup, every: object) -> Width:
     with error_context("every"):
         label = label_of(every)
-    zones = (it.timezone for it in rollup.tables.values() if it.timezone)
+    zones = (it.timezone for it in (rollup.current, *rollup.tables.values()) if it.timezone)
     zone = None if micros_of(label) % DAY else next(zones, None)
     return Width(label, micros_of(label), None if zone is None else zone_of(zone))
 

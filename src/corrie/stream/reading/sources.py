@@ -96,12 +96,13 @@ class _StateSource:
             for name, allowed in others.items():
                 batch = batch.filter([it in allowed for it in batch[name].to_pylist()])
             if batch.num_rows:
-                yield {
-                    name: (
-                        batch[name].cast("int64") if name == "bucket" else batch[name]
-                    ).to_pylist()
-                    for name in names
-                }
+                yield {name: _values_of(batch[name]) for name in names}
+
+
+def _values_of(column: Any) -> Sequence[Any]:
+    """A time is given in microseconds."""
+    is_time = hasattr(column.type, "tz")
+    return list((column.cast("int64") if is_time else column).to_pylist())
 
 
 def _is_plain(name: str) -> bool:

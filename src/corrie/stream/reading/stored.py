@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
@@ -32,8 +32,7 @@ class StoredRollup:
     @cached_property
     def current(self) -> Description:
         """A table that the rollup still has, which says what its keys and measures are."""
-        tables = [it for it in self.tables.values() if not it.is_trailing]
-        return max(tables, key=lambda it: (-it.complete_from_micros, it.last_save))
+        return _current(self.tables.values())
 
     @property
     def keys(self) -> list[str]:
@@ -93,12 +92,26 @@ def rollups_of(descriptions: Mapping[str, Description]) -> dict[str, StoredRollu
     for name, description in descriptions.items():
         if description.label is not None:
             tables.setdefault(description.rollup_name(name), {})[name] = description
-    return {name: StoredRollup(name, found) for name, found in sorted(tables.items())}
+    return {name: StoredRollup(name, _in_use(found)) for name, found in sorted(tables.items())}
 
 
 def rollups_in(state: State) -> dict[str, StoredRollup]:
     """Those that were published with their sketches."""
     return rollups_of(descriptions_in(state.tags))
+
+
+def _current(tables: Iterable[Description]) -> Description:
+    return max(tables, key=lambda it: (not it.is_trailing, it.last_save, -it.complete_from_micros))
+
+
+def _in_use(tables: Mapping[str, Description]) -> dict[str, Description]:
+    """Leaves out the tables of an earlier rollup of that name, which had other keys."""
+
+    def key_of(table: Description) -> tuple[list[str], bool]:
+        return list(table.identity["by"]), bool(table.label)
+
+    key = key_of(_current(tables.values()))
+    return {name: it for name, it in tables.items() if key_of(it) == key}
 
 
 @lru_cache(1024)

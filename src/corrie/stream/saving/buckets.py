@@ -40,10 +40,14 @@ class BucketWriter:
         newest = self.table.description.newest_micros
         return now if self.table.part.follows_clock else min(newest, now)
 
-    def save(self, transaction: Transaction, partials: Groups, now: int, tally: Tally) -> Columns:
-        table, description = self.table, self.table.description
+    def note_times(self, partials: Groups) -> None:
+        description = self.table.description
         description.newest_micros = max(description.newest_micros, partials.newest_micros)
         description.oldest_micros = min(description.oldest_micros, first_bucket(partials))
+
+    def save(self, transaction: Transaction, partials: Groups, now: int, tally: Tally) -> Columns:
+        """Call it after `note_times`."""
+        table, description = self.table, self.table.description
         partials = self.rebucketed(partials)
         self._expire(transaction, now, partials, tally)
         merged = self.totals.save(transaction, partials, table.part.max_groups)

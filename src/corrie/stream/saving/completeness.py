@@ -67,7 +67,10 @@ def _label(table: str, description: Description) -> None:
     description.label, description.outputs = "", list(description.measures)
     description.timezone, description.may_have_overflowed = description.identity["timezone"], True
     if description.identity["time"] and (width := re.search(r"\d+[a-z]$", table)):
-        description.label = width[0] if description.states else TRAILING_PREFIX + width[0]
+        # A rollup's own name may end like a window's, but no window has a newest time.
+        window = TRAILING_PREFIX + width[0]
+        is_window = table.endswith(f"_{window}") and description.newest_micros == BEGINNING
+        description.label = window if is_window else width[0]
 
 
 def _infer_beginnings(

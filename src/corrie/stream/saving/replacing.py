@@ -12,7 +12,7 @@ from operator import itemgetter
 from corrie.errors import UsageError
 from corrie.stream.databases.protocols import Transaction
 from corrie.stream.kernels.groups import Groups, overflowed_buckets
-from corrie.stream.model.buckets import EARLIEST, time_text
+from corrie.stream.model.buckets import EARLIEST, END, time_text
 from corrie.stream.model.covering import KeptBuckets
 from corrie.stream.model.partials import Replacement
 from corrie.stream.saving.buckets import BucketWriter
@@ -21,39 +21,56 @@ from corrie.stream.saving.completeness import bucket_range, kept_buckets
 
 def kept_remainders(
     transaction: Transaction, writers: Sequence[BucketWriter], replacement: Replacement
-) -> list[Groups]:
+) -> dict[BucketWriter, Groups]:
     """For each width, what the buckets at the range's ends hold outside it. It changes nothing."""
     start, end = replacement.start_micros, replacement.end_micros
     kept = kept_buckets([it.table.description for it in writers])
-    remainders = []
+    remainders = {}
     for writer in writers:
         width, groups = writer.width, Groups(writer.table.part.measures.accumulators)
         for low, high in ((width.bucket_of(start), start), (end, width.rounded_up(end))):
             if width.bucket_of(low) >= writer.table.description.horizon_micros:
                 _add_remainder(transaction, writers, kept, writer, (low, high), groups)
-        remainders.append(groups)
+        remainders[writer] = groups
     return remainders
 
 
 def delete_range(
     transaction: Transaction, writers: Sequence[BucketWriter], replacement: Replacement
 ) -> None:
-    """Deletes every bucket that the range touches. The newest time may move back with it."""
+    """Deletes every bucket that the range touches. The oldest and newest times may move with it."""
     start, end = replacement.start_micros, replacement.end_micros
+    kept = kept_buckets([it.table.description for it in writers])
     for writer in writers:
         writer.table.delete(
             transaction, writer.width.bucket_of(start), writer.width.rounded_up(end)
         )
-    if start <= max(it.table.description.newest_micros for it in writers) < end:
-        # The bucket that starts last holds the newest event that is left.
-        lasts = [
-            (at, it.width) for it in writers for at in bucket_range(transaction, it.table.name)
-        ]
-        last, width = max(lasts, key=itemgetter(0), default=(EARLIEST, writers[0].width))
-        for writer in writers:
-            writer.table.description.newest_micros = width.after(last) - 1
+    oldest, newest = kept.oldest, kept.newest
+    if start <= oldest < end:
+        oldest = _oldest_after(transaction, writers[0], kept, end)
+    if start <= newest < end:
+        newest = _newest_left(transaction, writers, start - 1 if oldest < start else EARLIEST)
     for writer in writers:
+        description = writer.table.description
+        description.oldest_micros, description.newest_micros = oldest, newest
         writer.forget_rows()
+
+
+def _oldest_after(
+    transaction: Transaction, finest: BucketWriter, kept: KeptBuckets, end: int
+) -> int:
+    if kept.firsts[finest.table.description.width] > end:
+        return end  # Events may have followed that this width lacks.
+    return min(bucket_range(transaction, finest.table.name), default=END)
+
+
+def _newest_left(transaction: Transaction, writers: Sequence[BucketWriter], default: int) -> int:
+    """The bucket that starts last holds the newest event, unless all events have expired."""
+    buckets = [(at, it.width) for it in writers for at in bucket_range(transaction, it.table.name)]
+    if not buckets:
+        return default
+    last, width = max(buckets, key=itemgetter(0))
+    return width.after(last) - 1
 
 
 def _add_remainder(

@@ -70,7 +70,9 @@ class RollupWriter:
                 f"{self.part.name} has events of {bucket_text(partials.newest_micros)[:10]}; "
                 'if their times are in seconds, set time_unit = "s"',
             )
-        return self._save(transaction, [partials] * len(self._buckets), now, tally)
+        for writer in self._buckets:
+            writer.note_times(partials)
+        return self._save(transaction, dict.fromkeys(self._buckets, partials), now, tally)
 
     def prepare(self, transaction: Transaction, replacement: Replacement) -> Replace:
         """Raises `UsageError` if the result could not be right. It changes nothing."""
@@ -81,7 +83,7 @@ class RollupWriter:
         self,
         transaction: Transaction,
         replacement: Replacement,
-        remainders: list[Groups],
+        remainders: Mapping[BucketWriter, Groups],
         partials: Groups,
         now: int,
         tally: Tally,
@@ -89,18 +91,19 @@ class RollupWriter:
         delete_range(transaction, self._buckets, replacement)
         for window in self._windows:
             window.invalidate()
-        for groups in remainders:
+        for writer, groups in remainders.items():
+            writer.note_times(partials)
             groups.merge(partials)
         self._save(transaction, remainders, now, tally)
 
     def _save(
-        self, transaction: Transaction, partials: list[Groups], now: int, tally: Tally
+        self,
+        transaction: Transaction,
+        by_writer: Mapping[BucketWriter, Groups],
+        now: int,
+        tally: Tally,
     ) -> dict[str, Columns]:
-        """Takes the partials for each width."""
-        by_writer, number = (
-            dict(zip(self._buckets, partials, strict=True)),
-            transaction.last_save + 1,
-        )
+        number = transaction.last_save + 1
         changes = {
             writer.table.name: writer.save(transaction, groups, now, tally)
             for writer, groups in by_writer.items()
