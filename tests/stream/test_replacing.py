@@ -19,7 +19,10 @@ ROLLUP = Rollup(
     last=["10m", "3h"],
     timezone="Asia/Kolkata",
     measures={
-        "n": "count()", "most": "max(x)", "p": "percentile(x, 90)", "u": "distinct(x)",
+        "n": "count()",
+        "most": "max(x)",
+        "p": "percentile(x, 90)",
+        "u": "distinct(x)",
         "rate": "n / minutes",
     },
     publish_sketches=True,
@@ -68,9 +71,10 @@ def test_replacing_equals_a_fresh_run_on_the_corrected_events(place, seed):
             form = chance.choice([iter, pa.Table.from_pylist]) if given else list
             outside = pipeline.replace(bucket(start), bucket(end), form(given))
             assert outside == len(given) - len(inside)
-            live = drawn(chance, chance.choice([0, 5]))
+            events = [it for it in events if not is_within(it, start, end)] + inside
+            live = drawn(chance, chance.choice([0, 5]) if events else 5)
             pipeline.add_all(live)
-            events = [it for it in events if not is_within(it, start, end)] + inside + live
+            events += live
     with (fresh := place.another("fresh")).open(ROLLUP, KEPT) as pipeline:
         pipeline.add_all(events)
     assert contents(place) == contents(fresh)
