@@ -13,6 +13,7 @@ it takes. Any other error stops the pipeline, and is raised to the next caller t
 from __future__ import annotations
 
 import atexit
+import math
 import os
 import threading
 from collections.abc import Callable, Iterable, Iterator, Sequence, Sized
@@ -52,6 +53,7 @@ _OPEN_SECONDS = 45
 """How long opening waits for a locked database. It outlasts PostgreSQL's default lease."""
 _FIRST_RETRY_SECONDS = 0.05
 _LONGEST_RETRY_SECONDS = 2.0
+_LONGEST_GATHERING_SECONDS = 0.02
 
 
 class PipelineCore:
@@ -109,6 +111,7 @@ class PipelineCore:
         if self._publisher is not None:
             step = partial(self._publisher.step, partial(self._attempt, "publish"))
             self._start_loop("publish", step, 0)
+        self._gather_until = math.inf
         self._save_at = env.monotonic() + settings.save_seconds
         self._start_loop("save", self._save_step, settings.save_seconds)
 
@@ -274,9 +277,13 @@ class PipelineCore:
                 self._aggregate_buffered()
                 self._follow_clock()
                 self._window.switch()
+            if now >= self._gather_until:
+                self._gather_until = math.inf
+                self._window.stop_gathering()
             self._saving = self._window.draining()
             if self._saving is None:
-                return self._save_at - now
+                return min(self._save_at, self._gather_until) - now
+        start = env.monotonic()
         if (saved := self._attempt("save", partial(self.saver.save, self._saving))) is not None:
             self._meter.succeeded()
             if self._publisher is not None:
@@ -284,6 +291,8 @@ class PipelineCore:
                 self._wake("publish")
             self._saving = None
             self._window.release()
+            now = env.monotonic()
+            self._gather_until = now + min(now - start, _LONGEST_GATHERING_SECONDS)
         return 0
 
     def _follow_clock(self) -> None:

@@ -121,6 +121,8 @@ class WindowBuffer:
         self._conditional: dict[Hashable, tuple[SaveCondition, Partials]] = {}
         self._waiters: list[tuple[Future[bool], Hashable, bool]] = []
         self.rows = self.size_bytes = 0
+        self.requests = 0
+        """How many callers wait for its save, and can send nothing more until then."""
 
 
 class Window:
@@ -135,6 +137,7 @@ class Window:
         self._number = 1
         self._saved = 0
         self._wanted = 0
+        self._expected_requests = 1
         self._is_closed = False
 
     @property
@@ -161,7 +164,7 @@ class Window:
             if not self._is_closed:
                 self._filling.add(partials, condition, receipt)
                 if receipt is not None and not isinstance(condition, PartitionEpoch):
-                    self._wanted = self._number
+                    self._filling.requests += 1
                 self._switch_if_due()
             return not self._is_closed
 
@@ -183,9 +186,19 @@ class Window:
         with self._changed:
             return self._draining or None
 
-    def release(self) -> None:
-        """Empties the draining buffer, which has been saved."""
+    def stop_gathering(self) -> None:
+        """From now on, one request is enough to start a save."""
         with self._changed:
+            self._expected_requests = 1
+            self._switch_if_due()
+
+    def release(self) -> None:
+        """Empties the draining buffer, which has been saved.
+
+        Until `stop_gathering`, the next save also waits for those whom this one answers.
+        """
+        with self._changed:
+            self._expected_requests = max(self._draining.requests + self._filling.requests, 1)
             self._draining.clear()
             self._saved = self._number - 1
             self._switch_if_due()
@@ -207,7 +220,8 @@ class Window:
             return self._changed.wait_for(lambda: self._is_closed or is_done(), timeout)
 
     def _switch_if_due(self) -> None:
-        if self._filling.rows >= self._save_rows or self.is_full or self._wanted == self._number:
+        is_asked_for = self._wanted == self._number or self._filling.requests >= self._expected_requests
+        if is_asked_for or self._filling.rows >= self._save_rows or self.is_full:
             self._switch()
 
     def _switch(self) -> None:
