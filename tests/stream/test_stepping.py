@@ -93,6 +93,30 @@ def test_a_wake_up_does_not_shorten_the_wait_before_a_retry(place, stepped, monk
     pipeline.close(0)
 
 
+def test_a_save_waits_briefly_for_the_senders_that_the_last_one_answered(
+    place, stepped, monkeypatch
+):
+    def slow_save(*arguments, save=Saver.save):
+        stepped.now += 0.01
+        return save(*arguments)
+
+    def send(count):
+        receipts = [SourcePort(pipeline).submit(Chunk([{"k": 1}])) for _ in range(count)]
+        stepped.advance(0)
+        return receipts
+
+    monkeypatch.setattr(Saver, "save", slow_save)
+    pipeline = place.open(COUNT, publish=None)
+    receipts = send(3)  # The first starts a save, and the others wait for the next.
+    assert [it.done() for it in receipts] == [True, False, False]
+    assert send(1)[0].done() and all(it.done() for it in receipts)
+    [alone] = send(1)
+    assert not alone.done()
+    stepped.advance(0.011)
+    assert alone.done() and pipeline.metrics().successes == 3
+    pipeline.close(0)
+
+
 def test_opening_waits_for_a_lock_whatever_its_message_says(place, stepped, monkeypatch):
     errors = [Unavailable("the door is locked"), Locked("busy")]
 

@@ -66,10 +66,9 @@ def query(
             "raise its max_groups",
             rollup,
         )
+    runs = [] if times is None else times.runs
     notes = {
-        "buckets": ", ".join(f"{run.buckets} of {run.width.label}" for run in times.runs)
-        if times
-        else "",
+        "buckets": ", ".join(f"{run.buckets} of {run.width.label}" for run in runs),
         "overflowed": str(regrouper.has_met_overflow).lower(),
     }
     table = _as_arrow(rollup, groups, keys, compiled, times, regrouper.types)

@@ -220,7 +220,9 @@ class Window:
             return self._changed.wait_for(lambda: self._is_closed or is_done(), timeout)
 
     def _switch_if_due(self) -> None:
-        is_asked_for = self._wanted == self._number or self._filling.requests >= self._expected_requests
+        is_asked_for = (
+            self._wanted == self._number or self._filling.requests >= self._expected_requests
+        )
         if is_asked_for or self._filling.rows >= self._save_rows or self.is_full:
             self._switch()
 

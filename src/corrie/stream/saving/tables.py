@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -25,6 +26,9 @@ from corrie.stream.model.definitions import TRAILING_PREFIX, RollupPart
 from corrie.stream.reporting import Warnings
 from corrie.stream.saving.catalog import Description, column_type
 from corrie.stream.saving.results import Results
+
+SKETCH_FIELD = re.compile(r"_state|_sketch_[0-9]+")
+"""Matches the names that `state_columns` gives."""
 
 _ONLY_KEY = "key", "all"
 """The key column, and its only value, of a table that has neither `by` nor buckets."""

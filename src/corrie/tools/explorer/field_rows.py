@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 
 from corrie.engine.tables.field_changes import FieldChange
 from corrie.schema.shapes import Struct, shapes_within
+from corrie.stream.saving.tables import SKETCH_FIELD
 from corrie.tools.explorer.cells import FULL, Cell, cell
-from corrie.tools.explorer.members import SKETCH_FIELD, Style, Trail, Value, style_of
+from corrie.tools.explorer.members import Style, Trail, Value, style_of
 from corrie.tools.explorer.nested import trail_text
 from corrie.tools.explorer.request import link
 from corrie.tools.explorer.texts import Piece

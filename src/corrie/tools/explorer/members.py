@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Mapping, Sequence, Set
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
@@ -10,13 +9,12 @@ from typing import Any, NamedTuple, TypeAlias
 from corrie.engine.views.records import Record, field_values, shape_of_view
 from corrie.schema.retyping import value_type
 from corrie.schema.shapes import Member, Scalar, Shape, Struct, is_mixed, parts_of
+from corrie.stream.saving.tables import SKETCH_FIELD
 from corrie.tools.explorer.texts import value_text
 
 Trail: TypeAlias = tuple[int, ...]
 """The way to a nested value: at each level, the position of a field or member."""
 
-SKETCH_FIELD = re.compile(r"_state|_sketch_[0-9]+")
-"""A rollup's fields of bytes, which only a query can read."""
 _MAX_NAME_CHARACTERS = 80
 
 
