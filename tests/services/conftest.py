@@ -6,7 +6,10 @@ import pytest
 from tests.services.servers import Absent, isolate
 
 pytest.register_assert_rewrite(
-    "tests.services.replicating", "tests.services.suites", "tests.store.remote"
+    "tests.services.replicating",
+    "tests.services.schema_suite",
+    "tests.services.suites",
+    "tests.store.remote",
 )
 
 

@@ -18,6 +18,7 @@ from tests.processes import frozen
 from tests.rounds import rounds
 from tests.services.collectors import Collector, ask, until
 from tests.services.postgres_places import PostgresPlace
+from tests.services.schema_suite import RegisteredValues
 from tests.services.servers import Absent, Kafka, Postgres, SecondBroker
 from tests.stream.places import T0, Place
 
@@ -142,6 +143,10 @@ def assert_equal_to_duckdb(rows, topic):
         for it in rows
     ]
     assert sorted(found) == expected
+
+
+class TestRegisteredValues(RegisteredValues):
+    pass
 
 
 def test_each_message_counts_once_across_stops_and_kills(server, place):

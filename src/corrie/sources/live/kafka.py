@@ -52,7 +52,9 @@ _CALL_MESSAGES = 500
 """So few stay in the cache, and are freed before they would start a garbage collection."""
 _POLL_SECONDS = 0.05
 _CALL_SECONDS = 2.0
-_REJOIN_SECONDS = 5.0
+_FIRST_PAUSE_SECONDS, _LAST_PAUSE_SECONDS = 0.5, 5.0
+"""Between a refusal and the next try. It doubles, until a membership has lasted a while."""
+_LASTING_SECONDS = 60.0
 _JOIN_SECONDS = 15.0
 """Within this time a member should have joined the group, or have been refused."""
 _TOPIC = re.compile(r"[\w.-]{1,249}/", re.ASCII)
@@ -119,15 +121,20 @@ class KafkaSource:
             values = self._registry(json, pipeline.plan.paths)
             format = _Format(values.value_of, values.messages)
         logger.info("kafka: joining the group %s for %s", group, self._address.url)
+        pause_seconds = _FIRST_PAUSE_SECONDS
         while not stop.is_set():
+            joined_at = env.monotonic()
             member = _Member(self._address, group, pipeline, health, format, self._skips_backlog)
             with closing(member):
                 while not stop.is_set() and member.rejoin_reason is None and not member.is_refused:
                     member.step()
+            if env.monotonic() - joined_at > _LASTING_SECONDS:
+                pause_seconds = _FIRST_PAUSE_SECONDS
             if member.is_refused:
                 # The client never reports that a refusal has ended, so only a new client can find
                 # out.
-                stop.wait(_REJOIN_SECONDS)
+                stop.wait(pause_seconds)
+                pause_seconds = min(2 * pause_seconds, _LAST_PAUSE_SECONDS)
             elif member.rejoin_reason is not None:
                 logger.warning("kafka: %s; joining the group anew", member.rejoin_reason)
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from typing import Any
+import os
+import re
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, TypeGuard
 
 from confluent_kafka.schema_registry import SchemaRegistryClient
 from confluent_kafka.schema_registry.error import SchemaRegistryError
@@ -11,12 +13,13 @@ from confluent_kafka.schema_registry.error import SchemaRegistryError
 from corrie.errors import DataError, UsageError
 from corrie.runtime.masking import cause_of
 from corrie.sources.live.partitions import SchemaUnavailable
-from corrie.sources.live.secrets import secret
+from corrie.sources.live.secrets import read_file, secret
 from corrie.store.backends.address import Address
 from corrie.stream.settings import error_context
 
 _DEFAULTS = {"timeout": 5, "max.retries": 0}
 _NO_SUCH_SCHEMA = 40403
+_URL = re.compile(r"https?://[^/]", re.IGNORECASE)
 _SECRET_WORDS = ("info", "password", "secret", "token")
 
 
@@ -27,14 +30,19 @@ class UnknownSchema(DataError):
 class RegistrySettings:
     def __init__(self, given: object) -> None:
         """`given` is a URL, or a table of the client's settings."""
-        table = given if isinstance(given, Mapping) and "url" in given else {"url": given}
+        table = dict(_flattened(given)) if _is_table(given) else {"url": given}
+        if "url" not in table:
+            raise UsageError("the setting url is missing")
         self._settings = dict[str, Any](_DEFAULTS)
         for key, value in table.items():
             with error_context(key):
                 is_plain = key != "url" and isinstance(value, int | float)
                 self._settings[key] = value if is_plain else secret(value, "text")
+                if key.endswith(".location"):  # The client's own error would not name the file.
+                    read_file(self._settings[key])
+                    self._settings[key] = os.path.expanduser(self._settings[key])
         urls = [it.strip() for it in self._settings["url"].split(",")]
-        if not all(it.startswith(("http://", "https://")) for it in urls):
+        if not all(map(_URL.match, urls)):
             raise UsageError('expected a URL, as in "https://user:password@host:8081"')
         addresses = list(map(Address, urls))
         self.url = ",".join(f"{it.scheme}://{it.hosts}{it.path}" for it in addresses)
@@ -57,6 +65,19 @@ class RegistrySettings:
             if key.endswith(_SECRET_WORDS) and (hidden := str(value).split(":", 1)[-1]):
                 cause = cause.replace(hidden, "***")
         return cause[:300]
+
+
+def _is_table(given: object) -> TypeGuard[Mapping[str, object]]:
+    return isinstance(given, Mapping) and given.keys() not in ({"env"}, {"file"})
+
+
+def _flattened(table: Mapping[str, object], prefix: str = "") -> Iterator[tuple[str, object]]:
+    """TOML makes nested tables of a key that has dots and no quotes."""
+    for key, value in table.items():
+        if _is_table(value):
+            yield from _flattened(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, value
 
 
 class Registry(SchemaRegistryClient):  # type: ignore[misc]
