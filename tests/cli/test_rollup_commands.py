@@ -79,6 +79,29 @@ def test_replace_reads_counted_files_again_and_a_corrected_copy_counts_as_read(r
     assert totals(run) == {"bad": 30, "new": 1}
 
 
+def test_replace_refuses_new_lines_that_the_next_run_would_count_again(run, place):
+    Path("a.jsonl").write_text(events([15]))
+    run("collect c.toml a.jsonl")
+    Path("a.jsonl").write_text(events([15, 16, 40]))
+    assert "a.jsonl has new lines" in run(f"collect c.toml a.jsonl {RANGE}", 1).stderr
+    run("collect c.toml a.jsonl")
+    run(f"collect c.toml a.jsonl {RANGE}")
+    assert totals(run) == {"a": 3}
+
+
+def test_replace_says_when_an_empty_file_has_emptied_the_range(run, place):
+    Path("a.jsonl").touch()
+    assert "the range is now empty" in run(f"collect c.toml a.jsonl {RANGE}").stderr
+
+
+def test_a_table_shows_times_and_money_without_quotes(run, place):
+    Path("c.toml").write_text(CONFIG.replace("count()", "sum(x)") + 'types = { x = "decimal" }')
+    Path("a.jsonl").write_text(events([0], x=12.5))
+    run("collect c.toml a.jsonl")
+    table = run("query c.toml R --every 1h --measures n --format table").stdout
+    assert table.splitlines() == [f"{'bucket':25}     n", "2024-03-01T00:00:00+00:00  12.5"]
+
+
 def test_replace_refuses_a_running_total_unless_the_others_are_named(run, place):
     Path("c.toml").write_text(CONFIG + '[rollups.Total]\nmeasures = { n = "count()" }')
     Path("a.jsonl").write_text(events([15]))

@@ -47,15 +47,18 @@ def emit_result(result: Any, format: str | None, as_json: bool, raw: bool) -> No
 def _print_table(names: list[str], result: Any) -> None:
     from pyarrow import types
 
-    rows = [
-        [printable(value) if isinstance(value, str) else value_text(value) for value in row]
-        for row in _plain_rows(result[:_MAX_SHOWN])
-    ]
-    kinds = enumerate(result.schema.types)
-    right = [at for at, kind in kinds if types.is_integer(kind) or types.is_floating(kind)]
+    rows = [list(map(_cell_text, row)) for row in _plain_rows(result[:_MAX_SHOWN])]
+    numbers = types.is_integer, types.is_floating, types.is_decimal
+    right = [at for at, kind in enumerate(result.schema.types) if any(it(kind) for it in numbers)]
     emit_table(rows, right, list(map(printable, names)))
     if len(result) > _MAX_SHOWN:
         click.echo(f"and {len(result) - _MAX_SHOWN:,} more rows; --format jsonl has all", err=True)
+
+
+def _cell_text(value: object) -> str:
+    if isinstance(value, str):
+        return printable(value)
+    return value_text(value).strip('"')  # JSON quotes times and decimals.
 
 
 def _distinct(names: list[str]) -> list[str]:

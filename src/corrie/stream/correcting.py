@@ -36,15 +36,8 @@ def replacement_of(
 def replace(core: PipelineCore, replacement: Replacement, chunks: Iterable[Chunk]) -> int:
     """Returns, once the result is durable and announced, how many events lay outside the range."""
     core.flush(None)  # Or earlier events of the range could be saved after it.
-    worker = Worker(core.plan)
-    worker.limit_to(replacement)
+    worker = _aggregated(core, replacement, chunks)
     partials = worker.partials
-    for chunk in chunks:
-        for batch in core.batches(chunk.events, chunk.is_untyped):
-            worker.fold(batch, chunk.origin)
-        worker.reject(chunk.unreadable, len(chunk.unreadable))
-        if chunk.advance is not None:
-            partials.extend_advances([chunk.advance])
     if partials.rejected == partials.events > 0:
         reason = partials.rejects[0].reason
         raise DataError(f"every event was rejected, so nothing was replaced. The first: {reason}")
@@ -56,6 +49,23 @@ def replace(core: PipelineCore, replacement: Replacement, chunks: Iterable[Chunk
     core.submit(partials, replacement).result()
     core.flush(None)
     return outside
+
+
+def reaches_range(core: PipelineCore, replacement: Replacement, chunks: Iterable[Chunk]) -> bool:
+    """Whether any of the events would count in the range. It saves nothing."""
+    return any(it.count for it in _aggregated(core, replacement, chunks).partials.contents)
+
+
+def _aggregated(core: PipelineCore, replacement: Replacement, chunks: Iterable[Chunk]) -> Worker:
+    worker = Worker(core.plan)
+    worker.limit_to(replacement)
+    for chunk in chunks:
+        for batch in core.batches(chunk.events, chunk.is_untyped):
+            worker.fold(batch, chunk.origin)
+        worker.reject(chunk.unreadable, len(chunk.unreadable))
+        if chunk.advance is not None:
+            worker.partials.extend_advances([chunk.advance])
+    return worker
 
 
 def _check_range(part: Part, start: int, end: int) -> None:

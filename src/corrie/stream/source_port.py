@@ -11,9 +11,9 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 from corrie.errors import CorrieError
-from corrie.stream.correcting import replace, replacement_of
+from corrie.stream.correcting import reaches_range, replace
 from corrie.stream.ingest.worker import Worker
-from corrie.stream.model.partials import Chunk, Partials, Receipt, SaveCondition
+from corrie.stream.model.partials import Chunk, Partials, Receipt, Replacement, SaveCondition
 from corrie.stream.pipeline import Pipeline, core_of
 from corrie.stream.reporting import PipelineMetrics
 
@@ -48,11 +48,12 @@ class SourcePort:
         """
         return self._core.submit(work, condition)
 
-    def replace(
-        self, start: object, end: object, chunks: Iterable[Chunk], rollups: Iterable[str] | None
-    ) -> int:
+    def replace(self, replacement: Replacement, chunks: Iterable[Chunk]) -> int:
         """Like `Pipeline.replace`. The chunks' positions are saved in the same transaction."""
-        return replace(self._core, replacement_of(self.plan, start, end, rollups), chunks)
+        return replace(self._core, replacement, chunks)
+
+    def reaches_range(self, replacement: Replacement, chunks: Iterable[Chunk]) -> bool:
+        return reaches_range(self._core, replacement, chunks)
 
     def worker(self) -> AbstractContextManager[Worker]:
         """Lends a worker to a source that must change the partials before it submits them."""

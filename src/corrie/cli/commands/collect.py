@@ -20,7 +20,8 @@ from corrie.errors import CorrieError, DataError, UsageError
 if TYPE_CHECKING:
     from corrie.sources.events.inputs import Inputs
     from corrie.stream import Pipeline
-    from corrie.stream.model.partials import Chunk
+    from corrie.stream.model.partials import Chunk, Replacement
+    from corrie.stream.source_port import SourcePort
 
 T = TypeVar("T")
 
@@ -64,6 +65,7 @@ def command(
     from corrie.sources.files.formats import matches, names_of
     from corrie.sources.live import running
     from corrie.stream.config import SETTINGS
+    from corrie.stream.correcting import replacement_of
     from corrie.stream.source_port import SourcePort
 
     if follow and (not files or "-" in files):
@@ -104,8 +106,12 @@ def command(
         else:
             inputs = progress.inputs = Inputs(files or ["-"], port.positions, reading, stop)
             if replace:
+                replacement = replacement_of(port.plan, *replace, rollup or None)
+                _check_collected(port, replacement, inputs)
                 chunks = _all_or_none(progress.of(inputs.everything(), stop), stop)
-                progress.outside = port.replace(*replace, chunks, rollup or None)
+                progress.outside = port.replace(replacement, chunks)
+                if not pipeline.metrics().events:
+                    say("the input has no events, so the range is now empty")
             else:
                 for chunk in progress.of(inputs.uncounted(), stop):
                     port.add(chunk)
@@ -125,6 +131,16 @@ def _naming(config: str) -> Iterator[None]:
         yield
     except UsageError as error:
         raise UsageError(f"{config}: {error}") from error
+
+
+def _check_collected(port: SourcePort, replacement: Replacement, inputs: Inputs) -> None:
+    """A known file keeps its position, so its new lines are still to be collected."""
+    for name, chunks in inputs.remainders():
+        if port.reaches_range(replacement, chunks):
+            raise UsageError(
+                f"{name} has new lines in the range, which would count a second time when they "
+                "are collected; collect it without --replace first"
+            )
 
 
 def _all_or_none(chunks: Iterable[Chunk], stop: threading.Event) -> Iterator[Chunk]:

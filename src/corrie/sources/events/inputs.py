@@ -50,6 +50,12 @@ class Inputs:
                     chunk = replace(chunk, advance=None)
                 yield chunk
 
+    def remainders(self) -> Iterator[tuple[str, Iterator[Chunk]]]:
+        """The name of each known file, with what it has gained since it was counted."""
+        for name in filter(self._is_known, self._names):
+            with closing(EventFile(name, Positions(self._saved), self._reading)) as file:
+                yield name, file.chunks(is_complete=True)
+
     def _is_known(self, name: str) -> bool:
         if name == "-" or not os.path.isfile(name):
             return False
