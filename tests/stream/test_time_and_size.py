@@ -141,3 +141,8 @@ def test_seconds_that_are_read_as_milliseconds_get_a_warning(place, caplog, unit
     rollup = Rollup("R", time="t", every="1m", time_unit=unit, measures={"n": "count()"})
     place.run(rollup, [{"t": T0 // 1000}], publish=None)
     assert ('set time_unit = "s"' in caplog.text) == (unit == "ms")
+
+
+def test_a_spreadsheets_day_numbers_get_a_warning(place, caplog):
+    place.run(counting(), [{"t": 45352.5}], publish=None)
+    assert "a spreadsheet's day numbers" in caplog.text

@@ -116,11 +116,11 @@ class Saver:
         if partials.skipped:
             self._warnings.warn(
                 "skips",
-                f"measures skipped {partials.skipped:,} values, whose events count in the other "
-                f"measures. The first: {partials.first_skip}",
+                f"measures skipped {partials.skipped:,} of their values, whose events count in the "
+                f"other measures. The first: {partials.first_skip}",
             )
         if partials.missed:
-            self._warnings.warn("misses", f"{partials.missed:,} lookups found no record")
+            self._warnings.warn("misses", f"{partials.missed:,} of the lookups found no record")
 
     def _note_rewind(self) -> None:
         self._rewinds += 1

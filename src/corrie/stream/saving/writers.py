@@ -22,8 +22,13 @@ from corrie.stream.saving.trailing import TrailingWriter
 Replace: TypeAlias = Callable[[Any, int, Tally], object]
 """Writes a replacement, given its partials, the time and the tally."""
 
-_SECONDS_READ_AS_MILLIS = range(10**12, 4 * 10**12)
-"""Times in seconds from 2001 to 2096 land in this part of 1970 if read as milliseconds."""
+_MISREAD_TIMES = {
+    range(10**12, 4 * 10**12): 'if their times are in seconds, set time_unit = "s"',
+    range(36_892_000, 59_000_000): (
+        "if their times are a spreadsheet's day numbers, format that column as a date"
+    ),
+}
+"""Where in 1970 the times of this century land, if other units are read as milliseconds."""
 _EXPIRIES_IN_KEEP = 60
 """By the clock, records expire in about so many steps, and at least once a minute."""
 
@@ -64,12 +69,10 @@ class RollupWriter:
     def save(
         self, transaction: Transaction, partials: Any, now: int, tally: Tally
     ) -> dict[str, Columns]:
-        if partials.newest_micros in _SECONDS_READ_AS_MILLIS:
-            self._warnings.warn(
-                "time_unit",
-                f"{self.part.name} has events of {bucket_text(partials.newest_micros)[:10]}; "
-                'if their times are in seconds, set time_unit = "s"',
-            )
+        for micros, advice in _MISREAD_TIMES.items():
+            if partials.newest_micros in micros:
+                day = bucket_text(partials.newest_micros)[:10]
+                self._warnings.warn("time_unit", f"{self.part.name} has events of {day}; {advice}")
         for writer in self._buckets:
             writer.note_times(partials)
         return self._save(transaction, dict.fromkeys(self._buckets, partials), now, tally)
