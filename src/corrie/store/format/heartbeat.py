@@ -31,7 +31,10 @@ class Heartbeat:
         return not self.stopped and now - self.time <= MISSED_BEATS * self.interval_seconds
 
     def encode(self) -> bytes:
-        return documents.encode(vars(self)).encode()
+        fields = dict(vars(self))
+        if self.lag_seconds is None:
+            del fields["lag_seconds"]
+        return documents.encode(fields).encode()
 
 
 def read_heartbeat(store: BlobStore) -> Heartbeat | None:
