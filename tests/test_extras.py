@@ -32,7 +32,6 @@ USES = [
     ("rabbitmq", "pika", "unpin store --announcer amqps://127.0.0.1:1"),
     ("redis", "redis", "log rediss://127.0.0.1:1#x"),
     ("s3", "boto3", "log s3://bucket"),
-    ("schema-registry", "fastavro google", "collect registry.toml"),
     ("skywalking", "google grpc", "collect skywalking.toml"),
     ("spark", "pyspark", "corrie.spark"),
     ("sql", "duckdb", "sql store x"),
@@ -71,7 +70,9 @@ def folder(tmp_path_factory):
 
 
 def test_every_extra_is_tried():
-    assert {extra for extra, *_ in USES} == PROJECT["optional-dependencies"].keys() - {"all"}
+    # The service tests try schema-registry, as it is reached only with Kafka's client installed.
+    others = {"all", "schema-registry"}
+    assert {extra for extra, *_ in USES} == PROJECT["optional-dependencies"].keys() - others
 
 
 @pytest.mark.parametrize(
@@ -79,6 +80,10 @@ def test_every_extra_is_tried():
     [(extra, package, use) for extra, packages, use in USES for package in packages.split()],
 )
 def test_a_missing_package_names_its_extra(folder, extra, package, use):
+    check_names_extra(folder, extra, package, use)
+
+
+def check_names_extra(folder, extra, package, use):
     command = [sys.executable, "-c", SCRIPT, package, use]
     run = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=60)
     assert run.returncode == 1 and "Traceback" not in run.stderr
