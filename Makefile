@@ -103,7 +103,8 @@ $(VENV)/group-%: pyproject.toml | $(BIN)/pip
 $(FLOORS)/installed: .ci/floors.py $(VENV)/installed
 	$(BIN)/python -m venv --clear --without-pip $(FLOORS)
 	$(BIN)/python .ci/floors.py >$(FLOORS)/floors.txt
-	$(BIN)/pip --python $(FLOORS) install -q --no-compile -r $(FLOORS)/floors.txt --group test
+	$(BIN)/pip --python $(FLOORS) install -q --no-compile -r $(FLOORS)/floors.txt --group test \
+		fastapi flask
 	$(BIN)/pip --python $(FLOORS) install -q --no-deps --group data
 	cp -R $(VENV)/lib/*/site-packages/*corrie-* $(FLOORS)/lib/*/site-packages
 	sed '1s|.*|#!$(abspath $(FLOORS))/bin/python|' $(BIN)/corrie >$(FLOORS)/bin/corrie
