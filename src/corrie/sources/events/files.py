@@ -85,12 +85,12 @@ class EventFile:
         blocks = _with_offsets(lines.blocks(read, events.framing, is_complete), cursor.offset)
         for block, parsed in map_ahead(partial(_parsed, events), blocks):
             if parsed is not None:
-                data, chunk = _data_of(block), parsed()
+                data, chunk = lines.data_of(block), parsed()
             else:
                 # A position may not lie inside a record, so this moves a copy of the cursor until
                 # the record ends.
                 cursor = replace(cursor, hash=cursor.hash.copy())
-                cursor.consume(_data_of(block))
+                cursor.consume(lines.data_of(block))
                 continue
             self._cursor = cursor
             yield replace(chunk, advance=self._positions.advance(cursor, data, is_first))
@@ -126,14 +126,10 @@ class EventFile:
                     yield Chunk(batch.slice(start), advance, origin=self.name)
 
 
-def _data_of(block: _Block) -> bytes:
-    return block if isinstance(block, bytes) else block.data
-
-
 def _with_offsets(blocks: Iterator[_Block], offset: int) -> Iterator[tuple[_Block, int]]:
     for block in blocks:
         yield block, offset
-        offset += len(_data_of(block))
+        offset += len(lines.data_of(block))
 
 
 def _parsed(

@@ -45,7 +45,7 @@ def pipe_chunks(
         if is_plain and format_of(name, front, reading.options) not in WHOLE_FORMATS:
             events, offset = EventLines(name, front, reading), 0
             for block in lines.blocks(read, events.framing, True, front):
-                data = block if isinstance(block, bytes) else block.data
+                data = lines.data_of(block)
                 # A line that was cut short by a stop signal is not an event.
                 if has_ended or data.endswith((b"\n", b"\r")):
                     if isinstance(block, bytes):

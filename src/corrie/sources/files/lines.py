@@ -89,6 +89,10 @@ class LineFormat(Framing, Protocol):
         """`data` is whole records, in UTF-8. The `unneeded` columns may be left out."""
 
 
+def data_of(block: bytes | Overlong) -> bytes:
+    return block if isinstance(block, bytes) else block.data
+
+
 def whole_lines(data: bytes, is_end: bool) -> int:
     return len(data) if is_end else (data.rfind(b"\n") + 1 or data.rfind(b"\r") + 1)
 

@@ -101,5 +101,5 @@ def _code_page(file: IO[bytes]) -> str | None:
     except UnicodeError:
         file.seek(0)
         blocks = lines.blocks(file.read, lines.Lines())
-        return encodings.code_page(it if isinstance(it, bytes) else it.data for it in blocks)
+        return encodings.code_page(map(lines.data_of, blocks))
     return None

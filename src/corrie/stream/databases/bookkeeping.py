@@ -155,9 +155,13 @@ class Bookkeeping:
         self._execute(f"DELETE FROM {table} WHERE {by} < ({oldest})", ())
 
 
-def second_text(micros: int) -> str:
-    """Without a final Z, a second's text sorts before that of every time within it."""
-    return bucket_text(micros).removesuffix("Z")
+def time_bounds(start: int | None, end: int | None) -> dict[str, str]:
+    """The ends that a range has, by their SQL operators.
+
+    Without a final Z, a second's text sorts before that of every time within it.
+    """
+    ends = {">=": start, "<": end}
+    return {test: bucket_text(it).removesuffix("Z") for test, it in ends.items() if it is not None}
 
 
 def not_a_rollup_database(name: str) -> DatabaseError:

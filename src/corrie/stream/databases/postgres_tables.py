@@ -15,7 +15,7 @@ from itertools import islice
 from operator import length_hint
 from typing import Any
 
-from corrie.stream.databases.bookkeeping import Bookkeeping, Run, quoted, second_text
+from corrie.stream.databases.bookkeeping import Bookkeeping, Run, quoted, time_bounds
 from corrie.stream.databases.protocols import STAMP, Columns, DatabaseError, Layout, RowFilter
 
 MAX_NAME_BYTES = 63
@@ -126,9 +126,7 @@ class PostgresTransaction(Bookkeeping):
                     copy.write_row(row)
 
     def delete(self, layout: Layout, start: int | None = None, end: int | None = None) -> None:
-        bounds = {
-            test: second_text(it) for test, it in ((">=", start), ("<", end)) if it is not None
-        }
+        bounds = time_bounds(start, end)
         tests = " AND ".join(
             f"{_column(layout.time or '')} {test} ${number}::timestamp AT TIME ZONE 'UTC'"
             for number, test in enumerate(bounds, 1)

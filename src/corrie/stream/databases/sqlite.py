@@ -21,7 +21,7 @@ from corrie.stream.databases.bookkeeping import (
     make_own_tables,
     not_a_rollup_database,
     quoted,
-    second_text,
+    time_bounds,
 )
 from corrie.stream.databases.protocols import (
     STAMP,
@@ -216,9 +216,7 @@ class SqliteTransaction(Bookkeeping):
             self._run(f"{front} {tuples}", values)
 
     def delete(self, layout: Layout, start: int | None = None, end: int | None = None) -> None:
-        bounds = {
-            test: second_text(it) for test, it in ((">=", start), ("<", end)) if it is not None
-        }
+        bounds = time_bounds(start, end)
         tests = " AND ".join(f"{quoted(layout.time or '')} {test} ?" for test in bounds)
         where = f" WHERE {tests}" if tests else ""
         self._run(f"DELETE FROM {quoted(layout.name)}{where}", [*bounds.values()])

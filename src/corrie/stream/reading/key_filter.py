@@ -62,8 +62,9 @@ class KeyFilter:
         condition = Compiler(self._program, self._field, 1_000_000).condition(tree)
         if self._program.lookups:
             raise UsageError("lookup() reads events, so it belongs in the rollup's fields")
-        is_all = isinstance(tree, ast.BoolOp) and isinstance(tree.op, ast.And)
-        tests = tree.values if is_all and isinstance(tree, ast.BoolOp) else [tree]
+        tests = [tree]
+        if isinstance(tree, ast.BoolOp) and isinstance(tree.op, ast.And):
+            tests = tree.values
         if [test for test in tests if not self._allow_by(test)]:
             inputs = list(self._program.inputs.values())
             self._evaluator = Evaluator(self._program, inputs, [condition])
