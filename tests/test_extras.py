@@ -23,6 +23,7 @@ USES = [
     ("http", "prometheus_client starlette uvicorn", "collect http.toml"),
     ("kafka", "confluent_kafka", "unpin store --announcer kafka://127.0.0.1:1"),
     ("kafka", "confluent_kafka", "collect kafka.toml"),
+    ("mysql", "pymysql", "log mysql://127.0.0.1:1/db#x"),
     ("otlp", "google grpc opentelemetry prometheus_client", "collect otlp.toml"),
     ("postgres", "psycopg", "log postgresql://127.0.0.1:1/db#x"),
     ("postgres", "psycopg", "publish store postgresql://127.0.0.1:1/db --type T --sql x"),

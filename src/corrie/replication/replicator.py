@@ -16,10 +16,10 @@ from itertools import count
 from typing import NoReturn, Self
 
 from corrie.errors import StoreError, UsageError
-from corrie.extras import needing
 from corrie.producer import Producer
 from corrie.producer.settings import Compression
 from corrie.replication.applying import UnfitChange, publish_next
+from corrie.replication.opening import source_opener
 from corrie.replication.reporting import ReplicatorMetrics, Reporter
 from corrie.replication.source import (
     Context,
@@ -48,7 +48,6 @@ _log = logging.getLogger("corrie.replication")
 _DEFAULT_RETENTION = 100, "60s"
 """A busy database makes a hundred versions a second, each of three files."""
 
-_POSTGRES_SCHEMES = ("postgresql://", "postgres://")
 _STANDBY_SECONDS = 0.5
 _FIRST_RETRY_SECONDS = 0.05
 _LONGEST_RETRY_SECONDS = 2.0
@@ -77,8 +76,7 @@ class Replicator:
         progress: Progress | None = None,
     ) -> None:
         self._store = store
-        if not (isinstance(database, str) and database.startswith(_POSTGRES_SCHEMES)):
-            raise UsageError("the database comes first, and is given by a URL: postgresql://...")
+        open_source = source_opener(database)
         with open_store(store) as opened:
             self._reporter = Reporter(opened.url)
         if not Retention.of(keep, keep_for):
@@ -92,7 +90,7 @@ class Replicator:
         )
         self._closed = threading.Event()
         self._context = Context(checked_tables(tables), progress=progress, lag=self._reporter.lag)
-        self._source_with = partial(_source_at, database, self._reporter.url, name)
+        self._source_with = partial(open_source, database, store_url=self._reporter.url, name=name)
         self._source = self._source_with(self._context)
         self._context.require_running = self._require_running
         self._running = threading.RLock()
@@ -251,12 +249,6 @@ class Replicator:
     def _checkpoint(self) -> Checkpoint | None:
         with open_store(self._store) as store:
             return Checkpoint.in_metadata(read_head(store).metadata)
-
-
-def _source_at(url: str, store_url: str, name: str | None, context: Context) -> Source:
-    with needing("postgres", "replication"):
-        from corrie.replication.postgres.source import PostgresSource
-    return PostgresSource(url, context, store_url, name)
 
 
 def _require_fit(problems: list[Problem]) -> None:
