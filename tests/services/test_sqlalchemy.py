@@ -474,7 +474,7 @@ def test_wrong_arguments_are_explained():
         (lambda: Replica(engine, [Product], wait=-1), "wait= takes seconds"),
         (lambda: Replica(engine, [Product], consumer={"store": "x"}), "takes no 'store'"),
         (lambda: replica.table(Product)[1], r"use replica.reading_from\(engine\)"),
-        (replica.position, "only PostgreSQL has positions"),
+        (replica.position, "only PostgreSQL, MySQL and MariaDB have positions"),
         (lambda: replica.one_version("soon"), "is not a position"),
         (lambda: replica.reading_from("x").__enter__(), "takes an engine"),
         (lambda: Middleware(None, replica=replica, secret=""), "secret= takes text"),

@@ -30,6 +30,7 @@ _REPLICATOR_GAUGES = {
     "is_leader": "1 if this replicator writes, and 0 if it stands by",
     "lag_seconds": "Since the database was as the dataset is",
     "lag_bytes": "Log between the dataset's position and the database's",
+    "lag_messages": "Offsets between the dataset's and the ends of its topics",
     "retained_bytes": "Log that the database keeps for the replicator",
 }
 

@@ -8,7 +8,7 @@ from itertools import chain
 from corrie.errors import DataError
 from corrie.producer import Producer, Update
 from corrie.replication.source import Delete, Drop, Feed, Put, Replace, Step
-from corrie.store.format.position import Position
+from corrie.store.format.position import Checkpoint
 
 
 class UnfitChange(DataError):
@@ -19,7 +19,7 @@ class UnfitChange(DataError):
         self.type_name = type_name
 
 
-def publish_next(feed: Feed, producer: Producer, until: Position | None = None) -> None:
+def publish_next(feed: Feed, producer: Producer, until: Checkpoint | None = None) -> None:
     """The checkpoint is committed with the version, and only then acknowledged."""
     with closing(feed.read(producer.state, until)) as steps:
         if (first := next(steps, None)) is None:

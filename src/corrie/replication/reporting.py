@@ -31,6 +31,8 @@ class ReplicatorMetrics(Metrics):
     """How long ago the database was as the dataset is."""
     lag_bytes: int | None
     """Of the database's log, from the dataset's position to its end."""
+    lag_messages: int | None
+    """Of Kafka's topics, from the dataset's offsets to their ends."""
     retained_bytes: int | None
     """Of the log that the database keeps for this replicator."""
 
@@ -61,6 +63,7 @@ class Reporter:
             _log.info("standing by: %s", str(cause).partition(";")[0])
         self._is_standby, self._error = True, None
         self.lag.current_at = self.lag.behind_bytes = self.lag.retained_bytes = None
+        self.lag.behind_messages = None
         self._meter.recovered()
 
     def succeeded(self) -> None:
@@ -91,5 +94,6 @@ class Reporter:
             error=self._error or self.lag.cause,
             lag_seconds=self.lag.seconds(),
             lag_bytes=self.lag.behind_bytes,
+            lag_messages=self.lag.behind_messages,
             retained_bytes=self.lag.retained_bytes,
         )

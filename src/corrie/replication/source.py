@@ -100,9 +100,14 @@ class Lag:
     current_at: float | None = None
     """The dataset is the database as it was at this time, in seconds from the epoch."""
     behind_bytes: int | None = None
+    behind_messages: int | None = None
     retained_bytes: int | None = None
     cause: str | None = None
     """What the source has long been waiting for."""
+
+    def advance(self, time: float) -> None:
+        """The dataset is the database as it was then, or later."""
+        self.current_at = max(self.current_at or 0, time)
 
     def seconds(self) -> float | None:
         current_at = self.current_at
@@ -132,7 +137,7 @@ class Feed(Protocol):
     def wait(self) -> None:
         """Returns when there are changes to publish, or just a later checkpoint."""
 
-    def read(self, state: State | None, until: Position | None = None) -> Generator[Step]:
+    def read(self, state: State | None, until: Checkpoint | None = None) -> Generator[Step]:
         """The steps from `state` to the transactions that have arrived, or to `until`.
 
         If a table has to be copied, they lead further than that. Close the generator, as it may

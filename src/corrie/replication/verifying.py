@@ -60,18 +60,18 @@ def _meet(source: Source, feed: Feed, copy: Producer, store: BlobStore) -> int:
             _log.warning("no replicator is keeping %s current, so it may only be behind", store.url)
             return version
         publish_next(feed, copy, until=reached)
-        if feed.checkpoint.position == reached:
+        if feed.checkpoint.position == reached.position:
             return version
     raise StoreError("tables are altered or truncated too often for a comparison; try again later")
 
 
-def _wait_for(position: Position, store: BlobStore) -> tuple[int, Position | None]:
+def _wait_for(position: Position, store: BlobStore) -> tuple[int, Checkpoint | None]:
     last, deadline = None, env.monotonic() + _PATIENCE_SECONDS
     while True:
         head, version = published_head(store)
         checkpoint = _checkpoint_of(head)
         if checkpoint and checkpoint.position.has_reached(position):
-            return version, checkpoint.position
+            return version, checkpoint
         if checkpoint != last:
             last, deadline = checkpoint, env.monotonic() + _PATIENCE_SECONDS
         if env.monotonic() > deadline:

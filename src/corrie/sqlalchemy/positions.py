@@ -13,6 +13,7 @@ from typing import Any
 from sqlalchemy import Engine, event, exc
 
 from corrie.errors import UsageError
+from corrie.sqlalchemy.values import MYSQL_DIALECTS
 
 
 class Positions:
@@ -32,15 +33,23 @@ class Positions:
         return self._take_once()  # The server had closed a pooled connection.
 
     def _take_once(self) -> str:
-        from corrie.replication.positions import POSITION_QUERY
+        from corrie.replication.positions import mysql, postgres
+        from corrie.replication.positions.exchange import run
+
+        def execute(statement: str) -> Any:
+            result = connection.exec_driver_sql(statement)
+            return result.scalar_one() if result.returns_rows else None
 
         with self._engine().begin() as connection:
-            return str(connection.exec_driver_sql(POSITION_QUERY).scalar_one())
+            kind = mysql if connection.dialect.name in MYSQL_DIALECTS else postgres
+            return run(kind.exchange(), execute)
 
     def _engine(self) -> Any:
         given = self._application_engine
-        if given.dialect.name != "postgresql":
-            raise UsageError(f"only PostgreSQL has positions, and the engine is {given.name}")
+        if given.dialect.name not in ("postgresql", *MYSQL_DIALECTS):
+            raise UsageError(
+                f"only PostgreSQL, MySQL and MariaDB have positions, and the engine is {given.name}"
+            )
         with self._lock:
             if self._own is None or self._own[0] != os.getpid():
                 self._own = os.getpid(), Engine(given.pool.recreate(), given.dialect, given.url)

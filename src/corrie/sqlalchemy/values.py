@@ -12,6 +12,8 @@ from sqlalchemy.dialects import postgresql
 
 from corrie.orm.description import Convert, Json, for_each, in_turn, unless_none
 
+MYSQL_DIALECTS = ("mysql", "mariadb")
+
 _PLAIN: list[tuple[Any, type]] = [
     (types.Boolean, bool),
     (types.Integer, int),

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from typing import Any, NamedTuple
 
-from corrie.replication.positions import ERA_HEX, LOG_ID, LSN_BITS, START_BITS
+from corrie.replication.positions.postgres import ERA_HEX, LOG_ID, LSN_BITS, START_BITS
 from corrie.replication.postgres.log import Commit
 from corrie.replication.postgres.named_columns import NamedColumns
 from corrie.replication.postgres.plans import Fingerprint

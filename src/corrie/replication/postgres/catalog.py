@@ -11,6 +11,7 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from corrie.replication.planning import Reference
 from corrie.replication.postgres.connections import literal, quoted
 from corrie.runtime import env
 from corrie.sources.sql.postgres_values import ValueType
@@ -116,14 +117,6 @@ class Column(NamedTuple):
     version: str
     """It changes with any ALTER of the column."""
     type: TypeInfo
-
-
-class Reference(NamedTuple):
-    """A foreign key."""
-
-    columns: list[str]
-    target_id: int
-    target_columns: list[str]
 
 
 @dataclass(frozen=True)

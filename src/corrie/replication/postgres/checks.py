@@ -8,6 +8,7 @@ from typing import Any
 import psycopg
 from psycopg import rows
 
+from corrie.replication.planning import key_problems, no_key, not_a_table, unknown_column
 from corrie.replication.postgres.catalog import Description, Relation
 from corrie.replication.postgres.connections import quoted, server_message
 from corrie.replication.postgres.plans import Plan
@@ -119,10 +120,9 @@ def identity_problems(table: Description) -> Iterator[Problem]:
     """With any of these, a publication would make the application's updates fail, or miss rows."""
     root = table.relations[0]
     if unfit := [it for it in table.relations if it.kind not in "rp"]:
-        yield Problem(f"{unfit[0].sql_name} is not a table", "replicate the tables behind it")
+        yield not_a_table(unfit[0].sql_name)
     elif not table.key:
-        remedy = f"ALTER TABLE {root.sql_name} ADD PRIMARY KEY (...);"
-        yield Problem(f"{root.sql_name} has no primary key", remedy)
+        yield no_key(root.sql_name)
     elif root.deferrable_key:
         columns = ", ".join(map(quoted, table.key))
         yield Problem(
@@ -186,15 +186,10 @@ def plan_problems(connection: Any, plan: Plan) -> Iterator[Problem]:
                 "write one that depends only on the row's own columns, as for a partial index",
             )
     if plan.unknown_names:
-        known = ", ".join(it.name for it in plan.description.columns)
-        yield Problem(f"{name} has no column {plan.unknown_names[0]}", f"choose among {known}")
-    for column in plan.description.key:
-        if column in plan.table.exclude:
-            message = f"{column} is in the key of {name}, so it cannot be excluded"
-            yield Problem(message, "leave the table out, or give it another key")
-        elif "." in column or column.endswith("!"):
-            message = f"the key of {name} has the column {column}, whose name would be a path"
-            yield Problem(message, "rename the column, without . or !")
+        yield unknown_column(
+            name, plan.unknown_names[0], (it.name for it in plan.description.columns)
+        )
+    yield from key_problems(plan.table, name, plan.description.key)
 
 
 def _fault_of_condition(connection: Any, plan: Plan) -> str | None:

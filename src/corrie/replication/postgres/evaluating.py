@@ -14,6 +14,7 @@ from typing import Any, TypeVar
 import psycopg
 
 from corrie.errors import DataError
+from corrie.replication.planning import unreadable
 from corrie.replication.postgres.catalog import Column
 from corrie.replication.postgres.connections import quoted, server_message
 from corrie.replication.postgres.plans import Plan
@@ -45,10 +46,7 @@ def naming_no_value(plan: Plan) -> Iterator[None]:
     try:
         yield
     except psycopg.DataError as error:
-        raise DataError(
-            f"the server cannot read a row of {plan.table.name}, or test its condition on it: "
-            f"{type(error).__name__}"
-        ) from None
+        raise unreadable(plan.table, type(error).__name__) from None
 
 
 def _query(plan: Plan) -> str:

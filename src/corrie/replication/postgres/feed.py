@@ -11,10 +11,9 @@ from collections.abc import Callable, Collection, Generator, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
 
-import pyarrow as pa
-
 from corrie.engine.state import State
-from corrie.replication.positions import position as position_of
+from corrie.replication.copying import replacements
+from corrie.replication.positions.drivers import position as position_of
 from corrie.replication.postgres.bookmark import Bookmark, lsn_at, moved_to
 from corrie.replication.postgres.catalog import wait_until_visible
 from corrie.replication.postgres.changes import Changes
@@ -26,7 +25,7 @@ from corrie.replication.postgres.plans import Plan
 from corrie.replication.postgres.rereading import reread
 from corrie.replication.postgres.slot import Slot
 from corrie.replication.postgres.snapshot import Snapshot, take_snapshot
-from corrie.replication.source import Context, Drop, Outdated, Progress, Put, Replace, Step
+from corrie.replication.source import Context, Drop, Outdated, Put, Step
 from corrie.replication.tables import Table
 from corrie.runtime import env
 from corrie.store.format.position import Checkpoint, Position
@@ -102,10 +101,10 @@ class PostgresFeed:
             if meter.measure(self._bookmark.position) and self._needs_copy(self._plans):
                 return
 
-    def read(self, state: State | None, until: Position | None = None) -> Generator[Step]:
+    def read(self, state: State | None, until: Checkpoint | None = None) -> Generator[Step]:
         changes = Changes(self._session.connection, self._plans, state)
         if self._log is not None:
-            yield from changes.read(self._log, until and lsn_at(until))
+            yield from changes.read(self._log, until and lsn_at(until.position))
             yield from self._complete(changes, self._log)
         if self._needs_copy(changes.tables) or any(it.unknown for it in changes.tables.values()):
             yield from self._copy(changes, state)
@@ -123,7 +122,7 @@ class PostgresFeed:
         assert self._log is not None
         self._log.acknowledge(lsn_at(self._bookmark.position))
         self._acknowledged_at = env.monotonic()
-        self._session.meter.published(max(self._copied_at, self._log.last_commit.time))
+        self._session.context.lag.advance(max(self._copied_at, self._log.last_commit.time))
         self._session.meter.measure(self._bookmark.position)
 
     def _complete(self, changes: Changes, log: Log) -> Iterator[Put]:
@@ -166,7 +165,7 @@ class PostgresFeed:
                     yield from (
                         Put(plan.table.type, it) for it in snapshot.rows_with(plan, unknown)
                     )
-            yield from _replacements(snapshot, stale, session.context.progress)
+            yield from replacements(list(map(snapshot.copy, stale)), session.context.progress)
             copies |= {it.table.type: it.fingerprint for it in stale}
             self._log = self._log or self._open_log(snapshot)
         self._plans, self._copied_at = plans, snapshot.time
@@ -195,18 +194,3 @@ class PostgresFeed:
             if plan.description.membership is None and not session.is_apart:
                 raise Outdated(f"{plan.table.name} was replaced as its copy began")
         return plans
-
-
-def _replacements(
-    snapshot: Snapshot, plans: list[Plan], progress: Progress | None
-) -> Iterator[Replace]:
-    # A producer that knows all the fields beforehand need not go over a table again for the next.
-    for plan in plans if len(plans) > 1 else ():
-        yield Replace(
-            plan.table.type,
-            pa.RecordBatchReader.from_batches(plan.schema, []),
-            plan.description.key,
-        )
-    # The smallest go first, as those are the tables that get truncated and filled again.
-    for plan in sorted(plans, key=snapshot.estimated_rows):
-        yield Replace(plan.table.type, snapshot.all_rows(plan, progress), plan.description.key)

@@ -47,14 +47,10 @@ class LagMeter:
             _log.warning("%s", lag.cause)
         return True
 
-    def published(self, time: float) -> None:
-        """The dataset is the database as it was then."""
-        self._lag.current_at = max(self._lag.current_at or 0, time)
-
     def idle_at(self, lsn: int) -> None:
         """No change comes, which may also be because the server is still decoding."""
         if lsn >= self._end_lsn - _PAGE_BYTES:
-            self.published(env.time())
+            self._lag.advance(env.time())
 
     @contextmanager
     def waiting_for_snapshot(self) -> Iterator[None]:

@@ -14,7 +14,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeAlias
 
-from corrie.replication.positions import MESSAGE_PREFIX
+from corrie.replication.positions.postgres import MESSAGE_PREFIX
 from corrie.replication.postgres.pgoutput import decode
 from corrie.replication.postgres.wire import POSTGRES_EPOCH, TICK_SECONDS, ChangeStream
 from corrie.runtime import env

@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+from corrie.replication.planning import foreign_keys, warn_of_missing
 from corrie.replication.postgres.catalog import Catalog, Description, stamp_query
 from corrie.replication.postgres.checks import identity_problems, plan_problems
 from corrie.replication.postgres.named_columns import NamedColumns
-from corrie.replication.postgres.plans import Plan, foreign_keys
+from corrie.replication.postgres.plans import Plan
 from corrie.replication.postgres.slot import Slot
 from corrie.replication.source import Context, Problem, Refusal, missing_table
 from corrie.replication.tables import Table
 from corrie.store.format.position import ForeignKey
-
-_log = logging.getLogger("corrie.replication")
 
 
 class Survey(NamedTuple):
@@ -62,8 +60,7 @@ class Planner:
             if survey.unfit and may_unpublish:
                 slot.unpublish([it.id for it in survey.unfit])
             self._plans, self._stamp = survey.usable_plans(), stamp
-            for problem in set(survey.missing) - self._missing:
-                _log.warning("%s, so the dataset goes on without it", problem.message)
+            warn_of_missing(survey.missing, self._missing)
             self._missing = set(survey.missing)
             kept = {
                 n: it.named.to_keep(it.description, it.table.exclude)

@@ -2,21 +2,19 @@
 
 from __future__ import annotations
 
-import hashlib
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from decimal import Decimal
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from corrie.errors import DataError
+from corrie.replication.planning import digest, mentions, unstorable
 from corrie.replication.postgres.catalog import PUBLISHES_GENERATED, Column, Description
 from corrie.replication.postgres.connections import literal, quoted
 from corrie.replication.postgres.named_columns import NamedColumns
 from corrie.replication.tables import Table
 from corrie.sources.sql.postgres_values import PARSE_ERRORS, TEXT, ValueType
-from corrie.store.format.position import ForeignKey
 
 _NO_KEY_TYPES = ("json", "jsonb", "timetz")
 """In a key, these are held as text. So are arrays."""
@@ -87,9 +85,9 @@ class Plan:
         root = description.relations[0]
         identity = root.id, root.key_constraint_id, description.membership, partitions
         self.fingerprint = Fingerprint(
-            _digest(identity, key, names, table.where, forms),
-            _digest([it.file for it in leaves]),
-            _digest([it.version for it in used]),
+            digest(identity, key, names, table.where, forms),
+            digest([it.file for it in leaves]),
+            digest([it.version for it in used]),
         )
 
     def value_type(self, column: Column) -> ValueType:
@@ -129,19 +127,7 @@ class Plan:
         try:
             return self.value_type(column).parse(texts)
         except PARSE_ERRORS as error:
-            raise DataError(
-                f"{self.table.name}.{column.name} has a value that cannot be stored ({error}); "
-                "change the value, or leave the column or the row out"
-            ) from None
-
-
-def foreign_keys(plans: Collection[Plan]) -> Iterator[ForeignKey]:
-    """Those of which both ends are replicated."""
-    for plan in plans:
-        for ours, target_id, theirs in plan.description.references:
-            for target in (it for it in plans if it.description.id == target_id):
-                if {*ours} <= {*plan.schema.names} and {*theirs} <= {*target.schema.names}:
-                    yield ForeignKey(plan.table.type, (*ours,), target.table.type, (*theirs,))
+            raise unstorable(self.table, column.name, error) from None
 
 
 def _tested(condition: str, table: Description) -> list[Column]:
@@ -151,15 +137,8 @@ def _tested(condition: str, table: Description) -> list[Column]:
 
 
 def _mentioned(sql: str, columns: Iterable[Column]) -> list[Column]:
-    """It may find too many, which costs only time."""
-    text = sql.replace('""', '"')
-    pattern = r"(?<!\w){}(?!\w)"
-    return [it for it in columns if re.search(pattern.format(re.escape(it.name)), text, re.I)]
+    return [it for it in columns if mentions(sql, it.name)]
 
 
 def _unique(columns: Iterable[Column]) -> list[Column]:
     return list(dict.fromkeys(columns))
-
-
-def _digest(*parts: object) -> str:
-    return hashlib.blake2b(repr(parts).encode(), digest_size=6).hexdigest()

@@ -5,7 +5,6 @@ Only a new slot gives such a snapshot. It is a temporary one, so whatever fails 
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -14,17 +13,16 @@ import pyarrow as pa
 from psycopg import errors
 from pyarrow import csv
 
+from corrie.replication.copying import Copy
 from corrie.replication.postgres.catalog import is_as_described, type_versions
 from corrie.replication.postgres.changed_rows import Key
 from corrie.replication.postgres.connections import Server, literal, lsn_of, quoted
 from corrie.replication.postgres.evaluating import naming_no_value
 from corrie.replication.postgres.plans import Plan
 from corrie.replication.postgres.wire import copied
-from corrie.replication.source import Outdated, Progress
+from corrie.replication.source import Outdated
 from corrie.runtime import env
 from corrie.sources.sql.postgres_values import TEXT
-
-_log = logging.getLogger("corrie.replication")
 
 _CHUNK_BYTES = 2 << 20
 _ESTIMATE = "SELECT sum(greatest(reltuples, 0))::bigint FROM pg_class WHERE oid = ANY(%s::oid[])"
@@ -57,22 +55,10 @@ class Snapshot:
         self.connection, self.slot_name, self.lsn = connection, slot_name, lsn
         self.time = env.time()
 
-    def estimated_rows(self, plan: Plan) -> int:
-        return int(self.connection.execute(_ESTIMATE, [list(plan.leaf_ids)]).fetchone()[0] or 0)
-
-    def all_rows(self, plan: Plan, progress: Progress | None) -> pa.RecordBatchReader:
-        def batches() -> Iterator[pa.RecordBatch]:
-            count, estimate = 0, None if plan.table.where else self.estimated_rows(plan) or None
-            for batch in self._batches(plan, None):
-                count += len(batch)
-                if progress is not None:
-                    progress(plan.table.type, count, estimate if count < (estimate or 0) else None)
-                yield batch
-            if progress is not None:
-                progress(plan.table.type, count, count)
-            _log.info("copied %s: %s row(s)", plan.table.name, f"{count:,}")
-
-        return pa.RecordBatchReader.from_batches(plan.schema, batches())
+    def copy(self, plan: Plan) -> Copy:
+        estimate = int(self.connection.execute(_ESTIMATE, [list(plan.leaf_ids)]).fetchone()[0] or 0)
+        key = plan.description.key
+        return Copy(plan.table, plan.schema, key, estimate, self._batches(plan, None))
 
     def rows_with(self, plan: Plan, keys: Collection[Key]) -> Iterator[pa.RecordBatch]:
         return self._batches(plan, keys)

@@ -13,6 +13,7 @@ from typing import Any
 import psycopg
 
 from corrie.errors import UsageError
+from corrie.replication.bad_reads import BadReads
 from corrie.replication.postgres.bookmark import Bookmark, end_of_log, lsn_at
 from corrie.replication.postgres.checks import (
     membership_problems,
@@ -26,7 +27,7 @@ from corrie.replication.postgres.log import Commit, Log
 from corrie.replication.postgres.planner import Planner
 from corrie.replication.postgres.slot import Slot
 from corrie.replication.postgres.snapshot import Snapshot
-from corrie.replication.postgres.wire import TICK_SECONDS, ChangeStream, UndecodableLog
+from corrie.replication.postgres.wire import TICK_SECONDS, ChangeStream
 from corrie.replication.source import Context, Feed, Problem, Refusal, Unavailable
 from corrie.runtime import env
 from corrie.store.backends.address import Address
@@ -37,7 +38,6 @@ _log = logging.getLogger("corrie.replication")
 _SILENCE_SECONDS = 60.0
 _HANDOVER_SECONDS = 2.0
 """How long the server may take to notice that a slot's client has closed its connection."""
-_MAX_BAD_READS = 3
 _NAME = re.compile(r"[a-z_][a-z0-9_]{0,47}")
 
 
@@ -54,7 +54,7 @@ class PostgresSource:
         self._store_url = store_url
         self._name = name
         self._planner = Planner(context)
-        self._bad_reads = 0
+        self._bad_reads = BadReads()
 
     def check(self, checkpoint: Checkpoint | None) -> list[Problem]:
         with self._session(Bookmark.of(checkpoint)) as session:
@@ -81,7 +81,7 @@ class PostgresSource:
     @contextmanager
     def follow(self, checkpoint: Checkpoint | None, copy: Collection[str]) -> Iterator[Feed]:
         bookmark = Bookmark.of(checkpoint)
-        with self._counting_bad_reads(), self._session(bookmark) as session, ExitStack() as stack:
+        with self._bad_reads.counting(), self._session(bookmark) as session, ExitStack() as stack:
             if problems := [
                 it for it in server_problems(session.connection, session.slot) if it.is_fatal
             ]:
@@ -117,18 +117,6 @@ class PostgresSource:
             return session.slot.drop()
 
     @contextmanager
-    def _counting_bad_reads(self) -> Iterator[None]:
-        """Those in a row."""
-        try:
-            yield
-        except UndecodableLog:
-            self._bad_reads += 1
-            raise
-        except Exception:
-            self._bad_reads = 0
-            raise
-
-    @contextmanager
     def _session(self, bookmark: Bookmark | None, *, is_apart: bool = False) -> Iterator[Session]:
         with self._server.error_context(), self._server.connect() as connection:
             slot = self._slot(connection, bookmark)
@@ -157,8 +145,8 @@ class PostgresSource:
     def _resume(self, session: Session, bookmark: Bookmark, stack: ExitStack) -> Log | None:
         """The log from the bookmark on, or `None` if the slot cannot give it."""
         obstacle = bookmark.obstacle(session.slot, end_of_log(session.connection))
-        if self._bad_reads >= _MAX_BAD_READS:
-            obstacle, self._bad_reads = "the server cannot decode its log", 0
+        if self._bad_reads.are_too_many():
+            obstacle = "the server cannot decode its log"
         if obstacle is None and (state := session.slot.state()):
             with ExitStack() as opened:
                 connection = opened.enter_context(self._server.connect(replication="database"))

@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 
 from psycopg import Error, OperationalError, RawCursor, errors, pq
 
-from corrie.errors import SourceError
+from corrie.replication.bad_reads import UndecodableLog
 from corrie.replication.postgres.connections import server_message
 from corrie.runtime import env
 
@@ -58,10 +58,6 @@ def text_rows(connection: Any, query: str, *parameters: str) -> list[list[Any]]:
         [result.get_value(at, it) for it in range(result.nfields)] for at in range(result.ntuples)
     )
     return [[None if it is None else it.decode() for it in row] for row in rows]
-
-
-class UndecodableLog(SourceError):
-    """The server failed on something in the log, and may do so at that place every time."""
 
 
 class ChangeStream:

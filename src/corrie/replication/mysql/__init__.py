@@ -1,0 +1,1 @@
+"""The source for MySQL and MariaDB, which follows the row binlog."""
