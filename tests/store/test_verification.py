@@ -1,3 +1,4 @@
+import itertools
 import shutil
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -6,6 +7,7 @@ import pytest
 
 import corrie
 from corrie import Producer
+from corrie.store import MemoryStore
 from tests.producer.movies import Movie, files, movies, put
 
 VECTORS = sorted((Path(__file__).parents[1] / "compat/vectors").glob("*/store"))
@@ -66,3 +68,19 @@ def test_the_log_says_what_each_version_did(tmp_path):
     assert (newest.delta_bytes, newest.snapshot_bytes) == (len(files(tmp_path)["delta-3-4"]), None)
     assert (first.tags, first.delta_bytes, first.announced) == ({"job": "load"}, None, False)
     assert datetime.now(UTC) - first.time < timedelta(minutes=5)
+
+
+@pytest.mark.parametrize("reads_before", range(1, 12, 2))
+def test_versions_that_are_cleaned_away_meanwhile_are_no_problem(reads_before):
+    class CleanedMeanwhile(MemoryStore):
+        reads = None
+
+        def open(self, name):
+            if self.reads is not None and next(self.reads) == reads_before:
+                assert corrie.clean(self, keep=1).names
+            return super().open(name)
+
+    store = publish(CleanedMeanwhile())
+    store.reads = itertools.count(1)
+    assert corrie.verify(store).problems == []
+    assert next(store.reads) > reads_before

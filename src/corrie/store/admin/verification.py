@@ -16,9 +16,10 @@ from corrie.engine.state import SchemaChanged, State
 from corrie.engine.write.blob_writing import check_snapshot
 from corrie.errors import BlobError
 from corrie.store.backends.opening import StoreLike, open_store
+from corrie.store.errors import VanishedError
 from corrie.store.format import names, tags
 from corrie.store.format.announcement import read_announcement
-from corrie.store.format.head import Head, published_head
+from corrie.store.format.head import Head, published_head, read_head
 from corrie.store.format.names import BlobName
 from corrie.store.protocols import BlobStore
 from corrie.store.read.fetching import fetch_blob, fetch_header
@@ -46,7 +47,7 @@ def verify(store: StoreLike) -> Report:
         head, _ = published_head(opened)
         verifier = _Verifier(opened, head)
         for version in reversed(kept_history(verifier.listing, head)):
-            verifier.check_version(version)
+            verifier.check_unless_removed(version)
         verifier.check_announcement_and_orphans()
         return verifier.report
 
@@ -55,15 +56,32 @@ class _Verifier:
     def __init__(self, store: BlobStore, head: Head) -> None:
         self.store = store
         self.head = head
-        self.listing = Listing(store)
         self.report = Report()
         self.state: State | None = None
         self.loaded: set[int] = set()
+        self._list()
 
-    def check_version(self, version: int) -> None:
+    def check_unless_removed(self, version: int) -> None:
+        """Retention may go on meanwhile. It records its cut before it deletes anything."""
+        while version >= self.oldest:
+            try:
+                self._check_version(version)
+                return
+            except VanishedError:
+                before = self.oldest
+                self._list()
+                if self.oldest == before:
+                    raise
+
+    def _list(self) -> None:
+        self.listing = Listing(self.store)
+        # This is read second, since a cut may have overlapped the listing.
+        self.oldest = read_head(self.store).oldest or 0
+
+    def _check_version(self, version: int) -> None:
         parent = self.listing.parents.get(version)
         state = None
-        if parent is not None and parent >= (self.head.oldest or 0):
+        if parent is not None and parent >= self.oldest:
             state = self._check_deltas(parent, version)
         elif self.report.versions:
             self.report.notes.append(f"no delta leads to {version}, so it takes a snapshot")
@@ -98,7 +116,7 @@ class _Verifier:
             report.problems.append(f"{names.ANNOUNCEMENT} is missing; a producer's start writes it")
         if head.pin is not None:
             report.notes.append(f"consumers are pinned to {head.pin}; the newest is {head.version}")
-            if head.version not in self.loaded:
+            if head.version not in self.loaded and head.version >= self.oldest:
                 report.problems.append(f"the newest version {head.version} cannot be loaded")
         if head.version in self.listing.versions:
             for orphan in sorted(self.listing.orphans(head.version), key=str):

@@ -11,7 +11,7 @@ from corrie.engine.blobs.blob import Blob
 from corrie.engine.blobs.envelope import Writable
 from corrie.engine.blobs.header import Header
 from corrie.engine.blobs.reading import check_blob, check_part, read_blob, read_header
-from corrie.errors import BlobError, StoreError
+from corrie.errors import BlobError
 from corrie.store.errors import VanishedError
 from corrie.store.format import names
 from corrie.store.format.lineage import Lineage, lineage_of
@@ -78,7 +78,7 @@ def fetch_blob(store: BlobStore, blob: BlobName, parts: Iterable[str] = ()) -> B
         def opened(name: BlobName) -> Stream:
             stream = store.open(str(name))
             if stream is None:
-                raise StoreError(f"{name} is missing from {store.url}")
+                raise VanishedError.of(str(name), store.url)
             stack.enter_context(stream)
             return stream
 
