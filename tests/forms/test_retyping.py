@@ -230,3 +230,12 @@ def test_a_subclass_with_a_key_can_be_put_unless_its_base_is_a_root(tmp_path, ca
         producer.publish([row(1, star(2, "old", 5))])
         assert list(producer.state[actor].values()) == [actor(2, "old")]
     assert "Actor.fee is not stored" in caplog.text
+
+
+def test_a_field_that_holds_subclasses_can_gain_a_dict_as_an_option(tmp_path):
+    pet = make_dataclass("Pet", [("name", str)])
+    cat = make_dataclass("Cat", [("price", Decimal)], bases=(pet,))
+    old_row, new_row = row_of(pet), row_of(pet | dict[str, Any])
+    publish(tmp_path, old_row, [old_row(1, cat("a", Decimal(9)))])
+    put(tmp_path, new_row, new_row(2, {"any": 1}))
+    assert values_in(tmp_path, new_row) == [cat("a", Decimal(9)), {"any": 1}]

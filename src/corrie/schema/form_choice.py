@@ -9,6 +9,7 @@ values as the stored one was.
 from __future__ import annotations
 
 from collections.abc import Collection
+from copy import deepcopy
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -17,7 +18,7 @@ from corrie.schema.order import reachable
 from corrie.schema.recognise import Recogniser
 from corrie.schema.retyping import redefined_types, retyped_fields, widens
 from corrie.schema.schemas import Field, ObjectSchema, Schema, Schemas
-from corrie.schema.shapes import Member, Shape, Struct, shapes_within
+from corrie.schema.shapes import Member, Shape, Struct, form_parts, shapes_within
 from corrie.schema.unions import is_union
 from corrie.schema.widening import stands_for, widened_like
 
@@ -73,8 +74,13 @@ def _fits_class(stored: Shape, classes: Collection[Struct], type_name: str, fiel
     owners = {it.name: it for it in shapes_within(classes) if isinstance(it, Struct)}
     members = owners[type_name].members if type_name in owners else []
     declared = [it.shape for it in members if it.name == field]
-    is_limited = any(getattr(it, "cls", None) in (dict, list) for it in shapes_within(declared))
-    return not is_limited or widens(stored, declared[0])
+    within = list(shapes_within(declared))
+    if not any(getattr(it, "cls", None) in (dict, list) for it in within):
+        return True
+    # The class's own form must stay as it is, so a copy is widened. It shares the record types.
+    form = set(form_parts(declared[0]))
+    copy = deepcopy(declared[0], {id(it): it for it in within if it not in form})
+    return widens(stored, declared[0]) or widens(stored, widened_like(stored, copy))
 
 
 def _with_stored_options(stored: Schemas, chosen: Schemas) -> Schemas:
