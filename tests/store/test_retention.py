@@ -135,3 +135,20 @@ def test_a_producer_with_keep_holds_its_store_to_a_bounded_size(tmp_path):
         for version in range(10, 41):
             it.publish(movies(5, str(version)))
     assert kept(tmp_path) == [36, 37, 38, 39, 40]
+
+
+def test_the_announced_version_stays_until_an_unpin_is_announced(store):
+    class Unannouncing(DirectoryStore):
+        def swap(self, name, data, expected):
+            if name == "announced.version":
+                raise TimeoutError
+            return super().swap(name, data, expected)
+
+    corrie.pin(store, 14)
+    with pytest.raises(StoreError):
+        corrie.unpin(Unannouncing(store))
+    assert corrie.clean(store, keep=1).oldest_version == 13
+    assert fresh(store).version == 14
+    corrie.unpin(store)
+    assert corrie.clean(store, keep=1).oldest_version == 19
+    assert kept(store) == [19, 20]

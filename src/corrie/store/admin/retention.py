@@ -24,7 +24,9 @@ from corrie.errors import BlobError, CorrieError, StoreError, UsageError
 from corrie.runtime import env
 from corrie.runtime.durations import Duration, checked_seconds
 from corrie.store.backends.opening import StoreLike, open_store
+from corrie.store.errors import MalformedError
 from corrie.store.format import names
+from corrie.store.format.announcement import read_announcement
 from corrie.store.format.head import Head, change_head, published_head, read_head
 from corrie.store.format.names import BlobName
 from corrie.store.format.tags import counter_of
@@ -106,7 +108,7 @@ def apply_retention(
         if blobs:
             headers = [blob for blob in blobs if blob.kind is BlobKind.HEADER]
             headers.sort(key=attrgetter("version"))
-            record = partial(_record_cut, store, head, cut, retention)
+            record = partial(_record_cut, store, listing, head, cut, retention)
             cut = _retry_freeing_space(store, record, headers[:_MAX_HEADERS_FREED])
     old = [listing.blobs[blob] for blob in pace(blobs) if min(blob.versions) < cut]
     old.sort(key=attrgetter("name"))
@@ -121,8 +123,13 @@ def apply_retention(
     )
 
 
-def _record_cut(store: BlobStore, planned: Head, cut: int, retention: Retention) -> int:
-    """Writes the cut into the head and returns it, moved back if a pin has come meanwhile."""
+def _record_cut(
+    store: BlobStore, listing: Listing, planned: Head, cut: int, retention: Retention
+) -> int:
+    """Writes the cut into the head, moved back if a pin has come meanwhile.
+
+    It returns the version before which blobs can go now.
+    """
 
     def raise_oldest(head: Head) -> Head:
         nonlocal cut
@@ -130,9 +137,22 @@ def _record_cut(store: BlobStore, planned: Head, cut: int, retention: Retention)
             cut = min(cut, _oldest_to_keep(store, Listing(store), head, retention))
         return replace(head, oldest=max(cut, head.oldest or 0))
 
-    change_head(store, raise_oldest)
+    recorded = change_head(store, raise_oldest).head
     store.sync(names.PRIVATE)
-    return cut
+    return min([cut, *_needed_until_announced(store, listing, recorded)])
+
+
+def _needed_until_announced(store: BlobStore, listing: Listing, head: Head) -> list[int]:
+    """Consumers load what is announced, which may be a commit or an unpin behind the head."""
+    try:
+        announced = read_announcement(store)
+    except MalformedError:
+        return []
+    if announced is None or announced.chain != head.chain or announced.counter >= head.counter:
+        return []
+    if announced.counter + 1 == head.counter:
+        return [_base(listing, announced.version)]
+    return listing.versions  # A pin of any of them may be on its way to being announced.
 
 
 def _retry_freeing_space(
