@@ -43,8 +43,10 @@ test-wheel: $(VENV)/group-wheel
 	rm -rf dist && $(BIN)/python -m build >/dev/null
 	PYTHON=$(BIN)/python tests/install/check dist/*.whl
 
+# Each run has fresh seeds. `make soak SEED=...` repeats the run that printed that one.
+SEED = $(shell $(PYTHON) -c 'import secrets; print(secrets.randbelow(10**9))')
 soak: build $(VENV)/group-test $(VENV)/group-data
-	CORRIE_SOAK=1 $(BIN)/pytest -n 2 -m soak --timeout 3600
+	CORRIE_SOAK=1 CORRIE_SEED=$(SEED) $(BIN)/pytest -n 2 -m soak --timeout 3600
 
 # CORRIE_POSTGRES may name the bin folder of another release of PostgreSQL.
 soak-replication: build $(VENV)/group-test $(VENV)/group-services

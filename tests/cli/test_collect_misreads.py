@@ -11,7 +11,7 @@ from corrie.sources.events.json_events import JsonEvents
 from corrie.sources.files import lines
 from corrie.stream import Records
 from corrie.stream.source_port import SourcePort
-from tests.rounds import rounds
+from tests.rounds import seeds
 from tests.stream.places import Place
 
 pytestmark = pytest.mark.soak
@@ -52,7 +52,7 @@ def outcome(folder, feed):
     return place.query(f"SELECT {', '.join(FIELDS)} FROM R ORDER BY rowid"), rejects
 
 
-@pytest.mark.parametrize("seed", range(rounds(2, 100)))
+@pytest.mark.parametrize("seed", seeds(2, 100))
 @pytest.mark.parametrize("are_lines", [True, False])
 def test_json_is_read_as_python_reads_it(tmp_path, seed, are_lines):
     chance = random.Random(seed)
@@ -110,7 +110,7 @@ ODD_ROWS = [
 ]
 
 
-@pytest.mark.parametrize("seed", range(rounds(3, 100)))
+@pytest.mark.parametrize("seed", seeds(3, 100))
 def test_csv_is_read_the_same_without_its_shortcuts(run, monkeypatch, tmp_path, seed):
     chance = random.Random(seed)
     rows = [

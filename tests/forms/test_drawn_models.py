@@ -6,10 +6,10 @@ from hypothesis import strategies as st
 
 import corrie
 from corrie.store.backends.memory import MemoryStore
+from tests.drawn import options, seeded
 from tests.forms.support import publish, put, state_of
 from tests.model.drawing import Kinds
 from tests.model.kinds import FLAVOURS, Plain, Scope, Struct, exact
-from tests.model.machine import options, seeded
 from tests.rounds import rounds
 
 pytestmark = pytest.mark.soak

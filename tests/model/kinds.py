@@ -100,6 +100,10 @@ def plain_kinds(*, hashed, portable):
     def or_rarely(usual, *rare):
         return st.integers(0, 9).flatmap(lambda n: st.sampled_from(rare) if n == 9 else usual)
 
+    def objects_of(values):
+        """Their keys are sorted. Another order is a change to corrie, and none to `exact`."""
+        return st.dictionaries(texts, values, max_size=2).map(lambda it: dict(sorted(it.items())))
+
     offset = timezone(timedelta(hours=-3, minutes=-30))
     zones = st.sampled_from([UTC] if portable else [None, UTC, offset])
     odd = [] if portable else ["\udc00"]
@@ -137,8 +141,8 @@ def plain_kinds(*, hashed, portable):
     ]
     if not hashed:
         leaves = st.sampled_from([None, True, 5, 5.0, "5", -0.0, 10**30]) | texts
-        members = leaves | st.lists(leaves, max_size=2) | st.dictionaries(texts, leaves, max_size=2)
-        objects = st.dictionaries(texts, members, max_size=2)
+        members = leaves | st.lists(leaves, max_size=2) | objects_of(leaves)
+        objects = objects_of(members)
         kinds += [Plain("Any", Any, members | objects), Plain("object", dict[str, Any], objects)]
     return {kind.name: kind for kind in kinds}
 

@@ -1,10 +1,9 @@
 """Random steps for a producer and a consumer, each checked against a `World`."""
 
-import os
 from dataclasses import replace
 
 import pytest
-from hypothesis import HealthCheck, Phase, note, seed, settings
+from hypothesis import note
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
 
@@ -12,6 +11,7 @@ import corrie
 from corrie.schema.binding import bind
 from corrie.schema.schemas import MapSchema, ObjectSchema, targets
 from corrie.store.backends.memory import MemoryStore
+from tests.drawn import options, seeded
 from tests.model.drawing import Kinds
 from tests.model.indexes import check_indexes
 from tests.model.kinds import ACTOR_IDS, Maybe, exact
@@ -25,21 +25,6 @@ SETTINGS = st.fixed_dictionaries(
         "fill_fewest_shards": st.booleans(),
     }
 )
-
-
-def options(examples):
-    """A failure is not shrunk, which would take hours. CORRIE_MODEL_SEED draws other examples."""
-    return settings(
-        max_examples=examples,
-        stateful_step_count=14,
-        phases=[Phase.generate],
-        database=None,
-        deadline=None,
-        suppress_health_check=list(HealthCheck),
-    )
-
-
-seeded = seed(int(os.environ.get("CORRIE_MODEL_SEED", "0")))
 
 
 def run(machine, *, examples):
@@ -256,9 +241,9 @@ class Chain(RuleBasedStateMachine):
             changes = new.diff(old)["Movie"]
             assert changes.added.keys() == after.keys() - before.keys()
             assert changes.removed.keys() == before.keys() - after.keys()
-            assert changes.modified.keys() == {
-                k for k in after if before.get(k, after[k]) != after[k]
-            }
+            modified = {k for k in after if before.get(k, after[k]) != after[k]}
+            for key in changes.modified.keys() ^ modified:
+                pytest.fail(f"the diff is wrong about {key!r}: {before[key]} became {after[key]}")
 
     def teardown(self):
         for it in (self.producer, self.consumer):

@@ -8,12 +8,13 @@ from importlib.metadata import distribution
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 import corrie
 from corrie.sources.files import lines
 from corrie.sources.files.readers.json_rows import JsonRows
+from tests.drawn import options, seeded
 from tests.sources.test_json import as_lines, by_id
 
 
@@ -134,7 +135,8 @@ JSON = st.recursive(
 )
 
 
-@settings(max_examples=25, deadline=None, suppress_health_check=list(HealthCheck))
+@seeded
+@options(25)
 @given(st.lists(JSON, min_size=1, max_size=4), st.sampled_from([1, 1 << 20]))
 def test_any_json_comes_back(publish, run, dump, monkeypatch, values, block_bytes):
     shutil.rmtree("store", ignore_errors=True)

@@ -11,7 +11,7 @@ from benchmarks.calls import calls
 from corrie.stream import Rollup
 from corrie.stream.saving import totals
 from examples.flights import read_flights
-from tests.rounds import rounds
+from tests.rounds import rounds, seeds
 from tests.stream.places import MINUTE, T0
 
 PAIRS = {
@@ -104,7 +104,7 @@ def test_the_flights_agree(place):
 
 
 @pytest.mark.soak
-@pytest.mark.parametrize("seed", range(rounds(4, 200)))
+@pytest.mark.parametrize("seed", seeds(4, 200))
 def test_no_batching_order_thread_count_or_flush_changes_the_result(place, monkeypatch, seed):
     chance = random.Random(seed)
     monkeypatch.setattr(totals, "CACHE_BYTES", chance.choice([1, 20_000, 1 << 20]))

@@ -8,7 +8,7 @@ import pytest
 
 from corrie.stream import Rollup, query
 from examples.flights import read_flights
-from tests.rounds import rounds
+from tests.rounds import rounds, seeds
 from tests.stream.places import Place
 from tests.stream.test_against_duckdb import PAIRS, compare_groups
 
@@ -49,7 +49,7 @@ def flights(tmp_path_factory):
 @pytest.mark.soak
 def test_random_questions_get_the_answers_of_the_raw_events(flights):
     events, database, state = flights
-    for seed in range(rounds(15, 300)):
+    for seed in seeds(15, 300):
         chance = random.Random(seed)
         start = FIRST + timedelta(hours=chance.randrange(-50, 24 * rounds(50, 350)))
         end = start + timedelta(hours=chance.randrange(80, 24 * chance.choice([5, 30])))

@@ -8,7 +8,7 @@ import corrie
 from corrie.stream import Records, Rollup, query
 from corrie.stream.databases.bookkeeping import Bookkeeping
 from corrie.stream.databases.protocols import Unavailable
-from tests.rounds import rounds
+from tests.rounds import seeds
 from tests.stream.places import MINUTE, T0, bucket
 
 ROLLUP = Rollup(
@@ -57,7 +57,7 @@ def at(*minutes, k="a"):
 
 
 @pytest.mark.soak
-@pytest.mark.parametrize("seed", range(rounds(3, 200)))
+@pytest.mark.parametrize("seed", seeds(3, 200))
 def test_replacing_equals_a_fresh_run_on_the_corrected_events(place, seed):
     chance = random.Random(seed)
     events = drawn(chance, 300)

@@ -8,7 +8,7 @@ import pytest
 from corrie.runtime import env
 from corrie.stream import Records, Rollup
 from corrie.stream.saving import totals
-from tests.rounds import rounds
+from tests.rounds import seeds
 from tests.stream.places import MINUTE, T0
 from tests.stream.test_pipeline import eventually
 
@@ -78,7 +78,7 @@ def test_a_save_writes_only_the_rows_of_its_events_until_the_window_moves(place)
 
 
 @pytest.mark.soak
-@pytest.mark.parametrize("seed", range(rounds(3, 100)))
+@pytest.mark.parametrize("seed", seeds(3, 100))
 def test_a_named_row_of_a_window_has_all_of_its_events(place, monkeypatch, seed):
     chance, events, minute = random.Random(seed), [], 0
     monkeypatch.setattr(totals, "CACHE_BYTES", chance.choice([1, 1 << 20]))
