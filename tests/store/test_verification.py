@@ -84,3 +84,21 @@ def test_versions_that_are_cleaned_away_meanwhile_are_no_problem(reads_before):
     store.reads = itertools.count(1)
     assert corrie.verify(store).problems == []
     assert next(store.reads) > reads_before
+
+
+def test_a_commit_whose_blobs_are_half_in_place_is_no_problem():
+    class Interrupted(MemoryStore):
+        refused = "nothing"
+
+        def move(self, source, target):
+            if target.startswith(self.refused):
+                raise TimeoutError
+            return super().move(source, target)
+
+    store = publish(Interrupted())
+    with Producer(store, Movie, minter=lambda prior: prior + 1) as producer:
+        store.refused = "delta"
+        with pytest.raises(corrie.StoreError):
+            put(producer, Movie(0, "again"))
+        report = corrie.verify(store)
+    assert (report.problems, report.notes) == ([], ["version 5 is committed but not yet announced"])

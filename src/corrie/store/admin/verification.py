@@ -24,7 +24,7 @@ from corrie.store.format.names import BlobName
 from corrie.store.protocols import BlobStore
 from corrie.store.read.fetching import fetch_blob, fetch_header
 from corrie.store.read.listing import Listing
-from corrie.store.read.versions import kept_history
+from corrie.store.read.versions import kept_history, newest_in_place
 
 
 @dataclass
@@ -47,7 +47,8 @@ def verify(store: StoreLike) -> Report:
         head, _ = published_head(opened)
         verifier = _Verifier(opened, head)
         for version in reversed(kept_history(verifier.listing, head)):
-            verifier.check_unless_removed(version)
+            if version <= verifier.newest:
+                verifier.check_unless_removed(version)
         verifier.check_announcement_and_orphans()
         return verifier.report
 
@@ -56,6 +57,8 @@ class _Verifier:
     def __init__(self, store: BlobStore, head: Head) -> None:
         self.store = store
         self.head = head
+        self.newest = newest_in_place(store, head) or 0
+        """A commit's blobs appear one by one, and the listing may have only some of them."""
         self.report = Report()
         self.state: State | None = None
         self.loaded: set[int] = set()
@@ -96,7 +99,7 @@ class _Verifier:
         self._check_header(version, state)
         if state is not None:
             self.loaded.add(version)
-            if version in (self.head.version, self.head.pin):
+            if version in (self.newest, self.head.pin):
                 self.report.problems += [f"version {version}: {it}" for it in state.verify()]
         self.state = state and merge_all(state)
         self.report.versions += 1
@@ -106,7 +109,7 @@ class _Verifier:
         assert head.version is not None
         announced = read_announcement(self.store)
         if announced is not None and announced.version <= head.version:
-            if announced.version not in self.loaded:
+            if self._cannot_be_loaded(announced.version):
                 report.problems.append(
                     f"the announced version {announced.version} cannot be loaded"
                 )
@@ -116,7 +119,7 @@ class _Verifier:
             report.problems.append(f"{names.ANNOUNCEMENT} is missing; a producer's start writes it")
         if head.pin is not None:
             report.notes.append(f"consumers are pinned to {head.pin}; the newest is {head.version}")
-            if head.version not in self.loaded and head.version >= self.oldest:
+            if self._cannot_be_loaded(head.version):
                 report.problems.append(f"the newest version {head.version} cannot be loaded")
         if head.version in self.listing.versions:
             for orphan in sorted(self.listing.orphans(head.version), key=str):
@@ -124,6 +127,9 @@ class _Verifier:
                 # since we began.
                 if head.adopted or max(orphan.versions) < head.version:
                     report.notes.append(f"{orphan} is an orphan, which can mislead Java consumers")
+
+    def _cannot_be_loaded(self, version: int) -> bool:
+        return self.oldest <= version <= self.newest and version not in self.loaded
 
     def _check_deltas(self, parent: int, version: int) -> State | None:
         """Checks both deltas, and returns the new state if the delta could be applied."""
