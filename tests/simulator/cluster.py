@@ -70,8 +70,7 @@ class Cluster(ABC):
         if self.history.head["pin"] is not None:
             corrie.unpin(self.store, announcer=self.announcer)
         self._wait_until(self._has_converged, "all consumers have all that was acknowledged")
-        problems = corrie.verify(self.store).problems
-        self.check(not problems, f"verify finds: {problems}")
+        self._verify()
 
     def supervise(self, name, main, until=lambda: False):
         """Runs `main` in one process after another. It may give up on an error of the store."""
@@ -151,7 +150,7 @@ class Cluster(ABC):
                 return
             if not self.history.parents:
                 continue
-            match self.random.choice(["pin", "unpin", "clean", "clean"]):
+            match self.random.choice(["pin", "pin", "unpin", "unpin", "clean", "clean", "verify"]):
                 case "pin":
                     version = self.random.choice(list(self.history.parents)[-4:])
                     self.scheduler.note("pins", version)
@@ -161,3 +160,10 @@ class Cluster(ABC):
                 case "clean":
                     self.scheduler.note("cleans")
                     corrie.clean(self.store, keep=self.random.randint(1, 2))
+                case "verify" if self.history.announced:
+                    self._verify()
+
+    def _verify(self):
+        self.scheduler.note("verifies")
+        problems = corrie.verify(self.store).problems
+        self.check(not problems, f"verify finds: {problems}")
