@@ -1,6 +1,21 @@
 import os
+import signal
 
 import pytest
+
+
+def pytest_configure():
+    """A shell's `&` has these ignored, and every process that a test starts would inherit that."""
+    handlers = {signal.SIGINT: signal.default_int_handler, signal.SIGQUIT: signal.SIG_DFL}
+    for number, handler in handlers.items():
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, handler)
+
+
+@pytest.fixture(autouse=True)
+def patient_status(monkeypatch):
+    """Otherwise `status()` takes a busy machine for a store that does not answer."""
+    monkeypatch.setattr("corrie.consumer.refresh.health._HEARTBEAT_WAIT_SECONDS", 60)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -3,7 +3,7 @@
 import os
 import select
 
-_PATIENCE_SECONDS = 20
+_PATIENCE_SECONDS = 60
 
 
 def shows(screen, text):

@@ -42,7 +42,7 @@ def content(state):
     return {key: corrie.to_dict(record) for key, record in state["Item"].items()}
 
 
-def eventually(test, seconds=10):
+def eventually(test, seconds=60):
     deadline = time.monotonic() + seconds
     while not (result := test()):
         assert time.monotonic() < deadline, "it did not happen in time"

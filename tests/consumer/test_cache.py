@@ -76,7 +76,7 @@ def test_with_the_store_down_it_starts_from_the_cache_and_says_so(link, producer
         assert (status.condition, status.stale, status.from_cache) == ("unreachable", True, True)
         assert "may be stale" in caplog.text
         link.is_down = False
-        consumer.wait_for(newest, timeout=10)
+        consumer.wait_for(newest, timeout=60)
         assert (consumer.status().stale, consumer.status().from_cache) == (False, False)
 
 

@@ -54,7 +54,7 @@ def test_it_keeps_the_last_version_that_fits_until_another_does(store, settings)
         status = consumer.status()
         assert (status.condition, status.version, status.stale) == ("failing", held, True)
         assert "Product.stock" in status.error and products[1].stock == 5
-        consumer.wait_for(publish(store, Product, 8), 10)
+        consumer.wait_for(publish(store, Product, 8), 60)
         assert (consumer.status().condition, products[1].stock) == ("current", 8)
 
 
@@ -63,11 +63,11 @@ def test_a_held_process_holds_no_other_back(store, tmp_path):
     with Consumer(store, **settings) as old, Consumer(store, **settings) as new:
         products = old.table(Product)
         for value in range(6, 10):
-            assert new.wait_for(publish(store, Renamed, value), 10)[Renamed][1].in_stock == value
+            assert new.wait_for(publish(store, Renamed, value), 60)[Renamed][1].in_stock == value
         eventually(lambda: old.status().condition == "failing")
         assert products[1].stock == 5
         version = publish(store, Product, 10)
-        assert [it.wait_for(version, 10)[Product][1].stock for it in (old, new)] == [10, 10]
+        assert [it.wait_for(version, 60)[Product][1].stock for it in (old, new)] == [10, 10]
 
 
 def test_a_store_that_is_published_afresh_with_the_same_version(tmp_path, settings):
@@ -117,9 +117,9 @@ def test_a_change_that_the_classes_can_read_is_taken(store):
 def test_a_table_from_before_the_first_load_that_does_not_fit_shows_in_the_status(tmp_path):
     with Consumer(tmp_path, wait=False, poll=0.01) as consumer:
         consumer.table(Product)
-        consumer.wait_for(publish(tmp_path, Renamed, 5), 10)
+        consumer.wait_for(publish(tmp_path, Renamed, 5), 60)
         assert "Product.stock" in consumer.status().error
-        consumer.wait_for(publish(tmp_path, Product, 5), 10)
+        consumer.wait_for(publish(tmp_path, Product, 5), 60)
         assert consumer.status().condition == "current"
 
 

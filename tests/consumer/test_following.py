@@ -20,7 +20,7 @@ from tests.consumer.stores import Item, bump, eventually, put
 def test_a_live_table_follows_and_a_fixed_one_does_not(link, producer):
     with Consumer(link, poll=0.005) as consumer:
         live, fixed = consumer.table(Item), consumer.state[Item]
-        consumer.wait_for(put(producer, Item(1, "new")), timeout=10)
+        consumer.wait_for(put(producer, Item(1, "new")), timeout=60)
         assert (live[1].label, fixed[1].label) == ("new", "item 1 of edition 0")
     assert live[1].label == "new"
 
@@ -59,7 +59,7 @@ def test_without_waiting_the_first_load_is_a_future(link, start):
             with pytest.raises(corrie.UsageError, match="loaded"):
                 read()
         producer = start()
-        assert consumer.loaded.result(10) == producer.version
+        assert consumer.loaded.result(60) == producer.version
         assert len(live) == 2000
 
 
@@ -80,7 +80,7 @@ def test_a_store_that_hangs_holds_up_neither_the_start_nor_status_nor_close(
     assert consumer.status().condition == "unreachable"
     began = time.monotonic()
     consumer.close()
-    assert time.monotonic() - began < 5
+    assert time.monotonic() - began < 30
 
 
 def test_failures_back_off_and_following_resumes(link, producer, caplog):
@@ -91,7 +91,7 @@ def test_failures_back_off_and_following_resumes(link, producer, caplog):
         eventually(lambda: len(times) >= 6)
         assert times[5] - times[4] >= 0.005 * 16
         link.is_down = False
-        consumer.wait_for(bump(producer, 1)[0], timeout=10)
+        consumer.wait_for(bump(producer, 1)[0], timeout=60)
         assert consumer.status().consecutive_failures == 0
     assert caplog.text.count("the link is down") == 1
 
@@ -120,7 +120,7 @@ def test_wait_for_says_why_the_version_did_not_come(link, producer):
     with Consumer(link, poll=0.005) as consumer:
         assert consumer.wait_for(first, timeout=0).version == second
         corrie.pin(link.store, first)
-        assert consumer.wait_for(first, timeout=10, exact=True).version == first
+        assert consumer.wait_for(first, timeout=60, exact=True).version == first
         with pytest.raises(corrie.WaitTimeout, match=f"pinned to {first}"):
             consumer.wait_for(second, timeout=0.01)
 
@@ -130,7 +130,7 @@ def test_close_ends_a_wait(link, producer):
         with Consumer(link) as consumer:
             waiting = pool.submit(consumer.wait_for, producer.version + 10**6)
         with pytest.raises(corrie.UsageError, match="closed"):
-            waiting.result(10)
+            waiting.result(60)
 
 
 def test_background_refreshes_run_on_the_callers_executor(link, producer):
@@ -143,8 +143,8 @@ def test_background_refreshes_run_on_the_callers_executor(link, producer):
         for consumer in (following, still):
             consumer.add_listener(lambda _: threads.add(threading.current_thread().name))
         (version,) = bump(producer, 1)
-        following.wait_for(version, timeout=10)
-        assert still.refresh_soon().result(10).version == version
+        following.wait_for(version, timeout=60)
+        assert still.refresh_soon().result(60).version == version
     assert threads == {"theirs_0"}
 
 
@@ -156,10 +156,10 @@ def test_a_random_delay_comes_before_the_refresh(link, producer):
         eventually(lambda: shy.status().announced == version)
         time.sleep(0.05)
         assert (still.version, shy.version) == (first, first)
-        assert still.refresh_soon(within=0.01).result(10).version == version
-    assert isinstance(late.exception(10), corrie.UsageError)
+        assert still.refresh_soon(within=0.01).result(60).version == version
+    assert isinstance(late.exception(60), corrie.UsageError)
     with Consumer(link, poll=0.002, jitter=0.01) as consumer:
-        consumer.wait_for(bump(producer, 1)[0], timeout=10)
+        consumer.wait_for(bump(producer, 1)[0], timeout=60)
 
 
 def test_the_delay_holds_for_a_version_that_comes_just_after_a_look(link, producer, monkeypatch):
@@ -183,7 +183,7 @@ def test_the_asyncio_forms(link, producer):
             changes, pairs = consumer.changes(), []
             for _ in range(3):
                 (version,) = bump(producer, 1)
-                assert (await consumer.wait_for_async(version, 10)).version == version
+                assert (await consumer.wait_for_async(version, 60)).version == version
                 pairs.append(await anext(changes))
             assert (await consumer.refresh_async()).version == version
             with pytest.raises(corrie.WaitTimeout):

@@ -234,7 +234,7 @@ def test_a_standby_takes_over_from_the_last_version(tmp_path):
             standby = pool.submit(Producer, tmp_path, Movie, wait=True)
             version = first.publish(movies(3))
             assert not standby.done()
-        with standby.result(10) as second:
+        with standby.result(60) as second:
             assert second.version == version < put(second, Movie(3, "D"))
 
 
@@ -244,7 +244,7 @@ def test_a_producer_that_is_dropped_unclosed_gives_up_its_place_and_its_thread(t
     gc.collect()
     Producer(tmp_path, Movie).close()
     for thread in set(threading.enumerate()) - before:
-        thread.join(5)
+        thread.join(60)
         assert not thread.is_alive()
 
 

@@ -79,7 +79,7 @@ def test_the_heartbeat_goes_on_while_nothing_changes_and_says_when_the_producer_
             producer.publish([])
         since = time.time()
         while (beat := read_heartbeat(store)).time <= since + 0.01:
-            assert time.time() < since + 10
+            assert time.time() < since + 60
             time.sleep(0.005)
         assert (beat.failures, beat.stopped) == (1, False)
         assert beat.last_cycle_time <= since

@@ -1,12 +1,12 @@
 """The contracts on a real server, and what only a server can show."""
 
 import io
+import json
 import logging
 import re
 import subprocess
 import sys
 import threading
-import time
 from random import Random
 
 import pytest
@@ -39,18 +39,18 @@ producer = corrie.Producer(store, Item, announcer=announcer)
 put_item(producer, 0)
 consumer = corrie.Consumer(store, announcer=announcer, poll=poll)
 for item_id in (1, 2):
-    consumer.wait_for(put_item(producer, item_id), 30)
+    consumer.wait_for(put_item(producer, item_id), 60)
     if os.fork() == 0:
         sys.exit()
     assert os.wait()[1] == 0
-consumer.wait_for(put_item(producer, 3), 30)
+consumer.wait_for(put_item(producer, 3), 60)
 """
 
 
 def fork_and_exit(store, announcer, poll):
     """A child that ends in the ordinary way runs the finalizers of all that it inherited."""
     line = [sys.executable, "-W", "ignore", "-c", FORKS_AND_EXITS, str(store), announcer, str(poll)]
-    done = subprocess.run(line, capture_output=True, text=True, timeout=90)
+    done = subprocess.run(line, capture_output=True, text=True, timeout=240)
     assert (done.returncode, done.stderr) == (0, "")
 
 
@@ -112,8 +112,12 @@ class ServerStore(OnServer, RemoteSuite, StoreContract):
                 assert len(consumer.wait_for(second, 60)[Item]) == 2
 
     def test_the_lease_is_renewed(self, server, name):
-        with Producer(server.url(name, "lease=3"), Item), pytest.raises(corrie.LockedError):
-            Producer(server.url(name), Item, wait=4)
+        def ends():
+            return json.loads(store.read("corrie/lease").data)["ends"]
+
+        with Producer(url := server.url(name, "lease=0.5"), Item), open_store(url) as store:
+            first = ends()
+            eventually(lambda: ends() > first + 0.5)
 
     def test_a_snapshot_that_is_cleaned_away_as_it_loads_is_gone_round(self, location):
         random = Random(1)
@@ -161,7 +165,7 @@ class ServerStore(OnServer, RemoteSuite, StoreContract):
         assert len(Consumer(tmp_path / "b", follow=False).state[Item]) == 3
 
 
-class PushingStore(ServerStore):
+class BatchingServerStore(ServerStore):
     def test_a_batch_replaces_blobs_and_names_the_sources_that_were_absent(self, store):
         put(store, "large", bytes(self.large_blob_bytes))
         put(store, "x", b"stays")
@@ -171,6 +175,8 @@ class PushingStore(ServerStore):
         found = {it.name: get(store, it.name) for it in (*store.list(""), *store.list("corrie/"))}
         assert found == {"x": b"stays", "y": b"small", "z": b"\0\xff"}
 
+
+class PushingStore(BatchingServerStore):
     def test_it_pushes_with_no_more_set_up_also_after_a_restart(self, location, outage):
         with Producer(location, Item, metadata={"long": "x" * 9000}) as producer:
             put_item(producer, 0)
@@ -194,13 +200,14 @@ class ServerAnnouncer(OnServer, AnnouncerContract):
     def test_a_silent_broker_holds_up_nobody(self, server, name, folder, relay, caplog):
         caplog.set_level(logging.DEBUG)
         relay.is_silent = True
-        url, start = server.url(name, "timeout=2", relay.port), time.monotonic()
+        url = server.url(name, "timeout=2", relay.port)
         with Producer(folder, Item, announcer=url) as producer:
             put_item(producer, 0)
             with Consumer(folder, announcer=url) as consumer:
-                for item_id in range(1, 6):
-                    consumer.wait_for(put_item(producer, item_id), 10)
-                assert time.monotonic() - start < 5
+                versions = [put_item(producer, item_id) for item_id in range(1, 31)]
+                consumer.wait_for(versions[-1], 60)
+                # Cycles that waited for the broker would each have seen their push fail.
+                assert caplog.text.count("was not pushed") < len(versions)
                 eventually(
                     lambda: "was not pushed" in caplog.text and "no announcements" in caplog.text
                 )

@@ -4,7 +4,6 @@ import os
 import statistics
 import subprocess
 import sys
-import time
 from contextlib import ExitStack
 
 import pytest
@@ -13,8 +12,10 @@ from tests.services.collectors import Collector, until
 from tests.services.http_calls import config, figure
 from tests.services.servers import free_port
 
-SECONDS = 60 if os.environ.get("CORRIE_SOAK") == "1" else 6
+EVENTS = 15_000_000 if os.environ.get("CORRIE_SOAK") == "1" else 1_200_000
 CLIENTS = 8
+IN_FLIGHT_MEGABYTES = 2 * 4 * CLIENTS
+"""Each client's largest request, as it came and decoded. When all meet is a matter of chance."""
 
 SENDER = """
 import select, sys
@@ -31,13 +32,18 @@ print(added, metrics.sent, metrics.retries)
 """
 
 
-def resident_megabytes(collector, seconds):
-    """Sampled from when every client has got through to this process of the collector."""
-    until(lambda: figure(collector.url, "corrie_http_responses_total", status="200") > CLIENTS)
-    samples, deadline = [], time.monotonic() + seconds
-    while time.monotonic() < deadline or len(samples) < 6:
+def resident_megabytes(collector, events):
+    """Sampled over so many events, from when each client has got through to this process."""
+
+    def counts():
+        return dict(collector.query("SELECT name, events FROM Total"))
+
+    before = counts()
+    until(lambda: sum(count > before.get(name, 0) for name, count in counts().items()) == CLIENTS)
+    samples, start = [], sum(counts().values())
+    for goal in range(start, start + events, events // 30):
+        until(lambda goal=goal: sum(counts().values()) >= goal)
         samples.append(figure(collector.url, "process_resident_memory_bytes") / 2**20)
-        time.sleep(seconds / 30)
     return samples
 
 
@@ -51,9 +57,9 @@ def test_memory_stays_flat_and_each_acknowledged_event_counts_once(tmp_path):
             senders[name] = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
             stack.enter_context(senders[name])
             stack.callback(senders[name].kill)
-        lives = [resident_megabytes(collector, SECONDS * 2 / 3)]
+        lives = [resident_megabytes(collector, EVENTS * 2 // 3)]
         collector.kill()
-        lives.append(resident_megabytes(collector.start(), SECONDS / 3))
+        lives.append(resident_megabytes(collector.start(), EVENTS // 3))
         for sender in senders.values():
             sender.stdin.close()
         reports = {name: list(map(int, it.stdout.read().split())) for name, it in senders.items()}
@@ -65,7 +71,7 @@ def test_memory_stays_flat_and_each_acknowledged_event_counts_once(tmp_path):
         print("MiB:", *map(round, samples))
         third = len(samples) // 3
         middle, late = statistics.median(samples[third:-third]), statistics.median(samples[-third:])
-        assert late < middle + 25
+        assert late < middle + IN_FLIGHT_MEGABYTES
         assert max(samples) < 250
     assert all(0 < added == sent for added, sent, _ in reports.values())
     assert any(retries for _, _, retries in reports.values())

@@ -95,8 +95,13 @@ class Throttling(BaseHTTPRequestHandler):
     def forward(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         key, server, now = self.path.partition("?")[0], self.server, time.monotonic()
-        if self.command == "PUT" and now < server.busy_until.get(key, 0):
-            server.refused.add(key.rpartition("/")[2])
+        name = key.rpartition("/")[2]
+        # The first time, also on a machine that is too slow to write twice in a second.
+        is_busy = key in server.busy_until and (
+            now < server.busy_until[key] or name not in server.refused
+        )
+        if self.command == "PUT" and is_busy:
+            server.refused.add(name)
             status, headers = 429, {}
             data = b"<Error><Code>TooManyRequests</Code></Error>"
         else:

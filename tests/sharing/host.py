@@ -73,7 +73,7 @@ def films(count):
         yield Film(key, f"Film {key}", 1900 + key % 100, cast=[Actor(key % 700, f"A{key % 700}")])
 
 
-def eventually(check, seconds=20):
+def eventually(check, seconds=60):
     deadline = time.monotonic() + seconds
     while not (result := check()):
         assert time.monotonic() < deadline, "it never came true"

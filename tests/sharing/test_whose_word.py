@@ -19,10 +19,10 @@ def wait_for_a_poller(host):
 
 def test_a_worker_that_polls_seldom_does_not_slow_one_that_polls_often(host):
     with host.consumer(poll=600) as seldom:
-        seldom.wait_for(host.retitle("One"), 5)
+        seldom.wait_for(host.retitle("One"), 60)
         wait_for_a_poller(host)
         with host.consumer(poll=0.02) as eager:
-            assert eager.wait_for(host.retitle("New"), 5)[Film][0].title == "New"
+            assert eager.wait_for(host.retitle("New"), 60)[Film][0].title == "New"
 
 
 def test_a_poller_that_lives_but_no_longer_polls_is_not_relied_on(host, monkeypatch):
@@ -33,7 +33,7 @@ def test_a_poller_that_lives_but_no_longer_polls_is_not_relied_on(host, monkeypa
         wait_for_a_poller(host)
         executor.shutdown()
         with host.consumer() as other:
-            assert other.wait_for(host.retitle("New"), 5)[Film][0].title == "New"
+            assert other.wait_for(host.retitle("New"), 60)[Film][0].title == "New"
 
 
 def test_two_stores_that_go_by_one_url_never_serve_each_others_data(tmp_path):

@@ -9,6 +9,8 @@ import os, pickle, resource, signal, time
 import corrie
 from tests.engine.films import Actor, Film
 
+corrie.consumer.refresh.health._HEARTBEAT_WAIT_SECONDS = 60  # As in conftest.py.
+
 def kilobytes(label):
     return next(int(x.split()[1]) for x in open('/proc/self/status') if x.startswith(label))
 

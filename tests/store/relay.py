@@ -14,6 +14,7 @@ class Relay:
         """What was read from clients, piece by piece."""
         self.received_bytes = 0
         self.is_silent = False
+        self.lost_bytes = 0
         self.upward_bytes_per_second = None
         self._server_port = server_port
         self._listener = socket.create_server(("127.0.0.1", 0), backlog=1024)
@@ -54,6 +55,7 @@ class Relay:
                     time.sleep(len(piece) / self.upward_bytes_per_second)
                 # A connection that has lost bytes stays silent for good.
                 if is_cut := is_cut or self.is_silent:
+                    self.lost_bytes += len(piece)
                     continue
                 with self._lock:
                     if is_upward:

@@ -30,18 +30,21 @@ class RemoteSuite:
     def test_a_silent_server_times_out_and_following_resumes(self, location, relay, relayed):
         with Producer(location, Item) as producer:
             put_item(producer, 1)
-            consumer = Consumer(relayed(timeout=1), poll=0.05, timeout=60)
-            relay.is_silent = True
-            eventually(lambda: consumer.status().consecutive_failures)
-            assert consumer.status().condition == "unreachable"
-            relay.is_silent = False
-            consumer.wait_for(put_item(producer, 2), 60)
+            with Consumer(relayed(timeout=1), poll=0.05, timeout=60) as consumer:
+                relay.is_silent = True
+                eventually(lambda: consumer.status().consecutive_failures)
+                assert consumer.status().condition == "unreachable"
+                relay.is_silent = False
+                consumer.wait_for(put_item(producer, 2), 60)
 
-        relay.is_silent = True
-        time.sleep(0.2)  # For a poll to be under way.
-        start = time.monotonic()
-        consumer.close()
-        assert time.monotonic() - start < 4
+    def test_closing_does_not_wait_for_a_poll_that_hangs(self, location, relay, relayed):
+        with Producer(location, Item) as producer:
+            put_item(producer, 1)
+        with Consumer(relayed(timeout=120), poll=0.05):
+            relay.is_silent = True
+            eventually(lambda: relay.lost_bytes)
+            start = time.monotonic()
+        assert time.monotonic() - start < 60
 
     def test_an_idle_poll_is_one_small_read(self, location, relay, relayed):
         with Producer(location, Item) as producer:

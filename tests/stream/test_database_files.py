@@ -103,7 +103,7 @@ def test_close_does_not_outwait_its_timeout_for_the_save_of_another_pipeline(pla
         waiting = place.open(COUNT, publish=None)
         with slow._core._database.transaction():
             waiting.add({"k": 1})
-            error = thread.submit(waiting.close, timeout=0.1).exception(timeout=20)
+            error = thread.submit(waiting.close, timeout=0.1).exception(timeout=60)
     assert isinstance(error, corrie.WaitTimeout) and not place.query("SELECT n FROM R")
 
 

@@ -14,7 +14,7 @@ class Counting(logging.Handler):
         self.pipeline = pipeline
 
     def acquire(self):
-        assert self.lock.acquire(timeout=20), "the handler's holder waits for this thread"
+        assert self.lock.acquire(timeout=60), "the handler's holder waits for this thread"
 
     def handle(self, record):
         self.acquire()

@@ -25,7 +25,7 @@ def total(place):
 
 
 def eventually(condition):
-    deadline = time.monotonic() + 20
+    deadline = time.monotonic() + 60
     while not condition():
         assert time.monotonic() < deadline
         time.sleep(0.005)
@@ -160,7 +160,7 @@ def test_a_store_that_fails_holds_up_no_save(place, monkeypatch):
         pipeline.add_all(keys(0, 2))
         eventually(lambda: pipeline.metrics().failures)
         pipeline.add_all(keys(0, 2))
-        assert SourcePort(pipeline).save_now(20)
+        assert SourcePort(pipeline).save_now(60)
         with pytest.raises(corrie.WaitTimeout, match="it is down"):
             pipeline.flush(timeout=0.3)
         assert len(place.saved("R")) == 2
@@ -220,7 +220,7 @@ def test_a_forked_child_is_refused_and_saves_nothing_twice(place):
 
 
 def test_a_database_in_a_newer_format_or_with_a_table_in_the_way_is_left_alone(place):
-    place.query('CREATE TABLE "R" (mine text)')
+    place.query('CREATE TABLE "R" (mine int PRIMARY KEY)')
     with pytest.raises(DatabaseError, match="already exists"):
         place.open(COUNT)
     place.query('DROP TABLE "R"')

@@ -184,7 +184,7 @@ def test_sketches_follow_a_running_pipeline_and_can_be_turned_on_later(place):
         for count in (2, 3):
             pipeline.add_all(calls([count * 40]))
             pipeline.flush()
-            consumer.wait_for(pipeline.version, timeout=20)
+            consumer.wait_for(pipeline.version, timeout=60)
             answer = query(consumer, "Call", measures=["n", "p99"])
             assert answer.to_pylist() == [{"n": count, "p99": 100}]
 

@@ -69,7 +69,7 @@ def test_a_standby_does_not_wait_for_a_version_that_no_change_brings(place):
     with place.open(most, **QUICK), place.open(most, **QUICK) as standby:
         for event in ("no event", {"k": 5}, {"k": 4}):
             standby.add(event)
-            standby.flush(timeout=20)
+            standby.flush(timeout=60)
     assert place.column("R", "most") == [5] and len(corrie.log(place.store)) == 1
 
 
@@ -89,7 +89,7 @@ def test_nor_for_one_that_a_save_of_the_publisher_did_not_bring(place, monkeypat
         monkeypatch.setattr(Bookkeeping, "record_published", failing)
         publisher.add({"k": 4})
         publisher.flush()
-        place.open(most, **QUICK).close(timeout=20)
+        place.open(most, **QUICK).close(timeout=60)
     assert not errors and len(corrie.log(place.store)) == 1
 
 
@@ -110,7 +110,7 @@ def test_nor_for_one_after_a_version_whose_announcement_failed_at_first(place, m
             eventually(lambda: publisher.metrics().failures)
             standby.add({"k": 4})
             eventually(lambda: standby.metrics().events == 3)
-        standby.close(timeout=10)
+        standby.close(timeout=60)
     assert place.column("R", "most") == [5]
 
 
@@ -142,7 +142,7 @@ def test_a_standbys_flush_ends_under_a_pin(place):
         standby.flush()
         corrie.pin(place.store, pinned := standby.version)
         standby.add({"k": 1})
-        standby.flush(timeout=20)
+        standby.flush(timeout=60)
         assert standby.version > pinned
 
 
@@ -185,14 +185,14 @@ def test_a_key_counts_once_across_pipelines_and_within_one_save(place):
                 for key in (1, 2, 2, 3, 1)
                 for pipeline in (first, second)
             ]
-        assert sum(outcome.result(20) for outcome in outcomes) == 3
+        assert sum(outcome.result(60) for outcome in outcomes) == 3
     assert total(place) == len(place.saved("Raw")) == 3
 
 
 def test_a_key_is_forgotten_when_its_time_is_over(place):
     with place.open(COUNT) as pipeline:
         counted = [
-            SourcePort(pipeline).submit(Chunk(keys(0, 1)), key).result(20)
+            SourcePort(pipeline).submit(Chunk(keys(0, 1)), key).result(60)
             for key in [IdempotencyKey("brief", -2), IdempotencyKey("for ever", None)] * 2
         ]
     assert counted == [True, True, True, False] and total(place) == 3
@@ -232,4 +232,4 @@ def test_those_who_wait_for_a_save_hear_that_the_pipeline_closed_first(place):
         outcome = SourcePort(pipeline).submit(Chunk(keys(0, 1)))
         with pytest.raises(corrie.WaitTimeout):
             pipeline.close(timeout=0.05)
-    assert "closed before it could save" in str(outcome.exception(20))
+    assert "closed before it could save" in str(outcome.exception(60))

@@ -65,14 +65,14 @@ def test_a_handler_may_run_at_any_point(place, monkeypatch, name, reaction):
             pipeline = place.open(COUNT, publish=None, save_every="1h")
         pipeline.add_all([{"k": -1}] * (2 * BATCH - 1))
         was_interrupted = is_interrupted(partial(call, pipeline, step), step, handler)
-        pipeline.close(timeout=20) if name == "close" else pipeline.flush(timeout=20)
+        pipeline.close(timeout=60) if name == "close" else pipeline.flush(timeout=60)
         assert saved(place, "k = -1") == (step + 1) * (2 * BATCH - 1)
         # Only the events of a call that was left may count or not.
         is_left = was_interrupted and reaction == "exit"
         assert saved(place, f"k = {step}") in ({0, own} if is_left else {own})
         if not was_interrupted:
             break
-    pipeline.close(timeout=20)
+    pipeline.close(timeout=60)
     assert step > 10
 
 

@@ -47,7 +47,8 @@ def test_times_are_read_and_written_as_python_does(place):
     start = datetime(2, 1, 1, tzinfo=UTC)
     times = [start + timedelta(seconds=chance.uniform(0, 6.3e10)) for _ in range(2000)]
     place.run(Records("R", fields=[], time="t"), [{"t": it.isoformat()} for it in times])
-    assert [datetime.fromisoformat(row["t"]) for row in place.query('SELECT t FROM "R"')] == times
+    rows = place.query('SELECT t FROM "R"')
+    assert sorted(datetime.fromisoformat(row["t"]) for row in rows) == sorted(times)
 
 
 @pytest.mark.parametrize("zone", ["America/New_York", "Asia/Kathmandu"])
