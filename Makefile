@@ -33,9 +33,11 @@ test-spark: build $(VENV)/group-test $(VENV)/group-spark
 
 # With every dependency and extra at the least version that pyproject.toml allows. It leaves out
 # a test that needs protoc, which users do not, and the replicator's long runs of kills and faults.
+# RocketMQ's client is not installed (see .ci/floors.py), and MySQL stands in for MariaDB.
 test-floors: build $(FLOORS)/installed
 	$(FLOORS)/bin/pytest -n 2 --dist loadfile -m 'not soak' tests/services tests/spark \
-		-k 'not compiled_descriptor' --ignore-glob '*_replication_[pr]*'
+		-k 'not compiled_descriptor' --ignore-glob '*_replication_[pr]*' \
+		--ignore-glob '*/test_rocketmq.py' --ignore-glob '*/test_mariadb.py'
 	$(FLOORS)/bin/pytest -n 2 -m 'not slow'
 
 # Builds a wheel from the sdist, and runs the main job with it in an empty venv elsewhere.

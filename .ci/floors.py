@@ -1,4 +1,4 @@
-"""Prints every dependency and extra of pyproject.toml, pinned to the least version it allows."""
+"""Prints the dependencies and extras of pyproject.toml, each pinned to its least version."""
 
 import re
 import sys
@@ -6,7 +6,11 @@ import tomllib
 from pathlib import Path
 
 project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
-requirements = set(project["dependencies"]).union(*project["optional-dependencies"].values())
+extras = project["optional-dependencies"]
+# Its client needs newer protobuf, gRPC and OpenTelemetry than the other extras do, and would hide
+# their floors. It runs in a process of its own, so no code of corrie's meets those versions.
+del extras["rocketmq"]
+requirements = set(project["dependencies"]).union(*extras.values())
 for requirement in sorted(requirements):
     if requirement.startswith(f"{project['name']}["):
         continue

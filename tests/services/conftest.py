@@ -6,9 +6,11 @@ import pytest
 from tests.services.servers import Absent, isolate
 
 pytest.register_assert_rewrite(
+    "tests.services.mysql_suite",
     "tests.services.replicating",
     "tests.services.schema_suite",
     "tests.services.suites",
+    "tests.stream.places",
     "tests.store.remote",
 )
 

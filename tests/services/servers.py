@@ -6,6 +6,7 @@ every server has its reporting to its maker turned off.
 """
 
 import glob
+import json
 import os
 import secrets
 import shutil
@@ -14,7 +15,7 @@ import socket
 import subprocess
 import tempfile
 import time
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from urllib.parse import quote
 
@@ -36,7 +37,7 @@ class Absent(Exception):
 def isolate(environ):
     """Hides the user's own cloud settings, and keeps boto3 from asking for instance metadata."""
     for name in list(environ):
-        if name.startswith(("AWS_", "AZURE_", "PG", "MINIO_", "RABBITMQ_")):
+        if name.startswith(("AWS_", "AZURE_", "PG", "MINIO_", "MYSQL_", "RABBITMQ_")):
             del environ[name]
     environ["AWS_EC2_METADATA_DISABLED"] = "true"
     environ["AWS_CONFIG_FILE"] = environ["AWS_SHARED_CREDENTIALS_FILE"] = os.devnull
@@ -57,6 +58,12 @@ def program(name):
 def postgres_program(name):
     """From the folder of the server itself, so that all are of one release."""
     return Path(os.environ.get("CORRIE_POSTGRES") or Path(program("initdb")).resolve().parent, name)
+
+
+def java(name):
+    """With the jars of that name."""
+    quick = ["-Xmx512m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
+    return [program("java"), *quick, "-cp", PLACE / name / "lib/*"]
 
 
 def free_port():
@@ -409,8 +416,7 @@ class Kafka(Server):
         return f"kafka://127.0.0.1:{port or self.port}?{options}#{name}"
 
     def _java(self, main):
-        quick = ["-Xmx512m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
-        return [program("java"), *quick, "-cp", PLACE / "kafka/lib/*", main]
+        return [*java("kafka"), main]
 
 
 class SecondBroker(Kafka):
@@ -426,3 +432,101 @@ class SecondBroker(Kafka):
             "listeners": listener,
             "advertised.listeners": listener,
         }
+
+
+class Rocket(Server):
+    """A name server, and a proxy with its broker in one JVM. They have the topic `corrie`."""
+
+    stop_signal = signal.SIGKILL  # A graceful stop takes half a minute.
+
+    def set_up(self):
+        if not (PLACE / "rocketmq/lib").is_dir():
+            raise Absent("RocketMQ is not installed; .ci/install-services does that")
+        self.run(program("cc"), "-shared", "-fPIC", Path(__file__).with_name("loopback.c"))
+        self.environ |= {"LD_PRELOAD": f"{self.folder}/a.out", "ROCKETMQ_HOME": str(self.folder)}
+        self._names = f"127.0.0.1:{(names_port := free_port())}"
+        login = json.dumps({"username": "dummy", "password": PASSWORD})
+        users = "org.apache.rocketmq.{}AuthenticationMetadataProvider".format
+        broker = {
+            "brokerName": "broker",
+            "brokerIP1": "127.0.0.1",
+            "brokerIP2": "127.0.0.1",
+            "namesrvAddr": self._names,
+            # It also takes the port that is two below, which no test hands out.
+            "listenPort": free_port() + 10,
+            "haListenPort": free_port(),
+            "storePathRootDir": self.folder / "store",
+            "mappedFileSizeCommitLog": 8 << 20,
+            "mappedFileSizeConsumeQueue": 200_000,
+            "maxHashSlotNum": 1000,
+            "maxIndexNum": 4000,
+            "mappedFileSizeTimerLog": 1 << 20,
+            "diskSpaceWarningLevelRatio": 100,
+            "diskSpaceCleanForciblyRatio": 100,
+            "reviveQueueNum": 1,
+            "authenticationMetadataProvider": users("auth.authentication.provider.Local"),
+            "initAuthenticationUser": login,
+        }
+        proxy = {
+            "proxyMode": "local",
+            "brokerConfigPath": f"{self.folder}/broker.conf",
+            "namesrvAddr": self._names,
+            "localServeAddr": "127.0.0.1",
+            "grpcServerPort": self.port,
+            "remotingListenPort": free_port(),
+            "enablePrintJstack": False,
+            "authenticationEnabled": True,
+            "authenticationMetadataProvider": users("proxy.auth.Proxy"),
+        }
+        topic = {"topicName": "corrie", "readQueueNums": 4, "writeQueueNums": 4, "perm": 6}
+        topic["attributes"] = {"message.type": "NORMAL"}
+        (self.folder / "store/config").mkdir(parents=True)
+        files = {
+            "names.conf": f"listenPort={names_port}\n",
+            "broker.conf": "".join(f"{name}={value}\n" for name, value in broker.items()),
+            "proxy.json": json.dumps(proxy),
+            "store/config/topics.json": json.dumps({"topicConfigTable": {"corrie": topic}}),
+        }
+        for name, text in files.items():
+            (self.folder / name).write_text(text)
+
+    def commands(self):
+        yield [*self._java("namesrv.NamesrvStartup"), "-c", "names.conf"]
+        # A broker that finds no name server tries again only after ten seconds.
+        self._await_output("The Name Server boot success")
+        yield [*self._java("proxy.ProxyStartup"), "-pc", "proxy.json"]
+        self._await_output("rocketmq-proxy startup successfully")
+
+    def start(self):
+        (self.folder / "output").write_text("")
+        super().start()
+
+    def greet(self):
+        from corrie.store import Announcement
+        from corrie.store.backends.rocketmq import RocketAnnouncer
+
+        with closing(RocketAnnouncer(self.url("greeting"))) as announcer:
+            announcer.announce(Announcement(1))
+
+    def url(self, name, options="", port=None):
+        return f"rocketmq://{LOGIN}@127.0.0.1:{port or self.port}/?{options}#{name}"
+
+    def _await_output(self, text):
+        deadline = time.monotonic() + _START_SECONDS
+        while text not in self.output():
+            if self._processes[-1].poll() is not None or time.monotonic() > deadline:
+                raise RuntimeError(f"the server did not start:\n{self._log()}")
+            time.sleep(0.1)
+
+    def _java(self, main):
+        settings = {
+            "java.net.preferIPv4Stack": "true",
+            "tls.server.mode": "disabled",
+            "user.home": self.folder,
+            "java.io.tmpdir": self.folder,
+            # Without a name server's address, it would ask a web site of its maker's for one.
+            "rocketmq.namesrv.addr": self._names,
+            "rocketmq.namesrv.domain": self._names,
+        }
+        options = [f"-D{name}={value}" for name, value in settings.items()]
+        return [*java("rocketmq"), *options, f"org.apache.rocketmq.{main}"]

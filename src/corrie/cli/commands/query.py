@@ -22,7 +22,7 @@ from corrie.cli.results import emit_result, result_flags
 @click.option("--where", metavar="EXPRESSION", help="A condition on the key fields.")
 @click.option("--every", metavar="DURATION", help="Give a row for each step of this width.")
 @click.option("--measures", multiple=True, metavar="NAME,NAME", help="Give only these measures.")
-@click.option("--store", "is_store", is_flag=True, help="A postgresql:// URL names a store.")
+@click.option("--store", "is_store", is_flag=True, help="A database's URL names a store.")
 @result_flags
 def command(
     source: str,
@@ -59,8 +59,10 @@ def command(
 
 
 def _source_and_functions(source: str, rollup: str, is_store: bool) -> tuple[Any, Any]:
+    from corrie.stream.databases.opening import URL_SCHEMES
+
     scheme, is_url, _ = source.partition("://")
-    if is_store or os.path.isdir(source) or (is_url and not scheme.startswith("postgres")):
+    if is_store or os.path.isdir(source) or (is_url and scheme.lower() not in URL_SCHEMES):
         return load(source, None), None
     if is_url or not source.endswith(".toml"):
         return source, None

@@ -20,7 +20,7 @@ _URL = re.compile(
 )
 _HOST = re.compile(r"(?P<host>\[[^\]]+\]|[^:\[\]]*)(?::(?P<port>[0-9]{1,5}))?")
 _DATASET = re.compile(r"[\w./-]{1,200}", re.ASCII)
-_SHOWN_OPTIONS = ("account", "db", "dbname", "endpoint", "host", "port", "service")
+_SHOWN_OPTIONS = ("account", "db", "dbname", "endpoint", "host", "port", "service", "unix_socket")
 """The options that identify a store. Any other may be a secret, and is never shown."""
 
 

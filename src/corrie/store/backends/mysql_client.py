@@ -22,6 +22,7 @@ _PORT = 3306
 _OPTIONS = ("ssl_ca", "ssl_cert", "ssl_key", "ssl_mode", "unix_socket")
 _SSL_MODES = ("disabled", "preferred", "required", "verify_ca", "verify_identity")
 
+_ROWS_NOT_LOGGED = 1665
 _LOGIN_REFUSED = 1698
 _TLS_REQUIRED = 3159
 _GRANT = "have an administrator GRANT that right to the user"
@@ -38,6 +39,7 @@ _CURES = {
     ER.BAD_DB_ERROR: "check its name in the URL, or make it with CREATE DATABASE",
     ER.CON_COUNT_ERROR: "raise the server's max_connections",
     ER.NET_PACKET_TOO_LARGE: "raise the server's max_allowed_packet",
+    _ROWS_NOT_LOGGED: "set the server's binlog_format to ROW or MIXED",
     CR.CR_CONN_HOST_ERROR: "check the host and the port, and that the server is running",
     CR.CR_SSL_CONNECTION_ERROR: "turn TLS on in the server, or change ssl_mode= in the URL",
     _TLS_REQUIRED: "add ssl_mode=required to the URL",

@@ -31,6 +31,7 @@ STORE_SCHEMES = {
     "s3": "corrie.store.backends.s3:S3Store",
     "az": "corrie.store.backends.azure:AzureStore",
     "http": "corrie.store.backends.http:HttpStore",
+    "mysql": "corrie.store.backends.mysql:MysqlStore",
     "postgresql": "corrie.store.backends.postgres:PostgresStore",
     "redis": "corrie.store.backends.redis:RedisStore",
 }
@@ -40,14 +41,23 @@ ANNOUNCER_SCHEMES = {
     "kafka": "corrie.store.backends.kafka:KafkaAnnouncer",
     "postgresql": "corrie.store.backends.postgres:PostgresAnnouncer",
     "redis": "corrie.store.backends.redis:RedisAnnouncer",
+    "rocketmq": "corrie.store.backends.rocketmq:RocketAnnouncer",
 }
-_SCHEME_ALIASES = {"amqps": "amqp", "https": "http", "postgres": "postgresql", "rediss": "redis"}
+_SCHEME_ALIASES = {
+    "amqps": "amqp",
+    "https": "http",
+    "mariadb": "mysql",
+    "postgres": "postgresql",
+    "rediss": "redis",
+}
 _EXTRAS = {
     "amqp": "rabbitmq",
     "az": "azure",
     "kafka": "kafka",
+    "mysql": "mysql",
     "postgresql": "postgres",
     "redis": "redis",
+    "rocketmq": "rocketmq",
     "s3": "s3",
 }
 

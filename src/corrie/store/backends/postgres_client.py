@@ -6,10 +6,8 @@ The server enforces `statement_timeout`, so that is no help when the server itse
 from __future__ import annotations
 
 import math
-import select
-from collections import deque
 from collections.abc import Callable, Generator
-from contextlib import closing, suppress
+from contextlib import closing
 from typing import Any
 
 import psycopg
@@ -81,41 +79,3 @@ def is_shared(connection: Any, address: Address) -> bool:
 
 def _server_process(connection: Any) -> int:
     return int(connection.execute("SELECT pg_backend_pid()").fetchone()[0])
-
-
-class Pool:
-    """Keeps idle connections for reuse.
-
-    It has no limit on their number, so a call that hangs holds up neither others nor `close`.
-    """
-
-    def __init__(self, address: Address) -> None:
-        self._address = address
-        self._idle: deque[Any] = deque()
-        self._is_closed = False
-
-    def take(self) -> Any:
-        with suppress(IndexError):
-            # An idle connection is readable only if the server has closed it.
-            while _is_readable((connection := self._idle.pop()).fileno()):
-                connection.close()
-            return connection
-        return connect(self._address)
-
-    def give_back(self, connection: Any) -> None:
-        """Takes a connection that is open, and has no call under way."""
-        self._idle.append(connection)
-        if self._is_closed:
-            self.close()
-
-    def close(self) -> None:
-        self._is_closed = True
-        with suppress(IndexError):
-            while True:
-                self._idle.pop().close()
-
-
-def _is_readable(descriptor: int) -> bool:
-    poller = select.poll()
-    poller.register(descriptor, select.POLLIN)
-    return bool(poller.poll(0))

@@ -1,1 +1,1 @@
-"""Where rollups are saved: the protocol, SQLite and PostgreSQL."""
+"""Where rollups are saved: the protocol, SQLite, PostgreSQL and MySQL."""

@@ -1,4 +1,4 @@
-"""The `corrie_*` tables, in the SQL that SQLite and PostgreSQL share.
+"""The `corrie_*` tables, in the SQL that all databases share.
 
 docs/rollup-database.md describes them. Each database class adds the rollups' own tables.
 """
@@ -9,34 +9,45 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeAlias
 
 from corrie.runtime import env
-from corrie.stream.databases.protocols import FORMAT_VERSION, DatabaseError
+from corrie.stream.databases.protocols import FORMAT_VERSION, Columns, DatabaseError
 from corrie.stream.kernels.codec import bucket_text
 from corrie.stream.model.partials import MAX_REJECTS, IdempotencyKey, PartitionEpoch, Reject
 
 Run: TypeAlias = Callable[[str, Sequence[Any]], Any]
 """Runs a statement whose parameters are question marks, and returns its cursor."""
 
+READ_ROWS = 50_000
+
 _KEPT_WRITERS = 1000
 _KEPT_VERSIONS = 100
 _STATEMENT_ROWS = 128
-# These names are part of the stored format. A `receipt` is a writer's last sequence number.
-_TABLES = (
-    "corrie_database (format INTEGER NOT NULL, id TEXT PRIMARY KEY, last_save BIGINT NOT NULL)",
-    "corrie_tables (name TEXT PRIMARY KEY, description TEXT NOT NULL)",
-    "corrie_positions (source TEXT PRIMARY KEY, position TEXT, epoch BIGINT NOT NULL, "
-    "save BIGINT NOT NULL)",
-    "corrie_keys (key TEXT PRIMARY KEY, expires BIGINT)",
-    "corrie_receipts (writer TEXT PRIMARY KEY, receipt BIGINT NOT NULL, save BIGINT NOT NULL)",
-    "corrie_versions (version BIGINT PRIMARY KEY, save BIGINT NOT NULL)",
-    "corrie_rejects (id BIGINT PRIMARY KEY, time {time} NOT NULL, reason TEXT NOT NULL, "
-    "event TEXT NOT NULL, source TEXT)",
-)
+
+
+def own_tables(key: Callable[[str], str], text: str, time: str) -> dict[str, str]:
+    """The columns of each, given how to define a key of text, and the types of text and times."""
+    # These names are part of the stored format. A `receipt` is a writer's last sequence number.
+    number, quoted_key = "BIGINT NOT NULL", quoted("key")
+    return {
+        "corrie_database": f"format INTEGER NOT NULL, {key('id')}, last_save {number}",
+        "corrie_tables": f"{key('name')}, description {text} NOT NULL",
+        "corrie_positions": f"{key('source')}, position {text}, epoch {number}, save {number}",
+        "corrie_keys": f"{key(quoted_key)}, expires BIGINT",
+        "corrie_receipts": f"{key('writer')}, receipt {number}, save {number}",
+        "corrie_versions": f"version BIGINT PRIMARY KEY, save {number}",
+        "corrie_rejects": f"id BIGINT PRIMARY KEY, time {time} NOT NULL, reason {text} NOT NULL, "
+        f"event {text} NOT NULL, source {text}",
+    }
 
 
 def make_own_tables(run: Run, time_type: str) -> None:
-    for table in _TABLES:
-        run(f"CREATE TABLE {table.format(time=time_type)}", ())
+    """For a database that can index any text, and makes tables within a transaction."""
+    for name, columns in own_tables("{} TEXT PRIMARY KEY".format, "TEXT", time_type).items():
+        run(f"CREATE TABLE {name} ({columns})", ())
     run("CREATE INDEX corrie_keys_by_expiry ON corrie_keys (expires)", ())
+    start_database(run)
+
+
+def start_database(run: Run) -> None:
     run(
         "INSERT INTO corrie_database VALUES (?, ?, 0)", [FORMAT_VERSION, env.random_bytes(16).hex()]
     )
@@ -64,11 +75,9 @@ class Bookkeeping:
         return dict(self._execute(query, ()).fetchall())
 
     def raise_epoch(self, source: str) -> tuple[int, str | None]:
-        self._execute(
-            "INSERT INTO corrie_positions VALUES (?, NULL, 1, 0) "
-            "ON CONFLICT (source) DO UPDATE SET epoch = corrie_positions.epoch + 1",
-            [source],
-        )
+        statement = "UPDATE corrie_positions SET epoch = epoch + 1 WHERE source = ?"
+        if not self._execute(statement, [source]).rowcount:
+            self._append("corrie_positions", [(source, None, 1, 0)])
         query = "SELECT epoch, position FROM corrie_positions WHERE source = ?"
         epoch, position = self._execute(query, [source]).fetchone()
         return epoch, position
@@ -77,8 +86,10 @@ class Bookkeeping:
         move = condition.advance
         values = [move.end, self.last_save + 1, move.source, condition.epoch]
         if move.start is None and not condition.epoch:
+            if self._number("SELECT count(*) FROM corrie_positions WHERE source = ?", move.source):
+                return False
             statement = "INSERT INTO corrie_positions (position, save, source, epoch) "
-            statement += "VALUES (?, ?, ?, ?) ON CONFLICT DO NOTHING"
+            statement += "VALUES (?, ?, ?, ?)"
         else:
             statement = "UPDATE corrie_positions SET position = ?, save = ? "
             statement += "WHERE source = ? AND epoch = ? AND coalesce(position, '') = ?"
@@ -90,7 +101,7 @@ class Bookkeeping:
         self._execute("DELETE FROM corrie_keys WHERE expires < ?", [now])
         known = set()
         for some in _in_parts(keys):
-            query = f"SELECT key FROM corrie_keys WHERE key IN ({_placeholders(some)})"
+            query = f'SELECT "key" FROM corrie_keys WHERE "key" IN ({_placeholders(some)})'
             known |= {key for (key,) in self._execute(query, [it.key for it in some]).fetchall()}
         rows = [
             (it.key, None if it.keep_seconds is None else now + int(it.keep_seconds))
@@ -134,14 +145,12 @@ class Bookkeeping:
         return None if row is None else row[0]
 
     def _set(self, table: str, **row: object) -> None:
-        """Inserts or updates a row, whose first column is the key."""
+        """Updates or inserts a whole row, whose first column is the key. Writers are serial."""
         key, *rest = row
-        changes = ", ".join(f"{name} = excluded.{name}" for name in rest)
-        self._execute(
-            f"INSERT INTO {table} ({', '.join(row)}) VALUES ({_placeholders([*row])}) "
-            f"ON CONFLICT ({key}) DO UPDATE SET {changes}",
-            [*row.values()],
-        )
+        changes = ", ".join(f"{name} = ?" for name in rest)
+        values = [row[name] for name in (*rest, key)]
+        if not self._execute(f"UPDATE {table} SET {changes} WHERE {key} = ?", values).rowcount:
+            self._append(table, [[*row.values()]])
 
     def _append(self, table: str, rows: Sequence[Sequence[object]]) -> None:
         for some in _in_parts(rows):
@@ -151,8 +160,13 @@ class Bookkeeping:
             )
 
     def _keep_newest(self, table: str, by: str, count: int) -> None:
-        oldest = f"SELECT {by} FROM {table} ORDER BY {by} DESC LIMIT 1 OFFSET {count - 1}"
-        self._execute(f"DELETE FROM {table} WHERE {by} < ({oldest})", ())
+        query = f"SELECT {by} FROM {table} ORDER BY {by} DESC LIMIT 1 OFFSET {count - 1}"
+        if (oldest := self._number(query)) is not None:
+            self._execute(f"DELETE FROM {table} WHERE {by} < ?", [oldest])
+
+
+def as_columns(names: Sequence[str], rows: Sequence[Sequence[Any]]) -> Columns:
+    return dict(zip(names, zip(*rows, strict=True), strict=True))
 
 
 def time_bounds(start: int | None, end: int | None) -> dict[str, str]:

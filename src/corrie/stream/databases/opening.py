@@ -9,14 +9,17 @@ from corrie.errors import UsageError
 from corrie.extras import needing
 from corrie.stream.databases.protocols import Database
 
+_POSTGRES, _MYSQL = ("postgres", "postgresql"), ("mariadb", "mysql")
+URL_SCHEMES = (*_POSTGRES, *_MYSQL)
+
 _NEAR_URL = re.compile(
-    r"^postgres(ql)?:|^[^/\\]*:[^/\\]+@|(^|[\s;])(host|dbname|password)\s*=", re.I
+    rf"^({'|'.join(URL_SCHEMES)}):|^[^/\\]*:[^/\\]+@|(^|[\s;])(host|dbname|password)\s*=", re.I
 )
 """Matches a mistyped URL or libpq's keywords, which would create a file named after a password."""
 
 
 def open_database(location: str | os.PathLike[str], *, may_create: bool = True) -> Database:
-    expected = "database takes the path of a SQLite file or a postgresql:// URL"
+    expected = "database takes the path of a SQLite file, or a postgresql:// or mysql:// URL"
     if not isinstance(location, str | os.PathLike) or os.fspath(location) in ("", ":memory:"):
         raise UsageError(f"{expected}, not {location!r:.60}")
     scheme, is_url, _ = os.fspath(location).partition("://")
@@ -26,7 +29,12 @@ def open_database(location: str | os.PathLike[str], *, may_create: bool = True) 
         from corrie.stream.databases.sqlite import SqliteDatabase
 
         return SqliteDatabase(os.fspath(location), may_create)
-    if scheme.lower() not in ("postgres", "postgresql"):
+    if scheme.lower() in _MYSQL:
+        with needing("mysql", "a rollup database in MySQL"):
+            from corrie.stream.databases.mysql import MysqlDatabase
+
+        return MysqlDatabase(os.fspath(location), may_create)
+    if scheme.lower() not in _POSTGRES:
         raise UsageError(f"{expected}, not a {scheme}:// URL")
     with needing("postgres", "a rollup database in PostgreSQL"):
         from corrie.stream.databases.postgres import PostgresDatabase

@@ -16,15 +16,14 @@ import psycopg
 
 from corrie.errors import UsageError
 from corrie.runtime.masking import masked
-from corrie.store.backends.address import Address
 from corrie.store.backends.postgres_client import connect
 from corrie.stream.databases.bookkeeping import make_own_tables, not_a_rollup_database, quoted
 from corrie.stream.databases.postgres_tables import MAX_NAME_BYTES, PostgresTransaction
 from corrie.stream.databases.protocols import DatabaseError, Locked, Unavailable
+from corrie.stream.databases.server import ServerDatabase
 
 _LEAST_VERSION = 12
 """This is the first version that has `tcp_user_timeout`."""
-_TIMEOUT_SECONDS = 120.0
 _LOCK_MILLISECONDS = 5000
 _LOCK_NOT_AVAILABLE = "55P03"
 _TRANSIENT = ("08", "25", "40", "53", "57", "58")
@@ -39,11 +38,11 @@ _END_FROZEN_WRITERS = """
 """
 
 
-class PostgresDatabase:
+class PostgresDatabase(ServerDatabase):
     def __init__(self, url: str, may_create: bool) -> None:
-        self._may_create = may_create
-        self._address = address = Address(url, timeout_seconds=_TIMEOUT_SECONDS)
-        self.name, self._schema = address.url, address.checked_dataset(required=False)
+        super().__init__(url, may_create)
+        address = self._address
+        self._schema = address.checked_dataset(required=False)
         if len(self._schema) > MAX_NAME_BYTES:
             raise UsageError(f"the schema in {self.name} has over {MAX_NAME_BYTES} characters")
         lease_ms = round(1000 * address.lease_seconds)
@@ -62,8 +61,6 @@ class PostgresDatabase:
         }
         # These are set for each transaction, so that they also work through a connection pooler.
         self._settings = "".join(f"; SET LOCAL {name} = {it}" for name, it in settings.items())
-        self._connection: Any = None
-        self._is_set_up = False
 
     def transaction(self) -> AbstractContextManager[PostgresTransaction]:
         durable = (
@@ -77,14 +74,6 @@ class PostgresDatabase:
         # `ensure_table` wait.
         lock = "LOCK corrie_tables IN ACCESS SHARE MODE"
         return self._begin("REPEATABLE READ READ ONLY", lock, "")
-
-    def check_in_place(self) -> None:
-        """The server refuses to commit to a database that is gone, so there is nothing to check."""
-
-    def close(self) -> None:
-        if self._connection is not None:
-            self._connection.close()
-            self._connection = None
 
     @contextmanager
     def _begin(self, mode: str, first: str, locking: str) -> Iterator[PostgresTransaction]:
@@ -102,22 +91,17 @@ class PostgresDatabase:
             yield transaction
             self._connection.execute("COMMIT")
 
-    def _start(self, statements: str) -> None:
-        if self._connection is not None:
-            # The server may have dropped it while it was idle, which is no outage.
-            with suppress(psycopg.OperationalError):
-                self._connection.execute(statements)
-                return
-            self.close()
-        self._connection = connect(self._address)
-        if self._connection.info.server_version < _LEAST_VERSION * 10_000:
-            version = self._connection.info.parameter_status("server_version")
+    def _connect(self) -> Any:
+        connection = connect(self._address)
+        if connection.info.server_version < _LEAST_VERSION * 10_000:
+            version = connection.info.parameter_status("server_version")
+            connection.close()
             raise DatabaseError(
                 f"{self.name} runs PostgreSQL {version}, and a rollup database needs "
                 f"{_LEAST_VERSION} or later; upgrade the server"
             )
-        self._connection.cursor_factory = psycopg.RawCursor
-        self._connection.execute(statements)
+        connection.cursor_factory = psycopg.RawCursor
+        return connection
 
     def _set_up(self) -> None:
         # Even CREATE IF NOT EXISTS fails when two sessions run it at once.
@@ -144,21 +128,18 @@ class PostgresDatabase:
         numbered = first + "".join(f"${i}{part}" for i, part in enumerate(rest, 1))
         return self._connection.execute(numbered, values or None)
 
-    @contextmanager
-    def _error_context(self) -> Iterator[None]:
-        try:
-            yield
-        except BaseException as error:
-            # Closing also rolls back, whatever state the connection is in.
-            self.close()
-            if not isinstance(error, psycopg.Error | TimeoutError):
-                raise
-            code = getattr(error, "sqlstate", None) or ""
-            if code == _LOCK_NOT_AVAILABLE:
-                raise Locked(f"{self.name}: it is locked by another session") from error
-            is_lost = not code and isinstance(error, psycopg.OperationalError | TimeoutError)
-            kind = Unavailable if is_lost or code.startswith(_TRANSIENT) else DatabaseError
-            raise kind(f"{self.name}: {_cause(error, code)}") from error
+    def _is_dropped(self, error: Exception) -> bool:
+        return isinstance(error, psycopg.OperationalError)
+
+    def _translated(self, error: BaseException) -> DatabaseError | None:
+        if not isinstance(error, psycopg.Error | TimeoutError):
+            return None
+        code = getattr(error, "sqlstate", None) or ""
+        if code == _LOCK_NOT_AVAILABLE:
+            return Locked(f"{self.name}: it is locked by another session")
+        is_lost = not code and isinstance(error, psycopg.OperationalError | TimeoutError)
+        kind = Unavailable if is_lost or code.startswith(_TRANSIENT) else DatabaseError
+        return kind(f"{self.name}: {_cause(error, code)}")
 
 
 def _cause(error: Any, code: str) -> str:

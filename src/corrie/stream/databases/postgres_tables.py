@@ -15,18 +15,25 @@ from itertools import islice
 from operator import length_hint
 from typing import Any
 
-from corrie.stream.databases.bookkeeping import Bookkeeping, Run, quoted, time_bounds
-from corrie.stream.databases.protocols import STAMP, Columns, DatabaseError, Layout, RowFilter
+from corrie.stream.databases.bookkeeping import READ_ROWS, Run, as_columns, quoted, time_bounds
+from corrie.stream.databases.protocols import (
+    STAMP,
+    Columns,
+    ColumnType,
+    DatabaseError,
+    Layout,
+    RowFilter,
+)
+from corrie.stream.databases.server import Change, TypedTransaction, with_numeric_booleans
 
 MAX_NAME_BYTES = 63
 
 _MOST_INDEX_TERMS = 32
 _STORED_NAMES = {it: f"_{it}" for it in ("tableoid", "xmin", "cmin", "xmax", "cmax", "ctid")}
 """Every table has system columns of these names. No user's column starts with an underscore."""
-_READ_ROWS = 50_000
 _COPY_BYTES = 1 << 20
 """A COPY is kept small, because one that outlasts the lease looks like a frozen writer."""
-_TYPES = {
+_TYPES: dict[ColumnType | None, str] = {
     "boolean": "boolean",
     "integer": "bigint",
     "float": "double precision",
@@ -37,11 +44,12 @@ _TYPES = {
     "bytes": "bytea",
     None: "text",
 }
-_NARROWEST_FIRST = ["boolean", "bigint", "double precision"]
 _TIME_FORMAT = 'YYYY-MM-DD"T"HH24:MI:SS.US"Z"'
 
 
-class PostgresTransaction(Bookkeeping):
+class PostgresTransaction(TypedTransaction):
+    _types = _TYPES
+
     def __init__(self, connection: Any, run: Run, name: str, locking: str) -> None:
         self._connection, self._run, self._name = connection, connection.execute, name
         super().__init__(run, name, locking)
@@ -59,8 +67,8 @@ class PostgresTransaction(Bookkeeping):
             tests.append(f"{_column(column)} = ANY (ARRAY({members}))")
         query = f"SELECT {picked} FROM {quoted(table)} WHERE {' AND '.join(tests)}"
         self._run(f"DECLARE chosen NO SCROLL CURSOR FOR {query}", values)
-        while rows := self._run(f"FETCH {_READ_ROWS} FROM chosen").fetchall():
-            yield dict(zip(names, zip(*rows, strict=True), strict=True))
+        while rows := self._run(f"FETCH {READ_ROWS} FROM chosen").fetchall():
+            yield as_columns(names, rows)
         self._run("CLOSE chosen")
 
     def bucket_range(self, table: str) -> tuple[str, str] | None:
@@ -84,7 +92,8 @@ class PostgresTransaction(Bookkeeping):
         if changes := list(self._changes(layout)):
             self._run("LOCK corrie_tables IN ACCESS EXCLUSIVE MODE")
             for change in changes:
-                self._run(f"ALTER TABLE {table} {change}")
+                for clause in _clauses(change):
+                    self._run(f"ALTER TABLE {table} {clause}")
         if not layout.key and layout.time:
             self._index(layout, "time", [_column(layout.time)])
         elif layout.key and all(layout.columns[name] for name in layout.key):
@@ -116,7 +125,7 @@ class PostgresTransaction(Bookkeeping):
         if layout.key:
             source, match, values = _matching(layout, {name: rows[name] for name in layout.key})
             self._run(f"DELETE FROM {table} t USING {source} {match}", values)
-        unsent = zip(*map(_with_numeric_booleans, rows.values()), strict=True)
+        unsent = zip(*map(with_numeric_booleans, rows.values()), strict=True)
         statement = f"COPY {table} ({', '.join(map(_column, rows))}) FROM STDIN"
         size = sum(8 * count + sum(map(length_hint, column)) for column in rows.values())
         most_rows = max(count * _COPY_BYTES // size, 1)
@@ -142,24 +151,9 @@ class PostgresTransaction(Bookkeeping):
         names = {stored: name for name, stored in _STORED_NAMES.items()}
         return {names.get(it, it): kind for it, kind in self._run(query, [quoted(table)])}
 
-    def _changes(self, layout: Layout) -> Iterator[str]:
-        types = self._columns_of(layout.name)
-        spellings = {name.lower(): name for name in types}
-        for name, kind in layout.columns.items():
-            column, wanted = _column(name), _TYPES[kind]
-            if (known := spellings.get(name.lower())) is None:
-                yield f"ADD COLUMN {column} {wanted}"
-                continue
-            if known != name:
-                yield f"RENAME {_column(known)} TO {column}"
-            if kind is None or (present := types[known]) == wanted:
-                continue
-            filled = f"SELECT FROM {quoted(layout.name)} WHERE {_column(known)} IS NOT NULL LIMIT 1"
-            if not self._run(filled).rowcount:
-                yield f"ALTER {column} TYPE {wanted} USING NULL"
-            elif (wider := _holding_both(present, wanted)) != present:
-                value = f"{column}::integer" if present == "boolean" else _as_plain(name, present)
-                yield f"ALTER {column} TYPE {wider} USING {value}"
+    def _has_values(self, table: str, column: str) -> bool:
+        query = f"SELECT FROM {quoted(table)} WHERE {_column(column)} IS NOT NULL LIMIT 1"
+        return bool(self._run(query).rowcount)
 
     def _index(self, layout: Layout, purpose: str, terms: Sequence[str]) -> None:
         # The index is named after a digest, because the table's own name may be too long.
@@ -167,6 +161,18 @@ class PostgresTransaction(Bookkeeping):
         # This checks first, because CREATE INDEX IF NOT EXISTS would lock the table.
         if self._run("SELECT to_regclass($1)", [index]).fetchone()[0] is None:
             self._run(f"CREATE INDEX {index} ON {quoted(layout.name)} ({', '.join(terms)})")
+
+
+def _clauses(change: Change) -> Iterator[str]:
+    old, new, column = change.old, change.new, _column(change.new.name)
+    if old is None:
+        yield f"ADD COLUMN {column} {new.type}"
+        return
+    if old.name != new.name:
+        yield f"RENAME {_column(old.name)} TO {column}"
+    if old.type != new.type:
+        value = f"{column}::integer" if old.type == "boolean" else _as_plain(new.name, old.type)
+        yield f"ALTER {column} TYPE {new.type} USING {value if change.has_values else 'NULL'}"
 
 
 def _matching(layout: Layout, keys: Columns) -> tuple[str, str, list[str]]:
@@ -205,16 +211,3 @@ def _as_plain(name: str, stored_type: str) -> str:
     if stored_type == _TYPES["time"]:
         return f"to_char({_column(name)} AT TIME ZONE 'UTC', '{_TIME_FORMAT}')"
     return _column(name) + "::text" * (stored_type in ("json", "numeric"))
-
-
-def _holding_both(one: str, other: str) -> str:
-    if one in _NARROWEST_FIRST and other in _NARROWEST_FIRST:
-        return max(one, other, key=_NARROWEST_FIRST.index)
-    return "text"
-
-
-def _with_numeric_booleans(values: Sequence[Any]) -> Sequence[Any]:
-    """A column of booleans takes 0 and 1, and so does one that has widened to numbers."""
-    if bool not in set(map(type, values)):
-        return values
-    return [int(value) if type(value) is bool else value for value in values]

@@ -16,7 +16,9 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
 
 from corrie.stream.databases.bookkeeping import (
+    READ_ROWS,
     Bookkeeping,
+    as_columns,
     listed,
     make_own_tables,
     not_a_rollup_database,
@@ -37,7 +39,6 @@ from corrie.stream.databases.sqlite_files import FileIdentity, FileUse, check_no
 
 _BUSY_SECONDS = 1.0
 _STATEMENT_ROWS = 1024
-_READ_ROWS = 50_000
 _SCANS_BEFORE_INDEX = 3
 _ERROR_CLASSES: dict[int, type[DatabaseError]] = {
     sqlite3.SQLITE_BUSY: Locked,
@@ -157,8 +158,8 @@ class SqliteTransaction(Bookkeeping):
         self._scans[table] += chosen.after_save > 0
         query = f"SELECT {listed(names)} FROM {quoted(table)} WHERE {' AND '.join(tests)}"
         cursor = self._run(query, values)
-        while rows := cursor.fetchmany(_READ_ROWS):
-            yield dict(zip(names, zip(*rows, strict=True), strict=True))
+        while rows := cursor.fetchmany(READ_ROWS):
+            yield as_columns(names, rows)
 
     def bucket_range(self, table: str) -> tuple[str, str] | None:
         ends = [f"(SELECT {it}(bucket) FROM {quoted(table)})" for it in ("min", "max")]
