@@ -52,6 +52,10 @@ class TestAnnouncer(ServerAnnouncer):
     def test_each_listener_hears_all_of_its_own_dataset_in_a_group_that_is_used_again(
         self, server, name, monkeypatch
     ):
+        def reaches(*listeners):
+            ours.announce(Announcement(1))
+            return all(Announcement(1) in heard for heard in listeners)
+
         def groups():
             stored = (server.folder / "store/config/subscriptionGroup.json").read_text()
             return set(re.findall(rf'"{name}-(\d+)"', stored))
@@ -66,7 +70,7 @@ class TestAnnouncer(ServerAnnouncer):
             stop_first = ours.listen(first.append)
             stack.callback(stop_first)
             stack.callback(ours.listen(second.append))
-            eventually(lambda: len(first) >= 2 and len(second) >= 2)
+            eventually(lambda: reaches(first, second))
             sent = set(range(1, 21))
             for version in sent:
                 theirs.announce(Announcement(version + 100))
@@ -76,7 +80,7 @@ class TestAnnouncer(ServerAnnouncer):
             stop_first()
             eventually(lambda: is_free(f"{name}-0") or is_free(f"{name}-1"))
             stack.callback(ours.listen(third.append))
-            eventually(lambda: len(third) >= 2)
+            eventually(lambda: reaches(third))
         eventually(lambda: groups() == {"0", "1"})
 
     def test_a_failure_is_logged_with_its_cause_and_no_password(self, announcer, folder, caplog):
