@@ -6,7 +6,7 @@ FLOORS := build/floors
 # Many tests start processes, which would each compile corrie's Python anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: build test test-slow test-services test-examples test-agents test-spark test-floors test-wheel soak soak-replication fuzz lint demo shop bench clean
+.PHONY: build test test-slow test-services test-examples test-agents test-spark test-floors test-wheel wheels sdist soak soak-replication fuzz lint demo shop bench clean
 
 test: build $(VENV)/group-test $(VENV)/group-data
 	$(BIN)/pytest -n 2 -m 'not slow'
@@ -41,9 +41,32 @@ test-floors: build $(FLOORS)/installed
 	$(FLOORS)/bin/pytest -n 2 -m 'not slow'
 
 # Builds a wheel from the sdist, and runs the main job with it in an empty venv elsewhere.
-test-wheel: $(VENV)/group-wheel
-	rm -rf dist && $(BIN)/python -m build >/dev/null
+test-wheel: sdist
+	$(BIN)/python -m build -q --wheel -o dist build/sdist
 	PYTHON=$(BIN)/python tests/install/check dist/*.whl
+
+# Needs micromamba, on Linux on x86-64. A wheel for Arm is cross-compiled, and tested under qemu.
+WHEELS ?= 3.14-aarch64 3.11-x86_64 3.12-x86_64 3.13-x86_64 3.14-x86_64 3.15-x86_64
+# pyarrow's wheels need this glibc, so an older one would gain nothing.
+GLIBC = 2.28
+wheels: build/wheels/ready sdist
+	cd build/sdist && PYTHONPATH=../wheels/backend $(abspath $(BIN))/python setup.py -q --version
+	set -e; $(foreach wheel,$(WHEELS),PATH="$(abspath $(BIN)):$$PATH" \
+		.ci/build-wheel $(wheel) $(if $(filter %-aarch64,$(wheel)),tests/engine);)
+
+# Wheels are built from the unpacked sdist, which shows that it lacks nothing.
+sdist: $(VENV)/group-build $(VENV)/group-wheel
+	rm -rf dist build/sdist && mkdir -p build/sdist
+	$(BIN)/python -m build -q --sdist --no-isolation
+	tar -xf dist/*.tar.gz -C build/sdist --strip-components 1
+
+# Every Python shares one Cython, and so the C that it generates.
+build/wheels/ready: pyproject.toml $(VENV)/group-manylinux
+	rm -rf build/wheels
+	micromamba create -y -q -p $(abspath build/wheels/tools) -c conda-forge qemu-execve-aarch64 \
+		$(foreach it,linux-64 linux-aarch64,gcc_impl_$(it)=14 sysroot_$(it)=$(GLIBC))
+	$(BIN)/pip install -q --target build/wheels/backend --group build --group wheel
+	@touch $@
 
 # Each run has fresh seeds. `make soak SEED=...` repeats the run that printed that one.
 SEED = $(shell $(PYTHON) -c 'import secrets; print(secrets.randbelow(10**9))')

@@ -16,7 +16,9 @@ DIRECTIVES = {
     "wraparound": False,
 }
 
-FLAGS = ["-O2", "-g0"]
+# They do not depend on how Python was built, so a wheel is compiled as a checkout is. On Arm, a
+# fused multiply and add would round otherwise than on x86.
+FLAGS = ["-O2", "-g0", "-DNDEBUG", "-fwrapv", "-ffp-contract=off"]
 YYJSON_SOURCE = str(distribution("yyjson").locate_file("yyjson"))
 # Cython's support code is compiled once, into this module, and not into every one.
 SUPPORT_MODULE = "corrie._cython"

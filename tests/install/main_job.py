@@ -69,9 +69,10 @@ def find_data_files():
     assert any(it.name.endswith(".binpb") for it in files("corrie.sources.live.traces").iterdir())
 
 
-assert "site-packages" in corrie.__file__ and "pyarrow" not in sys.modules
-with tempfile.TemporaryDirectory() as folder:
-    os.chdir(folder)
-    for step in (publish_and_follow, collect, miss_extras, find_data_files):
-        step()
-print("The installed corrie works.")
+if __name__ == "__main__":
+    assert "site-packages" in corrie.__file__ and "pyarrow" not in sys.modules
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        for step in (publish_and_follow, collect, miss_extras, find_data_files):
+            step()
+    print("The installed corrie works.")
