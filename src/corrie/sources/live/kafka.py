@@ -57,9 +57,9 @@ _FIRST_PAUSE_SECONDS, _LAST_PAUSE_SECONDS = 0.5, 5.0
 _LASTING_SECONDS = 60.0
 _JOIN_SECONDS = 15.0
 """Within this time a member should have joined the group, or have been refused."""
-_TOPIC = re.compile(r"[\w.-]{1,249}/", re.ASCII)
-_OUT_OF_RANGE = (KafkaError._AUTO_OFFSET_RESET, KafkaError._LOG_TRUNCATION)
-_MISSING = (
+TOPIC = re.compile(r"[\w.-]{1,249}", re.ASCII)
+OUT_OF_RANGE = (KafkaError._AUTO_OFFSET_RESET, KafkaError._LOG_TRUNCATION)
+MISSING = (
     KafkaError.UNKNOWN_TOPIC_OR_PART,
     KafkaError.UNKNOWN_TOPIC_ID,
     KafkaError._UNKNOWN_TOPIC,
@@ -72,8 +72,13 @@ _CLASSIC_GROUP = {
     "partition.assignment.strategy": "cooperative-sticky",
 }
 """With `group.protocol=consumer` the broker decides these, and the client refuses them."""
-_FIXED = {"enable.auto.commit": False, "enable.partition.eof": True, "auto.offset.reset": "error"}
-_RESERVED = {"group.id", "partition.assignment.strategy", *_FIXED}
+OWN_OFFSETS = {
+    "enable.auto.commit": False,
+    "enable.partition.eof": True,
+    "auto.offset.reset": "error",
+}
+"""The settings of a consumer whose offsets are kept outside Kafka."""
+_RESERVED = {"group.id", "partition.assignment.strategy", *OWN_OFFSETS}
 
 
 class KafkaSource:
@@ -88,7 +93,7 @@ class KafkaSource:
             is_url = isinstance(url, str) and url.lower().startswith("kafka://")
             if not is_url or not (address := Address(url)).hosts or not address.prefix:
                 raise UsageError('expected a broker and a topic, as in "kafka://host:9092/calls"')
-            if not _TOPIC.fullmatch(address.prefix):
+            if not TOPIC.fullmatch(address.prefix.removesuffix("/")):
                 raise UsageError(
                     "a topic's name has letters, digits and . _ - alone; give each topic a "
                     "[[sources]] of its own"
@@ -224,7 +229,7 @@ class _Member:
         self._isolation = IsolationLevel.READ_COMMITTED
         if options.get("isolation.level") == "read_uncommitted":
             self._isolation = IsolationLevel.READ_UNCOMMITTED
-        own = {**_DEFAULTS, **_FIXED, "group.id": group}
+        own = {**_DEFAULTS, **OWN_OFFSETS, "group.id": group}
         if options.get("group.protocol") != "consumer":
             own |= _CLASSIC_GROUP
         try:
@@ -298,10 +303,10 @@ class _Member:
 
     def _on_error(self, message: Any) -> None:
         error = message.error()
-        if error.code() in _OUT_OF_RANGE:
+        if error.code() in OUT_OF_RANGE:
             # The client has stopped fetching, and no seek would start it again.
             self.rejoin_reason = f"{self._topic}[{message.partition()}] lacks the next offset"
-        elif error.code() in _MISSING or error.retriable() or error.fatal():
+        elif error.code() in MISSING or error.retriable() or error.fatal():
             self._on_client_error(error)
         else:
             self.is_refused = True

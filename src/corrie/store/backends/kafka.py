@@ -65,7 +65,7 @@ class KafkaAnnouncer:
     def close(self) -> None:
         if self._producer is not None:
             self._producer.purge(blocking=False)
-            _clients.pop(id(self._producer), None)
+            forget_client(self._producer)
             self._producer = None
 
     def _messages(self) -> listening.Messages:
@@ -129,12 +129,10 @@ class KafkaAnnouncer:
             yield consumer
         finally:
             consumer.close()
-            _clients.pop(id(consumer), None)
+            forget_client(consumer)
 
     def _new(self, kind: Any, own: dict[str, Any]) -> Any:
-        client = kind(client_settings(self._address, own, self._record_error))
-        _clients[id(client)] = client
-        return client
+        return new_client(kind, client_settings(self._address, own, self._record_error))
 
     def _record_error(self, error: Any) -> None:
         if error.code() != KafkaError._ALL_BROKERS_DOWN:
@@ -152,6 +150,17 @@ def client_settings(
         settings |= {"security.protocol": "SASL_SSL", "sasl.mechanism": "PLAIN"}
         settings |= {"sasl.username": address.user, "sasl.password": address.password}
     return settings | address.options
+
+
+def new_client(kind: Any, settings: dict[str, Any]) -> Any:
+    """It is kept alive until `forget_client`, and for ever in a forked child."""
+    client = kind(settings)
+    _clients[id(client)] = client
+    return client
+
+
+def forget_client(client: Any) -> None:
+    _clients.pop(id(client), None)
 
 
 def _leak_clients() -> None:

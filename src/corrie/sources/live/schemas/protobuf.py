@@ -34,9 +34,12 @@ _WELL_KNOWN: dict[str, Callable[[Any], object]] = {
 
 
 class ProtobufValues:
-    """Reads the values of one schema, which may have several types of message."""
+    """Reads the values of one schema, which may have several types of message.
 
-    def __init__(self, schema: Any, registry: Any, fields: Collection[str]) -> None:
+    It reads only the named `fields`, or all if that is `None`.
+    """
+
+    def __init__(self, schema: Any, registry: Any, fields: Collection[str] | None) -> None:
         self._registry, self._fields = registry, fields
         self._pool, self._added = descriptor_pool.DescriptorPool(), set[str]()
         self._file = self._add("registered", schema)
@@ -58,7 +61,9 @@ class ProtobufValues:
             names, choices = [*names, choices[index].name], choices[index].nested_type
         kind = self._pool.FindMessageTypeByName(".".join(filter(None, names)))
         deserialize = ProtobufDeserializer(message_factory.GetMessageClass(kind))
-        return deserialize, [it for it in kind.fields if it.name in self._fields]
+        return deserialize, [
+            it for it in kind.fields if self._fields is None or it.name in self._fields
+        ]
 
     def _add(self, name: str, schema: Any) -> Any:
         for reference in schema.references or ():
