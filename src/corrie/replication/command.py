@@ -45,7 +45,8 @@ def run(replicator: Replicator, metrics: str | None, output: Output) -> None:
     serving = nullcontext() if metrics is None else _serving_metrics(replicator, metrics)
     with suppress(KeyboardInterrupt), serving:
         replicator.run()
-    output.stderr("stopped. If that is for good, use --drop, or the server goes on keeping its log")
+    advice = ". If that is for good, use --drop, or the server goes on keeping its log"
+    output.stderr("stopped" if replicator.metrics().retained_bytes is None else f"stopped{advice}")
 
 
 def check(replicator: Replicator, output: Output) -> None:
@@ -76,7 +77,8 @@ def drop(replicator: Replicator, output: Output) -> None:
     output.stderr(
         f"dropped {' and '.join(dropped)}"
         if dropped
-        else "there was nothing to drop for this store; --check lists any slots that are left over"
+        else "there was nothing to drop for this store; in PostgreSQL, --check lists any slots "
+        "that are left over"
     )
 
 

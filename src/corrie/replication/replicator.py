@@ -116,7 +116,7 @@ class Replicator:
         return self
 
     def close(self) -> None:
-        """Waits for a commit under way, and hands over to a standby. The slot stays."""
+        """Waits for a commit under way, and hands over to a standby. It drops nothing."""
         self._closed.set()
         atexit.unregister(self.close)
         if self._process.is_current:
@@ -146,7 +146,7 @@ class Replicator:
         return verify(self._apart(), self._store)
 
     def drop(self) -> list[str]:
-        """Removes the slot and the publication, and names them. The dataset stays."""
+        """Removes what it made in the database, and names each thing. The dataset stays."""
         checkpoint = self._checkpoint()
         with open_store(self._store) as store, ExitStack() as stack:
             if checkpoint is not None:  # A replicator that is held up would make them again.

@@ -16,15 +16,17 @@ if TYPE_CHECKING:
 @click.command("replicate")
 @click.argument("database")
 @options.store
-@click.option("--table", "names", multiple=True, metavar="TABLE", help="Replicate this table.")
+@click.option(
+    "--table", "names", multiple=True, metavar="TABLE", help="Replicate this table or topic."
+)
 @click.option("--columns", multiple=True, metavar="TABLE=A,B", help="Only these, and the key.")
 @click.option("--exclude", multiple=True, metavar="TABLE=A,B", help="All columns but these.")
 @click.option("--where", multiple=True, metavar="TABLE=SQL", help="Only the rows that meet this.")
 @click.option("--type", "types", multiple=True, metavar="TABLE=NAME", help="Name its root type.")
-@click.option("--name", help="Name the slot and the publication.")
+@click.option("--name", help="Name PostgreSQL's slot and publication.")
 @click.option("--check", is_flag=True, help="Only say what the server and the tables lack.")
 @click.option("--verify", is_flag=True, help="Only compare the dataset with the database.")
-@click.option("--drop", is_flag=True, help="Only remove the slot and the publication.")
+@click.option("--drop", is_flag=True, help="Only remove what it made in the database.")
 @click.option("--metrics", metavar="[HOST:]PORT", help="Serve metrics to Prometheus.")
 @options.announcer
 @options.keep
@@ -43,10 +45,10 @@ def command(
     metrics: str | None,
     **settings: Any,
 ) -> None:
-    """Keep a dataset equal to PostgreSQL's tables.
+    """Keep a dataset equal to a database's tables, or to Kafka's topics.
 
-    DATABASE is a postgresql:// URL. It copies the tables, and then follows every commit until it
-    is stopped. While another process is doing so, it stands by.
+    DATABASE is a postgresql://, mysql:// or kafka:// URL. It copies the tables, and then follows
+    every commit until it is stopped. While another process is doing so, it stands by.
     """
     from corrie.cli import replicating
 

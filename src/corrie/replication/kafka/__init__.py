@@ -1,0 +1,1 @@
+"""Kafka's topics as tables: compacted topics, and Debezium's change events."""
