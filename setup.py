@@ -46,14 +46,16 @@ modules = [
 # It takes longest, so it goes first.
 modules.insert(0, Extension(SUPPORT_MODULE, ["src/corrie/_cython.c"], extra_compile_args=FLAGS))
 
-setup(
-    ext_modules=cythonize(
-        modules,
-        build_dir="build",
-        include_path=["src"],
-        compiler_directives=DIRECTIVES,
-        shared_utility_qualified_name=SUPPORT_MODULE,
-        nthreads=os.cpu_count() or 1,
-    ),
-    cmdclass={"build_ext": BuildOnce},
-)
+# On macOS, and from Python 3.14 on, Cython's worker processes import this file.
+if __name__ == "__main__":
+    setup(
+        ext_modules=cythonize(
+            modules,
+            build_dir="build",
+            include_path=["src"],
+            compiler_directives=DIRECTIVES,
+            shared_utility_qualified_name=SUPPORT_MODULE,
+            nthreads=os.cpu_count() or 1,
+        ),
+        cmdclass={"build_ext": BuildOnce},
+    )
