@@ -1,7 +1,6 @@
 """The manual's Python examples run as written, a page at a time, in an empty folder."""
 
 import ast
-import os
 import re
 import subprocess
 import sys
@@ -16,27 +15,27 @@ import corrie
 from corrie.cli import main
 from corrie.extras import MissingExtra
 from corrie.sources.live.running import sources_of
+from tests.stored.manual import blocks_of, run_examples
 
 pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 TUTORIAL = ROOT / "docs" / "tutorial.md"
+COMMANDS = ROOT / "docs" / "cli.md"
 
 
-def examples(page, language="python"):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+def configs(page):
+    return re.findall(r"^```toml\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
 @pytest.mark.parametrize(
-    "page", [it for it in PAGES if examples(it) and it != TUTORIAL], ids=lambda page: page.name
+    "page",
+    [it for it in PAGES if blocks_of(it) and it not in (TUTORIAL, COMMANDS)],
+    ids=lambda page: page.name,
 )
-def test_the_examples_of_a_page_run(page, tmp_path, monkeypatch):
-    monkeypatch.setenv("TMPDIR", str(tmp_path))
-    script = tmp_path / "examples.py"
-    script.write_text("\n".join(examples(page)))
-    run = subprocess.run([sys.executable, script], cwd=tmp_path, capture_output=True, text=True)
-    assert run.returncode == 0, run.stderr
+def test_the_examples_of_a_page_run(page, tmp_path):
+    run_examples(page, tmp_path)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -49,13 +48,8 @@ def test_the_links_of_a_page_lead_somewhere(page):
             assert heading in [re.sub(r"[^\w -]", "", it).replace(" ", "-") for it in titles]
 
 
-def test_each_step_of_the_tutorial_runs_by_itself(tmp_path, monkeypatch):
-    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
-    monkeypatch.setenv("TMPDIR", str(tmp_path))
-    steps = re.findall(r"^```(\w+)\n(.*?)^```", TUTORIAL.read_text(), re.DOTALL | re.MULTILINE)
-    for language, text in steps:
-        program = {"python": [sys.executable, "-c"], "sh": ["sh", "-ec"]}[language]
-        subprocess.run([*program, text], cwd=tmp_path, check=True)
+def test_each_step_of_the_tutorial_runs_by_itself(tmp_path):
+    run_examples(TUTORIAL, tmp_path)
     assert len(corrie.log(tmp_path / "catalog")) == 3
 
 
@@ -64,11 +58,8 @@ def test_the_readme_names_every_page():
     assert [it.name for it in PAGES[1:] if f"{it.relative_to(ROOT)})" not in readme] == []
 
 
-def test_the_example_of_the_command_line_runs(tmp_path, monkeypatch):
-    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
-    script = "\n".join(examples(ROOT / "docs" / "cli.md", "sh"))
-    output = subprocess.check_output(["sh", "-ec", script], cwd=tmp_path, text=True)
-    assert '{"zip":"00501","town":"Holtsville","people":0}' in output
+def test_the_example_of_the_command_line_runs(tmp_path):
+    assert '{"zip":"00501","town":"Holtsville","people":0}' in run_examples(COMMANDS, tmp_path)
 
 
 def test_every_exported_name_is_in_the_reference():
@@ -93,7 +84,7 @@ def test_every_exported_name_is_in_the_reference():
     [
         pytest.param(text, id=page.name)
         for page in PAGES
-        for text in examples(page, "toml")
+        for text in configs(page)
         if "database" in tomllib.loads(text)  # Any other is a fragment, and need only be TOML.
     ],
 )

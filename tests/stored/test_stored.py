@@ -1,4 +1,7 @@
-"""What each release has stored opens whole, and can be written on. Never edit `releases/`."""
+"""What each release has stored opens whole, and can be written on. And its examples still run.
+
+Never edit `releases/` or `manuals/`.
+"""
 
 import shutil
 from pathlib import Path
@@ -7,10 +10,12 @@ import pytest
 
 import corrie
 from tests.stored.collecting import check_opens_whole_and_goes_on
+from tests.stored.manual import run_examples
 from tests.stored.samples import VERSIONS, Movie, movie
 from tests.stream.places import Place
 
 RELEASES = sorted(Path(__file__).with_name("releases").iterdir())
+PAGES = sorted(Path(__file__).with_name("manuals").glob("*/*.md"))
 
 
 @pytest.fixture(params=RELEASES, ids=lambda path: path.name)
@@ -41,3 +46,9 @@ def test_a_store_opens_at_every_version_and_takes_the_next(release, name):
 
 def test_a_sqlite_database_opens_whole_and_counts_on(release):
     check_opens_whole_and_goes_on(Place(release / "sqlite"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: f"{page.parent.name}/{page.name}")
+def test_the_examples_of_a_releases_manual_run_unchanged(page, tmp_path):
+    run_examples(page, tmp_path)
