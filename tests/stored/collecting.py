@@ -9,6 +9,7 @@ from corrie.stream import query
 from tests.stored import samples
 
 STORED_CALLS = 2500
+STORED_SALES = 600
 TABLES = ("Call_1m", "Call_1h", "Call_last_2m", "Total")
 QUESTIONS = [
     ("Call", {"functions": {"squares": samples.Squares}}),
