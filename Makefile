@@ -6,7 +6,7 @@ FLOORS := build/floors
 # Many tests start processes, which would each compile corrie's Python anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: build test test-slow test-services test-examples test-agents test-spark test-floors test-wheel wheels sdist soak soak-replication fuzz lint demo shop bench clean
+.PHONY: build test test-slow test-services test-examples test-agents test-spark test-floors test-wheel wheels sdist pins soak soak-replication fuzz lint demo shop bench clean
 
 test: build $(VENV)/group-test $(VENV)/group-data
 	$(BIN)/pytest -n 2 -m 'not slow'
@@ -105,6 +105,10 @@ bench: build $(VENV)/group-bench $(VENV)/group-data $(VENV)/group-services \
 	$(if $(filter spark,$(ARGS)),$(VENV)/group-spark)
 	$(BIN)/python -m benchmarks $(ARGS)
 
+# Moves the versions that CI installs on to the newest.
+pins: | $(BIN)/pip
+	$(BIN)/python .ci/pin.py
+
 # Compiles only what changed.
 build: $(VENV)/installed
 	@$(BIN)/python setup.py -q build_ext --inplace
@@ -130,8 +134,7 @@ $(VENV)/group-%: pyproject.toml | $(BIN)/pip
 $(FLOORS)/installed: .ci/floors.py $(VENV)/installed
 	$(BIN)/python -m venv --clear --without-pip $(FLOORS)
 	$(BIN)/python .ci/floors.py >$(FLOORS)/floors.txt
-	$(BIN)/pip --python $(FLOORS) install -q --no-compile -r $(FLOORS)/floors.txt --group test \
-		fastapi flask
+	$(BIN)/pip --python $(FLOORS) install -q --no-compile -r $(FLOORS)/floors.txt --group floors
 	$(BIN)/pip --python $(FLOORS) install -q --no-deps --group data
 	cp -R $(VENV)/lib/*/site-packages/*corrie-* $(FLOORS)/lib/*/site-packages
 	sed '1s|.*|#!$(abspath $(FLOORS))/bin/python|' $(BIN)/corrie >$(FLOORS)/bin/corrie
