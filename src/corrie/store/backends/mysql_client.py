@@ -46,9 +46,19 @@ _CURES = {
 }
 
 
+class Connection(pymysql.Connection):  # type: ignore[misc]
+    def _create_ssl_ctx(self, given: object) -> ssl.SSLContext:
+        """PyMySQL's own for "preferred" spends 30 ms on certificates that it never looks at."""
+        if isinstance(given, ssl.SSLContext):
+            return given
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+        return context
+
+
 def connect(address: Address, **overrides: object) -> Any:
     """Connects in autocommit mode. `overrides` are further arguments of `pymysql.connect`."""
-    return pymysql.connect(**connection_settings(address) | overrides)
+    return Connection(**connection_settings(address) | overrides)
 
 
 def connection_settings(address: Address) -> dict[str, Any]:

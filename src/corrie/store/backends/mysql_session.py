@@ -12,6 +12,8 @@ from typing import Any
 import pymysql
 from pymysql.constants import CLIENT, ER
 
+from corrie.store.backends.mysql_client import Connection
+
 _SET_UP = """
     SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED;
     SET sql_mode = 'ANSI_QUOTES,STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', time_zone = '+00:00',
@@ -42,8 +44,7 @@ class Session:
 
     def __init__(self, settings: Mapping[str, Any], lock_seconds: float) -> None:
         flags = CLIENT.MULTI_STATEMENTS | CLIENT.FOUND_ROWS
-        self._connection = pymysql.connect(**settings, client_flag=flags)
-        self.literal = self._connection.escape
+        self._connection = Connection(**settings, client_flag=flags)
         self.packet_bytes = 1024
         self.packet_bytes, version = self.execute(_SET_UP.format(math.ceil(lock_seconds))).rows[0]
         kind = "MariaDB" if "MariaDB" in version else "MySQL"
@@ -58,12 +59,20 @@ class Session:
     def execute(
         self, statement: str, values: Sequence[object] | Mapping[str, object] | None = None
     ) -> Result:
-        cursor = self._connection.cursor()
-        self._send(cursor, cursor.mogrify(statement, values))
+        if isinstance(values, Mapping):
+            statement %= {name: self.literal(value) for name, value in values.items()}
+        elif values is not None:
+            statement %= tuple(map(self.literal, values))
+        self._send(cursor := self._connection.cursor(), statement)
         rows = list(cursor.fetchall())
         while cursor.nextset():
             rows += cursor.fetchall()
         return Result(rows, cursor.rowcount)
+
+    def literal(self, value: object) -> str:
+        if isinstance(value, bytes | bytearray):
+            return f"X'{value.hex()}'"  # Some releases of PyMySQL would send them as text.
+        return str(self._connection.escape(value))
 
     def stream(self, query: str, batch_rows: int) -> Iterator[Sequence[Any]]:
         """Yields the rows in batches. No other statement may run until the last."""

@@ -201,8 +201,6 @@ class MysqlTransaction(TypedTransaction):
             return ("NULL" if it is None else literal(str(it)) for it in values)
         if stored_type == _TYPES["time"]:
             return ("NULL" if it is None else _time_literal(it) for it in values)
-        if stored_type == _TYPES["bytes"]:
-            return ("NULL" if it is None else f"X'{it.hex()}'" for it in values)
         return map(str if set(map(type, values)) == {int} else literal, values)
 
     def _joined(self, parts: Iterable[str], separator: str = ",") -> Iterator[str]:
