@@ -20,6 +20,7 @@ from corrie.replication.source import Feed, Source
 from corrie.runtime import env
 from corrie.store.backends.memory import MemoryStore
 from corrie.store.backends.opening import StoreLike, open_store
+from corrie.store.format.announcement import read_announcement
 from corrie.store.format.head import Head, published_head
 from corrie.store.format.position import Checkpoint, Position
 from corrie.store.protocols import BlobStore
@@ -49,6 +50,7 @@ def verify(source: Source, store: StoreLike) -> list[Mismatch]:
             publish_next(feed, copy)
             version = _meet(source, feed, copy, opened)
         assert copy.state is not None
+        _wait_until_announced(version, opened)
         return list(_mismatches(load_version(opened, None, version), copy.state))
 
 
@@ -76,6 +78,15 @@ def _wait_for(position: Position, store: BlobStore) -> tuple[int, Checkpoint | N
             last, deadline = checkpoint, env.monotonic() + _PATIENCE_SECONDS
         if env.monotonic() > deadline:
             return version, None
+        env.sleep(_POLL_SECONDS)
+
+
+def _wait_until_announced(version: int, store: BlobStore) -> None:
+    """A version's blobs get their names a moment after its commit. Under a pin it never is."""
+    deadline = env.monotonic() + _PATIENCE_SECONDS
+    while env.monotonic() < deadline:
+        if (announced := read_announcement(store)) and announced.version >= version:
+            return
         env.sleep(_POLL_SECONDS)
 
 

@@ -7,6 +7,8 @@ from itertools import product
 from operator import itemgetter
 from typing import Any, TypeAlias
 
+import pyarrow as pa
+
 from corrie.engine.tables.table import Table
 from corrie.replication.mysql.catalog import Column
 from corrie.replication.mysql.conditions import meeting_condition
@@ -54,15 +56,27 @@ class ChangedRows:
         if not self._rows:
             return
         plan, changed = self.plan, self._rows
-        self._rows, self._referring, self.published = {}, {}, None
-        rows = list(filter(None, changed.values()))
-        if rows and plan.table.where:
-            rows = meeting_condition(connection, plan, rows)
+        rows = self._take_rows(connection)
         if len(rows) < len(changed):
             gone = changed.keys() - map(self._key_of, rows)
             yield Delete(plan.table.type, plan.values(plan.key, list(gone)))
         if rows:
             yield Put(plan.table.type, plan.batch(rows, [it.place for it in plan.stored]))
+
+    def applied_to(
+        self, copy: Iterator[list[Row]], connection: Connection
+    ) -> Iterator[pa.RecordBatch]:
+        """In place of `steps`: a copy of the stored columns, with these changes made to it."""
+        plan = self.plan
+        changed = set(plan.values(plan.key, list(self._rows)))
+        key_of = itemgetter(*map(plan.stored.index, plan.key))
+        for rows in copy:
+            if changed:
+                keys = plan.values(plan.key, list(map(key_of, rows)))
+                rows = [row for row, key in zip(rows, keys, strict=True) if key not in changed]
+            yield plan.batch(rows, range(len(plan.stored)))
+        if rows := self._take_rows(connection):
+            yield plan.batch(rows, [it.place for it in plan.stored])
 
     def referring(self, columns: tuple[Column, ...], texts: tuple[bytes, ...]) -> list[Row]:
         """The rows in which these stored columns now equal these values, as the server sees it."""
@@ -78,6 +92,16 @@ class ChangedRows:
             if other != texts and self._having(published, columns, other):
                 raise Untraceable("a row spells its parent's key in another way")
         return self._having(published, columns, texts)
+
+    def _take_rows(self, connection: Connection) -> list[Row]:
+        """The changed ones that the type now has."""
+        rows = list(filter(None, self._rows.values()))
+        self._rows, self._referring, self.published = {}, {}, None
+        return (
+            meeting_condition(connection, self.plan, rows)
+            if rows and self.plan.table.where
+            else rows
+        )
 
     def _having(
         self, published: Table[Any], columns: tuple[Column, ...], texts: tuple[bytes, ...]

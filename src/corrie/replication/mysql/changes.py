@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 
 from corrie.engine.state import State
 from corrie.errors import DataError
@@ -84,9 +84,9 @@ class Changes:
                 self.owes_tick = True
         return self._take_rows(message)
 
-    def steps(self) -> Iterator[Step]:
+    def steps(self, *, but: Container[str] = ()) -> Iterator[Step]:
         self._connection.require_running()
-        for table in list(self.tables.values()):
+        for table in [it for name, it in self.tables.items() if name not in but]:
             try:
                 steps = list(table.steps(self._connection))
             except (DataError, Outdated) as error:  # The row may have been mended since.

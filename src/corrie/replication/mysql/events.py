@@ -11,7 +11,6 @@ The library reads through a `_Dump`, which makes up for what it lacks:
 from __future__ import annotations
 
 import io
-import logging
 import struct
 import zlib
 from collections import deque
@@ -79,9 +78,6 @@ _CLASSES = [
     *(row_event.WriteRowsEvent, row_event.UpdateRowsEvent, row_event.DeleteRowsEvent),
 ]
 
-# The names of columns come from the catalog, so the setting that it asks for is not needed.
-logging.getLogger("pymysqlreplication").addFilter(lambda it: "ROW_METADATA" not in str(it.msg))
-
 
 class Origin(NamedTuple):
     """An event as it lies in its file."""
@@ -95,15 +91,14 @@ class Origin(NamedTuple):
 @contextmanager
 def open_events(server: Server, end: End, place: int, tables: Container[str]) -> Iterator[Events]:
     """From `place` on, with the rows of tables that have one of these names."""
-    with server.connect() as connection, server.connect() as helper:
+    with server.connect() as connection:
         dump = _Dump(connection)
-        helper.client.cursorclass = pymysql.cursors.DictCursor
         file, offset = file_and_offset(end.stem, place)
         reader = BinLogStreamReader(
             {},
             # The server would end another replica's connection if it had the same id.
             server_id=int.from_bytes(env.random_bytes(4)) | 1 << 31,
-            pymysql_wrapper=lambda **options: helper.client if "db" in options else dump,
+            pymysql_wrapper=lambda **options: _Control(connection) if "db" in options else dump,
             log_file=file,
             log_pos=offset,
             resume_stream=True,
@@ -166,7 +161,9 @@ class _Dump:
         self.cursor, self._write_bytes = connection.client.cursor, connection.client._write_bytes
         self.packet = b""
         self.read_bytes = 0
-        has_checksums = connection.value("SELECT @@global.binlog_checksum") != "NONE"
+        # The library says this only while checksums are on, but an older file may have them.
+        connection.query("SET @master_binlog_checksum = @@global.binlog_checksum")
+        has_checksums = connection.value("SELECT @master_binlog_checksum") != "NONE"
         self.checksum_bytes = _CHECKSUM_BYTES * has_checksums
         """In the file that is being read. The library expects the present setting throughout."""
         self._padding = bytes(self.checksum_bytes)
@@ -204,6 +201,24 @@ class _Dump:
         self.packet = packet
         self.read_bytes += len(packet)
         self._events = _mended(kind, packet[1 + _HEADER.size : -self.checksum_bytes or None])
+
+
+class _Control:
+    """The library's second connection, which only asks whether to warn of missing metadata."""
+
+    charset = "utf8"
+
+    def __init__(self, connection: Connection) -> None:
+        self.get_server_info = connection.client.get_server_info
+
+    def cursor(self) -> _Control:
+        return self
+
+    def execute(self, statement: str) -> None:
+        pass
+
+    def fetchone(self) -> dict[str, str]:
+        return {"Value": "FULL"}
 
 
 def _mended(kind: int, body: bytes) -> Iterator[tuple[int, bytes]]:

@@ -16,6 +16,7 @@ import pyarrow as pa
 from corrie.engine.state import State
 from corrie.replication.copying import Copy, replacements
 from corrie.replication.mysql.bookmark import Bookmark
+from corrie.replication.mysql.changed_rows import ChangedRows
 from corrie.replication.mysql.changes import Changes
 from corrie.replication.mysql.lag import LagMeter
 from corrie.replication.mysql.log import Log
@@ -136,16 +137,13 @@ class MySQLFeed:
         return survey
 
     def _copy(self, state: State | None) -> Iterator[Step]:
-        session, changes = self._session, self._changes
+        session = self._session
         for attempt in count():
             if attempt == _QUIET_ATTEMPTS:
                 session.context.lag.cause = _NO_PAUSE
                 _log.warning("%s", _NO_PAUSE)
             with session.server.connect(is_patient=True) as reader:
-                is_copied = yield from self._try_copy(reader)
-            if is_copied:
-                yield from changes.steps()
-                if changes.tables.keys() == self._survey.plans.keys():
+                if (yield from self._try_copy(reader)):
                     break
         session.context.lag.cause = None
         plans = self._survey.plans
@@ -165,35 +163,32 @@ class MySQLFeed:
         snapshot = Snapshot(reader, session.ticks)
         yield from changes.read(log, snapshot.start)
         followed = {name: it.plan.fingerprint for name, it in changes.tables.items()}
-        stale = [it for name, it in survey.plans.items() if followed.get(name) != it.fingerprint]
+        stale = [name for name, it in survey.plans.items() if followed.get(name) != it.fingerprint]
         changes.follow(survey.plans)
         for message in log.changes(snapshot.end):
             changes.take(message)
         is_altered = any(it.touches(name) for it in changes.effects for name in survey.names)
+        if not is_altered and changes.tables.keys() == survey.plans.keys():
+            yield from changes.steps(but=stale)
         if is_altered or changes.tables.keys() != survey.plans.keys():
-            changes.forget([it.table.type for it in stale])
+            changes.forget(stale)
             return False
-        for plan in stale:
-            self._require_known_columns(plan)
-        copies = [
-            Copy(
-                it.table,
-                it.schema,
-                it.description.key,
-                session.catalog.estimated_rows(it.description.id),
-                self._batches(snapshot, it),
-            )
-            for it in stale
-        ]
+        copies = [self._copy_of(changes.tables[it], snapshot) for it in stale]
         yield from replacements(copies, session.context.progress)
         self._require_unaltered(snapshot)
         self._copied_at = snapshot.time
         return True
 
-    def _batches(self, snapshot: Snapshot, plan: Plan) -> Iterator[pa.RecordBatch]:
-        for batch in snapshot.batches(plan):
-            self._meter.measure(self._published_place)
-            yield batch
+    def _copy_of(self, table: ChangedRows, snapshot: Snapshot) -> Copy:
+        def batches() -> Iterator[pa.RecordBatch]:
+            for batch in table.applied_to(snapshot.rows(plan), self._session.connection):
+                self._meter.measure(self._published_place)
+                yield batch
+
+        plan = table.plan
+        self._require_known_columns(plan)
+        estimate = self._session.catalog.estimated_rows(plan.description.id)
+        return Copy(plan.table, plan.schema, plan.description.key, estimate, batches())
 
     def _require_known_columns(self, plan: Plan) -> None:
         planner, is_new = self._session.planner, plan.table.type not in self._copies

@@ -10,7 +10,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-import pyarrow as pa
 import pymysql
 from pymysql.constants import ER
 
@@ -18,7 +17,7 @@ from corrie.replication.mysql.conditions import naming_no_value
 from corrie.replication.mysql.places import end_of_log, place_at
 from corrie.replication.mysql.plans import Plan
 from corrie.replication.mysql.ticks import Ticks
-from corrie.replication.mysql.wire import Connection
+from corrie.replication.mysql.wire import Connection, Row
 from corrie.replication.source import Outdated
 from corrie.runtime import env
 from corrie.store.backends.mysql_client import code_of
@@ -43,13 +42,13 @@ class Snapshot:
         self.locked_at: dict[Plan, int] = {}
         """For each table that was read, a place after all the DDL that it had by then."""
 
-    def batches(self, plan: Plan) -> Iterator[pa.RecordBatch]:
-        reader, places = self._reader, range(len(plan.stored))
+    def rows(self, plan: Plan) -> Iterator[list[Row]]:
+        """Of its stored columns."""
+        reader = self._reader
         with naming_no_value(plan), _unless_altered(plan):
             reader.query(f"SELECT 1 FROM {plan.description.id} LIMIT 0")
             self.locked_at[plan] = end_of_log(reader).place
-            for rows in reader.batches(plan.select(), len(places)):
-                yield plan.batch(rows, places)
+            yield from reader.batches(plan.select(), len(plan.stored))
         # This lets go of the lock, so that a migration waits for one table's copy at most.
         reader.query("ROLLBACK TO unlocked")
 

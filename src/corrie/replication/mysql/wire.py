@@ -24,7 +24,7 @@ from corrie.replication.source import Context, Unavailable
 from corrie.runtime import env
 from corrie.runtime.masking import unless_secret
 from corrie.store.backends.address import Address
-from corrie.store.backends.mysql_client import code_of, connection_settings, explained
+from corrie.store.backends.mysql_client import code_of, connect, connection_settings, explained
 
 Row: TypeAlias = tuple[Any, ...]
 """Each value is the bytes of its text, in UTF-8, or `None`."""
@@ -55,18 +55,18 @@ _PASSING = (
 class Server:
     def __init__(self, address: Address, context: Context) -> None:
         self.url = address.url
-        self._settings = connection_settings(address)
-        self._timeout_seconds = address.timeout_seconds
+        connection_settings(address)  # It names a wrong option now.
+        self._address = address
         self._context = context
 
     @contextmanager
     def connect(self, *, is_patient: bool = False) -> Iterator[Connection]:
         """A patient connection has no time limit, for work that waits for others' locks."""
         try:
-            client = pymysql.connect(**self._settings)
+            client = connect(self._address)
         except pymysql.Error as error:
             raise Unavailable(f"{self.url}: {explained(error)}") from unless_secret(error)
-        seconds = math.inf if is_patient else self._timeout_seconds
+        seconds = math.inf if is_patient else self._address.timeout_seconds
         with closing(client):
             yield Connection(client, self._context.require_running, seconds)
 
