@@ -12,7 +12,7 @@ from django.db import DEFAULT_DB_ALIAS, connections
 
 from corrie.engine.base.suggestions import nearest
 from corrie.errors import UsageError
-from corrie.orm.database_url import database_url
+from corrie.orm.database_url import mysql_url, postgres_url
 from corrie.orm.settings import DEFAULTS, Settings, checked_settings
 
 PREFIX = "CORRIE_"
@@ -72,15 +72,17 @@ def listed_models() -> Iterator[tuple[type, Any]]:
 
 def url_of_database() -> str:
     connection = connections[alias()]
+    if connection.vendor == "mysql":
+        return mysql_url(connection.get_connection_params())
     if connection.vendor != "postgresql":
         raise UsageError(
-            f"the database {connection.alias!r} is {connection.display_name}, and only PostgreSQL "
-            "can be replicated; for development, set CORRIE_REPLICATED = False"
+            f"the database {connection.alias!r} is {connection.display_name}, and only PostgreSQL, "
+            "MySQL and MariaDB can be replicated; for development, set CORRIE_REPLICATED = False"
         )
     given = connection.settings_dict
     parameters = dict(given["OPTIONS"])
     if role := parameters.get("assume_role"):
         parameters["options"] = f"{parameters.get('options', '')} -c role={role}".strip()
-    return database_url(
+    return postgres_url(
         parameters | {it: given[name] for name, it in _LIBPQ_NAMES.items() if given[name]}
     )

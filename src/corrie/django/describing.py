@@ -58,6 +58,7 @@ def describe(cls: Any, connection: Any) -> Model:
     lineage = [it for it in (meta.concrete_model, *meta.get_parent_list()) if not it._meta.proxy]
     links = [link for it in lineage for link in it._meta.parents.values() if link is not None]
     key = tuple(fields[it] for it in _key_fields(cls))
+    nulls_are_least = connection.vendor == "mysql"
     return Model(
         cls=cls,
         label=meta.label,
@@ -65,10 +66,10 @@ def describe(cls: Any, connection: Any) -> Model:
         table=_table(cls),
         key=key,
         fields=tuple(fields.values()),
-        relations=tuple(_relations(cls)),
+        relations=tuple(_relations(cls, nulls_are_least)),
         table_keys={_table(it): _columns(_key_fields(it)) for it in lineage},
         parents=tuple(map(_forwards, links)),
-        order=tuple(_order(cls, meta.ordering)),
+        order=tuple(_order(cls, meta.ordering, nulls_are_least)),
         attributes=_attributes(cls, key, connection.alias),
         unreadable={
             it.name: "generic relations are not followed"
@@ -98,9 +99,9 @@ def _attributes(cls: Any, key: tuple[Field, ...], alias: str) -> dict[str, Any]:
 
 
 def _table(cls: Any) -> str:
-    """A schema is given as in db_table = '"schema"."table"'."""
+    """A schema is given as in db_table = '"schema"."table"', or with backticks for MySQL."""
     name: str = cls._meta.db_table
-    return name.replace('"."', ".").strip('"')
+    return name.replace('"."', ".").replace("`.`", ".").strip('"`')
 
 
 def _key_fields(cls: Any) -> list[Any]:
@@ -118,7 +119,7 @@ def _columns(fields: Iterable[Any]) -> tuple[Column, ...]:
 def _field(field: Any, connection: Any) -> Field:
     aliases = () if field.name == field.attname else (field.name,)
     read = values.reader(field, connection)
-    return Field(field.attname, _column(field), read, values.preparer(field), aliases)
+    return Field(field.attname, _column(field), read, values.preparer(field, connection), aliases)
 
 
 def _forwards(field: Any) -> Link:
@@ -130,7 +131,7 @@ def _backwards(field: Any) -> Link:
     return Link(remote, local)
 
 
-def _relations(cls: Any) -> Iterator[Relation]:
+def _relations(cls: Any, nulls_are_least: bool) -> Iterator[Relation]:
     private = cls._meta.private_fields
     for it in cls._meta.get_fields():
         if not it.is_relation or it in private:
@@ -140,7 +141,7 @@ def _relations(cls: Any) -> Iterator[Relation]:
         name = it.get_accessor_name() if is_reverse else it.name
         if name is None or not hasattr(cls, name):
             continue
-        order = tuple(_order(target, target._meta.ordering))
+        order = tuple(_order(target, target._meta.ordering, nulls_are_least))
         if it.many_to_many:
             through = field.remote_field.through
             names = field.m2m_field_name(), field.m2m_reverse_field_name()
@@ -155,7 +156,9 @@ def _relations(cls: Any) -> Iterator[Relation]:
             yield Relation(name, target, (link,), absent=absent)
 
 
-def _order(cls: Any, ordering: Iterable[Any], via: tuple[str, ...] = ()) -> Iterator[Order]:
+def _order(
+    cls: Any, ordering: Iterable[Any], nulls_are_least: bool, via: tuple[str, ...] = ()
+) -> Iterator[Order]:
     """It ends at the first term that is not a plain field, as what follows only breaks its ties."""
     for term in ordering:
         nulls_first = None
@@ -170,8 +173,7 @@ def _order(cls: Any, ordering: Iterable[Any], via: tuple[str, ...] = ()) -> Iter
             return
         for it in found:
             descends = it.is_descending != is_descending
-            # PostgreSQL sorts nulls after every value.
-            first = descends if nulls_first is None else nulls_first
+            first = descends != nulls_are_least if nulls_first is None else nulls_first
             yield it._replace(is_descending=descends, has_nulls_first=first)
 
 
@@ -187,7 +189,7 @@ def _ordered_by(cls: Any, path: list[str], via: tuple[str, ...]) -> Iterator[Ord
         if target is not None and rest:
             yield from _ordered_by(target, rest, (*via, name))
         elif target is not None and target._meta.ordering:
-            yield from _order(target, target._meta.ordering, (*via, name))
+            yield from _order(target, target._meta.ordering, False, (*via, name))
         elif not rest and values.holds(field) not in (list, Json):
             yield Order(via, _column(field), False, False)
 

@@ -5,14 +5,23 @@ from __future__ import annotations
 import json
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
-from typing import Any
+from typing import Any, NamedTuple
 from uuid import UUID
 
 from django.conf import settings
 from django.db import models
 from django.utils import timezone
+from django.utils.duration import duration_microseconds
 
-from corrie.orm.description import Convert, Json, for_each, in_turn, unless_none
+from corrie.orm.description import (
+    Convert,
+    Json,
+    for_each,
+    in_turn,
+    since_midnight,
+    time_of_day,
+    unless_none,
+)
 
 _HOLDS: dict[str, type] = {
     "ArrayField": list,
@@ -36,6 +45,10 @@ def holds(field: Any) -> type:
 
 def reader(field: Any, connection: Any) -> Convert | None:
     """From a stored value to what an instance would have."""
+    return in_turn(_column_form(field, connection).read, _reader(field, connection))
+
+
+def _reader(field: Any, connection: Any) -> Convert | None:
     inner, kind = _underlying(field), holds(field)
     if kind is list:
         elements = for_each(reader(inner.base_field, connection))
@@ -56,7 +69,7 @@ def reader(field: Any, connection: Any) -> Convert | None:
     return _own(field, connection)
 
 
-def preparer(field: Any) -> Convert:
+def preparer(field: Any, connection: Any) -> Convert | None:
     """From a value in a lookup to the stored one. A record or an instance stands for its key."""
     inner, kind = _underlying(field), holds(field)
 
@@ -72,7 +85,7 @@ def preparer(field: Any) -> Convert:
             return scaled if scaled == value else value
         return _aware(value) if kind is datetime else value
 
-    return prepare
+    return in_turn(prepare, _column_form(field, connection).store)
 
 
 def selected(field: Any, connection: Any) -> tuple[str, Convert | None]:
@@ -82,7 +95,37 @@ def selected(field: Any, connection: Any) -> tuple[str, Convert | None]:
         return f"{quoted}::text", None
     column = _column(field)
     by_backend = _calling(connection.ops.get_db_converters(column), column, connection)
-    return quoted, in_turn(by_backend, _as_stored(field))
+    return quoted, in_turn(by_backend, _as_stored(field), _column_form(field, connection).store)
+
+
+class _ColumnForm(NamedTuple):
+    """Between what a column holds and the field's own kind of value, where a server lacks that."""
+
+    read: Convert | None = None
+    store: Convert | None = None
+
+
+def _column_form(field: Any, connection: Any) -> _ColumnForm:
+    kind = holds(field)
+    if kind is timedelta and not connection.features.has_native_duration_field:
+        return _ColumnForm(store=_if_instance(timedelta, duration_microseconds))
+    if connection.vendor != "mysql":
+        return _ColumnForm()
+    if kind is UUID:
+        return _ColumnForm(_if_instance(str, UUID))
+    if kind is time:
+        return _ColumnForm(unless_none(time_of_day), unless_none(since_midnight))
+    if kind is not datetime:
+        return _ColumnForm()
+    zone = connection.timezone or timezone.get_default_timezone()
+    return _ColumnForm(
+        unless_none(lambda it: it if it.tzinfo else it.replace(tzinfo=zone)),
+        unless_none(lambda it: timezone.make_naive(it, zone)),
+    )
+
+
+def _if_instance(kind: type, convert: Convert) -> Convert:
+    return lambda value: convert(value) if isinstance(value, kind) else value
 
 
 def _as_stored(field: Any) -> Convert | None:

@@ -15,7 +15,9 @@ from corrie.django import conf
 from corrie.django.replica import replica
 from corrie.orm.statements import may_write
 
-_TAKING_SQL = ("execute", "executemany", "stream", "copy")
+_CURSOR_CLASS = {"postgresql": "cursor_factory", "mysql": "cursorclass"}
+"""The attribute of the driver's connection."""
+_TAKING_SQL = ("execute", "executemany", "stream", "copy", "callproc")
 
 
 def watch_connections() -> None:
@@ -26,10 +28,10 @@ def watch_connections() -> None:
 
 
 def _watch(connection: Any, **_: Any) -> None:
-    if connection.alias == conf.alias() and connection.vendor == "postgresql":
-        driver = connection.connection
-        if not hasattr(driver.cursor_factory, "_corrie_watches"):  # A pool reuses connections.
-            driver.cursor_factory = _watching(driver.cursor_factory)
+    if connection.alias == conf.alias() and (name := _CURSOR_CLASS.get(connection.vendor)):
+        base = getattr(connection.connection, name)
+        if not hasattr(base, "_corrie_watches"):  # A pool reuses connections.
+            setattr(connection.connection, name, _watching(base))
 
 
 @cache
@@ -39,11 +41,13 @@ def _watching(base: type) -> type:
 
         def note(cursor: Any, *arguments: Any, **options: Any) -> Any:
             scope = replica.scope
-            if scope is not None and (not arguments or may_write(arguments[0])):
+            if scope is not None and (
+                name == "callproc" or not arguments or may_write(arguments[0])
+            ):
                 scope.writes.is_after_position = True
             return method(cursor, *arguments, **options)
 
         return note
 
-    methods = {it: noting(it) for it in _TAKING_SQL}
+    methods = {it: noting(it) for it in _TAKING_SQL if hasattr(base, it)}
     return type(base.__name__, (base,), methods | {"_corrie_watches": True})

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from datetime import datetime, time, timedelta
 from typing import Any, NamedTuple, TypeAlias
 
 from corrie.errors import NotFoundError
@@ -121,6 +122,15 @@ class Model:
 
 def unless_none(convert: Convert) -> Convert:
     return lambda value: None if value is None else convert(value)
+
+
+def time_of_day(length: timedelta) -> time:
+    """MySQL's TIME is a length of time, which an ORM takes for a time of day."""
+    return (datetime.min + length % timedelta(days=1)).time()
+
+
+def since_midnight(clock: time) -> timedelta:
+    return datetime.combine(datetime.min, clock, None) - datetime.min
 
 
 def for_each(convert: Convert | None) -> Convert:

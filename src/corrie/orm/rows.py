@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import Any, Protocol
+from uuid import UUID
 
 from corrie.engine.tables.table import Table
 from corrie.errors import FieldError, NotFoundError, WaitTimeout
 from corrie.orm.description import Column
+from corrie.schema.schemas import FieldType
 
 
 class Unavailable(WaitTimeout):
@@ -59,6 +61,19 @@ class Search:
 
     def all(self, state: Tables, value: Any) -> Sequence[Any]:
         return self.index(state, "by")[value]  # type: ignore[no-any-return]
+
+    def fitted(self, state: Tables, value: Any) -> Any:
+        """A UUID as its column holds it, which is as hex digits where a server has no such type."""
+        values = value if len(self._names) > 1 else (value,)
+        if not any(isinstance(it, UUID) for it in values):
+            return value
+        fields = table_in(state, self._type_name).schema.fields
+        texts = {it.name for it in fields if it.type is FieldType.STRING or it.target == "String"}
+        fitted = tuple(
+            it.hex if name in texts and isinstance(it, UUID) else it
+            for name, it in zip(self._names, values, strict=True)
+        )
+        return fitted if len(fitted) > 1 else fitted[0]
 
     def index(self, state: Tables, kind: str, **options: bool) -> Any:
         table = table_in(state, self._type_name)

@@ -12,10 +12,12 @@ from functools import lru_cache
 _LONGEST_CACHED = 10_000
 
 _NOISE = re.compile(
-    r"""(?P<name>"(?:[^"]|"")*")|\be'(?:[^'\\]|\\.|'')*'|'(?:[^']|'')*'|--[^\n]*|/\*.*?\*/"""
+    r"""(?P<name>"(?:[^"]|"")*"|`[^`]*`)|\be'(?:[^'\\]|\\.|'')*'|'(?:[^']|'')*'|--[^\n]*|/\*.*?\*/"""
     r"|\$(?P<tag>[a-z_]*)\$.*?\$(?P=tag)\$|%\(\w+\)s|\bfor\s+(?:no\s+key\s+)?update\b",
     re.DOTALL,
 )
+_MYSQL_NOISE = re.compile(r"""/\*M?!|\\['"]""")
+"""In MySQL, such a comment is run, and such a quote does not end its text."""
 _START = re.compile(
     r"[\s(]*(select|with|values|table|show|set|reset|begin|start|savepoint|release|rollback"
     r"|fetch|close|$)\b"
@@ -35,6 +37,8 @@ _HARMLESS = frozenset(
     right round row_number rtrim set_config similarity sqrt statement_timestamp string_agg strpos
     substr substring sum timezone to_char to_jsonb to_tsquery to_tsvector trim ts_rank unaccent
     unnest upper version websearch_to_tsquery
+    binary char_length convert_tz database date date_format if ifnull json_contains json_extract
+    json_unquote rand regexp_like
     """.split()  # noqa: SIM905
 )
 
@@ -46,6 +50,8 @@ def may_write(statement: object) -> bool:
 
 
 def _judge(statement: str) -> bool:
+    if _MYSQL_NOISE.search(statement):
+        return True
     bare = _NOISE.sub(lambda it: " quoted" if it["name"] else " ", statement.lower())
     if not _START.match(bare) or _WRITING.search(bare):
         return True

@@ -136,7 +136,9 @@ class ValueIndex(_Index):
             stored = _prepared(fields, value)
         except ValueError:
             return default
-        records = reader.records(search.all(state, stored), state, search.table)
+        records = reader.records(
+            search.all(state, search.fitted(state, stored)), state, search.table
+        )
         if not records:
             return default
         if not self._is_unique:
@@ -182,7 +184,7 @@ def _find(reader: Reader, state: Tables, key: Any) -> Any:
             stored = _prepared(reader.model.key, key)
         except ValueError:
             return None
-        if (row := search.one(state, stored)) is None:
+        if (row := search.one(state, search.fitted(state, stored))) is None:
             return None
     return reader.record(row, state, search.table)
 

@@ -13,7 +13,7 @@ from sqlalchemy.sql import operators
 
 from corrie.errors import UsageError
 from corrie.orm.description import Column, Field, KeylessThrough, Link, Model, Order, Relation
-from corrie.sqlalchemy.values import form_of
+from corrie.sqlalchemy.values import MYSQL_DIALECTS, form_of
 
 
 class _Unreadable(Exception):
@@ -137,9 +137,9 @@ class _Describer:
             if not _is_column(term) or term.table not in target.tables:
                 return
             descends = operators.desc_op in modifiers
-            # PostgreSQL sorts nulls after every value.
+            nulls_are_least = self._dialect.name in MYSQL_DIALECTS
             nulls_first = operators.nulls_first_op in modifiers or (
-                descends and operators.nulls_last_op not in modifiers
+                descends != nulls_are_least and operators.nulls_last_op not in modifiers
             )
             yield Order((), self._column(term), descends, nulls_first)
 

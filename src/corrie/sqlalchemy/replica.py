@@ -13,7 +13,7 @@ from sqlalchemy.util import greenlet_spawn
 
 from corrie.errors import UsageError
 from corrie.orm import replica
-from corrie.orm.database_url import database_url
+from corrie.orm.database_url import mysql_url, postgres_url
 from corrie.orm.description import Model
 from corrie.orm.direct import Rows
 from corrie.orm.selection import SelectedTable, Selection
@@ -100,15 +100,17 @@ class Replica(replica.Replica):
 
     def _database_url(self) -> str:
         url = self._engine.url
+        options = {name: ",".join(it) for name, it in url.normalized_query.items()}
+        if url.get_backend_name() in values.MYSQL_DIALECTS:
+            return mysql_url(url.translate_connect_args(username="user") | options)
         if url.get_backend_name() != "postgresql":
             raise UsageError(
-                f"only PostgreSQL can be replicated, and the engine is {self._engine.name}; "
-                "in tests, use replica.reading_from(engine)"
+                "only PostgreSQL, MySQL and MariaDB can be replicated, and the engine is "
+                f"{self._engine.name}; in tests, use replica.reading_from(engine)"
             )
-        options = {name: ",".join(it) for name, it in url.normalized_query.items()}
         if "ssl" in options:  # asyncpg's name for it.
             options["sslmode"] = options.pop("ssl")
-        return database_url(
+        return postgres_url(
             url.translate_connect_args(username="user", database="dbname") | options
         )
 

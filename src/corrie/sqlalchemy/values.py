@@ -2,25 +2,35 @@
 
 from __future__ import annotations
 
+import math
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
 from typing import Any, NamedTuple
 from uuid import UUID
 
 from sqlalchemy import cast, type_coerce, types
-from sqlalchemy.dialects import postgresql
+from sqlalchemy.dialects import mysql, postgresql
 
-from corrie.orm.description import Convert, Json, for_each, in_turn, unless_none
+from corrie.orm.description import (
+    Convert,
+    Json,
+    for_each,
+    in_turn,
+    since_midnight,
+    time_of_day,
+    unless_none,
+)
 
 MYSQL_DIALECTS = ("mysql", "mariadb")
 
+_SINGLE_BITS = 24
 _PLAIN: list[tuple[Any, type]] = [
     (types.Boolean, bool),
     (types.Integer, int),
     (types.DateTime, datetime),
     (types.Date, date),
     (types.Time, time),
-    (types.LargeBinary, bytes),
+    (types._Binary, bytes),
     (types.JSON, Json),
     (types.Interval | postgresql.INTERVAL, timedelta),
     (types.String, str),
@@ -41,6 +51,8 @@ def form_of(kind: Any, dialect: Any) -> Form:
         return Form(bytes, types.LargeBinary(), unless_none(kind.pickler.loads))
     if isinstance(kind, types.TypeDecorator) and not isinstance(kind, types.Interval):
         return _decorated(kind, dialect)
+    if dialect.name in MYSQL_DIALECTS and (form := _in_mysql(kind)):
+        return form
     if isinstance(kind, types.Enum):
         read, prepare = unless_none(kind._object_value_for_elem), kind._db_value_for_elem
         return Form(str, types.String(), read, prepare)
@@ -92,6 +104,46 @@ def _decorated(kind: Any, dialect: Any) -> Form:
         read=in_turn(inner.read, own("process_result_value")),
         prepare=in_turn(own("process_bind_param"), inner.prepare),
     )
+
+
+def _in_mysql(kind: Any) -> Form | None:
+    """For the types that MySQL lacks, or has in a form of its own."""
+    if isinstance(kind, types.Uuid):
+        read = unless_none(lambda it: (_as_uuid if kind.as_uuid else str)(_as_uuid(it)))
+        return Form(UUID, types.Uuid(native_uuid=kind.native_uuid), read, _as_uuid)
+    if isinstance(kind, types.Interval):
+        return Form(
+            datetime, types.DateTime(), unless_none(lambda it: it - kind.epoch), kind.epoch.__add__
+        )
+    if isinstance(kind, types.Time):
+        return Form(timedelta, types.NullType(), unless_none(time_of_day), since_midnight)
+    if isinstance(kind, types.TIMESTAMP):
+        return Form(datetime, types.DateTime(timezone=True))
+    if isinstance(kind, types.DateTime):
+        return Form(datetime, types.DateTime(), prepare=lambda it: it.replace(tzinfo=None))
+    if isinstance(kind, mysql.SET) and not kind.retrieve_as_bitwise:
+        return Form(str, types.String(), unless_none(lambda it: set(it.split(",")) - {""}))
+    if isinstance(kind, mysql.YEAR | mysql.BIT | mysql.TINYINT):
+        stored = kind if isinstance(kind, mysql.BIT) else types.Integer()
+        return Form(int, stored, unless_none(int), _parse_int)
+    if _is_single(kind) and not kind.asdecimal:
+        return Form(float, types.Float(), unless_none(_as_printed), float)
+    return None
+
+
+def _as_uuid(value: Any) -> UUID:
+    return value if isinstance(value, UUID) else UUID(value)
+
+
+def _is_single(kind: Any) -> bool:
+    is_float = isinstance(kind, types.Float) and not isinstance(kind, types.Double | types.REAL)
+    return is_float and (kind.precision or 0) <= _SINGLE_BITS and kind.scale is None
+
+
+def _as_printed(number: float) -> float:
+    """MySQL gives its clients six digits of a FLOAT. The column may be wider than declared."""
+    is_single = math.ldexp(math.frexp(number)[0], _SINGLE_BITS).is_integer()
+    return float(f"{number:.6g}") if is_single else number
 
 
 def _numeric(kind: Any) -> Form:

@@ -27,7 +27,7 @@ def watch(engine: Any, replica: Replica) -> None:
         writes = replica.writes
         if writes is None or not may_write(statement):
             return
-        if getattr(connection.connection.dbapi_connection, "autocommit", False):
+        if _is_autocommit(connection.connection):
             _note_commit(writes)
         elif id(connection) not in writes.uncommitted:
             writes.uncommitted.add(id(connection))
@@ -61,6 +61,12 @@ def watching_sessions() -> Iterator[Callable[[], bool]]:
         yield has_unflushed
     finally:
         _sessions.reset(token)
+
+
+def _is_autocommit(pooled: Any) -> bool:
+    """In MySQL's drivers, `autocommit` is the method that sets it."""
+    found = getattr(pooled.dbapi_connection, "autocommit", False)
+    return bool(pooled.driver_connection.get_autocommit() if callable(found) else found)
 
 
 def _note_session(session: Any, _: Any) -> None:

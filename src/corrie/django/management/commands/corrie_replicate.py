@@ -20,7 +20,7 @@ class Command(BaseCommand):  # type: ignore[misc]
     def add_arguments(self, parser: Any) -> None:
         action = parser.add_mutually_exclusive_group().add_argument
         action("--check", action="store_true", help="Say what the server lacks, and stop.")
-        action("--drop", action="store_true", help="Remove the slot and the publication.")
+        action("--drop", action="store_true", help="Remove what it made in the database.")
         action("--verify", action="store_true", help="Compare the dataset with the database.")
         action("--metrics", metavar="[HOST:]PORT", help="Serve Prometheus metrics while it runs.")
 
