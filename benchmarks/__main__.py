@@ -20,7 +20,7 @@ from benchmarks import (
     wires,
 )
 
-REPLICATION_PARTS = ["copy", "catch-up", "latency", "reads"]
+REPLICATION_PARTS = ["copy", "catch-up", "latency", "reads", "mysql"]
 
 
 def main() -> None:

@@ -17,12 +17,13 @@ import psycopg
 import pyarrow.compute as pc
 
 import corrie
-from benchmarks import orm_reads
+from benchmarks import orm_reads, replication_mysql
 from benchmarks.measuring import SPAWN, Figures, in_fresh_process, seconds
 from benchmarks.report import Contest, contests
 from corrie.replication import Replicator, position
 from tests.services import servers
-from tests.services.replicating import Database, current_state, replicating_process
+from tests.services.dialects import PostgresDatabase as Database
+from tests.services.replicating import current_state, replicating_process
 
 TABLES = ["product", "brand"]
 ROUNDS = 3
@@ -71,6 +72,7 @@ ROWS = [
     Contest("`position` and `wait_for_position`, median", "own_median", _UPDATE, "update"),
     Contest("`position` and `wait_for_position`, p99", "own_p99", _UPDATE, "update"),
     *orm_reads.ROWS,
+    *replication_mysql.ROWS,
 ]
 
 
@@ -78,6 +80,19 @@ def run(folder: Path, products: int, parts: Collection[str]) -> str:
     servers.isolate(os.environ)
     figures: Figures = {}
     notes = [f"{products:,} products."]
+    if not {"copy", "catch-up", "latency"}.isdisjoint(parts):
+        figures |= _on_postgres(folder, products, parts, notes)
+    if "mysql" in parts:
+        on_mysql, note = replication_mysql.measure(folder, products)
+        figures |= on_mysql
+        notes.append(note)
+    if "reads" in parts:
+        figures |= orm_reads.measure(folder, products)
+    return f"{' '.join(notes)}\n\n{contests(ROWS, figures)}"
+
+
+def _on_postgres(folder: Path, products: int, parts: Collection[str], notes: list[str]) -> Figures:
+    figures: Figures = {}
     with servers.LogicalPostgres(max_slot_wal_keep_size="10GB") as server:
         shop = Database(server, "postgres")
         shop.execute(_SCHEMA)
@@ -95,9 +110,7 @@ def run(folder: Path, products: int, parts: Collection[str]) -> str:
         if "latency" in parts:
             figures |= _latencies(shop, folder, products)
             notes.append(f"Workers are measured at {figures['rate']:.0f} transactions a second.")
-    if "reads" in parts:
-        figures |= orm_reads.measure(folder, products)
-    return f"{' '.join(notes)}\n\n{contests(ROWS, figures)}"
+    return figures
 
 
 def _beside_subscriber(shop: Database, store: Path, changed: int) -> Figures:

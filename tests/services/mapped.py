@@ -8,13 +8,21 @@ from decimal import Decimal
 
 import sqlalchemy as sa
 from sqlalchemy import orm
+from sqlalchemy.dialects import mysql
 from sqlalchemy.ext.associationproxy import association_proxy
+from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.ext.hybrid import hybrid_method, hybrid_property
 from sqlalchemy.orm import Mapped, mapped_column, relationship
 
 
 class Base(orm.DeclarativeBase):
-    pass
+    type_annotation_map = {str: sa.String(50)}
+
+
+@compiles(sa.UnaryExpression, "mysql")
+def without_nulls_last(expression, compiler, **options):
+    """MySQL lacks the words, and puts nulls last in any descending order."""
+    return compiler.visit_unary(expression, **options).removesuffix(" NULLS LAST")
 
 
 class Size(enum.Enum):
@@ -126,14 +134,17 @@ class Voucher(Product):
 
 
 class Manual(Base):
-    __tablename__ = "manual"
+    __tablename__ = "manuals"
     id: Mapped[int] = mapped_column(primary_key=True)
     product_id: Mapped[int] = mapped_column(sa.ForeignKey("product.id"), unique=True)
 
 
 class Price(Base):
     __tablename__ = "price"
-    __table_args__ = (sa.PrimaryKeyConstraint("country", "product_id"),)
+    __table_args__ = (
+        sa.PrimaryKeyConstraint("country", "product_id"),
+        sa.UniqueConstraint("product_id", "country"),  # MySQL wants the foreign key's order.
+    )
     product_id: Mapped[int] = mapped_column(sa.ForeignKey("product.id"))
     country: Mapped[str]
     discounts = relationship("Discount", back_populates="price")
@@ -174,6 +185,8 @@ class Sample(Base):
     words = mapped_column(Words)
     pickled = mapped_column(sa.PickleType)
     numbers = mapped_column(sa.JSON().with_variant(sa.ARRAY(sa.Integer), "postgresql"))
+    single = mapped_column(sa.Double().with_variant(sa.Float(), "mysql"))
+    labels = mapped_column(sa.JSON().with_variant(mysql.SET("a", "b"), "mysql"))
     at = mapped_column(sa.DateTime(timezone=True))
 
 
@@ -212,6 +225,8 @@ def create(connection):
             words=("two", "words"),
             pickled={1, 2},
             numbers=[1, None],
+            single=0.1,
+            labels=["b"],
             at=NOON,
         ),
     ]

@@ -1,17 +1,26 @@
 """MySQL and MariaDB on loopback. Keywords are further settings, as for the server's own file."""
 
+import atexit
 import os
 import shutil
+import signal
+import tempfile
 from pathlib import Path
 
 from tests.services.servers import LOGIN, PASSWORD, PLACE, Absent, Server, program
 
 _ACCOUNT = "'dummy'@'127.0.0.1'"
+_blank_data = {}
+"""For each program, a data folder as it was made. To copy one is far quicker."""
 
 
 class MySQL(Server):
     def __init__(self, **settings):
         self._settings = settings
+
+    def __exit__(self, *exc_info):
+        self.stop_signal = signal.SIGKILL  # A shutdown takes seconds, and its data goes anyway.
+        super().__exit__(*exc_info)
 
     def set_up(self):
         (self.folder / "first.sql").write_text(
@@ -26,7 +35,20 @@ class MySQL(Server):
         self.make_data()
 
     def make_data(self):
-        self.run(self.program(), *self._options(), "--initialize-insecure")
+        if (blank := _blank_data.get(self.program())) is None:
+            blank = Path(tempfile.mkdtemp(prefix="corrie-server-"))
+            atexit.register(shutil.rmtree, blank, ignore_errors=True)
+            if self.user is not None:
+                shutil.chown(blank, self.user)
+            self.initialize(
+                _options(self.settings() | {"datadir": blank / "data", "tmpdir": blank})
+            )
+            _blank_data[self.program()] = blank
+        self.run("cp", "-a", blank / "data", "data")
+        (self.folder / "data/auto.cnf").unlink(missing_ok=True)  # The server's UUID.
+
+    def initialize(self, options):
+        self.run(self.program(), *options, "--innodb-flush-method=nosync", "--initialize-insecure")
 
     def program(self):
         if not (found := PLACE / "mysql/bin/mysqld").exists():
@@ -37,15 +59,35 @@ class MySQL(Server):
         return {"mysqlx": "OFF", "innodb_redo_log_capacity": "32M"}
 
     def commands(self):
+        folders = {"datadir": self.folder / "data", "tmpdir": self.folder}
         where = ["--bind-address=127.0.0.1", f"--port={self.port}", "--skip-name-resolve"]
         files = [f"--socket={self.folder}/socket", f"--init-file={self.folder}/first.sql"]
-        yield [self.program(), *self._options(), *where, *files]
+        yield [
+            self.program(),
+            *_options(folders | self.settings() | self._settings),
+            *where,
+            *files,
+        ]
+
+    def shut_down(self, mode="fast"):
+        """Unlike `stop`, it fails if the server does not end by itself. "immediate" is a crash."""
+        (process,) = self._processes
+        process.send_signal({"fast": signal.SIGTERM, "immediate": signal.SIGKILL}[mode])
+        process.wait(60)
+        self._processes.clear()
+
+    def restart(self, mode="fast"):
+        self.shut_down(mode)
+        self.start()
 
     def client(self, database="app"):
         import pymysql
 
-        login = {"user": "dummy", "password": PASSWORD, "database": database}
-        return pymysql.connect(host="127.0.0.1", port=self.port, **login, autocommit=True)
+        return pymysql.connect(**self.login(database), autocommit=True)
+
+    def login(self, database):
+        place = {"host": "127.0.0.1", "port": self.port, "database": database}
+        return place | {"user": "dummy", "password": PASSWORD}
 
     def greet(self):
         self.client().close()
@@ -56,19 +98,19 @@ class MySQL(Server):
     def url(self, name, options="", port=None):
         return f"{self.database_url(port=port)}?{options}#{name}"
 
-    def _options(self):
-        common = {"datadir": self.folder / "data", "tmpdir": self.folder}
-        settings = common | self.settings() | self._settings
-        return ["--no-defaults", *(f"--{name}={value}" for name, value in settings.items())]
-
 
 class MariaDB(MySQL):
-    def make_data(self):
+    def initialize(self, options):
         base = Path(self.program()).parents[1]
-        self.run(program("mariadb-install-db"), *self._options(), f"--basedir={base}")
+        quick = ["--debug-no-sync", "--skip-test-db"]
+        self.run(program("mariadb-install-db"), *options, f"--basedir={base}", *quick)
 
     def program(self):
         return program("mariadbd")
 
     def settings(self):
         return {"innodb_log_file_size": "32M"}
+
+
+def _options(settings):
+    return ["--no-defaults", *(f"--{name}={value}" for name, value in settings.items())]

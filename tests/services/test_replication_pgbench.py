@@ -1,12 +1,10 @@
-"""pgbench's transfers, while the replicator is killed and PostgreSQL is restarted.
+"""pgbench's transfers, while the replicator is killed and the server is restarted.
 
 Each transaction adds one amount to an account, a teller, a branch and the history. So the four sums
 are equal in every state of the database, and differ if part of a transaction is lost or repeated.
 Every round ends with SIGKILL, whatever other fault it has.
 """
 
-import os
-import subprocess
 import time
 from contextlib import contextmanager
 from functools import partial
@@ -17,17 +15,16 @@ import pytest
 
 import corrie
 from tests.rounds import rounds
+from tests.services.dialects import EVERY_SERVER
 from tests.services.replicating import (
-    LOGGING,
     assert_equal_columns,
     current_state,
     every_state,
     replicating_process,
     wait_until,
 )
-from tests.services.servers import LogicalPostgres, postgres_program
 
-SERVER = partial(LogicalPostgres, fsync="off", **LOGGING)
+SERVERS = EVERY_SERVER
 AMOUNTS = {
     "pgbench_accounts": "abalance",
     "pgbench_tellers": "tbalance",
@@ -42,18 +39,22 @@ pytestmark = pytest.mark.soak
 
 @pytest.fixture
 def bank(database):
-    subprocess.run([postgres_program("pgbench"), "-i", "-q", database.url], check=True)
-    database.execute("ALTER TABLE pgbench_history ADD id bigserial PRIMARY KEY")
+    database.execute(f"""
+        CREATE TABLE pgbench_branches (bid int PRIMARY KEY, bbalance int);
+        CREATE TABLE pgbench_tellers (tid int PRIMARY KEY, tbalance int);
+        CREATE TABLE pgbench_accounts (aid int PRIMARY KEY, abalance int);
+        CREATE TABLE pgbench_history
+            (id serial, tid int, bid int, aid int, delta int, mtime date, PRIMARY KEY (id));
+        INSERT INTO pgbench_branches VALUES (1, 0);
+        INSERT INTO pgbench_tellers SELECT n, 0 FROM {database.numbers(1, 10)};
+        INSERT INTO pgbench_accounts SELECT n, 0 FROM {database.numbers(1, 100_000)}""")
     return database
 
 
 @contextmanager
 def transfers(bank, seed):
-    """pgbench ends if it loses its server."""
-    load = ["--no-vacuum", "--client=3", "--rate=300", "--time=3600", f"--random-seed={seed}"]
-    unlogged = os.environ | {"PGOPTIONS": "-c log_statement=none"}
     before = count_transfers(bank)
-    with subprocess.Popen([postgres_program("pgbench"), *load, bank.url], env=unlogged) as process:
+    with bank.transferring(seed) as process:
         try:
             wait_until(lambda: count_transfers(bank) > before)
             yield
@@ -96,8 +97,7 @@ def assert_balanced(versions):
 
 def assert_ends_equal(bank, store, consumer):
     # The last transaction of a killed client may still be on its way to a commit.
-    clients = "SELECT count(*) FROM pg_stat_activity WHERE application_name = 'pgbench'"
-    wait_until(lambda: not bank.value(clients))
+    wait_until(lambda: not bank.transferrers())
     assert_equal_columns(bank, current_state(bank, consumer), KEYS)
     assert_balanced([(sums(it), len(it["pgbench_history"])) for it in every_state(store)])
 
@@ -140,7 +140,7 @@ def test_a_first_copy_that_is_killed_is_made_again(bank, tmp_path, seed):
     with auditing(store) as consumer:
         with transfers(bank, seed):
             with replicator():
-                wait_until(bank.slots)
+                wait_until(bank.copies)
                 time.sleep(pick.uniform(0, 0.05) + pick.choice([0, 0.2]))
             with replicator():
                 for _ in range(5):
@@ -148,4 +148,4 @@ def test_a_first_copy_that_is_killed_is_made_again(bank, tmp_path, seed):
                     current_state(bank, consumer)
         with replicator():
             assert_ends_equal(bank, store, consumer)
-    assert len(bank.slots()) == 1
+    assert len(bank.made()) == bank.things_made

@@ -3,6 +3,7 @@
 import asyncio
 import uuid
 from contextlib import asynccontextmanager, contextmanager
+from datetime import UTC
 from types import SimpleNamespace
 
 import pytest
@@ -17,18 +18,18 @@ import corrie
 from corrie.sqlalchemy import Middleware, Replica
 from tests.services import mapped
 from tests.services.asgi_calls import Browser, commit, restock
+from tests.services.dialects import EVERY_SERVER
 from tests.services.mapped import Book, Brand, Manual, Price, Product, Sample, Size, Tag, Voucher
 from tests.services.replicating import PATIENCE_SECONDS, fresh_database
-from tests.services.servers import LogicalPostgres
 
-SERVER = LogicalPostgres
+SERVERS = EVERY_SERVER
 
 
 @pytest.fixture(scope="module")
 def shop(server, tmp_path_factory):
     """A database with rows, and its replicator, which writes to the default store."""
     with fresh_database(server) as database:
-        url = database.url.replace("postgresql", "postgresql+psycopg")
+        url = database.url_with(database.driver)
         cache = {"cache_dir": tmp_path_factory.mktemp("cache")}
 
         @contextmanager
@@ -100,7 +101,7 @@ def test_every_column_and_relationship_reads_as_in_the_orm(either):
                     if name == "parts":
                         theirs.sort(key=str)
                     assert (name, ours) == (name, theirs)
-    assert replica.table(Sample)[2].at == mapped.NOON
+    assert replica.table(Sample)[2].at.replace(tzinfo=UTC) == mapped.NOON
 
 
 def test_a_record_has_its_classes_methods(either):
@@ -153,7 +154,10 @@ def test_chosen_rows_and_columns_in_a_schema(shop, tmp_path):
         CREATE SCHEMA other;
         CREATE TABLE other.brand (id int PRIMARY KEY, name text, age int, boss_id int, hash text);
         INSERT INTO other.brand VALUES (1, 'a:b', 30, NULL, 'h'), (2, 'c', 40, 1, 'h')""")
-    models = {Person: {"exclude": ["age"], "where": "name::text NOT LIKE '%:b'"}, Brand: {}}
+    models = {
+        Person: {"exclude": ["age"], "where": "name NOT LIKE '%:b' AND name <> '::c'"},
+        Brand: {},
+    }
     options = {"store": tmp_path / "store", "replicator": {"name": "other"}}
     with shop.replica_of(shop.engine, models, **options) as replica, replica.replicator():
         replica.catch_up()
@@ -163,7 +167,7 @@ def test_chosen_rows_and_columns_in_a_schema(shop, tmp_path):
         with replica.reading_from(shop.engine):
             assert list(replica.table(Person)) == [2]
         shop.database.execute("""
-            ALTER TABLE other.brand DROP boss_id, ADD pin text DEFAULT '1234';
+            ALTER TABLE other.brand DROP boss_id, ADD pin varchar(9) DEFAULT '1234';
             UPDATE other.brand SET name = 'd' WHERE id = 2""")
         replica.catch_up()
         assert corrie.to_dict(replica.consumer().state["other_brand"][2]) == {"id": 2, "name": "d"}
@@ -342,7 +346,12 @@ def test_async_sessions_with_a_pool_that_is_used_up(shop, replica):
             replica.catch_up()
         await engine.dispose()
 
-    engine = create_async_engine(shop.url, pool_size=1, max_overflow=0, pool_timeout=5)
+    engine = create_async_engine(
+        shop.database.url_with(shop.database.async_driver),
+        pool_size=1,
+        max_overflow=0,
+        pool_timeout=5,
+    )
     with shop.replica_of(engine) as own:
         asyncio.run(browse(engine, own))
 
@@ -375,9 +384,10 @@ def test_a_request_can_read_its_own_write(shop, replica):
 
 def test_a_request_goes_on_after_losing_a_transaction(shop, replica):
     def work():
-        with pytest.raises(sa.exc.OperationalError), shop.engine.begin() as connection:
+        with pytest.raises(sa.exc.DBAPIError), shop.engine.begin() as connection:
             connection.execute(restock(1))
-            connection.exec_driver_sql("SELECT pg_terminate_backend(pg_backend_pid())")
+            shop.database.kill(connection.exec_driver_sql(shop.database.own_id).scalar())
+            connection.execute(restock(1))
         commit(shop.engine, restock(2))
         replica.catch_up()
         return replica.table(Product)[1].stock
@@ -386,13 +396,18 @@ def test_a_request_goes_on_after_losing_a_transaction(shop, replica):
 
 
 def test_a_position_outlasts_its_connection(shop, replica):
-    application = sa.create_engine(shop.url + "?application_name=ended")
+    application, ids = sa.create_engine(shop.url), []
+
+    @sa.event.listens_for(application, "connect")
+    def note(connection, _):
+        with connection.cursor() as cursor:
+            cursor.execute(shop.database.own_id)
+            ids.extend(cursor.fetchone())
+        connection.rollback()
+
     with shop.replica_of(application) as own:
         own.position()
-        assert shop.database.value(
-            "SELECT pg_terminate_backend(pid, 20000) FROM pg_stat_activity "
-            "WHERE application_name = 'ended'"
-        )
+        shop.database.kill(*ids)
         own.catch_up()
     application.dispose()
 
@@ -450,7 +465,7 @@ def test_a_test_reads_its_open_transaction(shop, replica):
 
 def test_an_async_test_reads_its_open_transaction(shop, replica):
     async def test():
-        engine = create_async_engine(shop.url)
+        engine = create_async_engine(shop.database.url_with(shop.database.async_driver))
         async with engine.connect() as connection:
             await connection.execute(restock(7))
             with replica.reading_from(connection):

@@ -15,6 +15,10 @@ DATABASES = {
     or {"ENGINE": "django.db.backends.sqlite3", "NAME": ":memory:"}
 }
 IS_POSTGRES = "postgres" in DATABASES["default"]["ENGINE"]
+if "mysql" in DATABASES["default"]["ENGINE"]:
+    import pymysql
+
+    pymysql.install_as_MySQLdb()
 
 INSTALLED_APPS = [
     "django.contrib.auth",
