@@ -79,7 +79,7 @@ ROWS = [
 def run(folder: Path, products: int, parts: Collection[str]) -> str:
     servers.isolate(os.environ)
     figures: Figures = {}
-    notes = [f"{products:,} products."]
+    notes = [f"{products:,} products."] if set(parts) != {"mysql"} else []
     if not {"copy", "catch-up", "latency"}.isdisjoint(parts):
         figures |= _on_postgres(folder, products, parts, notes)
     if "mysql" in parts:

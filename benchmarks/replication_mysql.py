@@ -10,10 +10,10 @@ from pymysqlreplication import BinLogStreamReader
 from pymysqlreplication.row_event import UpdateRowsEvent
 
 import corrie
-from benchmarks.measuring import Figures, in_fresh_process, seconds
+from benchmarks.measuring import Figures, in_fresh_process
 from benchmarks.report import Contest
 from corrie.replication import Replicator
-from tests.services.dialects import MySQLDatabase
+from tests.services.dialects import MySQLDatabase, wait_until
 from tests.services.mysql_servers import MySQL
 from tests.services.servers import PASSWORD
 
@@ -66,7 +66,7 @@ def measure(folder: Path, products: int) -> tuple[Figures, str]:
             SOURCE_PORT = {primary.port}, SOURCE_USER = 'dummy',
             SOURCE_PASSWORD = '{PASSWORD}', GET_SOURCE_PUBLIC_KEY = 1"""
         )
-        copy_seconds = seconds(lambda: _catch_up(shop.url, store, shop.position()))
+        copy_seconds = in_fresh_process(_copy, shop.url, store)
         _replica_catch_up(shop, peer)
         notes = [f"In MySQL, {products:,} products are copied in {copy_seconds:.2f} s."]
         for size, rows, each in [
@@ -98,9 +98,16 @@ def _change(shop: MySQLDatabase, rows: int, each: int) -> None:
             connection.execute(f"{_RESTOCK} WHERE id IN %s", [keys])
 
 
+def _copy(url: str, store: Path) -> float:
+    start = time.perf_counter()
+    with Replicator(url, store, TABLES):
+        wait_until((store / "announced.version").exists, _PATIENCE_SECONDS)
+        return time.perf_counter() - start
+
+
 def _catch_up(url: str, store: Path, end: str) -> float:
     """This includes the replicator's start, in which it loads the dataset."""
-    with corrie.Consumer(store, wait=store.exists()) as consumer:
+    with corrie.Consumer(store) as consumer:
         start = time.perf_counter()
         with Replicator(url, store, TABLES):
             consumer.wait_for_position(end, timeout=_PATIENCE_SECONDS)

@@ -86,7 +86,8 @@ class MySQLChanger(Changer):
         self._run(self.pick.choice(["OPTIMIZE TABLE {}", "ALTER TABLE {} FORCE"]).format(table))
 
     def add_hidden_column(self, table):
-        """Each server has an index that adds one."""
+        """Each server has an index that adds one. MariaDB corrupts partitions that have it."""
+        table = "item" if table == "event" else table
         name, key = self._new_name("hidden"), self._key(table)[0]
         parts = (
             f"UNIQUE {name} ({key}) USING HASH"

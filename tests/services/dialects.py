@@ -200,6 +200,10 @@ class MySQLDatabase(Database):
     def is_mariadb(self):
         return isinstance(self.server, MariaDB)
 
+    @property
+    def version(self):
+        return tuple(map(int, self.value("SELECT VERSION()").split(".")[:2]))
+
     def create(self):
         with self.server.client() as connection:
             connection.query(f"CREATE DATABASE {self.name} CHARACTER SET utf8mb4")

@@ -60,9 +60,9 @@ def assert_recovers(shop, store, consumer, before, changed):
     assert len(shop.made()) == shop.things_made
 
 
-def copy_cold(server):
+def copy_cold(server, mode="fast"):
     """In PostgreSQL this copies the slot too, unlike pg_basebackup."""
-    server.shut_down()
+    server.shut_down(mode)
     server.run("cp", "-a", "data", "backup")
     server.start()
 

@@ -98,8 +98,8 @@ OF_MYSQL = [
         "JSON_ARRAY(DATE '2026-01-02', TIME '-01:02:03', TIMESTAMP '2026-01-02 03:04:05', x'ff')",
         ["2026-01-02", "-01:02:03.000000", "2026-01-02 03:04:05.000000", "base64:type15:/w=="],
     ),
-    ("vector(2)", "TO_VECTOR('[1, 2]')", struct.pack("<ff", 1, 2)),
 ]
+VECTOR = ("vector(2)", "TO_VECTOR('[1, 2]')", struct.pack("<ff", 1, 2))
 OF_MARIADB = [
     ("uuid", "'123e4567-e89b-12d3-a456-426655440000'", UUID("123e4567e89b12d3a456426655440000")),
     ("inet6", "'2001:db8::'", "2001:db8::"),
@@ -120,6 +120,7 @@ def setting(database, name, value):
 
 def test_values_are_the_same_from_a_copy_and_from_the_log(database, replicating):
     values = VALUES + (OF_MARIADB if database.is_mariadb else OF_MYSQL)
+    values += [VECTOR] * (not database.is_mariadb and database.version >= (9, 0))
     columns = ", ".join(f"c{number} {kind}" for number, (kind, _, _) in enumerate(values))
     database.execute(f"CREATE TABLE t (id int PRIMARY KEY, {columns}, last int DEFAULT 7)")
     insert = f"""SET sql_mode = 'ALLOW_INVALID_DATES', time_zone = '+02:00';

@@ -14,8 +14,10 @@ from tests.services.replicated_shop import (
     TABLES,
     assert_goes_on,
     assert_recovers,
+    copy_cold,
     replicate_once,
     restock,
+    restore,
     write_elsewhere,
 )
 from tests.services.replicating import assert_replicated, current_state, every_state, wait_until
@@ -47,7 +49,7 @@ def test_a_binlog_that_is_reset(shop, store, consumer, is_running, rows):
         if shop.is_mariadb:  # It refuses while anybody reads.
             wait_until(lambda: is_reset("RESET MASTER"))
         else:
-            shop.execute("RESET BINARY LOGS AND GTIDS")
+            shop.execute("RESET MASTER" if shop.version < (8, 2) else "RESET BINARY LOGS AND GTIDS")
 
     def is_reset(statement):
         with suppress(pymysql.Error):
@@ -73,25 +75,19 @@ def test_a_binlog_that_is_reset(shop, store, consumer, is_running, rows):
         assert_recovers(shop, store, consumer, before, changed=1)
 
 
-def test_another_server_that_takes_the_address(request, server, shop, store, consumer):
-    """It lacks the change to product 1, which the dataset holds."""
-    make = SERVERS[request.node.callspec.params["server"]]
-    with make(server_id=2) as replica, Replicator(shop.url, store, TABLES):
+def test_a_failover_to_a_server_that_lacks_the_last_change(server, shop, store, consumer):
+    with Replicator(shop.url, store, TABLES):
         earlier = shop.position()
         consumer.wait_for_position(earlier, 60)
-        server.shut_down()
-        replica.shut_down("immediate")
-        replica.run("sh", "-c", f"rm -r data; cp -a {server.folder}/data data; rm -f data/auto.cnf")
-        server.start()
+        copy_cold(server, "immediate")
+        server.run("rm", "-f", "backup/auto.cnf")
         restock(shop, 1)
         before = current_state(shop, consumer)
-        server.shut_down("immediate")
-        replica.port = server.port
-        replica.start()
+        restore(server)
+        shop.execute("SET GLOBAL server_id = 2")
         restock(shop, 2)
         assert_recovers(shop, store, consumer, before, changed=2)
         assert consumer.wait_for_position(earlier, 0)
-    server.start()
 
 
 class TestCascades:

@@ -65,10 +65,8 @@ class Changes:
         count, start_bytes = 0, log.read_bytes
         for message in log.changes(until):
             count += self.take(message)
-            if (
-                count >= chunks * _CHUNK_ROWS
-                or log.read_bytes - start_bytes >= chunks * _CHUNK_BYTES
-            ):
+            size_bytes = log.read_bytes - start_bytes
+            if count >= chunks * _CHUNK_ROWS or size_bytes >= chunks * _CHUNK_BYTES:
                 yield from self.steps()
                 count, start_bytes = 0, log.read_bytes
 

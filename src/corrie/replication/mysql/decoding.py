@@ -166,7 +166,14 @@ class Decoder:
         if self._connection.query(widest, charset)[0][0] > 1:
             return lambda it: it if it.isascii() else by_server(it)
         characters: Any = by_server(bytes(range(256))).decode()
-        return lambda it: codecs.charmap_decode(it, "strict", characters)[0].encode()
+        keeps_ascii = characters[:128].isascii()
+
+        def by_table(value: bytes) -> bytes:
+            if keeps_ascii and value.isascii():
+                return value
+            return codecs.charmap_decode(value, "strict", characters)[0].encode()
+
+        return by_table
 
     def _answer(self, query: str) -> bytes:
         try:

@@ -57,6 +57,7 @@ _PASSED_ON = {
     BINLOG.UPDATE_ROWS_EVENT_V2,
     BINLOG.DELETE_ROWS_EVENT_V2,
     BINLOG.PARTIAL_UPDATE_ROWS_EVENT,
+    BINLOG.TABLE_MAP_EVENT,
     BINLOG.ROTATE_EVENT,
     BINLOG.XID_EVENT,
     BINLOG.XA_PREPARE_EVENT,
@@ -152,6 +153,7 @@ class Events:
     def forget_tables(self) -> None:
         """A server that starts again gives the same ids to other tables."""
         self._reader.table_map = {}
+        self._dump.table_maps.clear()
 
 
 class _Dump:
@@ -161,6 +163,8 @@ class _Dump:
         self.cursor, self._write_bytes = connection.client.cursor, connection.client._write_bytes
         self.packet = b""
         self.read_bytes = 0
+        self.table_maps: set[bytes] = set()
+        """Those that the library has read. Each statement repeats them."""
         # The library says this only while checksums are on, but an older file may have them.
         connection.query("SET @master_binlog_checksum = @@global.binlog_checksum")
         has_checksums = connection.value("SELECT @master_binlog_checksum") != "NONE"
@@ -184,10 +188,12 @@ class _Dump:
         return True
 
     def _read_packet(self) -> Any:
-        while not self.has_event(TICK_SECONDS):
-            pass
-        assert self._next is not None
+        while self._next is None:
+            self.has_event(TICK_SECONDS)
         (kind, body), self._next = self._next, None
+        if kind == BINLOG.TABLE_MAP_EVENT:
+            self.table_maps.add(body)
+            body = _plain_table_map(body)
         size_bytes = _HEADER.size + len(body) + len(self._padding)
         header = _HEADER.pack(0, kind, 0, size_bytes, 0, 0)
         return MysqlPacket(b"".join([b"\0", header, body, self._padding]), "utf8")
@@ -200,7 +206,9 @@ class _Dump:
             self.checksum_bytes = _CHECKSUM_BYTES * bool(packet[-1 - _CHECKSUM_BYTES])
         self.packet = packet
         self.read_bytes += len(packet)
-        self._events = _mended(kind, packet[1 + _HEADER.size : -self.checksum_bytes or None])
+        body = packet[1 + _HEADER.size : -self.checksum_bytes or None]
+        if kind != BINLOG.TABLE_MAP_EVENT or body not in self.table_maps:
+            self._events = _mended(kind, body)
 
 
 class _Control:
@@ -225,8 +233,6 @@ def _mended(kind: int, body: bytes) -> Iterator[tuple[int, bytes]]:
     """The type and the body of each event that the library gets in place of this one."""
     if kind in _PASSED_ON:
         yield kind, body
-    elif kind == BINLOG.TABLE_MAP_EVENT:
-        yield kind, _plain_table_map(body)
     elif kind in (BINLOG.QUERY_EVENT, BINLOG.EXECUTE_LOAD_QUERY_EVENT, _COMPRESSED_QUERY):
         yield BINLOG.QUERY_EVENT, _plain_query(kind, body)
     elif kind == _PAYLOAD:

@@ -192,23 +192,19 @@ class MySQLFeed:
 
     def _require_known_columns(self, plan: Plan) -> None:
         planner, is_new = self._session.planner, plan.table.type not in self._copies
-        if problems := list(
-            planner.unknown_columns(plan) if is_new else planner.lost_secrets(plan)
-        ):
+        find = planner.unknown_columns if is_new else planner.lost_secrets
+        if problems := list(find(plan)):
             raise Refusal(problems)
 
     def _require_unaltered(self, snapshot: Snapshot) -> None:
         """A query obeys the present catalog, so it may have seen DDL from after its snapshot."""
-        locked_at = {plan.description.id: place for plan, place in snapshot.locked_at.items()}
-        if max(locked_at.values(), default=0) <= snapshot.end:
+        if not (
+            later := {name: it for name, it in snapshot.locked_at.items() if it > snapshot.end}
+        ):
             return
-        with self._session.log(snapshot.end, locked_at) as ahead:
-            for name, place in sorted(locked_at.items(), key=lambda it: it[1]):
-                for message in ahead.changes(place):
-                    later = (it for it in locked_at if locked_at[it] >= place)
-                    if (
-                        isinstance(message, Effect)
-                        and message.is_ddl
-                        and any(map(message.touches, later))
-                    ):
-                        raise Outdated(f"a table was altered as the copy of {name} began")
+        effects: list[Effect] = []
+        with self._session.log(snapshot.end, later) as ahead:
+            for name in sorted(later, key=later.__getitem__):
+                effects += (it for it in ahead.changes(later[name]) if isinstance(it, Effect))
+                if any(it.is_ddl and it.touches(name) for it in effects):
+                    raise Outdated(f"{name} was altered as its copy began")

@@ -94,6 +94,7 @@ class Log:
         """Between transactions. A prepared one may have written to a table that is new here."""
         if not self._watched.names.issuperset(names):
             self._prepared.clear()
+        self._events.forget_tables()
         self._watched.names = set(names)
         self._watched.bare_names = {it.table.lower() for it in names}
 
@@ -116,8 +117,10 @@ class Log:
                 return
 
     def _take_arrived(self) -> bool:
-        is_behind = env.time() - self.last_commit.seconds > _BACKLOG_SECONDS
-        return self._take(_BACKLOG_WAIT_SECONDS if is_behind else 0)
+        return self._take(0) or (self._is_behind() and self._take(_BACKLOG_WAIT_SECONDS))
+
+    def _is_behind(self) -> bool:
+        return env.time() - self.last_commit.seconds > _BACKLOG_SECONDS
 
     def _take(self, wait_seconds: float) -> bool:
         match event := self._events.next(wait_seconds):

@@ -13,6 +13,7 @@ from contextlib import contextmanager
 import pymysql
 from pymysql.constants import ER
 
+from corrie.replication.mysql.catalog import Name
 from corrie.replication.mysql.conditions import naming_no_value
 from corrie.replication.mysql.places import end_of_log, place_at
 from corrie.replication.mysql.plans import Plan
@@ -39,7 +40,7 @@ class Snapshot:
         if reader.is_mariadb:
             self._narrow()
         reader.query("SAVEPOINT unlocked")
-        self.locked_at: dict[Plan, int] = {}
+        self.locked_at: dict[Name, int] = {}
         """For each table that was read, a place after all the DDL that it had by then."""
 
     def rows(self, plan: Plan) -> Iterator[list[Row]]:
@@ -47,7 +48,7 @@ class Snapshot:
         reader = self._reader
         with naming_no_value(plan), _unless_altered(plan):
             reader.query(f"SELECT 1 FROM {plan.description.id} LIMIT 0")
-            self.locked_at[plan] = end_of_log(reader).place
+            self.locked_at[plan.description.id] = end_of_log(reader).place
             yield from reader.batches(plan.select(), len(plan.stored))
         # This lets go of the lock, so that a migration waits for one table's copy at most.
         reader.query("ROLLBACK TO unlocked")
