@@ -126,7 +126,8 @@ class KafkaFeed:
             self._reread(topic, "a change lacks a large value that the dataset lacks too")
         if is_copying and (progress := self._session.context.progress):
             progress(table.table.type, table.message_count, table.message_count)
-        if is_suspect and table.has_used_dataset and not is_copying:
+        is_suspect = is_suspect and table.has_used_dataset and not is_copying
+        if is_suspect and self._cluster.cleanup(topic).tombstone_seconds is not None:
             _log.warning(
                 "Debezium left large values out of %s, and compaction may have removed changes of "
                 "them before they were read; give the table REPLICA IDENTITY FULL",
