@@ -21,7 +21,7 @@ TABLES = ["product"]
 MOST_PRODUCTS = 200_000
 """The library takes several seconds for each 100,000 changes."""
 ROWS_PER_TRANSACTION = 1_000
-SMALL_TRANSACTIONS = 5_000
+SMALL_TRANSACTIONS = 15_000
 
 _PATIENCE_SECONDS = 600
 _RESTOCK = "UPDATE product SET stock = stock + 1, updated = NOW(6)"
