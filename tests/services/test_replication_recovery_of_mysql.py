@@ -9,10 +9,14 @@ import pytest
 
 import corrie
 from corrie.replication import Replicator, Table
+from corrie.replication.mysql.places import file_number
+from corrie.replication.mysql.ticks import place_of
+from corrie.store.backends.opening import open_store
+from corrie.store.format.head import read_head
+from corrie.store.format.position import Checkpoint
 from tests.services.dialects import MARIADB, MYSQL_AS_BEFORE_9_6
 from tests.services.replicated_shop import (
     TABLES,
-    assert_goes_on,
     assert_recovers,
     copy_cold,
     replicate_once,
@@ -26,11 +30,16 @@ SERVERS = {"mysql": MYSQL_AS_BEFORE_9_6, "mariadb": MARIADB}
 
 
 def test_files_are_rotated_and_purged_without_a_copy(shop, store, consumer):
+    def checkpoints_file():
+        with open_store(store) as opened:
+            checkpoint = Checkpoint.in_metadata(read_head(opened).metadata)
+        return file_number(place_of(checkpoint.position))
+
     with Replicator(shop.url, store, TABLES):
-        assert_goes_on(shop, consumer)
-        before = (store / "corrie/head").read_bytes()
+        current_state(shop, consumer)
+        before = checkpoints_file()
         shop.execute("FLUSH BINARY LOGS")
-        wait_until(lambda: (store / "corrie/head").read_bytes() != before)
+        wait_until(lambda: checkpoints_file() > before)
     shop.execute(f"PURGE BINARY LOGS TO '{shop.end_of_log()[0]}'")
     restock(shop, 1)
     shop.execute("SET GLOBAL binlog_checksum = NONE")
@@ -144,23 +153,27 @@ class TestCascades:
     def test_no_version_has_an_orphan_while_copies_race_with_them(self, database, store, consumer):
         stop = threading.Event()
 
+        def run(connection, statement):
+            with suppress(pymysql.OperationalError):  # DDL and DML may deadlock.
+                connection.execute(statement)
+
         def churn():
             with database.connect() as connection:
                 while not stop.wait(0.005):
-                    connection.execute("DELETE FROM a WHERE code = 'x'")
-                    connection.execute(
-                        "INSERT INTO a VALUES ('x'); INSERT INTO b (id, a) VALUES (9, 'x')"
-                    )
+                    run(connection, "DELETE FROM a WHERE code = 'x'")
+                    run(connection, "INSERT IGNORE INTO a VALUES ('x')")
+                    run(connection, "INSERT IGNORE INTO b (id, a) VALUES (9, 'x')")
 
         with ThreadPoolExecutor() as pool, Replicator(database.url, store, ["a", "b"], keep=10**6):
             churning = pool.submit(churn)
             try:
                 for number in range(8):
-                    database.execute(f"ALTER TABLE b ADD n{number} int")
+                    run(database, f"ALTER TABLE b ADD n{number} int")
                     current_state(database, consumer)
             finally:
                 stop.set()
             churning.result()
             assert_replicated(database, consumer, ["a", "b"])
+        assert database.copies() > 2
         for state in every_state(store):
             assert {it.a for it in state["b"].values()} <= set(state["a"])
