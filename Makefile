@@ -36,8 +36,8 @@ test-spark: build $(VENV)/group-test $(VENV)/group-spark
 # RocketMQ's client is not installed (see .ci/floors.py), and MySQL stands in for MariaDB.
 test-floors: build $(FLOORS)/installed
 	$(FLOORS)/bin/pytest -n 2 --dist loadfile -m 'not soak' tests/services tests/spark \
-		-k 'not compiled_descriptor' --ignore-glob '*_replication_[pr]*' \
-		--ignore-glob '*/test_rocketmq.py' --ignore-glob '*/test_mariadb.py'
+		-k 'not compiled_descriptor and not mariadb' --ignore-glob '*_replication_[pr]*' \
+		--ignore-glob '*/test_rocketmq.py'
 	$(FLOORS)/bin/pytest -n 2 -m 'not slow'
 
 # Builds a wheel from the sdist, and runs the main job with it in an empty venv elsewhere.
