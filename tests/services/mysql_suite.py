@@ -19,7 +19,7 @@ from corrie.store import open_store
 from corrie.stream import DatabaseError, Pipeline, Rollup, query
 from corrie.stream.databases.mysql_tables import MysqlTransaction
 from corrie.stream.databases.opening import open_database
-from corrie.stream.databases.protocols import Layout, RowFilter
+from corrie.stream.databases.protocols import Layout, RowFilter, Unavailable
 from corrie.stream.model.partials import Advance, Chunk, IdempotencyKey
 from corrie.stream.source_port import SourcePort
 from corrie.testing.helpers import Item, get, put, put_item
@@ -235,6 +235,32 @@ def test_a_set_up_that_was_cut_short_is_finished(place):
     place.query("DROP TABLE corrie_rejects")
     place.run(COUNT, [{"k": 1}, {}])
     assert (total(place), len(place.reasons())) == (1, 1)
+
+
+def test_a_table_is_not_taken_over_by_a_rollup_whose_name_differs_in_case(place):
+    place.run(COUNT, [{"k": 1}], publish=None)
+    place.query('RENAME TABLE "R" TO "r"')  # As a server with lower_case_table_names finds it.
+    with pytest.raises(DatabaseError, match="already exists"):
+        place.run(Rollup("r", by="k", measures={"x": "sum(x)"}), [{"k": 1, "x": 7}], publish=None)
+    assert place.saved("r") == [{"k": 1, "n": 1}]
+
+
+def test_text_stays_text_in_a_column_that_another_pipeline_has_made_one_of_times(place):
+    times, texts = (Layout("R", {"x": kind}, (), None) for kind in ("time", "text"))
+    with closing(open_database(place.database)) as database:
+        with database.transaction() as transaction:
+            transaction.ensure_table(times)
+        with pytest.raises(DatabaseError, match="Incorrect datetime"), database.transaction() as it:
+            it.put(texts, {"x": ["2024-03-01'),('2024-03-02"]})
+
+
+def test_a_server_whose_transactions_are_read_only_is_waited_for(place):
+    with closing(open_database(place.database)) as database:
+        with database.snapshot():
+            pass
+        database._connection.execute("SET SESSION TRANSACTION READ ONLY")
+        with pytest.raises(Unavailable, match="READ ONLY"), database.transaction() as transaction:
+            transaction.record_save("writer", 1)
 
 
 def test_a_column_widens_only_after_the_snapshots_that_are_open(place):

@@ -20,7 +20,7 @@ from corrie.store.backends.mysql_client import code_of, connection_settings, exp
 from corrie.store.backends.mysql_session import Session
 from corrie.stream.databases.bookkeeping import not_a_rollup_database
 from corrie.stream.databases.mysql_tables import MysqlTransaction, make_tables
-from corrie.stream.databases.protocols import DatabaseError, Locked, Unavailable
+from corrie.stream.databases.protocols import DatabaseError, Unavailable
 from corrie.stream.databases.server import ServerDatabase
 
 _LOCK_SECONDS = 5
@@ -31,10 +31,18 @@ _DROPPED = {
     1927,  # Killed, in MariaDB.
     4031,  # Idle for too long, in MySQL.
 }
+_READ_ONLY = {
+    ER.OPTION_PREVENTS_STATEMENT,  # read_only
+    1792,  # transaction_read_only
+    1836,  # innodb_read_only
+    1874,  # innodb_read_only, as InnoDB itself reports it
+}
 _TRANSIENT = {
     *_DROPPED,
+    *_READ_ONLY,
     *range(ER.NET_READ_ERROR, ER.NET_WRITE_INTERRUPTED + 1),
     CR.CR_CONN_HOST_ERROR,
+    ER.CANT_CREATE_THREAD,
     ER.CON_COUNT_ERROR,
     ER.DISK_FULL,
     ER.ERROR_DURING_COMMIT,
@@ -42,7 +50,6 @@ _TRANSIENT = {
     ER.GET_ERRNO,
     ER.LOCK_TABLE_FULL,
     ER.NET_PACKET_TOO_LARGE,  # A new connection has the limit that the server has by then.
-    ER.OPTION_PREVENTS_STATEMENT,  # It is read-only.
     ER.OUT_OF_RESOURCES,
     ER.QUERY_INTERRUPTED,
     ER.QUERY_TIMEOUT,
@@ -52,7 +59,9 @@ _TRANSIENT = {
     ER.TOO_MANY_USER_CONNECTIONS,
     ER.UNKNOWN_COM_ERROR,  # A node of a Galera cluster is not ready.
     ER.USER_LIMIT_REACHED,
+    3032,  # MySQL is in offline_mode.
     3101,  # Group replication has rolled it back.
+    3675,  # The disk is too full for a new table.
 }
 
 
@@ -148,6 +157,3 @@ class MysqlDatabase(ServerDatabase):
             return self._locked()
         kind = Unavailable if code in _TRANSIENT else DatabaseError
         return kind(f"{self.name}: {explained(error)}")
-
-    def _locked(self) -> Locked:
-        return Locked(f"{self.name}: it is locked by another session")

@@ -100,7 +100,7 @@ class MysqlTransaction(TypedTransaction):
         picked = ", ".join(_as_plain(name, types[name.lower()]) for name in names)
         tests = [f"{STAMP} > {chosen.after_save:d}"] if chosen.after_save else ["TRUE"]
         if chosen.buckets is not None:
-            first, end = map(_time_literal, chosen.buckets)
+            first, end = map(_bucket_literal, chosen.buckets)
             tests.append(f"bucket >= {first} AND bucket < {end}")
         for name, allowed in chosen.keys.items():
             tests.append(f"{quoted(name)} IN ({', '.join(map(literal, allowed)) or 'NULL'})")
@@ -115,7 +115,7 @@ class MysqlTransaction(TypedTransaction):
         return None if first is None else (first, last)
 
     def ensure_table(self, layout: Layout) -> None:
-        is_new = layout.name not in self.descriptions() and not self._is_ours(layout.name)
+        is_new = not self._is_ours(layout.name)
         if not is_new and not any(self._changes(layout)):
             return
         self._session.execute("ROLLBACK")
@@ -134,13 +134,13 @@ class MysqlTransaction(TypedTransaction):
         picked = [_as_plain(it, _TYPES[layout.columns[it]]) for it in (*layout.key, *names)]
         front = f"SELECT {', '.join(picked)} FROM {quoted(layout.name)} WHERE "
         if len(keys) < len(layout.key):
-            wanted = {"bucket": list(map(_time_literal, keys["bucket"]))}
+            wanted = {"bucket": list(map(_bucket_literal, keys["bucket"]))}
         elif layout.time is None:
             wanted = {"_key": _digests(layout, keys)}
         else:
             wanted = defaultdict(list)
             for bucket, digest in zip(keys["bucket"], _digests(layout, keys), strict=True):
-                wanted[f"bucket = {_time_literal(bucket)} AND _key"].append(digest)
+                wanted[f"bucket = {_bucket_literal(bucket)} AND _key"].append(digest)
         for test, values in wanted.items():
             for some in self._joined(values):
                 yield from self._read(layout.name, f"{front}{test} IN ({some})")
@@ -149,7 +149,7 @@ class MysqlTransaction(TypedTransaction):
         count = f"SELECT count(*) FROM {quoted(layout.name)}"
         if layout.time is None:
             return [self._read(layout.name, count)[0][0]]
-        queries = (f"{count} WHERE bucket = {_time_literal(it)}" for it in buckets)
+        queries = (f"{count} WHERE bucket = {_bucket_literal(it)}" for it in buckets)
         return [
             size for some in self._joined(queries, ";") for (size,) in self._read(layout.name, some)
         ]
@@ -200,7 +200,7 @@ class MysqlTransaction(TypedTransaction):
         if stored_type == _TYPES["text"]:
             return ("NULL" if it is None else literal(str(it)) for it in values)
         if stored_type == _TYPES["time"]:
-            return ("NULL" if it is None else _time_literal(it) for it in values)
+            return ("NULL" if it is None else literal(str(it).removesuffix("Z")) for it in values)
         return map(str if set(map(type, values)) == {int} else literal, values)
 
     def _joined(self, parts: Iterable[str], separator: str = ",") -> Iterator[str]:
@@ -217,6 +217,10 @@ class MysqlTransaction(TypedTransaction):
             yield separator.join(some)
 
     def _is_ours(self, table: str) -> bool:
+        """Whether it is described, or was made by a transaction that ended before it could be."""
+        described = self.descriptions()
+        if table.lower() in map(str.lower, described):
+            return table in described  # Some servers would find a table whose name differs in case.
         query = (
             "SELECT 1 FROM information_schema.tables "
             "WHERE table_schema = DATABASE() AND table_name = %s AND table_comment = %s"
@@ -278,7 +282,7 @@ def _digests(layout: Layout, rows: Columns) -> list[str]:
     return [f"X'{blake2b(text.encode(), digest_size=16).hexdigest()}'" for text in texts]
 
 
-def _time_literal(text: str) -> str:
+def _bucket_literal(text: str) -> str:
     return f"'{text.removesuffix('Z')}'"
 
 

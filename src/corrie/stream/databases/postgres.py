@@ -19,7 +19,7 @@ from corrie.runtime.masking import masked
 from corrie.store.backends.postgres_client import connect
 from corrie.stream.databases.bookkeeping import make_own_tables, not_a_rollup_database, quoted
 from corrie.stream.databases.postgres_tables import MAX_NAME_BYTES, PostgresTransaction
-from corrie.stream.databases.protocols import DatabaseError, Locked, Unavailable
+from corrie.stream.databases.protocols import DatabaseError, Unavailable
 from corrie.stream.databases.server import ServerDatabase
 
 _LEAST_VERSION = 12
@@ -136,7 +136,7 @@ class PostgresDatabase(ServerDatabase):
             return None
         code = getattr(error, "sqlstate", None) or ""
         if code == _LOCK_NOT_AVAILABLE:
-            return Locked(f"{self.name}: it is locked by another session")
+            return self._locked()
         is_lost = not code and isinstance(error, psycopg.OperationalError | TimeoutError)
         kind = Unavailable if is_lost or code.startswith(_TRANSIENT) else DatabaseError
         return kind(f"{self.name}: {_cause(error, code)}")

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from corrie.store.backends.address import Address
 from corrie.stream.databases.bookkeeping import Bookkeeping
-from corrie.stream.databases.protocols import ColumnType, DatabaseError, Layout
+from corrie.stream.databases.protocols import ColumnType, DatabaseError, Layout, Locked
 
 _TIMEOUT_SECONDS = 120.0
 
@@ -41,6 +41,9 @@ class ServerDatabase(ABC):
     @abstractmethod
     def _translated(self, error: BaseException) -> DatabaseError | None:
         """Returns `None` for an error that is not the client library's."""
+
+    def _locked(self) -> Locked:
+        return Locked(f"{self.name}: it is locked by another session")
 
     def _start(self, statements: str) -> Any:
         """Runs the first statements of a transaction, and returns their cursor."""
