@@ -60,7 +60,7 @@ BUGS = {
     ),
     "clean-away-the-announced-version": (
         f"{_RETENTION}:_record_cut",
-        "min([cut, *_needed_until_announced(store, listing, recorded)])",
+        "_sparing_announced(store, listing, recorded, cut)",
         "cut",
     ),
     "acknowledge-before-the-commit": (

@@ -147,7 +147,9 @@ def test_the_announced_version_stays_until_an_unpin_is_announced(store):
     corrie.pin(store, 14)
     with pytest.raises(StoreError):
         corrie.unpin(Unannouncing(store))
-    assert corrie.clean(store, keep=1).oldest_version == 13
+    planned = corrie.clean(store, keep=1, dry_run=True)
+    assert planned.oldest_version == 13
+    assert corrie.clean(store, keep=1) == planned
     assert fresh(store).version == 14
     corrie.unpin(store)
     assert corrie.clean(store, keep=1).oldest_version == 19

@@ -1,6 +1,7 @@
 import itertools
 import shutil
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -14,11 +15,12 @@ VECTORS = sorted((Path(__file__).parents[1] / "compat/vectors").glob("*/store"))
 
 
 def publish(store, edition=""):
-    with Producer(
-        store, Movie, snapshot_every=2, minter=lambda prior: (prior or 0) + 1
-    ) as producer:
+    """Each version has its own producer, whose `close` waits for a snapshot in the background."""
+    start = partial(Producer, store, Movie, snapshot_every=2, minter=lambda prior: (prior or 0) + 1)
+    with start() as producer:
         producer.publish(movies(10, edition), tags={"job": "load"})
-        for n in range(3):
+    for n in range(3):
+        with start() as producer:
             put(producer, Movie(n, "edited"), Movie(100 + n, "new"))
     return store
 
@@ -82,7 +84,8 @@ def test_versions_that_are_cleaned_away_meanwhile_are_no_problem(reads_before):
 
     store = publish(CleanedMeanwhile())
     store.reads = itertools.count(1)
-    assert corrie.verify(store).problems == []
+    report = corrie.verify(store)
+    assert (report.problems, report.notes) == ([], [])
     assert next(store.reads) > reads_before
 
 
@@ -102,3 +105,9 @@ def test_a_commit_whose_blobs_are_half_in_place_is_no_problem():
             put(producer, Movie(0, "again"))
         report = corrie.verify(store)
     assert (report.problems, report.notes) == ([], ["version 5 is committed but not yet announced"])
+
+
+def test_an_announcement_of_a_version_that_was_cleaned_away_is_reported(tmp_path):
+    assert corrie.clean(publish(tmp_path), keep=1).oldest_version == 3
+    (tmp_path / "announced.version").write_text("2")
+    assert corrie.verify(tmp_path).problems == ["the announced version 2 cannot be loaded"]

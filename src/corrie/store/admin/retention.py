@@ -83,8 +83,8 @@ def clean(
 ) -> Cleaned:
     """Removes what the newest `keep` versions and those younger than `keep_for` do not need.
 
-    The newest version and a pinned one always stay. Staged blobs that earlier producers left behind
-    are removed too.
+    The newest version, a pinned one and the announced one always stay. Staged blobs that earlier
+    producers left behind are removed too.
     """
     retention = Retention.of(keep, keep_for)
     with open_store(store) as opened:
@@ -102,7 +102,9 @@ def apply_retention(
     cut = _oldest_to_keep(store, listing, head, retention, pace)
     blobs = [blob for blob in pace(listing.blobs) if min(blob.versions) < cut]
     abandoned = [entry for entry in staged if _is_abandoned(entry, head)]
-    if not dry_run:
+    if dry_run:
+        cut = _sparing_announced(store, listing, head, cut)
+    else:
         for entry in abandoned:
             store.delete(entry.name)
         if blobs:
@@ -139,20 +141,20 @@ def _record_cut(
 
     recorded = change_head(store, raise_oldest).head
     store.sync(names.PRIVATE)
-    return min([cut, *_needed_until_announced(store, listing, recorded)])
+    return _sparing_announced(store, listing, recorded, cut)
 
 
-def _needed_until_announced(store: BlobStore, listing: Listing, head: Head) -> list[int]:
-    """Consumers load what is announced, which may be a commit or an unpin behind the head."""
+def _sparing_announced(store: BlobStore, listing: Listing, head: Head, cut: int) -> int:
+    """Moves the cut back while the announcement, which consumers follow, is behind the head."""
     try:
         announced = read_announcement(store)
     except MalformedError:
-        return []
+        return cut
     if announced is None or announced.chain != head.chain or announced.counter >= head.counter:
-        return []
+        return cut
     if announced.counter + 1 == head.counter:
-        return [_base(listing, announced.version)]
-    return listing.versions  # A pin of any of them may be on its way to being announced.
+        return min(cut, _base(listing, announced.version))
+    return min([cut, *listing.versions])  # A pin of any of them may be about to be announced.
 
 
 def _retry_freeing_space(

@@ -86,7 +86,7 @@ class _Verifier:
         state = None
         if parent is not None and parent >= self.oldest:
             state = self._check_deltas(parent, version)
-        elif self.report.versions:
+        elif self.report.versions and version != self.oldest:
             self.report.notes.append(f"no delta leads to {version}, so it takes a snapshot")
         if snapshot := self._read(names.snapshot(version)):
             with self._error_context(names.snapshot(version)):
@@ -109,7 +109,7 @@ class _Verifier:
         assert head.version is not None
         announced = read_announcement(self.store)
         if announced is not None and announced.version <= head.version:
-            if self._cannot_be_loaded(announced.version):
+            if self._failed_to_load(announced.version) or self._is_removed(announced.version):
                 report.problems.append(
                     f"the announced version {announced.version} cannot be loaded"
                 )
@@ -119,7 +119,7 @@ class _Verifier:
             report.problems.append(f"{names.ANNOUNCEMENT} is missing; a producer's start writes it")
         if head.pin is not None:
             report.notes.append(f"consumers are pinned to {head.pin}; the newest is {head.version}")
-            if self._cannot_be_loaded(head.version):
+            if self._failed_to_load(head.version):
                 report.problems.append(f"the newest version {head.version} cannot be loaded")
         if head.version in self.listing.versions:
             for orphan in sorted(self.listing.orphans(head.version), key=str):
@@ -128,8 +128,13 @@ class _Verifier:
                 if head.adopted or max(orphan.versions) < head.version:
                     report.notes.append(f"{orphan} is an orphan, which can mislead Java consumers")
 
-    def _cannot_be_loaded(self, version: int) -> bool:
+    def _failed_to_load(self, version: int) -> bool:
         return self.oldest <= version <= self.newest and version not in self.loaded
+
+    def _is_removed(self, version: int) -> bool:
+        """To be before the cut is not enough, since retention spares the announced version."""
+        is_before_cut = version < self.oldest and version <= self.newest
+        return is_before_cut and self.listing.base_of(version) is None
 
     def _check_deltas(self, parent: int, version: int) -> State | None:
         """Checks both deltas, and returns the new state if the delta could be applied."""
