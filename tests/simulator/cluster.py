@@ -24,6 +24,7 @@ class Cluster(ABC):
         self.store = Store(scheduler, self.faults, self._note_change)
         self.announcer = self.random.choice([None, Announcer(scheduler, self.faults)])
         self.is_calm = False
+        """True in the second half. Earlier faults still have effects until `faults.are_over`."""
         self._consumers = {}
 
     # What a scenario provides.

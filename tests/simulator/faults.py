@@ -28,6 +28,7 @@ class Faults:
         self.are_on = True
         self._busy_until = 0.0
         self._call_count, self._late_writes = 0, defaultdict(list)
+        """The writes that timed out, by the number of the call before which they land."""
 
     @property
     def are_over(self):

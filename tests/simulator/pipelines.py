@@ -21,6 +21,7 @@ from tests.simulator.cluster import Cluster
 from tests.simulator.faults import COMMIT, READ
 
 _MOST_EVENTS = 52
+"""So a sum of their bits is exact, even as a float."""
 _MEASURES = {"count": "count()", "bits": "sum(bit)", "largest": "max(size)"}
 _ROLLUP = Rollup("Calls", by="service", measures=_MEASURES)
 
@@ -60,7 +61,9 @@ class Pipelines(Cluster):
             super().run()
 
     def start_writers(self):
-        self._event_count = self._acknowledged = 0
+        self._event_count = 0
+        self._acknowledged = 0
+        """The bits of the events that a collector has said are saved."""
         self._requests, self._partition = [], [self._new_events()]
         """The requests that have had no answer yet, and a log that can be read again."""
         self._flushed = []

@@ -37,8 +37,12 @@ class Change(NamedTuple):
 
 class Producers(Cluster):
     def start_writers(self):
-        self._changes, self._tables, self._numbers = [], {None: {}}, {}
+        self._changes = []
+        """All that were tried. A version's metadata has the place of its change in this list."""
+        self._tables, self._numbers = {None: {}}, {}
+        """The rows of each committed version, and the place of its change."""
         self._has_settled = False
+        """Whether a change was acknowledged that began after the last fault was over."""
         self._releases = self.random.choice([RELEASES[:1], RELEASES[:1], RELEASES])
         for name in ("producer", "standby"):
             self.supervise(name, self._produce)

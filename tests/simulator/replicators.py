@@ -114,7 +114,9 @@ class Replicators(Cluster):
             super().run()
 
     def start_writers(self):
-        self.database, self._contents, self._furthest = Database(self), {}, -1
+        self.database = Database(self)
+        self._contents, self._furthest = {}, -1
+        """The database's state that each version must hold, and the last position committed."""
         for name in ("replicator", "standby"):
             self.supervise(name, self._replicate)
         self.scheduler.start_task("database", self._write)

@@ -11,7 +11,7 @@ from corrie.store.protocols import Entry, SmallFile
 from tests.simulator.faults import COMMIT, LEASE_SECONDS, READ, WRITE
 from tests.simulator.scheduler import START_TIME
 
-_DECIDING = ("corrie/head", "announced.version")
+_COMMIT_POINTS = ("corrie/head", "announced.version")
 
 
 class Store:
@@ -23,7 +23,10 @@ class Store:
         self._scheduler, self._faults, self._on_change = scheduler, faults, on_change
         self._is_directory = scheduler.random.random() < 0.25
         self._locker = None
-        self.files, self.most_files = {}, math.inf
+        self.files = {}
+        """The content of each, and when it was written."""
+        self.most_files = math.inf
+        """With so many it is full, and refuses even to replace one."""
 
     def open(self, name):
         file = self.read(name)
@@ -62,7 +65,8 @@ class Store:
             is_as_expected = self.files.get(name, [None])[0] == (expected and expected.data)
             return is_as_expected and self._put(name, data)
 
-        return self._faults.call(("swap", name), effect, COMMIT if name in _DECIDING else WRITE)
+        kind = COMMIT if name in _COMMIT_POINTS else WRITE
+        return self._faults.call(("swap", name), effect, kind)
 
     def move(self, source, target):
         def copy():
