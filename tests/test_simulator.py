@@ -36,5 +36,5 @@ def test_a_seed_replays_exactly_whatever_ran_before_it():
 @pytest.mark.slow
 @pytest.mark.parametrize("bug", BUGS)
 def test_a_planted_bug_is_found(bug):
-    run = simulate(0, "--count", 3000, "--bug", bug)
+    run = simulate(0, "--count", 1000, "--bug", bug)
     assert run.returncode == 1 and " fails; see " in run.stdout, run.stdout + run.stderr

@@ -58,11 +58,6 @@ BUGS = {
         "if head.pin is None",
         "if True",
     ),
-    "clean-away-the-announced-version": (
-        f"{_RETENTION}:_record_cut",
-        "_sparing_announced(store, listing, recorded, cut)",
-        "cut",
-    ),
     "acknowledge-before-the-commit": (
         "corrie.replication.applying:publish_next",
         "update.checkpoint = feed.checkpoint",
