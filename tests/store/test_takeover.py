@@ -7,6 +7,7 @@ import pytest
 
 import corrie
 from corrie import Producer, SchemaError
+from corrie.store import MemoryStore
 from tests.producer.movies import Movie, files, fresh, movies, put, titles, versions_with
 
 VECTORS = Path(__file__).parents[1] / "compat/vectors"
@@ -113,3 +114,23 @@ def test_the_layout_of_hollows_example_publisher_is_named_as_the_cause(tmp_path,
     (store / "announced.version").write_text("7")
     with pytest.raises(corrie.StoreError, match="layout of Hollow's example S3Publisher"):
         use(store)
+
+
+def test_a_first_version_that_comes_as_a_producer_starts_is_not_taken_for_damage():
+    class Overtaken(MemoryStore):
+        """Its leases exclude nobody, as when one has expired during a pause."""
+
+        is_first_listing = True
+
+        def lock(self):
+            return MemoryStore().lock()
+
+        def list(self, folder):
+            if folder == "" and self.is_first_listing:
+                self.is_first_listing = False
+                with Producer(self, Movie) as rival:
+                    rival.publish(movies(3))
+            return super().list(folder)
+
+    with Producer(Overtaken(), Movie) as producer:
+        assert len(producer.state[Movie]) == 3

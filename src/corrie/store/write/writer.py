@@ -28,7 +28,7 @@ from corrie.store.backends.announcer import Announcer
 from corrie.store.backends.handle import StoreHandle
 from corrie.store.errors import FencedError, LockedError
 from corrie.store.format import names
-from corrie.store.format.head import Head, Reading, change_head, take_reading
+from corrie.store.format.head import Head, Reading, change_head, read_head, take_reading
 from corrie.store.format.heartbeat import read_heartbeat
 from corrie.store.format.names import BlobName
 from corrie.store.protocols import BlobStore, Lease
@@ -77,7 +77,12 @@ class Writer:
         orphans: list[BlobName] = []
 
         def set_writer(head: Head) -> Head:
-            orphans[:] = _orphans(store, head)
+            try:
+                orphans[:] = _orphans(store, head)
+            except StoreError:
+                # The blobs may be of a commit since the head was read. Then the swap fails too.
+                if read_head(store).version == head.version:
+                    raise
             return replace(head, writer=self._id)
 
         reading = change_head(store, set_writer)
