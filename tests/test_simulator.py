@@ -1,6 +1,7 @@
 """The simulator in tests/simulator/, which needs a process to itself."""
 
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -38,3 +39,5 @@ def test_a_seed_replays_exactly_whatever_ran_before_it():
 def test_a_planted_bug_is_found(bug):
     run = simulate(0, "--count", 1000, "--bug", bug)
     assert run.returncode == 1 and " fails; see " in run.stdout, run.stdout + run.stderr
+    # Any other error would more likely be the planting's own.
+    assert re.search(r"^\S*(Violation|StoreError): ", run.stdout, re.MULTILINE), run.stdout

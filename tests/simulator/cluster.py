@@ -6,10 +6,10 @@ everything must converge.
 
 import math
 from abc import ABC, abstractmethod
-from contextlib import suppress
 
 import corrie
 from corrie.consumer.events import BlobRejected, RefreshSucceeded
+from corrie.store.errors import VersionError
 from tests.simulator.faults import Faults
 from tests.simulator.history import History
 from tests.simulator.store import Announcer, Store
@@ -77,8 +77,11 @@ class Cluster(ABC):
         """Runs `main` in one process after another. It may give up on an error of the store."""
 
         def tolerantly():
-            with suppress(corrie.StoreError):
+            try:
                 main()
+            except corrie.StoreError as error:
+                if not self._is_expected(error):
+                    raise
 
         def keep_running():
             while not until():
@@ -91,6 +94,14 @@ class Cluster(ABC):
 
     def think(self, longest_seconds):
         self.scheduler.sleep(longest_seconds * self.random.random() ** 2)
+
+    def _is_expected(self, error):
+        """A fault caused it, a version is gone, or nothing was published yet."""
+        is_early = "nothing is published" in str(error) or "nothing has been" in str(error)
+        if is_early or isinstance(error, OSError | VersionError):
+            return True
+        cause = error.__cause__ or error.__context__
+        return cause is not None and self._is_expected(cause)
 
     def _note_change(self, name):
         self.history.note_change(self.store.files, name)

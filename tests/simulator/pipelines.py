@@ -61,7 +61,7 @@ class Pipelines(Cluster):
             super().run()
 
     def start_writers(self):
-        self._event_count = 0
+        self._events = []
         self._acknowledged = 0
         """The bits of the events that a collector has said are saved."""
         self._requests, self._partition = [], [self._new_events()]
@@ -78,6 +78,12 @@ class Pipelines(Cluster):
     def check_content(self, state):
         rows = state["Calls"].values() if "Calls" in state else ()
         bits = self._bits[state.version] = self._bits_in([(it.count, it.bits) for it in rows])
+        for row in rows:
+            events = [it for it in self._events if it["bit"] & row.bits]
+            largest = max(it["size"] for it in events)
+            # The version in the middle of a change of type lacks the column.
+            found = {it["service"] for it in events}, getattr(row, "largest", largest)
+            self.check(found == ({row.service}, largest), f"{row} is not the sum of {events}")
         for version, flushed in self._flushed:
             if version <= state.version:
                 self.check(not flushed & ~bits, f"version {state.version} lacks flushed events")
@@ -99,14 +105,15 @@ class Pipelines(Cluster):
         return sum(bits for _, bits in rows)
 
     def _new_events(self):
-        first = self._event_count
-        self._event_count = min(first + self.random.randint(1, 2), _MOST_EVENTS)
+        first = len(self._events)
+        end = min(first + self.random.randint(1, 2), _MOST_EVENTS)
         # A fraction retypes its column, which takes two versions.
         size = 0.5 if self.random.random() < 0.05 else 1
-        return [
+        self._events += [
             {"service": self.random.choice("abc"), "bit": 1 << it, "size": size}
-            for it in range(first, self._event_count)
+            for it in range(first, end)
         ]
+        return self._events[first:]
 
     def _collect(self):
         with suppress(Unavailable):
