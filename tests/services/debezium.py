@@ -1,6 +1,6 @@
 """Debezium's PostgreSQL connector, in a standalone worker of Kafka Connect."""
 
-from tests.services.servers import PASSWORD, PLACE, Absent, Server, program
+from tests.services.servers import PASSWORD, PLACE, Absent, Server, java
 
 JSON = "org.apache.kafka.connect.json.JsonConverter"
 
@@ -41,10 +41,9 @@ class Debezium(Server):
             self._write(name, connector | settings)
 
     def commands(self):
-        quick = ["-Xmx512m", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC"]
         main = "org.apache.kafka.connect.cli.ConnectStandalone"
         files = [f"{name}.properties" for name in ("worker", *self._connectors)]
-        yield [program("java"), *quick, "-cp", PLACE / "debezium/lib/*", main, *files]
+        yield [*java("debezium"), main, *files]
 
     def greet(self):
         """It is ready once every connector has its slot."""

@@ -17,7 +17,7 @@ from corrie.replication import Replicator
 from tests.services.debezium import JSON, Debezium
 from tests.services.replicating import fresh_database, wait_until
 from tests.services.servers import Absent, LogicalPostgres
-from tests.services.topics import assert_becomes, rows_in
+from tests.services.topics import PATIENCE, assert_becomes, rows_in
 
 TABLES = """
     CREATE TABLE item (id int PRIMARY KEY, name text, big text, gone int);
@@ -105,7 +105,7 @@ class Streamed:
         self._table, self.stores = table, {it: self._folder / it for it in connectors}
         self._replicators = []
         for prefix, store in self.stores.items():
-            url = f"kafka://127.0.0.1:{self._server.port}/{prefix}"
+            url = f"kafka://127.0.0.1:{self._server.port}/{prefix}?{PATIENCE}"
             replicator = Replicator(url, store, f"public.{table}")
             wait_until(partial(_is_ready, replicator))
             self._replicators.append(self._stack.enter_context(replicator))

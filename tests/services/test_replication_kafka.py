@@ -3,6 +3,7 @@
 import base64
 import json
 import random
+import struct
 import subprocess
 import sys
 import uuid
@@ -25,6 +26,7 @@ from tests.services.schema_suite import SHOP, avro, record
 from tests.services.servers import LOGIN, PASSWORD, free_port, new_name
 from tests.services.topics import (
     EAGER_COMPACTION,
+    PATIENCE,
     CompactingKafka,
     Topic,
     assert_becomes,
@@ -45,11 +47,6 @@ def topic(server):
     return Topic(server)
 
 
-@pytest.fixture
-def store(tmp_path):
-    return tmp_path / "store"
-
-
 def rows(**values):
     return {key: {"key": key, "n": n} for key, n in values.items()}
 
@@ -64,6 +61,8 @@ def event(op, lsn, **after):
 
 
 def replicate(url, store, *flags):
+    if "timeout=" not in url:
+        url += f"{'&' if '?' in url else '?'}{PATIENCE}"
     result = CliRunner().invoke(main, ["replicate", url, str(store), *flags])
     return result.exit_code, result.output
 
@@ -123,6 +122,33 @@ def test_a_restart_and_a_new_column_keep_the_rows_that_have_expired(server, stor
         assert replicator.verify() == [("T", "a", "extra", ())]
 
 
+def test_a_wider_column_keeps_the_values_of_the_older_rows(server, store):
+    topic, large = Topic(server, 1), 2**60 + 1
+    topic.send({"id": 1}, {"n": large, "ratio": float("inf"), "__class__": "Shop"})
+    with topic.replicating(store) as replicator:
+        first = {"id": 1, "n": large, "ratio": float("inf"), "__class__": "Shop"}
+        assert_becomes(store, {1: first})
+        topic.send({"id": 2**63}, {"n": 1.5, "ratio": "none"})
+        second = {"id": 2**63, "n": Decimal("1.5"), "ratio": "none", "__class__": None}
+        assert_becomes(store, {1: first | {"ratio": "Infinity"}, 2**63: second})
+        assert replicator.verify() == []
+        topic.send({"id": 1}, None)
+        assert_becomes(store, {2**63: second})
+
+
+def test_numbers_round_as_their_schemas_say(server, store):
+    def typed(type, value):
+        return {"schema": {"type": type}, "payload": value}
+
+    topic, (tenth,) = Topic(server, 1), struct.unpack("f", struct.pack("f", 0.1))
+    topic.send_all((typed("float", it), typed("int64", 2**60 + 1)) for it in (0.1, 0.5))
+    with topic.replicating(store):
+        assert_becomes(store, {it: {"key": it, "value": 2**60 + 1} for it in (tenth, 0.5)})
+        topic.send(typed("float", 0.1), typed("double", 1.5))
+        values = {tenth: 1.5, 0.5: 2.0**60}
+        assert_becomes(store, {key: {"key": key, "value": it} for key, it in values.items()})
+
+
 def test_a_tombstone_that_expired_unread_still_deletes(server, store, caplog):
     topic = Topic(server, 1, {"cleanup.policy": "compact,delete"})
     send(topic, a=1)
@@ -178,7 +204,8 @@ def test_a_key_that_moves_to_a_new_partition_has_its_latest_value(server, store)
         assert replicator.verify() == []
 
 
-def test_only_committed_messages_count(server, store, caplog):
+def test_only_committed_messages_count(server, store, caplog, monkeypatch):
+    monkeypatch.setattr("corrie.replication.verifying._PATIENCE_SECONDS", 60)
     topic = Topic(server, 1)
     producer = Producer({**topic.settings, "transactional.id": topic.name})
     producer.init_transactions(60)
@@ -228,6 +255,7 @@ def test_a_bad_message_is_named_and_can_be_superseded_or_skipped(server, store):
             {(1, "x"): {"a": 1, "b": "x", "value": b""}},
         ),
         ("", b"a", {"key": "b"}, "its field key is not its key"),
+        ("", b"a", {"\ud800": 1}, "has a name that is too long, or is not Unicode"),
         ("", b"a", [1], "its value is not a JSON object"),
         ("", b"a", b"\0\0\0\0\1x", "starts like a schema's id"),
         ("", b"\xff", {}, "its key is not text in UTF-8; see key_format="),
@@ -396,6 +424,7 @@ def test_what_cannot_work_is_refused(topic, store):
         (f"{topic.url}?skip=5", table, "skip= takes TOPIC:PARTITION:OFFSET"),
         (f"{topic.url}?no.such=1", table, "no.such"),
         (f"kafka://127.0.0.1:{free_port()}?timeout=0.3", table, "cannot read from kafka://"),
+        (f"kafka://127.0.0.1:{free_port()}?timeout=0.3", ["--check"], "cannot read from kafka://"),
     ]:
         code, output = replicate(url, store, *flags)
         assert code and cause in output, output

@@ -11,6 +11,8 @@ from corrie.replication import Replicator, Table
 from tests.services.replicating import wait_until
 from tests.services.servers import PASSWORD, Kafka, free_port, new_name
 
+PATIENCE = "timeout=20"
+"""For a slow broker. A test's own deadline leaves room for a request that times out."""
 EAGER_COMPACTION = {"segment.ms": 1, "min.cleanable.dirty.ratio": 0, "delete.retention.ms": 1}
 
 
@@ -91,7 +93,8 @@ class Topic:
 
     @contextmanager
     def replicating(self, store, options="", **choices):
-        with Replicator(f"{self.url}?{options}", store, self.table(**choices)) as replicator:
+        url = f"{self.url}?{PATIENCE}&{options}"
+        with Replicator(url, store, self.table(**choices)) as replicator:
             yield replicator
 
     def _connect(self, partitions):

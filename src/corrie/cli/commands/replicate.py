@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 @click.option("--exclude", multiple=True, metavar="TABLE=A,B", help="All columns but these.")
 @click.option("--where", multiple=True, metavar="TABLE=SQL", help="Only the rows that meet this.")
 @click.option("--type", "types", multiple=True, metavar="TABLE=NAME", help="Name its root type.")
-@click.option("--name", help="Name PostgreSQL's slot and publication.")
+@click.option("--name", help="Name PostgreSQL's slot and publication. A new one rereads Kafka.")
 @click.option("--check", is_flag=True, help="Only say what the server and the tables lack.")
 @click.option("--verify", is_flag=True, help="Only compare the dataset with the database.")
 @click.option("--drop", is_flag=True, help="Only remove what it made in the database.")

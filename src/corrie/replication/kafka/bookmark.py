@@ -27,7 +27,7 @@ class Bookmark:
     """The partitions ended at `offsets` at this time."""
     key: list[str] = field(default_factory=list)
     columns: dict[str, Kind] = field(default_factory=dict)
-    """None, until a message has said what they are."""
+    """It is empty until a message has said what they are."""
     newest: Order = (0, 0)
     truncates: dict[int, Order] = field(default_factory=dict)
 

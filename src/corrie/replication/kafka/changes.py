@@ -15,6 +15,7 @@ from corrie.errors import DataError
 from corrie.replication.kafka import documents
 from corrie.replication.kafka.connect_schemas import Schema
 from corrie.replication.kafka.kinds import (
+    INTEGERS,
     LIST,
     UNKNOWN,
     VALUE_ERRORS,
@@ -121,7 +122,10 @@ class ChangeReader:
             if kind == "json" or kind.endswith(LIST):
                 kind, value = "text", None if value is None else as_text(value)
             known = self.key.get(name, UNKNOWN)
-            if known != kind and UNKNOWN not in (known, kind) and joined(known, kind) != "int64":
+            # An integer is the same key however wide its column has become.
+            is_integer = kind in INTEGERS or type(value) is int
+            is_wider = is_integer and known in (*INTEGERS, "decimal")
+            if known != kind and UNKNOWN not in (known, kind) and not is_wider:
                 raise DataError(f"{name} in its key is {kind}, and not {known}")
             kinds[name] = joined(known, kind)
             values.append(value)

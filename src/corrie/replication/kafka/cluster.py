@@ -58,14 +58,12 @@ class Cluster:
         """It names a cause where a timeout does not."""
         self._admin = self._new(AdminClient, {})
 
-    @property
-    def is_login_refused(self) -> bool:
-        error = self._last_error
-        return error is not None and error.code() == KafkaError._AUTHENTICATION
-
     def close(self) -> None:
         forget_client(self._admin)
         del self._admin  # The client has no `close`, and its callback refers to this object.
+
+    def require_reachable(self) -> None:
+        self._answer(self._admin.describe_cluster(request_timeout=self.timeout_seconds), "")
 
     def topics(self, names: Collection[str]) -> dict[str, Topic]:
         asked = self._admin.describe_topics(
@@ -105,8 +103,8 @@ class Cluster:
         """Raises if the replicator is closed, or if a broker has refused the login."""
         self._require_running()
         self._admin.poll(0)
-        if self.is_login_refused:
-            raise self.failure(self._last_error, "")
+        if (error := self._last_error) is not None and error.code() == KafkaError._AUTHENTICATION:
+            raise self.failure(error, "")
 
     def failure(self, error: Any, topic: str) -> CorrieError:
         url, cause = self._settings.url, self._settings.masked(error.str())

@@ -5,6 +5,7 @@ from __future__ import annotations
 import base64
 import json
 import re
+from array import array
 from collections.abc import Callable, Mapping
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
@@ -91,6 +92,11 @@ def _bytes(value: bytes | str) -> bytes:
     return value if isinstance(value, bytes) else base64.b64decode(value, validate=True)
 
 
+def _float32(value: Any) -> float:
+    """It is rounded now, so that a key equals the one that the dataset has."""
+    return array("f", [float(value)])[0]
+
+
 def _decimal(value: Any, scale: int) -> Decimal:
     if not isinstance(value, bytes | str):  # With decimal.format=NUMERIC.
         return Decimal(str(value))
@@ -138,7 +144,7 @@ PLAIN = {
     "boolean": Schema("bool", partial(_checked, bool)),
     "bytes": Schema("bytes", _bytes),
     "double": Schema("float64", float),
-    "float": Schema("float32", float),
+    "float": Schema("float32", _float32),
     "int64": Schema("int64", partial(_checked, int)),
     "string": Schema("text", partial(_checked, str)),
     **dict.fromkeys(("int8", "int16", "int32"), Schema("int32", partial(_checked, int))),

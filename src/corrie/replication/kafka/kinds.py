@@ -24,6 +24,7 @@ Kind: TypeAlias = str
 UNKNOWN = "null"
 """That of a column without a schema, for as long as it has no value."""
 LIST = "[]"
+INTEGERS = ("int32", "int64", "large int64")
 VALUE_ERRORS = (ArithmeticError, AttributeError, LookupError, RecursionError, TypeError, ValueError)
 """What reading or storing a value raises, if that is not as its schema says."""
 
@@ -40,6 +41,7 @@ _ARROW_TYPES = {
     "int32": pa.int32(),
     "int64": pa.int64(),
     "json": pa.json_(_TEXT),
+    "large int64": pa.int64(),  # It has no schema, and has a value that a float would round.
     "text": _TEXT,
     "time": pa.time64("us"),
     "timestamp": pa.timestamp("us"),
@@ -58,21 +60,24 @@ _OF_CLASS = {
     float: "float64",
     str: "text",
 }
-_WIDER = {
-    "int32": "int64",
-    "int64": "float64",
-    "float32": "float64",
-    "float64": "decimal",
-    "date": "timestamp",
-    "timestamp": "timestamptz",
+_WIDER: dict[Kind, list[Kind]] = {
+    "int32": ["int64", "large int64", "float64", "decimal"],
+    "int64": ["large int64", "float64", "decimal"],
+    "large int64": ["decimal"],
+    "float32": ["float64", "decimal"],
+    "float64": ["decimal"],
+    "date": ["timestamp", "timestamptz"],
+    "timestamp": ["timestamptz"],
 }
 
 
 def kind_of(value: object) -> Kind:
     """For a value without a schema."""
-    if type(value) is int:
-        return "int64" if -(2**63) <= value < 2**63 else "decimal"
-    return _OF_CLASS.get(type(value), "json")
+    if type(value) is not int:
+        return _OF_CLASS.get(type(value), "json")
+    if abs(value) <= 2**53:
+        return "int64"
+    return "large int64" if -(2**63) <= value < 2**63 else "decimal"
 
 
 def joined(one: Kind, other: Kind) -> Kind:
@@ -106,12 +111,12 @@ def as_text(value: object) -> str:
     if isinstance(value, str):
         return value
     return (
-        _as_json(value) if isinstance(value, int | float | dict | list) else as_text(_plain(value))
+        _encode(value) if isinstance(value, int | float | dict | list) else as_text(_plain(value))
     )
 
 
 def _widenings(kind: Kind) -> list[Kind]:
-    return [kind, *(_widenings(_WIDER[kind]) if kind in _WIDER else ["json"])]
+    return [kind, *_WIDER.get(kind, ()), "json"]
 
 
 def _plain(value: Any) -> object:
@@ -132,11 +137,18 @@ def _as_datetime(value: date) -> date:
     return value if isinstance(value, datetime) else datetime.combine(value, time())
 
 
-_as_json = json.JSONEncoder(
-    ensure_ascii=False, allow_nan=False, separators=(",", ":"), default=_plain
-).encode
+def _as_json(value: object) -> str:
+    """JSON has no NaN or infinity, so those become text, as Kafka Connect writes them."""
+    text = _encode(value)
+    if "NaN" in text or "Infinity" in text:
+        return _encode(json.loads(text, parse_constant=str))
+    return text
+
+
+_encode = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=_plain).encode
 _CONVERSIONS: dict[Kind, Callable[[Any], object]] = {
     "decimal": str,
+    "float64": float,
     "json": _as_json,
     "text": as_text,
     "timestamp": _as_datetime,

@@ -36,13 +36,15 @@ class KafkaSource:
         if problems := self._choice_problems(self._context.tables):
             return problems
         with self._cluster() as cluster:
+            try:
+                cluster.require_reachable()
+            except Refusal as refusal:
+                return list(refusal.problems)
             for topic in self._topics_of(self._context.tables):
                 try:
                     problems += _topic_problems(cluster, topic)
                 except Refusal as refusal:
                     problems += refusal.problems
-                    if cluster.is_login_refused:
-                        break
         return problems
 
     def withdraw_unfit(self, checkpoint: Checkpoint | None) -> None:

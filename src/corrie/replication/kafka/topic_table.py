@@ -14,6 +14,7 @@ from typing import Any
 import pyarrow as pa
 
 from corrie.engine.state import State
+from corrie.engine.views.plain import to_dict
 from corrie.errors import DataError
 from corrie.replication.kafka import kinds
 from corrie.replication.kafka.bookmark import Bookmark
@@ -24,6 +25,7 @@ from corrie.replication.kafka.settings import Settings
 from corrie.replication.planning import key_problems
 from corrie.replication.source import Delete, Problem, Put, Refusal, Replace, Step, Unavailable
 from corrie.replication.tables import Table
+from corrie.schema.limits import MAX_NAME_CHARS
 from corrie.sources.live.partitions import SchemaUnavailable
 
 _BATCH_ROWS = 16_384
@@ -87,6 +89,7 @@ class TopicTable:
         puts = [it for it in changes.values() if it.row is not None or it.fault]
         self._require_whole(puts)
         key, columns = list(self._reader.key), self._columns(puts)
+        self._require_storable_names(columns, puts)
         if problems := list(key_problems(self.table, self.bookmark.topic, key)):
             raise Refusal(problems)
         if not columns and self._old is not None and self._old.columns:
@@ -163,6 +166,14 @@ class TopicTable:
             message = f"no message of {self.bookmark.topic} has a column {min(unknown)}"
             raise Refusal([Problem(message, "correct its name, or take it out of the list")])
 
+    def _require_storable_names(self, names: Iterable[str], puts: Sequence[Change]) -> None:
+        for name in names:
+            if name not in self.bookmark.columns and not _is_storable(name):
+                cause = f"its field {name!a:.60} has a name that is too long, or is not Unicode"
+                for change in puts:
+                    if name in (change.row or ()):
+                        raise BadMessage(self._blame_value(change, cause))
+
     def _require_whole(self, puts: Iterable[Change]) -> None:
         for change in puts:
             if change.fault:
@@ -195,7 +206,7 @@ class TopicTable:
         self, changes: Mapping[Key, Change], columns: Mapping[str, Kind]
     ) -> Iterator[pa.RecordBatch]:
         assert self._records is not None
-        rows = map(self._row_of, self._records.values())
+        rows = map(to_dict, self._records.values())
         kept = (it for it in rows if tuple(map(it.get, self.bookmark.key)) not in changes)
         while some := list(islice(kept, _BATCH_ROWS)):
             yield _batch(some, columns)
@@ -210,11 +221,7 @@ class TopicTable:
                 return None
         self.has_used_dataset = True
         record = self._records.get(_plain_key(key))
-        return None if record is None else self._row_of(record)
-
-    def _row_of(self, record: object) -> Row:
-        assert self._old is not None
-        return {name: getattr(record, name) for name in self._old.columns}
+        return None if record is None else to_dict(record)
 
     def _blame_value(self, change: Change, cause: str) -> str:
         cure = "write a later message or a tombstone with its key, or "
@@ -246,6 +253,10 @@ def _batch(rows: Sequence[Row], columns: Mapping[str, Kind]) -> pa.RecordBatch:
             raise DataError(f"{name} does not fit {kind} ({error!s:.100})") from None
     schema = pa.schema(kinds.field(*it) for it in columns.items())
     return pa.RecordBatch.from_arrays(arrays, schema=schema)
+
+
+def _is_storable(name: str) -> bool:
+    return len(name) <= MAX_NAME_CHARS and name.encode(errors="replace").decode() == name
 
 
 def _plain_key(key: Key) -> object:
