@@ -13,7 +13,7 @@ from corrie.errors import CorrieError, UsageError
 from corrie.prometheus.families import Families
 from corrie.stream.compiler.measures import Measures
 from corrie.stream.kernels import codec
-from corrie.stream.kernels.groups import Groups, overflow_of, select_all, without
+from corrie.stream.kernels.groups import Groups, select_all
 from corrie.stream.kernels.kinds import Kinds
 from corrie.stream.model.buckets import micros_of
 from corrie.stream.model.definitions import TRAILING_PREFIX
@@ -23,6 +23,7 @@ from corrie.stream.reading.sources import Source, SourceLike, functions_of, open
 from corrie.stream.reading.stored import StoredRollup
 from corrie.stream.reporting import Warnings
 from corrie.stream.saving.results import Results
+from corrie.stream.saving.totals import with_overflow
 from corrie.stream.settings import checked_count, checked_names, error_context
 
 
@@ -88,9 +89,7 @@ class RollupCollector(registry.Collector):
             named = set() if window else self._named.setdefault(table, set())
             excess = _excess(columns, rollup, measures, named, rows - overflows)
             if excess and rollup.keys:
-                selection = ordinals.of(excess)
-                groups, overflow = without(groups, selection), overflow_of(groups, selection)
-                groups.merge(overflow)
+                groups = with_overflow(groups, ordinals.of(excess))
                 columns, merged = _columns(groups, rollup, results, reader), merged + len(excess)
             families.add(columns, reader.types.kinds, window)
         return families, merged

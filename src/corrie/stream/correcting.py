@@ -60,11 +60,7 @@ def _aggregated(core: PipelineCore, replacement: Replacement, chunks: Iterable[C
     worker = Worker(core.plan)
     worker.limit_to(replacement)
     for chunk in chunks:
-        for batch in core.batches(chunk.events, chunk.is_untyped):
-            worker.fold(batch, chunk.origin)
-        worker.reject(chunk.unreadable, len(chunk.unreadable))
-        if chunk.advance is not None:
-            worker.partials.extend_advances([chunk.advance])
+        worker.fold_chunk(chunk, core.batches(chunk.events, chunk.is_untyped))
     return worker
 
 

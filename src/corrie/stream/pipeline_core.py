@@ -73,6 +73,7 @@ class PipelineCore:
         )
         self._event_buffer_lock = threading.Lock()
         self._idle_workers: list[Worker] = []
+        self._joiner = joiner_of(plan)
         self._threads_holding_locks: list[int] = []
         self._dropped = 0
         self._window = Window(
@@ -121,7 +122,7 @@ class PipelineCore:
         batches, at_hand = self.batches(data), iter(list[Events]())
         # The next batch of a stream may be long in coming, but that of a table is at hand.
         if isinstance(data, Sized):
-            joiner = joiner_of(self.plan)
+            joiner = self._joiner
             batches = at_hand = batches if joiner is None else map_ahead(joiner.join, batches)
         for batch in batches:
             self.check_usable()
@@ -181,11 +182,7 @@ class PipelineCore:
     ) -> None:
         """Aggregates the batches in the calling thread, and puts their partials in the window."""
         with self._holding_locks(), self.worker() as worker:
-            for batch in batches:
-                worker.fold(batch, chunk.origin)
-            worker.reject(chunk.unreadable, len(chunk.unreadable))
-            if chunk.advance is not None:
-                worker.partials.advances[chunk.advance.source] = chunk.advance
+            worker.fold_chunk(chunk, batches)
             self._put(worker.partials, condition, receipt)
 
     def _put(

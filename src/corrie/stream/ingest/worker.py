@@ -17,7 +17,7 @@ from corrie.stream.kernels.frame import Frame
 from corrie.stream.kernels.groups import Groups
 from corrie.stream.model.buckets import DAY, now_micros
 from corrie.stream.model.definitions import Part, RollupPart
-from corrie.stream.model.partials import MAX_REJECTS, Partials, Reject, Replacement
+from corrie.stream.model.partials import MAX_REJECTS, Chunk, Partials, Reject, Replacement
 from corrie.stream.model.plan import Plan
 from corrie.stream.settings import Settings
 
@@ -82,6 +82,14 @@ class Worker:
             self.reject(
                 (Reject(reason, non_event, source) for non_event in non_events), len(non_events)
             )
+
+    def fold_chunk(self, chunk: Chunk, batches: Iterable[Events]) -> None:
+        """`batches` are its events. What could not be read is rejected, and its source advances."""
+        for batch in batches:
+            self.fold(batch, chunk.origin)
+        self.reject(chunk.unreadable, len(chunk.unreadable))
+        if chunk.advance is not None:
+            self.partials.extend_advances([chunk.advance])
 
     def fold_until_due(self, batches: Iterator[Events], settings: Settings) -> None:
         """Goes on until the partials are worth saving, and leaves the other batches.

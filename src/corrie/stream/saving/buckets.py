@@ -9,7 +9,6 @@ from corrie.stream.kernels.groups import (
     Groups,
     events_before,
     first_bucket,
-    overflow_of,
     select_all,
     split_by_bucket,
 )
@@ -52,8 +51,7 @@ class BucketWriter:
         self._expire(transaction, now, partials, tally)
         merged = self.totals.save(transaction, partials, table.part.max_groups)
         self.overflowed = set()
-        if merged.excess.size:
-            overflow = overflow_of(partials, merged.excess)
+        if (overflow := merged.overflow) is not None:
             self.overflowed = set(split_by_bucket(overflow, select_all(overflow)))
             description.may_have_overflowed = True
             tally.overflowed += events_before(overflow, END)

@@ -22,6 +22,7 @@ from corrie.stream.kernels.groups import (
     select_missing,
     split_by_bucket,
     trimmed,
+    without,
 )
 from corrie.stream.model.buckets import BEGINNING, END, Width
 from corrie.stream.model.covering import Run
@@ -35,6 +36,8 @@ class Merged(NamedTuple):
     row_count: int
     excess: Buffer
     """The partials that went to an overflow row."""
+    overflow: Groups | None
+    """The same, merged under the overflow keys."""
 
 
 class Totals:
@@ -56,13 +59,13 @@ class Totals:
         """The partials must be in buckets of this width. Those that have expired are left out."""
         changed = Buffer()
         excess = self._merge(transaction, partials, max_groups, changed)
-        if excess.size:
-            self._merge(transaction, overflow_of(partials, excess), END, changed)
+        overflow = overflow_of(partials, excess) if excess.size else None
+        if overflow is not None:
+            self._merge(transaction, overflow, END, changed)
         # In the order of the table's index, rows are written three times as fast.
         changed = concatenate(split_by_bucket(self._cache, changed).values())
-        return Merged(
-            self.table.write(transaction, self._cache, changed), changed.size // 4, excess
-        )
+        rows = self.table.write(transaction, self._cache, changed)
+        return Merged(rows, changed.size // 4, excess, overflow)
 
     def read(self, transaction: Transaction, start: int, end: int) -> Iterator[tuple[Groups, int]]:
         """Yields these buckets' totals in parts, each with the first bucket to take from it."""
@@ -97,3 +100,10 @@ class Totals:
         excess = add_missing(cache, partials, first, self._sizes, max_groups)
         merge_changed(cache, partials, first, transaction.last_save + 1, changed)
         return excess
+
+
+def with_overflow(groups: Groups, excess: Buffer) -> Groups:
+    """A copy in which the selected rows are merged into the overflow rows."""
+    rest = without(groups, excess)
+    rest.merge(overflow_of(groups, excess))
+    return rest

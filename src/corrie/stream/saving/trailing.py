@@ -11,19 +11,13 @@ from __future__ import annotations
 
 from corrie.engine.base.memory import Buffer
 from corrie.stream.databases.protocols import Columns, Transaction
-from corrie.stream.kernels.groups import (
-    Groups,
-    overflow_of,
-    overflowed_buckets,
-    select_missing,
-    without,
-)
+from corrie.stream.kernels.groups import Groups, overflowed_buckets, select_missing, without
 from corrie.stream.model.buckets import END, Width, micros_of
 from corrie.stream.model.definitions import TRAILING_PREFIX
 from corrie.stream.saving.buckets import BucketWriter
 from corrie.stream.saving.catalog import Description
 from corrie.stream.saving.tables import RollupTable
-from corrie.stream.saving.totals import Totals
+from corrie.stream.saving.totals import Totals, with_overflow
 
 
 class TrailingWriter:
@@ -74,10 +68,7 @@ class TrailingWriter:
                     named = keys if named is None else without(named, _lacking(keys, named))
         if named is None:
             return merged, []
-        short = _lacking(named, merged)
-        whole = without(merged, short)
-        whole.merge(overflow_of(merged, short))
-        return whole, overflowed
+        return with_overflow(merged, _lacking(named, merged)), overflowed
 
 
 def _lacking(groups: Groups, others: Groups) -> Buffer:
