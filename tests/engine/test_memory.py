@@ -1,4 +1,4 @@
-"""How a buffer is mapped, which this machine's kernel may not mind but another's does."""
+"""How a buffer is mapped, which some kernels mind and others do not."""
 
 import sys
 from pathlib import Path

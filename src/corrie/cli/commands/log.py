@@ -16,7 +16,10 @@ from corrie.tools.sizes import size_text
 @click.option("--limit", type=click.IntRange(1), help="List only the newest so many.")
 @options.as_json
 def command(store: str, limit: int | None, as_json: bool) -> None:
-    """List the versions, newest first."""
+    """List the versions, newest first.
+
+    A modified record counts as one added and one removed; diff tells them apart.
+    """
     versions = log(store, limit=limit)
     if as_json:
         for info in versions:
