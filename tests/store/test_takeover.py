@@ -8,6 +8,7 @@ import pytest
 import corrie
 from corrie import Producer, SchemaError
 from corrie.store import MemoryStore
+from corrie.store.errors import FencedError
 from tests.producer.movies import Movie, files, fresh, movies, put, titles, versions_with
 
 VECTORS = Path(__file__).parents[1] / "compat/vectors"
@@ -116,21 +117,90 @@ def test_the_layout_of_hollows_example_publisher_is_named_as_the_cause(tmp_path,
         use(store)
 
 
+class Overtaken(MemoryStore):
+    """Runs `meanwhile` before the first call that `is_due`. Its leases exclude nobody."""
+
+    meanwhile = None
+
+    def overtake(self, is_due, meanwhile):
+        self.is_due, self.meanwhile = is_due, meanwhile
+        return self
+
+    def lock(self):
+        return MemoryStore().lock()
+
+    def _before(self, *call):
+        if self.meanwhile is not None and self.is_due(*call):
+            meanwhile, self.meanwhile = self.meanwhile, None
+            meanwhile()
+
+    def list(self, folder):
+        self._before("list", folder)
+        return super().list(folder)
+
+    def search(self, starts):
+        self._before("list", "")
+        return super().search(starts)
+
+    def open(self, name):
+        self._before("open", name)
+        return super().open(name)
+
+    def move(self, source, target):
+        self._before("move", target)
+        return super().move(source, target)
+
+
+def publish(store, edition=""):
+    with Producer(store, Movie) as producer:
+        return producer.publish(movies(3, edition))
+
+
+def add_type(store):
+    """Its version has a snapshot, so all before it can be cleaned away."""
+    with Producer(store) as producer:
+        return producer.publish([{"id": 1}], type="Extra", key="id")
+
+
 def test_a_first_version_that_comes_as_a_producer_starts_is_not_taken_for_damage():
-    class Overtaken(MemoryStore):
-        """Its leases exclude nobody, as when one has expired during a pause."""
-
-        is_first_listing = True
-
-        def lock(self):
-            return MemoryStore().lock()
-
-        def list(self, folder):
-            if folder == "" and self.is_first_listing:
-                self.is_first_listing = False
-                with Producer(self, Movie) as rival:
-                    rival.publish(movies(3))
-            return super().list(folder)
-
-    with Producer(Overtaken(), Movie) as producer:
+    store = Overtaken()
+    store.overtake(lambda *call: call == ("list", ""), lambda: publish(store))
+    with Producer(store, Movie) as producer:
         assert len(producer.state[Movie]) == 3
+
+
+def test_a_producer_whose_takeover_was_sent_twice_deletes_nothing_of_a_successors():
+    class Resending(Overtaken):
+        resends = 0
+
+        def swap(self, name, data, expected):
+            if name == "corrie/head" and self.resends:
+                self.resends -= 1
+                super().swap(name, data, expected)
+                self.overtake(lambda *call: call == ("list", ""), lambda: publish(self, "new"))
+            return super().swap(name, data, expected)
+
+    publish(store := Resending())
+    store.resends = 1
+    Producer(store, Movie).close()
+    assert titles(fresh(store))[0] == "Movie 0new"
+    assert corrie.verify(store).problems == []
+
+
+def test_a_producer_that_is_replaced_as_it_starts_says_so():
+    def replace_and_clean():
+        add_type(store)
+        corrie.clean(store, keep=1)
+
+    publish(store := Overtaken())
+    store.overtake(lambda verb, _: verb == "open", replace_and_clean)
+    with pytest.raises(FencedError):
+        Producer(store, Movie)
+
+
+def test_a_pin_does_not_take_the_blobs_that_were_cleaned_meanwhile_for_lost():
+    publish(store := Overtaken())
+    version = add_type(store)
+    store.overtake(lambda verb, _: verb == "move", lambda: corrie.clean(store, keep=1))
+    corrie.pin(store, version)
+    assert store.meanwhile is None and fresh(store).version == version

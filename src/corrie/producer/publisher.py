@@ -54,7 +54,7 @@ class Publisher:
         self._reporter = reporter
         self._emit = reporter.emit
         self._process = Process()
-        self.committed = restore(store, writer.head.version, declared, settings, reporter)
+        self.committed = self._restore(writer.head.version, declared)
         self._snapshots = Snapshots(store, writer, settings, reporter)
         self._merger = Merger()
 
@@ -124,8 +124,15 @@ class Publisher:
         if version != before.version:
             # What was to be dropped is gone by now, and a type of that name may have come since.
             declared = replace(before.model.declared, drop=frozenset())
-            restored = restore(self._store, version, declared, self._settings, self._reporter)
-            self.committed = replace(restored, last_cycle=before.last_cycle)
+            self.committed = replace(self._restore(version, declared), last_cycle=before.last_cycle)
+
+    def _restore(self, version: int | None, declared: Declaration) -> CommittedVersion:
+        try:
+            return restore(self._store, version, declared, self._settings, self._reporter)
+        except StoreError:
+            # If a successor has cleaned the version away, this raises the better error.
+            self._writer.resume()
+            raise
 
     def _skip(self, builder: CycleBuilder, state: State) -> CycleResult:
         """Makes no version, but remembers any class that the input has brought."""

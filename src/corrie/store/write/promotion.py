@@ -34,9 +34,9 @@ def promote_and_announce(
         is_announced = not lost and _announce(store, announcement, file, announcers)
         if is_announced and counter is not None:
             return  # It replaced an older one. Whoever has changed the head since announces that.
-        # If the head has moved on, our blobs may be gone for good reason; start again from it.
+        # If the head or its cut has moved on, our blobs may be gone for good reason; start again.
         latest = stored_head(store) or head
-        if (latest.chain, latest.counter) != (head.chain, head.counter):
+        if (latest.chain, latest.counter, latest.oldest) != (head.chain, head.counter, head.oldest):
             head = latest
         elif lost:
             raise StoreError(

@@ -83,7 +83,9 @@ class Writer:
                 # The blobs may be of a commit since the head was read. Then the swap fails too.
                 if read_head(store).version == head.version:
                     raise
-            return replace(head, writer=self._id)
+            # Only a swap proves that the listing was of this head. So there must be one even if the
+            # head has our id already, as after a swap that the client sent twice.
+            return replace(head, writer=self._id, serial=head.serial + 1)
 
         reading = change_head(store, set_writer)
         store.sync(names.PRIVATE)
