@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 
 import corrie
 from corrie.consumer.events import BlobRejected, RefreshSucceeded
-from corrie.store.errors import VersionError
+from corrie.store.errors import FencedError, VersionError
 from tests.simulator.faults import Faults
 from tests.simulator.history import History
 from tests.simulator.store import Announcer, Store
@@ -68,7 +68,8 @@ class Cluster(ABC):
         self.is_calm = True
         operator.join()
         self._wait_until(lambda: self.faults.are_over, "the faults are over")
-        if self.history.head["pin"] is not None:
+        # The operator's last unpin may have failed halfway, and is then repeated.
+        if self.history.head["pin"] is not None or self.history.announces_pin:
             corrie.unpin(self.store, announcer=self.announcer)
         self._wait_until(self._has_converged, "all consumers have all that was acknowledged")
         self._verify()
@@ -96,9 +97,9 @@ class Cluster(ABC):
         self.scheduler.sleep(longest_seconds * self.random.random() ** 2)
 
     def _is_expected(self, error):
-        """A fault caused it, a version is gone, or nothing was published yet."""
+        """A fault caused it, a rival took over, a version is gone, or there is none yet."""
         is_early = "nothing is published" in str(error) or "nothing has been" in str(error)
-        if is_early or isinstance(error, OSError | VersionError):
+        if is_early or isinstance(error, OSError | FencedError | VersionError):
             return True
         cause = error.__cause__ or error.__context__
         return cause is not None and self._is_expected(cause)

@@ -18,7 +18,7 @@ class History:
         self.parents = {}
         """Of every version that was ever committed."""
         self.announced = []
-        self._counter = -1
+        self.announces_pin, self._counter = False, -1
 
     def note_change(self, files, name):
         if name == "corrie/head":
@@ -50,7 +50,7 @@ class History:
         self._check(version in self.parents, f"version {version} is announced, but not committed")
         self._check(counter > self._counter, "an older announcement has come back")
         self.announced.append(version)
-        self._counter = counter
+        self.announces_pin, self._counter = announcement["newest"] is not None, counter
 
     def _can_be_loaded(self, files, version):
         while f"snapshot-{version}" not in files:
