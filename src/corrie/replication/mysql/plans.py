@@ -4,14 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from operator import itemgetter
 from typing import Any
 
 import pyarrow as pa
 
 from corrie.replication.mysql.catalog import Cascade, Column, Description, Name
+from corrie.replication.mysql.columns import column_at
 from corrie.replication.mysql.named_columns import NamedColumns, standing_for
-from corrie.replication.mysql.values import RAW, NotBoolean, selected, value_type
+from corrie.replication.mysql.values import NotBoolean, selected, value_type
 from corrie.replication.mysql.wire import Row
 from corrie.replication.planning import digest, mentions, unstorable
 from corrie.replication.source import Outdated
@@ -65,11 +65,11 @@ class Plan:
         columns = ", ".join(map(selected, self.stored))
         return f"SELECT {COPY_MARK} {columns} FROM {self.description.id} WHERE {self.condition}"
 
-    def batch(self, rows: Sequence[Row], places: Sequence[int]) -> pa.RecordBatch:
+    def batch(self, rows: list[Row], places: Sequence[int]) -> pa.RecordBatch:
         """`places` says where each stored column is in a row."""
         arrays = []
         for column, place in zip(self.stored, places, strict=True):
-            texts = pa.array(list(map(itemgetter(place), rows)), RAW)
+            texts = column_at(rows, place)
             with self._naming(column):
                 arrays.append(self.types[column].parse(texts))
                 if column in self.key and arrays[-1].null_count:
@@ -78,11 +78,10 @@ class Plan:
 
     def values(self, columns: Sequence[Column], texts: Sequence[Any]) -> list[Any]:
         """The dataset's values for the log's. Those of several columns are tuples in both."""
-        parts = []
+        parts, rows = [], [(it,) for it in texts] if len(columns) == 1 else list(texts)
         for place, column in enumerate(columns):
             with self._naming(column):
-                some = list(texts if len(columns) == 1 else map(itemgetter(place), texts))
-                parts.append(self.types[column].values(some))
+                parts.append(self.types[column].values(column_at(rows, place)))
         return parts[0] if len(parts) == 1 else list(zip(*parts, strict=True))
 
     @contextmanager

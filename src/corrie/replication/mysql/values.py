@@ -40,9 +40,9 @@ class ValueType(NamedTuple):
         """Raises one of `PARSE_ERRORS` for a value that has no place in the field."""
         return texts if self.arrow == RAW else self.from_text(texts.cast(TEXT), self.arrow)
 
-    def values(self, texts: list[bytes]) -> list[Any]:
+    def values(self, texts: pa.Array) -> list[Any]:
         """As a record has them."""
-        parsed: list[Any] = self.parse(pa.array(texts, RAW)).to_pylist()
+        parsed: list[Any] = self.parse(texts).to_pylist()
         return list(map(Decimal, parsed)) if self.metadata is DECIMAL_TEXT else parsed
 
     def text_of(self, value: Any) -> bytes | None:

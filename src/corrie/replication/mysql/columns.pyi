@@ -1,0 +1,3 @@
+import pyarrow as pa
+
+def column_at(rows: list[tuple[bytes | None, ...]], place: int) -> pa.Array: ...
