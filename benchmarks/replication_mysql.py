@@ -5,6 +5,7 @@ from __future__ import annotations
 import time
 from pathlib import Path
 
+import pyarrow as pa
 import pyarrow.compute as pc
 from pymysqlreplication import BinLogStreamReader
 from pymysqlreplication.row_event import UpdateRowsEvent
@@ -21,7 +22,7 @@ TABLES = ["product"]
 MOST_PRODUCTS = 200_000
 """The library takes several seconds for each 100,000 changes."""
 ROWS_PER_TRANSACTION = 1_000
-SMALL_TRANSACTIONS = 15_000
+SMALL_TRANSACTIONS = 5_000
 
 _PATIENCE_SECONDS = 600
 _RESTOCK = "UPDATE product SET stock = stock + 1, updated = NOW(6)"
@@ -107,6 +108,7 @@ def _copy(url: str, store: Path) -> float:
 
 def _catch_up(url: str, store: Path, end: str) -> float:
     """This includes the replicator's start, in which it loads the dataset."""
+    pa.array([0])  # It imports pandas, if that is installed. The library's imports are untimed too.
     with corrie.Consumer(store) as consumer:
         start = time.perf_counter()
         with Replicator(url, store, TABLES):
