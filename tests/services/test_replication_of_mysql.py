@@ -147,6 +147,13 @@ def test_values_are_the_same_from_a_copy_and_from_the_log(database, replicating)
     assert database.copies() == 2
 
 
+def test_a_definition_that_is_not_utf8(database, replicating):
+    database.execute("CREATE TABLE t (id int PRIMARY KEY, mask binary(2) DEFAULT x'fffe')")
+    with replicating("t") as (_, consumer):
+        database.execute("INSERT INTO t (id) VALUES (1)")
+        assert current_state(database, consumer)["t"][1].mask == b"\xff\xfe"
+
+
 def test_a_value_longer_than_a_packet(database, replicating):
     insert = "INSERT INTO t VALUES (%s, REPEAT('ab', 9000000))"
     with setting(database, "max_allowed_packet", 64 << 20):
@@ -233,14 +240,21 @@ def test_compressed_events_and_partial_updates_of_json(database, replicating):
         "BEGIN; UPDATE t SET n = 2; SAVEPOINT s; INSERT INTO t VALUES (5, 5, 5);"
         "INSERT INTO plain VALUES (1); ROLLBACK TO s; COMMIT",
         "/* why */ TRUNCATE /*!40000 TABLE */ t; INSERT INTO t VALUES (1, 2, 3)",
+        "--\n-- why\n--\nTRUNCATE t; INSERT INTO t VALUES (1, 2, 3)",
+        "/* why */ /*M! SET STATEMENT sql_mode = '' FOR */ TRUNCATE t;"
+        "INSERT INTO t VALUES (1, 2, 3)",
         "USE app; ALTER TABLE {name}.t DROP m, ADD m int DEFAULT 9; UPDATE {name}.t SET n = 2",
         "SET sql_log_bin = 0; ALTER TABLE t MODIFY m text; SET sql_log_bin = 1; UPDATE t SET n = 2",
     ],
-    ids=["statement", "trigger", "minimal", "myisam", "comments", "elsewhere", "unlogged"],
+    ids=[
+        *("statement", "trigger", "minimal", "myisam", "comments", "empty comment", "settings"),
+        *("elsewhere", "unlogged"),
+    ],
 )
 def test_what_the_log_has_no_rows_for_is_copied(database, replicating, store, statements):
     database.execute("""
-        CREATE TABLE t (id int PRIMARY KEY, n int, m int); INSERT INTO t VALUES (1, 1, 1);
+        CREATE TABLE t (id int PRIMARY KEY, n int, m int);
+        INSERT INTO t VALUES (1, 1, 1), (2, 1, 1);
         CREATE TABLE other (n int); CREATE TABLE plain (n int) ENGINE = MyISAM;
         CREATE TRIGGER passing_on AFTER INSERT ON other FOR EACH ROW UPDATE t SET n = NEW.n""")
     with replicating("t") as (_, consumer), database.connect() as connection:
@@ -264,6 +278,17 @@ def test_a_table_of_the_same_name_in_another_database_is_left_alone(database, re
         database.execute(f"USE app; {create}; DROP TABLE t", [2])
         assert list(current_state(database, consumer)["t"]) == [1]
     assert database.copies() == 1
+
+
+def test_create_table_if_not_exists_copies_only_a_table_that_it_makes(database, replicating):
+    create = "CREATE TABLE IF NOT EXISTS {0} (id int PRIMARY KEY); INSERT INTO {0} VALUES ({1});"
+    database.execute(create.format("a", 1) + create.format("b", 1))
+    with replicating("a", "b") as (_, consumer):
+        database.execute("DROP TABLE b")
+        assert "b" not in current_state(database, consumer)
+        database.execute(create.format("a", 2) + create.format("b", 2))
+        assert_replicated(database, consumer, ["a", "b"])
+    assert database.copies() == 3
 
 
 def test_ddl_between_a_snapshot_and_a_tables_copy_does_not_show_early(database, store, consumer):
@@ -423,11 +448,13 @@ def test_a_primary_that_is_demoted_is_left(database, replicating):
     assert database.copies() == 1
 
 
-def test_a_table_that_cannot_be_copied_at_one_moment_is_refused(database, run):
+def test_a_table_that_the_binlog_cannot_keep_current_is_refused(database, run):
     database.execute("CREATE TABLE t (id int PRIMARY KEY) ENGINE = MyISAM")
     assert "`t` ENGINE = InnoDB;" in run("--table=t", exit_code=1)
     if database.is_mariadb:
-        database.execute("ALTER TABLE t ENGINE = InnoDB; ALTER TABLE t ADD SYSTEM VERSIONING")
+        database.execute("ALTER TABLE t ENGINE = InnoDB, ADD y year(2)")
+        assert "MODIFY `y` YEAR;" in run("--table=t", exit_code=1)
+        database.execute("ALTER TABLE t ADD SYSTEM VERSIONING")
         assert "DROP SYSTEM VERSIONING" in run("--table=t", exit_code=1)
 
 

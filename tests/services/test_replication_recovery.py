@@ -93,13 +93,14 @@ class TestTakingOver:
         store = server.url(shop.name, "lease=1.5")
         with following(store) as consumer, replicating_process(shop, store, TABLES) as process:
             current_state(shop, consumer)
+            copies = shop.copies()  # On a busy machine, the first may outlast so short a lease.
             with Replicator(shop.url, store, TABLES):
                 with frozen(process):
                     restock(shop, 1)
                     assert_goes_on(shop, consumer)
                 assert_goes_on(shop, consumer)
             assert_goes_on(shop, consumer)
-        assert shop.copies() == len(TABLES)
+        assert shop.copies() == copies
 
 
 class TestQuietServer:

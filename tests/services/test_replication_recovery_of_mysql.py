@@ -99,6 +99,17 @@ def test_a_failover_to_a_server_that_lacks_the_last_change(server, shop, store, 
         assert consumer.wait_for_position(earlier, 0)
 
 
+def test_a_cascade_from_a_zero_date_spares_rows_without_a_parent(database, replicating):
+    database.execute("""
+        CREATE TABLE a (day date PRIMARY KEY); INSERT INTO a VALUES ('0000-00-00');
+        CREATE TABLE b (id int PRIMARY KEY, day date,
+            FOREIGN KEY (day) REFERENCES a (day) ON DELETE CASCADE);
+        INSERT INTO b VALUES (1, '0000-00-00'), (2, NULL)""")
+    with replicating("b") as (_, consumer):
+        database.execute("DELETE FROM a")
+        assert list(current_state(database, consumer)["b"]) == [2]
+
+
 class TestCascades:
     @pytest.fixture(autouse=True)
     def family(self, database):

@@ -139,7 +139,9 @@ class Catalog:
     def _definition(self, name: Name) -> str | None:
         """It waits for DDL that is in the binlog, and not yet in the catalog."""
         try:
-            return _COUNTER.sub("", self._connection.query(f"SHOW CREATE TABLE {name}")[0][1])
+            # MariaDB prints the default of a binary column as it is.
+            text = self._connection.rows(f"SHOW CREATE TABLE {name}")[0][1]
+            return _COUNTER.sub("", text.decode(errors="backslashreplace"))
         except pymysql.Error as error:
             if code_of(error) in (ER.TABLEACCESS_DENIED_ERROR, ER.DBACCESS_DENIED_ERROR):
                 raise Denied(name) from None

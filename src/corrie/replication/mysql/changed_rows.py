@@ -112,6 +112,8 @@ class ChangedRows:
         pick, wanted = picker(columns), texts if len(texts) > 1 else texts[0]
         changed = map(self._rows.get, dict.fromkeys(self._referring[columns].get(wanted, ())))
         (value,) = self.plan.values(columns, [wanted])
+        if None in (value if len(columns) > 1 else [value]):  # The dataset has it as NULL.
+            raise Untraceable("a parent's key has a date that the calendar lacks")
         unchanged = map(self._row_of, published.by(*(it.name for it in columns))[value])
         return [
             *(it for it in changed if it and pick(it) == wanted),

@@ -97,8 +97,11 @@ class Changes:
         self._planner.follow_columns(effect)
         self.owes_tick |= effect.touches(self._ticks.name)
         if effect.is_unbounded and self.tables:
-            _log.warning("the binlog lacks the rows of a change, so every table is copied again")
-        for table in list(self.tables.values()):
+            _log.warning(
+                "the binlog lacks the rows of a change, so every table is copied again; "
+                "if that recurs, see that every session has binlog_format = ROW"
+            )
+        for table in () if effect.spares_existing else list(self.tables.values()):
             if any(map(effect.touches, table.plan.ancestors)):
                 self._give_up(table, "a statement changed it, or a table that cascades to it")
 

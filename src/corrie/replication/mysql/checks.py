@@ -68,6 +68,9 @@ def table_problems(table: Description) -> Iterator[Problem]:
     elif table.engine != "InnoDB":
         message = f"{name} is a {table.engine} table, which cannot be copied at one moment"
         yield Problem(message, f"ALTER TABLE {name} ENGINE = InnoDB;")
+    elif years := [quoted(it.name) for it in table.columns if it.sql_type == "year(2)"]:
+        message = f"{name} has a YEAR(2), which a query and the binlog give differently"
+        yield Problem(message, f"ALTER TABLE {name} MODIFY {years[0]} YEAR;")
     elif any(it.sql_type.endswith("/* mariadb-5.3 */") for it in table.columns):
         message = f"{name} has times in an old format, which the binlog does not describe"
         yield Problem(

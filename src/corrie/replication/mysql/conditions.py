@@ -49,7 +49,7 @@ def meeting_condition(connection: Connection, plan: Plan, rows: Sequence[Row]) -
         for values in _values(plan, rows):
             connection.query(f"INSERT INTO {_scratch(plan)} VALUES {values}")
         query = f"SELECT {_NUMBER} FROM {_scratch(plan)} AS {alias} WHERE {plan.condition}"
-        return [rows[int(it)] for some in connection.batches(query, 1) for (it,) in some]
+        return [rows[int(it)] for (it,) in connection.rows(query)]
 
 
 @contextmanager

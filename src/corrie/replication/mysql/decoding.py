@@ -177,7 +177,7 @@ class Decoder:
 
     def _answer(self, query: str) -> bytes:
         try:
-            rows = [row for batch in self._connection.batches(query, 1) for row in batch]
+            rows = self._connection.rows(query)
         except pymysql.Error as error:
             if is_passing(error):
                 raise

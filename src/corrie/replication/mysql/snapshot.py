@@ -49,7 +49,7 @@ class Snapshot:
         with naming_no_value(plan), _unless_altered(plan):
             reader.query(f"SELECT 1 FROM {plan.description.id} LIMIT 0")
             self.locked_at[plan.description.id] = end_of_log(reader).place
-            yield from reader.batches(plan.select(), len(plan.stored))
+            yield from reader.batches(plan.select())
         # This lets go of the lock, so that a migration waits for one table's copy at most.
         reader.query("ROLLBACK TO unlocked")
 

@@ -15,12 +15,13 @@ from corrie.replication.mysql.catalog import Name
 from corrie.replication.positions.mysql import TABLE
 
 _TOKEN = re.compile(
-    r"/\*M?!\d*|/\*.*?\*/|(?:--\s|#)[^\n]*"  # The content of the first kind of comment is run.
+    r"/\*M?!\d*|/\*.*?\*/|(?:--(?=\s)|#)[^\n]*"  # What the first kind of comment holds is run.
     r"""|(?P<quoted>`(?:[^`]|``)*+`|"(?:[^"]|"")*+")|(?P<text>'(?:[^'\\]|\\.|'')*+')"""
     r"|(?P<word>[\w$\x80-\U0010ffff]+|[.,()])",
     re.DOTALL,
 )
-_SETTINGS = re.compile(r"^\s*SET\s+STATEMENT\s.*?\sFOR\s", re.DOTALL | re.IGNORECASE)
+_DOUBTFUL_QUOTE = re.compile(r"""\\['"]""")
+"""Whether it ends a text depends on the session's `sql_mode`."""
 _DDL = {"ALTER", "CREATE", "DROP", "RENAME", "REPAIR", "TRUNCATE"}
 _BEFORE_OBJECT = {"OR", "REPLACE", "ONLINE", "IGNORE", "NO_WRITE_TO_BINLOG", "LOCAL"}
 _BEFORE_NAME = {"IF", "NOT", "EXISTS"}
@@ -45,6 +46,8 @@ class Effect(NamedTuple):
     tables: frozenset[Name] = frozenset()
     """In small letters. The table is empty if it stands for all those of its database."""
     is_ddl: bool = False
+    spares_existing: bool = False
+    """CREATE TABLE IF NOT EXISTS, which MySQL logs even if it does nothing."""
     is_unbounded: bool = False
     """Any table may have changed."""
     is_garbled: bool = False
@@ -62,10 +65,13 @@ class Effect(NamedTuple):
 
 
 def effect_of(text: str, database: str, *, is_in_transaction: bool) -> Effect:
-    tokens = list(_tokens(_SETTINGS.sub("", text)))
+    tokens = list(_tokens(text))
+    if [it.word for it in tokens[:2]] == ["SET", "STATEMENT"]:
+        tokens = list(dropwhile(lambda it: it.word != "FOR", tokens))[1:]
     verb = tokens[0].word if tokens else ""
     if verb in _DDL:
-        effect = _effect_of_ddl(verb, tokens[1:], database, has_doubtful_quotes="\\'" in text)
+        is_doubtful = bool(_DOUBTFUL_QUOTE.search(text))
+        effect = _effect_of_ddl(verb, tokens[1:], database, has_doubtful_quotes=is_doubtful)
         return effect._replace(is_ddl=True, is_garbled="\\x" in text and bool(effect.tables))
     if not is_in_transaction:
         return Effect()  # GRANT, FLUSH, ANALYZE and so on.
@@ -92,7 +98,7 @@ def _effect_of_ddl(
         return Effect()
     names = list(_names(rest, database))
     if verb == "CREATE":
-        return Effect(frozenset(names[:1]))
+        return Effect(frozenset(names[:1]), spares_existing=tokens[1].word == "IF")
     if verb != "ALTER":
         return Effect(frozenset(names))
     rest = rest[3 if rest[1:2] == [_Token(".", None)] else 1 :]

@@ -19,6 +19,7 @@ from pymysql.constants import COMMAND, CR, ER
 from pymysql.err import raise_mysql_exception
 
 from corrie.errors import SourceError
+from corrie.replication.mysql.encodings import packed_at
 from corrie.replication.mysql.packets import take_packets, text_rows
 from corrie.replication.source import Context, Unavailable
 from corrie.runtime import env
@@ -98,12 +99,16 @@ class Connection:
     def value(self, statement: str) -> Any:
         return self.query(statement)[0][0]
 
-    def batches(self, query: str, width: int) -> Iterator[list[Row]]:
-        """The query must return `width` columns. Read them all, or close the connection."""
+    def rows(self, query: str) -> list[Row]:
+        return [row for batch in self.batches(query) for row in batch]
+
+    def batches(self, query: str) -> Iterator[list[Row]]:
+        """Read them all, or close the connection."""
         self.client._execute_command(COMMAND.COM_QUERY, query)
+        while not (packets := self.packets(TICK_SECONDS)):
+            pass
+        width, size_bytes = packed_at(packets[0], 0)[0], 0
         preamble = width + 2  # The count of columns, each of them, and their end.
-        packets: list[bytes] = []
-        size_bytes = 0
         while not (len(packets) > preamble and is_end(packets[-1])):
             if size_bytes >= _BATCH_BYTES and len(packets) > preamble:
                 yield text_rows(packets[preamble:], width)
