@@ -68,6 +68,18 @@ def test_a_swap_that_was_sent_twice_still_takes_the_lease():
     take_lease(Repeating()).release()
 
 
+def test_a_lease_that_its_maker_released_meanwhile_does_not_put_the_server_in_doubt():
+    written = []
+
+    class Recording(MemoryStore):
+        def swap(self, name, data, expected):
+            return super().swap(name, data, expected) and not written.append(data)
+
+    take_lease(Recording()).release()
+    # An ETag is a digest, so a rival's outdated swap would match a file that came back.
+    assert len(set(written)) == len(written) == 3
+
+
 @pytest.mark.parametrize("is_used", [False, True], ids=["new store", "used store"])
 @pytest.mark.parametrize("ignored", ["absent", "same", "absent or same"])
 def test_a_server_that_ignores_a_condition_is_refused_at_every_start(ignored, is_used):

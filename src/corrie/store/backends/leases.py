@@ -29,8 +29,8 @@ def take_lease(store: BlobStore, *, seconds: float = LEASE_SECONDS) -> Lease | N
     before = store.read(names.LEASE)
     if before is None:
         # Write an expired lease first, so that the test of conditional writes below has an outdated
-        # file to try.
-        store.swap(names.LEASE, _encode(holder, 0), None)
+        # file to try. It has no holder, or our release would bring that very file back.
+        store.swap(names.LEASE, _encode("", 0), None)
         before = store.read(names.LEASE)
     if _holder(before, store.url) is not None:
         return None
