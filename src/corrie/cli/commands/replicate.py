@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from corrie.cli import options
+from corrie.cli.arrow_import import import_arrow_alone
 
 if TYPE_CHECKING:
     from corrie.replication import Table
@@ -50,6 +51,7 @@ def command(
     DATABASE is a postgresql://, mysql:// or kafka:// URL. It copies the tables, and then follows
     every commit until it is stopped. While another process is doing so, it stands by.
     """
+    import_arrow_alone()
     from corrie.cli import replicating
 
     if check + verify + drop > 1:
