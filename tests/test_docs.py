@@ -25,8 +25,8 @@ TUTORIAL = ROOT / "docs" / "tutorial.md"
 COMMANDS = ROOT / "docs" / "cli.md"
 
 
-def configs(page):
-    return re.findall(r"^```toml\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+def examples(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
 @pytest.mark.parametrize(
@@ -84,7 +84,7 @@ def test_every_exported_name_is_in_the_reference():
     [
         pytest.param(text, id=page.name)
         for page in PAGES
-        for text in configs(page)
+        for text in examples(page, "toml")
         if "database" in tomllib.loads(text)  # Any other is a fragment, and need only be TOML.
     ],
 )
