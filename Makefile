@@ -34,8 +34,9 @@ test-spark: build $(VENV)/group-test $(VENV)/group-spark
 # With every dependency and extra at the least version that pyproject.toml allows. It leaves out
 # a test that needs protoc, which users do not, and the replicator's long runs of kills and faults.
 # RocketMQ's client is not installed (see .ci/floors.py), and MySQL stands in for MariaDB.
+FLOOR_TESTS ?= tests/services tests/spark
 test-floors: build $(FLOORS)/installed
-	$(FLOORS)/bin/pytest -n 2 --dist loadfile -m 'not soak' tests/services tests/spark \
+	$(FLOORS)/bin/pytest -n 2 --dist loadfile -m 'not soak' $(FLOOR_TESTS) \
 		-k 'not compiled_descriptor and not mariadb' --ignore-glob '*_replication_[pr]*' \
 		--ignore-glob '*/test_rocketmq.py'
 	$(FLOORS)/bin/pytest -n 2 -m 'not slow'
