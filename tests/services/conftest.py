@@ -9,6 +9,7 @@ pytest.register_assert_rewrite(
     "tests.services.mysql_suite",
     "tests.services.replicated_shop",
     "tests.services.replicating",
+    "tests.services.rollup_suite",
     "tests.services.schema_suite",
     "tests.services.suites",
     "tests.stream.places",

@@ -2,7 +2,6 @@
 
 import io
 import json
-import logging
 import random
 import threading
 import time
@@ -24,6 +23,7 @@ from corrie.stream.model.partials import Advance, Chunk, IdempotencyKey
 from corrie.stream.source_port import SourcePort
 from corrie.testing.helpers import Item, get, put, put_item
 from tests.services.mysql_places import MysqlPlace, run
+from tests.services.rollup_suite import *  # noqa: F403
 from tests.services.servers import LOGIN, PASSWORD, free_port, new_name
 from tests.services.suites import BatchingServerStore
 from tests.stored.collecting import STORED_CALLS, check_opens_whole_and_goes_on, collect
@@ -33,7 +33,7 @@ from tests.stream.test_decimals_and_weights import *  # noqa: F403
 from tests.stream.test_expressions import *  # noqa: F403
 from tests.stream.test_measures import *  # noqa: F403
 from tests.stream.test_pipeline import *  # noqa: F403
-from tests.stream.test_pipeline import COUNT, eventually, keys, total
+from tests.stream.test_pipeline import COUNT, eventually, total
 from tests.stream.test_querying import *  # noqa: F403
 from tests.stream.test_replacing import *  # noqa: F403
 from tests.stream.test_several_pipelines import *  # noqa: F403
@@ -172,19 +172,6 @@ def test_the_documented_rights_are_enough(server, place):
     place.run(SUM, [{"k": 1, "x": 0.5}])
     line = ["query", f"{reader}/{place.schema}", "S"]
     assert json.loads(CliRunner().invoke(main, line, catch_exceptions=False).output) == {"x": 2.5}
-
-
-def test_a_server_that_restarts_costs_no_event_and_no_password_is_shown(place, server, caplog):
-    caplog.set_level(logging.DEBUG, "corrie")
-    with place.open(COUNT, save_every=0.02) as pipeline:
-        pipeline.add_all(keys(0, 5))
-        pipeline.flush()
-        with server.outage():
-            pipeline.add_all(keys(0, 5))
-            eventually(lambda: pipeline.metrics().failures)
-    assert total(place) == 10
-    assert "nothing is lost" in caplog.text
-    assert PASSWORD not in caplog.text + repr(pipeline.metrics())
 
 
 def test_an_idle_connection_that_the_server_dropped_is_no_outage(place, server):

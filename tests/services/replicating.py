@@ -4,7 +4,10 @@ import subprocess
 import sys
 from contextlib import contextmanager
 
+import pytest
+
 import corrie
+from corrie.replication import Replicator
 from tests.services.dialects import PATIENCE_SECONDS, database_on, wait_until
 from tests.services.servers import new_name
 
@@ -91,6 +94,15 @@ def assert_replicated(database, consumer, tables):
     state = current_state(database, consumer)
     assert_equal(database, state, tables)
     return state
+
+
+def assert_refused_before_anything_is_made(database, store, statements, table, message):
+    """`table` is asked for beside a fit one, in a database that has the nine products."""
+    database.execute(f"CREATE TABLE good (id int PRIMARY KEY); {statements}")
+    with pytest.raises(corrie.DataError, match=message):
+        Replicator(database.url, store, ["good", table]).run()
+    assert database.made() == [] and not store.exists()
+    assert database.value("SELECT count(*) FROM product") == 9
 
 
 def _in_order(rows):

@@ -1,6 +1,5 @@
 """All that is tested of rollups in SQLite, and what only a server can do."""
 
-import logging
 import random
 import time
 
@@ -11,7 +10,8 @@ from corrie.stream import DatabaseError, Pipeline, Records, Rollup
 from corrie.stream.model.partials import Chunk
 from corrie.stream.source_port import SourcePort
 from tests.services.postgres_places import PostgresPlace
-from tests.services.servers import PASSWORD, Postgres, free_port
+from tests.services.rollup_suite import *  # noqa: F403
+from tests.services.servers import Postgres, free_port
 from tests.stored.collecting import check_opens_whole_and_goes_on
 from tests.stored.test_stored import release  # noqa: F401
 from tests.stream.test_against_duckdb import *  # noqa: F403
@@ -33,19 +33,6 @@ SERVER = Postgres
 def place(tmp_path, server, monkeypatch):
     monkeypatch.setattr("corrie.stream.databases.postgres._LOCK_MILLISECONDS", 100)
     return PostgresPlace(tmp_path, server)
-
-
-def test_a_server_that_restarts_costs_no_event_and_no_password_is_shown(place, server, caplog):
-    caplog.set_level(logging.DEBUG, "corrie")
-    with place.open(COUNT, save_every=0.02) as pipeline:
-        pipeline.add_all(keys(0, 5))
-        pipeline.flush()
-        with server.outage():
-            pipeline.add_all(keys(0, 5))
-            eventually(lambda: pipeline.metrics().failures)
-    assert total(place) == 10
-    assert "nothing is lost" in caplog.text
-    assert PASSWORD not in caplog.text + repr(pipeline.metrics())
 
 
 def test_a_server_that_is_not_there_is_named_at_once(server):

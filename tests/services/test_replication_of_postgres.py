@@ -17,6 +17,7 @@ import corrie
 from corrie.replication import Replicator, Table, position
 from tests.services.dialects import POSTGRES, database_on
 from tests.services.replicating import (
+    assert_refused_before_anything_is_made,
     assert_replicated,
     current_state,
     every_state,
@@ -305,11 +306,7 @@ def test_a_table_that_leaves_the_list_leaves_the_publication(database, replicati
 def test_an_unfit_table_is_refused_before_anything_is_made(
     database, store, statements, table, message
 ):
-    database.execute(f"CREATE TABLE good (id int PRIMARY KEY); {statements}")
-    with pytest.raises(corrie.DataError, match=message):
-        Replicator(database.url, store, ["good", table]).run()
-    assert database.made() == [] and not store.exists()
-    assert database.value("SELECT count(*) FROM product") == 9
+    assert_refused_before_anything_is_made(database, store, statements, table, message)
 
 
 @pytest.mark.usefixtures("products")

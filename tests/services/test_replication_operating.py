@@ -15,6 +15,7 @@ from corrie.orm.replicator import ModelReplicator
 from corrie.replication import Replicator, Table, position, position_async
 from tests.services.dialects import EVERY_SERVER
 from tests.services.replicating import (
+    assert_refused_before_anything_is_made,
     current_state,
     wait_until,
 )
@@ -79,11 +80,7 @@ def test_an_async_writer_reads_its_write(database, store, consumer):
 def test_an_unfit_table_is_refused_before_anything_is_made(
     database, store, statements, table, message
 ):
-    database.execute(f"CREATE TABLE good (id int PRIMARY KEY); {statements}")
-    with pytest.raises(corrie.DataError, match=message):
-        Replicator(database.url, store, ["good", table]).run()
-    assert database.made() == [] and not store.exists()
-    assert database.value("SELECT count(*) FROM product") == 9
+    assert_refused_before_anything_is_made(database, store, statements, table, message)
 
 
 def test_lag_falls_while_only_other_tables_change(database, replicating):
